@@ -1,0 +1,110 @@
+"""Reading input that anyone may have written, and saying what is wrong with it."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from topics import limits
+from topics.messages import Annotation, DeadLetter, Item, Message
+
+M = TypeVar("M", bound=Message)
+
+_BOM = b"\xef\xbb\xbf"
+_ARRAY = re.compile(rb"[ \t\r\n]*\[")
+_SPACE = re.compile(r"[ \t\r\n]*")
+# Only finds where an element ends, so it accepts all that it can.
+_SCANNER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+
+
+class Refused(ValueError):
+    """Input that cannot be used. The message is the dead letter's reason."""
+
+
+class Origin(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+
+
+def split_items(payload: bytes) -> list[tuple[int | None, bytes]]:
+    """The original bytes of each item in a message, with its index if the message is an array."""
+    _check_size(payload, limits.MAX_MESSAGE_BYTES)
+    body = payload.removeprefix(_BOM)
+    if not (opening := _ARRAY.match(body)):
+        return [(None, payload)]
+    text = body[opening.end() :].decode(errors="surrogateescape")
+    try:
+        elements = list(_elements(text))
+    except RecursionError:
+        raise Refused("invalid JSON: nested too deeply") from None
+    except json.JSONDecodeError as error:
+        raise Refused(f"invalid JSON: {error.msg.lower()} at character {error.pos + 1}") from None
+    return [(i, element.encode(errors="surrogateescape")) for i, element in enumerate(elements)]
+
+
+def _elements(text: str) -> Iterator[str]:
+    """`text` is what follows an array's opening bracket."""
+
+    def skip_space(position: int) -> int:
+        return _SPACE.match(text, position).end()  # type: ignore[union-attr]
+
+    position = skip_space(0)
+    more = not text.startswith("]", position)
+    while more:
+        end = _SCANNER.raw_decode(text, position)[1]
+        yield text[position:end]
+        position = skip_space(end)
+        if more := text.startswith(",", position):
+            position = skip_space(position + 1)
+    if text[position:].rstrip(" \t\r\n") != "]":
+        raise json.JSONDecodeError("expecting ',' or the end of the array", text, position)
+
+
+def decode_item(payload: bytes) -> Item:
+    return _decode(Item, payload)
+
+
+def decode_annotation(payload: bytes) -> Annotation:
+    _check_size(payload, limits.MAX_ANNOTATION_BYTES)
+    return _decode(Annotation, payload)
+
+
+def _check_size(payload: bytes, limit: int) -> None:
+    if len(payload) > limit:
+        raise Refused(f"the message takes {len(payload)} bytes; the limit is {limit}")
+
+
+def _decode(kind: type[M], payload: bytes) -> M:
+    try:
+        return kind.model_validate_json(payload.removeprefix(_BOM))
+    except ValidationError as error:
+        raise Refused(explain(error)) from None
+
+
+def explain(error: ValidationError) -> str:
+    """The first problem, as `field: what is wrong`."""
+    first = error.errors(include_url=False, include_input=False)[0]
+    place = ".".join(str(part) for part in first["loc"] if part not in ("dense", "sparse"))
+    problem = first["msg"].removeprefix("Value error, ")
+    problem = problem[0].lower() + problem[1:]
+    return f"{place}: {problem}" if place else problem
+
+
+def dead_letter(
+    origin: Origin, reason: str, payload: bytes, index: int | None = None
+) -> DeadLetter:
+    whole = len(payload) <= limits.MAX_DEAD_PAYLOAD_BYTES
+    kept = payload if whole else payload[: limits.DEAD_PREFIX_BYTES]
+    return DeadLetter(
+        **origin._asdict(),
+        reason=reason[: limits.MAX_REASON_CHARS],
+        payload_b64=base64.b64encode(kept).decode(),
+        index=index,
+        truncated=None if whole else True,
+        sha256=None if whole else hashlib.sha256(payload).hexdigest(),
+    )

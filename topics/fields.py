@@ -1,0 +1,62 @@
+"""The field types that messages share."""
+
+import math
+import unicodedata
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from topics.limits import MAX_ID_CHARS, MAX_LABEL_CHARS
+
+_LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
+
+
+def _number_as_text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float):
+        if not abs(value) < 2**53:
+            raise ValueError("a number that is not exact; send it as a string")
+        return str(int(value)) if value.is_integer() else format(Decimal(repr(value)), "f")
+    return value
+
+
+def _label(name: str) -> str:
+    name = name.strip()
+    normal = unicodedata.normalize("NFKC", name).strip()
+    if not normal:
+        raise ValueError("a label is blank")
+    if max(len(name), len(normal)) > MAX_LABEL_CHARS:
+        raise ValueError(f"a label is longer than {MAX_LABEL_CHARS} characters")
+    if any(unicodedata.category(character) == "Cc" for character in name):
+        raise ValueError("a label holds a control character")
+    return name
+
+
+def _epoch_ms(value: Any) -> int:
+    if isinstance(value, str):
+        try:
+            # Eight digits are a date in ISO 8601's basic form.
+            if value.isdecimal() and len(value) > 8:
+                value = int(value)
+            else:
+                moment = datetime.fromisoformat(value)
+                value = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+        except ValueError:
+            value = math.nan
+    numeric = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (numeric and 0 <= value <= _LAST_MILLISECOND):
+        raise ValueError("expected epoch milliseconds or an ISO 8601 time, from 1970 to 9999")
+    return int(value)
+
+
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS), BeforeValidator(_number_as_text)]
+Label = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_label)]
+Labels = Annotated[list[Label], BeforeValidator(lambda value: [] if value is None else value)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Index = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
+EpochMs = Annotated[int, BeforeValidator(_epoch_ms)]

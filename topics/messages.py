@@ -1,0 +1,152 @@
+"""The public messages: plain UTF-8 JSON. Unknown fields are ignored."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic_core import PydanticSerializationError, to_json
+
+from topics import limits
+from topics.fields import EpochMs, Id, Index, Labels, Number
+
+
+class Message(BaseModel):
+    def encode(self) -> bytes:
+        """Fields that are None are left out."""
+        return to_json(self, exclude_none=True, inf_nan_mode="null")
+
+
+class SparseFeatures(Message):
+    indices: list[Index]
+    values: list[Number]
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if len(self.indices) != len(self.values):
+            raise ValueError(f"{len(self.indices)} indices for {len(self.values)} values")
+        return self
+
+
+def _form(features: Any) -> str:
+    return "sparse" if isinstance(features, dict | SparseFeatures) else "dense"
+
+
+Features = Annotated[
+    Annotated[list[Number], Tag("dense"), Field(fail_fast=True)]
+    | Annotated[SparseFeatures, Tag("sparse")],
+    Discriminator(_form),
+]
+
+
+class Content(Message):
+    """Text, features, or both. A model reads the kind that it was trained on."""
+
+    text: str | None = Field(default=None, max_length=limits.MAX_TEXT_CHARS)
+    features: Features | None = None
+
+    @model_validator(mode="after")
+    def _present_and_small(self) -> Self:
+        if self.text is None and self.features is None:
+            raise ValueError("needs text or features")
+        if (size := len(to_json([self.text, self.features]))) > limits.MAX_CONTENT_BYTES:
+            raise ValueError(f"content takes {size} bytes; the limit is {limits.MAX_CONTENT_BYTES}")
+        return self
+
+
+class Item(Content):
+    id: Id
+    meta: Any = None
+
+    @field_validator("meta")
+    @classmethod
+    def _small(cls, meta: Any) -> Any:
+        try:
+            size = len(to_json(meta))
+        except PydanticSerializationError:
+            raise ValueError("cannot be written back as JSON") from None
+        if size > limits.MAX_META_BYTES:
+            raise ValueError(f"takes {size} bytes; the limit is {limits.MAX_META_BYTES}")
+        return meta
+
+    def content(self) -> Content:
+        return Content.model_construct(text=self.text, features=self.features)
+
+
+class Claims(Message):
+    """What an annotation says of its item."""
+
+    item_id: Id
+    labels: Labels = []
+    not_labels: Labels = []
+    retract: Labels = []
+    complete: bool = False
+    replace: bool = False
+
+    @property
+    def needs_content(self) -> bool:
+        """False for pure retractions, which take effect without their item."""
+        return bool(self.labels or self.not_labels or self.complete)
+
+
+class Annotation(Claims):
+    ts: EpochMs | None = None
+    item: Content | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _list_is_given(cls, fields: Any) -> Any:
+        # A misspelt `labels` must not be read as "this item has no labels".
+        if isinstance(fields, dict) and fields.get("labels") is None:
+            for flag in ("replace", "complete"):
+                if fields.get(flag) is True and not fields.get("not_labels"):
+                    raise ValueError(f'{flag} needs labels; send "labels": [] for none')
+        return fields
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        count = len(self.labels) + len(self.not_labels) + len(self.retract)
+        if not (count or self.complete or self.replace):
+            raise ValueError("says nothing: needs labels, not_labels, retract, complete or replace")
+        if count > limits.MAX_LABELS_IN_ANNOTATION:
+            raise ValueError(
+                f"names {count} labels; the limit is {limits.MAX_LABELS_IN_ANNOTATION}"
+            )
+        return self
+
+
+class ScoredLabel(Message):
+    label: str
+    score: float = Field(ge=0, le=1)
+
+
+class Prediction(Message):
+    id: str
+    tags: list[ScoredLabel]
+    model: str
+    meta: Any = None
+    scores: dict[str, float] | None = None
+    truncated: Literal[True] | None = None
+
+
+class Receipt(Message):
+    """`live` means that every item sent from now on is scored with this evidence."""
+
+    label: str
+    state: Literal["collecting", "live", "muted", "retired"]
+    positives: int
+    negatives: int
+    needed: int
+    version: int
+    past: Literal[True] | None = None
+    adapting: Literal[True] | None = None
+    unusable: int | None = None
+
+
+class DeadLetter(Message):
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+    payload_b64: str
+    index: int | None = None
+    truncated: Literal[True] | None = None
+    sha256: str | None = None
