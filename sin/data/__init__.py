@@ -1,0 +1,1 @@
+"""Labelled data: readers, the public benchmarks, and label splits."""

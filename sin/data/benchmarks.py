@@ -1,0 +1,70 @@
+"""The public data sets, by name."""
+
+import json
+import tarfile
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sin.data.arff import read_mulan
+from sin.data.dataset import Dataset
+from sin.data.jsonl import read_rows
+from sin.data.sources import DataStore
+from sin.errors import SinError
+
+_COOKING_TRAINING_ITEMS = 12_404
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """Training and test items over the same labels."""
+
+    train: Dataset
+    test: Dataset
+
+
+def _delicious(store: DataStore) -> Benchmark:
+    xml = store.find("delicious/delicious.xml")
+    train, test = (
+        read_mulan(store.find(f"delicious/delicious-{part}.arff"), xml, prefix="TAG_")
+        for part in ("train", "test")
+    )
+    return Benchmark(train, test)
+
+
+def _cooking(store: DataStore) -> Benchmark:
+    with tarfile.open(store.find("cooking/cooking.stackexchange.tar.gz")) as archive:
+        member = archive.extractfile("cooking.stackexchange.txt")
+        assert member is not None  # the checksum vouches for it
+        lines = member.read().decode().strip().split("\n")
+    rows = []
+    for words in map(str.split, lines):
+        labels = [word.removeprefix("__label__") for word in words if word.startswith("__label__")]
+        rows.append((" ".join(words[len(labels) :]), labels))
+    whole = Dataset.from_rows(rows)
+    return Benchmark(
+        whole.with_items(range(_COOKING_TRAINING_ITEMS)),
+        whole.with_items(range(_COOKING_TRAINING_ITEMS, len(rows))),
+    )
+
+
+BENCHMARKS: dict[str, Callable[[DataStore], Benchmark]] = {
+    "delicious": _delicious,
+    "cooking": _cooking,
+}
+
+
+def load_benchmark(name: str, store: DataStore) -> Benchmark:
+    if name not in BENCHMARKS:
+        raise SinError(f"{name!r} is not a benchmark: use {' or '.join(BENCHMARKS)}")
+    return BENCHMARKS[name](store)
+
+
+def load_text_domains(store: DataStore) -> list[Dataset]:
+    """The training texts of the built-in model, one data set a domain."""
+    clinc = json.loads(store.find("clinc150/data_full.json").read_bytes())["train"]
+    liu = [row for _, row in read_rows(store.find("liu54/full.jsonl"))]
+    return [
+        _cooking(store).train,
+        Dataset.from_rows((text, [intent]) for text, intent in clinc),
+        Dataset.from_rows((row["sentence"], [row["label"]]) for row in liu[::2]),
+    ]

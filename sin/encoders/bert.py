@@ -1,0 +1,77 @@
+"""BERT weights in torch's own transformer layers.
+
+Importing `transformers` would add about eight seconds to every command and worker. A test holds
+this module to that library's output.
+"""
+
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from sin.errors import SinError
+
+_LAYER_PARTS = {
+    "self_attn.out_proj": "attention.output.dense",
+    "norm1": "attention.output.LayerNorm",
+    "linear1": "intermediate.dense",
+    "linear2": "output.dense",
+    "norm2": "output.LayerNorm",
+}
+
+
+class Bert(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+        if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
+            raise SinError(f"{folder} does not hold a BERT encoder, the only kind supported")
+        stored = load_file(folder / "model.safetensors")
+        weights = {name.removeprefix("bert."): value.float() for name, value in stored.items()}
+        self.width: int = config["hidden_size"]
+        self.words = nn.Embedding.from_pretrained(weights["embeddings.word_embeddings.weight"])
+        self.positions = nn.Parameter(
+            weights["embeddings.position_embeddings.weight"]
+            + weights["embeddings.token_type_embeddings.weight"][0]
+        )
+        self.norm = nn.LayerNorm(self.width, eps=config["layer_norm_eps"])
+        self.norm.load_state_dict(
+            {kind: weights[f"embeddings.LayerNorm.{kind}"] for kind in ("weight", "bias")}
+        )
+        self.layers = nn.ModuleList(
+            _layer(config, weights, f"encoder.layer.{depth}")
+            for depth in range(config["num_hidden_layers"])
+        )
+        self.requires_grad_(False).eval()
+
+    def forward(self, tokens: Tensor, padding: Tensor) -> Tensor:
+        """(texts, length) token ids and padding flags -> (texts, length, width) states."""
+        states = self.norm(self.words(tokens) + self.positions[: tokens.shape[1]])
+        for layer in self.layers:
+            states = layer(states, src_key_padding_mask=padding)
+        return states
+
+
+def _layer(config: dict, weights: dict[str, Tensor], prefix: str) -> nn.Module:
+    layer = nn.TransformerEncoderLayer(
+        config["hidden_size"],
+        config["num_attention_heads"],
+        config["intermediate_size"],
+        activation="gelu",
+        layer_norm_eps=config["layer_norm_eps"],
+        batch_first=True,
+    )
+    state = {}
+    for kind in ("weight", "bias"):
+        state[f"self_attn.in_proj_{kind}"] = torch.cat(
+            [
+                weights[f"{prefix}.attention.self.{part}.{kind}"]
+                for part in ("query", "key", "value")
+            ]
+        )
+        for ours, theirs in _LAYER_PARTS.items():
+            state[f"{ours}.{kind}"] = weights[f"{prefix}.{theirs}.{kind}"]
+    layer.load_state_dict(state)
+    return layer

@@ -1,0 +1,119 @@
+"""A model on disk: `config.json` and `weights.safetensors`. Nothing in it is executed."""
+
+import hashlib
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from sin.data.splits import LabelSplit
+from sin.errors import SinError
+from sin.network.extractor import Extractor
+from sin.network.learner import MetaLearner
+
+FORMAT = 1
+BUILTIN = Path(__file__).parent / "builtin"
+_CONFIG, _WEIGHTS = "config.json", "weights.safetensors"
+
+
+class Config(BaseModel, frozen=True):
+    """`format` covers the files' layout, the network's shape and the preprocessing."""
+
+    format: int = FORMAT
+    method: Literal["sin"] = "sin"
+    encoder: str
+    encoder_digest: str
+    features: int | None
+    past_labels: list[str]
+    past_threshold: float
+    split: LabelSplit | None = None
+
+
+@dataclass(frozen=True)
+class Weights:
+    extractor: Extractor
+    learner: MetaLearner
+    background: Tensor  # (background, inputs)
+
+    def packed(self) -> dict[str, Tensor]:
+        """As stored. A fresh model is built from these too, so saving changes no score."""
+        state = {**self._modules().state_dict(), "background": self.background}
+        return {name: value.detach().cpu().half().contiguous() for name, value in state.items()}
+
+    @classmethod
+    def unpack(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
+        state = {name: value.float() for name, value in tensors.items()}
+        background = state.pop("background").to(device)
+        hidden, inputs = state["extractor.layers.1.weight"].shape
+        past, label_width = state["extractor.past_vectors"].shape
+        extractor = Extractor(inputs, hidden, past, label_width)
+        weights = cls(extractor, MetaLearner(label_width), background)
+        modules = weights._modules()
+        modules.load_state_dict(state)
+        modules.to(device).requires_grad_(False).eval()
+        return weights
+
+    def _modules(self) -> nn.Module:
+        return nn.ModuleDict({"extractor": self.extractor, "learner": self.learner})
+
+
+def fingerprint(config: Config, tensors: dict[str, Tensor], encoder_digest: str) -> str:
+    """Changes with anything that can change a score, including the encoder as it is now."""
+    facts = [config.format, config.features, config.past_labels, config.past_threshold]
+    digest = hashlib.sha256(json.dumps([*facts, encoder_digest]).encode())
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].numpy().tobytes())
+    return digest.hexdigest()[:8]
+
+
+def check_writable(folder: Path) -> None:
+    """Fail before a long training rather than after it."""
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        if (folder / _CONFIG).exists() and not (folder / _WEIGHTS).exists():
+            raise SinError(f"{folder} holds a {_CONFIG} that is not a model's: choose another")
+        tempfile.TemporaryFile(dir=folder if folder.exists() else folder.parent).close()
+    except OSError as error:
+        raise SinError(f"cannot write a model to {folder}: {error.strerror}") from None
+
+
+def write_folder(folder: Path, config: Config, tensors: dict[str, Tensor]) -> None:
+    check_writable(folder)
+    folder.mkdir(exist_ok=True)
+    files = {_WEIGHTS: save(tensors), _CONFIG: config.model_dump_json(indent=1).encode() + b"\n"}
+    for name, data in files.items():
+        (folder / f"{name}.part").write_bytes(data)
+    for name in files:
+        (folder / f"{name}.part").replace(folder / name)
+
+
+def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
+    folder = BUILTIN if source == "builtin" else Path(source)
+    if not (folder / _CONFIG).is_file():
+        raise SinError(f"no model in {folder}: train one with metatrain, or use builtin for text")
+    try:
+        fields = json.loads((folder / _CONFIG).read_bytes())
+        if (found := dict(fields).get("format")) != FORMAT:
+            raise SinError(
+                f"the model in {folder} has format {found}, and this release reads {FORMAT}: "
+                "upgrade sin-streamer, or train the model again"
+            )
+        config, tensors = Config.model_validate(fields), load_file(folder / _WEIGHTS)
+    except SinError:
+        raise
+    except (OSError, ValueError, TypeError, ValidationError, SafetensorError) as error:
+        raise damaged(source, str(error).splitlines()[0]) from error
+    if not all(value.isfinite().all() for value in tensors.values()):
+        raise damaged(source, "a weight is not finite")
+    return config, tensors
+
+
+def damaged(source: str | Path, cause: str) -> SinError:
+    return SinError(f"the model in {source} is damaged ({cause}): copy or train it again")

@@ -1,0 +1,44 @@
+"""The sparse term of a head: whether a label's name occurs in a text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from sin.content import Content
+from sin.labels import label_id
+
+_WORD = re.compile(r"[^\W_]+")
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|e|y|(?<!s)s)$")
+
+
+def stems(text: str) -> frozenset[str]:
+    """The words of `text`, less the common English endings."""
+    return frozenset(_ENDING.sub("", word) for word in _WORD.findall(label_id(text)))
+
+
+class Mentions:
+    """Finds the names whose every word occurs in a text, at a cost that follows the text."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._count = len(names)
+        self._by_stem: dict[str, list[tuple[int, frozenset[str]]]] = defaultdict(list)
+        for column, name in enumerate(names):
+            if words := stems(name):
+                self._by_stem[min(words)].append((column, words))
+
+    def find(self, contents: Sequence[Content]) -> Tensor:
+        """(items, names) booleans. A feature vector mentions nothing."""
+        rows, columns = [], []
+        for row, content in enumerate(contents):
+            words = stems(content) if isinstance(content, str) else frozenset()
+            for word in words:
+                for column, needed in self._by_stem.get(word, ()):
+                    if needed <= words:
+                        rows.append(row)
+                        columns.append(column)
+        found = torch.zeros(len(contents), self._count, dtype=torch.bool)
+        found[rows, columns] = True
+        return found

@@ -1,0 +1,16 @@
+"""How long work reports its progress, without the library choosing a display."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Track(Protocol):
+    """Yields `steps` while showing how far the loop has come."""
+
+    def __call__(self, steps: Sequence[T], description: str, /) -> Iterable[T]: ...
+
+
+def untracked(steps: Sequence[T], description: str, /) -> Iterable[T]:
+    return steps

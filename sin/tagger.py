@@ -1,0 +1,82 @@
+"""The library's front door: load a model, teach it labels, tag items."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+from sin.content import Content, Sparse
+from sin.errors import ContentError, SinError
+from sin.heads import Head, HeadTable, Tagged
+from sin.labels import MAX_NEGATIVES, MAX_POSITIVES, Evidence, label_id
+from sin.model import Model
+
+
+class Tagger:
+    """Items are texts, or feature vectors (sequences of numbers, or `Sparse`), as the model reads.
+
+    tagger = Tagger.load("builtin")
+    tagger.teach("sourdough", ["My starter smells of acetone", "How often to feed a starter?"])
+    tagger.tag(["Can I freeze a sourdough starter?"])[0].tags
+    """
+
+    def __init__(self, model: Model, *, past_labels: bool = True) -> None:
+        self.model = model
+        heads = model.past_heads() if past_labels else []
+        self._heads: dict[str, Head] = {label_id(head.label): head for head in heads}
+        self._table: HeadTable | None = None
+
+    @classmethod
+    def load(
+        cls, source: str | Path = "builtin", *, device: str = "auto", past_labels: bool = True
+    ) -> Self:
+        """Open a model folder, or `builtin`. `device` is `auto`, `cpu` or `cuda`."""
+        return cls(Model.load(source, device), past_labels=past_labels)
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted(head.label for head in self._heads.values())
+
+    def teach(
+        self, label: str, examples: Iterable[Content], negatives: Iterable[Content] = ()
+    ) -> None:
+        """Learn `label` from these items, in place of any that it was taught before."""
+        key = label_id(label)
+        if not key:
+            raise SinError("a label cannot be blank")
+        positives = self._examples(examples, "examples", MAX_POSITIVES)
+        if not positives and key not in self.model.past_labels:
+            raise SinError(f"{label!r} needs at least one example that is not blank")
+        name = self._heads[key].label if key in self._heads else label.strip()
+        evidence = Evidence(name, positives, self._examples(negatives, "negatives", MAX_NEGATIVES))
+        (self._heads[key],) = self.model.adapt([evidence])
+        self._table = None
+
+    def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
+        """One result an item. With `scores`, each also holds the score of every label."""
+        self._table = self._table or self.model.table(list(self._heads.values()))
+        return self.model.tag(self._checked(items, "items"), self._table, scores=scores)
+
+    def _checked(self, contents: Iterable[Content], name: str) -> list[Content]:
+        if isinstance(contents, str):
+            raise SinError(f"{name} must be a list of items, not one text")
+        contents = list(contents)
+        for index, content in enumerate(contents):
+            try:
+                self.model.encoder.check(content)
+            except ContentError as error:
+                raise ContentError(f"{name}[{index}]: {error}") from None
+        return contents
+
+    def _examples(self, contents: Iterable[Content], name: str, limit: int) -> Sequence[Content]:
+        """As a set, capped by hash, so that neither order nor repeats matter."""
+        usable = filter(self.model.can_learn_from, self._checked(contents, name))
+        by_hash = {hashlib.sha256(_identity(content)).digest(): content for content in usable}
+        return [by_hash[key] for key in sorted(by_hash)[:limit]]
+
+
+def _identity(content: Content) -> bytes:
+    if isinstance(content, str):
+        return content.encode()
+    pairs = zip(*content, strict=True) if isinstance(content, Sparse) else enumerate(content)
+    return repr(sorted((int(index), float(value)) for index, value in pairs if value)).encode()

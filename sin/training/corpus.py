@@ -1,0 +1,65 @@
+"""Training data, encoded once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sin.content import is_blank
+from sin.data.dataset import Dataset
+from sin.encoders import Encoder
+from sin.encoders.text import TextEncoder
+from sin.errors import ContentError, SinError
+from sin.mentions import Mentions
+from sin.progress import Track
+
+_CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """One or more domains. An item's truth is known only for the labels of its own domain."""
+
+    text: bool
+    labels: list[str]
+    names: Tensor  # (labels, label_width)
+    inputs: Tensor  # (items, inputs)
+    truth: Tensor  # (items, labels)
+    mentions: Tensor  # (items, labels)
+    item_domain: Tensor  # (items,)
+    label_domain: Tensor  # (labels,)
+
+
+def encode_corpus(
+    domains: Sequence[Dataset], encoder: Encoder, name_encoder: TextEncoder, track: Track
+) -> Corpus:
+    """Blank items are left out: they are never tagged, so there is nothing to learn of them."""
+    for domain in domains:
+        for row, content in enumerate(domain.contents, 1):
+            try:
+                encoder.check(content)
+            except ContentError as error:
+                raise SinError(f"training item {row}: {error}") from None
+    domains = [
+        domain.with_items(i for i, content in enumerate(domain.contents) if not is_blank(content))
+        for domain in domains
+    ]
+    contents = [content for domain in domains for content in domain.contents]
+    labels = [label for domain in domains for label in domain.labels]
+    starts = track(range(0, len(contents), _CHUNK), "Encoding items")
+    inputs = torch.cat([encoder.encode(contents[start : start + _CHUNK])[0] for start in starts])
+
+    def domain_of(sizes: list[int]) -> Tensor:
+        return torch.repeat_interleave(torch.tensor(sizes)).to(inputs.device)
+
+    return Corpus(
+        text=domains[0].width is None,
+        labels=labels,
+        names=name_encoder.encode_names(labels),
+        inputs=inputs,
+        truth=torch.block_diag(*(torch.from_numpy(d.truth) for d in domains)).to(inputs.device),
+        mentions=Mentions(labels).find(contents).to(inputs.device),
+        item_domain=domain_of([len(domain.contents) for domain in domains]),
+        label_domain=domain_of([len(domain.labels) for domain in domains]),
+    )

@@ -1,0 +1,98 @@
+"""Cross-fitting: the meta-learner meets only labels that its extractor has never seen.
+
+Labels that an extractor was trained on look too easy, and a mixer trained on them learns to
+ignore the shots. So each fold trains an extractor of its own without the fold's labels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sin.network.space import Space, Views
+from sin.progress import Track
+from sin.training.corpus import Corpus
+from sin.training.extractor import train_extractor
+from sin.training.recipe import Recipe
+
+FEWEST_SHOTS = 3
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Simulated new labels, with the items that can teach them and those that test them."""
+
+    space: Space
+    names: Tensor  # (labels, label_width)
+    views: Views
+    truth: Tensor  # (items, labels)
+    mentions: Tensor  # (items, labels)
+    teachers: Tensor  # rows
+    queries: Tensor  # rows
+
+
+def shuffled(rows: Tensor) -> Tensor:
+    return rows[torch.randperm(len(rows))]
+
+
+def where(mask: Tensor) -> Tensor:
+    return mask.nonzero()[:, 0]
+
+
+def background_size(items: int, recipe: Recipe) -> int:
+    return min(recipe.background, items // 5)
+
+
+def build_folds(corpus: Corpus, recipe: Recipe, track: Track) -> list[Fold]:
+    plans = list(_plans(corpus, recipe))
+    folds = []
+    for number, (new, fitted, background, teachers, queries) in enumerate(plans, 1):
+        extractor = train_extractor(
+            corpus.inputs[fitted],
+            corpus.truth[fitted][:, ~new],
+            corpus.names[~new],
+            recipe,
+            track,
+            f"Extractor of fold {number} of {len(plans)}",
+        )
+        space = Space(extractor, corpus.inputs[background], corpus.text)
+        teachable = new & (corpus.truth[teachers].sum(0) >= FEWEST_SHOTS)
+        if not teachable.any():
+            continue
+        rows = torch.cat([teachers, queries])
+        local = torch.arange(len(rows), device=rows.device)
+        folds.append(
+            Fold(
+                space,
+                corpus.names[teachable],
+                space.views(corpus.inputs[rows]),
+                corpus.truth[rows][:, teachable],
+                corpus.mentions[rows][:, teachable],
+                teachers=local[: len(teachers)],
+                queries=local[len(teachers) :],
+            )
+        )
+    return folds
+
+
+def _plans(corpus: Corpus, recipe: Recipe) -> Iterator[tuple[Tensor, ...]]:
+    """A mask of new labels; rows for the extractor, the background, teaching and testing."""
+    domains = int(corpus.item_domain.max()) + 1
+    if domains > 1:
+        # A model for any domain must cope with one that its background does not cover.
+        for domain in range(domains):
+            own = shuffled(where(corpus.item_domain == domain))
+            other = shuffled(where(corpus.item_domain != domain))
+            size, queries = background_size(len(other), recipe), len(own) // 3
+            new = corpus.label_domain == domain
+            yield new, other[size:], other[:size], own[queries:], own[:queries]
+        return
+    fold_of_label = torch.randperm(len(corpus.labels)).to(corpus.truth.device) % recipe.folds
+    for fold in range(recipe.folds):
+        # Like a stream's items, the background and the queries are new to the extractor.
+        rows = shuffled(where(corpus.item_domain == 0))
+        size = background_size(len(rows), recipe)
+        queries = min(recipe.queries, len(rows) // 5)
+        fitted = rows[size + queries :]
+        yield fold_of_label == fold, fitted, rows[:size], fitted, rows[size : size + queries]

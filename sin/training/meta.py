@@ -1,0 +1,76 @@
+"""The outer loop: training the meta-learner, and then its threshold."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from sin.network.learner import MetaLearner
+from sin.progress import Track
+from sin.training.folds import Fold
+from sin.training.recipe import Recipe
+from sin.training.tasks import sample_task
+
+_THRESHOLD_STEPS = 300
+_GRID = torch.linspace(-6, 2, 81)
+
+
+def train_learner(learner: MetaLearner, folds: list[Fold], recipe: Recipe, track: Track) -> None:
+    groups: dict[float, list[Tensor]] = {}
+    for name, parameter in learner.named_parameters():
+        # The levels could memorise the labels; the few scalars have far to travel.
+        rate = (
+            1e-3 if "_level." in name else 3e-2 if ".log_" in name or "mix" in name[-3:] else 5e-3
+        )
+        groups.setdefault(rate, []).append(parameter)
+    optimiser = torch.optim.AdamW(
+        [{"params": group, "lr": rate} for rate, group in groups.items()], weight_decay=0.01
+    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, list(groups), total_steps=recipe.meta_steps, pct_start=0.1
+    )
+    for step in track(range(recipe.meta_steps), "Meta-training"):
+        fold = folds[step % len(folds)]
+        task = sample_task(fold, learner.inference, recipe)
+        heads, _ = learner(fold.space, task.background, task.support)
+        loss = _loss(heads.logits(task.queries, task.mentions), task.truth)
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(learner.parameters(), 1.0, error_if_nonfinite=True)
+        optimiser.step()
+        schedule.step()
+
+
+def _loss(logits: Tensor, truth: Tensor) -> Tensor:
+    """Cross-entropy, which calibrates, plus a ranking loss in which rare labels count as much."""
+    positives = truth.sum(0)
+    entropy = binary_cross_entropy_with_logits(logits, truth, reduction="sum")
+    ranking = -(torch.nn.functional.logsigmoid(logits).log_softmax(0) * truth).sum(0)
+    return entropy / (positives.sum() + 1) + (ranking / (positives + 2)).mean()
+
+
+def train_threshold(learner: MetaLearner, folds: list[Fold], recipe: Recipe, track: Track) -> None:
+    """Maximises the mean of micro- and macro-F1.
+
+    The paper's log-cosh loss favours emitting nothing once positives are rare.
+    """
+    grid = _GRID.to(folds[0].truth.device)
+    samples = []
+    with torch.no_grad():
+        for step in track(range(recipe.threshold_tasks), "Meta-threshold"):
+            fold = folds[step % len(folds)]
+            task = sample_task(fold, learner.inference, recipe)
+            heads, facts = learner(fold.space, task.background, task.support)
+            fires = heads.logits(task.queries, task.mentions)[..., None] >= grid
+            hits = (fires & task.truth[..., None].bool()).sum(0)
+            samples.append((facts, hits.float(), fires.sum(0).float(), task.truth.sum(0)))
+    facts, hits, emitted, positives = (torch.cat(part) for part in zip(*samples, strict=True))
+
+    optimiser = torch.optim.AdamW(learner.threshold.parameters(), lr=5e-3, weight_decay=0.1)
+    for _ in range(_THRESHOLD_STEPS):
+        # Counts at a threshold are read off the grid through a narrow kernel, to be smooth.
+        kernel = (-((learner.threshold(facts)[:, None] - grid) / 0.2).square()).softmax(1)
+        right, total = 2 * (kernel * hits).sum(1), (kernel * emitted).sum(1) + positives
+        loss = -right.sum() / total.sum().clamp(min=1) - (right / (total + 1)).mean()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()

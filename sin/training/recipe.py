@@ -1,0 +1,23 @@
+"""The sizes of a training run."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults train on Delicious in under five minutes on two cores."""
+
+    hidden: int = 512
+    epochs: int = 15
+    folds: int = 4
+    background: int = 2048
+    queries: int = 2048
+    labels_a_step: int = 32
+    meta_steps: int = 700
+    threshold_tasks: int = 120
+    serve_past: bool = True
+
+
+# Small enough to ship in the package. Its past labels inform new ones but are not served:
+# nobody wants cooking tags on their tickets.
+BUILTIN = Recipe(hidden=128, epochs=8, background=1024, meta_steps=900, serve_past=False)
