@@ -1,0 +1,38 @@
+"""Reads `jobs`. Keeps the ledger. Writes `heads`. This is the agent that wants a GPU."""
+
+import asyncio
+from collections.abc import AsyncIterable
+
+from streamer.context import Context
+from streamer.core.adapter import Lesson, adapt, read_lesson
+from streamer.transport.follower import decoded
+from streamer.transport.publisher import Outgoing
+from streamer.transport.source import Batch
+from topics.records import Job
+
+_LABELS_A_ROUND = 32
+
+
+async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
+    model, heads, topic = context.model, context.heads, context.topics.heads
+
+    def read(jobs: list[Job]) -> list[Lesson]:
+        return [read_lesson(context.ledger, model, job.label_id, job.needed) for job in jobs]
+
+    def is_news(lesson: Lesson) -> bool:
+        held = heads.records.get(lesson.label_id)
+        return not held or held.digest != lesson.digest
+
+    async for batch in batches:
+        jobs = list({j.label_id: j for _, j in decoded(batch.records, Job.decode) if j}.values())
+        for start in range(0, len(jobs), _LABELS_A_ROUND):
+            chunk = jobs[start : start + _LABELS_A_ROUND]
+            await context.evidence_log.reach(max(job.offset for job in chunk))
+            await context.heads_log.catch_up()
+            lessons = list(filter(is_news, await context.in_state(read, chunk)))
+            records = await asyncio.to_thread(adapt, model, lessons)
+            await context.publisher.publish(Outgoing(topic, r.key, r.encode(), 0) for r in records)
+        if superseded := list(heads.superseded):
+            await context.publisher.publish(Outgoing(topic, key, None, 0) for key in superseded)
+            heads.superseded.difference_update(superseded)
+        batch.acknowledge()

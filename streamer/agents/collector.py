@@ -1,0 +1,57 @@
+"""Reads `evidence`. Keeps the ledger. Writes `jobs`, `labels`, and tombstones to `evidence`."""
+
+import time
+from collections.abc import AsyncIterable
+
+from aiokafka import TopicPartition
+
+from streamer.context import Context
+from streamer.core.collector import Collector
+from streamer.transport.follower import read_latest
+from streamer.transport.publisher import Outgoing
+from streamer.transport.source import Batch
+from topics.messages import Receipt
+from topics.records import Job
+
+_TOMBSTONES_A_ROUND = 1000
+
+
+async def collector(context: Context, batches: AsyncIterable[Batch]) -> None:
+    topics, ledger = context.topics, context.ledger
+    log = TopicPartition(topics.evidence, 0)
+    owner: Collector | None = None
+    async for batch in batches:
+        if batch.assigned is not None:
+            owner = await _take_over(context) if log in batch.assigned else None
+        elif owner:
+            await context.evidence_log.reach(batch.positions[log])
+            heads = dict(context.heads.records)
+            outbox = await context.in_state(owner.step, heads, time.monotonic())
+            superseded = await context.in_state(ledger.superseded, _TOMBSTONES_A_ROUND)
+            outgoing = [Outgoing(topics.jobs, job.label_id, job.encode()) for job in outbox.jobs]
+            outgoing += [
+                Outgoing(topics.labels, label, receipt.encode() if receipt else None)
+                for label, receipt in outbox.receipts.items()
+            ]
+            outgoing += [Outgoing(topics.evidence, key, None, 0) for key in superseded]
+            await context.publisher.publish(outgoing)
+            if superseded:
+                await context.in_state(ledger.buried, superseded)
+            batch.positions[log] = min(batch.positions[log], owner.finished)
+        batch.acknowledge()
+
+
+async def _take_over(context: Context) -> Collector:
+    """Fold the whole log, and learn what was published before, to repair what is stale."""
+    settings, offsets, partitions = context.settings, context.offsets, context.publisher.partitions
+    await context.evidence_log.catch_up()
+    await context.heads_log.catch_up()
+    labels, jobs = await partitions(context.topics.labels), await partitions(context.topics.jobs)
+    return await context.in_state(
+        Collector,
+        context.ledger,
+        context.model.past_labels,
+        settings.shots,
+        await read_latest(settings, offsets, labels, Receipt.model_validate_json),
+        await read_latest(settings, offsets, jobs, Job.decode),
+    )

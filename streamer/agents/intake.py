@@ -1,0 +1,19 @@
+"""Reads `annotations`. Keeps nothing. Writes `join` and `dead-letters`."""
+
+import asyncio
+from collections.abc import AsyncIterable
+
+from streamer.context import Context
+from streamer.core.intake import read_annotations
+from streamer.transport.source import Batch
+
+
+async def intake(context: Context, batches: AsyncIterable[Batch]) -> None:
+    join_partitions = len(await context.publisher.partitions(context.topics.join))
+    async for batch in batches:
+        if batch.records:
+            entries, dead = await asyncio.to_thread(read_annotations, batch.records, context.model)
+            await context.publisher.publish(
+                context.to_join(entries, join_partitions) + context.to_dead_letters(dead)
+            )
+        batch.acknowledge()

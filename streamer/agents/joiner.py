@@ -1,0 +1,57 @@
+"""Reads `join`. Keeps each partition's window on disk. Writes `evidence` and `dead-letters`.
+
+`join` is the window's changelog: a new owner reads a partition from its start, and publishes
+only from the committed offset on.
+"""
+
+from collections.abc import AsyncIterable
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from streamer.agents.expiry import Expiry
+from streamer.context import Context
+from streamer.core.joiner import Joiner, LabelQuota
+from streamer.transport.follower import decoded
+from streamer.transport.publisher import Outgoing
+from streamer.transport.source import Batch
+from topics.records import JoinBatch
+
+
+async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
+    quota = LabelQuota(context.ledger, context.settings.max_labels)
+    expiry = Expiry(context)
+    windows: dict[TopicPartition, Joiner] = {}
+    positions: dict[TopicPartition, int] = {}
+    published: dict[TopicPartition, int] = {}
+
+    def join(records: list[ConsumerRecord]) -> list[Outgoing]:
+        outgoing = []
+        for record, entries in decoded(records, JoinBatch.decode):
+            partition = TopicPartition(record.topic, record.partition)
+            if entries:
+                joined = windows[partition].add(record.offset, len(record.value), entries)
+                if record.offset >= published[partition]:
+                    outgoing += context.to_dead_letters(joined.dead)
+                    outgoing += [
+                        Outgoing(context.topics.evidence, statement.key, statement.encode(), 0)
+                        for statement in joined.statements
+                    ]
+        return outgoing
+
+    async for batch in batches:
+        if batch.assigned is not None:
+            await context.evidence_log.catch_up()
+            published = batch.assigned
+            starts = await context.offsets.beginnings(published)
+            # A partition that stays here keeps its window.
+            windows = {tp: windows.get(tp) or Joiner(context.ledger, quota) for tp in published}
+            positions = {tp: max(positions.get(tp, 0), starts[tp]) for tp in published}
+            for partition, window in windows.items():
+                await context.in_state(window.drop, starts[partition])
+            batch.positions = dict(positions)
+        else:
+            if batch.records:
+                await context.publisher.publish(await context.in_state(join, batch.records))
+            positions = dict(batch.positions)
+            await expiry.run(windows, positions)
+        batch.acknowledge()

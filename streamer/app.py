@@ -1,0 +1,50 @@
+"""The Faust application: `faust -A streamer.app worker`."""
+
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+from typing import Any
+
+from faust.types import StreamT
+
+from streamer.errors import UserError
+from streamer.faust_overrides import App, exit_on
+from streamer.service import AGENT_ROLES, Streamer
+from streamer.settings import load_settings
+from streamer.transport.source import Batch
+from streamer.web import Web
+
+try:
+    settings = load_settings()
+except UserError as error:
+    exit_on(error)
+
+app = App(
+    settings.prefix,
+    broker=[f"kafka://{server}" for server in settings.servers],
+    datadir=settings.home,
+    web_bind=settings.web_host,
+    web_host=settings.web_host,
+    web_port=settings.web_port,
+)
+
+
+def _add_agent(name: str) -> Callable[[Batch], Awaitable[None]]:
+    """Register the function `name` of `streamer.agents.<name>`; return the way into its channel."""
+    channel: Any = app.channel()
+
+    @app.agent(channel, name=name)
+    async def agent(batches: StreamT[Batch]) -> None:
+        context = await streamer.context()
+        try:
+            await getattr(import_module(f"streamer.agents.{name}"), name)(context, batches)
+        except Exception as error:
+            exit_on(error)
+
+    return channel.put
+
+
+streamer = Streamer(
+    settings,
+    {name: _add_agent(name) for name, role in AGENT_ROLES.items() if role in settings.roles},
+)
+app.services += [Web(app, streamer.health), streamer]

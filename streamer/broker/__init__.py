@@ -1,0 +1,1 @@
+"""A local, single-node Kafka on loopback, for `broker`, `demo` and the tests."""

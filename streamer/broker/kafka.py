@@ -1,0 +1,96 @@
+"""Running real Apache Kafka: one KRaft node that is both broker and controller."""
+
+import base64
+import json
+import socket
+import subprocess
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
+
+from streamer.broker.jars import java_command
+from streamer.client.cluster import wait_for
+from streamer.errors import UserError
+from streamer.processes import child, free_port, last_line
+
+_START_WITHIN = 120
+
+
+@dataclass(frozen=True)
+class Broker:
+    address: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+
+@contextmanager
+def run_kafka(home: Path, data: Path, port: int | None = None, **extra: str) -> Iterator[Broker]:
+    """`home` caches the jars. Topics in `data` survive a restart. `extra` are Kafka properties."""
+    java, port = java_command(home), port or free_port()
+    _check_free(port)
+    data.mkdir(parents=True, exist_ok=True)
+    config, log = data / "server.properties", data / "server.log"
+    properties = _properties(port, data / "topics") | extra
+    config.write_text("".join(f"{k}={_escaped(v)}\n" for k, v in properties.items()))
+    if not (data / "topics" / "meta.properties").exists():
+        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", str(config)]
+        with child([*java, *tool], log) as formatting:
+            if formatting.wait():
+                raise UserError(f"Kafka could not format {data}: {last_line(log)}")
+    with child([*java, "kafka.Kafka", str(config)], log) as process:
+        address = f"127.0.0.1:{port}"
+        up = wait_for(lambda: process.poll() is not None or _serves(port), _START_WITHIN)
+        if not up or process.poll() is not None:
+            raise UserError(f"Kafka did not start ({last_line(log)}): see {log}")
+        yield Broker(address, process, log)
+
+
+def _properties(port: int, topics: Path) -> dict[str, str]:
+    controller = f"127.0.0.1:{free_port()}"
+    return {
+        "process.roles": "broker,controller",
+        "node.id": "1",
+        "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://{controller}",
+        "advertised.listeners": f"PLAINTEXT://127.0.0.1:{port}",
+        "controller.listener.names": "CONTROLLER",
+        "controller.quorum.voters": f"1@{controller}",
+        "log.dirs": str(topics.resolve()),
+        "group.initial.rebalance.delay.ms": "0",
+        "log.cleaner.dedupe.buffer.size": str(32 * 2**20),
+        "offsets.topic.num.partitions": "1",
+        "offsets.topic.replication.factor": "1",
+        "transaction.state.log.num.partitions": "1",
+        "transaction.state.log.replication.factor": "1",
+        "transaction.state.log.min.isr": "1",
+    }
+
+
+def _escaped(value: str) -> str:
+    """Java reads properties as Latin-1, with backslash escapes."""
+    return json.dumps(value)[1:-1]
+
+
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        raise UserError(
+            f"port {port} is in use: a broker may be running already; else pass --port"
+        ) from None
+
+
+def _serves(port: int) -> bool:
+    try:
+        socket.create_connection(("127.0.0.1", port), timeout=1).close()
+        with KafkaAdminClient(
+            bootstrap_servers=f"127.0.0.1:{port}", bootstrap_timeout_ms=2000
+        ) as admin:
+            return bool(admin.describe_cluster()["brokers"])
+    except (OSError, KafkaError):
+        return False

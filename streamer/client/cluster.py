@@ -1,0 +1,168 @@
+"""The commands' connection to Kafka."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
+from kafka.protocol.consumer import IsolationLevel, OffsetSpec
+
+from streamer.errors import UserError
+from streamer.settings import Settings
+from topics.admin import TopicError, ensure_topics
+from topics.codec import Origin
+
+_CONNECT_WITHIN_MS = 5_000
+_IN_FLIGHT = 2_000
+
+
+class Reader:
+    """Reads all partitions of a topic, outside any group."""
+
+    def __init__(self, consumer: KafkaConsumer, topic: str, from_start: bool) -> None:
+        self._consumer = consumer
+        numbers = consumer.partitions_for_topic(topic) or ()
+        partitions = [TopicPartition(topic, number) for number in numbers]
+        consumer.assign(partitions)
+        self._ends = consumer.end_offsets(partitions)
+        starts = consumer.beginning_offsets(partitions) if from_start else self._ends
+        for partition, offset in starts.items():
+            consumer.seek(partition, offset)
+
+    def poll(self, seconds: float = 0.2) -> list[Any]:
+        fetched = self._consumer.poll(timeout_ms=seconds * 1000, max_records=2000)
+        return [record for records in fetched.values() for record in records]
+
+    def to_end(self) -> Iterator[Any]:
+        """The records up to where the topic ends now."""
+        ends = self._consumer.end_offsets(list(self._ends))
+        while any(self._consumer.position(partition) < end for partition, end in ends.items()):
+            yield from self.poll()
+
+
+class Cluster:
+    """Open one with `connect`."""
+
+    def __init__(self, settings: Settings, stack: ExitStack) -> None:
+        self.settings = settings
+        self.topics = settings.topics
+        self._stack = stack
+        self._options = {
+            "bootstrap_servers": settings.servers,
+            "bootstrap_timeout_ms": _CONNECT_WITHIN_MS,
+        }
+        self._admin = stack.enter_context(_admin(settings, _CONNECT_WITHIN_MS))
+        _ensure(self._admin, settings)
+        self._producer: KafkaProducer | None = None
+
+    def reader(self, topic: str, *, from_start: bool = False) -> Reader:
+        consumer = KafkaConsumer(
+            **self._options,
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            fetch_max_wait_ms=20,
+        )
+        return Reader(self._stack.enter_context(consumer), topic, from_start)
+
+    def produce(
+        self,
+        topic: str,
+        messages: Iterable[tuple[str, bytes]],
+        acknowledged: Callable[[Origin], None] = lambda origin: None,
+    ) -> None:
+        """Send (key, value) pairs. What was sent has arrived when this returns or raises."""
+        if self._producer is None:
+            self._producer = self._stack.enter_context(KafkaProducer(**self._options))
+        sends: list[Any] = []
+
+        def wait() -> None:
+            for send in sends:  # flush() would hide a failure
+                stored = send.get()
+                acknowledged(Origin(stored.topic, stored.partition, stored.offset))
+            sends.clear()
+
+        try:
+            for key, value in messages:
+                sends.append(self._producer.send(topic, value, key.encode()))
+                if len(sends) == _IN_FLIGHT:
+                    wait()
+        finally:
+            wait()
+
+    def is_running(self, agent: str) -> bool:
+        """Whether any worker has joined this agent's group."""
+        group = self.topics.group(agent)
+        if group not in {found["group_id"] for found in self._admin.list_groups()}:
+            return False
+        return bool(self._admin.describe_groups([group])[group]["members"])
+
+    def backlog(self, agent: str, topic: str) -> Callable[[], int]:
+        """A counter of the records, among those in the topic now, that the agent has left."""
+        (described,) = self._admin.describe_topics([topic])
+        partitions = [TopicPartition(topic, p["partition_index"]) for p in described["partitions"]]
+        starts, ends = (
+            self._admin.list_partition_offsets(
+                dict.fromkeys(partitions, spec), IsolationLevel.READ_COMMITTED
+            )
+            for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+        )
+        group = self.topics.group(agent)
+
+        def remaining() -> int:
+            done = starts | self._admin.list_group_offsets({group: None})[group]
+            return sum(
+                max(0, ends[tp].offset - max(done[tp].offset, starts[tp].offset))
+                for tp in partitions
+            )
+
+        return remaining
+
+
+def wait_for(condition: Callable[[], Any], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+@contextmanager
+def connect(settings: Settings) -> Iterator[Cluster]:
+    """The topics are created and verified first."""
+    with _explained(settings), ExitStack() as stack:
+        yield Cluster(settings, stack)
+
+
+def prepare_topics(settings: Settings) -> None:
+    """For the worker, which waits longer: it is often started together with its broker."""
+    with _explained(settings), _admin(settings, 3 * _CONNECT_WITHIN_MS) as admin:
+        _ensure(admin, settings)
+
+
+def _ensure(admin: KafkaAdminClient, settings: Settings) -> None:
+    if settings.verify_topics:
+        ensure_topics(admin, settings.topics.specs(settings.partitions))
+
+
+def _admin(settings: Settings, within_ms: int) -> KafkaAdminClient:
+    try:
+        return KafkaAdminClient(bootstrap_servers=settings.servers, bootstrap_timeout_ms=within_ms)
+    except KafkaError:
+        raise UserError(
+            f"no Kafka broker answers at {settings.broker}: "
+            "start one with `python cli.py broker`, or set SIN_BROKER"
+        ) from None
+
+
+@contextmanager
+def _explained(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except TopicError as error:
+        raise UserError(str(error)) from None
+    except KafkaError as error:
+        raise UserError(f"Kafka at {settings.broker} failed ({error}): check the broker") from None

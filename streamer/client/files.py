@@ -1,0 +1,81 @@
+"""A user's JSON Lines files, as messages."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sin.data.jsonl import read_rows
+from streamer.errors import UserError
+from topics.codec import Refused, decode_annotation, decode_item
+from topics.messages import Annotation, Content, Item
+from topics.records import digest
+
+_CLAIMS = ("labels", "not_labels", "retract", "complete", "replace")
+
+
+@dataclass(frozen=True)
+class ExampleRow:
+    line: int
+    annotation: Annotation
+
+    def at(self, ts: int) -> Annotation:
+        """A row without a time of its own takes `ts`."""
+        own = self.annotation.ts
+        return self.annotation.model_copy(update={"ts": ts if own is None else own})
+
+
+def read_items(source: str, check: Callable[[Content], None] | None = None) -> Iterator[Item]:
+    """A row without an id takes its number, counted from 1."""
+    for number, (line, row) in enumerate(read_rows(source), 1):
+        if row.get("id") is None:
+            row["id"] = number
+        with _naming(source, line):
+            item = decode_item(_json(row))
+            if check:
+                check(item)
+        yield item
+
+
+def read_examples(source: str, check: Callable[[Content], None] | None = None) -> list[ExampleRow]:
+    """Rows are items with labels, or annotation messages. Items without any are passed over."""
+    examples = []
+    for line, row in read_rows(source):
+        if "item_id" not in row and not any(row.get(claim) for claim in _CLAIMS):
+            continue
+        with _naming(source, line):
+            annotation = decode_annotation(_json(row if "item_id" in row else _annotation(row)))
+            if check and annotation.item:
+                check(annotation.item)
+        examples.append(ExampleRow(line, annotation))
+    if not examples:
+        raise UserError(
+            f'{source} holds no examples: rows look like {{"text": "...", "labels": ["name"]}}'
+        )
+    return examples
+
+
+def _annotation(row: dict[str, Any]) -> dict[str, Any]:
+    content = {key: row[key] for key in ("text", "features") if row.get(key) is not None}
+    item_id = row.get("id")
+    if item_id is None:
+        if not content:
+            raise Refused("needs text or features")
+        # Row numbers would make the examples of two files overwrite each other.
+        item_id = digest(_json(content))
+    said = {key: row[key] for key in (*_CLAIMS, "ts") if row.get(key) is not None}
+    return {"item_id": item_id, "item": content or None, **said}
+
+
+def _json(value: Any) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="surrogatepass")
+
+
+@contextmanager
+def _naming(source: str, line: int) -> Iterator[None]:
+    try:
+        yield
+    except Refused as reason:
+        raise UserError(f"{source}, line {line}: {reason}") from None

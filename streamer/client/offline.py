@@ -1,0 +1,61 @@
+"""`tag` without Kafka: the worker's own joiner, ledger and adapter, fed from a file."""
+
+import logging
+from collections.abc import Sequence
+
+from sin.heads import HeadTable
+from sin.labels import label_id
+from sin.model import Model
+from sin.progress import Track
+from streamer.client.files import ExampleRow
+from streamer.clock import now_ms
+from streamer.core.adapter import adapt, read_lesson
+from streamer.core.heads import HeadStore
+from streamer.core.joiner import Joiner, LabelQuota
+from streamer.core.ledger import Ledger
+from streamer.errors import UserError
+from topics.codec import Origin
+from topics.messages import DeadLetter
+from topics.records import JoinAnnotation, JoinBatch
+
+log = logging.getLogger(__name__)
+
+_LABELS_A_ROUND = 32
+
+
+def fold_examples(source: str, rows: Sequence[ExampleRow], max_labels: int) -> Ledger:
+    """Rows are ordered in time as `teach` would send them now."""
+    ledger = Ledger()
+    joiner = Joiner(ledger, LabelQuota(ledger, max_labels))
+    start = now_ms()
+    for index, row in enumerate(rows):
+        annotation = row.at(start + index)
+        entry = JoinAnnotation(
+            payload=annotation.encode().decode(),
+            ts=annotation.ts or 0,
+            origin=Origin(source, 0, row.line),
+        )
+        joined = joiner.add(index, 0, JoinBatch(at=start, annotations=[entry]))
+        _refuse(joined.dead)
+        for statement in joined.statements:
+            ledger.add(statement)
+    _refuse(joiner.expire(len(rows), "no row gives this item's text or features", limit=1))
+    return ledger
+
+
+def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> HeadTable:
+    """Heads for every label in the ledger, however few its examples."""
+    store, labels = HeadStore(model), ledger.label_ids()
+    for start in track(range(0, len(labels), _LABELS_A_ROUND), "Learning labels"):
+        chunk = labels[start : start + _LABELS_A_ROUND]
+        for record in adapt(model, [read_lesson(ledger, model, label, 1) for label in chunk]):
+            store.add(record)
+            if not record.head and record.label_id not in model.past_labels:
+                log.warning("%r has no usable example, so it tags nothing", record.label_id)
+    taught = set(labels)
+    return model.table([h for h in store.served() if past_labels or label_id(h.label) in taught])
+
+
+def _refuse(dead: list[DeadLetter]) -> None:
+    if dead:
+        raise UserError(f"{dead[0].topic}, line {dead[0].offset}: {dead[0].reason}")

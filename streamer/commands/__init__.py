@@ -1,0 +1,56 @@
+"""The command line. A command imports torch or Kafka's clients only when it runs."""
+
+import logging
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from sin.errors import SinError
+from streamer.commands import labels, local, models, stream
+from streamer.errors import one_line
+
+app = typer.Typer(
+    name="sin-streamer",
+    help="Tag a Kafka stream with labels that did not exist when the model was trained.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    local.demo,
+    models.metatrain,
+    models.tag,
+    local.broker,
+    stream.replay,
+    stream.send,
+    stream.teach,
+    stream.tail,
+):
+    app.command()(command)
+app.add_typer(labels.app, name="labels")
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("streamer").setLevel(logging.INFO)
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)  # its failures reach us as exceptions
+    for name in ("SIGTERM", "SIGHUP"):  # unwind, so that child processes are stopped
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except SinError as error:
+        _fail(one_line(error))
+    except typer.TyperException as error:
+        _fail(f"error: {error.format_message()} See --help.")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(one_line(error))
+
+
+def _fail(line: str) -> NoReturn:
+    print(line, file=sys.stderr)
+    sys.exit(2)

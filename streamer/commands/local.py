@@ -1,0 +1,73 @@
+"""Commands that start a broker on this machine."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from streamer.commands.options import Json, ModelOption
+from streamer.commands.output import out, print_json, print_report, track
+from streamer.commands.stream import model_for
+from streamer.errors import UserError
+from streamer.settings import load_settings
+
+_PATIENCE = 60
+
+
+def demo(
+    data: Annotated[
+        str | None,
+        typer.Argument(help="A benchmark to replay, after metatrain. Default: sample tickets."),
+    ] = None,
+    model: ModelOption = None,
+    as_json: Json = False,
+) -> None:
+    """Start a broker and a worker, teach new labels on a stream, and stop everything."""
+    from streamer.client.cluster import connect
+    from streamer.demo.stack import local_stack
+    from streamer.demo.story import tell
+
+    user = load_settings(model=model)
+    if data is None:
+        stack = local_stack(user, model or "builtin", standin=True)
+        with stack as settings, connect(settings) as cluster:
+            messages = tell(cluster, Console(quiet=True) if as_json else out)
+        return print_json(messages) if as_json else None
+
+    from sin.data.benchmarks import load_benchmark
+    from streamer.client.replay import Replay
+
+    benchmark = load_benchmark(data, user.data_store)
+    loaded, split = model_for(data, user)
+    stack = local_stack(user, user.model_source, standin=False)
+    with stack as settings, connect(settings) as cluster:
+        report = Replay(cluster, loaded, split, _PATIENCE, track).run(benchmark, 0, None)
+    print_report(report, as_json)
+
+
+def broker(
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Default: the port of SIN_BROKER.")
+    ] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option("--dir", help="Where topics are kept. Default: a folder under SIN_HOME."),
+    ] = None,
+) -> None:
+    """Run a single-node Apache Kafka on loopback, until interrupted."""
+    from streamer.broker.kafka import run_kafka
+    from streamer.client.cluster import prepare_topics
+    from streamer.processes import last_line
+
+    settings = load_settings()
+    port = port or int(settings.servers[0].rpartition(":")[2])
+    folder = folder or settings.home / f"broker-{port}"
+    with suppress(KeyboardInterrupt), run_kafka(settings.home, folder, port) as kafka:
+        # Before anyone can produce, and so have them created with the broker's defaults.
+        prepare_topics(settings.model_copy(update={"broker": kafka.address}))
+        out.print(f"Kafka is ready at {kafka.address}, with its topics in {folder}", markup=False)
+        out.print("Ctrl-C stops it.")
+        kafka.process.wait()
+        raise UserError(f"Kafka stopped ({last_line(kafka.log)}): see {kafka.log}")

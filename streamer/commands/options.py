@@ -1,0 +1,21 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        "--model",
+        metavar="DIR",
+        help="A model folder, or builtin. Default: SIN_MODEL, else models/default, else builtin.",
+    ),
+]
+Device = Annotated[
+    str | None, typer.Option(help="auto, cpu or cuda. Default: SIN_DEVICE, else auto.")
+]
+Timeout = Annotated[
+    float, typer.Option(min=0, help="Seconds to wait for a worker that makes no progress.")
+]

@@ -1,0 +1,94 @@
+"""Results on standard output, progress on standard error."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic_core import to_json
+from rich import progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from topics.messages import Receipt
+
+if TYPE_CHECKING:
+    from streamer.client.replay import Report
+
+T = TypeVar("T")
+
+out = Console(highlight=False, soft_wrap=True)
+_err = Console(stderr=True, highlight=False)
+
+
+def track(steps: Iterable[T], description: str, /) -> Iterator[T]:
+    """A bar on a terminal; elsewhere, one line when the work is done."""
+    columns = (
+        progress.TextColumn("{task.description:<26}"),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    total = len(steps) if isinstance(steps, Sized) else None
+    with progress.Progress(*columns, console=_err, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        for step in steps:
+            yield step
+            bar.advance(task)
+        bar.update(task, total=bar.tasks[0].completed)
+
+
+def print_line(payload: bytes) -> None:
+    """UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(payload + b"\n")
+
+
+def print_json(result: Any) -> None:
+    print_line(to_json(result, exclude_none=True))
+
+
+def print_receipts(receipts: Sequence[Receipt], as_json: bool) -> None:
+    if as_json:
+        return print_json(receipts)
+    if not receipts:
+        return out.print("No labels yet.")
+    table = _table("label", "state", "positives", "negatives", "note", left=(0, 1, 4))
+    for r in receipts:
+        short = r.needed - r.positives + (r.unusable or 0)
+        notes = {
+            "from training": r.past,
+            "waiting for an adapter": r.adapting,
+            f"needs {short} more": r.state == "collecting" and short > 0,
+            f"{r.unusable} blank or unreadable": r.unusable,
+        }
+        note = ", ".join(text for text, applies in notes.items() if applies)
+        table.add_row(Text(r.label), r.state, str(r.positives), str(r.negatives), note)
+    out.print(table)
+
+
+def print_report(report: "Report", as_json: bool) -> None:
+    if as_json:
+        return print_json(report)
+    out.print(
+        f"{report.data}, {report.protocol}: {report.labels} new labels, {report.shots} shots each, "
+        f"model {report.model}\n{report.answered:,} of {report.items:,} test items answered\n"
+    )
+    table = _table("", "micro-F1", "macro-F1", "precision", "recall", "tags an item", left=(0,))
+    for name, q in (("SIN, through Kafka", report.sin), ("centroid baseline", report.centroid)):
+        figures = (f"{value:.3f}" for value in (q.micro_f1, q.macro_f1, q.precision, q.recall))
+        table.add_row(name, *figures, f"{q.tags_per_item:.2f}")
+    table.add_row("true tags", "", "", "", "", f"{report.true_tags_per_item:.2f}")
+    out.print(table)
+    out.print(f"\n{'throughput':<31}{report.items_per_second:,.0f} items a second")
+    for name, delay in (
+        ("item to prediction", report.item_delay),
+        ("last annotation to label live", report.label_delay),
+    ):
+        out.print(f"{name:<31}median {delay.median_ms:,.0f} ms, p99 {delay.p99_ms:,.0f} ms")
+
+
+def _table(*headings: str, left: tuple[int, ...]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if index in left else "right", overflow="fold")
+    return table

@@ -1,0 +1,129 @@
+"""Commands that talk to a running cluster."""
+
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sin.errors import SinError
+from streamer.commands.models import load_model
+from streamer.commands.options import Json, ModelOption, Timeout
+from streamer.commands.output import (
+    out,
+    print_json,
+    print_line,
+    print_receipts,
+    print_report,
+    track,
+)
+from streamer.errors import UserError
+from streamer.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from sin.data.splits import LabelSplit
+    from sin.model import Model
+
+File = Annotated[str, typer.Argument(help="A JSON Lines file, or - for standard input.")]
+
+
+def replay(
+    data: Annotated[str, typer.Argument(help="delicious or cooking.")],
+    rate: Annotated[
+        float | None, typer.Option(min=0.01, help="Items a second. Default: as fast as possible.")
+    ] = None,
+    model: ModelOption = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds the choice of shots.")] = 0,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Teach a running worker a benchmark's held-out labels, stream its test items, and score."""
+    from sin.data.benchmarks import load_benchmark
+    from streamer.client.cluster import connect, wait_for
+    from streamer.client.teaching import NO_WORKER
+
+    settings = load_settings(model=model)
+    benchmark = load_benchmark(data, settings.data_store)
+    with connect(settings) as cluster:
+        loaded, split = model_for(data, settings)
+        if not wait_for(lambda: cluster.is_running("tagger"), timeout):
+            raise UserError(f"no worker is reading {cluster.topics.items}: {NO_WORKER}")
+        from streamer.client.replay import Replay
+
+        report = Replay(cluster, loaded, split, timeout, track).run(benchmark, seed, rate)
+    print_report(report, as_json)
+
+
+def model_for(data: str, settings: Settings) -> tuple["Model", "LabelSplit"]:
+    """The model, which must hold out labels of this benchmark."""
+    model = load_model(settings)
+    if not model.split or model.split.data != data:
+        raise UserError(
+            f"the model {settings.model_source} does not fit {data}: "
+            f"train one with `python cli.py metatrain {data}`, then start the worker with it"
+        )
+    return model, model.split
+
+
+def send(file: File, as_json: Json = False) -> None:
+    """Produce the items of a file."""
+    from streamer.client.cluster import connect
+    from streamer.client.files import read_items
+
+    sent = 0
+
+    def count(origin: object) -> None:
+        nonlocal sent
+        sent += 1
+
+    with connect(load_settings()) as cluster:
+        messages = ((item.id, item.encode()) for item in track(read_items(file), "Sending items"))
+        try:
+            cluster.produce(cluster.topics.items, messages, count)
+        except SinError as error:
+            raise UserError(f"{error} (items sent before this: {sent})") from None
+    if as_json:
+        return print_json({"topic": cluster.topics.items, "sent": sent})
+    out.print(f"Sent {sent:,} item{'' if sent == 1 else 's'} to {cluster.topics.items}")
+
+
+def teach(file: File, timeout: Timeout = 30, as_json: Json = False) -> None:
+    """Produce the examples of a file, and wait for their labels' receipts."""
+    from streamer.client import teaching
+    from streamer.client.cluster import connect
+    from streamer.client.files import read_examples
+
+    settings, rows = load_settings(), read_examples(file)
+    with connect(settings) as cluster:
+        taught = teaching.teach(cluster, rows, timeout, track)
+    print_receipts(taught.receipts, as_json)
+    if taught.refused:
+        line = min(taught.refused)
+        raise UserError(
+            f"{file}, line {line}: {taught.refused[line]} ({len(taught.refused)} of {len(rows)} "
+            f"examples were refused; {settings.topics.dead_letters} has them)"
+        )
+
+
+def tail(
+    from_start: Annotated[
+        bool, typer.Option("--from-start", help="Begin with the oldest prediction.")
+    ] = False,
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", min=1, help="Stop after this many.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = True,
+) -> None:
+    """Print predictions as they are published, one a line, until interrupted."""
+    from streamer.client.cluster import connect
+
+    printed = 0
+    with connect(load_settings()) as cluster, suppress(KeyboardInterrupt):
+        reader = cluster.reader(cluster.topics.predictions, from_start=from_start)
+        print(f"Following {cluster.topics.predictions}", file=sys.stderr)
+        while printed != count:
+            for record in reader.poll():
+                if record.value is not None and printed != count:
+                    print_line(record.value)
+                    printed += 1
+            sys.stdout.flush()

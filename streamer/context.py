@@ -1,0 +1,72 @@
+"""What the agents of one worker share: the model, the clients, and two folded topics."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from aiokafka import ConsumerRecord
+
+from sin.model import Model
+from streamer.clock import now_ms
+from streamer.core.heads import HeadStore
+from streamer.core.ledger import Ledger
+from streamer.core.rekey import pack
+from streamer.settings import Settings
+from streamer.transport.clients import Offsets
+from streamer.transport.follower import Follower, decoded, key_of
+from streamer.transport.publisher import Outgoing, Publisher
+from topics.messages import DeadLetter
+from topics.records import HeadRecord, JoinAnnotation, JoinItem, Statement
+
+T = TypeVar("T")
+
+
+class Context:
+    """`heads` belongs to the event loop. `ledger` and the join stores belong to `in_state`."""
+
+    def __init__(self, settings: Settings, model: Model) -> None:
+        self.settings = settings
+        self.topics = settings.topics
+        self.model = model
+        self.publisher = Publisher(settings)
+        self.offsets = Offsets(settings)
+        self.ledger = Ledger()
+        self.heads = HeadStore(model)
+        self.evidence_log = Follower(
+            settings, self.offsets, self.topics.evidence, self._on_evidence
+        )
+        self.heads_log = Follower(settings, self.offsets, self.topics.heads, self._on_heads)
+        self._state_thread = ThreadPoolExecutor(1, "state")
+
+    async def in_state(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Run `work` on the one thread that touches local state, off the event loop."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._state_thread, work, *arguments)
+
+    def to_dead_letters(self, letters: Iterable[DeadLetter]) -> list[Outgoing]:
+        return [Outgoing(self.topics.dead_letters, None, letter.encode()) for letter in letters]
+
+    def to_join(
+        self, entries: Iterable[tuple[str, JoinItem | JoinAnnotation]], partitions: int
+    ) -> list[Outgoing]:
+        batches = pack(entries, partitions, now_ms())
+        return [Outgoing(self.topics.join, None, batch.encode(), n) for n, batch in batches]
+
+    async def _on_evidence(self, records: list[ConsumerRecord], position: int) -> None:
+        def fold() -> None:
+            for record, statement in decoded(records, Statement.decode):
+                if statement:
+                    self.ledger.add(statement, record.offset)
+                else:
+                    self.ledger.buried([key_of(record)])
+            self.ledger.position = position
+
+        await self.in_state(fold)
+
+    async def _on_heads(self, records: list[ConsumerRecord], position: int) -> None:
+        for record, head in decoded(records, HeadRecord.decode):
+            if head:
+                self.heads.add(head)
+            else:
+                self.heads.superseded.discard(key_of(record))

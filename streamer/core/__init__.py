@@ -1,0 +1,1 @@
+"""What the agents do, as plain classes that need no broker."""

@@ -1,0 +1,25 @@
+"""Local state: on disk so that memory stays bounded, and always rebuilt from Kafka."""
+
+import sqlite3
+from pathlib import Path
+
+
+def keep_scratch_in(folder: Path) -> None:
+    """Set where this process's scratch databases live, before any is opened."""
+    folder.mkdir(parents=True, exist_ok=True)
+    connection = sqlite3.connect("")
+    quoted = str(folder).replace("'", "''")
+    connection.execute(f"PRAGMA temp_store_directory = '{quoted}'")
+    connection.close()
+
+
+def scratch_database(schema: str) -> sqlite3.Connection:
+    """A nameless database, which the system frees when the process ends, however it ends.
+
+    One thread at a time may use it.
+    """
+    connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    connection.executescript(
+        f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; {schema}"
+    )
+    return connection

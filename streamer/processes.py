@@ -1,0 +1,59 @@
+"""Child processes that never outlive us."""
+
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+_STOP_WITHIN = 20
+
+
+@contextmanager
+def child(
+    command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Stopped on leaving the block. On Linux it also dies if we are killed."""
+    die_with_parent = None
+    if sys.platform == "linux":
+        die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **(environment or {})},
+            # Ctrl-C must reach only us, so that we stop the children in order.
+            start_new_session=True,
+            preexec_fn=die_with_parent,
+        )
+    try:
+        yield process
+    finally:
+        try:
+            process.terminate()
+            process.wait(_STOP_WITHIN)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            process.kill()
+            process.wait()
+
+
+def last_line(log: Path) -> str:
+    """The last line that says something: not blank, and not a frame of a stack trace."""
+    lines = log.read_text(errors="replace").splitlines()
+    return next((line for line in reversed(lines) if line[:1].strip()), "no output")
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

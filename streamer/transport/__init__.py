@@ -1,0 +1,1 @@
+"""The worker's Kafka clients, on aiokafka, the driver that Faust itself uses."""
