@@ -50,6 +50,12 @@ class Model:
         self._tensors = tensors
         self._text_encoder = text_encoder
         weights = Weights.unpack(tensors, device)
+        past = len(weights.extractor.past_vectors)
+        if weights.background.shape[1] != self.encoder.width or len(self.past_labels) not in (
+            0,
+            past,
+        ):
+            raise RuntimeError("the configuration does not describe these weights")
         self._learner = weights.learner
         self._space = Space(weights.extractor, weights.background, config.features is None)
         self._background = self._learner.inference(self._space.background)
@@ -143,10 +149,9 @@ class Model:
         return _heads([e.name for e in evidence], linear, thresholds)
 
     def _adapt_past(self, evidence: list[Evidence]) -> list[Head]:
-        """A past label starts from its trained head, and takes the same gradient steps."""
         rows = [self._past_rows[label_id(e.name)] for e in evidence]
         start = Linear(*(part[rows] for part in self._past))
-        linear = self._learner.steps(self._space, self._background, self._support(evidence), start)
+        linear = self._learner.refine(self._space, self._background, self._support(evidence), start)
         names = [self.config.past_labels[row] for row in rows]
         return _heads(names, linear, [self.config.past_threshold] * len(rows))
 

@@ -12,6 +12,15 @@ from sin.data.sources import DataStore
 from sin.errors import SinError
 
 _COOKING_TRAINING_ITEMS = 12_404
+# The data file numbers its categories in this order.
+_HUFFPOST_CATEGORIES = (
+    "politics", "wellness", "entertainment", "travel", "style & beauty", "parenting",
+    "healthy living", "queer voices", "food & drink", "business", "comedy", "sports",
+    "black voices", "home & living", "parents", "the worldpost", "weddings", "women", "impact",
+    "divorce", "crime", "media", "weird news", "green", "worldpost", "religion", "style",
+    "science", "world news", "taste", "tech", "money", "arts", "fifty", "good news",
+    "arts & culture", "environment", "college", "latino voices", "culture & arts", "education",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -63,8 +72,10 @@ def load_text_domains(store: DataStore) -> list[Dataset]:
     """The training texts of the built-in model, one data set a domain."""
     clinc = json.loads(store.find("clinc150/data_full.json").read_bytes())["train"]
     liu = [row for _, row in read_rows(store.find("liu54/full.jsonl"))]
+    news = [row for _, row in read_rows(store.find("huffpost/huffpost.json"))]
     return [
         _cooking(store).train,
         Dataset.from_rows((text, [intent]) for text, intent in clinc),
         Dataset.from_rows((row["sentence"], [row["label"]]) for row in liu[::2]),
+        Dataset.from_rows((row["raw"], [_HUFFPOST_CATEGORIES[row["label"]]]) for row in news[::3]),
     ]

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from sin.network.inference import SemanticInference
 from sin.network.mixer import Mixer
 from sin.network.space import Space
-from sin.network.steps import GradientSteps
+from sin.network.steps import Correct, Fit
 from sin.network.tensors import Linear, Support
 from sin.network.threshold import Calibration, MetaThreshold
 
@@ -15,12 +15,18 @@ class MetaLearner(nn.Module):
         super().__init__()
         self.inference = SemanticInference(label_width)
         self.mixer = Mixer()
-        self.steps = GradientSteps()
+        self.fit = Fit()
         self.calibration = Calibration()
+        self.correct = Correct()
         self.threshold = MetaThreshold()
 
     def forward(self, space: Space, background: Tensor, support: Support) -> tuple[Linear, Tensor]:
         """Heads for new labels, and the facts from which `threshold` gives their thresholds."""
-        head, facts = self.mixer(space, background, support)
-        head = self.steps(space, background, support, head)
-        return self.calibration(background, support, head, facts)
+        head, mixed = self.mixer(space, background, support)
+        head = self.fit(space, background, support, head)
+        head, facts = self.calibration(background, support, head, mixed)
+        return self.correct(space, support, head), facts
+
+    def refine(self, space: Space, background: Tensor, support: Support, head: Linear) -> Linear:
+        """A past label starts from its trained head, and takes only the gradient steps."""
+        return self.correct(space, support, self.fit(space, background, support, head))

@@ -1,6 +1,7 @@
 """A new label's first head: a meta-learned mix of what its name and its shots suggest."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,12 @@ from sin.network.tensors import Linear, Support, perceptron
 
 _SEMANTIC = 3  # the block that follows the three of `Space`
 _CLUES = 8
-FACTS = 4 * _CLUES + 8
+FACTS = 4 * _CLUES + 7
+
+
+class Facts(NamedTuple):
+    table: Tensor  # (labels, FACTS), about the evidence
+    unseen_shot: Tensor  # (labels,), how far above the background a further shot would score
 
 
 class Mixer(nn.Module):
@@ -28,8 +34,8 @@ class Mixer(nn.Module):
         self.log_ridge = nn.Parameter(torch.zeros(3))
         self.weigh = perceptron(FACTS, _CLUES + 2)
 
-    def forward(self, space: Space, background: Tensor, support: Support) -> tuple[Linear, Tensor]:
-        """(background, width) representations -> heads, and (labels, FACTS) facts about them."""
+    def forward(self, space: Space, background: Tensor, support: Support) -> tuple[Linear, Facts]:
+        """`background` is the (background, width) representation of the background sample."""
         widths = [*space.widths, support.names.shape[1], 1]
         names = space.extractor.label_vectors(support.names)
         similarity = names @ space.extractor.past_vectors.T
@@ -54,13 +60,15 @@ class Mixer(nn.Module):
         )
 
         mix, mention, item_term = self.weigh(facts).split([_CLUES, 1, 1], dim=1)
-        mix = (mix + 1 / _CLUES) / spread
+        mix = mix + 1 / _CLUES
+        unseen_shot = (mix * on_shots).sum(1)
+        mix = mix / spread
         weights = pad(item_term + 1, (sum(widths) - 1, 0))
         for column, (block, vector, _) in enumerate(clues):
             margins = sum(widths[:block]), sum(widths[block + 1 :])
             weights = weights + pad(mix[:, column, None] * vector, margins)
         bias = -(background.mean(0) * weights).sum(1) - 4.0
-        return Linear(weights, bias, (mention[:, 0] + 1) * space.text), facts
+        return Linear(weights, bias, (mention[:, 0] + 1) * space.text), Facts(facts, unseen_shot)
 
     def _clues(
         self,
@@ -120,7 +128,6 @@ def _label_facts(support: Support, nearest: Tensor, neighbour_rate: Tensor) -> T
     facts = [
         shots.number.log1p() - 2,
         1 / shots.number.clamp(min=1),
-        support.negatives.number.log1p() / 2,
         shots.mean(shots.mentions),
         nearest * 2 - 1,
         (neighbour_rate + 4) / 2,

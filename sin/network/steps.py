@@ -1,55 +1,98 @@
-"""The inner loop: meta-learned gradient steps on a label's head, and on nothing else."""
+"""The inner loop: meta-learned gradient steps on a label's head, and on nothing else.
+
+Each loss is a cross-entropy, and each step is whitened by the background's covariance. The
+gradients are written out, so meta-training differentiates through them (second order) and
+serving needs no autograd.
+"""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import logsigmoid, pad
 
 from sin.network.space import Space
 from sin.network.tensors import Examples, Linear, Support
 
 STEPS = 2
+_DAMPING = 10  # the weight of a kind of example grows with its number, and levels off beyond this
 
 
-class GradientSteps(nn.Module):
-    """Descends the cross-entropy of the examples, whitened by the background's covariance.
+class _Step(nn.Module):
+    """Turns a direction of descent into a move, with a size and a ridge for each block."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_size = nn.Parameter(torch.full((3,), 2.0))
+        self.log_ridge = nn.Parameter(torch.zeros(3))
+
+    def forward(self, space: Space, descent: Tensor) -> Tensor:
+        """(labels, width) -> (labels, width)."""
+        frozen = sum(space.widths)
+        moves = [
+            space.whiten(part, block, self.log_ridge[block].exp())
+            * (self.log_size[block].exp() / part.shape[1])
+            for block, part in enumerate(descent[:, :frozen].split(space.widths, dim=1))
+        ]
+        return pad(torch.cat(moves, dim=1), (0, descent.shape[1] - frozen))
+
+
+def _errors(head: Linear, examples: Examples, target: float) -> Tensor:
+    error = target - head.example_logits(examples).sigmoid()
+    return error * examples.present / (examples.number[:, None] + _DAMPING)
+
+
+class Fit(nn.Module):
+    """Steps towards the positives.
 
     The background stands in for the negatives that nobody gives: it takes as much weight as the
-    positives do, spread over the items on which the head fires. The gradient is written out, so
-    meta-training differentiates through it (second order) and serving needs no autograd.
+    positives do, spread over the items on which the head fires.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_step = nn.Parameter(torch.full((3,), -1.0))  # a size for each block
-        self.log_ridge = nn.Parameter(torch.zeros(3))
-        self.log_weight = nn.Parameter(torch.tensor([0.0, 1.0, 0.0]))  # for each kind of example
+        self.step = _Step()
 
     def forward(self, space: Space, background: Tensor, support: Support, head: Linear) -> Linear:
         for _ in range(STEPS):
-            descent = self.descent(background, support, head)
-            blocks = descent[:, : sum(space.widths)].split(space.widths, dim=1)
-            moves = [
-                space.whiten(part, block, self.log_ridge[block].exp())
-                * (self.log_step[block].exp() * 10 / part.shape[1])
-                for block, part in enumerate(blocks)
-            ]
-            move = pad(torch.cat(moves, dim=1), (0, descent.shape[1] - sum(space.widths)))
+            move = self.step(space, self.descent(background, support, head))
             head = head._replace(weights=head.weights + move)
         return head
 
     def descent(self, background: Tensor, support: Support, head: Linear) -> Tensor:
-        """(labels, width): the negative gradient of the weighted loss; zero without examples."""
-        weight = self.log_weight.exp()
+        """(labels, width): the loss's negative gradient; zero without positives."""
+        errors = _errors(head, support.positives, 1.0)
+        firing = logsigmoid(head.logits(background)).softmax(0).T
+        balance = errors.sum(1, keepdim=True) * (firing @ background)
+        return support.positives.weighted_sum(errors) - balance
 
-        def errors(examples: Examples, target: float) -> Tensor:
-            error = target - head.example_logits(examples).sigmoid()
-            return error * examples.present / (examples.number[:, None] + 10)
 
-        wanted = errors(support.positives, 1.0)
-        firing = torch.nn.functional.logsigmoid(head.logits(background)).softmax(0).T
-        balance = wanted.sum(1, keepdim=True) * (firing @ background)
-        return (
-            weight[0] * (support.positives.weighted_sum(wanted) - balance)
-            + weight[1] * support.negatives.weighted_sum(errors(support.negatives, 0.0))
-            + weight[2] * support.passed_over.weighted_sum(errors(support.passed_over, 0.0))
-        )
+class Correct(nn.Module):
+    """Steps away from the negatives, after calibration, so that nothing can undo a correction.
+
+    The head turns about a pivot on the way from the background to the positives. A negative
+    therefore lowers the items like it, and spares those that are more like the positives.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.step = _Step()
+        self.logit_pivot = nn.Parameter(torch.zeros(()))
+        self.log_passed_over = nn.Parameter(torch.zeros(()))  # its weight beside a negative's
+
+    def forward(self, space: Space, support: Support, head: Linear) -> Linear:
+        shots = support.positives
+        pivot = shots.weighted_sum(shots.present) / shots.number.clamp(min=1)[:, None]
+        pivot = pivot * self.logit_pivot.sigmoid()
+        for _ in range(STEPS):
+            move = self.step(space, self.descent(support, head, pivot))
+            head = Linear(head.weights + move, head.bias - (move * pivot).sum(1), head.mention)
+        return head
+
+    def descent(self, support: Support, head: Linear, pivot: Tensor) -> Tensor:
+        """(labels, width): the negative gradient, with the logit at `pivot` held still."""
+
+        def away_from(examples: Examples) -> Tensor:
+            errors = _errors(head, examples, 0.0)
+            return examples.weighted_sum(errors) - errors.sum(1, keepdim=True) * pivot
+
+        passed_over = self.log_passed_over.exp() * away_from(support.passed_over)
+        return away_from(support.negatives) + passed_over

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from sin.network.space import Space, Views
 from sin.progress import Track
@@ -25,6 +26,7 @@ class Fold:
 
     space: Space
     names: Tensor  # (labels, label_width)
+    other_names: Tensor  # of labels outside the fold
     views: Views
     truth: Tensor  # (items, labels)
     mentions: Tensor  # (items, labels)
@@ -62,18 +64,26 @@ def build_folds(corpus: Corpus, recipe: Recipe, track: Track) -> list[Fold]:
             continue
         rows = torch.cat([teachers, queries])
         local = torch.arange(len(rows), device=rows.device)
-        folds.append(
+        folds += [
             Fold(
                 space,
                 corpus.names[teachable],
-                space.views(corpus.inputs[rows]),
+                corpus.names[~new],
+                space.views(_shifted(corpus.inputs[rows], shift)),
                 corpus.truth[rows][:, teachable],
                 corpus.mentions[rows][:, teachable],
                 teachers=local[: len(teachers)],
                 queries=local[len(teachers) :],
             )
-        )
+            for shift in recipe.shifts
+        ]
     return folds
+
+
+def _shifted(inputs: Tensor, distance: float) -> Tensor:
+    """Unit vectors that all share one more trait, as the texts of one site or one form do."""
+    trait = torch.randn(len(inputs)).to(inputs) @ (inputs - inputs.mean(0))
+    return normalize(inputs + distance * normalize(trait, dim=0), dim=1)
 
 
 def _plans(corpus: Corpus, recipe: Recipe) -> Iterator[tuple[Tensor, ...]]:

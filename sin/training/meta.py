@@ -18,9 +18,7 @@ def train_learner(learner: MetaLearner, folds: list[Fold], recipe: Recipe, track
     groups: dict[float, list[Tensor]] = {}
     for name, parameter in learner.named_parameters():
         # The levels could memorise the labels; the few scalars have far to travel.
-        rate = (
-            1e-3 if "_level." in name else 3e-2 if ".log_" in name or "mix" in name[-3:] else 5e-3
-        )
+        rate = 1e-3 if "_level." in name else 3e-2 if parameter.numel() <= 3 else 5e-3
         groups.setdefault(rate, []).append(parameter)
     optimiser = torch.optim.AdamW(
         [{"params": group, "lr": rate} for rate, group in groups.items()], weight_decay=0.01

@@ -16,8 +16,20 @@ class Recipe:
     meta_steps: int = 700
     threshold_tasks: int = 120
     serve_past: bool = True
+    # The share of tasks whose stream holds only their own labels' items, as a small queue does.
+    narrow_share: float = 0.0
+    # How far each copy of a fold's items is moved from the background, to simulate other domains.
+    shifts: tuple[float, ...] = (0.0,)
 
 
 # Small enough to ship in the package. Its past labels inform new ones but are not served:
 # nobody wants cooking tags on their tickets.
-BUILTIN = Recipe(hidden=128, epochs=8, background=1024, meta_steps=900, serve_past=False)
+BUILTIN = Recipe(
+    hidden=128,
+    epochs=8,
+    background=1024,
+    meta_steps=1200,
+    serve_past=False,
+    narrow_share=0.75,
+    shifts=(0.0, 0.2, 0.4, 0.6),
+)

@@ -14,6 +14,7 @@ from sin.training.recipe import Recipe
 _SHOTS = (1, 2, 3, 5, 5, 5, 5, 5, 5, 7, 10, 10, 20, 40, MAX_POSITIVES)
 _CORRECTIONS = (0, 0, 0, 0, 0, 0, 0, 1, 3, 10, 20, MAX_NEGATIVES)
 _REVIEWED_SHARE = 0.25
+_MISNAMED_SHARE = 0.1  # real labels are also called `P2` or `team-blue`
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,18 @@ class Task:
 def sample_task(fold: Fold, inference: SemanticInference, recipe: Recipe) -> Task:
     device = fold.truth.device
     labels = torch.randperm(len(fold.names))[: recipe.labels_a_step].to(device)
-    # The teaching items arrive in this order.
-    stream = shuffled(fold.teachers)
-    applies = fold.truth[:, labels][stream].T
+    truth = fold.truth[:, labels]
+    misnamed = (torch.rand(len(labels)) < _MISNAMED_SHARE).to(device)
+    decoys = fold.other_names[torch.randint(len(fold.other_names), (len(labels),))]
+    names = torch.where(misnamed[:, None], decoys, fold.names[labels])
+    mentions = (fold.mentions[:, labels] & ~misnamed).float()
+
+    # The teaching items arrive in the order of `stream`.
+    stream, queries = shuffled(fold.teachers), shuffled(fold.queries)
+    if torch.rand(()) < recipe.narrow_share:
+        stream, queries = (rows[truth[rows].any(1)] for rows in (stream, queries))
+    queries = queries[: recipe.queries]
+    applies = truth[stream].T
     shots = _draw(_SHOTS)
     positions, present = _first(applies, shots)
 
@@ -38,8 +48,8 @@ def sample_task(fold: Fold, inference: SemanticInference, recipe: Recipe) -> Tas
         rows = stream[positions]
         with torch.no_grad():  # the queries alone train the item side, which is much cheaper
             items = inference(fold.views.take(rows.flatten()))
-        mentions = fold.mentions[rows, labels[:, None]]
-        return Examples(items.view(*rows.shape, items.shape[1]), present.float(), mentions.float())
+        items = items.view(*rows.shape, items.shape[1])
+        return Examples(items, present.float(), mentions.T.gather(1, rows))
 
     positives = examples(positions, present)
     reviewed = hits = torch.zeros(len(labels), device=device)
@@ -52,13 +62,12 @@ def sample_task(fold: Fold, inference: SemanticInference, recipe: Recipe) -> Tas
         passed_over = examples(others, valid & (slots < (reviewed - hits)[:, None]))
     negatives = examples(*_corrections(fold, stream, applies, positives, _draw(_CORRECTIONS)))
 
-    queries = shuffled(fold.queries)[: recipe.queries]
     return Task(
-        Support(fold.names[labels], positives, negatives, passed_over, reviewed, hits),
+        Support(names, positives, negatives, passed_over, reviewed, hits),
         inference(fold.space.background),
         inference(fold.views.take(queries)),
-        fold.mentions[queries][:, labels].float(),
-        fold.truth[queries][:, labels].float(),
+        mentions[queries],
+        truth[queries].float(),
     )
 
 
