@@ -38,7 +38,7 @@ class Settings(BaseSettings):
     join_window: timedelta = Field(timedelta(days=7), ge=timedelta(seconds=1))
     join_bytes: int = Field(2**30, ge=1)
     max_labels: int = Field(20_000, ge=1)
-    verify_topics: bool = True
+    standin: bool = False  # set by the demo when its broker is the in-memory stand-in
     exclusive: bool = False
     data: Path | None = None
     home: Path = Field(default_factory=lambda: platformdirs.user_cache_path("sin-streamer"))

@@ -56,7 +56,6 @@ def _epoch_ms(value: Any) -> int:
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS), BeforeValidator(_number_as_text)]
 Label = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_label)]
-Labels = Annotated[list[Label], BeforeValidator(lambda value: [] if value is None else value)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Index = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 EpochMs = Annotated[int, BeforeValidator(_epoch_ms)]

@@ -1,4 +1,7 @@
-"""Limits on input. They leave room for every derived record within Kafka's default of 1 MB."""
+"""Limits on input. They leave room for every derived record within Kafka's default of 1 MB.
+
+Stored records are validated against them too, so lowering one takes a migration.
+"""
 
 MAX_MESSAGE_BYTES = 4_000_000  # an items message, after decompression
 MAX_ANNOTATION_BYTES = 450_000

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Discriminator, Field, Tag, field_validator, mode
 from pydantic_core import PydanticSerializationError, to_json
 
 from topics import limits
-from topics.fields import EpochMs, Id, Index, Labels, Number
+from topics.fields import EpochMs, Id, Index, Label, Number
 
 
 class Message(BaseModel):
@@ -75,9 +75,9 @@ class Claims(Message):
     """What an annotation says of its item."""
 
     item_id: Id
-    labels: Labels = []
-    not_labels: Labels = []
-    retract: Labels = []
+    labels: list[Label] = []
+    not_labels: list[Label] = []
+    retract: list[Label] = []
     complete: bool = False
     replace: bool = False
 
@@ -93,16 +93,16 @@ class Annotation(Claims):
 
     @model_validator(mode="before")
     @classmethod
-    def _list_is_given(cls, fields: Any) -> Any:
-        # A misspelt `labels` must not be read as "this item has no labels".
-        if isinstance(fields, dict) and fields.get("labels") is None:
-            for flag in ("replace", "complete"):
-                if fields.get(flag) is True and not fields.get("not_labels"):
-                    raise ValueError(f'{flag} needs labels; send "labels": [] for none')
+    def _null_is_absent(cls, fields: Any) -> Any:
+        if isinstance(fields, dict):
+            return {name: value for name, value in fields.items() if value is not None}
         return fields
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
+        # A misspelt `labels` must not retract all that the item has.
+        if self.replace and "labels" not in self.model_fields_set:
+            raise ValueError('replace needs labels; send "labels": [] for none')
         count = len(self.labels) + len(self.not_labels) + len(self.retract)
         if not (count or self.complete or self.replace):
             raise ValueError("says nothing: needs labels, not_labels, retract, complete or replace")

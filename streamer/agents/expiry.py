@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from aiokafka import TopicPartition
@@ -46,15 +47,13 @@ class Expiry:
     ) -> None:
         if time.monotonic() < self._due or not windows:
             return
-        try:
-            if (at := await self._joined_up_to(positions)) is not None:
-                older_than = at - int(self._window.total_seconds() * 1000)
-                for partition, window in windows.items():
-                    await self._expire(partition, window, older_than)
-        except KafkaError as error:
-            log.warning(
-                "Could not trim %s, and will try again: %r", self._context.topics.join, error
-            )
+        at = None
+        with _next_time():
+            at = await self._joined_up_to(positions)
+        if at is not None:
+            older_than = at - int(self._window.total_seconds() * 1000)
+            for partition, window in windows.items():
+                await self._expire(partition, window, older_than)
         self._due = time.monotonic() + self._pause
 
     async def _joined_up_to(self, positions: Mapping[TopicPartition, int]) -> int | None:
@@ -96,5 +95,15 @@ class Expiry:
             await context.publisher.publish(context.to_dead_letters(dead))
         # From here on, corrections find these items' content in the ledger or not at all.
         await context.evidence_log.catch_up()
-        await context.offsets.delete_before(partition, cut)
-        await context.in_state(window.drop, cut)
+        with _next_time():
+            await context.offsets.delete_before(partition, cut)
+            await context.in_state(window.drop, cut)
+
+
+@contextmanager
+def _next_time() -> Iterator[None]:
+    """For steps whose failure only leaves `join` longer. Publishing is not one of them."""
+    try:
+        yield
+    except KafkaError as error:
+        log.warning("Could not trim the join topic, and will try again: %r", error)

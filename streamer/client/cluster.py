@@ -15,6 +15,7 @@ from topics.admin import TopicError, ensure_topics
 from topics.codec import Origin
 
 _CONNECT_WITHIN_MS = 5_000
+_COORDINATOR_WITHIN = 20.0
 _IN_FLIGHT = 2_000
 
 
@@ -49,10 +50,7 @@ class Cluster:
         self.settings = settings
         self.topics = settings.topics
         self._stack = stack
-        self._options = {
-            "bootstrap_servers": settings.servers,
-            "bootstrap_timeout_ms": _CONNECT_WITHIN_MS,
-        }
+        self._options = _options(settings, _CONNECT_WITHIN_MS)
         self._admin = stack.enter_context(_admin(settings, _CONNECT_WITHIN_MS))
         _ensure(self._admin, settings)
         self._producer: KafkaProducer | None = None
@@ -95,9 +93,9 @@ class Cluster:
     def is_running(self, agent: str) -> bool:
         """Whether any worker has joined this agent's group."""
         group = self.topics.group(agent)
-        if group not in {found["group_id"] for found in self._admin.list_groups()}:
+        if group not in {found["group_id"] for found in _retried(self._admin.list_groups)}:
             return False
-        return bool(self._admin.describe_groups([group])[group]["members"])
+        return bool(_retried(lambda: self._admin.describe_groups([group]))[group]["members"])
 
     def backlog(self, agent: str, topic: str) -> Callable[[], int]:
         """A counter of the records, among those in the topic now, that the agent has left."""
@@ -112,13 +110,25 @@ class Cluster:
         group = self.topics.group(agent)
 
         def remaining() -> int:
-            done = starts | self._admin.list_group_offsets({group: None})[group]
+            done = starts | _retried(lambda: self._admin.list_group_offsets({group: None}))[group]
             return sum(
                 max(0, ends[tp].offset - max(done[tp].offset, starts[tp].offset))
                 for tp in partitions
             )
 
         return remaining
+
+
+def _retried(ask: Callable[[], Any]) -> Any:
+    """A broker that has just started has no group coordinator yet."""
+    deadline = time.monotonic() + _COORDINATOR_WITHIN
+    while True:
+        try:
+            return ask()
+        except KafkaError as error:
+            if not getattr(error, "retriable", False) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def wait_for(condition: Callable[[], Any], seconds: float) -> bool:
@@ -144,13 +154,22 @@ def prepare_topics(settings: Settings) -> None:
 
 
 def _ensure(admin: KafkaAdminClient, settings: Settings) -> None:
-    if settings.verify_topics:
+    if not settings.standin:
         ensure_topics(admin, settings.topics.specs(settings.partitions))
+
+
+def _options(settings: Settings, within_ms: int) -> dict[str, Any]:
+    return {
+        "bootstrap_servers": settings.servers,
+        "bootstrap_timeout_ms": within_ms,
+        # kafka-python cannot read the stand-in's answer when it negotiates a version.
+        "api_version": (2, 3) if settings.standin else None,
+    }
 
 
 def _admin(settings: Settings, within_ms: int) -> KafkaAdminClient:
     try:
-        return KafkaAdminClient(bootstrap_servers=settings.servers, bootstrap_timeout_ms=within_ms)
+        return KafkaAdminClient(**_options(settings, within_ms))
     except KafkaError:
         raise UserError(
             f"no Kafka broker answers at {settings.broker}: "

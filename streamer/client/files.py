@@ -1,6 +1,7 @@
 """A user's JSON Lines files, as messages."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from streamer.errors import UserError
 from topics.codec import Refused, decode_annotation, decode_item
 from topics.messages import Annotation, Content, Item
 from topics.records import digest
+
+log = logging.getLogger(__name__)
 
 _CLAIMS = ("labels", "not_labels", "retract", "complete", "replace")
 
@@ -40,9 +43,10 @@ def read_items(source: str, check: Callable[[Content], None] | None = None) -> I
 
 def read_examples(source: str, check: Callable[[Content], None] | None = None) -> list[ExampleRow]:
     """Rows are items with labels, or annotation messages. Items without any are passed over."""
-    examples = []
+    examples, unlabelled = [], 0
     for line, row in read_rows(source):
         if "item_id" not in row and not any(row.get(claim) for claim in _CLAIMS):
+            unlabelled += 1
             continue
         with _naming(source, line):
             annotation = decode_annotation(_json(row if "item_id" in row else _annotation(row)))
@@ -53,6 +57,8 @@ def read_examples(source: str, check: Callable[[Content], None] | None = None) -
         raise UserError(
             f'{source} holds no examples: rows look like {{"text": "...", "labels": ["name"]}}'
         )
+    if unlabelled:
+        log.info("Passed over the rows of %s that have no labels: %d", source, unlabelled)
     return examples
 
 

@@ -17,6 +17,7 @@ app = typer.Typer(
     help="Tag a Kafka stream with labels that did not exist when the model was trained.",
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 for command in (
     local.demo,

@@ -11,7 +11,7 @@ app = typer.Typer(help="Look at the cluster's labels.")
 
 @app.command("list")
 def list_labels(as_json: Json = False) -> None:
-    """Every label with its state and counts: taught labels first, then those from training."""
+    """Show each label's state and counts. Taught labels come before those from training."""
     from streamer.client.cluster import connect
     from streamer.client.receipts import Receipts
 

@@ -24,7 +24,7 @@ def demo(
     model: ModelOption = None,
     as_json: Json = False,
 ) -> None:
-    """Start a broker and a worker, teach new labels on a stream, and stop everything."""
+    """Show new labels going live on a throwaway cluster."""
     from streamer.client.cluster import connect
     from streamer.demo.stack import local_stack
     from streamer.demo.story import tell

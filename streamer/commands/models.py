@@ -86,7 +86,7 @@ def tag(
     device: Device = None,
     as_json: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = True,
 ) -> None:
-    """Learn the labels in a file, and print one prediction a line, as the worker would."""
+    """Tag a file offline. Learns the examples' labels as the worker would."""
     settings = load_settings(model=model, device=device)
     if items == examples == "-":
         raise UserError("only one of ITEMS and --examples can be standard input")

@@ -37,7 +37,7 @@ def replay(
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
-    """Teach a running worker a benchmark's held-out labels, stream its test items, and score."""
+    """Benchmark a running worker. Teaches held-out labels, streams test items, and scores."""
     from sin.data.benchmarks import load_benchmark
     from streamer.client.cluster import connect, wait_for
     from streamer.client.teaching import NO_WORKER
@@ -88,7 +88,7 @@ def send(file: File, as_json: Json = False) -> None:
 
 
 def teach(file: File, timeout: Timeout = 30, as_json: Json = False) -> None:
-    """Produce the examples of a file, and wait for their labels' receipts."""
+    """Produce a file's examples and wait for the receipts."""
     from streamer.client import teaching
     from streamer.client.cluster import connect
     from streamer.client.files import read_examples
@@ -114,7 +114,7 @@ def tail(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = True,
 ) -> None:
-    """Print predictions as they are published, one a line, until interrupted."""
+    """Print predictions as they are published, one a line."""
     from streamer.client.cluster import connect
 
     printed = 0

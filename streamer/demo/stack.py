@@ -36,7 +36,7 @@ def local_stack(user: Settings, model: str, *, standin: bool) -> Iterator[Settin
             log.warning("%s. Using an in-memory stand-in, which is fit for this demo only.", reason)
             names = [spec.name for spec in settings.topics.specs(settings.partitions)]
             settings.broker = stack.enter_context(run_standin(names))
-            settings.verify_topics = False
+            settings.standin = True
 
         log.info("Starting a worker with the model %s", model)
         output = work / "worker.log"

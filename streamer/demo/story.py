@@ -8,8 +8,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from sin.data.jsonl import read_rows
 from streamer.client.cluster import Cluster
-from streamer.client.files import read_examples, read_items
+from streamer.client.files import read_items
 from streamer.client.receipts import Receipts
 from streamer.client.streaming import ItemStream
 from streamer.errors import UserError
@@ -38,12 +39,11 @@ def tell(cluster: Cluster, console: Console) -> dict[str, list]:
 
     console.print(f"\n[bold]2. Five annotations a label arrive on {cluster.topics.annotations}.")
     heard = []
-    examples = (row.annotation for row in read_examples(TICKETS))
-    for example in sorted(examples, key=lambda annotation: annotation.labels):
-        (label,) = example.labels
+    rows = (row for _, row in read_rows(TICKETS))
+    for label, item_id in sorted((x, row["id"]) for row in rows for x in row.get("labels", [])):
         last, start = receipts.get(label), time.monotonic()
-        message = Annotation(item_id=example.item_id, labels=[label]).encode()
-        cluster.produce(cluster.topics.annotations, [(example.item_id, message)])
+        message = Annotation(item_id=item_id, labels=[label]).encode()
+        cluster.produce(cluster.topics.annotations, [(item_id, message)])
         receipts.wait([label], partial(operator.ne, last), _PATIENCE)
         receipts.wait([label], lambda receipt: not receipt.adapting, _PATIENCE)
         if not (receipt := receipts.get(label)) or receipt == last:
@@ -51,7 +51,7 @@ def tell(cluster: Cluster, console: Console) -> dict[str, list]:
         state = f"{receipt.state}, {receipt.positives} of {receipt.needed}"
         if receipt.state == "live":
             state = f"[bold green]live[/], {(time.monotonic() - start) * 1000:.0f} ms later"
-        console.print(f"  {example.item_id}  {label:<21}  {state}")
+        console.print(f"  {item_id}  {label:<21}  {state}")
         heard.append(receipt)
 
     console.print(f"\n[bold]3. Later tickets, as read from {cluster.topics.predictions}.")
