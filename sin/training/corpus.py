@@ -31,20 +31,19 @@ class Corpus:
     label_domain: Tensor  # (labels,)
 
 
+def trainable(domain: Dataset, encoder: Encoder) -> Dataset:
+    """Without its blank items: they are never tagged, so there is nothing to learn of them."""
+    for row, content in enumerate(domain.contents, 1):
+        try:
+            encoder.check(content)
+        except ContentError as error:
+            raise SinError(f"training item {row}: {error}") from None
+    return domain.with_items(i for i, item in enumerate(domain.contents) if not is_blank(item))
+
+
 def encode_corpus(
     domains: Sequence[Dataset], encoder: Encoder, name_encoder: TextEncoder, track: Track
 ) -> Corpus:
-    """Blank items are left out: they are never tagged, so there is nothing to learn of them."""
-    for domain in domains:
-        for row, content in enumerate(domain.contents, 1):
-            try:
-                encoder.check(content)
-            except ContentError as error:
-                raise SinError(f"training item {row}: {error}") from None
-    domains = [
-        domain.with_items(i for i, content in enumerate(domain.contents) if not is_blank(content))
-        for domain in domains
-    ]
     contents = [content for domain in domains for content in domain.contents]
     labels = [label for domain in domains for label in domain.labels]
     starts = track(range(0, len(contents), _CHUNK), "Encoding items")

@@ -16,7 +16,7 @@ from sin.folder import Config, Weights
 from sin.model import Model
 from sin.network.learner import MetaLearner
 from sin.progress import Track, untracked
-from sin.training.corpus import Corpus, encode_corpus
+from sin.training.corpus import Corpus, encode_corpus, trainable
 from sin.training.extractor import train_extractor
 from sin.training.folds import background_size, build_folds
 from sin.training.meta import train_learner, train_threshold
@@ -39,10 +39,11 @@ def metatrain(
 ) -> Model:
     """Train on every label of `domains`. `split` only records which labels were kept out."""
     recipe = recipe or Recipe()
-    _check_enough(domains)
     target, width = pick_device(device), domains[0].width
     text_encoder = TextEncoder(DEFAULT_ENCODER, target)
     encoder: Encoder = text_encoder if width is None else FeatureEncoder(width, target)
+    domains = [trainable(domain, encoder) for domain in domains]
+    _check_enough(domains)
     corpus = encode_corpus(domains, encoder, text_encoder, track)
     with torch.random.fork_rng():
         torch.manual_seed(seed)

@@ -1,0 +1,76 @@
+import pytest
+import torch
+
+from sin.content import Sparse
+from sin.encoders.features import FeatureEncoder
+from sin.encoders.text import DEFAULT_ENCODER, TextEncoder, _locate
+from sin.errors import ContentError, SinError
+from sin.mentions import Mentions
+
+CPU = torch.device("cpu")
+
+
+def test_the_text_encoder_matches_the_transformers_library(text_model):
+    from transformers import AutoModel, PreTrainedTokenizerFast
+
+    folder = _locate(DEFAULT_ENCODER)
+    texts = ["Café crème, s'il vous plaît!", "a", "How do I keep a sourdough starter alive? " * 9]
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
+    reference = AutoModel.from_pretrained(folder).eval()
+    with torch.no_grad():
+        tokens = (torch.tensor([tokenizer(text)["input_ids"]]) for text in texts)
+        expected = torch.cat([reference(ids).last_hidden_state.mean(1) for ids in tokens])
+    vectors, cut = text_model.encoder.encode(texts)
+    torch.testing.assert_close(vectors, torch.nn.functional.normalize(expected), atol=1e-5, rtol=0)
+    assert cut == [False] * 3
+
+
+def test_a_subject_after_the_first_window_counts_until_the_text_is_cut(text_model):
+    filler, subject = "the weather was mild . " * 60, "sourdough starter " * 50
+    texts = [filler, filler + subject, filler * 8, filler * 8 + subject, subject]
+    vectors, cut = text_model.encoder.encode(texts)
+    assert vectors[1] @ vectors[4] > vectors[0] @ vectors[4] + 0.1
+    assert cut == [False, False, True, True, False]
+    torch.testing.assert_close(vectors[2], vectors[3])
+
+
+def test_an_encoder_folder_that_lacks_files_is_named(tmp_path):
+    with pytest.raises(SinError, match=r"lacks config\.json"):
+        TextEncoder(str(tmp_path), CPU)
+
+
+def test_sparse_and_dense_features_encode_alike_and_extremes_stay_finite():
+    vectors, _ = FeatureEncoder(3, CPU).encode(
+        [[0, 2, 1], Sparse([2, 1], [1, 2]), [1e308, -1e308, 0], [0, 0, 0], Sparse([], [])]
+    )
+    assert torch.equal(vectors[0], vectors[1])
+    assert vectors.norm(dim=1).tolist() == pytest.approx([1, 1, 1, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        ([1, 2], "expected 3 values, got 2"),
+        ([1, 2, float("nan")], "finite"),
+        ([1, 2, "x"], "finite"),
+        (None, "expected numbers"),
+        (Sparse([3], [1]), "index 3 is outside 0 to 2"),
+        (Sparse([1, 1], [1, 1]), "twice"),
+        (Sparse([1], []), "1 indices for 0 values"),
+        ("text", "SIN_MODEL=builtin"),
+    ],
+)
+def test_unreadable_features_name_their_fault(content, reason):
+    with pytest.raises(ContentError, match=reason):
+        FeatureEncoder(3, CPU).check(content)
+
+
+def test_a_mention_needs_every_word_of_the_name_in_any_form():
+    names = ["Egg", "food-safety", "baking", "??"]
+    texts = ["Baked EGGS??", "Is this food past its safety date?", "eggplant food", [1.0]]
+    assert Mentions(names).find(texts).int().tolist() == [
+        [1, 0, 1, 0],
+        [0, 1, 0, 0],
+        [0, 0, 0, 0],
+        [0, 0, 0, 0],
+    ]

@@ -1,0 +1,100 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from sin import SinError, Tagger
+from sin.device import pick_device
+from sin.encoders.text import DEFAULT_ENCODER, _locate
+from sin.model import Model
+
+
+@pytest.fixture
+def folder(feature_folder, tmp_path):
+    return shutil.copytree(feature_folder, tmp_path / "model")
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def edit_weights(path, name, change):
+    tensors = {key: value.clone() for key, value in load_file(path).items()}
+    tensors[name] = change(tensors[name])
+    save_file(tensors, path)
+
+
+def test_a_folder_is_json_and_safetensors(folder):
+    assert sorted(path.name for path in folder.iterdir()) == ["config.json", "weights.safetensors"]
+    assert json.loads((folder / "config.json").read_text())["format"] == 1
+
+
+@pytest.mark.parametrize("name", ["background", "extractor.past_bias", "learner.fit.step.log_size"])
+def test_the_fingerprint_covers_the_weights_and_the_background(folder, feature_model, name):
+    edit_weights(folder / "weights.safetensors", name, lambda value: value * 0.5)
+    assert Model.load(folder).fingerprint != feature_model.fingerprint
+
+
+def test_another_encoder_of_the_same_width_is_noticed(folder, feature_model, tmp_path, caplog):
+    encoder = shutil.copytree(_locate(DEFAULT_ENCODER), tmp_path / "encoder")
+    edit_config(folder, encoder=str(encoder))
+    assert Model.load(folder).fingerprint == feature_model.fingerprint
+
+    edit_weights(encoder / "model.safetensors", "embeddings.LayerNorm.bias", lambda b: b + 0.1)
+    assert Model.load(folder).fingerprint != feature_model.fingerprint
+    assert "not the encoder" in caplog.text
+
+
+DAMAGE = {
+    "no model in": lambda f: (f / "config.json").unlink(),
+    "has format 2": lambda f: edit_config(f, format=2),
+    "damaged .Expecting": lambda f: (f / "config.json").write_text("{"),
+    "damaged": lambda f: (f / "weights.safetensors").write_bytes(b"\x80\x04pickle"),
+    "not finite": lambda f: edit_weights(f / "weights.safetensors", "background", lambda b: b / 0),
+    "do not fit": lambda f: edit_weights(
+        f / "weights.safetensors", "extractor.past_bias", lambda b: b[:3]
+    ),
+    "do not fit the": lambda f: edit_config(f, features=7),
+    "do not fit the network": lambda f: edit_config(f, past_labels=["one"]),
+}
+
+
+@pytest.mark.parametrize("reason", DAMAGE)
+def test_a_bad_folder_is_refused_with_its_cause(folder, reason):
+    DAMAGE[reason](folder)
+    with pytest.raises(SinError, match=reason):
+        Model.load(folder)
+
+
+def test_saving_does_not_overwrite_a_strangers_config(feature_model, tmp_path):
+    (tmp_path / "config.json").write_text("mine")
+    with pytest.raises(SinError, match="not a model's"):
+        feature_model.save(tmp_path)
+    assert (tmp_path / "config.json").read_text() == "mine"
+
+
+def test_a_folder_of_format_1_gives_the_scores_that_it_gave_when_it_was_written():
+    """Users keep such folders. A change that fails here needs a new format and a migration."""
+    folder = Path(__file__).with_name("format-1")
+    stored = json.loads((folder / "scores.json").read_text())
+    tagger = Tagger.load(folder, device="cpu")
+    tagger.teach("comet", stored["examples"], stored["negatives"])
+    tagger.teach("apple", stored["negatives"], stored["examples"])
+    assert tagger.model.fingerprint == stored["fingerprint"]
+    scores = tagger.tag([stored["item"]], scores=True)[0].scores
+    assert scores == pytest.approx(stored["scores"], abs=1e-4)
+
+
+def test_devices(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert [pick_device(d).type for d in ("auto", "cpu", "cuda")] == ["cuda", "cpu", "cuda"]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert pick_device("auto").type == "cpu"
+    with pytest.raises(SinError, match="no GPU"):
+        pick_device("cuda")
+    with pytest.raises(SinError, match="unknown device"):
+        pick_device("tpu")

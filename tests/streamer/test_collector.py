@@ -1,0 +1,186 @@
+"""The collector, the adapter and the head store, wired together without a broker."""
+
+import itertools
+
+import pytest
+
+from streamer.core.adapter import adapt, read_lesson
+from streamer.core.collector import PATIENCE, Collector
+from streamer.core.heads import HeadStore
+from streamer.core.ledger import Ledger
+from tests import world
+from topics.messages import Content
+from topics.records import Snapshot, Statement
+
+
+class Loop:
+    def __init__(self, model):
+        self.model, self.ledger, self.heads = model, Ledger(), HeadStore(model)
+        self.receipts, self.jobs, self.clock = {}, {}, itertools.count()
+        self.restart()
+        self.step()
+
+    def restart(self, needed=5):
+        past = self.model.past_labels
+        self.collector = Collector(self.ledger, past, needed, self.receipts, self.jobs)
+
+    def say(self, item, content=None, **claims):
+        content = content or Content(features=world.vector("comet", seed=item))
+        snapshot = Snapshot(content=content, ts=0, offset=0)
+        ts = next(self.clock)
+        self.ledger.add(Statement(item_id=item, ts=ts, offset=0, snapshot=snapshot, **claims))
+
+    def teach(self, items, label="comet"):
+        for item in items:
+            self.say(item, labels=[label])
+
+    def step(self, now=0.0):
+        outbox = self.collector.step(self.heads.records, now)
+        self.jobs |= {job.label_id: job for job in outbox.jobs}
+        self.receipts |= outbox.receipts
+        return outbox
+
+    def adapt(self, jobs):
+        lessons = [read_lesson(self.ledger, self.model, j.label_id, j.needed) for j in jobs]
+        records = adapt(self.model, lessons)
+        for record in records:
+            self.heads.add(record)
+        return records
+
+    def settle(self):
+        jobs = self.step().jobs
+        self.adapt(jobs)
+        self.step()
+        return jobs
+
+    def summary(self, label="comet"):
+        receipt = self.receipts[label]
+        return receipt.state, receipt.positives, receipt.negatives
+
+    def served(self):
+        return {head.label: head for head in self.heads.served()}
+
+
+@pytest.fixture
+def loop(feature_model):
+    return Loop(feature_model)
+
+
+def test_past_labels_are_live_from_the_start(loop):
+    assert sorted(loop.receipts) == sorted(loop.served()) == world.PAST
+    assert {(r.state, r.past) for r in loop.receipts.values()} == {("live", True)}
+    assert not loop.jobs
+
+
+def test_a_label_goes_live_at_its_fifth_example_and_not_before_its_head_is_out(loop):
+    loop.teach(range(4))
+    assert not loop.step().jobs
+    assert loop.summary() == ("collecting", 4, 0)
+
+    loop.teach([4])
+    outbox = loop.step()
+    assert (len(outbox.jobs), outbox.receipts, loop.collector.finished) == (1, {}, 4)
+    loop.adapt(outbox.jobs)
+    loop.step()
+    assert (loop.summary(), loop.collector.finished) == (("live", 5, 0), 5)
+    assert "comet" in loop.served()
+
+
+def test_without_an_adapter_the_receipt_says_so_and_is_corrected_later(loop):
+    loop.teach(range(5))
+    jobs = loop.step().jobs
+    waiting = loop.step(now=PATIENCE).receipts["comet"]
+    assert (waiting.state, waiting.adapting, loop.collector.finished) == ("collecting", True, 5)
+    assert not loop.step(now=2 * PATIENCE).receipts
+    loop.adapt(jobs)
+    done = loop.step().receipts["comet"]
+    assert (done.state, done.adapting) == ("live", None)
+    assert done.version > waiting.version
+
+
+def test_each_kind_of_change_adapts_again_and_a_burst_is_one_job(loop):
+    loop.teach(range(20))
+    assert len(loop.settle()) == 1
+    biases = {loop.served()["comet"].bias}
+    for item, claims, expected in [
+        (20, {"labels": ["comet"]}, ("live", 21, 0)),
+        (21, {"not_labels": ["comet"]}, ("live", 21, 1)),
+        (0, {"retract": ["comet"]}, ("live", 20, 1)),
+        (22, {"complete": True}, ("live", 20, 2)),
+    ]:
+        loop.say(item, **claims)
+        assert len(loop.settle()) == 1
+        assert loop.summary() == expected
+        biases.add(loop.served()["comet"].bias)
+    assert len(biases) == 5
+
+
+def test_a_label_below_its_shots_is_withdrawn_and_a_past_label_returns_to_its_trained_head(loop):
+    trained = loop.served()["apple"].weights
+    loop.teach(range(5))
+    loop.teach([0], "APPLE")
+    loop.settle()
+    assert loop.receipts["apple"].label == "apple"
+    assert (loop.served()["apple"].weights != trained).any()
+
+    loop.say(0, retract=["comet", "apple"])
+    loop.settle()
+    assert (loop.summary(), loop.summary("apple")) == (("collecting", 4, 0), ("live", 0, 0))
+    assert "comet" not in loop.served()
+    assert (loop.served()["apple"].weights == trained).all()
+
+
+def test_a_change_undone_between_steps_still_corrects_a_head_made_in_between(loop):
+    loop.teach(range(5))
+    jobs = loop.settle()
+    right = loop.heads.records["comet"].digest
+    loop.teach([5])
+    loop.adapt(jobs)
+    loop.say(5, retract=["comet"])
+    loop.settle()
+    assert loop.heads.records["comet"].digest == right
+
+
+def test_examples_that_the_model_cannot_use_are_kept_and_reported(loop):
+    loop.teach(range(3))
+    loop.say(3, Content(text="from a text model"), labels=["comet"])
+    loop.say(4, Content(features=[0.0] * world.WIDTH), labels=["comet"])
+    loop.settle()
+    assert (loop.summary(), loop.receipts["comet"].unusable) == (("collecting", 5, 0), 2)
+    loop.teach([5, 6])
+    loop.settle()
+    assert loop.summary() == ("live", 7, 0)
+
+
+def test_a_new_owner_is_silent_when_all_is_well_and_repairs_what_is_not(loop):
+    loop.teach(range(5))
+    loop.teach(range(2), "violin")
+    loop.settle()
+    loop.restart()
+    quiet = loop.step()
+    assert (quiet.jobs, quiet.receipts) == ([], {})
+
+    loop.receipts["gone"] = loop.receipts.pop("comet")
+    loop.restart(needed=2)
+    assert {job.label_id for job in loop.settle()} == {"comet", "violin"}
+    assert [loop.summary(), loop.summary("violin")] == [("live", 5, 0), ("live", 2, 0)]
+    assert loop.receipts["gone"] is None
+
+
+def test_a_late_head_never_wins_and_another_models_is_never_served(loop):
+    loop.teach(range(5))
+    jobs = loop.step().jobs
+    (old,) = loop.adapt(jobs)
+    loop.teach([5])
+    (new,) = loop.adapt(jobs)
+
+    store = HeadStore(loop.model)
+    store.add(new.model_copy(update={"model": "other", "offset": 99}))
+    assert (store.records, store.to_relearn()) == ({}, {"comet"})
+    store.add(new)
+    store.add(old)
+    assert (store.records, store.superseded, store.to_relearn()) == (
+        {"comet": new},
+        {old.key},
+        set(),
+    )

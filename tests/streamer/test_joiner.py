@@ -1,0 +1,106 @@
+import base64
+import itertools
+import json
+
+import pytest
+
+from streamer.core.joiner import Joiner, LabelQuota
+from streamer.core.ledger import Ledger
+from topics.codec import Origin
+from topics.messages import Content
+from topics.records import JoinAnnotation, JoinBatch, JoinItem
+
+
+class Join:
+    """A joiner whose statements go straight into its ledger."""
+
+    def __init__(self, max_labels=100):
+        self.ledger = Ledger()
+        self.window = Joiner(self.ledger, LabelQuota(self.ledger, max_labels))
+        self.offsets = itertools.count()
+
+    def add(self, *batches):
+        for batch in batches:
+            joined = self.window.add(next(self.offsets), 100, batch)
+            for statement in joined.statements:
+                self.ledger.add(statement)
+        return joined
+
+    def texts(self, kind="positives"):
+        return [c.text for c in self.ledger.contents(getattr(self.ledger.evidence("x"), kind))]
+
+
+def item(text, ts, item_id="a", at=0):
+    entry = JoinItem(id=item_id, content=Content(text=text), ts=ts, offset=0)
+    return JoinBatch(at=at, items=[entry])
+
+
+def note(ts, item_id="a", at=0, **claims):
+    payload = json.dumps({"item_id": item_id} | (claims or {"labels": ["x"]}))
+    entry = JoinAnnotation(payload=payload, ts=ts, origin=Origin("notes", 0, ts))
+    return JoinBatch(at=at, annotations=[entry])
+
+
+@pytest.mark.parametrize(
+    ("versions", "expected"), [([1, 5, 6], "5"), ([1, 3, 9], "3"), ([6, 7, 9], "6")]
+)
+def test_an_example_uses_the_same_content_in_every_arrival_order(versions, expected):
+    for order in itertools.permutations([note(5), *(item(str(ts), ts) for ts in versions)]):
+        join = Join()
+        join.add(*order)
+        assert join.texts() == [expected]
+
+
+def test_inline_content_wins_and_serves_later_annotations():
+    join = Join()
+    join.add(item("sent", 1), note(2, labels=["x"], item={"text": "inline"}), item("again", 2))
+    assert join.texts() == ["inline"]
+    join.add(note(3, "b", labels=["y"], item={"text": "only inline"}), note(4, "b"))
+    assert sorted(join.texts()) == ["inline", "only inline"]
+
+
+def test_a_retraction_needs_no_item():
+    (statement,) = Join().add(note(1, retract=["x"])).statements
+    assert (statement.retract, statement.snapshot) == (["x"], None)
+
+
+def test_an_item_sent_again_later_causes_no_new_statement():
+    join = Join()
+    join.add(item("first", 1), note(2))
+    assert not join.add(item("edited", 3)).statements
+
+
+def test_a_correction_reuses_stored_content_after_the_window():
+    join = Join()
+    join.add(item("kept", 1), note(2), note(3, retract=["x"]))
+    join.window.drop(3)
+    join.add(note(4, not_labels=["x"]))
+    assert join.texts("negatives") == ["kept"]
+
+
+def test_the_window_ends_by_age_or_by_size_and_only_unpaired_annotations_die():
+    join = Join()
+    orphan = note(1, "never", at=10)
+    join.add(item("t", 1, at=10), note(2, at=10), orphan, note(3, "soon", at=20))
+    assert join.window.cut(older_than=10, most_bytes=400) is None
+    assert join.window.cut(older_than=11, most_bytes=400) == 3
+    assert join.window.cut(older_than=21, most_bytes=400) == 4
+    assert join.window.cut(older_than=0, most_bytes=250) == 2
+
+    (dead,) = join.window.expire(3, "too late", limit=10)
+    assert (dead.topic, dead.offset, dead.reason) == ("notes", 1, "too late")
+    assert base64.b64decode(dead.payload_b64).decode() == orphan.annotations[0].payload
+    join.window.drop(3)
+    assert join.window.cut(older_than=11, most_bytes=400) is None
+    assert not join.add(item("t", 9, "never")).statements
+    assert join.add(item("t", 9, "soon")).statements
+
+
+def test_a_label_beyond_the_limit_is_refused_once_and_known_labels_go_on():
+    join = Join(max_labels=2)
+    join.add(item("t", 0), note(1), note(2, labels=["y"]))
+    (dead,) = join.add(note(3, labels=["z"])).dead
+    assert "SIN_MAX_LABELS" in dead.reason
+    assert not join.add(item("u", 3)).dead
+    assert join.add(note(4, not_labels=["X"])).statements
+    assert join.ledger.label_ids() == ["x", "y"]

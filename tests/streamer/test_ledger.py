@@ -1,0 +1,156 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sin.labels import MAX_POSITIVES
+from streamer.core.ledger import Ledger
+from topics.messages import Content
+from topics.records import Snapshot, Statement
+
+
+def say(item, ts, text=None, seen=0, **claims):
+    statement = Statement(item_id=item, ts=ts, offset=0, **claims)
+    if statement.needs_content:
+        statement.snapshot = Snapshot(content=Content(text=text or item), ts=seen, offset=0)
+    return statement
+
+
+def fold(*statements):
+    ledger = Ledger()
+    for statement in statements:
+        ledger.add(statement)
+    return ledger
+
+
+def counts(ledger, label="x"):
+    evidence = ledger.evidence(label)
+    return evidence.positive_count, evidence.negative_count
+
+
+def state(ledger):
+    return {label: ledger.evidence(label) for label in ledger.label_ids()}
+
+
+YES, NO, RETRACT = {"labels": ["x"]}, {"not_labels": ["x"]}, {"retract": ["x"]}
+COMPLETE, REPLACE = {"labels": ["y"], "complete": True}, {"labels": ["y"], "replace": True}
+
+
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        ([(1, YES), (2, YES)], (1, 0)),
+        ([(1, YES), (2, NO)], (0, 1)),
+        ([(1, NO), (2, YES)], (1, 0)),
+        ([(1, YES), (2, RETRACT)], (0, 0)),
+        ([(1, NO), (2, RETRACT)], (0, 0)),
+        ([(1, RETRACT), (2, YES)], (1, 0)),
+        ([(1, YES), (1, NO)], (0, 1)),
+        ([(1, YES), (1, NO), (1, RETRACT)], (0, 0)),
+        ([(1, YES | NO)], (0, 1)),
+        ([(1, YES), (2, REPLACE)], (0, 0)),
+        ([(1, YES), (2, {"replace": True})], (0, 0)),
+        ([(1, NO), (2, REPLACE)], (0, 1)),
+        ([(1, NO), (2, YES), (3, REPLACE)], (0, 0)),
+        ([(1, REPLACE), (2, YES)], (1, 0)),
+        ([(1, YES), (2, YES | {"replace": True})], (1, 0)),
+        ([(1, COMPLETE)], (0, 1)),
+        ([(1, YES), (2, COMPLETE)], (0, 1)),
+        ([(1, COMPLETE), (2, YES)], (1, 0)),
+        ([(1, NO), (2, COMPLETE)], (0, 1)),
+        ([(1, COMPLETE), (1, RETRACT)], (0, 0)),
+        ([(1, RETRACT), (2, COMPLETE)], (0, 1)),
+        ([(1, YES | {"complete": True}), (2, REPLACE)], (0, 0)),
+    ],
+)
+def test_what_statements_about_one_item_add_up_to(history, expected):
+    statements = [say("first", 0, **YES)] + [say("a", ts, **claims) for ts, claims in history]
+    for order in (statements, statements[::-1]):
+        assert counts(fold(*order)) == (expected[0] + 1, expected[1])
+
+
+def test_complete_counts_only_from_the_earliest_surviving_positive():
+    reviews = [say(f"r{ts}", ts, **COMPLETE) for ts in (1, 2, 3, 5)]
+    ledger = fold(*reviews, say("a", 2, **YES), say("b", 4, labels=["x"], complete=True))
+    assert counts(ledger) == (2, 3)
+    assert (ledger.evidence("x").reviewed, ledger.evidence("x").reviewed_positives) == (4, 1)
+    passed_over = ledger.contents(ledger.evidence("x").passed_over)
+    assert sorted(content.text for content in passed_over) == ["r2", "r3", "r5"]
+    ledger.add(say("a", 9, **RETRACT))
+    assert counts(ledger) == (1, 1)
+    ledger.add(say("b", 9, **RETRACT))
+    assert counts(ledger) == (0, 0)
+
+
+def test_spellings_match_and_the_earliest_is_shown():
+    wide, combining = "\uff23AFÉ", "cafe\u0301"
+    ledger = fold(say("a", 2, labels=[wide]), say("b", 1, labels=["Café", combining]))
+    assert ledger.label_ids() == ["café"]
+    assert (ledger.evidence("café").name, counts(ledger, "café")) == ("Café", (2, 0))
+
+
+def test_of_one_statement_joined_twice_the_fitting_content_wins():
+    joins = [say("a", 10, text, seen, **YES) for text, seen in [("c", 11), ("b", 9), ("a", 5)]]
+    for order in (joins, joins[::-1]):
+        ledger = fold(*order)
+        assert [content.text for content in ledger.contents(ledger.evidence("x").positives)] == [
+            "b"
+        ]
+
+
+def test_examples_are_capped_by_hash_and_counted_in_full():
+    statements = [say(f"i{n}", n, **YES) for n in range(300)]
+    first, second = fold(*statements).evidence("x"), fold(*statements[::-1]).evidence("x")
+    assert first == second
+    assert (first.positive_count, len(first.positives)) == (300, MAX_POSITIVES)
+
+
+def test_most_complete_annotations_leave_a_labels_head_alone():
+    ledger = fold(*(say(f"p{n}", 0, **YES) for n in range(5)))
+    digests = []
+    for n in range(1000):
+        ledger.add(say(f"r{n}", 1, **COMPLETE))
+        digests.append(ledger.evidence("x").digest(5, past=False))
+    assert len(set(digests[:10])) == 10
+    assert len(set(digests[500:])) < 50
+    assert counts(ledger) == (5, 1000)
+
+
+def test_only_statements_that_cannot_matter_again_are_superseded():
+    spelling, yes, no = say("a", 0, **YES), say("b", 1, **YES), say("b", 2, seen=1, **NO)
+    ledger = fold(spelling, yes, no, say("a", 3, **RETRACT), say("b", 3, **RETRACT))
+    assert ledger.superseded(10) == [yes.key]
+    assert [snapshot.ts for snapshot in ledger.snapshots("b")] == [1]
+    ledger.buried([yes.key])
+    assert ledger.superseded(10) == []
+
+
+NAMES = st.lists(st.sampled_from(["x", "X", "y", "z"]), max_size=2)
+STATEMENTS = st.lists(
+    st.builds(
+        say,
+        st.sampled_from("ab"),
+        st.integers(0, 4),
+        st.sampled_from("st"),
+        st.integers(0, 4),
+        labels=NAMES,
+        not_labels=st.just([]) | NAMES,
+        retract=st.just([]) | NAMES,
+        complete=st.booleans(),
+        replace=st.booleans(),
+    ),
+    max_size=10,
+)
+
+
+@settings(max_examples=300)
+@given(STATEMENTS, st.randoms())
+def test_order_redelivery_and_compaction_change_nothing(statements, random):
+    expected = state(fold(*statements))
+    mixed = statements * 2
+    random.shuffle(mixed)
+    assert state(fold(*mixed)) == expected
+
+    split = random.randint(0, len(statements))
+    early, late = statements[:split], statements[split:]
+    gone = set(fold(*early).superseded(100))
+    assert state(fold(*(s for s in early if s.key not in gone), *late)) == expected

@@ -1,0 +1,54 @@
+import os
+import uuid
+from contextlib import ExitStack
+
+import pytest
+from kafka import KafkaAdminClient
+
+from streamer.broker.jars import NoKafka, java_command
+from streamer.broker.kafka import run_kafka
+from streamer.settings import load_settings
+from tests.with_broker.site import Site
+
+
+@pytest.fixture(scope="session")
+def kafka_cache():
+    """The folder that holds Kafka's jars."""
+    home = load_settings().home
+    try:
+        java_command(home)
+    except NoKafka as reason:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"real Kafka cannot run here: {reason}")
+    return home
+
+
+@pytest.fixture(scope="session")
+def broker(kafka_cache, tmp_path_factory):
+    eager_cleaner = {"log.cleaner.backoff.ms": "200"}
+    with run_kafka(kafka_cache, tmp_path_factory.mktemp("kafka"), **eager_cleaner) as running:
+        yield running.address
+
+
+def _site(broker, folder, model):
+    prefix = f"t{uuid.uuid4().hex[:8]}"
+    with KafkaAdminClient(bootstrap_servers=broker) as admin:
+        # As a user may have it: unordered, and not partitioned like the items.
+        admin.create_topics({f"{prefix}.annotations": {"num_partitions": 3}})
+    with ExitStack() as stack:
+        yield Site(stack, broker, prefix, folder, model)
+
+
+@pytest.fixture
+def site(broker, tmp_path, feature_folder):
+    """Topics of its own, and no worker yet."""
+    yield from _site(broker, tmp_path, feature_folder)
+
+
+@pytest.fixture(scope="module")
+def served(broker, tmp_path_factory, feature_folder):
+    """One worker for a whole module, whose tests use different ids and labels."""
+    for site in _site(broker, tmp_path_factory.mktemp("site"), feature_folder):
+        site.worker()
+        yield site

@@ -1,0 +1,81 @@
+"""Synthetic feature data: each subject switches on four features of its own, plus noise."""
+
+import json
+import zlib
+
+import numpy as np
+
+from sin.data.dataset import Dataset
+from sin.training.pipeline import metatrain
+from sin.training.recipe import Recipe
+
+PAST = (  # noqa: SIM905
+    "apple bridge candle desert engine forest guitar harbour island jacket kettle ladder "
+    "magnet needle orchard pillow quarry river saddle tunnel umbrella valley window yacht"
+).split()
+NEW = ["comet", "violin", "glacier", "pepper"]
+WIDTH = 4 * len(PAST + NEW)
+QUICK = Recipe(hidden=64, epochs=5, folds=2, background=256, meta_steps=60, threshold_tasks=20)
+
+
+def vector(*subjects, seed=0):
+    rng = np.random.default_rng([seed, zlib.crc32(" ".join(subjects).encode())])
+    values = (rng.random(WIDTH) < 0.03) * rng.random(WIDTH)
+    for subject in subjects:
+        start = 4 * (PAST + NEW).index(subject)
+        values[start : start + 4] += 0.7 + rng.random(4)
+    return values.round(3).tolist()
+
+
+def vectors(subject, count, seed=0):
+    return [vector(subject, seed=seed + i) for i in range(count)]
+
+
+def training_rows(count=1400):
+    rng = np.random.default_rng(0)
+    for i in range(count):
+        subjects = rng.choice(PAST + NEW, size=rng.integers(1, 3), replace=False).tolist()
+        yield vector(*subjects, seed=10_000 + i), [s for s in subjects if s in PAST]
+
+
+def train(seed=0, device="cpu", recipe=QUICK):
+    data = Dataset.from_rows(training_rows(), WIDTH)
+    return metatrain([data], recipe=recipe, seed=seed, device=device)
+
+
+def item(item_id, *subjects, seed=None):
+    seed = zlib.crc32(str(item_id).encode()) if seed is None else seed
+    return {"id": item_id, "features": vector(*subjects, seed=seed)}
+
+
+def examples(label, count=5, start=0):
+    """Annotations with inline content."""
+    return [
+        {"item_id": f"{label}-{i}", "labels": [label], "item": {"features": vector(label, seed=i)}}
+        for i in range(start, start + count)
+    ]
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return str(path)
+
+
+# Model-written.
+SOURDOUGH = [
+    "How do I keep a sourdough starter alive?",
+    "My starter smells of acetone",
+    "Why is my sourdough loaf so dense?",
+    "How often should I feed a rye starter?",
+    "Can I proof sourdough overnight in the fridge?",
+]
+UNRELATED = [
+    "My flight to Lisbon was cancelled",
+    "How do I sharpen a chef's knife?",
+    "What wine goes with grilled salmon?",
+    "The printer on the second floor is jammed",
+    "How long can cooked rice stay in the fridge?",
+    "Which oil is best for deep frying?",
+    "Reset my password please",
+    "How do I stop pasta from sticking together?",
+]
