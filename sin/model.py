@@ -21,6 +21,7 @@ from sin.folder import Config, Weights, damaged, fingerprint, read_folder, write
 from sin.heads import Head, HeadTable, Tagged
 from sin.labels import Evidence, label_id
 from sin.mentions import Mentions
+from sin.network.facts import amount_facts
 from sin.network.space import Space
 from sin.network.tensors import Examples, Linear, Support
 
@@ -144,8 +145,9 @@ class Model:
         return self._learner.inference(self._space.views(inputs)), cut
 
     def _adapt_new(self, evidence: list[Evidence]) -> list[Head]:
-        linear, facts = self._learner(self._space, self._background, self._support(evidence))
-        thresholds = self._learner.threshold(facts).sigmoid().tolist()
+        support = self._support(evidence)
+        linear = self._learner(self._space, self._background, support)
+        thresholds = self._learner.threshold(amount_facts(support)).sigmoid().tolist()
         return _heads([e.name for e in evidence], linear, thresholds)
 
     def _adapt_past(self, evidence: list[Evidence]) -> list[Head]:

@@ -40,8 +40,8 @@ class _Worker(faust.Worker):
             handler.setLevel(logging.NOTSET)
         if level == logging.WARNING:
             logging.getLogger("streamer").setLevel(logging.INFO)
-            # It warns of every routine rebalance.
-            logging.getLogger("aiokafka.consumer.group_coordinator").setLevel(logging.ERROR)
+            # It reports every rebalance and retry as an error. What it cannot mend, it raises.
+            logging.getLogger("aiokafka.consumer.group_coordinator").setLevel(logging.CRITICAL)
 
 
 class App(faust.App):

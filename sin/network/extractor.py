@@ -19,10 +19,10 @@ class Extractor(nn.Module):
             nn.Dropout(0.2),
             nn.Linear(inputs, hidden),
             nn.ReLU(),
-            nn.Dropout(0.3),
+            nn.Dropout(0.15),
             nn.Linear(hidden, hidden),
             nn.ReLU(),
-            nn.Dropout(0.3),
+            nn.Dropout(0.15),
             nn.Linear(hidden, label_width),
         )
         self.past_bias = nn.Parameter(torch.zeros(past))

@@ -20,12 +20,12 @@ class MetaLearner(nn.Module):
         self.correct = Correct()
         self.threshold = MetaThreshold()
 
-    def forward(self, space: Space, background: Tensor, support: Support) -> tuple[Linear, Tensor]:
-        """Heads for new labels, and the facts from which `threshold` gives their thresholds."""
+    def forward(self, space: Space, background: Tensor, support: Support) -> Linear:
+        """Heads for new labels."""
         head, mixed = self.mixer(space, background, support)
         head = self.fit(space, background, support, head)
-        head, facts = self.calibration(background, support, head, mixed)
-        return self.correct(space, support, head), facts
+        head = self.calibration(background, support, head, mixed)
+        return self.correct(space, support, head)
 
     def refine(self, space: Space, background: Tensor, support: Support, head: Linear) -> Linear:
         """A past label starts from its trained head, and takes only the gradient steps."""

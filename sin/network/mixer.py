@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from sin.network.facts import AMOUNT_FACTS, KINSHIP_FACTS, amount_facts, kinship_facts
 from sin.network.space import Space
 from sin.network.tensors import Linear, Support, perceptron
 
 _SEMANTIC = 3  # the block that follows the three of `Space`
 _CLUES = 8
-FACTS = 4 * _CLUES + 7
+FACTS = 4 * _CLUES + 1 + AMOUNT_FACTS + KINSHIP_FACTS
 
 
 class Facts(NamedTuple):
@@ -54,7 +55,9 @@ class Mixer(nn.Module):
                 standard.pow(3).mean(2).asinh(),
                 (standard * standard[:, :1]).mean(2),
                 (standard * standard[:, -1:]).mean(2),
-                _label_facts(support, similarity.amax(1), neighbours @ space.past_rates.log()),
+                support.positives.mean(support.positives.mentions)[:, None],
+                amount_facts(support),
+                kinship_facts(space, support, similarity, neighbours),
             ],
             dim=1,
         )
@@ -111,27 +114,3 @@ class Mixer(nn.Module):
             from_shots(Space.PAST, whiten=True),
             from_shots(Space.INPUT, whiten=True),
         ]
-
-
-def rate_estimate(support: Support) -> tuple[Tensor, Tensor]:
-    """The logit of each label's rate among reviewed items, and how far to trust it (0 to 1)."""
-    hits = support.reviewed_positives
-    misses = (support.reviewed - hits).clamp(min=0)
-    logit = ((hits + 0.1) / (misses + 5)).log()
-    # Examples taught in a row say nothing of the rate, however complete each one is.
-    return logit, (hits / (hits + 1)) * (misses / (misses + 5))
-
-
-def _label_facts(support: Support, nearest: Tensor, neighbour_rate: Tensor) -> Tensor:
-    shots = support.positives
-    rate, trust = rate_estimate(support)
-    facts = [
-        shots.number.log1p() - 2,
-        1 / shots.number.clamp(min=1),
-        shots.mean(shots.mentions),
-        nearest * 2 - 1,
-        (neighbour_rate + 4) / 2,
-        trust,
-        trust * (rate + 4) / 2,
-    ]
-    return torch.stack(facts, dim=1)

@@ -60,6 +60,11 @@ class Space:
         axes, variances = self._spectra[block]
         return vectors - (vectors @ axes * (variances / (variances + ridge))) @ axes.T
 
+    def past_probabilities(self, items: Tensor) -> Tensor:
+        """(..., width) representations -> (..., past), the extractor's predictions for them."""
+        block = slice(self.widths[self.INPUT], sum(self.widths[: self.LATENT]))
+        return (items[..., block] * self._scale[block] + self._centre[block]).square()
+
     def past_heads(self) -> tuple[Tensor, Tensor]:
         """The extractor's own logits, as (past, blocks) weights and (past,) biases."""
         vectors = self.extractor.past_vectors

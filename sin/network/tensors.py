@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+_HIDDEN = 32
+
 
 class Examples(NamedTuple):
     """One kind of example, padded to the label that has most."""
@@ -53,9 +55,9 @@ class Linear(NamedTuple):
         return dense + self.bias[:, None] + examples.mentions * self.mention[:, None]
 
 
-def perceptron(inputs: int, outputs: int, hidden: int = 32) -> nn.Module:
+def perceptron(inputs: int, outputs: int) -> nn.Module:
     """Starts at zero, and is bounded, so that odd evidence cannot push it to extremes."""
-    last = nn.Linear(hidden, outputs)
+    last = nn.Linear(_HIDDEN, outputs)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.Tanh(), last)
+    return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.Tanh(), last)

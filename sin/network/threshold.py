@@ -5,10 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from sin.network.mixer import FACTS, Facts, rate_estimate
+from sin.network.facts import AMOUNT_FACTS, rate_estimate
+from sin.network.mixer import FACTS, Facts
 from sin.network.tensors import Linear, Support, perceptron
-
-_FIT_FACTS = FACTS + 4
 
 
 class Calibration(nn.Module):
@@ -16,12 +15,9 @@ class Calibration(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.predict = perceptron(_FIT_FACTS, 3)
+        self.predict = perceptron(FACTS + 4, 3)
 
-    def forward(
-        self, background: Tensor, support: Support, head: Linear, mixed: Facts
-    ) -> tuple[Linear, Tensor]:
-        """Calibrated heads, and the facts that the meta-threshold reads."""
+    def forward(self, background: Tensor, support: Support, head: Linear, mixed: Facts) -> Linear:
         logits = head.logits(background)
         level = logits.logsumexp(0) - math.log(len(background))
         margin = support.positives.mean(head.example_logits(support.positives)) - level
@@ -36,16 +32,21 @@ class Calibration(nn.Module):
         # All items of a domain that the background lacks outscore it. There the shots set the bar.
         bar = level + towards_shots * mixed.unseen_shot
         bias = scale * (head.bias - bar) + prior + shift
-        return Linear(head.weights * scale[:, None], bias, head.mention * scale), facts
+        return Linear(head.weights * scale[:, None], bias, head.mention * scale)
 
 
 class MetaThreshold(nn.Module):
-    """The logit from which a label is emitted. It is trained last, with all else frozen."""
+    """The logit from which a label is emitted. It is trained last, with all else frozen.
+
+    Scores are calibrated, so the best threshold depends only on how good they are, and that
+    follows the amount of evidence. Given facts that tell labels apart, it memorises them.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.predict = perceptron(_FIT_FACTS, 1, hidden=8)
+        self.weights = nn.Parameter(torch.zeros(AMOUNT_FACTS))
+        self.bias = nn.Parameter(torch.tensor(-2.0))
 
-    def forward(self, facts: Tensor) -> Tensor:
-        """(labels, facts) -> (labels,)."""
-        return self.predict(facts)[:, 0] - 2.0
+    def forward(self, amounts: Tensor) -> Tensor:
+        """(labels, AMOUNT_FACTS) -> (labels,)."""
+        return amounts @ self.weights + self.bias

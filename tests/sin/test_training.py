@@ -50,7 +50,7 @@ def test_meta_training_lowers_the_loss_on_fresh_tasks(folds):
         tasks = (sample_task(folds[0], learner.inference, world.QUICK) for _ in range(10))
         total = 0.0
         for task in tasks:
-            heads, _ = learner(folds[0].space, task.background, task.support)
+            heads = learner(folds[0].space, task.background, task.support)
             total += _loss(heads.logits(task.queries, task.mentions), task.truth).item()
         return total
 
