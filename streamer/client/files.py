@@ -42,14 +42,21 @@ def read_items(source: str, check: Callable[[Content], None] | None = None) -> I
 
 
 def read_examples(source: str, check: Callable[[Content], None] | None = None) -> list[ExampleRow]:
-    """Rows are items with labels, or annotation messages. Items without any are passed over."""
-    examples, unlabelled = [], 0
+    """Rows are items with labels, or annotation messages.
+
+    An item without labels teaches nothing, but gives its content to the next row about it.
+    """
+    examples, unlabelled = [], {}
     for line, row in read_rows(source):
         if "item_id" not in row and not any(row.get(claim) for claim in _CLAIMS):
-            unlabelled += 1
+            unlabelled[line if row.get("id") is None else str(row["id"])] = _content(row)
             continue
         with _naming(source, line):
-            annotation = decode_annotation(_json(row if "item_id" in row else _annotation(row)))
+            fields = row if "item_id" in row else _annotation(row)
+            earlier = unlabelled.pop(str(fields["item_id"]), None)
+            if earlier and fields.get("item") is None:
+                fields["item"] = earlier
+            annotation = decode_annotation(_json(fields))
             if check and annotation.item:
                 check(annotation.item)
         examples.append(ExampleRow(line, annotation))
@@ -58,13 +65,16 @@ def read_examples(source: str, check: Callable[[Content], None] | None = None) -
             f'{source} holds no examples: rows look like {{"text": "...", "labels": ["name"]}}'
         )
     if unlabelled:
-        log.info("Passed over the rows of %s that have no labels: %d", source, unlabelled)
+        log.info("Passed over the rows of %s that have no labels: %d", source, len(unlabelled))
     return examples
 
 
+def _content(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: row[key] for key in ("text", "features") if row.get(key) is not None}
+
+
 def _annotation(row: dict[str, Any]) -> dict[str, Any]:
-    content = {key: row[key] for key in ("text", "features") if row.get(key) is not None}
-    item_id = row.get("id")
+    content, item_id = _content(row), row.get("id")
     if item_id is None:
         if not content:
             raise Refused("needs text or features")

@@ -53,7 +53,8 @@ def test_tag_uses_every_label_in_row_order_and_past_labels_only_if_asked(feature
     rows = [
         world.item("a", "comet") | {"labels": ["comet", "wrong"]},
         {"item_id": "a", "retract": ["wrong"]},
-        world.item("b", "apple") | {"labels": ["apple"]},
+        world.item(2, "apple"),
+        {"item_id": "2", "labels": ["apple"]},
         world.item("unlabelled", "river"),
     ]
     examples, items = world.write_jsonl(tmp_path / "e", rows), [world.item("x", "river")]
