@@ -51,7 +51,7 @@ def _loss(logits: Tensor, truth: Tensor) -> Tensor:
 
 
 def train_threshold(learner: MetaLearner, folds: list[Fold], recipe: Recipe, track: Track) -> None:
-    """Maximises the mean of micro- and macro-F1.
+    """Maximises the mean of the micro- and macro-averaged F-score.
 
     The paper's log-cosh loss favours emitting nothing once positives are rare.
     """
@@ -72,7 +72,8 @@ def train_threshold(learner: MetaLearner, folds: list[Fold], recipe: Recipe, tra
     for _ in range(_THRESHOLD_STEPS):
         # Counts at a threshold are read off the grid through a narrow kernel, to be smooth.
         kernel = (-((learner.threshold(facts)[:, None] - grid) / 0.2).square()).softmax(1)
-        right, total = 2 * (kernel * hits).sum(1), (kernel * emitted).sum(1) + positives
+        right = (1 + recipe.beta**2) * (kernel * hits).sum(1)
+        total = (kernel * emitted).sum(1) + recipe.beta**2 * positives
         loss = -right.sum() / total.sum().clamp(min=1) - (right / (total + 1)).mean()
         optimiser.zero_grad()
         loss.backward()

@@ -16,6 +16,7 @@ class Recipe:
     meta_steps: int = 700
     threshold_tasks: int = 120
     serve_past: bool = True
+    beta: float = 1.0  # of the F-score that the threshold maximises; above 1 favours recall
     # The share of tasks whose stream holds only their own labels' items, as a small queue does.
     narrow_share: float = 0.0
     # How far each copy of a fold's items is moved from the background, to simulate other domains.
@@ -23,13 +24,15 @@ class Recipe:
 
 
 # Small enough to ship in the package. Its past labels inform new ones but are not served:
-# nobody wants cooking tags on their tickets.
+# nobody wants cooking tags on their tickets. Most users have fewer and broader labels than its
+# training sets do, and there the best threshold is lower.
 BUILTIN = Recipe(
     hidden=128,
     epochs=8,
     background=1024,
     meta_steps=1200,
     serve_past=False,
+    beta=1.5,
     narrow_share=0.75,
     shifts=(0.0, 0.2, 0.4, 0.6),
 )
