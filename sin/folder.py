@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
@@ -108,7 +108,7 @@ def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
         config, tensors = Config.model_validate(fields), load_file(folder / _WEIGHTS)
     except SinError:
         raise
-    except (OSError, ValueError, TypeError, ValidationError, SafetensorError) as error:
+    except (OSError, ValueError, TypeError, SafetensorError) as error:
         raise damaged(source, str(error).splitlines()[0]) from error
     if not all(value.isfinite().all() for value in tensors.values()):
         raise damaged(source, "a weight is not finite")

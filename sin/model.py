@@ -27,8 +27,8 @@ from sin.network.tensors import Examples, Linear, Support
 
 log = logging.getLogger(__name__)
 
-_LABELS_A_PASS = 32
-_ITEMS_A_PASS = 512
+LABELS_A_PASS = 32
+ITEMS_A_PASS = 512
 
 
 class Model:
@@ -51,11 +51,8 @@ class Model:
         self._tensors = tensors
         self._text_encoder = text_encoder
         weights = Weights.unpack(tensors, device)
-        past = len(weights.extractor.past_vectors)
-        if weights.background.shape[1] != self.encoder.width or len(self.past_labels) not in (
-            0,
-            past,
-        ):
+        names_fit = len(self.past_labels) in (0, len(weights.extractor.past_vectors))
+        if not names_fit or weights.background.shape[1] != self.encoder.width:
             raise RuntimeError("the configuration does not describe these weights")
         self._learner = weights.learner
         self._space = Space(weights.extractor, weights.background, config.features is None)
@@ -112,8 +109,8 @@ class Model:
         heads: dict[int, Head] = {}
         for past in (False, True):
             rows = [i for i, e in enumerate(evidence) if self._is_past(e.name) == past]
-            for start in range(0, len(rows), _LABELS_A_PASS):
-                chunk = rows[start : start + _LABELS_A_PASS]
+            for start in range(0, len(rows), LABELS_A_PASS):
+                chunk = rows[start : start + LABELS_A_PASS]
                 adapt = self._adapt_past if past else self._adapt_new
                 heads.update(zip(chunk, adapt([evidence[i] for i in chunk]), strict=True))
         return [heads[row] for row in range(len(evidence))]
@@ -127,8 +124,8 @@ class Model:
     ) -> list[Tagged]:
         """Blank items score zero. `contents` must have passed `encoder.check`."""
         results = []
-        for start in range(0, len(contents), _ITEMS_A_PASS):
-            chunk = contents[start : start + _ITEMS_A_PASS]
+        for start in range(0, len(contents), ITEMS_A_PASS):
+            chunk = contents[start : start + ITEMS_A_PASS]
             items, cut = self._represent(chunk)
             matrix = table.scores(items, chunk)
             matrix[[is_blank(content) for content in chunk]] = 0

@@ -14,8 +14,9 @@ from streamer.core.ledger import Ledger
 from streamer.core.rekey import pack
 from streamer.settings import Settings
 from streamer.transport.clients import Offsets
-from streamer.transport.follower import Follower, decoded, key_of
+from streamer.transport.follower import Follower, decoded
 from streamer.transport.publisher import Outgoing, Publisher
+from topics.codec import key_text
 from topics.messages import DeadLetter
 from topics.records import HeadRecord, JoinAnnotation, JoinItem, Statement
 
@@ -59,7 +60,7 @@ class Context:
                 if statement:
                     self.ledger.add(statement, record.offset)
                 else:
-                    self.ledger.buried([key_of(record)])
+                    self.ledger.buried([key_text(record.key)])
             self.ledger.position = position
 
         await self.in_state(fold)
@@ -69,4 +70,4 @@ class Context:
             if head:
                 self.heads.add(head)
             else:
-                self.heads.superseded.discard(key_of(record))
+                self.heads.superseded.discard(key_text(record.key))

@@ -31,6 +31,11 @@ class Origin(NamedTuple):
     offset: int
 
 
+def key_text(key: bytes | None) -> str:
+    """A record's key, whoever wrote it."""
+    return (key or b"").decode(errors="replace")
+
+
 def split_items(payload: bytes) -> list[tuple[int | None, bytes]]:
     """The original bytes of each item in a message, with its index if the message is an array."""
     _check_size(payload, limits.MAX_MESSAGE_BYTES)

@@ -3,14 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterable
 
+from sin.model import LABELS_A_PASS
 from streamer.context import Context
 from streamer.core.adapter import Lesson, adapt, read_lesson
 from streamer.transport.follower import decoded
 from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
 from topics.records import Job
-
-_LABELS_A_ROUND = 32
 
 
 async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
@@ -25,8 +24,8 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
 
     async for batch in batches:
         jobs = list({j.label_id: j for _, j in decoded(batch.records, Job.decode) if j}.values())
-        for start in range(0, len(jobs), _LABELS_A_ROUND):
-            chunk = jobs[start : start + _LABELS_A_ROUND]
+        for start in range(0, len(jobs), LABELS_A_PASS):
+            chunk = jobs[start : start + LABELS_A_PASS]
             await context.evidence_log.reach(max(job.offset for job in chunk))
             await context.heads_log.catch_up()
             lessons = list(filter(is_news, await context.in_state(read, chunk)))

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterable
 
 from sin.heads import HeadTable
+from sin.model import ITEMS_A_PASS
 from streamer.context import Context
 from streamer.core.intake import Arrival, read_items
 from streamer.core.predictions import predict
@@ -12,8 +13,6 @@ from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
 
 log = logging.getLogger(__name__)
-
-_ITEMS_A_ROUND = 512
 
 
 async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
@@ -36,8 +35,8 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
                 revision = context.heads.revision
                 table = await asyncio.to_thread(model.table, context.heads.served())
             await publish(context.to_dead_letters(dead))
-            for start in range(0, len(arrivals), _ITEMS_A_ROUND):
-                chunk = arrivals[start : start + _ITEMS_A_ROUND]
+            for start in range(0, len(arrivals), ITEMS_A_PASS):
+                chunk = arrivals[start : start + ITEMS_A_PASS]
                 await publish(await asyncio.to_thread(answer, chunk, table))
         batch.acknowledge()
 

@@ -25,11 +25,10 @@ class Reader:
     def __init__(self, consumer: KafkaConsumer, topic: str, from_start: bool) -> None:
         self._consumer = consumer
         numbers = consumer.partitions_for_topic(topic) or ()
-        partitions = [TopicPartition(topic, number) for number in numbers]
-        consumer.assign(partitions)
-        self._ends = consumer.end_offsets(partitions)
-        starts = consumer.beginning_offsets(partitions) if from_start else self._ends
-        for partition, offset in starts.items():
+        self._partitions = [TopicPartition(topic, number) for number in numbers]
+        consumer.assign(self._partitions)
+        starts = consumer.beginning_offsets if from_start else consumer.end_offsets
+        for partition, offset in starts(self._partitions).items():
             consumer.seek(partition, offset)
 
     def poll(self, seconds: float = 0.2) -> list[Any]:
@@ -38,7 +37,7 @@ class Reader:
 
     def to_end(self) -> Iterator[Any]:
         """The records up to where the topic ends now."""
-        ends = self._consumer.end_offsets(list(self._ends))
+        ends = self._consumer.end_offsets(self._partitions)
         while any(self._consumer.position(partition) < end for partition, end in ends.items()):
             yield from self.poll()
 
@@ -126,7 +125,7 @@ def _retried(ask: Callable[[], Any]) -> Any:
         try:
             return ask()
         except KafkaError as error:
-            if not getattr(error, "retriable", False) or time.monotonic() > deadline:
+            if not error.retriable or time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sin.heads import HeadTable
 from sin.labels import label_id
-from sin.model import Model
+from sin.model import LABELS_A_PASS, Model
 from sin.progress import Track
 from streamer.client.files import ExampleRow
 from streamer.clock import now_ms
@@ -19,8 +19,6 @@ from topics.messages import DeadLetter
 from topics.records import JoinAnnotation, JoinBatch
 
 log = logging.getLogger(__name__)
-
-_LABELS_A_ROUND = 32
 
 
 def fold_examples(source: str, rows: Sequence[ExampleRow], max_labels: int) -> Ledger:
@@ -46,8 +44,8 @@ def fold_examples(source: str, rows: Sequence[ExampleRow], max_labels: int) -> L
 def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> HeadTable:
     """Heads for every label in the ledger, however few its examples."""
     store, labels = HeadStore(model), ledger.label_ids()
-    for start in track(range(0, len(labels), _LABELS_A_ROUND), "Learning labels"):
-        chunk = labels[start : start + _LABELS_A_ROUND]
+    for start in track(range(0, len(labels), LABELS_A_PASS), "Learning labels"):
+        chunk = labels[start : start + LABELS_A_PASS]
         for record in adapt(model, [read_lesson(ledger, model, label, 1) for label in chunk]):
             store.add(record)
             if not record.head and record.label_id not in model.past_labels:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from sin.labels import label_id
 from streamer.client.cluster import Cluster
+from topics.codec import key_text
 from topics.messages import Receipt
 
 
@@ -44,7 +45,7 @@ class Receipts:
 
     def _fold(self, records: Iterable[Any]) -> None:
         for record in records:
-            key = (record.key or b"").decode(errors="replace")
+            key = key_text(record.key)
             if record.value is None:
                 self._latest.pop(key, None)
             else:

@@ -3,13 +3,14 @@
 import base64
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from streamer.client.cluster import Cluster
 from streamer.client.teaching import read_dead_letters
 from streamer.errors import UserError
+from topics.codec import key_text
 from topics.messages import Item, Prediction
 
 
@@ -52,7 +53,7 @@ class ItemStream:
                     records = self._predictions.poll()
                     now = time.monotonic()
                     for record in records:
-                        if (item_id := (record.key or b"").decode(errors="replace")) in waiting:
+                        if (item_id := key_text(record.key)) in waiting:
                             waiting.remove(item_id)
                             heard = now
                             prediction = Prediction.model_validate_json(record.value)
@@ -60,7 +61,7 @@ class ItemStream:
                     if sending.done():
                         sending.result()
                     if now - heard > 0.1:
-                        self._check_refusals(set(payloads.values()))
+                        self._check_refusals(payloads.values())
                     if now - heard > patience + (1 / rate if rate else 0):
                         raise UserError(
                             f"{len(waiting)} of {len(payloads)} items got no prediction in "
@@ -69,7 +70,7 @@ class ItemStream:
             finally:
                 stop.set()
 
-    def _check_refusals(self, payloads: set[bytes]) -> None:
+    def _check_refusals(self, payloads: Collection[bytes]) -> None:
         for letter in read_dead_letters(self._dead_letters.poll(0)):
             if base64.b64decode(letter.payload_b64) in payloads:
                 raise UserError(f"the worker's model does not fit this data ({letter.reason})")

@@ -43,10 +43,11 @@ class LabelQuota:
         new = {label for label in named - self._on_their_way if not self._ledger.knows(label)}
         if not new:
             return True
-        if self._ledger.label_count() + len(self._on_their_way) + len(new) > self.limit:
+        room = self.limit - self._ledger.label_count() - len(new)
+        if len(self._on_their_way) > room:  # some may have reached the ledger, and count twice
             self._on_their_way = {x for x in self._on_their_way if not self._ledger.knows(x)}
-            if self._ledger.label_count() + len(self._on_their_way) + len(new) > self.limit:
-                return False
+        if len(self._on_their_way) > room:
+            return False
         self._on_their_way |= new
         return True
 

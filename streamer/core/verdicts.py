@@ -31,7 +31,8 @@ class Resolution:
 
 def resolve(statements: Sequence[Statement]) -> Resolution:
     latest: dict[str, tuple[Verdict, Statement]] = {}
-    for statement in sorted(statements, key=_precedence):
+    statements = sorted(statements, key=_precedence)
+    for statement in statements:
         said = statement.labels, statement.not_labels, statement.retract
         for verdict, names in zip(Verdict, said, strict=True):
             for label in map(label_id, names):
@@ -55,11 +56,9 @@ def resolve(statements: Sequence[Statement]) -> Resolution:
 
     needed = [*(statement for _, statement in latest.values()), *reviews, *replacements]
     # Later corrections reuse the newest content, also once the join window has passed.
-    holders = {s.snapshot.order: s for s in sorted(statements, key=_precedence) if s.snapshot}
+    holders = {s.snapshot.order: s for s in statements if s.snapshot}
     needed += [holders[max(holders)]] if holders else []
-    return Resolution(
-        verdicts, max(reviews, key=_precedence, default=None), {s.key for s in needed}
-    )
+    return Resolution(verdicts, reviews[-1] if reviews else None, {s.key for s in needed})
 
 
 def _precedence(statement: Statement) -> tuple:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from streamer.settings import Settings
 from streamer.transport.clients import Offsets, new_consumer
+from topics.codec import key_text
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -27,10 +28,6 @@ def decoded(
             log.error("Skipping a record that is not ours: %s, partition %d, offset %d", *where)
         else:
             yield record, value
-
-
-def key_of(record: ConsumerRecord) -> str:
-    return (record.key or b"").decode(errors="replace")
 
 
 class Follower:
@@ -86,7 +83,7 @@ async def read_latest(
             for records in (await consumer.getmany(timeout_ms=100)).values():
                 for record, value in decoded(records, decode):
                     if value is None:
-                        latest.pop(key_of(record), None)
+                        latest.pop(key_text(record.key), None)
                     else:
-                        latest[key_of(record)] = value
+                        latest[key_text(record.key)] = value
     return latest
