@@ -15,10 +15,11 @@ from torch import Tensor, nn
 
 from sin.data.splits import LabelSplit
 from sin.errors import SinError
+from sin.network.classifier import Classifier
 from sin.network.extractor import Extractor
 from sin.network.learner import MetaLearner
 
-FORMAT = 1
+FORMAT = 2
 BUILTIN = Path(__file__).parent / "builtin"
 _CONFIG, _WEIGHTS = "config.json", "weights.safetensors"
 
@@ -38,6 +39,7 @@ class Config(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Weights:
+    classifier: Classifier
     extractor: Extractor
     learner: MetaLearner
     background: Tensor  # (background, inputs)
@@ -51,17 +53,20 @@ class Weights:
     def unpack(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
         state = {name: value.float() for name, value in tensors.items()}
         background = state.pop("background").to(device)
-        hidden, inputs = state["extractor.layers.1.weight"].shape
+        hidden, inputs = state["classifier.hidden.weight"].shape
         past, label_width = state["extractor.past_vectors"].shape
-        extractor = Extractor(inputs, hidden, past, label_width)
-        weights = cls(extractor, MetaLearner(label_width), background)
+        classifier = Classifier(inputs, hidden, past)
+        extractor = Extractor(inputs, len(state["extractor.layers.1.weight"]), past, label_width)
+        weights = cls(classifier, extractor, MetaLearner(), background)
         modules = weights._modules()
         modules.load_state_dict(state)
         modules.to(device).requires_grad_(False).eval()
         return weights
 
     def _modules(self) -> nn.Module:
-        return nn.ModuleDict({"extractor": self.extractor, "learner": self.learner})
+        return nn.ModuleDict(
+            {"classifier": self.classifier, "extractor": self.extractor, "learner": self.learner}
+        )
 
 
 def fingerprint(config: Config, tensors: dict[str, Tensor], encoder_digest: str) -> str:
@@ -103,7 +108,7 @@ def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
         if (found := dict(fields).get("format")) != FORMAT:
             raise SinError(
                 f"the model in {folder} has format {found}, and this release reads {FORMAT}: "
-                "upgrade sin-streamer, or train the model again"
+                + ("train the model again" if found == 1 else "upgrade sin-streamer")
             )
         config, tensors = Config.model_validate(fields), load_file(folder / _WEIGHTS)
     except SinError:

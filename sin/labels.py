@@ -1,15 +1,20 @@
 """A label's identity, and the evidence that its head is a function of."""
 
+import hashlib
+import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from sin.content import Content
+T = TypeVar("T")
 
 # The most examples of each kind that one adaptation reads; meta-training covers the same range.
 MAX_POSITIVES = 128
 MAX_NEGATIVES = 64
 MAX_PASSED_OVER = 32
+_EXACT_UP_TO = 16
+_STEPS_A_DOUBLING = 4
 
 
 def label_id(name: str) -> str:
@@ -18,9 +23,21 @@ def label_id(name: str) -> str:
     return unicodedata.normalize("NFKC", folded).strip()
 
 
+def example_rank(item_id: str) -> str:
+    """Where examples are capped, those of the lowest rank are kept, whenever they came."""
+    return hashlib.sha256(item_id.encode()).hexdigest()[:32]
+
+
+def rounded(count: int) -> int:
+    """Reviews are counted in geometric steps, so that one more seldom changes a head."""
+    if count <= _EXACT_UP_TO:
+        return count
+    return round(2 ** (round(math.log2(count) * _STEPS_A_DOUBLING) / _STEPS_A_DOUBLING))
+
+
 @dataclass(frozen=True)
-class Evidence:
-    """What people have said of one label.
+class Evidence(Generic[T]):
+    """What people have said of one label. An example is an item's content, or its row number.
 
     `negatives` were rejected for this label by name. `passed_over` were checked for every label
     and did not get this one. `reviewed` counts all items checked that way since the label's
@@ -28,8 +45,8 @@ class Evidence:
     """
 
     name: str
-    positives: Sequence[Content] = ()
-    negatives: Sequence[Content] = ()
-    passed_over: Sequence[Content] = ()
+    positives: Sequence[T] = ()
+    negatives: Sequence[T] = ()
+    passed_over: Sequence[T] = ()
     reviewed: int = 0
     reviewed_positives: int = 0

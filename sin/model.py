@@ -7,8 +7,6 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
 
 from sin.content import Content, is_blank
 from sin.data.splits import LabelSplit
@@ -22,6 +20,7 @@ from sin.heads import Head, HeadTable, Tagged
 from sin.labels import Evidence, label_id
 from sin.mentions import Mentions
 from sin.network.facts import amount_facts
+from sin.network.overrule import overrule
 from sin.network.space import Space
 from sin.network.tensors import Examples, Linear, Support
 
@@ -49,17 +48,17 @@ class Model:
         if config.features is not None:
             self.encoder = FeatureEncoder(config.features, device)
         self._tensors = tensors
-        self._text_encoder = text_encoder
+        self.text_encoder = text_encoder
         weights = Weights.unpack(tensors, device)
         names_fit = len(self.past_labels) in (0, len(weights.extractor.past_vectors))
         if not names_fit or weights.background.shape[1] != self.encoder.width:
             raise RuntimeError("the configuration does not describe these weights")
         self._learner = weights.learner
-        self._space = Space(weights.extractor, weights.background, config.features is None)
-        self._background = self._learner.inference(self._space.background)
-        self.width = self._background.shape[1]
-        past_weights, past_bias = self._space.past_heads()
-        past_weights = pad(past_weights, (0, self.width - past_weights.shape[1]))
+        self.space = Space(
+            weights.classifier, weights.extractor, weights.background, config.features is None
+        )
+        self.width = sum(self.space.widths)
+        past_weights, past_bias = self.space.past_heads()
         self._past = Linear(past_weights, past_bias, torch.zeros_like(past_bias))
         self._past_rows = {label: row for row, label in enumerate(self.past_labels)}
 
@@ -104,7 +103,7 @@ class Model:
         return _heads(names, self._past, [self.config.past_threshold] * len(names))
 
     @torch.no_grad()
-    def adapt(self, evidence: Sequence[Evidence]) -> list[Head]:
+    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         """One head for each label, a function of that label's evidence alone."""
         heads: dict[int, Head] = {}
         for past in (False, True):
@@ -126,54 +125,48 @@ class Model:
         results = []
         for start in range(0, len(contents), ITEMS_A_PASS):
             chunk = contents[start : start + ITEMS_A_PASS]
-            items, cut = self._represent(chunk)
-            matrix = table.scores(items, chunk)
+            inputs, cut = self.encoder.encode(chunk)
+            matrix = table.scores(self.space.represent(inputs), chunk)
             matrix[[is_blank(content) for content in chunk]] = 0
             for row, truncated in zip(matrix, cut, strict=True):
                 every = dict(zip(table.labels, row.tolist(), strict=True)) if scores else None
                 results.append(Tagged(table.tags(row), every, truncated))
         return results
 
+    def learn(self, support: Support) -> tuple[Linear, Tensor]:
+        """Heads for new labels, and the (labels,) scores from which they are emitted."""
+        thresholds = self._learner.threshold(amount_facts(support))
+        linear = self._learner(self.space, support)
+        return overrule(self.space, support.negatives, linear, thresholds), thresholds.sigmoid()
+
     def _is_past(self, name: str) -> bool:
         return label_id(name) in self._past_rows
 
-    def _represent(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        inputs, cut = self.encoder.encode(contents)
-        return self._learner.inference(self._space.views(inputs)), cut
+    def _adapt_new(self, evidence: list[Evidence[Content]]) -> list[Head]:
+        linear, thresholds = self.learn(self._support(evidence))
+        return _heads([e.name for e in evidence], linear, thresholds.tolist())
 
-    def _adapt_new(self, evidence: list[Evidence]) -> list[Head]:
-        support = self._support(evidence)
-        linear = self._learner(self._space, self._background, support)
-        thresholds = self._learner.threshold(amount_facts(support)).sigmoid().tolist()
-        return _heads([e.name for e in evidence], linear, thresholds)
-
-    def _adapt_past(self, evidence: list[Evidence]) -> list[Head]:
+    def _adapt_past(self, evidence: list[Evidence[Content]]) -> list[Head]:
         rows = [self._past_rows[label_id(e.name)] for e in evidence]
         start = Linear(*(part[rows] for part in self._past))
-        linear = self._learner.refine(self._space, self._background, self._support(evidence), start)
+        support = self._support(evidence)
+        linear = self._learner.refine(self.space, support, start)
+        thresholds = torch.full_like(linear.bias, self.config.past_threshold).logit(eps=1e-6)
+        linear = overrule(self.space, support.negatives, linear, thresholds)
         names = [self.config.past_labels[row] for row in rows]
         return _heads(names, linear, [self.config.past_threshold] * len(rows))
 
-    def _support(self, evidence: list[Evidence]) -> Support:
+    def _support(self, evidence: list[Evidence[Content]]) -> Support:
         names = [e.name for e in evidence]
-        return Support(
-            self._text_encoder.encode_names(names),
-            self._examples(names, [e.positives for e in evidence]),
-            self._examples(names, [e.negatives for e in evidence]),
-            self._examples(names, [e.passed_over for e in evidence]),
-            torch.tensor([float(e.reviewed) for e in evidence], device=self.device),
-            torch.tensor([float(e.reviewed_positives) for e in evidence], device=self.device),
-        )
 
-    def _examples(self, names: list[str], groups: list[Sequence[Content]]) -> Examples:
-        items, _ = self._represent([content for group in groups for content in group])
-        mentions = [Mentions([n]).find(group)[:, 0] for n, group in zip(names, groups, strict=True)]
-        parts = (
-            list(items.split([len(group) for group in groups])),
-            [torch.ones(len(group)) for group in groups],
-            mentions,
-        )
-        return Examples(*(pad_sequence(part, batch_first=True).to(items) for part in parts))
+        def examples(groups: list[Sequence[Content]]) -> Examples:
+            inputs, _ = self.encoder.encode([content for group in groups for content in group])
+            found = [
+                Mentions([n]).find(group)[:, 0] for n, group in zip(names, groups, strict=True)
+            ]
+            return Examples.padded(self.space.represent(inputs), found)
+
+        return Support.of(evidence, self.text_encoder.encode_names(names), examples)
 
 
 def _heads(names: Sequence[str], linear: Linear, thresholds: Sequence[float]) -> list[Head]:

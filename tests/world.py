@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 
+from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
 from sin.training.pipeline import metatrain
 from sin.training.recipe import Recipe
@@ -15,7 +16,16 @@ PAST = (  # noqa: SIM905
 ).split()
 NEW = ["comet", "violin", "glacier", "pepper"]
 WIDTH = 4 * len(PAST + NEW)
-QUICK = Recipe(hidden=64, epochs=5, folds=2, background=256, meta_steps=60, threshold_tasks=20)
+QUICK = Recipe(
+    hidden=64,
+    epochs=5,
+    classifier_hidden=64,
+    classifier_epochs=5,
+    folds=2,
+    background=256,
+    meta_steps=60,
+    threshold_tasks=20,
+)
 
 
 def vector(*subjects, seed=0):
@@ -36,6 +46,16 @@ def training_rows(count=1400):
     for i in range(count):
         subjects = rng.choice(PAST + NEW, size=rng.integers(1, 3), replace=False).tolist()
         yield vector(*subjects, seed=10_000 + i), [s for s in subjects if s in PAST]
+
+
+def benchmark(count=1500):
+    """Every subject is labelled, the new ones too."""
+    rng = np.random.default_rng(1)
+    drawn = (
+        rng.choice(PAST + NEW, rng.integers(1, 4), replace=False).tolist() for _ in range(count)
+    )
+    rows = ((vector(*subjects, seed=i), subjects) for i, subjects in enumerate(drawn))
+    return Benchmark.of(Dataset.from_rows(rows, WIDTH))
 
 
 def train(seed=0, device="cpu", recipe=QUICK):

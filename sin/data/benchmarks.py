@@ -4,13 +4,17 @@ import json
 import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 from sin.data.arff import read_mulan
 from sin.data.dataset import Dataset
-from sin.data.jsonl import read_rows
+from sin.data.jsonl import read_dataset, read_rows
 from sin.data.sources import DataStore
 from sin.errors import SinError
 
+BUILTIN_BENCHMARKS = ("cooking",)  # those among the built-in model's training texts
 _COOKING_TRAINING_ITEMS = 12_404
 # The data file numbers its categories in this order.
 _HUFFPOST_CATEGORIES = (
@@ -30,6 +34,13 @@ class Benchmark:
     train: Dataset
     test: Dataset
 
+    @classmethod
+    def of(cls, whole: Dataset) -> "Benchmark":
+        """Always the same fifth of the items is kept for testing."""
+        order = np.random.default_rng(0).permutation(len(whole.contents))
+        test, train = (whole.with_items(np.sort(x)) for x in np.split(order, [len(order) // 5]))
+        return cls(train, test)
+
 
 def _delicious(store: DataStore) -> Benchmark:
     xml = store.find("delicious/delicious.xml")
@@ -38,6 +49,18 @@ def _delicious(store: DataStore) -> Benchmark:
         for part in ("train", "test")
     )
     return Benchmark(train, test)
+
+
+def _mirflickr(store: DataStore) -> Benchmark:
+    """A photo is the text of its users' tags."""
+    tags, concepts = (
+        [
+            line.split(",")
+            for line in store.find(f"mirflickr/{name}.txt").read_text("utf-8").splitlines()
+        ]
+        for name in ("all_tags", "labels_annotation")
+    )
+    return Benchmark.of(Dataset.from_rows(zip(map(", ".join, tags), concepts, strict=True)))
 
 
 def _cooking(store: DataStore) -> Benchmark:
@@ -58,14 +81,22 @@ def _cooking(store: DataStore) -> Benchmark:
 
 BENCHMARKS: dict[str, Callable[[DataStore], Benchmark]] = {
     "delicious": _delicious,
+    "mirflickr": _mirflickr,
     "cooking": _cooking,
 }
 
 
 def load_benchmark(name: str, store: DataStore) -> Benchmark:
     if name not in BENCHMARKS:
-        raise SinError(f"{name!r} is not a benchmark: use {' or '.join(BENCHMARKS)}")
+        raise SinError(f"{name!r} is not a benchmark: use {', '.join(BENCHMARKS)}")
     return BENCHMARKS[name](store)
+
+
+def read_users_file(name: str) -> Dataset:
+    """For a name that is not a benchmark's."""
+    if name != "-" and not Path(name).exists():
+        raise SinError(f"{name!r} is neither a file nor a benchmark ({', '.join(BENCHMARKS)})")
+    return read_dataset(name)
 
 
 def load_text_domains(store: DataStore) -> list[Dataset]:

@@ -10,6 +10,7 @@ _GITHUB = "https://raw.githubusercontent.com"
 _MULAN = (
     f"{_GITHUB}/tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label/delicious"
 )
+_FLICKR = f"{_GITHUB}/sunnyttr/MATH/05208ea5678c7780af112dc8f632291c5a2e3594/dataset/flickr25k"
 
 # Local path -> (address, SHA-256).
 SOURCES = {
@@ -24,6 +25,14 @@ SOURCES = {
     "delicious/delicious.xml": (
         f"{_MULAN}/delicious.xml",
         "4e0c0f93c7d86a39b9fca4aaefaa00e9428f2c80277732dfbf03ca48e2c14da2",
+    ),
+    "mirflickr/all_tags.txt": (
+        f"{_FLICKR}/all_tags.txt",
+        "5cfd084879d6c7d5e0c8371aa9aa9bc09daf951ea6ae5472d1549c2b39bada93",
+    ),
+    "mirflickr/labels_annotation.txt": (
+        f"{_FLICKR}/labels_annotation.txt",
+        "e5a837932a3bfd7f963240000bf2a003187ac3a105eedc8aa76bebd85207bef8",
     ),
     "cooking/cooking.stackexchange.tar.gz": (
         "https://dl.fbaipublicfiles.com/fasttext/data/cooking.stackexchange.tar.gz",

@@ -1,10 +1,10 @@
-"""Figures of a multi-label decision."""
+"""Figures of a multi-label decision. Scores, decisions and truth are (items, labels)."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
+from sklearn.metrics import average_precision_score, precision_recall_curve
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,21 @@ class Quality:
 
 
 def quality(emitted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> Quality:
-    """Both are (items, labels)."""
-    precision, recall, micro, _ = precision_recall_fscore_support(
-        truth, emitted, average="micro", zero_division=0
+    """A ratio of nothing to nothing is zero."""
+    # scikit-learn reads a single label's column as two classes, and would score its noes too.
+    right, said, true = (emitted & truth).sum(0), emitted.sum(0), truth.sum(0)
+    return Quality(
+        micro_f1=float(2 * right.sum() / max(said.sum() + true.sum(), 1)),
+        macro_f1=float(np.mean(2 * right / np.maximum(said + true, 1))),
+        precision=float(right.sum() / max(said.sum(), 1)),
+        recall=float(right.sum() / max(true.sum(), 1)),
+        tags_per_item=float(emitted.sum(1).mean()),
     )
-    macro = precision_recall_fscore_support(truth, emitted, average="macro", zero_division=0)[2]
-    return Quality(*map(float, (micro, macro, precision, recall, emitted.sum(1).mean())))
+
+
+def average_precisions(scores: NDArray[np.floating], truth: NDArray[np.bool_]) -> list[float]:
+    """One for each label. Their mean is the mAP."""
+    return [float(average_precision_score(*pair)) for pair in zip(truth.T, scores.T, strict=True)]
 
 
 def best_threshold(scores: NDArray[np.floating], truth: NDArray[np.bool_]) -> float:

@@ -1,6 +1,4 @@
-"""The past-label extractor: it maps items into the space of label vectors."""
-
-from typing import Self
+"""The paper's extractor: it maps items into the space of label vectors."""
 
 import torch
 from torch import Tensor, nn
@@ -29,19 +27,14 @@ class Extractor(nn.Module):
         self.register_buffer("name_centre", torch.zeros(label_width))
         self.register_buffer("past_vectors", torch.zeros(past, label_width))
 
-    @classmethod
-    def for_names(cls, inputs: int, hidden: int, names: Tensor) -> Self:
-        """An untrained extractor for the past labels with these (past, label_width) names."""
-        extractor = cls(inputs, hidden, *names.shape).to(names.device)
-        extractor.name_centre = names.mean(0)
-        extractor.past_vectors = extractor.label_vectors(names)
-        return extractor
-
     def label_vectors(self, names: Tensor) -> Tensor:
         """(labels, label_width) encoded names, less what all names share, at unit length."""
         return normalize(names - self.name_centre, dim=-1)
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """(items, inputs) unit vectors -> (items, label_width) latent, (items, past) logits."""
-        latent = self.layers(inputs * inputs.shape[-1] ** 0.5)
-        return latent, latent @ self.past_vectors.T + self.past_bias
+    def features(self, inputs: Tensor) -> Tensor:
+        """(items, inputs) unit vectors -> (items, label_width)."""
+        return self.layers(inputs * inputs.shape[-1] ** 0.5)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(items, past) logits."""
+        return self.features(inputs) @ self.past_vectors.T + self.past_bias

@@ -1,19 +1,22 @@
-"""A new label's first head: a meta-learned mix of what its name and its shots suggest."""
+"""A new label's first head: a meta-learned mix of what its name and its examples suggest."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from sin.network.facts import AMOUNT_FACTS, KINSHIP_FACTS, amount_facts, kinship_facts
-from sin.network.space import Space
-from sin.network.tensors import Linear, Support, perceptron
+from sin.network.inference import SemanticInference
+from sin.network.space import ACTIVITY_WIDTH, FEATURES, INPUT, LOGITS, PAST, Space
+from sin.network.tensors import Kin, Linear, Support, perceptron, zeroed
 
-_SEMANTIC = 3  # the block that follows the three of `Space`
-_CLUES = 8
-FACTS = 4 * _CLUES + 1 + AMOUNT_FACTS + KINSHIP_FACTS
+_BLOCKS = (INPUT, PAST, LOGITS, FEATURES)
+_PLAIN_BLOCKS = (INPUT, PAST, FEATURES)
+_FROM_NAME, _FROM_SHOTS = 4, len(_PLAIN_BLOCKS) + len(_BLOCKS)
+_CLUES = _FROM_NAME + _FROM_SHOTS
+_NEIGHBOURS = 3  # places among the clues
+_WHITENED = _FROM_NAME + len(_PLAIN_BLOCKS)  # plus the block
+FACTS = 4 * _CLUES + 2 + AMOUNT_FACTS + KINSHIP_FACTS
 
 
 class Facts(NamedTuple):
@@ -21,96 +24,93 @@ class Facts(NamedTuple):
     unseen_shot: Tensor  # (labels,), how far above the background a further shot would score
 
 
+class _Clue(NamedTuple):
+    block: int
+    vector: Tensor  # (labels, block width)
+    on_shots: Tensor  # (labels,), the shots' mean score
+
+
 class Mixer(nn.Module):
     """Each clue is a direction in one block. Its weight follows from facts about the evidence.
 
-    The name gives three clues: its vector against the inference levels, the past labels near
-    it, and (for text) its vector against the input. The shots give five: their mean in the
-    input and past blocks, and their whitened mean in all three blocks.
+    The name gives four: its vector against the input (for text) and against the features, the mix
+    of past labels that adds up to it, and the past labels nearest to it. The shots give their
+    mean in three blocks, and their whitened mean in four. Reviewed items without the label count
+    against those, as they show what else the stream holds.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_sharpness = nn.Parameter(torch.tensor(math.log(10.0)))
-        self.log_ridge = nn.Parameter(torch.zeros(3))
-        self.weigh = perceptron(FACTS, _CLUES + 2)
+        self.inference = SemanticInference()
+        self.log_ridge = nn.Parameter(torch.zeros(len(_BLOCKS)))
+        self._sizes = [_CLUES, _FROM_SHOTS, ACTIVITY_WIDTH, 1]
+        self.usual = zeroed(AMOUNT_FACTS, sum(self._sizes))  # spared the decay that `weigh` needs
+        self.weigh = perceptron(FACTS, sum(self._sizes))
 
-    def forward(self, space: Space, background: Tensor, support: Support) -> tuple[Linear, Facts]:
-        """`background` is the (background, width) representation of the background sample."""
-        widths = [*space.widths, support.names.shape[1], 1]
-        names = space.extractor.label_vectors(support.names)
-        similarity = names @ space.extractor.past_vectors.T
-        neighbours = (similarity * self.log_sharpness.exp()).softmax(1)
-        background_blocks = background.split(widths, dim=1)
-        clues = self._clues(space, support, widths, names, neighbours)
+    def forward(self, space: Space, support: Support) -> tuple[Linear, Facts]:
+        kin = self.inference.kin(space, support)
+        clues = self._clues(space, support, kin)
+        background, others = map(space.split, (space.background, support.passed_over.centroid()))
 
-        scores = torch.stack([vector @ background_blocks[b].T for b, vector, _ in clues], dim=1)
-        centre = scores.mean(2)
-        spread = (scores.var(2) + 1e-8).sqrt()
-        standard = (scores - centre[..., None]) / spread[..., None]
-        on_shots = (torch.stack([score for _, _, score in clues], dim=1) - centre) / spread
+        scores = torch.stack([clue.vector @ background[clue.block].T for clue in clues], dim=1)
+        spread = (scores.square().mean(2) + 1e-8).sqrt()
+        standard = (scores / spread[..., None]).detach()
+        on_shots = torch.stack([clue.on_shots for clue in clues], dim=1) / spread
+        whitened = clues[_WHITENED + PAST].vector
+        on_others = (whitened * others[PAST]).sum(1) / spread[:, _WHITENED + PAST]
+        amounts = amount_facts(support)
         facts = torch.cat(
             [
                 on_shots.asinh(),
                 standard.pow(3).mean(2).asinh(),
-                (standard * standard[:, :1]).mean(2),
-                (standard * standard[:, -1:]).mean(2),
+                (standard * standard[:, _NEIGHBOURS, None]).mean(2),
+                (standard * standard[:, _WHITENED + INPUT, None]).mean(2),
+                on_others.asinh()[:, None],
                 support.positives.mean(support.positives.mentions)[:, None],
-                amount_facts(support),
-                kinship_facts(space, support, similarity, neighbours),
+                amounts,
+                kinship_facts(space, support, kin),
             ],
             dim=1,
         )
 
-        mix, mention, item_term = self.weigh(facts).split([_CLUES, 1, 1], dim=1)
+        gates = self.usual(amounts) + self.weigh(facts)
+        mix, contrast, activity, mention = gates.split(self._sizes, dim=1)
         mix = mix + 1 / _CLUES
-        unseen_shot = (mix * on_shots).sum(1)
-        mix = mix / spread
-        weights = pad(item_term + 1, (sum(widths) - 1, 0))
-        for column, (block, vector, _) in enumerate(clues):
-            margins = sum(widths[:block]), sum(widths[block + 1 :])
-            weights = weights + pad(mix[:, column, None] * vector, margins)
-        bias = -(background.mean(0) * weights).sum(1) - 4.0
-        return Linear(weights, bias, (mention[:, 0] + 1) * space.text), Facts(facts, unseen_shot)
+        weights = [torch.zeros_like(others[INPUT]), *self.inference(space, support, kin, whitened)]
+        against = self._directions(space, others)
+        for column, clue in enumerate(clues):
+            vector = mix[:, column, None] * clue.vector
+            if (place := column - _FROM_NAME) >= 0:
+                vector = vector - contrast[:, place, None] * against[place][1]
+            weights[clue.block] = weights[clue.block] + vector / spread[:, column, None]
+        head = Linear(
+            torch.cat([*weights, activity], dim=1),
+            torch.full_like(on_others, -4.0),
+            (mention[:, 0] + 1) * space.text,
+        )
+        return head, Facts(facts, (mix * on_shots).sum(1))
 
-    def _clues(
-        self,
-        space: Space,
-        support: Support,
-        widths: list[int],
-        names: Tensor,
-        neighbours: Tensor,
-    ) -> list[tuple[int, Tensor, Tensor]]:
-        """For each clue: its block, (labels, block width) vectors, and the shots' mean score."""
+    def _directions(self, space: Space, means: tuple[Tensor, ...]) -> list[tuple[int, Tensor]]:
+        whitened = [(b, space.whiten(means[b], b, self.log_ridge[b].exp())) for b in _BLOCKS]
+        return [*((block, means[block]) for block in _PLAIN_BLOCKS), *whitened]
+
+    def _clues(self, space: Space, support: Support, kin: Kin) -> list[_Clue]:
         shots = support.positives
-        number = shots.number.clamp(min=1)
-        means = (shots.weighted_sum(shots.present) / number[:, None]).split(widths, dim=1)
-        items = shots.items.split(widths, dim=2)
-
-        def from_name(block: int, vector: Tensor) -> tuple[int, Tensor, Tensor]:
-            return block, vector, (means[block] * vector).sum(1)
-
-        def from_shots(block: int, whiten: bool) -> tuple[int, Tensor, Tensor]:
-            # Frozen blocks: only the ridge needs a gradient.
-            each, mean = items[block].detach(), means[block].detach()
-            seen, vector = each, mean
-            if whiten:
-                ridge = self.log_ridge[block].exp()
-                seen = space.whiten(each, block, ridge.detach())
-                vector = space.whiten(mean, block, ridge)
-            # A shot is scored by the others alone, as an unseen item would be.
-            own = shots.mean((each * seen).sum(2))
-            others = (number * (mean * vector).sum(1) - own) / (number - 1).clamp(min=1)
-            return block, vector, others * (number > 1)
-
-        in_input = names if space.text else torch.zeros_like(means[Space.INPUT])
-        return [
-            from_name(_SEMANTIC, names),
-            from_name(Space.PAST, neighbours),
-            from_name(Space.INPUT, in_input),
-            from_shots(Space.INPUT, whiten=False),
-            from_shots(Space.PAST, whiten=False),
-            from_shots(Space.LATENT, whiten=True),
-            from_shots(Space.PAST, whiten=True),
-            from_shots(Space.INPUT, whiten=True),
+        number, each, means = shots.number, space.split(shots.items), space.split(shots.centroid())
+        names = space.extractor.label_vectors(support.names)
+        from_name = [
+            (INPUT, names if space.text else torch.zeros_like(means[INPUT])),
+            (FEATURES, names),
+            (LOGITS, kin.regression),
+            (PAST, kin.neighbours),
         ]
+        clues = [_Clue(b, vector, (means[b] * vector).sum(1)) for b, vector in from_name]
+
+        ridges = self.log_ridge.detach().exp()
+        own = [each[b].square().sum(2) for b in _PLAIN_BLOCKS]
+        own += [space.whitened_square(each[b], b, ridges[b]) for b in _BLOCKS]
+        for (block, vector), squares in zip(self._directions(space, means), own, strict=True):
+            # A shot is scored by the others alone, as an unseen item would be.
+            others = number * (means[block] * vector.detach()).sum(1) - shots.mean(squares)
+            clues.append(_Clue(block, vector, others / (number - 1).clamp(min=1) * (number > 1)))
+        return clues

@@ -1,100 +1,103 @@
-"""The frozen view of items: an extractor's outputs, measured against the background sample."""
-
-from typing import NamedTuple
+"""The frozen view of items: the past labels' networks, measured against the background sample."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import logsigmoid, pad
 
+from sin.network.classifier import Classifier
 from sin.network.extractor import Extractor
 
+INPUT, PAST, LOGITS, FEATURES, ACTIVITY = range(5)
 ACTIVITY_WIDTH = 3
-
-
-class Views(NamedTuple):
-    """All that can be known of items before any meta-learned weight is applied."""
-
-    blocks: Tensor  # (items, inputs + past + label_width), centred on the background
-    levels: Tensor  # (items, 3, label_width), what each inference level starts from
-    activity: Tensor  # (items, ACTIVITY_WIDTH), how strongly the past labels respond
-
-    def take(self, rows: Tensor) -> "Views":
-        return Views(*(part[rows] for part in self))
+_AXES = 192  # beyond these, a background's variances are too noisy to be worth evening out
+_NAME_RIDGE = 0.5
+_POWER = 0.65  # of a probability: it evens out the variance of frequent and rare labels
 
 
 class Space:
-    """Three blocks describe an item: its input, the past labels' response, and its latent vector.
+    """An item is five blocks: its input, the past labels' probabilities and their logits, the
+    extractor's features, and its overall activity, by which a threshold can depend on the item.
 
     Each block is centred on the background and scaled to a mean variance of one.
     """
 
-    INPUT, PAST, LATENT = range(3)
-
     @torch.no_grad()
-    def __init__(self, extractor: Extractor, background: Tensor, text: bool) -> None:
+    def __init__(
+        self, classifier: Classifier, extractor: Extractor, background: Tensor, text: bool
+    ) -> None:
+        self._classifier = classifier
         self.extractor = extractor
         self.text = text
-        past, label_width = extractor.past_vectors.shape
-        self.widths = [background.shape[1], past, label_width]
-        self.past_rates = extractor(background)[1].sigmoid().mean(0).clamp(min=1e-5)
+        raw = self._blocks(background)
+        self.widths = [block.shape[1] for block in raw]
+        self._centre = torch.cat(raw, dim=1).mean(0)
+        scales = [block.var(0).mean().sqrt().expand(block.shape[1]) for block in raw[:ACTIVITY]]
+        self._scale = torch.cat([*scales, raw[ACTIVITY].std(0).clamp(min=0.1)]).clamp(min=1e-6)
+        self.background = self.represent(background)
+        blocks = self.split(self.background)
+        self._spectra = [_spectrum(block) for block in blocks[:ACTIVITY]]
 
-        raw = self._raw(background)
-        self._centre = raw.blocks.mean(0)
-        self._scale = torch.cat(
-            [
-                block.var(0).mean().sqrt().clamp(min=1e-6).expand(block.shape[1])
-                for block in raw.blocks.split(self.widths, dim=1)
-            ]
-        )
-        self._activity_centre = raw.activity.mean(0)
-        self.background = self._standardise(raw)
-        self._spectra = [_spectrum(b) for b in self.background.blocks.split(self.widths, dim=1)]
+        self.past_rates = raw[LOGITS].sigmoid().mean(0).clamp(min=1e-5)
+        self.usual_rate = self.past_rates.mean()
+        self.past_spreads = blocks[PAST].std(0).clamp(min=0.05)
+        self.past_covariance = blocks[PAST].T @ blocks[PAST] / len(background)
+
+        vectors = extractor.past_vectors.cpu().double()
+        gram = vectors.T @ vectors + _NAME_RIDGE * torch.eye(vectors.shape[1])
+        # A label's vector times this: the mix of past labels' vectors that comes closest to it.
+        self.name_regression = torch.linalg.solve(gram, vectors.T).to(background)
 
     @torch.no_grad()
-    def views(self, inputs: Tensor) -> Views:
-        """(items, inputs) unit vectors -> their views."""
-        return self._standardise(self._raw(inputs))
+    def represent(self, inputs: Tensor) -> Tensor:
+        """(items, inputs) unit vectors -> (items, width), which heads are linear in."""
+        return torch.cat(self._blocks(inputs), dim=1).sub_(self._centre).div_(self._scale)
+
+    def split(self, vectors: Tensor) -> tuple[Tensor, ...]:
+        """(..., width) -> the blocks."""
+        return vectors.split(self.widths, dim=-1)
 
     def whiten(self, vectors: Tensor, block: int, ridge: Tensor) -> Tensor:
-        """(..., block width) times ridge * inverse(background covariance + ridge)."""
-        axes, variances = self._spectra[block]
-        return vectors - (vectors @ axes * (variances / (variances + ridge))) @ axes.T
+        """(..., block width) times the inverse of the background's covariance plus `ridge`."""
+        axes, shrink = self._shrinkage(block, ridge)
+        return vectors - (vectors @ axes * shrink) @ axes.T
+
+    def whitened_square(self, vectors: Tensor, block: int, ridge: Tensor) -> Tensor:
+        """Each vector's product with its whitened self, at half the cost of `whiten`."""
+        axes, shrink = self._shrinkage(block, ridge)
+        return vectors.square().sum(-1) - (vectors @ axes).square() @ shrink
 
     def past_probabilities(self, items: Tensor) -> Tensor:
-        """(..., width) representations -> (..., past), the extractor's predictions for them."""
-        block = slice(self.widths[self.INPUT], sum(self.widths[: self.LATENT]))
-        return (items[..., block] * self._scale[block] + self._centre[block]).square()
+        """(..., width) representations -> (..., past), the classifier's predictions for them."""
+        logits, scale, centre = (self.split(x)[LOGITS] for x in (items, self._scale, self._centre))
+        return (logits * scale + centre).sigmoid()
 
     def past_heads(self) -> tuple[Tensor, Tensor]:
-        """The extractor's own logits, as (past, blocks) weights and (past,) biases."""
-        vectors = self.extractor.past_vectors
-        weights = torch.nn.functional.pad(vectors, (sum(self.widths[: self.LATENT]), 0))
-        return weights * self._scale, weights @ self._centre + self.extractor.past_bias.detach()
+        """The classifier's own logits, as (past, width) weights and (past,) biases."""
+        scale, centre = (self.split(x)[LOGITS] for x in (self._scale, self._centre))
+        return pad(scale.diag(), (sum(self.widths[:LOGITS]), sum(self.widths[FEATURES:]))), centre
 
-    def _raw(self, inputs: Tensor) -> Views:
-        latent, logits = self.extractor(inputs)
-        vectors = self.extractor.past_vectors
-        probabilities = logits.sigmoid()
-        # The root evens out the variance of frequent and rare labels.
-        response = torch.nn.functional.logsigmoid(logits).mul(0.5).exp()
-        levels = [latent, normalize(latent @ vectors.T, dim=1) @ vectors, probabilities @ vectors]
+    def _shrinkage(self, block: int, ridge: Tensor) -> tuple[Tensor, Tensor]:
+        axes, variances = self._spectra[block]
+        return axes, (variances - variances[-1]) / (variances + ridge)
+
+    def _blocks(self, inputs: Tensor) -> list[Tensor]:
+        logits = self._classifier(inputs)
+        probabilities, response = logits.sigmoid(), logsigmoid(logits).mul(_POWER).exp()
         activity = [
             (probabilities.sum(1) + 1e-3).log(),
             (probabilities.amax(1) + 1e-3).log(),
             inputs.abs().sum(1).log1p(),
         ]
-        return Views(
-            torch.cat([inputs, response, latent], dim=1),
-            normalize(torch.stack(levels, dim=1), dim=2),
+        return [
+            inputs,
+            response,
+            logits,
+            self.extractor.features(inputs),
             torch.stack(activity, dim=1),
-        )
-
-    def _standardise(self, raw: Views) -> Views:
-        blocks = (raw.blocks - self._centre) / self._scale
-        return Views(blocks, raw.levels, raw.activity - self._activity_centre)
+        ]
 
 
 def _spectrum(block: Tensor) -> tuple[Tensor, Tensor]:
-    """Principal axes and their variances, in double precision so that all devices agree."""
+    """The main axes and their variances, in double precision so that all devices agree."""
     _, singular, axes = torch.linalg.svd(block.cpu().double(), full_matrices=False)
-    return axes.T.contiguous().to(block), (singular.square() / len(block)).to(block)
+    return axes[:_AXES].T.contiguous().to(block), (singular[:_AXES].square() / len(block)).to(block)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
-from sin.network.space import Space
+from sin.network.space import ACTIVITY, ACTIVITY_WIDTH, Space
 from sin.network.tensors import Examples, Linear, Support
 
 STEPS = 2
@@ -21,18 +21,17 @@ class _Step(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_size = nn.Parameter(torch.full((3,), 2.0))
-        self.log_ridge = nn.Parameter(torch.zeros(3))
+        self.log_size = nn.Parameter(torch.full((ACTIVITY,), 2.0))
+        self.log_ridge = nn.Parameter(torch.zeros(ACTIVITY))
 
     def forward(self, space: Space, descent: Tensor) -> Tensor:
         """(labels, width) -> (labels, width)."""
-        frozen = sum(space.widths)
         moves = [
             space.whiten(part, block, self.log_ridge[block].exp())
             * (self.log_size[block].exp() / part.shape[1])
-            for block, part in enumerate(descent[:, :frozen].split(space.widths, dim=1))
+            for block, part in enumerate(space.split(descent)[:ACTIVITY])
         ]
-        return pad(torch.cat(moves, dim=1), (0, descent.shape[1] - frozen))
+        return pad(torch.cat(moves, dim=1), (0, ACTIVITY_WIDTH))
 
 
 def _errors(head: Linear, examples: Examples, target: float) -> Tensor:
@@ -51,9 +50,9 @@ class Fit(nn.Module):
         super().__init__()
         self.step = _Step()
 
-    def forward(self, space: Space, background: Tensor, support: Support, head: Linear) -> Linear:
+    def forward(self, space: Space, support: Support, head: Linear) -> Linear:
         for _ in range(STEPS):
-            move = self.step(space, self.descent(background, support, head))
+            move = self.step(space, self.descent(space.background, support, head))
             head = head._replace(weights=head.weights + move)
         return head
 
@@ -79,9 +78,7 @@ class Correct(nn.Module):
         self.log_passed_over = nn.Parameter(torch.zeros(()))  # its weight beside a negative's
 
     def forward(self, space: Space, support: Support, head: Linear) -> Linear:
-        shots = support.positives
-        pivot = shots.weighted_sum(shots.present) / shots.number.clamp(min=1)[:, None]
-        pivot = pivot * self.logit_pivot.sigmoid()
+        pivot = support.positives.centroid() * self.logit_pivot.sigmoid()
         for _ in range(STEPS):
             move = self.step(space, self.descent(support, head, pivot))
             head = Linear(head.weights + move, head.bias - (move * pivot).sum(1), head.mention)

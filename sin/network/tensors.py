@@ -1,8 +1,15 @@
 """What goes into an adaptation and what comes out, for a batch of labels."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
+import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from sin.labels import Evidence
+
+T = TypeVar("T")
 
 _HIDDEN = 32
 
@@ -13,6 +20,13 @@ class Examples(NamedTuple):
     items: Tensor  # (labels, examples, width), representations
     present: Tensor  # (labels, examples), 0 for padding
     mentions: Tensor  # (labels, examples), 1 where the text holds the label's name
+
+    @classmethod
+    def padded(cls, items: Tensor, mentions: list[Tensor]) -> "Examples":
+        """From all labels' (examples, width) items in a row, and each label's mentions."""
+        sizes = [len(found) for found in mentions]
+        parts = list(items.split(sizes)), [torch.ones(size) for size in sizes], mentions
+        return cls(*(pad_sequence(part, batch_first=True).to(items) for part in parts))
 
     @property
     def number(self) -> Tensor:
@@ -26,6 +40,10 @@ class Examples(NamedTuple):
         """(labels, examples) -> (labels, width)."""
         return ((weights * self.present)[:, None] @ self.items)[:, 0]
 
+    def centroid(self) -> Tensor:
+        """(labels, width); zero for a label without such examples."""
+        return self.weighted_sum(self.present) / self.number.clamp(min=1)[:, None]
+
 
 class Support(NamedTuple):
     """`sin.labels.Evidence` as tensors."""
@@ -36,6 +54,33 @@ class Support(NamedTuple):
     passed_over: Examples
     reviewed: Tensor  # (labels,)
     reviewed_positives: Tensor  # (labels,)
+
+    @classmethod
+    def of(
+        cls,
+        evidence: Sequence[Evidence[T]],
+        names: Tensor,
+        examples: Callable[[list[Sequence[T]]], Examples],
+    ) -> "Support":
+        """`examples` is given one group of examples for each label."""
+        return cls(
+            names,
+            examples([e.positives for e in evidence]),
+            examples([e.negatives for e in evidence]),
+            examples([e.passed_over for e in evidence]),
+            names.new_tensor([e.reviewed for e in evidence]),
+            names.new_tensor([e.reviewed_positives for e in evidence]),
+        )
+
+
+class Kin(NamedTuple):
+    """How new labels relate to the past labels. Each is (labels, past)."""
+
+    similarity: Tensor
+    neighbours: Tensor  # weights that sum to one
+    regression: Tensor  # weights under which the past names add up to the new one
+    probability: Tensor  # the past label's, averaged over the shots
+    likelihood: Tensor  # the shots' mean log ratio of the past label's probability to its rate
 
 
 class Linear(NamedTuple):
@@ -55,9 +100,14 @@ class Linear(NamedTuple):
         return dense + self.bias[:, None] + examples.mentions * self.mention[:, None]
 
 
+def zeroed(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
 def perceptron(inputs: int, outputs: int) -> nn.Module:
     """Starts at zero, and is bounded, so that odd evidence cannot push it to extremes."""
-    last = nn.Linear(_HIDDEN, outputs)
-    nn.init.zeros_(last.weight)
-    nn.init.zeros_(last.bias)
+    last = zeroed(_HIDDEN, outputs)
     return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.Tanh(), last)

@@ -4,10 +4,14 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
-from sin.network.facts import AMOUNT_FACTS, rate_estimate
+from sin.network.facts import AMOUNT_FACTS, amount_facts, rate_estimate
 from sin.network.mixer import FACTS, Facts
-from sin.network.tensors import Linear, Support, perceptron
+from sin.network.space import Space
+from sin.network.tensors import Linear, Support, perceptron, zeroed
+
+_ITERATIONS = 5
 
 
 class Calibration(nn.Module):
@@ -15,24 +19,42 @@ class Calibration(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.predict = perceptron(FACTS + 4, 3)
+        self.usual = zeroed(AMOUNT_FACTS, 4)
+        self.predict = perceptron(FACTS + 4, 4)
 
-    def forward(self, background: Tensor, support: Support, head: Linear, mixed: Facts) -> Linear:
-        logits = head.logits(background)
-        level = logits.logsumexp(0) - math.log(len(background))
+    def forward(self, space: Space, support: Support, head: Linear, mixed: Facts) -> Linear:
+        logits = head.logits(space.background)
+        level = _log_mean_exp(logits)
         margin = support.positives.mean(head.example_logits(support.positives)) - level
         fit = torch.stack([margin, mixed.unseen_shot, level - logits.mean(0), logits.std(0)], dim=1)
         facts = torch.cat([mixed.table, fit.asinh() - 1], dim=1)
-
-        log_scale, shift, towards_shots = self.predict(facts).unbind(1)
-        rate, trust = rate_estimate(support)
+        gates = self.usual(amount_facts(support)) + self.predict(facts)
+        log_scale, shift, towards_shots, belief = gates.unbind(1)
         scale = log_scale.exp()
+
         # By Bayes' rule, the logit is the evidence against the background plus the rate's logit.
-        prior = trust * rate - (1 - trust) * 4
         # All items of a domain that the background lacks outscore it. There the shots set the bar.
         bar = level + towards_shots * mixed.unseen_shot
-        bias = scale * (head.bias - bar) + prior + shift
-        return Linear(head.weights * scale[:, None], bias, head.mention * scale)
+        guessed = space.usual_rate.logit() + shift - scale * bar
+        rate, trust = rate_estimate(support)
+        odds = trust * belief.exp()
+        offset = torch.lerp(guessed, offset_for(scale * logits, rate), odds / (odds + 1 - trust))
+        return Linear(
+            head.weights * scale[:, None], scale * head.bias + offset, head.mention * scale
+        )
+
+
+def offset_for(logits: Tensor, rate: Tensor) -> Tensor:
+    """What to add to (items, labels) logits so that each mean probability has the logit `rate`."""
+    offset = rate - _log_mean_exp(logits)
+    for _ in range(_ITERATIONS):
+        yes, no = (_log_mean_exp(logsigmoid(sign * (logits + offset))) for sign in (1, -1))
+        offset = offset + 1.5 * (rate - (yes - no))  # the slope is at most 1, so this converges
+    return offset
+
+
+def _log_mean_exp(values: Tensor) -> Tensor:
+    return values.logsumexp(0) - math.log(len(values))
 
 
 class MetaThreshold(nn.Module):

@@ -1,1 +1,1 @@
-"""Offline training: the extractor first, then the meta-learner, then the meta-threshold."""
+"""Offline training: the past labels' networks, then the meta-learner, then the meta-threshold."""

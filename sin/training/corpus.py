@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sin.content import is_blank
+from sin.content import Content, is_blank
 from sin.data.dataset import Dataset
 from sin.encoders import Encoder
 from sin.encoders.text import TextEncoder
@@ -31,13 +31,22 @@ class Corpus:
     label_domain: Tensor  # (labels,)
 
 
-def trainable(domain: Dataset, encoder: Encoder) -> Dataset:
-    """Without its blank items: they are never tagged, so there is nothing to learn of them."""
-    for row, content in enumerate(domain.contents, 1):
+def check_items(contents: Sequence[Content], encoder: Encoder) -> None:
+    for row, content in enumerate(contents, 1):
         try:
             encoder.check(content)
         except ContentError as error:
-            raise SinError(f"training item {row}: {error}") from None
+            raise SinError(f"item {row}: {error}") from None
+
+
+def encode_items(contents: Sequence[Content], encoder: Encoder, track: Track) -> Tensor:
+    starts = track(range(0, len(contents), _CHUNK), "Encoding items")
+    return torch.cat([encoder.encode(contents[start : start + _CHUNK])[0] for start in starts])
+
+
+def trainable(domain: Dataset, encoder: Encoder) -> Dataset:
+    """Without its blank items: they are never tagged, so there is nothing to learn of them."""
+    check_items(domain.contents, encoder)
     return domain.with_items(i for i, item in enumerate(domain.contents) if not is_blank(item))
 
 
@@ -46,8 +55,7 @@ def encode_corpus(
 ) -> Corpus:
     contents = [content for domain in domains for content in domain.contents]
     labels = [label for domain in domains for label in domain.labels]
-    starts = track(range(0, len(contents), _CHUNK), "Encoding items")
-    inputs = torch.cat([encoder.encode(contents[start : start + _CHUNK])[0] for start in starts])
+    inputs = encode_items(contents, encoder, track)
 
     def domain_of(sizes: list[int]) -> Tensor:
         return torch.repeat_interleave(torch.tensor(sizes)).to(inputs.device)

@@ -1,7 +1,7 @@
-"""Cross-fitting: the meta-learner meets only labels that its extractor has never seen.
+"""Cross-fitting: the meta-learner meets only labels that its networks have never seen.
 
-Labels that an extractor was trained on look too easy, and a mixer trained on them learns to
-ignore the shots. So each fold trains an extractor of its own without the fold's labels.
+Labels that they were trained on look too easy, and a mixer trained on those learns to ignore the
+shots. So each fold trains a classifier and an extractor of its own, without the fold's labels.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sin.network.space import Space, Views
+from sin.network.space import Space
 from sin.progress import Track
 from sin.training.corpus import Corpus
-from sin.training.extractor import train_extractor
+from sin.training.past import Past, train_classifier, train_extractor
 from sin.training.recipe import Recipe
 
 FEWEST_SHOTS = 3
@@ -27,11 +27,12 @@ class Fold:
     space: Space
     names: Tensor  # (labels, label_width)
     other_names: Tensor  # of labels outside the fold
-    views: Views
+    items: Tensor  # (items, width)
     truth: Tensor  # (items, labels)
     mentions: Tensor  # (items, labels)
     teachers: Tensor  # rows
     queries: Tensor  # rows
+    past_truth: Tensor  # (queries, past), for the labels outside the fold
 
 
 def shuffled(rows: Tensor) -> Tensor:
@@ -42,23 +43,18 @@ def where(mask: Tensor) -> Tensor:
     return mask.nonzero()[:, 0]
 
 
-def background_size(items: int, recipe: Recipe) -> int:
-    return min(recipe.background, items // 5)
-
-
 def build_folds(corpus: Corpus, recipe: Recipe, track: Track) -> list[Fold]:
     plans = list(_plans(corpus, recipe))
     folds = []
-    for number, (new, fitted, background, teachers, queries) in enumerate(plans, 1):
-        extractor = train_extractor(
-            corpus.inputs[fitted],
-            corpus.truth[fitted][:, ~new],
-            corpus.names[~new],
-            recipe,
-            track,
-            f"Extractor of fold {number} of {len(plans)}",
+    for number, (new, fitted, teachers, queries) in enumerate(plans, 1):
+        past = Past(corpus.inputs[fitted], corpus.truth[fitted][:, ~new])
+        fold = f"fold {number} of {len(plans)}"
+        space = Space(
+            train_classifier(past, recipe, track, f"Classifier of {fold}"),
+            train_extractor(past, corpus.names[~new], recipe, track, f"Extractor of {fold}"),
+            past.inputs[: recipe.background],
+            corpus.text,
         )
-        space = Space(extractor, corpus.inputs[background], corpus.text)
         teachable = new & (corpus.truth[teachers].sum(0) >= FEWEST_SHOTS)
         if not teachable.any():
             continue
@@ -69,11 +65,12 @@ def build_folds(corpus: Corpus, recipe: Recipe, track: Track) -> list[Fold]:
                 space,
                 corpus.names[teachable],
                 corpus.names[~new],
-                space.views(_shifted(corpus.inputs[rows], shift)),
+                space.represent(_shifted(corpus.inputs[rows], shift)),
                 corpus.truth[rows][:, teachable],
                 corpus.mentions[rows][:, teachable],
                 teachers=local[: len(teachers)],
                 queries=local[len(teachers) :],
+                past_truth=corpus.truth[queries][:, ~new],
             )
             for shift in recipe.shifts
         ]
@@ -87,22 +84,19 @@ def _shifted(inputs: Tensor, distance: float) -> Tensor:
 
 
 def _plans(corpus: Corpus, recipe: Recipe) -> Iterator[tuple[Tensor, ...]]:
-    """A mask of new labels; rows for the extractor, the background, teaching and testing."""
+    """A mask of new labels; rows for the networks, for teaching and for testing."""
     domains = int(corpus.item_domain.max()) + 1
     if domains > 1:
         # A model for any domain must cope with one that its background does not cover.
         for domain in range(domains):
             own = shuffled(where(corpus.item_domain == domain))
             other = shuffled(where(corpus.item_domain != domain))
-            size, queries = background_size(len(other), recipe), len(own) // 3
-            new = corpus.label_domain == domain
-            yield new, other[size:], other[:size], own[queries:], own[:queries]
+            queries = len(own) // 3
+            yield corpus.label_domain == domain, other, own[queries:], own[:queries]
         return
     fold_of_label = torch.randperm(len(corpus.labels)).to(corpus.truth.device) % recipe.folds
     for fold in range(recipe.folds):
-        # Like a stream's items, the background and the queries are new to the extractor.
+        # Like a stream's items, the queries are new to the networks.
         rows = shuffled(where(corpus.item_domain == 0))
-        size = background_size(len(rows), recipe)
         queries = min(recipe.queries, len(rows) // 5)
-        fitted = rows[size + queries :]
-        yield fold_of_label == fold, fitted, rows[:size], fitted, rows[size : size + queries]
+        yield fold_of_label == fold, rows[queries:], rows[queries:], rows[:queries]

@@ -2,38 +2,40 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from sin.network.facts import amount_facts
 from sin.network.learner import MetaLearner
 from sin.progress import Track
 from sin.training.folds import Fold
 from sin.training.recipe import Recipe
-from sin.training.tasks import sample_task
+from sin.training.tasks import Task, sample_task
 
-_USUAL_RATE = 0.02
 _THRESHOLD_STEPS = 300
 _GRID = torch.linspace(-6, 2, 81)
+_PLENTY_OF_LABELS = 500
+_QUEUE_RATE = 0.2
 
 
 def train_learner(learner: MetaLearner, folds: list[Fold], recipe: Recipe, track: Track) -> None:
-    levels: list[Tensor] = []
-    scalars: list[Tensor] = []
+    pairs: list[Tensor] = []
     networks: list[Tensor] = []
+    scalars: list[Tensor] = []
     for name, parameter in learner.named_parameters():
-        group = levels if "_level." in name else scalars if parameter.numel() <= 3 else networks
-        group.append(parameter)
-    # The few scalars have far to travel. All else would memorise the labels without strong decay.
-    decays = (levels, 3.0), (networks, 3.0), (scalars, 0.0)
+        if ".inference." in name and parameter.dim():
+            pairs.append(parameter)
+        else:
+            (networks if ".weigh." in name or ".predict." in name else scalars).append(parameter)
+    # Networks that read facts about one label would memorise the labels without strong decay.
+    labels = sum(len(fold.names) for fold in folds) / len(recipe.shifts)
+    scarcity = max(_PLENTY_OF_LABELS / labels, 1) ** 0.5
+    decays = (pairs, 0.1 * scarcity**2), (networks, 3 * scarcity), (scalars, 0.0)
     optimiser = torch.optim.AdamW([{"params": p, "weight_decay": decay} for p, decay in decays])
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, [1e-3, 5e-3, 3e-2], total_steps=recipe.meta_steps, pct_start=0.1
+        optimiser, [1e-2, 5e-3, 2e-2], total_steps=recipe.meta_steps, pct_start=0.1
     )
     for step in track(range(recipe.meta_steps), "Meta-training"):
-        fold = folds[step % len(folds)]
-        task = sample_task(fold, learner.inference, recipe)
-        heads = learner(fold.space, task.background, task.support)
-        loss = _loss(heads.logits(task.queries, task.mentions), task.truth)
+        loss = task_loss(learner, sample_task(folds[step % len(folds)], recipe))
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(learner.parameters(), 1.0, error_if_nonfinite=True)
@@ -41,13 +43,22 @@ def train_learner(learner: MetaLearner, folds: list[Fold], recipe: Recipe, track
         schedule.step()
 
 
-def _loss(logits: Tensor, truth: Tensor) -> Tensor:
+def task_loss(learner: MetaLearner, task: Task) -> Tensor:
     """Cross-entropy, which calibrates, plus a ranking loss in which rare labels count as much."""
-    positives = truth.sum(0)
-    entropy = binary_cross_entropy_with_logits(logits, truth, reduction="sum")
-    ranking = -(torch.nn.functional.logsigmoid(logits).log_softmax(0) * truth).sum(0)
+    space, weights = task.fold.space, task.weights
+    heads = learner.uncorrected(space, task.support)
+    heads = learner.correct(space, task.corrected(heads), heads)
+    logits, truth = task.logits(heads, task.queries), task.truth[task.queries].float()
+
+    entropy = binary_cross_entropy_with_logits(logits, truth, weights, reduction="sum")
     # Dividing by the task's own positives would bias every probability downwards.
-    return entropy / (truth.numel() * _USUAL_RATE + 1) + (ranking / (positives + 2)).mean()
+    rate = space.usual_rate if (weights == 1).all() else _QUEUE_RATE
+    entropy = entropy / (truth.numel() * rate + 1)
+
+    log_weights = (weights + 1e-9).log()
+    shares = (logsigmoid(logits) + log_weights).log_softmax(0) - log_weights
+    ranking = -(shares * truth * weights).sum(0) / ((truth * weights).sum(0) + 2)
+    return entropy + ranking.mean()
 
 
 def train_threshold(learner: MetaLearner, folds: list[Fold], recipe: Recipe, track: Track) -> None:
@@ -59,22 +70,21 @@ def train_threshold(learner: MetaLearner, folds: list[Fold], recipe: Recipe, tra
     samples = []
     with torch.no_grad():
         for step in track(range(recipe.threshold_tasks), "Meta-threshold"):
-            fold = folds[step % len(folds)]
-            task = sample_task(fold, learner.inference, recipe)
-            heads = learner(fold.space, task.background, task.support)
-            facts = amount_facts(task.support)
-            fires = heads.logits(task.queries, task.mentions)[..., None] >= grid
-            hits = (fires & task.truth[..., None].bool()).sum(0)
-            samples.append((facts, hits.float(), fires.sum(0).float(), task.truth.sum(0)))
-    facts, hits, emitted, positives = (torch.cat(part) for part in zip(*samples, strict=True))
+            task = sample_task(folds[step % len(folds)], recipe)
+            logits = task.logits(learner.uncorrected(task.fold.space, task.support), task.queries)
+            fires = (logits[..., None] >= grid) * task.weights[..., None]
+            truth = task.truth[task.queries]
+            counts = (fires * truth[..., None]).sum(0), fires.sum(0), (truth * task.weights).sum(0)
+            samples.append((amount_facts(task.support), *counts))
+    facts, hits, emitted, positives = (torch.stack(part) for part in zip(*samples, strict=True))
 
-    optimiser = torch.optim.Adam(learner.threshold.parameters(), lr=5e-3)
+    optimiser = torch.optim.Adam(learner.threshold.parameters(), lr=1e-2)
     for _ in range(_THRESHOLD_STEPS):
         # Counts at a threshold are read off the grid through a narrow kernel, to be smooth.
-        kernel = (-((learner.threshold(facts)[:, None] - grid) / 0.2).square()).softmax(1)
-        right = (1 + recipe.beta**2) * (kernel * hits).sum(1)
-        total = (kernel * emitted).sum(1) + recipe.beta**2 * positives
-        loss = -right.sum() / total.sum().clamp(min=1) - (right / (total + 1)).mean()
+        kernel = (-((learner.threshold(facts)[..., None] - grid) / 0.2).square()).softmax(2)
+        right = (1 + recipe.beta**2) * (kernel * hits).sum(2)
+        total = (kernel * emitted).sum(2) + recipe.beta**2 * positives
+        loss = -(right.sum(1) / (total.sum(1) + 1)).mean() - (right / (total + 1)).mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

@@ -16,13 +16,15 @@ from sin.folder import Config, Weights
 from sin.model import Model
 from sin.network.learner import MetaLearner
 from sin.progress import Track, untracked
+from sin.seeding import seeded
 from sin.training.corpus import Corpus, encode_corpus, trainable
-from sin.training.extractor import train_extractor
-from sin.training.folds import background_size, build_folds
+from sin.training.folds import Fold, build_folds
 from sin.training.meta import train_learner, train_threshold
+from sin.training.past import Past, train_classifier, train_extractor
 from sin.training.recipe import Recipe
 
 FEWEST_LABELS = 20
+FEWEST_PAST_LABELS = 12  # what a split leaves of those
 FEWEST_USES = 10
 FEWEST_ITEMS = 100
 MAX_FEATURES = 20_000
@@ -43,45 +45,59 @@ def metatrain(
     text_encoder = TextEncoder(DEFAULT_ENCODER, target)
     encoder: Encoder = text_encoder if width is None else FeatureEncoder(width, target)
     domains = [trainable(domain, encoder) for domain in domains]
-    _check_enough(domains)
+    check_enough(domains, FEWEST_PAST_LABELS if split else FEWEST_LABELS)
     corpus = encode_corpus(domains, encoder, text_encoder, track)
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
+    return train_model(corpus, text_encoder, split, recipe, seed, track)
+
+
+def train_model(
+    corpus: Corpus,
+    text_encoder: TextEncoder,
+    split: LabelSplit | None,
+    recipe: Recipe,
+    seed: int,
+    track: Track,
+) -> Model:
+    """`metatrain`, for items that are checked and encoded already."""
+    with seeded(seed):
         weights, past_threshold = _train(corpus, recipe, track)
     config = Config(
         encoder=DEFAULT_ENCODER,
         encoder_digest=text_encoder.digest,
-        features=width,
+        features=None if corpus.text else corpus.inputs.shape[1],
         past_labels=corpus.labels if recipe.serve_past else [],
         past_threshold=past_threshold,
         split=split,
     )
-    return Model(config, weights.packed(), text_encoder, target)
+    return Model(config, weights.packed(), text_encoder, corpus.inputs.device)
 
 
 def _train(corpus: Corpus, recipe: Recipe, track: Track) -> tuple[Weights, float]:
     folds = build_folds(corpus, recipe, track)
-    learner = MetaLearner(corpus.names.shape[1]).to(corpus.inputs.device)
+    learner = MetaLearner().to(corpus.inputs.device)
     train_learner(learner, folds, recipe, track)
     train_threshold(learner, folds, recipe, track)
-
-    rows = torch.randperm(len(corpus.inputs))
-    held_out, fitted = rows.tensor_split([background_size(len(rows), recipe)])
-    extractor = train_extractor(
-        corpus.inputs[fitted], corpus.truth[fitted], corpus.names, recipe, track, "Final extractor"
-    )
-    background = corpus.inputs[held_out]
-    scores = extractor(background)[1].sigmoid()
-    past_threshold = best_threshold(scores.cpu().numpy(), corpus.truth[held_out].cpu().numpy())
-    return Weights(extractor, learner, background), past_threshold
+    past = Past(corpus.inputs, corpus.truth)
+    classifier = train_classifier(past, recipe, track, "Final classifier")
+    extractor = train_extractor(past, corpus.names, recipe, track, "Final extractor")
+    background = corpus.inputs[torch.randperm(len(corpus.inputs))[: recipe.background]]
+    past_threshold = _past_threshold(folds) if recipe.serve_past else 0.5
+    return Weights(classifier, extractor, learner, background), past_threshold
 
 
-def _check_enough(domains: Sequence[Dataset]) -> None:
+def _past_threshold(folds: list[Fold]) -> float:
+    """Tuned on the items that each fold's classifier has not seen."""
+    scores = [fold.space.past_probabilities(fold.items[fold.queries]).flatten() for fold in folds]
+    truth = [fold.past_truth.flatten() for fold in folds]
+    return best_threshold(*(torch.cat(part).cpu().numpy() for part in (scores, truth)))
+
+
+def check_enough(domains: Sequence[Dataset], fewest: int = FEWEST_LABELS) -> None:
     items = sum(len(domain.contents) for domain in domains)
     usable = sum(int((domain.truth.sum(0) >= FEWEST_USES).sum()) for domain in domains)
-    if usable < FEWEST_LABELS or items < FEWEST_ITEMS:
+    if usable < fewest or items < FEWEST_ITEMS:
         raise SinError(
-            f"meta-training needs {FEWEST_ITEMS} items and {FEWEST_LABELS} labels with "
+            f"meta-training needs {FEWEST_ITEMS} items and {fewest} labels with "
             f"{FEWEST_USES} items each; found {items} items and {usable} such labels. "
             "For text, teach the labels to the built-in model instead (--model builtin)"
         )

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 class Recipe:
     """The defaults train on Delicious in under five minutes on two cores."""
 
-    hidden: int = 512
+    hidden: int = 512  # of the extractor
     epochs: int = 15
+    classifier_hidden: int = 1536
+    classifier_epochs: int = 12
     folds: int = 4
     background: int = 2048
     queries: int = 2048
@@ -17,6 +19,8 @@ class Recipe:
     threshold_tasks: int = 120
     serve_past: bool = True
     beta: float = 1.0  # of the F-score that the threshold maximises; above 1 favours recall
+    reviewed_share: float = 0.3  # of tasks, in which `complete` annotations reveal the rate
+    queue_share: float = 0.15  # of tasks, which are reviewed queues of a few equally common labels
     # The share of tasks whose stream holds only their own labels' items, as a small queue does.
     narrow_share: float = 0.0
     # How far each copy of a fold's items is moved from the background, to simulate other domains.
@@ -27,12 +31,14 @@ class Recipe:
 # nobody wants cooking tags on their tickets. Most users have fewer and broader labels than its
 # training sets do, and there the best threshold is lower.
 BUILTIN = Recipe(
-    hidden=128,
+    hidden=96,
     epochs=8,
-    background=1024,
+    classifier_hidden=128,
+    classifier_epochs=6,
+    background=896,
     meta_steps=1200,
     serve_past=False,
-    beta=1.5,
+    beta=3.5,
     narrow_share=0.75,
     shifts=(0.0, 0.2, 0.4, 0.6),
 )

@@ -1,77 +1,125 @@
 """Sampling tasks: labels taught as people teach them, and tested at the stream's prevalence."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES
-from sin.network.inference import SemanticInference
-from sin.network.tensors import Examples, Support
-from sin.training.folds import Fold, shuffled
+from sin.network.tensors import Examples, Linear, Support
+from sin.training.folds import Fold, shuffled, where
 from sin.training.recipe import Recipe
 
-_SHOTS = (1, 2, 3, 5, 5, 5, 5, 5, 5, 7, 10, 10, 20, 40, MAX_POSITIVES)
+T = TypeVar("T")
+
+_SHOTS = (1, 1, 2, 3, 5, 5, 5, 5, 5, 5, 7, 10, 10, 20, 40, MAX_POSITIVES)
 _CORRECTIONS = (0, 0, 0, 0, 0, 0, 0, 1, 3, 10, 20, MAX_NEGATIVES)
-_REVIEWED_SHARE = 0.25
+_WATCHED = (500, 2000, 4000)  # how many items' tags someone has looked at
+_WAYS = (4, 8)
+_QUEUE_SHOTS = (1, 2, 5, 5)
 _MISNAMED_SHARE = 0.1  # real labels are also called `P2` or `team-blue`
+_MISTAUGHT_SHARE = 0.03  # of the shots after a label's second
 
 
 @dataclass(frozen=True)
 class Task:
+    """A fold's `items` are its rows. The support has no negatives until `corrected`."""
+
+    fold: Fold
     support: Support
-    background: Tensor  # (background, width)
-    queries: Tensor  # (queries, width)
-    mentions: Tensor  # (queries, labels)
-    truth: Tensor  # (queries, labels)
+    truth: Tensor  # (items, labels)
+    mentions: Tensor  # (items, labels)
+    stream: Tensor  # rows of the teaching items, in order of arrival
+    queries: Tensor  # rows
+    weights: Tensor  # (queries, labels), how common each query is on the label's stream
+
+    def logits(self, heads: Linear, rows: Tensor) -> Tensor:
+        return heads.logits(self.fold.items[rows], self.mentions[rows])
+
+    @torch.no_grad()
+    def corrected(self, heads: Linear) -> Support:
+        """With negatives as people give them: the first false tags that they come across."""
+        if not (count := _draw(_CORRECTIONS)):
+            return self.support
+        seen = self.stream[: _draw(_WATCHED)]
+        false = (self.logits(heads, seen) > _draw((-3.0, -2.0, -2.0, -1.0))) & ~self.truth[seen]
+        positions, present = _first(false.T, count)
+        negatives = _examples(self.fold, self.mentions, seen[positions], present)
+        return self.support._replace(negatives=negatives)
 
 
-def sample_task(fold: Fold, inference: SemanticInference, recipe: Recipe) -> Task:
-    device = fold.truth.device
-    labels = torch.randperm(len(fold.names))[: recipe.labels_a_step].to(device)
-    truth = fold.truth[:, labels]
+def sample_task(fold: Fold, recipe: Recipe) -> Task:
+    queue = _happens(recipe.queue_share)
+    shots = _draw(_QUEUE_SHOTS if queue else _SHOTS)
+    # A label short of shots would give its rate away by their number.
+    uses = fold.truth[fold.teachers].sum(0)
+    shots = min(shots, int(uses.max()))
+    eligible = shuffled(where(uses >= shots))
+    labels = eligible[torch.arange(recipe.labels_a_step) % len(eligible)]
+
+    truth, device = fold.truth[:, labels], labels.device
     misnamed = (torch.rand(len(labels)) < _MISNAMED_SHARE).to(device)
     decoys = fold.other_names[torch.randint(len(fold.other_names), (len(labels),))]
     names = torch.where(misnamed[:, None], decoys, fold.names[labels])
     mentions = (fold.mentions[:, labels] & ~misnamed).float()
 
-    # The teaching items arrive in the order of `stream`.
     stream, queries = shuffled(fold.teachers), shuffled(fold.queries)
-    if torch.rand(()) < recipe.narrow_share:
+    if _happens(recipe.narrow_share):
         stream, queries = (rows[truth[rows].any(1)] for rows in (stream, queries))
     queries = queries[: recipe.queries]
-    applies = truth[stream].T
-    shots = _draw(_SHOTS)
+    # Each label has an order of arrival of its own, since a few labels are drawn many times.
+    starts = torch.randint(len(stream), (len(labels), 1))
+    order = stream[(starts + torch.arange(len(stream))) % len(stream)]
+    applies = truth.T.gather(1, order)
+    weights = torch.ones(len(queries), len(labels), device=device)
+
+    if queue and len(eligible) >= (ways := _draw(_WAYS)):
+        rows = order.gather(1, _first(applies, shots)[0]).view(-1, ways * shots)
+        order = rows.repeat_interleave(ways, dim=0)
+        applies = truth.T.gather(1, order)
+        shots, reviewed = int(applies.sum(1).max()), torch.full_like(labels, order.shape[1])
+        weights = _queue_weights(truth[queries], ways)
+    elif _happens(recipe.reviewed_share):
+        reviewed = _reviewed(applies, shots)
+    else:
+        reviewed = torch.zeros_like(labels)
+
     positions, present = _first(applies, shots)
-
-    def examples(positions: Tensor, present: Tensor) -> Examples:
-        rows = stream[positions]
-        with torch.no_grad():  # the queries alone train the item side, which is much cheaper
-            items = inference(fold.views.take(rows.flatten()))
-        items = items.view(*rows.shape, items.shape[1])
-        return Examples(items, present.float(), mentions.T.gather(1, rows))
-
-    positives = examples(positions, present)
-    reviewed = hits = torch.zeros(len(labels), device=device)
-    passed_over = examples(*_first(~applies, 0))
-    if torch.rand(()) < _REVIEWED_SHARE:
-        hits = positives.number
-        reviewed = (positions * present).amax(1) - positions[:, 0] + 1.0
-        others, valid = _first(~applies, MAX_PASSED_OVER)
-        slots = torch.arange(others.shape[1], device=device)
-        passed_over = examples(others, valid & (slots < (reviewed - hits)[:, None]))
-    negatives = examples(*_corrections(fold, stream, applies, positives, _draw(_CORRECTIONS)))
-
-    return Task(
-        Support(names, positives, negatives, passed_over, reviewed, hits),
-        inference(fold.space.background),
-        inference(fold.views.take(queries)),
-        mentions[queries],
-        truth[queries].float(),
-    )
+    mistaught = (torch.rand(positions.shape) < _MISTAUGHT_SHARE) & (torch.arange(shots) > 1)
+    positions = torch.where(mistaught.to(device), (positions + 1) % order.shape[1], positions)
+    positives = _examples(fold, mentions, order.gather(1, positions), present)
+    hits = positives.number.clamp(max=reviewed)
+    positions, present = _first(~applies, int((reviewed - hits).max().clamp(max=MAX_PASSED_OVER)))
+    present &= torch.arange(present.shape[1], device=device) < (reviewed - hits)[:, None]
+    passed_over = _examples(fold, mentions, order.gather(1, positions), present)
+    nothing = Examples(*(part[:, :0] for part in positives))
+    support = Support(names, positives, nothing, passed_over, reviewed.float(), hits)
+    return Task(fold, support, truth, mentions, stream, queries, weights)
 
 
-def _draw(choices: tuple[int, ...]) -> int:
+def _reviewed(applies: Tensor, shots: int) -> Tensor:
+    """Items from each label's first positive to its last shot, or on towards the next positive."""
+    positions, _ = _first(applies, shots + 1)
+    beyond = (positions[:, -1] - positions[:, -2]) * torch.rand(len(applies)).to(applies.device)
+    return positions[:, -2] - positions[:, 0] + 1 + beyond.long() * _happens(0.5)
+
+
+def _queue_weights(truth: Tensor, ways: int) -> Tensor:
+    """For a queue in which each of `ways` labels brings as many items, as in the paper's tasks."""
+    shares = (truth / truth.sum(0).clamp(min=1)).view(len(truth), -1, ways).mean(2)
+    return shares.repeat_interleave(ways, dim=1) * len(truth)
+
+
+def _examples(fold: Fold, mentions: Tensor, rows: Tensor, present: Tensor) -> Examples:
+    return Examples(fold.items[rows], present.float(), mentions.T.gather(1, rows))
+
+
+def _happens(share: float) -> bool:
+    return bool(torch.rand(()) < share)
+
+
+def _draw(choices: tuple[T, ...]) -> T:
     return choices[int(torch.randint(len(choices), ()))]
 
 
@@ -80,15 +128,3 @@ def _first(mask: Tensor, count: int) -> tuple[Tensor, Tensor]:
     ranks = torch.arange(1, count + 1, device=mask.device).expand(len(mask), count).contiguous()
     positions = torch.searchsorted(mask.cumsum(1).contiguous(), ranks)
     return positions.clamp(max=mask.shape[1] - 1), positions < mask.shape[1]
-
-
-def _corrections(
-    fold: Fold, stream: Tensor, applies: Tensor, positives: Examples, count: int
-) -> tuple[Tensor, Tensor]:
-    """Negatives as people give them: items that resemble the shots but lack the label."""
-    seen = min(len(stream), count * _draw((1, 10, 50, 50)))
-    blocks = fold.views.blocks[stream[:seen]]
-    centroids = positives.weighted_sum(positives.present)[:, : blocks.shape[1]]
-    likeness = (centroids @ blocks.T).masked_fill(applies[:, :seen], -torch.inf)
-    closest = likeness.topk(min(count, seen), dim=1)
-    return closest.indices, closest.values.isfinite()

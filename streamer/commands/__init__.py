@@ -9,7 +9,7 @@ from typing import NoReturn
 import typer
 
 from sin.errors import SinError
-from streamer.commands import labels, local, models, stream
+from streamer.commands import evaluate, labels, local, models, stream
 from streamer.errors import one_line
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
 for command in (
     local.demo,
     models.metatrain,
+    evaluate.evaluate,
     models.tag,
     local.broker,
     stream.replay,
@@ -35,7 +36,8 @@ app.add_typer(labels.app, name="labels")
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("streamer").setLevel(logging.INFO)
+    for package in ("sin", "streamer"):
+        logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("kafka").setLevel(logging.CRITICAL)  # its failures reach us as exceptions
     for name in ("SIGTERM", "SIGHUP"):  # unwind, so that child processes are stopped
         if hasattr(signal, name):

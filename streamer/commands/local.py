@@ -43,7 +43,7 @@ def demo(
     loaded, split = model_for(data, user)
     stack = local_stack(user, user.model_source, standin=False)
     with stack as settings, connect(settings) as cluster:
-        report = Replay(cluster, loaded, split, _PATIENCE, track).run(benchmark, 0, None)
+        report = Replay(cluster, loaded, split, _PATIENCE, track).run(benchmark, None, None)
     print_report(report, as_json)
 
 

@@ -29,7 +29,8 @@ def metatrain(
     data: Annotated[
         str,
         typer.Argument(
-            help="delicious, cooking, a JSON Lines file, or builtin for the built-in model's texts."
+            help="delicious, mirflickr, cooking, a JSON Lines file, or builtin for the built-in "
+            "model's texts."
         ),
     ] = "delicious",
     folder: Annotated[
@@ -43,7 +44,7 @@ def metatrain(
     """Train a model. A benchmark keeps 40% of its labels out, for replay to teach."""
     settings, start = load_settings(device=device), time.monotonic()
     if method != "sin":
-        raise UserError(f"unknown method {method!r}: use sin")
+        raise UserError(f"unknown method {method!r}: use sin; evaluate trains the others itself")
     from sin.folder import check_writable
     from sin.training import pipeline
     from sin.training.plan import plan_training

@@ -13,9 +13,11 @@ from rich.text import Text
 from topics.messages import Receipt
 
 if TYPE_CHECKING:
+    from sin.evaluation.results import Results
     from streamer.client.replay import Report
 
 T = TypeVar("T")
+_WIDEST = 200
 
 out = Console(highlight=False, soft_wrap=True)
 _err = Console(stderr=True, highlight=False)
@@ -66,6 +68,20 @@ def print_receipts(receipts: Sequence[Receipt], as_json: bool) -> None:
     out.print(table)
 
 
+def print_results(results: "Results") -> None:
+    """Rows are never folded, so that a pipe or a narrow terminal gets whole figures."""
+    from sin.report.tables import caption, grids
+
+    wide = Console(highlight=False, markup=False, emoji=False, width=_WIDEST)
+    wide.print(caption(results), *results.notes, sep="\n", soft_wrap=True)
+    for title, headings, rows in grids(results):
+        table = _table(*headings, left=(0,))
+        for row in rows:
+            table.add_row(*row)
+        wide.print(f"\n{title}")
+        wide.print(table)
+
+
 def print_report(report: "Report", as_json: bool) -> None:
     if as_json:
         return print_json(report)
@@ -74,7 +90,9 @@ def print_report(report: "Report", as_json: bool) -> None:
         f"model {report.model}\n{report.answered:,} of {report.items:,} test items answered\n"
     )
     table = _table("", "micro-F1", "macro-F1", "precision", "recall", "tags an item", left=(0,))
-    for name, q in (("SIN, through Kafka", report.sin), ("centroid baseline", report.centroid)):
+    rows = [("SIN, through Kafka", report.sin), ("centroid baseline", report.centroid)]
+    rows += [("rate-only baseline", report.rate_only)] if report.rate_only else []
+    for name, q in rows:
         figures = (f"{value:.3f}" for value in (q.micro_f1, q.macro_f1, q.precision, q.recall))
         table.add_row(name, *figures, f"{q.tags_per_item:.2f}")
     table.add_row("true tags", "", "", "", "", f"{report.true_tags_per_item:.2f}")
@@ -84,7 +102,8 @@ def print_report(report: "Report", as_json: bool) -> None:
         ("item to prediction", report.item_delay),
         ("last annotation to label live", report.label_delay),
     ):
-        out.print(f"{name:<31}median {delay.median_ms:,.0f} ms, p99 {delay.p99_ms:,.0f} ms")
+        if delay:
+            out.print(f"{name:<31}median {delay.median_ms:,.0f} ms, p99 {delay.p99_ms:,.0f} ms")
 
 
 def _table(*headings: str, left: tuple[int, ...]) -> Table:

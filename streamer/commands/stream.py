@@ -28,12 +28,18 @@ File = Annotated[str, typer.Argument(help="A JSON Lines file, or - for standard 
 
 
 def replay(
-    data: Annotated[str, typer.Argument(help="delicious or cooking.")],
+    data: Annotated[str, typer.Argument(help="delicious, mirflickr or cooking.")],
+    protocol: Annotated[
+        str, typer.Option(help="taught (positives only) or reviewed (complete annotations).")
+    ] = "taught",
     rate: Annotated[
         float | None, typer.Option(min=0.01, help="Items a second. Default: as fast as possible.")
     ] = None,
     model: ModelOption = None,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the choice of shots.")] = 0,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, help="Seeds the shots. Default: the seed of the model's split."),
+    ] = None,
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
@@ -43,6 +49,8 @@ def replay(
     from streamer.client.teaching import NO_WORKER
 
     settings = load_settings(model=model)
+    if protocol not in ("taught", "reviewed"):
+        raise UserError(f"{protocol!r} cannot be replayed: use --protocol taught or reviewed")
     benchmark = load_benchmark(data, settings.data_store)
     with connect(settings) as cluster:
         loaded, split = model_for(data, settings)
@@ -50,7 +58,8 @@ def replay(
             raise UserError(f"no worker is reading {cluster.topics.items}: {NO_WORKER}")
         from streamer.client.replay import Replay
 
-        report = Replay(cluster, loaded, split, timeout, track).run(benchmark, seed, rate)
+        replayer = Replay(cluster, loaded, split, timeout, track)
+        report = replayer.run(benchmark, seed, rate, protocol)
     print_report(report, as_json)
 
 

@@ -21,7 +21,7 @@ class Lesson:
     label_id: str
     offset: int
     digest: str
-    evidence: Evidence | None = None
+    evidence: Evidence[Content] | None = None
     unusable: int = 0
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES, label_id
+from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES, example_rank, label_id, rounded
 from streamer.core.scratch import scratch_database
 from streamer.core.verdicts import Resolution, Verdict, resolve
 from topics.messages import Content
@@ -29,8 +29,6 @@ CREATE TABLE touched (label TEXT PRIMARY KEY, position INT);
 CREATE INDEX touched_position ON touched (position);
 CREATE TABLE superseded (key TEXT PRIMARY KEY);
 """
-_EXACT_UP_TO = 16
-_STEPS_A_DOUBLING = 4
 
 
 @dataclass(frozen=True)
@@ -134,8 +132,8 @@ class Ledger:
             positives=self._judged(label, Verdict.YES, MAX_POSITIVES),
             negatives=self._judged(label, Verdict.NO, MAX_NEGATIVES),
             passed_over=self._passed_over(label, since) if passed_over else [],
-            reviewed=_rounded(hits) + _rounded(misses),
-            reviewed_positives=_rounded(hits),
+            reviewed=rounded(hits) + rounded(misses),
+            reviewed_positives=rounded(hits),
         )
 
     def contents(self, examples: Iterable[Example]) -> list[Content]:
@@ -221,11 +219,4 @@ class Ledger:
 
 def _pointer(statement: Statement) -> tuple[int, str, str, str]:
     content = statement.snapshot.content_digest if statement.snapshot else ""
-    return statement.ts, digest(statement.item_id.encode()), statement.key, content
-
-
-def _rounded(count: int) -> int:
-    """Geometric steps, so that one more review seldom changes a head."""
-    if count <= _EXACT_UP_TO:
-        return count
-    return round(2 ** (round(math.log2(count) * _STEPS_A_DOUBLING) / _STEPS_A_DOUBLING))
+    return statement.ts, example_rank(statement.item_id), statement.key, content

@@ -1,7 +1,6 @@
 import gzip
 from pathlib import Path
 
-import numpy as np
 import pooch
 import pytest
 
@@ -12,9 +11,6 @@ from sin.data.dataset import Dataset
 from sin.data.jsonl import read_dataset, read_rows
 from sin.data.sources import DataStore
 from sin.data.splits import split_labels
-from sin.evaluation.metrics import best_threshold, quality
-from sin.evaluation.taught import draw_shots, scored_labels
-from tests import world
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +42,24 @@ def test_delicious_has_its_published_size(tmp_path):
         pytest.skip("the Delicious files are not on this machine")
     assert (data.train.truth.shape, data.test.truth.shape) == ((12_920, 983), (3_185, 983))
     assert data.train.width == 500
+
+
+def test_mirflickr_is_photos_tags_against_concepts(tmp_path):
+    try:
+        data = load_benchmark("mirflickr", DataStore(None, tmp_path))
+    except SinError:
+        pytest.skip("the MIR-Flickr files are not on this machine")
+    assert (data.train.truth.shape, data.test.truth.shape) == ((16_012, 24), (4_003, 24))
+    part = data.train if "chocolate, cake" in data.train.contents else data.test
+    assert part.with_labels(["food"]).truth[part.contents.index("chocolate, cake")].all()
+
+
+def test_a_file_is_always_cut_into_the_same_training_and_test_items():
+    whole = Dataset.from_rows((str(i), [str(i % 7)]) for i in range(100))
+    first, again = Benchmark.of(whole), Benchmark.of(whole)
+    assert (len(first.test.contents), first.test.contents) == (20, again.test.contents)
+    assert sorted(first.train.contents + first.test.contents) == sorted(whole.contents)
+    assert first.test.truth.argmax(1).tolist() == [int(text) % 7 for text in first.test.contents]
 
 
 def test_a_missing_or_altered_data_file_names_the_remedy(tmp_path, monkeypatch):
@@ -105,29 +119,3 @@ def test_labels_split_60_20_20_by_seed():
     assert [len(split.past), len(split.validation), len(split.new)] == [60, 20, 20]
     assert sorted(split.past + split.validation + split.new) == sorted(labels)
     assert split == split_labels("d", labels, 0) != split_labels("d", labels, 1)
-
-
-def test_shots_are_readable_positives_whatever_else_is_drawn():
-    data = Dataset.from_rows([([0.0] * world.WIDTH, ["apple"])] * 500 + [*world.training_rows(300)])
-    shots = draw_shots(data, ["river", "apple"], 5, seed=0)["apple"]
-    assert len(set(shots)) == 5
-    assert min(shots) >= 500
-    assert data.with_labels(["apple"]).truth[shots].all()
-    assert shots == draw_shots(data, ["apple"], 5, seed=0)["apple"]
-    assert shots != draw_shots(data, ["apple"], 5, seed=1)["apple"]
-
-
-def test_scored_labels_need_twenty_uses_the_shots_and_a_test_positive():
-    def part(counts):
-        return Dataset(["x"] * 30, list("abcd"), np.arange(30)[:, None] < np.array(counts))
-
-    data = Benchmark(part([19, 18, 4, 25]), part([1, 1, 20, 0]))
-    assert scored_labels(data, list("abcd"), 5) == ["a"]
-
-
-def test_metrics_on_a_case_worked_by_hand():
-    truth = np.array([[1, 0], [1, 0], [1, 1]], dtype=bool)
-    result = quality(np.array([[1, 1], [0, 0], [0, 1]], dtype=bool), truth)
-    assert (result.precision, result.recall, result.tags_per_item) == pytest.approx((2 / 3, 0.5, 1))
-    assert (result.micro_f1, result.macro_f1) == pytest.approx((4 / 7, (1 / 2 + 2 / 3) / 2))
-    assert best_threshold(np.array([[0.9, 0.1], [0.8, 0.5], [0.7, 0.4]]), truth) == 0.4

@@ -30,10 +30,12 @@ def edit_weights(path, name, change):
 
 def test_a_folder_is_json_and_safetensors(folder):
     assert sorted(path.name for path in folder.iterdir()) == ["config.json", "weights.safetensors"]
-    assert json.loads((folder / "config.json").read_text())["format"] == 1
+    assert json.loads((folder / "config.json").read_text())["format"] == 2
 
 
-@pytest.mark.parametrize("name", ["background", "extractor.past_bias", "learner.fit.step.log_size"])
+@pytest.mark.parametrize(
+    "name", ["background", "classifier.output.bias", "learner.fit.step.log_size"]
+)
 def test_the_fingerprint_covers_the_weights_and_the_background(folder, feature_model, name):
     edit_weights(folder / "weights.safetensors", name, lambda value: value * 0.5)
     assert Model.load(folder).fingerprint != feature_model.fingerprint
@@ -51,7 +53,8 @@ def test_another_encoder_of_the_same_width_is_noticed(folder, feature_model, tmp
 
 DAMAGE = {
     "no model in": lambda f: (f / "config.json").unlink(),
-    "has format 2": lambda f: edit_config(f, format=2),
+    "has format 3.*upgrade": lambda f: edit_config(f, format=3),
+    "has format 1.*train the model again": lambda f: edit_config(f, format=1),
     "damaged .Expecting": lambda f: (f / "config.json").write_text("{"),
     "damaged": lambda f: (f / "weights.safetensors").write_bytes(b"\x80\x04pickle"),
     "not finite": lambda f: edit_weights(f / "weights.safetensors", "background", lambda b: b / 0),
@@ -77,9 +80,9 @@ def test_saving_does_not_overwrite_a_strangers_config(feature_model, tmp_path):
     assert (tmp_path / "config.json").read_text() == "mine"
 
 
-def test_a_folder_of_format_1_gives_the_scores_that_it_gave_when_it_was_written():
+def test_a_folder_of_format_2_gives_the_scores_that_it_gave_when_it_was_written():
     """Users keep such folders. A change that fails here needs a new format and a migration."""
-    folder = Path(__file__).with_name("format-1")
+    folder = Path(__file__).with_name("format-2")
     stored = json.loads((folder / "scores.json").read_text())
     tagger = Tagger.load(folder, device="cpu")
     tagger.teach("comet", stored["examples"], stored["negatives"])

@@ -96,6 +96,20 @@ def test_a_negative_lowers_the_score_of_its_item(case):
     assert case.scores(case.taught(negatives=item), item) < case.scores(case.taught(), item)
 
 
+def test_a_rejected_item_loses_its_tag_and_others_keep_theirs(case):
+    rejected = case.related[:1]
+    assert case.taught().tag(rejected)[0].tags
+    tagger = case.taught(negatives=rejected)
+    assert not tagger.tag(rejected)[0].tags
+    assert all(result.tags for result in tagger.tag(case.related[1:]))
+    assert not any(result.tags for result in tagger.tag(case.unrelated))
+
+
+def test_an_item_rejected_under_two_ids_loses_its_tag(case):
+    (head,) = case.model.adapt([Evidence(case.label, case.shots, case.related[:1] * 2)])
+    assert not case.model.tag(case.related[:1], case.model.table([head]))[0].tags
+
+
 def test_saving_and_loading_changes_no_score(case, tmp_path):
     case.model.save(tmp_path)
     again = case._replace(model=Model.load(tmp_path, "cpu"))
@@ -147,7 +161,7 @@ def test_past_labels_are_served_best_first_and_follow_corrections(feature_model)
     tagger.teach("Apple", [], negatives=[item])
     tagger.teach("yacht", [item])
     (after,) = tagger.tag([item], scores=True)
-    assert after.scores["apple"] < before.scores["apple"]
+    assert "apple" not in {tag.label for tag in after.tags}
     assert after.scores["yacht"] > before.scores["yacht"]
     assert after.scores["river"] == pytest.approx(before.scores["river"], abs=1e-6)
 

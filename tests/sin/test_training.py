@@ -8,11 +8,13 @@ from sin import SinError, Tagger
 from sin.data.dataset import Dataset
 from sin.encoders.features import FeatureEncoder
 from sin.network.learner import MetaLearner
+from sin.network.space import PAST
 from sin.network.tensors import Linear
+from sin.network.threshold import offset_for
 from sin.progress import untracked
 from sin.training.corpus import encode_corpus
 from sin.training.folds import _plans, build_folds
-from sin.training.meta import _loss, train_learner
+from sin.training.meta import task_loss, train_learner
 from sin.training.pipeline import metatrain
 from sin.training.tasks import sample_task
 from tests import world
@@ -36,9 +38,8 @@ def folds(corpus):
 def test_each_label_is_new_in_one_fold_and_no_query_is_taught_or_fitted(corpus, folds):
     plans = list(_plans(corpus, world.QUICK))
     assert sum(new.int() for new, *_ in plans).tolist() == [1] * len(world.PAST)
-    for _, fitted, background, teachers, queries in plans:
-        assert not torch.isin(queries, torch.cat([fitted, teachers, background])).any()
-        assert not torch.isin(background, fitted).any()
+    for _, fitted, teachers, queries in plans:
+        assert not torch.isin(queries, torch.cat([fitted, teachers])).any()
     for fold in folds:
         extractor = fold.space.extractor
         assert (extractor.label_vectors(fold.names) @ extractor.past_vectors.T).max() < 0.9
@@ -47,27 +48,22 @@ def test_each_label_is_new_in_one_fold_and_no_query_is_taught_or_fitted(corpus, 
 def test_meta_training_lowers_the_loss_on_fresh_tasks(folds):
     def loss(learner):
         torch.manual_seed(1)
-        tasks = (sample_task(folds[0], learner.inference, world.QUICK) for _ in range(10))
-        total = 0.0
-        for task in tasks:
-            heads = learner(folds[0].space, task.background, task.support)
-            total += _loss(heads.logits(task.queries, task.mentions), task.truth).item()
-        return total
+        return sum(task_loss(learner, sample_task(folds[0], world.QUICK)) for _ in range(10))
 
-    learner = MetaLearner(384)
+    learner = MetaLearner()
     before = loss(learner)
     train_learner(learner, folds, replace(world.QUICK, meta_steps=30), untracked)
     assert loss(learner) < before
-    assert learner.inference.mix.abs().sum() > 0
+    assert learner.mixer.inference.weigh[-1].weight.abs().sum(1).all()
     for step in (learner.fit.step, learner.correct.step):
-        assert (step.log_size != MetaLearner(384).fit.step.log_size).all()
+        assert (step.log_size != MetaLearner().fit.step.log_size).all()
 
 
 def test_the_written_out_gradient_is_that_of_the_cross_entropy(folds):
     torch.manual_seed(0)
-    learner = MetaLearner(384).requires_grad_(False)
-    task = sample_task(folds[0], learner.inference, world.QUICK)
-    shots, background = task.support.positives, task.background
+    learner = MetaLearner().requires_grad_(False)
+    task = sample_task(folds[0], world.QUICK)
+    shots, background = task.support.positives, folds[0].space.background
     rejected = shots._replace(items=shots.items.flip(0))
     support = task.support._replace(negatives=rejected, passed_over=rejected)
     weights = (torch.randn(len(shots.items), background.shape[1]) / 50).requires_grad_()
@@ -91,6 +87,38 @@ def test_the_written_out_gradient_is_that_of_the_cross_entropy(folds):
     head = head._replace(bias=head.bias - (weights * pivot).sum(1))
     (gradient,) = torch.autograd.grad(2 * entropy(rejected, 0).sum(), weights)
     torch.testing.assert_close(learner.correct.descent(support, head, pivot), -gradient)
+
+
+def test_tasks_teach_and_review_as_people_do(folds):
+    torch.manual_seed(0)
+    kinds = set()
+    for task in (sample_task(folds[0], world.QUICK) for _ in range(60)):
+        support, queue = task.support, bool((task.weights != 1).any())
+        shots, hits = support.positives.number, support.reviewed_positives
+        kinds.add((queue, bool(hits.any())))
+        assert queue or len(shots.unique()) == 1  # their number must not give the rate away
+        assert ((hits == 0) | (hits == shots)).all()
+        assert torch.equal(support.passed_over.number, (support.reviewed - hits).clamp(max=32))
+    assert kinds == {(False, False), (False, True), (True, True)}
+
+
+@pytest.mark.parametrize("spread", [0.1, 2.0, 5.0])
+def test_an_offset_gives_the_background_the_reviewed_rate(spread):
+    logits = torch.randn(2000, 3, generator=torch.Generator().manual_seed(0)) * spread
+    rates = torch.tensor([0.002, 0.05, 0.6])
+    found = (logits + offset_for(logits, rates.logit())).sigmoid().mean(0)
+    torch.testing.assert_close(found, rates, rtol=0.15, atol=0)
+
+
+def test_whitening_divides_by_the_covariance_plus_a_ridge(folds):
+    space, ridge = folds[0].space, torch.tensor(0.7)
+    background = space.split(space.background)[PAST]
+    matrix = background.T @ background / len(background) + ridge * torch.eye(background.shape[1])
+    whitened = space.whiten(background[:4], PAST, ridge)
+    ratios = whitened @ matrix / background[:4]
+    torch.testing.assert_close(ratios, ratios.median().expand_as(ratios), rtol=0.02, atol=0)
+    squares = space.whitened_square(background[:4], PAST, ridge)
+    torch.testing.assert_close(squares, (whitened * background[:4]).sum(1), rtol=1e-3, atol=0)
 
 
 def test_the_seed_decides_the_model():

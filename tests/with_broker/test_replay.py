@@ -10,6 +10,14 @@ from sin.model import Model
 from tests import world
 
 
+def noisy_benchmark():
+    """Faint subjects, so that other evidence gives other figures."""
+    rng = np.random.default_rng(0)
+    subjects = rng.choice(world.PAST[:4] + world.NEW, 1000).tolist()
+    rows = (((world.vector(x) + rng.normal(0, 0.6, world.WIDTH)).tolist(), [x]) for x in subjects)
+    return Benchmark.of(Dataset.from_rows(rows, world.WIDTH))
+
+
 @pytest.fixture
 def site(site, tmp_path, monkeypatch, feature_folder):
     subjects = np.random.default_rng(0).choice(world.PAST[:4] + world.NEW, 500).tolist()
@@ -20,7 +28,7 @@ def site(site, tmp_path, monkeypatch, feature_folder):
 
     model = Model.load(feature_folder)
     split = LabelSplit(
-        data="toy", seed=0, past=world.PAST, validation=world.NEW[:2], new=world.NEW[2:]
+        data="toy", seed=0, past=world.PAST[:4], validation=world.NEW[:2], new=world.NEW[2:]
     )
     model.config = model.config.model_copy(update={"split": split})
     model.save(tmp_path / "toy")
@@ -37,7 +45,7 @@ def test_replay_scores_what_it_reads_back_and_can_be_run_again(site):
     tagged = sum(
         tag["label"] in world.NEW[2:]
         for prediction in site.read("predictions")
-        if "shot" not in prediction["id"] and "probe" not in prediction["id"]
+        if "example" not in prediction["id"] and "probe" not in prediction["id"]
         for tag in prediction["tags"]
     )
     assert first["sin"]["tags_per_item"] == pytest.approx(tagged / 200)
@@ -52,7 +60,29 @@ def test_replay_scores_what_it_reads_back_and_can_be_run_again(site):
     assert site.cli("replay", "toy").refused("other examples", "SIN_PREFIX")
 
 
+def test_each_protocol_gives_the_figures_of_evaluate_whatever_was_replayed_before(
+    site, monkeypatch
+):
+    monkeypatch.setitem(BENCHMARKS, "toy", lambda store: noisy_benchmark())
+    site.worker()
+    seen = set()
+    for protocol, seed in (("taught", 0), ("reviewed", 0), ("reviewed", 1), ("taught", 1)):
+        options = "toy", "--protocol", protocol, "--seed", seed, "--json"
+        (online,) = site.cli("replay", *options).rows
+        (offline,) = site.cli("evaluate", *options, "--model", site.environment["SIN_MODEL"]).rows
+        methods = offline["tables"][0]["methods"]
+        for name in ("sin", "centroid"):
+            assert online[name] == {
+                figure: methods[name][figure]["mean"] for figure in online[name]
+            }
+        assert bool(online["rate_only"]) == (protocol == "reviewed")
+        seen.add(str(online["sin"]))
+    assert len(seen) == 4
+    assert "rate-only baseline" in site.cli("replay", "toy", "--protocol", "reviewed").out
+
+
 def test_replay_says_what_is_missing_or_does_not_fit(site):
+    assert site.cli("replay", "toy", "--protocol", "episodes").refused("taught or reviewed")
     assert site.cli("replay", "toy", "--timeout", 0).refused("no worker", "faust -A streamer.app")
     assert site.cli("replay", "toy", "--model", "builtin").refused("does not fit", "metatrain toy")
     site.worker(model="builtin")

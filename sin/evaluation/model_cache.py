@@ -1,0 +1,66 @@
+"""Models that `evaluate` has trained, kept so that each protocol need not train them again."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+import torch
+
+from sin.data.dataset import Dataset
+from sin.data.splits import LabelSplit
+from sin.errors import SinError
+from sin.evaluation.pool import Pool
+from sin.folder import check_writable
+from sin.methods.items import Items
+from sin.model import Model
+from sin.progress import Track
+from sin.training.corpus import Corpus
+from sin.training.pipeline import FEWEST_PAST_LABELS, check_enough, train_model
+from sin.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).parent.parent
+_TRAINING_CODE = ("encoders/*.py", "network/*.py", "training/*.py", "labels.py", "mentions.py")
+
+
+def trained_model(
+    pool: Pool, items: Items, split: LabelSplit, recipe: Recipe, cache: Path, track: Track
+) -> Model:
+    """Trained as by `metatrain`, on the past labels of the pool's teachers."""
+    train = pool.data.with_items(pool.teachers).with_labels(split.past)
+    check_enough([train], FEWEST_PAST_LABELS)
+    folder, device = cache / _key(train, split, recipe), items.inputs.device
+    if folder.exists():
+        try:
+            model = Model.load(folder, device.type)
+        except SinError as error:
+            log.warning("Training again, because %s", error)
+        else:
+            log.info("Split %d: using the model in %s", split.seed, folder)
+            return model
+    check_writable(folder)
+    corpus = Corpus(
+        text=items.text,
+        labels=split.past,
+        names=items.name_encoder.encode_names(split.past),
+        inputs=items.inputs[pool.teachers],
+        truth=torch.from_numpy(train.truth).to(device),
+        mentions=items.mentions[pool.teachers][:, items.columns(split.past)],
+        item_domain=torch.zeros(len(pool.teachers), dtype=torch.long, device=device),
+        label_domain=torch.zeros(len(split.past), dtype=torch.long, device=device),
+    )
+    model = train_model(corpus, items.name_encoder, split, recipe, split.seed, track)
+    model.save(folder)
+    log.info("Split %d: kept the model in %s", split.seed, folder)
+    return model
+
+
+def _key(train: Dataset, split: LabelSplit, recipe: Recipe) -> str:
+    """Covers the code too, so that no figure comes from an earlier version of it."""
+    digest = hashlib.sha256(repr((split, recipe, train.width)).encode() + train.truth.tobytes())
+    for content in train.contents:
+        digest.update(ascii(content).encode())
+    for path in sorted(path for pattern in _TRAINING_CODE for path in _PACKAGE.glob(pattern)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]

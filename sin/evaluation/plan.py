@@ -1,0 +1,105 @@
+"""The splits and settings of an evaluation. Too little data fails here, before any training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sin.data.splits import LabelSplit, split_labels
+from sin.errors import SinError
+from sin.evaluation.exam import Exam, usable
+from sin.evaluation.pool import Pool
+from sin.evaluation.protocols import Setting, scored_labels
+from sin.evaluation.request import SEEDS, Request
+from sin.evaluation.studies import CURVE
+from sin.labels import label_id
+from sin.model import Model
+
+USUAL_SHOTS = 5
+_PAPER_WAYS, _PAPER_SHOTS = (5, 10), (1, 5)
+
+
+class Exams(NamedTuple):
+    """One setting's."""
+
+    tuning: Exam
+    testing: Exam
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One seed's exams."""
+
+    seed: int
+    split: LabelSplit
+    tables: list[Exams]
+    curve: list[Exams]
+
+
+def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
+    splits = _splits(pool, request, model)
+    if request.validation:
+        splits = {seed: x.model_copy(update={"new": x.validation}) for seed, x in splits.items()}
+    tuning = pool.without_queries()
+
+    def feasible(settings: Sequence[Setting]) -> list[Setting]:
+        """Of default settings, those that the data allow; failing all, the first, to be refused."""
+        sets = [x for s in splits.values() for x in ((pool, s.new), (tuning, s.validation))]
+        return [
+            setting
+            for setting in settings
+            if all(len(scored_labels(*x, setting)) >= (setting.ways or 1) for x in sets)
+        ] or list(settings[:1])
+
+    protocol = request.protocol
+    if protocol == "episodes":
+        ways, shots = request.ways or _PAPER_WAYS, request.shots or _PAPER_SHOTS
+        tables = [Setting(protocol, n, k) for k in sorted({*ways}) for n in sorted({*shots})]
+        tables = tables if request.ways else feasible(tables)
+    else:
+        tables = [Setting(protocol, shots) for shots in sorted({*request.shots} or {USUAL_SHOTS})]
+    curve = feasible([Setting(protocol, shots) for shots in CURVE]) if request.studies else []
+
+    def pairs(settings: list[Setting], split: LabelSplit, seed: int) -> list[Exams]:
+        """All numbers of shots share the labels that have the most."""
+        if not settings:
+            return []
+        most = max(settings, key=lambda setting: (setting.shots, setting.ways))
+        new = usable(pool, split.new, most, "new")
+        validation = usable(tuning, split.validation, most, "validation")
+        return [
+            Exams(
+                Exam.for_tuning(tuning, validation, x, seed), Exam.for_testing(pool, new, x, seed)
+            )
+            for x in settings
+        ]
+
+    return [
+        Plan(seed, split, pairs(tables, split, seed), pairs(curve, split, seed))
+        for seed, split in splits.items()
+    ]
+
+
+def _splits(pool: Pool, request: Request, model: Model | None) -> dict[int, LabelSplit]:
+    name, labels, seeds = pool.name, pool.data.labels, request.seeds or SEEDS
+    if not model:
+        return {seed: split_labels(name, labels, seed) for seed in seeds}
+    stored = model.split
+    if stored and {*stored.past, *stored.validation, *stored.new} == set(labels):
+        return dict.fromkeys(request.seeds or [stored.seed], stored)
+
+    # A model from elsewhere: half of the labels that it has never seen tune the baselines.
+    past = [label for label in labels if label_id(label) in model.past_labels]
+    unseen = [label for label in labels if label_id(label) not in model.past_labels]
+    if len(unseen) < 2:
+        raise SinError(
+            f"{name} has {len(unseen)} labels that are new to the model, and 2 are needed: "
+            "without --model, evaluate trains its own and holds labels out"
+        )
+    splits = {}
+    for seed in seeds:
+        halves = np.split(np.random.default_rng(seed).permutation(len(unseen)), [len(unseen) // 2])
+        validation, new = ([unseen[i] for i in sorted(half)] for half in halves)
+        splits[seed] = LabelSplit(data=name, seed=seed, past=past, validation=validation, new=new)
+    return splits

@@ -1,0 +1,91 @@
+"""What an evaluation found. `--json` prints a `Results` as it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import t as student
+
+from sin.evaluation.exam import Exam, Figures
+from sin.evaluation.published import published
+from sin.methods.base import Scores
+from sin.methods.names import GIVE_PROBABILITIES
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The mean over the seeds, half the width of its 95% interval, and each seed's value."""
+
+    mean: float
+    interval: float | None
+    values: list[float]
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Estimate":
+        count, interval = len(values), None
+        if count > 1:
+            interval = float(student.ppf(0.975, count - 1) * np.std(values, ddof=1) / count**0.5)
+        return cls(float(np.mean(values)), interval, list(values))
+
+
+class Marks(NamedTuple):
+    """One seed's exam, and each method's figures in it."""
+
+    exam: Exam
+    figures: dict[str, Figures]
+
+
+class Answers(NamedTuple):
+    """One seed's exam, and each method's scores in it."""
+
+    exam: Exam
+    scores: dict[str, list[Scores]]
+
+
+@dataclass(frozen=True)
+class Table:
+    shots: int
+    ways: int | None
+    labels: list[int]  # how many were scored, for each seed
+    true_tags_per_item: float
+    methods: dict[str, dict[str, Estimate]]
+    published: dict[str, dict[str, float]] | None
+
+    @classmethod
+    def of(cls, marks: Sequence[Marks]) -> "Table":
+        exams = [each.exam for each in marks]
+        _, shots, ways = exams[0].setting
+        methods = {
+            name: {
+                figure: Estimate.of([each.figures[name][figure] for each in marks])
+                for figure in figures
+                if figure != "mean_score" or name in GIVE_PROBABILITIES
+            }
+            for name, figures in marks[0].figures.items()
+        }
+        return cls(
+            shots=shots,
+            ways=ways,
+            labels=[len({x for task in exam.tasks for x in task.labels}) for exam in exams],
+            true_tags_per_item=float(np.mean([y.sum(1).mean() for e in exams for y in e.truths])),
+            methods=methods,
+            published=published(exams[0].pool.name, ways, shots) or None,
+        )
+
+
+@dataclass(frozen=True)
+class Results:
+    """`corrected` and `mistaught` repeat the table at `headline` with changed evidence."""
+
+    data: str
+    protocol: str
+    scored: str  # `new` labels on test items, or `validation` labels on held-out training items
+    seeds: list[int]
+    models: list[str]  # SIN's fingerprints
+    tables: list[Table]
+    headline: int
+    curve: list[Table] | None = None
+    corrected: Table | None = None
+    mistaught: Table | None = None
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,102 @@
+"""The methods of one label split, each trained when it is first asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sin.data.splits import LabelSplit
+from sin.errors import SinError
+from sin.evaluation.exam import Exam
+from sin.evaluation.pool import Pool
+from sin.methods import plain
+from sin.methods.base import Method
+from sin.methods.episodic.backbone import Backbone
+from sin.methods.episodic.trainer import Trainer
+from sin.methods.episodic.training import Schedule
+from sin.methods.items import Items
+from sin.methods.label_vectors import like_word_vectors
+from sin.methods.served import Served
+from sin.model import Model
+from sin.progress import Track, untracked
+from sin.seeding import seeded
+from sin.training.past import Past, train_extractor, train_papers_extractor
+from sin.training.pipeline import FEWEST_PAST_LABELS
+from sin.training.recipe import Recipe
+
+
+@dataclass
+class Trial:
+    """Methods train on the past labels of the pool's teachers, and tune on validation labels."""
+
+    pool: Pool
+    items: Items
+    split: LabelSplit
+    get_model: Callable[[], Model]
+    track: Track = untracked
+    recipe: Recipe = field(default_factory=Recipe)
+    schedule: Schedule = field(default_factory=Schedule)
+    word_vectors: Tensor | None = None
+
+    def method(self, name: str, tuning: Exam) -> Method | None:
+        """Ready to decide. None for the name alone, where nothing relates names to features."""
+        if name == "sin":
+            return self._served
+        forms = self._forms(name, tuning)
+        return tuning.tune(forms) if forms else None
+
+    @cached_property
+    def model(self) -> Model:
+        return self.get_model()
+
+    def _forms(self, name: str, tuning: Exam) -> list[Method]:
+        match name:
+            case "always-yes":
+                return [plain.always_yes]
+            case "rate-only":
+                return [plain.RateOnly()]
+            case "name-only":
+                return plain.NameOnly.forms(self._views)
+            case "centroid":
+                return plain.Centroid.forms(self._views)
+            case "logistic":
+                return plain.Logistic.forms(self._views)
+        return [self._trainer.method(name, tuning.setting)]
+
+    @cached_property
+    def _served(self) -> Method:
+        return Served(self.model, self.items)
+
+    @cached_property
+    def _views(self) -> list[plain.View]:
+        order = np.random.default_rng(self.split.seed).permutation(self.pool.teachers)
+        extractor = None
+        if len(self.split.past) >= FEWEST_PAST_LABELS:
+            names, title = self.items.names(self.split.past), "The baselines' extractor"
+            with seeded(self.split.seed):
+                extractor = train_extractor(self._past(), names, self.recipe, self.track, title)
+        return plain.views(self.items, order[: self.recipe.background], extractor)
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        past, vectors = self.split.past, self.word_vectors
+        if len(past) < FEWEST_PAST_LABELS:
+            raise SinError(
+                f"the paper's methods train on {FEWEST_PAST_LABELS} past labels or more, and this "
+                f"split has {len(past)}: leave out --model, or use data with more labels"
+            )
+        if vectors is None:
+            vectors = like_word_vectors(self.items, past)
+        with seeded(self.split.seed):
+            past_vectors = vectors[self.items.columns(past)]
+            extractor = train_papers_extractor(self._past(), past_vectors, self.recipe, self.track)
+        backbone = Backbone.of(self.items, extractor, vectors, past)
+        return Trainer(backbone, self.pool.without_queries(), self.split, self.schedule, self.track)
+
+    def _past(self) -> Past:
+        inputs = self.items.inputs[self.pool.teachers]
+        truth = self.pool.truth(self.pool.teachers, self.split.past)
+        return Past(inputs, torch.from_numpy(truth).to(inputs.device))

@@ -1,0 +1,151 @@
+"""What must hold of every method, ours or a baseline."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from sin import SinError, Tagger
+from sin.data.benchmarks import Benchmark
+from sin.data.dataset import Dataset
+from sin.data.splits import LabelSplit
+from sin.evaluation.exam import Exam
+from sin.evaluation.pool import Pool
+from sin.evaluation.protocols import Setting, reviewed, taught
+from sin.evaluation.trial import Trial
+from sin.methods.episodic.training import Schedule
+from sin.methods.items import Items
+from sin.methods.label_vectors import read_word_vectors
+from sin.methods.names import GIVE_PROBABILITIES, METHODS, PAPER
+from sin.methods.served import Served
+from sin.progress import untracked
+from tests import world
+
+SPLIT = LabelSplit(data="toy", seed=0, past=world.PAST, validation=world.NEW, new=world.NEW)
+EPISODES = Setting("episodes", 5, 4)
+
+
+def make_trial(model, pool):
+    items = Items.encode(pool.data, model.encoder, model.text_encoder, untracked)
+    return Trial(pool, items, SPLIT, lambda: model, untracked, world.QUICK, Schedule(1, 40))
+
+
+def prepared(trial, name):
+    tuning = Exam.draw(trial.pool.without_queries(), SPLIT.validation, EPISODES, 0, 4)
+    return trial.method(name, tuning)
+
+
+@pytest.fixture(scope="module")
+def pool():
+    return Pool.of("toy", world.benchmark())
+
+
+@pytest.fixture(scope="module")
+def trial(feature_model, pool):
+    return make_trial(feature_model, pool)
+
+
+@pytest.fixture(scope="module")
+def exam(pool):
+    return Exam.draw(pool, world.NEW, EPISODES, 0, 6)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_score_depends_on_no_other_query_or_task(trial, exam, name):
+    method, task = prepared(trial, name), exam.tasks[2]
+    among, (alone,) = method(exam.tasks)[2], method([replace(task, queries=task.queries[:1])])
+    assert among.values.shape == among.decisions.shape == (len(task.queries), 4)
+    np.testing.assert_allclose(alone.values, among.values[:1], atol=1e-4)
+    if name in GIVE_PROBABILITIES:
+        assert ((among.values >= 0) & (among.values <= 1)).all()
+
+
+@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("protocol", [taught, reviewed])
+def test_it_scores_a_stream_of_any_number_of_labels(trial, pool, name, protocol):
+    task = protocol(pool, world.NEW + world.PAST[:3], 5, seed=0)
+    (result,) = prepared(trial, name)([task])
+    assert result.decisions.shape == (len(pool.queries), 7)
+    assert np.isfinite(result.values).all()
+
+
+def test_no_method_learns_from_test_items_or_their_labels(feature_model, trial, pool, exam):
+    task = exam.tasks[0]
+    task = replace(task, queries=task.queries[:1])
+    truth, contents = pool.data.truth.copy(), list(pool.data.contents)
+    truth[pool.queries] ^= True
+    for row in set(pool.queries) - set(task.queries):
+        contents[row] = world.vector("apple")
+    data = replace(pool.data, truth=truth, contents=contents)
+    other = make_trial(feature_model, replace(pool, data=data))
+    for name in ("sin-paper", "am3", "name-only", "centroid", "logistic"):
+        (mine,), (theirs,) = (prepared(each, name)([task]) for each in (trial, other))
+        np.testing.assert_allclose(mine.values, theirs.values, atol=1e-5)
+        assert (mine.decisions == theirs.decisions).all()
+
+
+@pytest.mark.parametrize("name", ["sin", "centroid", "logistic"])
+def test_clear_labels_are_learnt_from_their_shots(trial, exam, name):
+    assert exam.mark(prepared(trial, name)(exam.tasks))["auc"] > 0.95
+
+
+def test_each_ablation_changes_the_method(trial, exam):
+    results = {prepared(trial, name)(exam.tasks[:1])[0].values.tobytes() for name in PAPER}
+    assert len(results) == len(PAPER) == 7
+
+
+def test_the_labels_that_play_new_ones_are_masked_out_of_the_past(trial, pool):
+    episode = trial._trainer._backbone.episode(taught(pool, ["river", "comet"], 2, seed=0))
+    assert [world.PAST[row] for row in (episode.visible == 0).nonzero()] == ["river"]
+    assert episode.truth.sum(0).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("kind", ["features", "text"])
+def test_sin_scores_as_the_tagger_does(request, kind):
+
+    model = request.getfixturevalue("text_model" if kind == "text" else "feature_model")
+    label, shots, others = "sourdough", world.SOURDOUGH, ["", "Old sourdough", *world.UNRELATED]
+    if kind == "features":
+        label, shots = "comet", world.vectors("comet", 5)
+        others = [[0.0] * world.WIDTH, *map(world.vector, world.NEW)]
+    rows = [(content, [label]) for content in shots] + [(content, []) for content in others]
+    data = Dataset.from_rows(rows, model.config.features)
+    pool = Pool.of("toy", Benchmark(data, data))
+    items = Items.encode(pool.data, model.encoder, model.text_encoder, untracked)
+    task = taught(pool, [label], 5, seed=0)
+    task = replace(task, lessons=[replace(task.lessons[0], negatives=[len(rows) - 1])])
+    (result,) = Served(model, items)([task])
+
+    tagger = Tagger(model, past_labels=False)
+    tagger.teach(label, shots, others[-1:])
+    tagged = tagger.tag(data.contents, scores=True)
+    np.testing.assert_allclose(result.values[:, 0], [x.scores[label] for x in tagged], atol=1e-4)
+    assert result.decisions[:, 0].tolist() == [bool(x.tags) for x in tagged]
+
+
+GLOVE = "food 1 2\n. . . 9 9\nsafety 3 4\nFood 7 7\nfood court 8 8\nwine 0 -6\n"
+
+
+@pytest.mark.parametrize("header", ["", "6 2\n"], ids=["glove", "word2vec"])
+def test_word_vectors(tmp_path, caplog, header):
+    (tmp_path / "vectors").write_text(header + GLOVE)
+    vectors = read_word_vectors(tmp_path / "vectors", ["Wine", "food-safety", "??"])
+    assert torch.equal(vectors, torch.tensor([[0, -6], [2, 3], [1, -1.5]]))
+    assert "no vector for 1 labels, such as '??'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("food 1 2\nwine 1\n", "line 2: expected a word and 2 numbers"),
+        ("food 1 2\nwine 1 nan\n", "line 2: expected"),
+        ("wine\n", "line 1: expected"),
+        ("beer 1 2\n", "none of the labels"),
+        ("", "none of the labels"),
+    ],
+)
+def test_a_bad_word_vector_file_is_refused(tmp_path, text, reason):
+    (tmp_path / "vectors").write_text(text)
+    with pytest.raises(SinError, match=reason):
+        read_word_vectors(tmp_path / "vectors", ["wine"])

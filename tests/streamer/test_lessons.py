@@ -1,0 +1,29 @@
+"""`replay` must give the worker the evidence that `evaluate` scores."""
+
+import pytest
+
+from sin.evaluation.pool import Pool
+from sin.evaluation.protocols import reviewed
+from streamer.client.files import ExampleRow
+from streamer.client.lessons import reviews
+from streamer.client.offline import fold_examples
+from streamer.core.adapter import read_lesson
+from tests import world
+
+
+@pytest.mark.parametrize("shots", [1, 5, 20])
+def test_reviews_fold_into_the_evidence_of_the_protocol(feature_model, shots):
+    pool = Pool.of("toy", world.benchmark())
+    task = reviewed(pool, world.NEW, shots, seed=2)
+    ledger = fold_examples("", [ExampleRow(*row) for row in enumerate(reviews(pool, task, 2))], 10)
+
+    def contents(rows):
+        return sorted(pool.data.contents[row] for row in rows)
+
+    for wanted in task.lessons:
+        found = read_lesson(ledger, feature_model, wanted.name, shots).evidence
+        assert sorted(found.positives) == contents(wanted.positives)
+        assert sorted(found.passed_over) == contents(wanted.passed_over)
+        assert not found.negatives
+        assert found.reviewed == wanted.reviewed
+        assert found.reviewed_positives == wanted.reviewed_positives
