@@ -5,7 +5,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES, example_rank, label_id, rounded
+from sin.labels import (
+    MAX_NEGATIVES,
+    MAX_PASSED_OVER,
+    MAX_POSITIVES,
+    example_rank,
+    label_id,
+    rounded,
+)
 from streamer.core.scratch import scratch_database
 from streamer.core.verdicts import Resolution, Verdict, resolve
 from topics.messages import Content
@@ -29,6 +36,7 @@ CREATE TABLE touched (label TEXT PRIMARY KEY, position INT);
 CREATE INDEX touched_position ON touched (position);
 CREATE TABLE superseded (key TEXT PRIMARY KEY);
 """
+_RARE = 50  # misses for each hit
 
 
 @dataclass(frozen=True)
@@ -110,28 +118,26 @@ class Ledger:
 
     def evidence(self, label: str) -> LabelEvidence:
         name = self._db.execute("SELECT name FROM labels WHERE id = ?", [label]).fetchone()
-        positives, born = self._tally(label, Verdict.YES)
-        negatives, _ = self._tally(label, Verdict.NO)
+        positives, born, latest = self._tally(label, Verdict.YES)
+        negatives, *_ = self._tally(label, Verdict.NO)
         # A review counts from the label's earliest surviving positive on.
         since = math.inf if born is None else born
-        judged = dict(
-            self._db.execute(
-                "SELECT verdict, count(*) FROM verdicts JOIN reviews USING (item) "
-                "WHERE label = ? AND reviews.ts >= ? GROUP BY verdict",
-                [label, since],
-            )
-        )
-        reviews = self._one("SELECT count(*) FROM reviews WHERE ts >= ?", since)
-        passed_over = reviews - sum(judged.values())
-        hits, misses = judged.get(Verdict.YES, 0), passed_over + judged.get(Verdict.NO, 0)
+        hits, misses, passed_over = self._reviews(label, since, math.inf)
+        rejected = self._judged(label, Verdict.NO, MAX_NEGATIVES)
+        others = self._passed_over(label, since) if passed_over else []
+        # Examples taught in a row say nothing of the rate, nor do the next labels' examples.
+        # Until a positive comes after a miss, reviews can only show that a label is rare.
+        unproven = 0 < misses < _RARE * max(hits, 1)
+        if unproven and not self._reviews(label, since + 1, (latest or 0) - 1)[1]:
+            rejected, others, hits, misses = [*rejected, *others][:MAX_NEGATIVES], [], 0, 0
         return LabelEvidence(
             id=label,
             name=name[0] if name else label,
             positive_count=positives,
             negative_count=negatives + passed_over,
             positives=self._judged(label, Verdict.YES, MAX_POSITIVES),
-            negatives=self._judged(label, Verdict.NO, MAX_NEGATIVES),
-            passed_over=self._passed_over(label, since) if passed_over else [],
+            negatives=rejected,
+            passed_over=others,
             reviewed=rounded(hits) + rounded(misses),
             reviewed_positives=rounded(hits),
         )
@@ -195,9 +201,22 @@ class Ledger:
         rows = ((label, self.position) for label in labels)
         self._db.executemany("INSERT OR REPLACE INTO touched VALUES (?, ?)", rows)
 
-    def _tally(self, label: str, verdict: Verdict) -> tuple[int, int | None]:
-        query = "SELECT count(*), min(ts) FROM verdicts WHERE label = ? AND verdict = ?"
+    def _tally(self, label: str, verdict: Verdict) -> tuple[int, int | None, int | None]:
+        query = "SELECT count(*), min(ts), max(ts) FROM verdicts WHERE label = ? AND verdict = ?"
         return self._db.execute(query, [label, int(verdict)]).fetchone()
+
+    def _reviews(self, label: str, since: float, until: float) -> tuple[int, int, int]:
+        """How many in this time got the label, how many did not, and how many never named it."""
+        judged = dict(
+            self._db.execute(
+                "SELECT verdict, count(*) FROM verdicts JOIN reviews USING (item) "
+                "WHERE label = ? AND reviews.ts BETWEEN ? AND ? GROUP BY verdict",
+                [label, since, until],
+            )
+        )
+        reviews = self._one("SELECT count(*) FROM reviews WHERE ts BETWEEN ? AND ?", since, until)
+        passed_over = reviews - sum(judged.values())
+        return judged.get(Verdict.YES, 0), passed_over + judged.get(Verdict.NO, 0), passed_over
 
     def _judged(self, label: str, verdict: Verdict, limit: int) -> list[Example]:
         rows = self._db.execute(

@@ -33,6 +33,15 @@ def test_help_imports_neither_torch_nor_faust():
     assert not imported & {"torch", "faust", "sklearn", "kafka"}
 
 
+def test_complete_examples_taught_in_a_row_stay_off_unrelated_items(tmp_path):
+    rows = [{"text": text, "labels": ["sourdough"], "complete": True} for text in world.SOURDOUGH]
+    rows += [{"text": text, "labels": ["other"], "complete": True} for text in world.UNRELATED[:2]]
+    items = [{"text": text} for text in ["Can I freeze a sourdough starter?", *world.UNRELATED]]
+    results = tag(items, world.write_jsonl(tmp_path / "examples.jsonl", rows)).rows
+    tagged = ["sourdough" in {tag["label"] for tag in row["tags"]} for row in results]
+    assert tagged == [True] + [False] * len(world.UNRELATED)
+
+
 def test_tag_prints_one_prediction_a_line_in_order_and_agrees_with_the_library(examples):
     texts = ["Can I freeze a sourdough starter?", world.UNRELATED[0], "", "word " * 3000]
     items = [{"text": text} for text in texts]

@@ -81,6 +81,20 @@ def test_complete_counts_only_from_the_earliest_surviving_positive():
     assert counts(ledger) == (0, 0)
 
 
+def test_examples_taught_in_a_row_reveal_no_rate_until_it_shows_them_to_be_rare():
+    def seen(ledger):
+        found = ledger.evidence("x")
+        assert found.negative_count >= len(found.negatives) + len(found.passed_over)
+        return len(found.negatives), len(found.passed_over), found.reviewed
+
+    row = [say(f"p{n}", n, labels=["x"], complete=True) for n in range(5)]
+    others = [say(f"r{n}", 10 + n, **COMPLETE) for n in range(256)]
+    assert seen(fold(*row, *others[:10])) == (10, 0, 0)
+    assert seen(fold(*row, *others)) == (0, 32, 5 + 256)
+    again = say("p5", 999, labels=["x"], complete=True)
+    assert seen(fold(*row, *others[:10], again)) == (0, 10, 6 + 10)
+
+
 def test_spellings_match_and_the_earliest_is_shown():
     wide, combining = "\uff23AFÉ", "cafe\u0301"
     ledger = fold(say("a", 2, labels=[wide]), say("b", 1, labels=["Café", combining]))
