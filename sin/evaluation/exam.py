@@ -92,9 +92,17 @@ class Exam:
         }
 
 
+def eligible(pool: Pool, labels: Sequence[str], setting: Setting, kind: str) -> list[str]:
+    """The labels that `setting` can score. `kind` is `past`, `validation` or `new`."""
+    found = scored_labels(pool, labels, setting)
+    if not found and kind == "validation":  # tuning sees only part of a small file's items
+        return scored_labels(pool, labels, setting, fewest_uses=0)
+    return found
+
+
 def usable(pool: Pool, labels: Sequence[str], setting: Setting, kind: str) -> list[str]:
-    """The labels that `setting` can score. There must be enough of them for a task."""
-    found, needed = scored_labels(pool, labels, setting), setting.ways or 1
+    """The eligible labels, which must be enough for a task."""
+    found, needed = eligible(pool, labels, setting, kind), setting.ways or 1
     if len(found) < needed:
         rule = f"{QUERIES_A_LABEL} to score" if setting.ways else f"{FEWEST_USES} items in all"
         raise SinError(

@@ -8,9 +8,9 @@ import numpy as np
 
 from sin.data.splits import LabelSplit, split_labels
 from sin.errors import SinError
-from sin.evaluation.exam import Exam, usable
+from sin.evaluation.exam import Exam, eligible, usable
 from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import Setting, scored_labels
+from sin.evaluation.protocols import Setting
 from sin.evaluation.request import SEEDS, Request
 from sin.evaluation.studies import CURVE
 from sin.labels import label_id
@@ -45,11 +45,12 @@ def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
 
     def feasible(settings: Sequence[Setting]) -> list[Setting]:
         """Of default settings, those that the data allow; failing all, the first, to be refused."""
-        sets = [x for s in splits.values() for x in ((pool, s.new), (tuning, s.validation))]
+        sets = [(pool, split.new, "new") for split in splits.values()]
+        sets += [(tuning, split.validation, "validation") for split in splits.values()]
         return [
             setting
             for setting in settings
-            if all(len(scored_labels(*x, setting)) >= (setting.ways or 1) for x in sets)
+            if all(len(eligible(x, y, setting, kind)) >= (setting.ways or 1) for x, y, kind in sets)
         ] or list(settings[:1])
 
     protocol = request.protocol

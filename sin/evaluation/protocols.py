@@ -35,13 +35,15 @@ class Setting(NamedTuple):
         return f"{self.ways}-way {self.shots}-shot" if self.ways else f"{self.shots}-shot"
 
 
-def scored_labels(pool: Pool, labels: Sequence[str], setting: Setting) -> list[str]:
+def scored_labels(
+    pool: Pool, labels: Sequence[str], setting: Setting, fewest_uses: int = FEWEST_USES
+) -> list[str]:
     """Those with the shots and an episode's queries; on a stream, 20 uses and a test positive."""
     taught, tested = (pool.truth(rows, labels).sum(0) for rows in (pool.teachers, pool.queries))
     if setting.ways:
         keep = tested >= QUERIES_A_LABEL
     else:
-        keep = (taught + tested >= FEWEST_USES) & (tested > 0)
+        keep = (taught + tested >= fewest_uses) & (tested > 0)
     return list(compress(labels, keep & (taught >= setting.shots)))
 
 

@@ -14,7 +14,6 @@ from sin.training.tasks import Task, sample_task
 _THRESHOLD_STEPS = 300
 _GRID = torch.linspace(-6, 2, 81)
 _PLENTY_OF_LABELS = 500
-_QUEUE_RATE = 0.2
 
 
 def train_learner(learner: MetaLearner, folds: list[Fold], recipe: Recipe, track: Track) -> None:
@@ -52,8 +51,7 @@ def task_loss(learner: MetaLearner, task: Task) -> Tensor:
 
     entropy = binary_cross_entropy_with_logits(logits, truth, weights, reduction="sum")
     # Dividing by the task's own positives would bias every probability downwards.
-    rate = space.usual_rate if (weights == 1).all() else _QUEUE_RATE
-    entropy = entropy / (truth.numel() * rate + 1)
+    entropy = entropy / (truth.numel() * task.usual_rate + 1)
 
     log_weights = (weights + 1e-9).log()
     shares = (logsigmoid(logits) + log_weights).log_softmax(0) - log_weights

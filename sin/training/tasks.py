@@ -18,6 +18,7 @@ _CORRECTIONS = (0, 0, 0, 0, 0, 0, 0, 1, 3, 10, 20, MAX_NEGATIVES)
 _WATCHED = (500, 2000, 4000)  # how many items' tags someone has looked at
 _WAYS = (4, 8)
 _QUEUE_SHOTS = (1, 2, 5, 5)
+_QUEUE_RATE = 0.2
 _MISNAMED_SHARE = 0.1  # real labels are also called `P2` or `team-blue`
 _MISTAUGHT_SHARE = 0.03  # of the shots after a label's second
 
@@ -33,6 +34,7 @@ class Task:
     stream: Tensor  # rows of the teaching items, in order of arrival
     queries: Tensor  # rows
     weights: Tensor  # (queries, labels), how common each query is on the label's stream
+    usual_rate: Tensor | float  # of labels on such streams
 
     def logits(self, heads: Linear, rows: Tensor) -> Tensor:
         return heads.logits(self.fold.items[rows], self.mentions[rows])
@@ -73,29 +75,39 @@ def sample_task(fold: Fold, recipe: Recipe) -> Task:
     order = stream[(starts + torch.arange(len(stream))) % len(stream)]
     applies = truth.T.gather(1, order)
     weights = torch.ones(len(queries), len(labels), device=device)
+    usual_rate: Tensor | float = fold.space.usual_rate
 
     if queue and len(eligible) >= (ways := _draw(_WAYS)):
         rows = order.gather(1, _first(applies, shots)[0]).view(-1, ways * shots)
         order = rows.repeat_interleave(ways, dim=0)
         applies = truth.T.gather(1, order)
         shots, reviewed = int(applies.sum(1).max()), torch.full_like(labels, order.shape[1])
-        weights = _queue_weights(truth[queries], ways)
+        weights, usual_rate = _queue_weights(truth[queries], ways), _QUEUE_RATE
     elif _happens(recipe.reviewed_share):
         reviewed = _reviewed(applies, shots)
     else:
         reviewed = torch.zeros_like(labels)
 
-    positions, present = _first(applies, shots)
-    mistaught = (torch.rand(positions.shape) < _MISTAUGHT_SHARE) & (torch.arange(shots) > 1)
-    positions = torch.where(mistaught.to(device), (positions + 1) % order.shape[1], positions)
-    positives = _examples(fold, mentions, order.gather(1, positions), present)
+    positives = _examples(fold, mentions, *_shots(order, applies, shots))
     hits = positives.number.clamp(max=reviewed)
-    positions, present = _first(~applies, int((reviewed - hits).max().clamp(max=MAX_PASSED_OVER)))
-    present &= torch.arange(present.shape[1], device=device) < (reviewed - hits)[:, None]
-    passed_over = _examples(fold, mentions, order.gather(1, positions), present)
+    passed_over = _examples(fold, mentions, *_passed_over(order, applies, reviewed - hits))
     nothing = Examples(*(part[:, :0] for part in positives))
     support = Support(names, positives, nothing, passed_over, reviewed.float(), hits)
-    return Task(fold, support, truth, mentions, stream, queries, weights)
+    return Task(fold, support, truth, mentions, stream, queries, weights, usual_rate)
+
+
+def _shots(order: Tensor, applies: Tensor, shots: int) -> tuple[Tensor, Tensor]:
+    """Each label's first positives, as rows, and which exist. A few are the next item instead."""
+    positions, present = _first(applies, shots)
+    mistaught = (torch.rand(positions.shape) < _MISTAUGHT_SHARE) & (torch.arange(shots) > 1)
+    positions = torch.where(mistaught.to(order.device), (positions + 1) % order.shape[1], positions)
+    return order.gather(1, positions), present
+
+
+def _passed_over(order: Tensor, applies: Tensor, misses: Tensor) -> tuple[Tensor, Tensor]:
+    positions, present = _first(~applies, int(misses.max().clamp(max=MAX_PASSED_OVER)))
+    present &= torch.arange(present.shape[1], device=order.device) < misses[:, None]
+    return order.gather(1, positions), present
 
 
 def _reviewed(applies: Tensor, shots: int) -> Tensor:

@@ -38,7 +38,8 @@ def evaluate(
         ),
     ] = None,
     shots: Annotated[
-        list[int] | None, typer.Option(help="Repeatable. Default: 5; for episodes, 1 and 5.")
+        list[int] | None,
+        typer.Option(help="Repeatable. Default: SIN_SHOTS; for episodes, 1 and 5."),
     ] = None,
     ways: Annotated[
         list[int] | None, typer.Option(help="Labels an episode. Repeatable. Default: 5 and 10.")
@@ -73,7 +74,7 @@ def evaluate(
     request = Request(
         protocol=protocol,
         methods=method or (),
-        shots=shots or (),
+        shots=shots or (() if protocol == "episodes" else [settings.shots]),
         ways=ways or (),
         seeds=list(dict.fromkeys(seed or ())),
         studies=studies or bool(report and protocol != "episodes"),

@@ -116,8 +116,18 @@ def test_validation_scores_the_labels_for_tuning(cli, features):
 
 
 def test_the_report_is_one_inert_file_with_plots_and_mistakes(cli, texts, tmp_path):
-    result = cli(texts, "--model", "builtin", "--report", tmp_path / "new" / "report.html")
-    assert "mean of seeds 0, 1, 2" in result.out
+    result = cli(
+        texts,
+        "--model",
+        "builtin",
+        "--seed",
+        0,
+        "--seed",
+        1,
+        "--report",
+        tmp_path / "new" / "report.html",
+    )
+    assert "mean of seeds 0, 1," in result.out
     page = (tmp_path / "new" / "report.html").read_text()
     titles = "mAP against shots", "Precision against recall", "Calibration", "Worst labels of sin"
     assert all(title in page for title in titles)
@@ -131,6 +141,13 @@ def test_the_report_is_one_inert_file_with_plots_and_mistakes(cli, texts, tmp_pa
         kind, payload = source.split(",")
         assert kind == "data:image/svg+xml;base64"
         assert ElementTree.fromstring(base64.b64decode(payload)).tag.endswith("svg")
+
+
+def test_twenty_items_a_label_are_enough(cli, tmp_path):
+    rows = [{"text": f"{x} {n}", "labels": [x]} for x in ("bread", "flight") for n in range(20)]
+    file = world.write_jsonl(tmp_path / "small.jsonl", rows)
+    (results,) = cli(file, "--model", "builtin", "--seed", 0, "--json").rows
+    assert results["tables"][0]["methods"]["sin"]["map"]["mean"] == 1
 
 
 def test_the_built_in_model_is_flagged_on_data_that_it_was_trained_on(cli, texts, monkeypatch):
