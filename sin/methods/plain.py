@@ -23,6 +23,7 @@ from sin.methods.items import Items
 from sin.network.extractor import Extractor
 
 _LOGISTIC_STRENGTHS = (0.3, 3.0, 30.0)  # scikit-learn's C
+_NEGATIVE_WEIGHT = 20.0  # beside a background item's
 
 
 class View(NamedTuple):
@@ -112,7 +113,7 @@ class Centroid(_LabelByLabel):
 class Logistic(_LabelByLabel):
     """Logistic regression of the shots against the background and any negatives.
 
-    The background weighs as much as the shots. Where reviews reveal a rate, it is the prior.
+    All those together weigh as much as the shots. Where reviews reveal a rate, it is the prior.
     """
 
     def __init__(self, view: View, strength: float) -> None:
@@ -130,8 +131,9 @@ class Logistic(_LabelByLabel):
     def _fit(self, lesson: Evidence[int]) -> tuple[NDArray[np.float32], float]:
         items, background = self._view.items, self._view.background
         shots, others = len(lesson.positives), len(background) + len(lesson.passed_over)
+        noes = np.r_[np.full(len(lesson.negatives), _NEGATIVE_WEIGHT), np.ones(others)]
         rows = [*lesson.positives, *lesson.negatives, *lesson.passed_over]
-        weights = np.r_[np.ones(shots + len(lesson.negatives)), np.full(others, shots / others)]
+        weights = np.r_[np.ones(shots), noes * shots / noes.sum()]
         fitted = LogisticRegression(C=self._strength, max_iter=1000).fit(
             np.vstack([items[rows], background]), np.arange(len(weights)) < shots, weights
         )
