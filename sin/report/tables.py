@@ -83,12 +83,15 @@ def _curve(tables: list[Table], figure: str) -> Grid:
 
 
 def _change(title: str, before: Table, after: Table, figures: tuple[str, ...]) -> Grid:
+    """Baselines that ignore the change are left out."""
+
     def cell(old: Estimate, new: Estimate) -> str:
         return f"{old.mean:.3f} to {new.mean:.3f} ({new.mean - old.mean:+.3f})"
 
     rows = [
         [name, *(cell(found[figure], after.methods[name][figure]) for figure in figures)]
         for name, found in before.methods.items()
+        if name == next(iter(before.methods)) or found != after.methods[name]
     ]
     return Grid(title, ["", *(HEADINGS[figure] for figure in figures)], rows)
 
