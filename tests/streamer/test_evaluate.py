@@ -10,7 +10,7 @@ import pytest
 
 from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.jsonl import read_dataset
-from sin.evaluation import run
+from sin.evaluation import exam, run
 from sin.methods.episodic.training import Schedule
 from tests import command, world
 
@@ -26,6 +26,8 @@ def home(tmp_path_factory):
 def cli(home, monkeypatch):
     quick = partial(run.Evaluator, recipe=world.QUICK, schedule=Schedule(1, 8))
     monkeypatch.setattr(run, "Evaluator", quick)
+    monkeypatch.setattr(exam, "_TUNING_LESSONS", 10)
+    monkeypatch.setattr(exam, "TEST_EPISODES", 20)
     return partial(command.cli, "evaluate", SIN_HOME=home)
 
 
@@ -42,13 +44,13 @@ def features(home):
 @pytest.fixture(scope="module")
 def texts(home):
     subjects = {
-        "<script>alert(1)</script>": "sourdough starter",
-        "[bold]flights $x^2": "cancelled flight",
+        "bread": "sourdough starter",
+        "flights": "cancelled flight",
         "printer": "jammed printer",
         "password": "forgotten password",
     }
     rows = [
-        {"text": f"<img src=x> Question {n} about a {subject}", "labels": [label]}
+        {"text": f"<img src=x> Question {n} about a {subject}", "labels": [f"<script>{label}"]}
         for label, subject in subjects.items()
         for n in range(30)
     ]
