@@ -55,9 +55,10 @@ def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
 
     protocol = request.protocol
     if protocol == "episodes":
-        ways, shots = request.ways or _PAPER_WAYS, request.shots or _PAPER_SHOTS
-        tables = [Setting(protocol, n, k) for k in sorted({*ways}) for n in sorted({*shots})]
-        tables = tables if request.ways else feasible(tables)
+        shots = sorted({*request.shots} or _PAPER_SHOTS)
+        largest = [Setting(protocol, shots[-1], k) for k in sorted({*request.ways} or _PAPER_WAYS)]
+        largest = largest if request.ways else feasible(largest)
+        tables = [setting._replace(shots=count) for setting in largest for count in shots]
     else:
         tables = [Setting(protocol, shots) for shots in sorted({*request.shots} or {USUAL_SHOTS})]
     curve = feasible([Setting(protocol, shots) for shots in CURVE]) if request.studies else []

@@ -168,6 +168,7 @@ def test_the_built_in_model_is_flagged_on_data_that_it_was_trained_on(cli, texts
         ("--seed -1", ["--seed"]),
         ("--ways 5", ["--protocol episodes"]),
         ("--protocol episodes --ways 20", ["needs 20", "--ways"]),
+        ("--protocol episodes --shots 1 --shots 120", ["120 items to teach with"]),
         ("--protocol episodes --studies", ["needs a stream"]),
         ("--label-vectors glove.txt", ["--method sin-paper"]),
         ("--label-vectors absent --method am3", ["cannot read absent"]),
