@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from sin.evaluation.pool import Rows
@@ -123,6 +124,10 @@ class Logistic(_LabelByLabel):
     @classmethod
     def forms(cls, views: Sequence[View]) -> list[Method]:
         return [cls(view, c) for view in views if view.centred for c in _LOGISTIC_STRENGTHS]
+
+    def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
+        with threadpool_limits(1, "blas"):  # on fits this small, threads only wait for each other
+            return super().__call__(tasks)
 
     def _scores(self, lessons: list[Evidence[int]], queries: Rows) -> NDArray[np.floating]:
         weights, bias = map(np.array, zip(*map(self._fit, lessons), strict=True))
