@@ -10,8 +10,6 @@ from sin.model import Model
 from sin.network.weights import with_background
 from sin.progress import Track, untracked
 from sin.serving.loading import assemble
-from sin.serving.matching import MatchingModel
-from sin.training.corpus import encode_items
 
 FEWEST_ITEMS = 50
 MOST_ITEMS = 2048
@@ -27,11 +25,7 @@ def calibrate(
             f"calibrating needs {FEWEST_ITEMS} different items that are not blank, and there are "
             f"{len(sample)}: collect more, or use the model as it is"
         )
-    if isinstance(model, MatchingModel):
-        background = model.matcher.embed(model.matcher.tokens(sample)[0])
-    else:
-        background = encode_items(sample, model.encoder, track)
-    tensors = with_background(model.tensors, background)
+    tensors = with_background(model.tensors, model.embed(sample, track))
     return assemble(model.config, tensors, model.text_encoder, model.exclusive)
 
 

@@ -30,6 +30,7 @@ class Shots:
     positives: NDArray[np.float32]
     negatives: NDArray[np.float32]
     tokens: Sequence[Sequence[int]] = ()  # of the texts that MGIMN matches against
+    threshold: float | None = None  # the least score of a tag, in place of the measured bar
 
 
 class Tag(NamedTuple):
@@ -60,9 +61,22 @@ class Decisions(NamedTuple):
             yield Tagged(tags, every, cut)
 
 
+class Reasons(NamedTuple):
+    """What one score is made of. A table gives one of the two."""
+
+    levels: dict[str, float] | None  # they add up to the score's logit
+    factors: dict[str, float] | None  # they multiply to the score
+
+
 class Table(Protocol):
     """A fixed set of heads, in the order of their `labels`."""
 
     labels: list[str]
 
     def decide(self, contents: Sequence[Content]) -> Decisions: ...
+
+    def threshold(self, column: int) -> float | None:
+        """The least score at which this label is emitted, or None if a bar decides instead."""
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        """The parts of the score that `decide` gives this item for this label."""

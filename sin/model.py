@@ -1,21 +1,24 @@
 """A trained model: it turns evidence into heads, and heads and items into tags."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 import torch
 from torch import Tensor
 
 from sin.content import Content, is_blank
 from sin.data.splits import LabelSplit
-from sin.encoders import Encoder, item_encoder
+from sin.encoders import Encoder, encode_items, item_encoder
+from sin.encoders.remembering import Remembering
 from sin.encoders.text import TextEncoder
 from sin.errors import ContentError
 from sin.folder import Config, fingerprint, write_folder
 from sin.heads import Head, Shots, Table, Tagged
 from sin.labels import Evidence, label_id
+from sin.progress import Track, untracked
 
 H = TypeVar("H", Head, Shots)
 
@@ -55,6 +58,16 @@ class Model(ABC, Generic[H]):
 
     def save(self, folder: str | Path) -> None:
         write_folder(Path(folder), self.config, self.tensors)
+
+    def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
+        """(items, width) unit vectors, in the space in which this model compares items."""
+        return encode_items(contents, self.encoder, track)
+
+    def remembering(self, count: int) -> Self:
+        """A copy for one thread. It shares the weights, and keeps the last `count` encodings."""
+        twin = copy.copy(self)
+        twin.encoder = Remembering(self.encoder, count)
+        return twin
 
     def can_learn_from(self, content: Content) -> bool:
         """Whether the content can be an example: readable, and not blank."""

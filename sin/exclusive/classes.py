@@ -36,11 +36,25 @@ class Rows(NamedTuple):
         return none.scatter_reduce(1, self.owners.expand_as(cosines), cosines, "amax")
 
 
+class Verdict(NamedTuple):
+    """An item's scores are `choice` times `scope`."""
+
+    choice: Tensor  # (items, classes), each one's probability among all
+    best: Tensor  # (items, 1), the likeliest class
+    margins: Tensor  # (items, 1), by how much the item clears that class's bar
+
+    @property
+    def scope(self) -> Tensor:
+        """(items, 1): the probability that the item fits at all."""
+        return (self.margins / _SOFTNESS).sigmoid()
+
+
 class Classes:
     """Each class has a bar: how near its prototype an item must be to get its tag.
 
     The bars come from the shots themselves, each measured against its class without it. So they
-    are high for tight intents and low for broad topics, with nothing to tune.
+    are high for tight intents and low for broad topics, with nothing to tune. A head's
+    threshold, if it has one, decides in place of its bar.
     """
 
     def __init__(self, heads: Sequence[Shots], unrelated: float, device: torch.device) -> None:
@@ -53,12 +67,22 @@ class Classes:
         self._sums = torch.from_numpy(sums).to(device)
         self.prototypes = normalize(self._sums, dim=1)
         self._bars = self._measure_bars()
+        self._thresholds = np.array([head.threshold for head in heads], float)  # NaN for none
 
     def rescaled(self, cosines: Tensor) -> Tensor:
         return (cosines - self._unrelated) / (1 - self._unrelated)
 
     def choose(self, items: Tensor, logits: Tensor) -> tuple[NDArray, NDArray]:
         """(items, classes) probabilities, and at most one tag an item: its likeliest label."""
+        verdict = self.weigh(items, logits)
+        scores = (verdict.choice * verdict.scope).float().cpu().numpy()
+        likeliest = verdict.best.cpu().numpy() == np.arange(self.count)
+        near = (verdict.margins >= 0).cpu().numpy()
+        enough = np.where(np.isnan(self._thresholds), near, scores >= self._thresholds)
+        return scores, likeliest & enough & (scores > 0)
+
+    def weigh(self, items: Tensor, logits: Tensor) -> Verdict:
+        """From (items, width) unit vectors and their (items, classes) logits."""
         cosines = items @ self.prototypes.T
         if len(self._negatives.owners):
             # A label is ruled out for an item that is most like one rejected for it.
@@ -67,9 +91,7 @@ class Classes:
             logits = logits.masked_fill(rejected, -torch.inf)
         best = logits.argmax(1, keepdim=True)
         margins = (self.rescaled(cosines) - self._bars).gather(1, best)
-        scores = logits.softmax(1).nan_to_num() * (margins / _SOFTNESS).sigmoid()
-        emitted = torch.zeros_like(scores, dtype=torch.bool).scatter(1, best, margins >= 0)
-        return scores.float().cpu().numpy(), (emitted & (scores > 0)).cpu().numpy()
+        return Verdict(logits.softmax(1).nan_to_num(), best, margins)
 
     def _measure_bars(self) -> Tensor:
         shots, owners = self.positives

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from sin.content import is_blank
 from sin.data.dataset import Dataset
-from sin.encoders import Encoder
+from sin.encoders import Encoder, encode_items
 from sin.encoders.text import TextEncoder
 from sin.mentions import Mentions
 from sin.progress import Track
-from sin.training.corpus import check_items, encode_items
+from sin.training.corpus import check_items
 
 
 @dataclass(frozen=True)

@@ -10,31 +10,23 @@ from torch import Tensor
 
 from sin.content import Content
 from sin.encoders.text import TextEncoder
-from sin.exclusive.classes import Classes, unrelated_cosine
+from sin.exclusive.classes import Classes
 from sin.exclusive.kernel import KernelClassifier
 from sin.folder import Config
-from sin.heads import Decisions, Head, Shots, Table
+from sin.heads import Decisions, Head, Reasons, Shots, Table
 from sin.labels import MAX_EXCLUSIVE_SHOTS, Evidence, label_id
-from sin.model import Model
 from sin.serving.multilabel import SinModel
+from sin.serving.shots import Reader, ShotsModel
 
 
-class KernelModel(Model[Shots]):
+class KernelModel(ShotsModel):
     """For text. Of the folder it uses the encoder, the background and the past labels' shots."""
-
-    exclusive = True
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: TextEncoder):
         super().__init__(config, tensors, text_encoder)
-        self.unrelated = unrelated_cosine(tensors["background"])
         self._none = np.empty((0, text_encoder.width), np.float32)
         past = (tensors["past_shots"] if self.past_labels else torch.empty(0)).float().numpy()
-        if len(past) != len(self.past_labels):
-            raise RuntimeError("the configuration does not describe these weights")
-        self._past = {x: rows[rows.any(1)] for x, rows in zip(self.past_labels, past, strict=True)}
-
-    def past_heads(self) -> list[Shots]:
-        return self.adapt([Evidence(name) for name in self.config.past_labels])
+        self._past = self._by_past_label([rows[rows.any(1)] for rows in past])
 
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
         names = self.text_encoder.encode_names(
@@ -49,34 +41,18 @@ class KernelModel(Model[Shots]):
             heads.append(Shots(self.past_labels.get(label, each.name), name[None].numpy(), yes, no))
         return heads
 
-    def table(self, heads: Sequence[Shots]) -> Table:
-        return _KernelTable(heads, self) if heads else NoLabels()
+    def _reader(self, heads: Sequence[Shots], classes: Classes) -> Reader:
+        classifier = KernelClassifier(classes)
+
+        def read(contents: Sequence[Content]) -> tuple[Tensor, Tensor, list[bool]]:
+            items, cut = self.encoder.encode(contents)
+            return items, classifier.logits(items), cut
+
+        return read
 
     def _encode(self, groups: Sequence[Sequence[Content]]) -> list[NDArray[np.float32]]:
         vectors, _ = self.encoder.encode([content for group in groups for content in group])
         return [part.numpy() for part in vectors.cpu().split([len(group) for group in groups])]
-
-
-class _KernelTable:
-    def __init__(self, heads: Sequence[Shots], model: KernelModel) -> None:
-        heads = sorted(heads, key=lambda head: label_id(head.label))
-        self.labels, self._encoder = [head.label for head in heads], model.encoder
-        self._classes = Classes(heads, model.unrelated, model.device)
-        self._classifier = KernelClassifier(self._classes)
-
-    @torch.no_grad()
-    def decide(self, contents: Sequence[Content]) -> Decisions:
-        items, cut = self._encoder.encode(contents)
-        return Decisions(*self._classes.choose(items, self._classifier.logits(items)), cut)
-
-
-class NoLabels:
-    def __init__(self) -> None:
-        self.labels: list[str] = []
-
-    def decide(self, contents: Sequence[Content]) -> Decisions:
-        scores = np.empty((len(contents), 0), np.float32)
-        return Decisions(scores, scores > 0, [False] * len(contents))
 
 
 class BestTagModel(SinModel):
@@ -97,6 +73,12 @@ class _BestTag:
     def decide(self, contents: Sequence[Content]) -> Decisions:
         scores, emitted, cut = self.every.decide(contents)
         return Decisions(scores, best_tag(scores, emitted), cut)
+
+    def threshold(self, column: int) -> float | None:
+        return self.every.threshold(column)
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        return self.every.explain(content, column)
 
 
 def best_tag(scores: NDArray[np.floating], emitted: NDArray[np.bool_]) -> NDArray[np.bool_]:

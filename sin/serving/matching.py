@@ -11,30 +11,27 @@ from torch import Tensor
 from sin.content import Content
 from sin.data.dataset import Dataset
 from sin.encoders.text import TextEncoder, as_text
-from sin.exclusive.classes import Classes, unrelated_cosine
+from sin.exclusive.classes import Classes
 from sin.folder import Config, stored
-from sin.heads import Decisions, Shots, Table
+from sin.heads import Shots
 from sin.labels import Evidence, label_id
 from sin.matching.matcher import BACKGROUND, MAX_TOKENS, SHOTS, Matcher, Window, as_shots
 from sin.matching.rtc import Reranker
-from sin.model import Model
-from sin.serving.exclusive import NoLabels
+from sin.progress import Track, untracked
+from sin.serving.shots import Reader, ShotsModel
 
 
-class MatchingModel(Model[Shots]):
-    exclusive = True
-
+class MatchingModel(ShotsModel):
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: TextEncoder):
         super().__init__(config, tensors, text_encoder)
         state = dict(tensors)
-        self.unrelated = unrelated_cosine(state.pop("background"))
-        past = state.pop("past_tokens").tolist()
-        if len(past) != len(self.past_labels):
-            raise RuntimeError("the configuration does not describe these weights")
-        self._past = {
-            label: [[token for token in shot if token >= 0] for shot in shots if shot[0] >= 0]
-            for label, shots in zip(self.past_labels, past, strict=True)
-        }
+        del state["background"]
+        self._past = self._by_past_label(
+            [
+                [[token for token in shot if token >= 0] for shot in shots if shot[0] >= 0]
+                for shots in state.pop("past_tokens").tolist()
+            ]
+        )
         self.matcher = Matcher(config.method, copy.deepcopy(text_encoder))
         self.matcher.load_state_dict(state)
         self.matcher.requires_grad_(False)
@@ -56,8 +53,8 @@ class MatchingModel(Model[Shots]):
         tensors = stored({**matcher.state_dict(), "background": background})
         return cls(config, {**tensors, "past_tokens": torch.from_numpy(past)}, base)
 
-    def past_heads(self) -> list[Shots]:
-        return self.adapt([Evidence(name) for name in self.config.past_labels])
+    def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
+        return self.matcher.embed(self.matcher.tokens(contents)[0])
 
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
         def tokens(contents: Sequence[Content]) -> list[Window]:
@@ -73,19 +70,12 @@ class MatchingModel(Model[Shots]):
             [tokens(each.negatives) for each in evidence],
         )
 
-    def table(self, heads: Sequence[Shots]) -> Table:
-        return _MatchingTable(heads, self) if heads else NoLabels()
+    def _reader(self, heads: Sequence[Shots], classes: Classes) -> Reader:
+        reranker = Reranker(self.matcher, [head.tokens for head in heads], classes.prototypes)
 
+        def read(contents: Sequence[Content]) -> tuple[Tensor, Tensor, list[bool]]:
+            queries, cut = self.matcher.tokens(contents)
+            logits, items = reranker.logits(queries)
+            return items, logits, cut
 
-class _MatchingTable:
-    def __init__(self, heads: Sequence[Shots], model: MatchingModel) -> None:
-        heads = sorted(heads, key=lambda head: label_id(head.label))
-        self.labels, self._matcher = [head.label for head in heads], model.matcher
-        self._classes = Classes(heads, model.unrelated, model.device)
-        prototypes = self._classes.prototypes
-        self._reranker = Reranker(model.matcher, [head.tokens for head in heads], prototypes)
-
-    def decide(self, contents: Sequence[Content]) -> Decisions:
-        queries, cut = self._matcher.tokens(contents)
-        logits, items = self._reranker.logits(queries)
-        return Decisions(*self._classes.choose(items, logits), cut)
+        return read

@@ -11,13 +11,13 @@ from sin.content import Content
 from sin.encoders import Encoder
 from sin.encoders.text import TextEncoder
 from sin.folder import Config
-from sin.heads import Decisions, Head, Table
+from sin.heads import Decisions, Head, Reasons, Table
 from sin.labels import Evidence, label_id
 from sin.mentions import Mentions
 from sin.model import LABELS_A_PASS, Model
 from sin.network.facts import amount_facts
 from sin.network.overrule import overrule
-from sin.network.space import Origin, Space
+from sin.network.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST, Origin, Space
 from sin.network.tensors import Examples, Linear, Support
 from sin.network.weights import Weights, awaits_background
 
@@ -125,6 +125,24 @@ class _HeadTable:
         logits = self._linear.logits(self._space.represent(inputs), mentions)
         scores = logits.sigmoid().cpu().numpy()
         return Decisions(scores, scores >= self._thresholds, cut)
+
+    def threshold(self, column: int) -> float | None:
+        return float(self._thresholds[column])
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        weights, bias, mention = (part[column] for part in self._linear)
+        (item,) = self._space.represent(self._encoder.encode([content])[0])
+        blocks = [block.sum() for block in self._space.split(weights * item)]
+        levels = {
+            "feature": blocks[FEATURES],
+            "label": blocks[LOGITS],
+            "attention": blocks[PAST],
+            "input": blocks[INPUT],
+            "mention": mention if self._mentions.find([content])[0, column] else 0,
+            "activity": blocks[ACTIVITY],
+            "prior": bias,
+        }
+        return Reasons({name: float(level) for name, level in levels.items()}, None)
 
 
 def _heads(names: Sequence[str], linear: Linear, thresholds: Sequence[float]) -> list[Head]:

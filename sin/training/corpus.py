@@ -8,13 +8,11 @@ from torch import Tensor
 
 from sin.content import Content, is_blank
 from sin.data.dataset import Dataset
-from sin.encoders import Encoder
+from sin.encoders import Encoder, encode_items
 from sin.encoders.text import TextEncoder
 from sin.errors import ContentError, SinError
 from sin.mentions import Mentions
 from sin.progress import Track
-
-_CHUNK = 1024
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,6 @@ def check_items(contents: Sequence[Content], encoder: Encoder) -> None:
             encoder.check(content)
         except ContentError as error:
             raise SinError(f"item {row}: {error}") from None
-
-
-def encode_items(contents: Sequence[Content], encoder: Encoder, track: Track) -> Tensor:
-    starts = track(range(0, len(contents), _CHUNK), "Encoding items")
-    return torch.cat([encoder.encode(contents[start : start + _CHUNK])[0] for start in starts])
 
 
 def trainable(domain: Dataset, encoder: Encoder) -> Dataset:

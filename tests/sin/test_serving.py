@@ -1,0 +1,139 @@
+"""Embeddings, thresholds and reasons, on every kind of model."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit
+
+from sin.content import Sparse
+from sin.encoders.features import FeatureEncoder
+from sin.encoders.remembering import Remembering
+from sin.labels import Evidence
+from sin.model import Model
+from sin.network.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
+from sin.review import least_sure
+from sin.serving.loading import load_model
+from tests import world
+
+
+class Case(NamedTuple):
+    model: Model
+    evidence: list
+    heads: list
+    items: list
+
+
+@pytest.fixture(scope="module", params=["text", "features", "best tag", "kernel", "mgimn"])
+def case(request):
+    kind, fixture = request.param, request.getfixturevalue
+    if kind in ("features", "best tag"):
+        model = load_model(fixture("feature_folder"), "cpu", exclusive=kind == "best tag")
+        examples, stranger = world.vectors, world.vector("apple")
+    else:
+        source = fixture("mgimn_folder") if kind == "mgimn" else "builtin"
+        model = load_model(source, "cpu", exclusive=kind != "text")
+        examples, stranger = world.texts, world.UNRELATED[0]
+    items = [examples(subject, 6)[-1] for subject in world.NEW] + [stranger]
+    evidence = [Evidence(subject, examples(subject, 5)) for subject in sorted(world.NEW)[::-1]]
+    evidence[0] = replace(evidence[0], negatives=items[:1])
+    return Case(model, evidence, model.adapt(evidence), items)
+
+
+def competes(case):
+    return case.model.exclusive and case.model.config.features is None
+
+
+def test_the_reasons_make_up_the_score(case):
+    table = case.model.table(case.heads)
+    for (row, column), score in np.ndenumerate(table.decide(case.items).scores):
+        levels, factors = table.explain(case.items[row], column)
+        if competes(case):
+            assert levels is None and list(factors) == ["choice", "scope"]
+            made = factors["choice"] * factors["scope"]
+        else:
+            assert factors is None
+            made = expit(sum(levels.values()))
+        assert made == pytest.approx(score, rel=1e-3)
+
+
+def test_each_level_is_its_own_part_of_the_head(text_model):
+    (head,) = text_model.adapt([Evidence("sourdough", world.SOURDOUGH)])
+    blocks = np.repeat(np.arange(5), text_model.space.widths)
+    nothing = replace(head, weights=head.weights * 0, bias=0.0, mention=0.0)
+    names = {FEATURES: "feature", LOGITS: "label", PAST: "attention", INPUT: "input"}
+    parts = {
+        name: replace(nothing, weights=(blocks == block).astype(np.float32))
+        for block, name in (names | {ACTIVITY: "activity"}).items()
+    } | {"mention": replace(nothing, mention=1.0), "prior": replace(nothing, bias=1.0)}
+    for name, part in parts.items():
+        levels = text_model.table([part]).explain("Is sourdough healthy?", 0).levels
+        assert [key for key, level in levels.items() if level] == [name]
+
+
+def test_a_threshold_changes_tags_and_no_score(case):
+    table = case.model.table(case.heads)
+    scores, emitted, _ = table.decide(case.items)
+    measured = [None if competes(case) else head.threshold for head in case.heads[::-1]]
+    assert [table.threshold(column) for column in range(4)] == measured
+
+    column, label = table.labels.index(world.NEW[1]), world.NEW[1]
+    score = float(scores[1, column])
+    for threshold, fires in [(score, True), (score + 1e-9, False)]:
+        heads = [replace(x, threshold=threshold) if x.label == label else x for x in case.heads]
+        table = case.model.table(heads)
+        after = table.decide(case.items)
+        assert (table.threshold(column), after.emitted[1, column]) == (threshold, fires)
+        assert (after.scores == scores).all()
+        assert (np.delete(after.emitted != emitted, column, axis=1) == 0).all()
+
+
+def test_a_low_threshold_replaces_the_bar_but_only_for_the_likeliest_label(case):
+    assert not case.model.table(case.heads).decide(case.items).emitted[-1].any()
+    lowered = [replace(head, threshold=0.0, label=head.label + "s") for head in case.heads]
+    scores, emitted, _ = case.model.table(lowered).decide(case.items)
+    likeliest = scores == scores.max(1, keepdims=True)
+    assert (emitted == (likeliest if case.model.exclusive else True)).all()
+
+
+def test_items_are_embedded_near_their_own_kind(case):
+    items = case.model.embed(case.items[:-1])
+    by_name = {each.name: each.positives for each in case.evidence}
+    means = torch.stack([case.model.embed(by_name[subject]).mean(0) for subject in world.NEW])
+    assert items.norm(dim=1).tolist() == pytest.approx([1] * 4, abs=1e-5)
+    assert (items @ means.T).argmax(1).tolist() == [0, 1, 2, 3]
+    assert case.model.embed([]).shape == (0, items.shape[1])
+    if competes(case):
+        shots = case.model.embed(case.evidence[0].positives).numpy()
+        assert shots == pytest.approx(case.heads[0].positives, abs=1e-5)
+
+
+def test_a_remembering_copy_scores_the_same_and_encodes_an_item_once(case, monkeypatch):
+    expected = case.model.table(case.heads).decide(case.items).scores
+    encoder, twin, seen = case.model.encoder, case.model.remembering(100), []
+    twin.table(twin.adapt(case.evidence)).decide(case.items)
+    encode = encoder.encode
+    monkeypatch.setattr(encoder, "encode", lambda items: seen.extend(items) or encode(items))
+    scores = twin.table(twin.adapt(case.evidence)).decide(case.items).scores
+    assert scores == pytest.approx(expected, abs=1e-4)
+    assert all(content in world.NEW for content in seen)  # names only
+    assert case.model.encoder is encoder
+
+
+def test_the_encoding_used_longest_ago_is_forgotten(monkeypatch):
+    plain, seen = FeatureEncoder(2, torch.device("cpu")), []
+    encode, remembering = plain.encode, Remembering(plain, 2)
+    monkeypatch.setattr(plain, "encode", lambda items: seen.extend(items) or encode(items))
+    a, b, c = [1, 0], [0, 1], [1, 1]
+    for batch in [a, b, a], [Sparse([0], [1]), c], [a], [b], [a, b, c], []:
+        assert torch.equal(remembering.encode(batch)[0], encode(batch)[0])
+    assert seen == [a, b, c, b, c]
+
+
+def test_the_least_sure_items_come_first():
+    scores = np.array([0, 0.02, 0.1, 0.3, 0.6, 1], np.float32)
+    assert least_sure(scores, 0.1).tolist() == [2, 3, 1, 4, 0, 5]
+    assert least_sure(scores, None).tolist()[:4] == [4, 3, 2, 1]
+    assert least_sure(scores[:0], 0.0).tolist() == []
