@@ -1,0 +1,64 @@
+// The list of all labels: keeping it fresh, searching it, and picking from it.
+
+import { get } from "./api.js";
+import { fill, h } from "./dom.js";
+import { notifyError } from "./feedback.js";
+import { poll } from "./poll.js";
+
+const EVERY = 4000;
+const SUGGESTIONS = 12;
+
+let pickers = 0;
+
+/** As the workers compare names, nearly: JavaScript has no case folding. */
+export const fold = (text) => text.normalize("NFKC").trim().toLowerCase();
+
+export const namesOf = (receipt) => [receipt.label, ...(receipt.aliases ?? [])];
+
+/** Gives `show` the receipts again and again; less often when there are thousands. */
+export function watchLabels(signal, problem, show) {
+  let receipts = [];
+  const pause = () => Math.max(EVERY, receipts.length);
+  return poll(signal, pause, problem, async (own) => {
+    receipts = await get("labels", {}, own);
+    show(receipts);
+  });
+}
+
+/** The receipts whose names or description hold every word of the query. */
+export function search(receipts, query) {
+  const words = fold(query).split(/\s+/).filter(Boolean);
+  if (!words.length) return receipts;
+  return receipts.filter((receipt) => {
+    const text = fold([...namesOf(receipt), receipt.description].join(" "));
+    return words.every((word) => text.includes(word));
+  });
+}
+
+/** An input that suggests labels. `suggestions` must be put on the page too. */
+export function labelPicker(attributes = {}) {
+  const suggestions = h("datalist", { id: `labels-${++pickers}` });
+  const input = h("input", {
+    list: suggestions.id,
+    required: true,
+    autocomplete: "off",
+    dir: "auto",
+    oninput: suggest,
+    ...attributes,
+  });
+  let receipts = [];
+
+  function suggest() {
+    const found = search(receipts, input.value).slice(0, SUGGESTIONS);
+    const options = found.map(({ label }) => h("option", { value: label }));
+    fill(suggestions, options);
+  }
+
+  async function load() {
+    receipts = (await get("labels")).filter(({ state }) => state !== "retired");
+    suggest();
+  }
+
+  input.addEventListener("focus", () => load().catch(notifyError), { once: true });
+  return { input, suggestions };
+}

@@ -1,0 +1,121 @@
+// Input that could not be used, and sending it again.
+
+import { get, post } from "./api.js";
+import { openDialog } from "./dialog.js";
+import { fill, h, userText } from "./dom.js";
+import { notify, problemLine } from "./feedback.js";
+import { count, number } from "./format.js";
+import { keyedList } from "./list.js";
+import { debounced, poll } from "./poll.js";
+import { badge, button, empty, field, heading, working } from "./widgets.js";
+
+const EVERY = 10_000;
+const [PAGE, MOST] = [50, 1000];
+
+export function deadLettersView(query, signal) {
+  const problem = problemLine({ polled: true });
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter by reason",
+    "aria-label": "Filter by reason",
+    oninput: debounced(() => refresh()),
+  });
+  const list = h("ol.rows.letters");
+  const placeholder = h("div", working("Reading the dead letters…"));
+  const more = button("Show more", showMore, { class: "quiet", hidden: true });
+  const all = button("Resend all…", () => confirmAll(reason(), resend), { hidden: true });
+  const showRows = keyedList(list, { key: ({ id }) => id, render: (one) => row(one, resend) });
+  const reason = () => filter.value.trim() || undefined;
+  let limit = PAGE;
+
+  const refresh = poll(signal, EVERY, problem, async (own) => {
+    const letters = await get("dead-letters", { limit, reason: reason() }, own);
+    showRows(letters);
+    fill(placeholder, !letters.length && none(reason()));
+    more.hidden = letters.length < limit || limit === MOST;
+    all.hidden = !letters.length;
+  });
+
+  function showMore() {
+    limit = Math.min(2 * limit, MOST);
+    return refresh();
+  }
+
+  async function resend(fields) {
+    const outcome = await post("dead-letters/resend", fields);
+    await refresh();
+    report(outcome);
+  }
+
+  return h(
+    "div",
+    heading("Dead letters"),
+    h("div.toolbar", filter, h("div.tools", all)),
+    problem.element,
+    h("div.card.flush", list, placeholder),
+    more,
+  );
+}
+
+function none(reason) {
+  if (reason) return empty("No dead letter matches", "No reason holds that text.");
+  return empty("No dead letters", "Input that cannot be used appears here, with its reason.");
+}
+
+function row(letter, resend) {
+  const { id, topic, partition, offset, index, reason, payload, resent } = letter;
+  const element = index === undefined ? "" : `, element ${index}`;
+  return h(
+    "li",
+    h(
+      "div.line",
+      h("strong", userText(reason)),
+      resent && badge("resent"),
+      h(
+        "div.tools",
+        button("Correct…", () => correct(letter, resend), { class: "quiet" }),
+        button("Resend", () => resend({ ids: [id] }), { class: "quiet" }),
+      ),
+    ),
+    payload && h("pre", userText(payload)),
+    h("small", `${topic}, partition ${partition}, offset ${offset}${element}`),
+  );
+}
+
+/** Anything but a full success is an error, which also keeps a correction open for another try. */
+function report({ sent, refused, skipped }) {
+  const skips = Object.values(skipped);
+  const failures = [
+    refused.length > 0 && `${number(refused.length)} failed again: ${refused[0].reason}`,
+    skips.length > 0 && `${number(skips.length)} skipped: ${skips[0]}`,
+  ].filter(Boolean);
+  if (failures.length) throw new Error(`${number(sent)} sent; ${failures.join("; ")}`);
+  notify(`Sent ${count(sent, "message")} again.`);
+}
+
+function correct(letter, resend) {
+  const box = h("textarea.code", { rows: 10, required: true, spellcheck: "false" });
+  box.value = wholePayload(letter);
+  const hint = letter.truncated && "Only the start was kept: paste the whole message.";
+  openDialog({
+    title: "Correct and resend",
+    wide: true,
+    body: [h("blockquote", userText(letter.reason)), field("Message", box, hint)],
+    actions: [{ name: "Resend", run: () => resend({ ids: [letter.id], payload: box.value }) }],
+  });
+}
+
+/** `payload` is only the start. */
+function wholePayload({ payload_b64: encoded, payload }) {
+  if (!encoded) return payload ?? "";
+  return new TextDecoder().decode(Uint8Array.from(atob(encoded), (byte) => byte.charCodeAt(0)));
+}
+
+function confirmAll(reason, resend) {
+  const which = reason ? [" whose reason holds ", h("code", userText(reason))] : "";
+  openDialog({
+    title: "Resend all?",
+    body: h("p", "The dead letters", which, " go back to their topics, unchanged."),
+    actions: [{ name: "Resend all", run: () => resend({ all: true, reason }) }],
+  });
+}

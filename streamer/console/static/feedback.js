@@ -1,0 +1,61 @@
+// Telling the user what happened: passing notices, and errors that stay.
+
+import { fill, h, userText } from "./dom.js";
+
+const NOTICE_FOR = 5000;
+const MOST_NOTICES = 3;
+
+export function notify(...message) {
+  const notices = document.getElementById("notices");
+  const notice = h("p.notice", h("span", message));
+  notices.append(notice);
+  [...notices.querySelectorAll(".notice:not(.error)")]
+    .slice(0, -MOST_NOTICES)
+    .forEach((old) => old.remove());
+  setTimeout(() => notice.remove(), NOTICE_FOR);
+}
+
+/** An error that has no place of its own. It stays until it is dismissed. */
+export function notifyError(error) {
+  const dismiss = h("button.quiet", { onclick: () => notice.remove() }, "Dismiss");
+  const notice = h("p.notice.error", { role: "alert" }, userText(error.message), dismiss);
+  document.getElementById("notices").append(notice);
+}
+
+/**
+ * A place for errors. That of a poll is `polled`: it leaves an outage to the banner, while the
+ * banner is up.
+ */
+export function problemLine({ polled = false } = {}) {
+  const element = h("p.problem", { role: "alert" });
+  let shown = null;
+  return {
+    element,
+    show(error) {
+      element.classList.toggle("outage", polled && Boolean(error.isOutage));
+      if (error.message !== shown) fill(element, userText((shown = error.message)));
+    },
+    clear() {
+      shown = null;
+      fill(element);
+    },
+  };
+}
+
+/**
+ * Runs what the user asked of `control`, once at a time. A failure goes to `problem` if that is
+ * still on the page, else to a notice. The control is not disabled, which would drop its focus.
+ */
+export async function attempt(control, task, problem) {
+  if (control.ariaBusy) return;
+  control.ariaBusy = "true";
+  problem?.clear();
+  try {
+    await task();
+  } catch (error) {
+    if (problem?.element.isConnected) problem.show(error);
+    else notifyError(error);
+  } finally {
+    control.ariaBusy = null;
+  }
+}

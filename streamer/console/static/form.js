@@ -1,0 +1,34 @@
+// Forms whose buttons call the API.
+
+import { h } from "./dom.js";
+import { attempt, problemLine } from "./feedback.js";
+
+/**
+ * An action is `{ name, run, style, validate }`. The first is the main one: Enter runs it, or
+ * Ctrl+Enter in a text area. `extra` goes beside the buttons. What `run` throws is shown in place.
+ */
+export function form(body, actions, extra) {
+  const problem = problemLine();
+  const buttons = actions.map(({ name, style, validate = true }, position) => {
+    const look = style ?? (position === 0 ? "primary" : null);
+    return h("button", { class: look, formnovalidate: !validate }, name);
+  });
+  const element = h("form", { onsubmit, onkeydown }, body, problem.element);
+  element.append(h("div.actions", buttons, extra));
+
+  function onsubmit(event) {
+    event.preventDefault();
+    const chosen = Math.max(buttons.indexOf(event.submitter), 0);
+    if (!buttons.some((button) => button.ariaBusy)) {
+      attempt(buttons[chosen], actions[chosen].run, problem);
+    }
+  }
+
+  function onkeydown(event) {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    element.requestSubmit();
+  }
+
+  return element;
+}

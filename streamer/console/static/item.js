@@ -1,0 +1,39 @@
+// What can be done with one item: teach it to any label, ask about it, or forget it.
+
+import { teach } from "./annotate.js";
+import { labelPicker } from "./catalogue.js";
+import { openDialog } from "./dialog.js";
+import { h } from "./dom.js";
+import { explain } from "./explain.js";
+import { confirmForget } from "./forget.js";
+import { field, itemText } from "./widgets.js";
+
+// Examples tend to come in a row.
+let lastLabel = "";
+
+/** With `onForgotten`, the item can be forgotten too. */
+export function openItem(item, onForgotten) {
+  const { input, suggestions } = labelPicker({ value: lastLabel, autofocus: true });
+  const label = () => (lastLabel = input.value.trim());
+  const forget = {
+    name: "Forget item…",
+    style: "danger",
+    validate: false,
+    // After this dialog has closed, and given its focus back.
+    run: () => void closed.then(() => confirmForget([item.id], onForgotten)),
+  };
+  const { closed } = openDialog({
+    title: "Teach this item",
+    body: [
+      h("blockquote", itemText(item)),
+      field("Label", input, "A name that is new creates the label.", suggestions),
+    ],
+    actions: [
+      { name: "Applies", run: () => teach([item], label(), "yes") },
+      { name: "Does not apply", run: () => teach([item], label(), "no") },
+      { name: "Explain", stay: true, run: () => explain(item, label()) },
+      ...(onForgotten ? [forget] : []),
+    ],
+  });
+  input.select();
+}

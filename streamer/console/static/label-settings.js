@@ -1,0 +1,68 @@
+// A label's description, threshold and N_s. An empty box means the default.
+
+import { post } from "./api.js";
+import { h } from "./dom.js";
+import { notify } from "./feedback.js";
+import { form } from "./form.js";
+import { button, field, labelName } from "./widgets.js";
+
+export function labelSettings(label) {
+  const numeric = { type: "number", placeholder: "Default" };
+  const inputs = {
+    description: h("textarea", { rows: 2, dir: "auto" }),
+    threshold: h("input", { ...numeric, min: 0, max: 1, step: "any" }),
+    shots: h("input", { ...numeric, min: 0, max: 128, step: 1 }),
+  };
+  // What each box held when it last agreed with the receipt. A box that differs is being edited.
+  const agreed = { description: "", threshold: "", shots: "" };
+  const isEdited = (name) => inputs[name].value !== agreed[name];
+  const resets = { threshold: reset("threshold"), shots: reset("shots") };
+
+  function show() {
+    const { receipt } = label;
+    for (const [name, input] of Object.entries(inputs)) {
+      const value = String(receipt[name] ?? "");
+      if (!isEdited(name) && input.value !== value) input.value = value;
+      if (input.value === value) agreed[name] = input.value;
+      if (resets[name]) resets[name].ariaDisabled = String(receipt[name] === undefined);
+    }
+    if (receipt.shots === undefined) inputs.shots.placeholder = `Default (${receipt.needed})`;
+  }
+
+  function valueOf(name) {
+    const text = inputs[name].value.trim();
+    if (!text) return null;
+    return name === "description" ? text : Number(text);
+  }
+
+  // Only what was edited is sent, so that someone else's change to another setting survives.
+  async function save(names) {
+    const sent = Object.fromEntries(names.map((name) => [name, inputs[name].value]));
+    const fields = Object.fromEntries(names.map((name) => [name, valueOf(name)]));
+    if (!names.length) return notify("Nothing has changed.");
+    label.receipt = await post("label/set", { label: label.receipt.label, ...fields });
+    Object.assign(agreed, sent);
+    notify("Saved the settings of ", labelName(label.receipt.label), ".");
+    await label.refresh();
+  }
+
+  function reset(name) {
+    return button("Use default", () => {
+      inputs[name].value = "";
+      return label.receipt[name] !== undefined && save([name]);
+    });
+  }
+
+  const body = [
+    field("Description", inputs.description),
+    field(
+      "Threshold",
+      inputs.threshold,
+      "Preview shows what each value would tag.",
+      resets.threshold,
+    ),
+    field("Examples needed", inputs.shots, "With 0, it is live from its name alone.", resets.shots),
+  ];
+  const run = () => save(Object.keys(inputs).filter(isEdited));
+  return { element: form(body, [{ name: "Save", style: "", run }]), show };
+}

@@ -1,0 +1,116 @@
+// One label: where it stands, what it was taught, and how often it fires.
+
+import { get } from "./api.js";
+import { rateChart } from "./charts.js";
+import { fill, h, userText } from "./dom.js";
+import { problemLine } from "./feedback.js";
+import * as format from "./format.js";
+import { labelActions } from "./label-actions.js";
+import { exampleList, teachingForm } from "./label-examples.js";
+import { labelSettings } from "./label-settings.js";
+import { keyedList } from "./list.js";
+import { poll } from "./poll.js";
+import { watchRates } from "./rates.js";
+import { href, remember } from "./router.js";
+import { card, empty, progress, stateBadge, stateOf, working } from "./widgets.js";
+
+const EVERY = 3000;
+const PAGE = 25;
+const MOST = 1000;
+
+const MEANINGS = {
+  live: "It tags new items.",
+  collecting: "It tags nothing until it has its examples.",
+  awaiting: "It has its examples. Preview it, and approve it to make it live.",
+  muted: "It keeps learning, and tags nothing.",
+  retired: "It tags nothing, and stays retired until it is restored.",
+};
+
+export function labelView({ name = "" }, signal) {
+  const problem = problemLine({ polled: true });
+  const page = h("div", working("Reading the label…"));
+  let show;
+
+  // What the parts of the page share.
+  const label = {
+    receipt: null,
+    limit: PAGE,
+    refresh: () => refresh(),
+    showMore() {
+      label.limit = Math.min(2 * label.limit, MOST);
+      return refresh();
+    },
+  };
+
+  const refresh = poll(signal, EVERY, problem, async (own) => {
+    const answer = await get("label", { label: name, limit: label.limit }, own);
+    label.receipt = answer.receipt;
+    // After a rename or a merge, the old name leads to the new one.
+    if (name !== label.receipt.label) remember("label", { name: (name = label.receipt.label) });
+    show ??= build(page, label, signal);
+    show(answer);
+  });
+
+  return h("div", h("a.back", { href: href("labels") }, "Labels"), problem.element, page);
+}
+
+/** Fills the page, and returns the function that brings it up to date. */
+function build(page, label, signal) {
+  const [summary, actions] = [h("div"), h("div.tools")];
+  const showSummary = keyedList(summary, { key: () => "", render: describe });
+  const showActions = labelActions(actions, label);
+  const settings = labelSettings(label);
+  const positives = exampleList("Examples", label, "Teach it above, or from the stream.");
+  const negatives = exampleList("Counterexamples", label, "Rejected tags end up here.");
+
+  fill(
+    page,
+    h("header.heading.top", summary, actions),
+    h(
+      "div.beside.even",
+      h("div.stack", card("Teach", teachingForm(label)), positives.element, negatives.element),
+      h("div.stack", rateCard(label, signal), card("Settings", settings.element)),
+    ),
+  );
+
+  return (answer) => {
+    showSummary([answer.receipt]);
+    showActions();
+    settings.show();
+    positives.show(answer.positives, answer.receipt.positives);
+    negatives.show(answer.negatives, answer.receipt.negatives);
+  };
+}
+
+function describe(receipt) {
+  const { label, aliases, adapting, unusable, past } = receipt;
+  const otherNames = aliases?.map((alias, position) => [position > 0 && ", ", userText(alias)]);
+  return h(
+    "div.summary",
+    h("div.line", h("h1", userText(label)), stateBadge(receipt), progress(receipt)),
+    h(
+      "p.muted",
+      MEANINGS[stateOf(receipt)],
+      past && " The model was trained on it.",
+      adapting && " Its newest examples are not applied yet.",
+      unusable > 0 && ` ${format.count(unusable, "example")} cannot teach this model.`,
+      aliases?.length > 0 && [" Also known as ", otherNames, "."],
+    ),
+  );
+}
+
+function rateCard(label, signal) {
+  const problem = problemLine({ polled: true });
+  const chart = h("div", working("Reading the predictions…"));
+  const span = watchRates(signal, problem, (rates) => {
+    if (!rates.total) return fill(chart, empty("No items", "None was scored in this span."));
+    const share = rates.share(label.receipt);
+    const sample = ` of ${format.count(rates.total, "sampled item")}`;
+    fill(
+      chart,
+      h("p.muted", h("strong.figure", format.percent(share)), sample),
+      share > 0 && rateChart(rates.steps(label.receipt)),
+    );
+  });
+  return card("Firing rate", [problem.element, chart], span);
+}

@@ -1,0 +1,26 @@
+// The entry point: which view each address shows.
+
+import { backfillsView } from "./backfills.js";
+import { deadLettersView } from "./dead-letters.js";
+import { labelView } from "./label.js";
+import { labelsView } from "./labels.js";
+import { reviewView } from "./review.js";
+import { startRouter } from "./router.js";
+import { settingsView } from "./settings.js";
+import { watchStatus } from "./status.js";
+import { streamView } from "./stream.js";
+import { tryView } from "./try.js";
+
+// Views need to know whether the model reads text or features.
+await watchStatus();
+
+startRouter({
+  stream: { title: "Stream", view: streamView },
+  labels: { title: "Labels", view: labelsView },
+  label: { title: "Label", view: labelView, tab: "labels" },
+  review: { title: "Review", view: reviewView },
+  try: { title: "Try", view: tryView },
+  backfills: { title: "Backfills", view: backfillsView },
+  "dead-letters": { title: "Dead letters", view: deadLettersView },
+  settings: { title: "Settings", view: settingsView },
+});

@@ -1,0 +1,98 @@
+// What a label would tag among recent items, before it is approved or its threshold is changed.
+
+import { get, post } from "./api.js";
+import { histogram } from "./charts.js";
+import { openDialog } from "./dialog.js";
+import { fill, h } from "./dom.js";
+import { notify, problemLine } from "./feedback.js";
+import * as format from "./format.js";
+import { debounced, loader } from "./poll.js";
+import { empty, itemText, labelName, working } from "./widgets.js";
+
+const LIMIT = 200;
+
+export function preview(label) {
+  const name = label.receipt.label;
+  const problem = problemLine();
+  const slider = h("input", { type: "range", min: 0, max: 1, step: 0.001, oninput: slide });
+  const [share, chart, reading] = [h("p.muted", { role: "status" }), h("div"), h("output")];
+  const controls = h(
+    "div.preview",
+    { hidden: true },
+    share,
+    chart,
+    h("label", slider, h("span", "Threshold ", reading)),
+  );
+  const items = h("div", working("Scoring recent items…"));
+  let answer;
+  let chosen; // undefined until the slider has moved
+
+  function show(threshold, tagged) {
+    const { sampled, scores } = answer;
+    const part = `${format.number(tagged)} of ${format.count(sampled, "recent item")}`;
+    fill(share, h("strong.figure", format.percent(tagged / sampled)), " would be tagged: ", part);
+    fill(chart, histogram(scores, threshold ?? 0));
+    fill(reading, threshold?.toFixed(3) ?? "not set");
+    const passing = answer.items.filter(({ score }) => chosen === undefined || score >= chosen);
+    fill(items, itemList(passing, tagged));
+  }
+
+  // The share follows at once. The items that a lower threshold adds must be fetched.
+  function slide() {
+    chosen = slider.valueAsNumber;
+    show(chosen, answer.scores.filter((score) => score >= chosen).length);
+    loadSoon();
+  }
+
+  async function change(route, fields) {
+    const receipt = await post(`label/${route}`, { label: name, ...fields });
+    await label.refresh();
+    return receipt;
+  }
+
+  async function setThreshold() {
+    if (chosen === undefined) throw new Error("the threshold has not changed: move the slider");
+    await change("set", { threshold: chosen });
+    notify(labelName(name), ` has the threshold ${chosen}.`);
+  }
+
+  // What is approved is what was previewed.
+  async function approve() {
+    if (chosen !== undefined) await setThreshold();
+    notify(labelName(name), ` is ${(await change("approve")).state}.`);
+  }
+
+  const { signal } = openDialog({
+    title: ["Preview ", labelName(name)],
+    wide: true,
+    body: [problem.element, controls, items],
+    actions: [
+      ...(label.receipt.awaiting_approval ? [{ name: "Approve", run: approve }] : []),
+      { name: "Set threshold", run: setThreshold },
+    ],
+  });
+  const load = loader(signal, problem, async (own) => {
+    const threshold = chosen;
+    const fresh = await get("preview", { label: name, threshold, limit: LIMIT }, own);
+    if (threshold !== chosen) return;
+    answer = fresh;
+    if (!answer.sampled) return fill(items, empty("No recent items", "Send some, and look again."));
+    controls.hidden = false;
+    if (chosen === undefined) slider.value = answer.threshold ?? 0;
+    show(answer.threshold, answer.tagged);
+  });
+  const loadSoon = debounced(load, 500);
+  load();
+}
+
+function itemList(items, tagged) {
+  const row = (item) => h("li", h("span.number", format.score(item.score)), itemText(item));
+  const rest = tagged - items.length;
+  return h(
+    "ol.rows.scored.scrolling",
+    { tabindex: 0, "aria-label": "Items that would be tagged" },
+    items.map(row),
+    rest > 0 && h("li.muted", `and ${format.number(rest)} more`),
+    !tagged && h("li.muted", "No recent item scores this high."),
+  );
+}

@@ -1,0 +1,138 @@
+// The review queue: the items that a label is least sure of, answered from the keyboard.
+
+import { labelPicker, watchLabels } from "./catalogue.js";
+import { gauge } from "./charts.js";
+import { fill, h, say, userText } from "./dom.js";
+import { explain } from "./explain.js";
+import { problemLine } from "./feedback.js";
+import { form } from "./form.js";
+import * as format from "./format.js";
+import { keyedList } from "./list.js";
+import { ReviewQueue } from "./review-queue.js";
+import { go, href } from "./router.js";
+import { badge, button, card, empty, field, heading, itemText } from "./widgets.js";
+import { labelLink, progress, stateBadge, timeOf, working } from "./widgets.js";
+
+const SUGGESTED = 12;
+const RECENT = 6;
+const TONES = { yes: "live", no: "bad" };
+
+export function reviewView({ label }, signal) {
+  return label ? reviewing(label, signal) : choosing(signal);
+}
+
+function choosing(signal) {
+  const problem = problemLine({ polled: true });
+  const { input, suggestions } = labelPicker();
+  const list = h("ul.rows.brief");
+  const showRows = keyedList(list, { key: ({ label }) => label, render: suggestionRow });
+  const none = h("p.muted", { hidden: true }, "No label has an example yet. Teach one first.");
+  watchLabels(signal, problem, (receipts) => {
+    const taught = receipts.filter(({ state, positives }) => state !== "retired" && positives > 0);
+    taught.sort((a, b) => a.positives + a.negatives - (b.positives + b.negatives));
+    showRows(taught.slice(0, SUGGESTED));
+    none.hidden = taught.length > 0;
+  });
+  const hint = "You answer yes or no for the recent items that it is least sure of.";
+  const start = { name: "Start", run: () => go("review", { label: input.value.trim() }) };
+  return h(
+    "div.narrow",
+    heading("Review"),
+    problem.element,
+    h(
+      "div.stack",
+      h("div.card", form(field("Label", input, hint, suggestions), [start])),
+      card("Labels with the fewest answers", [list, none]),
+    ),
+  );
+}
+
+function suggestionRow(receipt) {
+  const { label } = receipt;
+  const link = h("a.name", { href: href("review", { label }) }, userText(label));
+  return h("li", link, stateBadge(receipt), progress(receipt));
+}
+
+function reviewing(label, signal) {
+  const problem = problemLine();
+  const queue = new ReviewQueue(label, signal, problem, show);
+  const question = h("div.question", { "aria-live": "polite" });
+  const tally = h("span.muted");
+  const recent = h("ol.rows.scored");
+  const answered = card("Your answers", recent, tally);
+  const keys = {
+    y: ["Yes", () => queue.answer("yes")],
+    n: ["No", () => queue.answer("no")],
+    s: ["Skip", () => queue.answer("skip")],
+    u: ["Undo", () => queue.undo()],
+    e: ["Explain", () => queue.items[0] && explain(queue.items[0], label)],
+  };
+  const buttons = Object.entries(keys).map(([key, [name, onclick]]) =>
+    h(
+      "button",
+      { onclick, "aria-keyshortcuts": key },
+      name,
+      h("kbd", { "aria-hidden": "true" }, key),
+    ),
+  );
+  let onScreen;
+
+  function show() {
+    const [item] = queue.items;
+    const subject = item ?? queue.loading;
+    if (subject !== onScreen) fill(question, item ? ask(item, queue.threshold) : waiting(queue));
+    onScreen = subject;
+    for (const control of buttons) {
+      const isUndo = control.ariaKeyShortcuts === "u";
+      control.ariaDisabled = String(isUndo ? !queue.history.length : !item);
+    }
+    say(tally, totals(queue));
+    fill(recent, queue.history.slice(-RECENT).reverse().map(answerRow));
+    answered.hidden = !queue.history.length;
+  }
+
+  function onKey(event) {
+    const plain = !(event.repeat || event.ctrlKey || event.metaKey || event.altKey);
+    const key = event.key?.toLowerCase();
+    if (!plain || !Object.hasOwn(keys, key) || document.querySelector("dialog[open]")) return;
+    event.preventDefault();
+    keys[key][1]();
+  }
+
+  document.addEventListener("keydown", onKey, { signal });
+  queue.load();
+  const other = h("div.tools", h("a", { href: href("review") }, "Another label"));
+  return h(
+    "div.narrow",
+    heading(["Does ", labelLink(label), " apply?"], other),
+    problem.element,
+    h("div.stack", h("div.card", question, h("div.actions", buttons)), answered),
+  );
+}
+
+function ask(item, threshold) {
+  const bar = threshold === undefined ? "" : `, threshold ${format.score(threshold)}`;
+  const guess = `The model says ${item.tagged ? "yes" : "no"}: score ${format.score(item.score)}`;
+  return [
+    h("div.origin", timeOf(item.ts), h("span.id", userText(item.id))),
+    itemText(item),
+    h("div.guess", gauge(item.score, threshold), h("span.muted", guess, bar)),
+  ];
+}
+
+function waiting(queue) {
+  if (queue.loading) return working("Looking for uncertain items…");
+  const again = button("Look again", () => queue.restart());
+  const why = queue.failed
+    ? empty("The queue could not be read")
+    : empty("Nothing to review", "No more recent items wait for an answer.");
+  return h("div.done", why, again);
+}
+
+function totals({ history, saving }) {
+  const given = (wanted) => history.filter(({ answer }) => answer === wanted).length;
+  const counts = `${given("yes")} yes · ${given("no")} no · ${given("skip")} skipped`;
+  return `${counts} · ${saving ? `${saving} to save` : "all saved"}`;
+}
+
+const answerRow = ({ item, answer }) => h("li", badge(answer, TONES[answer]), itemText(item));

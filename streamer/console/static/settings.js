@@ -1,0 +1,74 @@
+// What concerns the whole cluster: approval, export and forgetting.
+
+import { download, get, post } from "./api.js";
+import { h } from "./dom.js";
+import { attempt, notify, problemLine } from "./feedback.js";
+import { confirmForget } from "./forget.js";
+import { form } from "./form.js";
+import { poll } from "./poll.js";
+import { card, field, heading } from "./widgets.js";
+
+const EVERY = 10_000;
+
+export function settingsView(query, signal) {
+  return h(
+    "div.narrow",
+    heading("Settings"),
+    h(
+      "div.stack",
+      card("Approval", approval(signal)),
+      card("Export", exportForm()),
+      card("Forget items", forgetForm()),
+    ),
+  );
+}
+
+function approval(signal) {
+  const problem = problemLine({ polled: true });
+  const box = h("input", { type: "checkbox", disabled: true, onchange });
+  const refresh = poll(signal, EVERY, problem, async (own) => {
+    const { required } = await get("approval", {}, own);
+    if (!box.ariaBusy) box.checked = required;
+    box.disabled = false;
+  });
+
+  async function onchange() {
+    const wanted = box.checked;
+    await attempt(box, async () => {
+      box.checked = !wanted; // until the worker agrees
+      box.checked = (await post("approval", { required: wanted })).required;
+      notify(box.checked ? "New labels now need approval." : "New labels go live by themselves.");
+    });
+    refresh();
+  }
+
+  return [
+    problem.element,
+    h("label.line", box, "New labels need approval"),
+    h("small", "A label that has its examples then waits until someone previews and approves it."),
+  ];
+}
+
+function exportForm() {
+  const saving = (format) => () => download("export", { format }, `examples.${format}`);
+  return form(h("p.muted", "Everything that people have taught, as a file."), [
+    { name: "Download JSON Lines", style: "", run: saving("jsonl") },
+    { name: "Download CSV", run: saving("csv") },
+  ]);
+}
+
+function forgetForm() {
+  const box = h("textarea.code", { rows: 3, required: true, spellcheck: "false" });
+
+  function run() {
+    const ids = new Set(box.value.split("\n").map((id) => id.trim()));
+    ids.delete("");
+    if (!ids.size) throw new Error("the box is blank: give an id");
+    confirmForget([...ids], () => (box.value = ""));
+  }
+
+  const hint = "Their stored content goes, with all that it taught.";
+  return form(field("Item ids, one a line", box, hint), [
+    { name: "Forget…", style: "danger", run },
+  ]);
+}

@@ -1,0 +1,61 @@
+// A box to try a text. Nothing is stored unless the user teaches it.
+
+import { post } from "./api.js";
+import { gauge } from "./charts.js";
+import { contentBox, contentNoun, typedItem } from "./content.js";
+import { fill, h } from "./dom.js";
+import { explain } from "./explain.js";
+import { form } from "./form.js";
+import * as format from "./format.js";
+import { openItem } from "./item.js";
+import { button, card, field, heading, labelLink } from "./widgets.js";
+
+// So that following a link to a label, and coming back, does not lose the text.
+let draft = "";
+
+export function tryView() {
+  const box = contentBox({ rows: 5, autofocus: true, oninput: edited });
+  const results = h("div.stack", { "aria-live": "polite" });
+  let tried;
+  box.value = draft;
+
+  function edited() {
+    draft = box.value;
+    results.classList.toggle("stale", box.value !== tried);
+  }
+
+  async function run() {
+    const typed = box.value;
+    const item = typedItem(typed);
+    const { tags, near } = await post("try", item.content);
+    const rows = (found) =>
+      h(
+        "ol.rows.brief",
+        found.map((tag) => tagRow(item, tag)),
+      );
+    fill(
+      results,
+      card("Tags", tags.length ? rows(tags) : h("p.muted", "No live label fires on this.")),
+      near.length > 0 && card("Nearest that do not fire", rows(near)),
+    );
+    tried = typed;
+    edited();
+  }
+
+  const hint =
+    "It is scored as an item of the stream would be, and not stored. Ctrl+Enter tries it.";
+  const actions = [
+    { name: "Try", run },
+    { name: "Teach…", run: () => openItem(typedItem(box.value)) },
+  ];
+  return h(
+    "div.narrow",
+    heading("Try"),
+    h("div.stack", h("div.card", form(field(contentNoun(), box, hint), actions)), results),
+  );
+}
+
+function tagRow(item, { label, score }) {
+  const why = button("Explain", () => explain(item, label, () => {}), { class: "quiet" });
+  return h("li", labelLink(label), gauge(score), h("span.number", format.score(score)), why);
+}

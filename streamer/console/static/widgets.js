@@ -1,0 +1,80 @@
+// Small pieces that several views show.
+
+import { h, userText } from "./dom.js";
+import { attempt } from "./feedback.js";
+import * as format from "./format.js";
+import { href } from "./router.js";
+
+let fields = 0;
+
+/** A button that is busy while `run` runs, and reports its failure. */
+export function button(name, run, attributes = {}) {
+  const onclick = () => attempt(element, run);
+  const element = h("button", { type: "button", onclick, ...attributes }, name);
+  return element;
+}
+
+/** `beside` follows the control on its line. */
+export function field(name, control, hint, beside) {
+  control.id = `field-${++fields}`;
+  const note = hint && h("small", { id: `${control.id}-hint` }, hint);
+  if (note) control.setAttribute("aria-describedby", note.id);
+  return h(
+    "div.field",
+    h("label", { for: control.id }, name),
+    h("div.line", control, beside),
+    note,
+  );
+}
+
+/** `options` maps values to their names. */
+export function select(options, chosen, attributes = {}) {
+  const option = ([value, name]) => h("option", { value, selected: value === chosen }, name);
+  return h("select", attributes, Object.entries(options).map(option));
+}
+
+export const heading = (title, ...tools) => h("header.heading", h("h1", title), tools);
+
+export function card(title, body, ...tools) {
+  return h("section.card", { "aria-label": title }, h("header", h("h2", title), tools), body);
+}
+
+export const empty = (title, ...advice) => h("div.empty", h("strong", title), h("p", advice));
+
+export const working = (text) => h("p.working", { role: "status" }, text);
+
+export const labelName = (name) => h("strong", userText(name));
+
+export const labelLink = (name) => h("a.name", { href: href("label", { name }) }, userText(name));
+
+export const badge = (text, tone) => h("span.badge", { "data-tone": tone }, text);
+
+/** A receipt's state, with waiting for approval as a state of its own. */
+export const stateOf = (receipt) => (receipt.awaiting_approval ? "awaiting" : receipt.state);
+
+export function stateBadge(receipt) {
+  const state = stateOf(receipt);
+  return badge(state === "awaiting" ? "needs approval" : state, state);
+}
+
+/** How far a label is on its way to N_s. */
+export function progress({ positives, needed, past }) {
+  if (past && !positives) return h("span.muted", "from training");
+  const reached = past || positives >= needed;
+  const bar = h("progress", {
+    max: needed || 1,
+    value: reached ? needed || 1 : positives,
+    "aria-hidden": "true",
+  });
+  const text = reached ? format.number(positives) : `${positives} of ${needed}`;
+  return h("span.progress", { "data-reached": reached }, bar, text);
+}
+
+export function itemText({ text }) {
+  if (text === undefined) return h("p.text.muted", "The content is no longer at hand.");
+  return text.trim() ? h("p.text", userText(text)) : h("p.text.muted", "Blank");
+}
+
+export function timeOf(ts) {
+  return ts !== undefined && h("time", { title: new Date(ts).toString() }, format.time(ts));
+}
