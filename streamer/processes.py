@@ -54,6 +54,13 @@ def last_line(log: Path) -> str:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free while the server that is to take it starts.
+
+    The closed connection leaves it in TIME_WAIT. For a minute, Linux then picks it for nobody
+    else, while a server that asks for it with SO_REUSEADDR, as servers do, gets it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        host, port = probe.getsockname()
+        with socket.create_connection((host, port)):
+            probe.accept()[0].close()
+        return port
