@@ -37,7 +37,10 @@ def _site(broker, folder, model):
         # As a user may have it: unordered, and not partitioned like the items.
         admin.create_topics({f"{prefix}.annotations": {"num_partitions": 3}})
     with ExitStack() as stack:
-        yield Site(stack, broker, prefix, folder, model)
+        site = Site(stack, broker, prefix, folder, model)
+        yield site
+        for worker in site.workers:  # an orderly stop takes seconds, and has its own tests
+            worker.kill()
 
 
 @pytest.fixture
