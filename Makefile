@@ -1,15 +1,23 @@
 PYTHON ?= python3
+# Test processes. Many tests wait for Kafka, so three suit two cores.
+JOBS ?= 3
 BIN := .venv/bin
+PINNED := --quiet --constraint constraints.txt
+PROJECT := $(PINNED) --editable '.[dev]'
+# Python compiles what it imports once, unless it may not keep the result.
+COMPILE := $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 
-.PHONY: install demo test lint pins
+.PHONY: install demo test pytest lint pins
 
 install: .venv/installed
 
 demo: install
 	$(BIN)/python cli.py demo
 
-test: lint
-	$(BIN)/pytest
+test: lint pytest
+
+pytest: install
+	$(BIN)/pytest --numprocesses $(JOBS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -17,14 +25,21 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# Needs uv. It keeps the present pins wherever pyproject.toml allows them.
-pins:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+# It keeps the present pins wherever pyproject.toml allows them.
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	@echo "Installing into .venv. The first time takes a few minutes: torch is large."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install $(PINNED) uv
+
+# uv is several times faster than pip, but does not read its settings. So pip does the work where
+# it has an index of its own, or where uv fails.
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing into .venv. The first time can take a few minutes: torch is large."
+	! $(BIN)/pip config list | grep -q index \
+		&& $(BIN)/uv pip install --python $(BIN)/python $(COMPILE) $(PROJECT) \
+		|| $(BIN)/pip install $(PROJECT)
 	@touch $@

@@ -1,6 +1,8 @@
 import os
+import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from sin.serving.loading import load_model
@@ -8,6 +10,21 @@ from tests import world
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+LONG_TRAININGS = {"test_evaluate", "test_exclusive", "test_single_label", "test_training"}
+
+
+def pytest_configure(config):
+    """Parallel processes fill the cores, and threads within them would only wait for each other."""
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # for a test that asks for more
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that short ones fill the gaps and no process ends alone."""
+    on_kafka = {item.path for item in items if "kafka_cache" in item.fixturenames}
+    items.sort(key=lambda item: (item.path not in on_kafka, item.path.stem not in LONG_TRAININGS))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,18 +42,24 @@ def text_model():
     return load_model("builtin", "cpu")
 
 
+def _trained_once(tmp_path_factory, name, train):
+    """The first of a run's processes to ask trains the model, and each gets a copy of its own."""
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"trained-{name}"
+    with FileLock(shared.with_suffix(".lock")):
+        if not shared.exists():
+            train().save(shared)
+    return shutil.copytree(shared, tmp_path_factory.mktemp(name), dirs_exist_ok=True)
+
+
 @pytest.fixture(scope="session")
 def mgimn_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("mgimn")
-    world.train_mgimn().save(folder)
-    return folder
+    return _trained_once(tmp_path_factory, "mgimn", world.train_mgimn)
 
 
 @pytest.fixture(scope="session")
 def feature_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    world.train().save(folder)
-    return folder
+    return _trained_once(tmp_path_factory, "model", world.train)
 
 
 @pytest.fixture(scope="session")
