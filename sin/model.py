@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
 
@@ -16,7 +16,7 @@ from sin.encoders.remembering import Remembering
 from sin.encoders.text import TextEncoder
 from sin.errors import ContentError
 from sin.folder import Config, fingerprint, write_folder
-from sin.heads import Head, Shots, Table, Tagged
+from sin.heads import Decisions, Head, Shots, Table, Tagged
 from sin.labels import Evidence, label_id
 from sin.progress import Track, untracked
 
@@ -77,15 +77,18 @@ class Model(ABC, Generic[H]):
             return False
         return not is_blank(content)
 
-    @torch.no_grad()
     def tag(
         self, contents: Sequence[Content], table: Table, *, scores: bool = False
     ) -> list[Tagged]:
         """Blank items score zero. `contents` must have passed `encoder.check`."""
-        results: list[Tagged] = []
+        passes = self.decide(contents, table)
+        return [each for _, decisions in passes for each in decisions.tagged(table.labels, scores)]
+
+    @torch.no_grad()
+    def decide(self, contents: Sequence[Content], table: Table) -> Iterator[tuple[int, Decisions]]:
+        """What `tag` reads its results from: a few items at a time, with the first one's place."""
         for start in range(0, len(contents), ITEMS_A_PASS):
             chunk = contents[start : start + ITEMS_A_PASS]
             decisions = table.decide(chunk)
             decisions.scores[[is_blank(content) for content in chunk]] = 0
-            results += decisions.tagged(table.labels, scores)
-        return results
+            yield start, decisions

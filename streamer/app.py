@@ -6,12 +6,12 @@ from typing import Any
 
 from faust.types import StreamT
 
+from streamer.console.server import Web
 from streamer.errors import UserError
 from streamer.faust_overrides import App, exit_on
 from streamer.service import AGENT_ROLES, Streamer
 from streamer.settings import load_settings
 from streamer.transport.source import Batch
-from streamer.web import Web
 
 try:
     settings = load_settings()
@@ -47,4 +47,4 @@ streamer = Streamer(
     settings,
     {name: _add_agent(name) for name, role in AGENT_ROLES.items() if role in settings.roles},
 )
-app.services += [Web(app, streamer.health), streamer]
+app.services += [Web(app, settings, streamer), streamer]

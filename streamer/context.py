@@ -9,7 +9,7 @@ from aiokafka import ConsumerRecord
 
 from sin.model import Model
 from streamer.clock import now_ms
-from streamer.core.heads import HeadStore
+from streamer.core.heads import HeadStore, Served
 from streamer.core.ledger import Ledger
 from streamer.core.rekey import pack
 from streamer.settings import Settings
@@ -39,6 +39,15 @@ class Context:
         )
         self.heads_log = Follower(settings, self.offsets, self.topics.heads, self._on_heads)
         self._state_thread = ThreadPoolExecutor(1, "state")
+        self._served = -1, Served(model.table([]), {})
+        self.tagged_batches = 0  # tells a backfill that there is live traffic
+
+    async def served(self) -> Served:
+        """The heads as far as they have been read."""
+        if self._served[0] != (revision := self.heads.revision):
+            served = await asyncio.to_thread(self.heads.served)
+            self._served = max(self._served, (revision, served), key=lambda pair: pair[0])
+        return self._served[1]
 
     async def in_state(self, work: Callable[..., T], *arguments: Any) -> T:
         """Run `work` on the one thread that touches local state, off the event loop."""
@@ -70,4 +79,4 @@ class Context:
             if head:
                 self.heads.add(head)
             else:
-                self.heads.superseded.discard(key_text(record.key))
+                self.heads.buried(key_text(record.key))

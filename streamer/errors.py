@@ -1,13 +1,38 @@
 """Mistakes that the user can mend."""
 
+import unicodedata
+
 from sin.errors import SinError
+
+_OVERRIDES = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}  # of direction
 
 
 class UserError(SinError):
     """Shown as one line that names the cause and the remedy, with exit status 2."""
 
 
+class NotFound(UserError):
+    """There is no such label, item, backfill or dead letter."""
+
+
+class Pending(UserError):
+    """The change is stored, and the workers have not applied it yet."""
+
+
+class Unreachable(UserError):
+    """The broker does not answer."""
+
+
+def visible(text: str) -> str:
+    """Control characters, which may come from the input, become text that shows them."""
+    return "".join(repr(c)[1:-1] if _steers(c) else c for c in text)
+
+
+def _steers(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") or (
+        unicodedata.bidirectional(character) in _OVERRIDES
+    )
+
+
 def one_line(error: BaseException) -> str:
-    """Control characters, which may come from the input, stay visible text."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(error))
-    return f"error: {text}"
+    return f"error: {visible(str(error))}"

@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Each agent's role. The intake is the first half of the join.
+# Each agent's role. The intake is the first half of the join, and a backfill needs the ledger.
 AGENT_ROLES: dict[str, Role] = {
     "tagger": "tagger",
     "intake": "joiner",
     "joiner": "joiner",
     "collector": "collector",
+    "backfiller": "collector",
     "adapter": "adapter",
 }
 _DRAIN_WITHIN = 30.0
@@ -43,12 +44,17 @@ class Streamer(Service):
         self._context: Context | None = None
         self._loaded = asyncio.Event()
         self._sources: dict[str, Source] = {}
+        self.reached_broker = False
         self._running: list[asyncio.Task[None]] = []
 
     async def context(self) -> "Context":
         await self._loaded.wait()
         assert self._context
         return self._context
+
+    @property
+    def loaded(self) -> "Context | None":
+        return self._context if self._loaded.is_set() else None
 
     def health(self) -> dict[str, Any]:
         owning = [name for name, source in self._sources.items() if source.owning]
@@ -97,6 +103,7 @@ class Streamer(Service):
     async def _load(self) -> "Context":
         settings = self._settings
         await asyncio.to_thread(prepare_topics, settings)
+        self.reached_broker = True
         try:
             keep_scratch_in(settings.home / "scratch")
         except OSError as error:
@@ -130,6 +137,7 @@ class Streamer(Service):
             "intake": (topics.annotations, 0.5),
             "joiner": (topics.join, 0.5),
             "collector": (topics.evidence, 0.03),  # it also watches for heads
+            "backfiller": (topics.tasks, 0.5),
             "adapter": (topics.jobs, 0.5),
         }[agent]
         group = topics.group(agent)
@@ -140,6 +148,8 @@ class Streamer(Service):
             await skip_backlog(self._settings, group, ends)
         if agent == "tagger":
             await wait_for_heads(context)
-        source = Source(self._settings, topic, group, self._channels[agent], tick)
+        # A fetch that waits on idle partitions also delays the busy ones. `tasks` has just one.
+        wait = 500 if agent == "backfiller" else 20
+        source = Source(self._settings, topic, group, self._channels[agent], tick, wait)
         self._sources[agent] = source
         await source.run()

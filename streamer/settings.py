@@ -6,20 +6,18 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import platformdirs
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from sin.data.sources import DataStore
 from sin.labels import MAX_POSITIVES
+from streamer.clock import seconds_in
 from streamer.errors import UserError
 from topics.codec import explain
 from topics.specs import Topics
 
 Role = Literal["tagger", "joiner", "collector", "adapter"]
 DEFAULT_MODEL = Path("models/default")
-
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) *(?:(s|m|h|d)(?:ec(?:ond)?s?|in(?:ute)?s?|ours?|ays?)?)?")
 
 
 class Settings(BaseSettings):
@@ -44,6 +42,7 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_cache_path("sin-streamer"))
     web_host: str = "127.0.0.1"
     web_port: int = Field(6066, ge=1, le=65535)
+    web_token: SecretStr | None = Field(None, min_length=16)
 
     @field_validator("broker")
     @classmethod
@@ -63,8 +62,8 @@ class Settings(BaseSettings):
     @field_validator("join_window", mode="before")
     @classmethod
     def _duration(cls, window: Any) -> Any:
-        if isinstance(window, str) and (match := _DURATION.fullmatch(window.strip())):
-            return float(match[1]) * _SECONDS[match[2] or ""]
+        if isinstance(window, str) and (seconds := seconds_in(window)) is not None:
+            return seconds
         return window
 
     @field_validator("data", "home")
@@ -91,6 +90,7 @@ class Settings(BaseSettings):
     def as_environment(self) -> dict[str, str]:
         """Variables that give another process these settings."""
         values = self.model_dump(mode="json", exclude_none=True) | {"roles": ",".join(self.roles)}
+        values |= {"web_token": self.web_token.get_secret_value() if self.web_token else ""}
         return {f"SIN_{name.upper()}": str(value) for name, value in values.items()}
 
 

@@ -36,7 +36,10 @@ def ensure_topics(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> None:
 
 def _create(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> None:
     # The replication factor is left to the broker's default.
-    wanted = {s.name: {"num_partitions": s.partitions, "configs": dict(s.configs)} for s in specs}
+    wanted = {
+        spec.name: {"num_partitions": spec.partitions, "configs": {**spec.advised, **spec.configs}}
+        for spec in specs
+    }
     errors = {
         result["name"]: for_code(result["error_code"])
         for result in admin.create_topics(wanted, raise_errors=False)["topics"]

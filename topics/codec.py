@@ -14,6 +14,9 @@ from topics.messages import Annotation, DeadLetter, Item, Message
 
 M = TypeVar("M", bound=Message)
 
+# A header of a record that is sent again: the time of the original, in epoch milliseconds.
+TIME_HEADER = "sin-time"
+
 _BOM = b"\xef\xbb\xbf"
 _ARRAY = re.compile(rb"[ \t\r\n]*\[")
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -101,7 +104,7 @@ def explain(error: ValidationError) -> str:
 
 
 def dead_letter(
-    origin: Origin, reason: str, payload: bytes, index: int | None = None
+    origin: Origin, reason: str, payload: bytes, index: int | None = None, ts: int | None = None
 ) -> DeadLetter:
     whole = len(payload) <= limits.MAX_DEAD_PAYLOAD_BYTES
     kept = payload if whole else payload[: limits.DEAD_PREFIX_BYTES]
@@ -109,6 +112,7 @@ def dead_letter(
         **origin._asdict(),
         reason=reason[: limits.MAX_REASON_CHARS],
         payload_b64=base64.b64encode(kept).decode(),
+        ts=ts,
         index=index,
         truncated=None if whole else True,
         sha256=None if whole else hashlib.sha256(payload).hexdigest(),

@@ -11,9 +11,12 @@ MAX_META_BYTES = 65_536
 MAX_ID_CHARS = 512
 MAX_LABEL_CHARS = 128
 MAX_DESCRIPTION_CHARS = 1_000
+MAX_SHOTS = 128  # that a label can be made to wait for: a head reads no more
 MAX_LABELS_IN_ANNOTATION = 1_000
+MAX_LABELS_IN_BACKFILL = 100
 
 MAX_TAGS = 1_000  # in one prediction: the best are kept
+MAX_ALIASES = 1_000  # listed in one receipt
 MAX_DEAD_PAYLOAD_BYTES = 600_000  # base64 adds a third
 DEAD_PREFIX_BYTES = 65_536
 MAX_REASON_CHARS = 500

@@ -8,6 +8,8 @@ from pydantic_core import PydanticSerializationError, to_json
 from topics import limits
 from topics.fields import EpochMs, Id, Index, Label, Number
 
+LabelState = Literal["collecting", "live", "muted", "retired"]
+
 
 class Message(BaseModel):
     def encode(self) -> bytes:
@@ -116,6 +118,14 @@ class Annotation(Claims):
 class ScoredLabel(Message):
     label: str
     score: float = Field(ge=0, le=1)
+    confirmed: Literal[True] | None = None
+
+
+class BackfillMark(Message):
+    """With `labels`, the prediction says nothing of other labels."""
+
+    id: str
+    labels: list[str] | None = None
 
 
 class Prediction(Message):
@@ -125,13 +135,14 @@ class Prediction(Message):
     meta: Any = None
     scores: dict[str, float] | None = None
     truncated: Literal[True] | None = None
+    backfill: BackfillMark | None = None
 
 
 class Receipt(Message):
     """`live` means that every item sent from now on is scored with this evidence."""
 
     label: str
-    state: Literal["collecting", "live", "muted", "retired"]
+    state: LabelState
     positives: int
     negatives: int
     needed: int
@@ -140,6 +151,10 @@ class Receipt(Message):
     adapting: Literal[True] | None = None
     unusable: int | None = None
     description: str | None = None
+    threshold: float | None = None
+    shots: int | None = None
+    aliases: list[str] | None = None
+    awaiting_approval: Literal[True] | None = None
 
 
 class DeadLetter(Message):
@@ -148,6 +163,7 @@ class DeadLetter(Message):
     offset: int
     reason: str
     payload_b64: str
+    ts: int | None = None
     index: int | None = None
     truncated: Literal[True] | None = None
     sha256: str | None = None

@@ -1,15 +1,17 @@
 """The records of the internal topics. Each carries its format version, `v`."""
 
 import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Self
+from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from topics.codec import Origin
+from topics.codec import Origin, dead_letter
 from topics.fields import Label
-from topics.limits import MAX_DESCRIPTION_CHARS
-from topics.messages import Claims, Content, Message
+from topics.limits import MAX_DESCRIPTION_CHARS, MAX_SHOTS
+from topics.messages import Claims, Content, DeadLetter, Message
 
 FORMAT = 1
 
@@ -83,6 +85,9 @@ class JoinAnnotation(Message):
     ts: int
     origin: Origin
 
+    def refused(self, reason: str) -> DeadLetter:
+        return dead_letter(self.origin, reason, self.payload.encode(), ts=self.ts)
+
 
 class JoinBatch(Record):
     """`join`: items or annotations whose ids share a partition. `at` starts their window."""
@@ -92,37 +97,78 @@ class JoinBatch(Record):
     annotations: list[JoinAnnotation] = Field(default_factory=list)
 
 
-class Statement(Record, Claims):
-    """`evidence`: an annotation with its time and, unless it only retracts, its item's content."""
-
-    ts: int
-    offset: int
-    snapshot: Snapshot | None = None
-
+class _Evidence(Record):
     @cached_property
     def key(self) -> str:
         """A redelivery has the same key; anything else that is said has another."""
         return digest(self.encode())
 
 
-class Definition(Record):
-    """`evidence`: what a person has set for a label. For each field, the latest one wins."""
+class Statement(_Evidence, Claims):
+    """`evidence`: an annotation with its time and, unless it only retracts, its item's content."""
+
+    ts: int
+    offset: int
+    snapshot: Snapshot | None = None
+
+    @property
+    def since(self) -> int:
+        """The time of the oldest thing in it."""
+        return min(self.ts, self.snapshot.ts) if self.snapshot else self.ts
+
+
+class Definition(_Evidence):
+    """`evidence`: what a person has set for a label. For each field, the latest one wins.
+
+    `name` renames the label, `into` merges it into another, and `unset` restores defaults.
+    """
 
     label: Label
     ts: int
-    description: str | None = Field(None, max_length=MAX_DESCRIPTION_CHARS)
-    shots: int | None = Field(None, ge=0)
+    description: str | None = Field(default=None, max_length=MAX_DESCRIPTION_CHARS)
+    shots: int | None = Field(default=None, ge=0, le=MAX_SHOTS)
+    threshold: float | None = Field(default=None, gt=0, le=1)
+    muted: bool | None = None
+    retired: bool | None = None
+    approved: bool | None = None
+    unset: list[Literal["description", "shots", "threshold"]] | None = None
+    name: Label | None = None
+    into: Label | None = None
 
-    @cached_property
-    def key(self) -> str:
-        return digest(self.encode())
+
+class Policy(_Evidence):
+    """`evidence`: whether new labels wait for approval."""
+
+    approval: bool
+    ts: int
 
 
-def decode_evidence(payload: bytes) -> Statement | Definition:
-    try:
-        return Statement.decode(payload)
-    except ValidationError:
-        return Definition.decode(payload)
+class Forgetting(_Evidence):
+    """`evidence`: what was sent or said of an item up to `ts` is void. `forget` hashes its id."""
+
+    forget: str
+    ts: int
+
+
+Command: TypeAlias = Definition | Policy | Forgetting
+
+
+def decode_any(kinds: Sequence[type[Record]], payload: bytes) -> Any:
+    """For a topic with several kinds of record, which their required fields tell apart."""
+    for kind in kinds[:-1]:
+        with suppress(ValidationError):
+            return kind.decode(payload)
+    return kinds[-1].decode(payload)
+
+
+def decode_evidence(payload: bytes) -> Statement | Command:
+    return decode_any((Statement, Definition, Forgetting, Policy), payload)
+
+
+def decode_command(payload: bytes) -> Command | None:
+    """Passes over statements, which are most of the log, without parsing them."""
+    record = None if payload.startswith(b'{"item_id":') else decode_evidence(payload)
+    return None if isinstance(record, Statement) else record
 
 
 class Job(Record):
@@ -155,12 +201,14 @@ class HeadShots(Message):
     positives: bytes
     negatives: bytes
     tokens: list[list[int]]
+    threshold: float | None = None
 
 
 class HeadRecord(Record):
     """`heads`: what one model made of a label's evidence before `offset`.
 
-    Without `head` the label is not served, or, if it is a past label, served as trained.
+    Without `head` the label is not served, or, if it is a past label, served as trained
+    unless it is `withdrawn`. A `muted` head scores items but tags none.
     """
 
     model: str
@@ -169,6 +217,8 @@ class HeadRecord(Record):
     digest: str
     unusable: int = 0
     head: HeadWeights | HeadShots | None = None
+    muted: Literal[True] | None = None
+    withdrawn: Literal[True] | None = None
 
     @property
     def key(self) -> str:

@@ -4,18 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 _COMPACTED = {"cleanup.policy": "compact"}
+# Bounds how long the bytes of a forgotten item stay.
+_DAILY = {"max.compaction.lag.ms": str(24 * 3600 * 1000)}
 # The joiner trims `join` itself, after it has dealt with each record. The broker cannot know.
 _TRIMMED_BY_US = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
 
 @dataclass(frozen=True)
 class TopicSpec:
-    """`configs`, and one partition if `ordered`, are required; `partitions` only for creation."""
+    """`configs`, and one partition if `ordered`, are required; `partitions` only for creation.
+
+    So are the `advised` configs.
+    """
 
     name: str
     partitions: int = 1
     configs: Mapping[str, str] = field(default_factory=dict)
     ordered: bool = False
+    advised: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,10 @@ class Topics:
     def heads(self) -> str:
         return f"{self.prefix}.heads"
 
+    @property
+    def tasks(self) -> str:
+        return f"{self.prefix}.tasks"
+
     def group(self, agent: str) -> str:
         return f"{self.prefix}.{agent}"
 
@@ -71,7 +81,8 @@ class Topics:
             TopicSpec(self.labels, configs=_COMPACTED),
             TopicSpec(self.dead_letters),
             TopicSpec(self.join, partitions, _TRIMMED_BY_US),
-            TopicSpec(self.evidence, configs=_COMPACTED, ordered=True),
+            TopicSpec(self.evidence, configs=_COMPACTED, ordered=True, advised=_DAILY),
             TopicSpec(self.jobs, partitions, _COMPACTED),
-            TopicSpec(self.heads, configs=_COMPACTED, ordered=True),
+            TopicSpec(self.heads, configs=_COMPACTED, ordered=True, advised=_DAILY),
+            TopicSpec(self.tasks, configs=_COMPACTED, ordered=True),
         ]

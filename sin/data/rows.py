@@ -16,6 +16,9 @@ from sin.data.forms import read_records
 from sin.data.layout import Layout
 from sin.errors import SinError
 
+# Only `labels export` writes these. A row with such a time has inert cells.
+EXPORTED_SETTINGS, EXPORTED_TIME = "sin_settings", "sin_time"
+
 _ITEM_COLUMNS = {
     "id": ("id", "item_id"),
     "text": ("text",),
@@ -25,6 +28,8 @@ _ITEM_COLUMNS = {
     "retract": ("retract",),
     "complete": ("complete",),
     "meta": ("meta",),
+    EXPORTED_SETTINGS: (EXPORTED_SETTINGS,),
+    EXPORTED_TIME: (EXPORTED_TIME,),
 }
 _DEFINITION_COLUMNS = Columns(
     {"label": ("label", "name", "labels"), "description": ("description",)},
@@ -35,6 +40,12 @@ _YES_OR_NO = dict.fromkeys(("true", "yes", "y", "x", "1", "1.0"), True) | dict.f
     ("false", "no", "n", "", "0", "0.0"), False
 )
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+_ACTIVE = re.compile(r"\s|[-=+@'\uff0d\uff1d\uff0b\uff20]")
+
+
+def as_inert_cell(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
+    return f"'{text}" if _ACTIVE.match(text) or _ROUNDED.fullmatch(text) else text
 
 
 def read_rows(
@@ -49,11 +60,13 @@ def read_rows(
     remedy = "no header with a text column: call it text, or name it with --text-column"
     columns = Columns(_ITEM_COLUMNS, ("text", "features"), remedy, named)
     for number, row in read_records(source, layout, columns):
-        if isinstance(row.get("id"), str) and _ROUNDED.fullmatch(row["id"]):
+        if "item_id" not in row and _ROUNDED.fullmatch(str(row.get("id"))):
             raise SinError(
                 f"{place(source, number)}: a spreadsheet has rounded the id to {row['id']}; "
                 "format the column as text and fill it again"
             )
+        if row.get(EXPORTED_TIME) is not None:
+            _restore_exported(row)
         # JSON could have held a list, so its singular `label` is one name.
         single = row.pop("label", None) == row.get("labels") and layout.label_separator is None
         for role in ("labels", "not_labels", "retract"):
@@ -79,6 +92,15 @@ def read_definitions(
         if not isinstance(description, str):
             raise SinError(f"{place(source, number)}: the description is not text; write a string")
         yield number, label, description.strip()
+
+
+def _restore_exported(row: dict[str, Any]) -> None:
+    row["ts"] = row.pop(EXPORTED_TIME)
+    for role in ("id", "text"):
+        if isinstance(row.get(role), str):
+            row[role] = row[role].removeprefix("'")
+    if not any(map(row.get, ("text", "labels", "not_labels", "complete"))):
+        row["text"] = None  # a retraction has no content
 
 
 def _labels(value: Any, separator: str | None) -> list[Any]:

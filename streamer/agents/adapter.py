@@ -19,7 +19,7 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
         return [read_lesson(context.ledger, model, job.label_id, job.needed) for job in jobs]
 
     def is_news(lesson: Lesson) -> bool:
-        held = heads.records.get(lesson.label_id)
+        held = heads.records.get(lesson.stored.id)
         return not held or held.digest != lesson.digest
 
     async for batch in batches:

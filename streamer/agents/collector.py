@@ -33,12 +33,19 @@ async def collector(context: Context, batches: AsyncIterable[Batch]) -> None:
                 Outgoing(topics.labels, label, receipt.encode() if receipt else None)
                 for label, receipt in outbox.receipts.items()
             ]
-            outgoing += [Outgoing(topics.evidence, key, None, 0) for key in superseded]
             await context.publisher.publish(outgoing)
             if superseded:
-                await context.in_state(ledger.buried, superseded)
+                await _bury(context, superseded)
             batch.positions[log] = min(batch.positions[log], owner.finished)
         batch.acknowledge()
+
+
+async def _bury(context: Context, keys: list[str]) -> None:
+    topic, publish = context.topics.evidence, context.publisher.publish
+    heirs = await context.in_state(context.ledger.heirs, keys)
+    await publish(Outgoing(topic, heir.key, heir.encode(), 0) for heir in heirs)
+    await publish(Outgoing(topic, key, None, 0) for key in keys)
+    await context.in_state(context.ledger.buried, keys)
 
 
 async def _take_over(context: Context) -> Collector:

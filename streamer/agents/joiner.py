@@ -23,6 +23,7 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
     windows: dict[TopicPartition, Joiner] = {}
     positions: dict[TopicPartition, int] = {}
     published: dict[TopicPartition, int] = {}
+    forgettings = 0
 
     def join(records: list[ConsumerRecord]) -> list[Outgoing]:
         outgoing = []
@@ -52,6 +53,10 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
         else:
             if batch.records:
                 await context.publisher.publish(await context.in_state(join, batch.records))
+            if forgettings != context.ledger.register.forgettings:
+                forgettings = context.ledger.register.forgettings
+                for window in windows.values():
+                    await context.in_state(window.purge)
             positions = dict(batch.positions)
             await expiry.run(windows, positions)
         batch.acknowledge()

@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
     model, publish = context.model, context.publisher.publish
     join_partitions = len(await context.publisher.partitions(context.topics.join))
-    table, revision = model.table([]), -1
 
     def answer(arrivals: list[Arrival], table: Table) -> list[Outgoing]:
         predictions = predict(model, table, [arrival.item for arrival in arrivals])
@@ -31,13 +30,12 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
             _, (arrivals, dead) = await asyncio.gather(
                 context.heads_log.catch_up(), asyncio.to_thread(read_items, batch.records, model)
             )
-            if revision != context.heads.revision:
-                revision = context.heads.revision
-                table = await asyncio.to_thread(model.table, context.heads.served())
+            table = (await context.served()).table
             await publish(context.to_dead_letters(dead))
             for start in range(0, len(arrivals), ITEMS_A_PASS):
                 chunk = arrivals[start : start + ITEMS_A_PASS]
                 await publish(await asyncio.to_thread(answer, chunk, table))
+                context.tagged_batches += 1
         batch.acknowledge()
 
 

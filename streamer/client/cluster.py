@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
-from streamer.errors import UserError
+from streamer.client.reading import Reader, Scanner
+from streamer.errors import Unreachable, UserError
 from streamer.settings import Settings
 from topics.admin import TopicError, ensure_topics
 from topics.codec import Origin
@@ -17,29 +19,6 @@ from topics.codec import Origin
 _CONNECT_WITHIN_MS = 5_000
 _COORDINATOR_WITHIN = 20.0
 _IN_FLIGHT = 2_000
-
-
-class Reader:
-    """Reads all partitions of a topic, outside any group."""
-
-    def __init__(self, consumer: KafkaConsumer, topic: str, from_start: bool) -> None:
-        self._consumer = consumer
-        numbers = consumer.partitions_for_topic(topic) or ()
-        self._partitions = [TopicPartition(topic, number) for number in numbers]
-        consumer.assign(self._partitions)
-        starts = consumer.beginning_offsets if from_start else consumer.end_offsets
-        for partition, offset in starts(self._partitions).items():
-            consumer.seek(partition, offset)
-
-    def poll(self, seconds: float = 0.2) -> list[Any]:
-        fetched = self._consumer.poll(timeout_ms=seconds * 1000, max_records=2000)
-        return [record for records in fetched.values() for record in records]
-
-    def to_end(self) -> Iterator[Any]:
-        """The records up to where the topic ends now."""
-        ends = self._consumer.end_offsets(self._partitions)
-        while any(self._consumer.position(partition) < end for partition, end in ends.items()):
-            yield from self.poll()
 
 
 class Cluster:
@@ -55,22 +34,29 @@ class Cluster:
         self._producer: KafkaProducer | None = None
 
     def reader(self, topic: str, *, from_start: bool = False) -> Reader:
+        return Reader(self._consumer(fetch_max_wait_ms=20), topic, from_start)
+
+    @cached_property
+    def scanner(self) -> Scanner:
+        return Scanner(self._consumer(fetch_max_wait_ms=2, max_partition_fetch_bytes=2**18))
+
+    def _consumer(self, **options: Any) -> KafkaConsumer:
         consumer = KafkaConsumer(
             **self._options,
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="earliest",
-            fetch_max_wait_ms=20,
+            **options,
         )
-        return Reader(self._stack.enter_context(consumer), topic, from_start)
+        return self._stack.enter_context(consumer)
 
     def produce(
         self,
         topic: str,
-        messages: Iterable[tuple[str, bytes]],
+        messages: Iterable[tuple],
         acknowledged: Callable[[Origin], None] = lambda origin: None,
     ) -> None:
-        """Send (key, value) pairs. What was sent has arrived when this returns or raises."""
+        """Send (key, value) or (key, value, headers). What was sent has arrived when this ends."""
         if self._producer is None:
             self._producer = self._stack.enter_context(KafkaProducer(**self._options))
         sends: list[Any] = []
@@ -82,8 +68,8 @@ class Cluster:
             sends.clear()
 
         try:
-            for key, value in messages:
-                sends.append(self._producer.send(topic, value, key.encode()))
+            for key, value, *headers in messages:
+                sends.append(self._producer.send(topic, value, key and key.encode(), *headers))
                 if len(sends) == _IN_FLIGHT:
                     wait()
         finally:
@@ -142,13 +128,13 @@ def wait_for(condition: Callable[[], Any], seconds: float) -> bool:
 @contextmanager
 def connect(settings: Settings) -> Iterator[Cluster]:
     """The topics are created and verified first."""
-    with _explained(settings), ExitStack() as stack:
+    with explained(settings), ExitStack() as stack:
         yield Cluster(settings, stack)
 
 
 def prepare_topics(settings: Settings) -> None:
     """For the worker, which waits longer: it is often started together with its broker."""
-    with _explained(settings), _admin(settings, 3 * _CONNECT_WITHIN_MS) as admin:
+    with explained(settings), _admin(settings, 3 * _CONNECT_WITHIN_MS) as admin:
         _ensure(admin, settings)
 
 
@@ -170,17 +156,19 @@ def _admin(settings: Settings, within_ms: int) -> KafkaAdminClient:
     try:
         return KafkaAdminClient(**_options(settings, within_ms))
     except KafkaError:
-        raise UserError(
+        raise Unreachable(
             f"no Kafka broker answers at {settings.broker}: "
             "start one with `python cli.py broker`, or set SIN_BROKER"
         ) from None
 
 
 @contextmanager
-def _explained(settings: Settings) -> Iterator[None]:
+def explained(settings: Settings) -> Iterator[None]:
     try:
         yield
     except TopicError as error:
         raise UserError(str(error)) from None
     except KafkaError as error:
-        raise UserError(f"Kafka at {settings.broker} failed ({error}): check the broker") from None
+        raise Unreachable(
+            f"Kafka at {settings.broker} failed ({error}): check the broker"
+        ) from None

@@ -11,13 +11,14 @@ from pydantic import ValidationError
 
 from sin.data.files import place
 from sin.data.layout import Layout
-from sin.data.rows import read_definitions, read_rows
+from sin.data.rows import EXPORTED_SETTINGS, read_definitions, read_rows
 from sin.labels import label_id
+from streamer.client.export import read_settings
 from streamer.clock import now_ms
 from streamer.errors import UserError
 from topics.codec import Refused, decode_annotation, decode_item, explain
 from topics.messages import Annotation, Content, Item
-from topics.records import Definition, digest
+from topics.records import Definition, Policy, digest
 
 log = logging.getLogger(__name__)
 
@@ -51,15 +52,25 @@ def read_items(
         yield item
 
 
+@dataclass(frozen=True)
+class ExampleFile:
+    rows: list[ExampleRow]
+    settings: list[Definition | Policy]  # those that `labels export` wrote
+
+
 def read_examples(
     source: str, check: Callable[[Content], None] | None = None, layout: Layout = Layout()
-) -> list[ExampleRow]:
+) -> ExampleFile:
     """Rows are items with labels, or annotation messages.
 
     An item without labels teaches nothing, but gives its content to the next row about it.
     """
-    examples, unlabelled = [], {}
+    examples, settings, unlabelled = [], [], {}
     for line, row in read_rows(source, layout):
+        if row.get(EXPORTED_SETTINGS) is not None:
+            with _naming(source, line):
+                settings += _settings(row[EXPORTED_SETTINGS])
+            continue
         if "item_id" not in row and not any(row.get(claim) for claim in _CLAIMS):
             unlabelled[line if row.get("id") is None else str(row["id"])] = _content(row)
             continue
@@ -72,20 +83,20 @@ def read_examples(
             if check and annotation.item:
                 check(annotation.item)
         examples.append(ExampleRow(line, annotation))
-    if not examples:
+    if not (examples or settings):
         raise UserError(
             f"{source} holds no examples: give rows a text and labels, "
             "or name the labels' column with --label-column"
         )
     if unlabelled:
         log.info("Passed over the rows of %s that have no labels: %d", source, len(unlabelled))
-    return examples
+    return ExampleFile(examples, settings)
 
 
-def definition(label: str, description: str | None, shots: int | None) -> Definition:
+def definition(label: str, description: str | None = None, **said: Any) -> Definition:
     try:
         text = description and " ".join(description.split())
-        return Definition(label=label, ts=now_ms(), description=text, shots=shots)
+        return Definition(label=label, ts=now_ms(), description=text, **said)
     except ValidationError as error:
         raise UserError(explain(error)) from None
 
@@ -95,7 +106,7 @@ def read_labels(source: str, shots: int | None, layout: Layout = Layout()) -> li
     definitions: dict[str, Definition] = {}
     for line, label, description in read_definitions(source, layout):
         try:
-            defined = definition(label, description or None, shots)
+            defined = definition(label, description or None, shots=shots)
             first = definitions.setdefault(label_id(label), defined)
             if first.description != defined.description:
                 raise UserError(f"{label!r} has another description in an earlier row: keep one")
@@ -104,6 +115,14 @@ def read_labels(source: str, shots: int | None, layout: Layout = Layout()) -> li
     if not definitions:
         raise UserError(f"{source} holds no labels: give it the columns label and description")
     return list(definitions.values())
+
+
+def _settings(row: Any) -> list[Definition | Policy]:
+    try:
+        return read_settings(row, now_ms())
+    except (ValueError, RecursionError) as error:
+        cause = explain(error) if isinstance(error, ValidationError) else error
+        raise Refused(f"{EXPORTED_SETTINGS}: {cause}") from None
 
 
 def _content(row: dict[str, Any]) -> dict[str, Any]:

@@ -102,9 +102,9 @@ class Teacher:
 
     def teach_reviews(self, seed: int) -> None:
         rows = [ExampleRow(*row) for row in enumerate(reviews(self._pool, self._task, seed))]
-        if refused := teach(self._cluster, rows, self._patience, self._track).refused:
+        taught = teach(self._cluster, rows, self._patience, self._track, self._receipts)
+        if refused := taught.refused:
             raise UserError(f"the worker refused {len(refused)} reviews: {refused[min(refused)]}")
-        self._receipts.catch_up()
         self._check_shots()
         self._await_live(self._task.labels)
 
@@ -118,14 +118,16 @@ class Teacher:
             if not self._receipts.wait([label], lambda r: r.state == "live", self._patience):
                 raise UserError(
                     f"{label!r} did not go live in {self._patience:g} s: "
-                    "check that a worker has the adapter role and the same model"
+                    "check that a worker has the adapter role and the same model, and that "
+                    "approval is off"
                 )
 
     def _check_untaught(self) -> None:
         for receipt in self._receipts.of(self._task.labels):
-            if receipt.positives or receipt.negatives:
+            adjusted = receipt.threshold or receipt.state in ("muted", "retired")
+            if receipt.positives or receipt.negatives or adjusted:
                 raise UserError(
-                    f"{receipt.label!r} has other examples on this cluster, which would change "
+                    f"{receipt.label!r} has other examples or settings here, which would change "
                     "the figures: run the worker and the replay with another SIN_PREFIX"
                 )
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from sin.data.files import place
 from sin.heads import Table
-from sin.labels import label_id
 from sin.model import LABELS_A_PASS, Model
 from sin.progress import Track
 from streamer.client.files import ExampleRow
@@ -17,20 +16,20 @@ from streamer.core.ledger import Ledger
 from streamer.errors import UserError
 from topics.codec import Origin
 from topics.messages import DeadLetter
-from topics.records import Definition, JoinAnnotation, JoinBatch
+from topics.records import Command, JoinAnnotation, JoinBatch
 
 log = logging.getLogger(__name__)
 
 
 def fold_examples(
-    source: str, rows: Sequence[ExampleRow], definitions: Sequence[Definition], max_labels: int
+    source: str, rows: Sequence[ExampleRow], commands: Sequence[Command], max_labels: int
 ) -> Ledger:
     """Rows are ordered in time as `teach` would send them now."""
     ledger = Ledger()
-    for definition in definitions:
-        ledger.add(definition)
+    for command in commands:
+        ledger.add(command)
     if ledger.label_count() > max_labels:
-        raise UserError(f"--labels names more than {max_labels} labels; raise SIN_MAX_LABELS")
+        raise UserError(f"the files define more than {max_labels} labels; raise SIN_MAX_LABELS")
     joiner = Joiner(ledger, LabelQuota(ledger, max_labels))
     start = now_ms() + 1
     for index, row in enumerate(rows):
@@ -51,14 +50,16 @@ def fold_examples(
 def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Table:
     """Heads for every label in the ledger, however few its examples."""
     store, labels = HeadStore(model), ledger.label_ids()
+    labels += [alias for alias in ledger.names.aliases() if alias in model.past_labels]
     for start in track(range(0, len(labels), LABELS_A_PASS), "Learning labels"):
         chunk = labels[start : start + LABELS_A_PASS]
-        for record in adapt(model, [read_lesson(ledger, model, label, 1) for label in chunk]):
+        lessons = [read_lesson(ledger, model, label, 1) for label in chunk]
+        for lesson, record in zip(lessons, adapt(model, lessons), strict=True):
             store.add(record)
-            if not record.head and record.label_id not in model.past_labels:
-                log.warning("%r has no usable example, so it tags nothing", record.label_id)
-    taught = set(labels)
-    return model.table([h for h in store.served() if past_labels or label_id(h.label) in taught])
+            if not (record.head or record.withdrawn or record.label_id in model.past_labels):
+                lacks = "awaits approval" if lesson.stored.held else "has no usable example"
+                log.warning("%r %s, so it tags nothing", lesson.stored.name, lacks)
+    return store.served(None if past_labels else set(labels)).table
 
 
 def _refuse(dead: list[DeadLetter]) -> None:

@@ -54,10 +54,11 @@ class ItemStream:
                     now = time.monotonic()
                     for record in records:
                         if (item_id := key_text(record.key)) in waiting:
-                            waiting.remove(item_id)
-                            heard = now
                             prediction = Prediction.model_validate_json(record.value)
-                            yield Answer(prediction, sent[item_id], now)
+                            if not prediction.backfill:
+                                waiting.remove(item_id)
+                                heard = now
+                                yield Answer(prediction, sent[item_id], now)
                     if sending.done():
                         sending.result()
                     if now - heard > 0.1:

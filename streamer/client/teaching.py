@@ -2,22 +2,19 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
-
-from sin.labels import label_id
 from sin.progress import Track
 from streamer.client.cluster import Cluster, wait_for
 from streamer.client.files import ExampleRow
-from streamer.client.receipts import Receipts
+from streamer.client.reading import parsed
+from streamer.client.receipts import Receipts, listing_order
 from streamer.clock import now_ms
-from streamer.errors import UserError
+from streamer.errors import Pending, UserError
 from topics.codec import Origin
 from topics.messages import DeadLetter, Receipt
-from topics.records import Definition
 
 NO_WORKER = "start one with `faust -A streamer.app worker`, with the same SIN_BROKER and SIN_PREFIX"
 
@@ -28,51 +25,61 @@ class Taught:
     refused: dict[int, str]  # line -> reason
 
 
-def teach(cluster: Cluster, rows: Sequence[ExampleRow], patience: float, track: Track) -> Taught:
-    dead_letters = cluster.reader(cluster.topics.dead_letters)
+def teach(
+    cluster: Cluster,
+    rows: Sequence[ExampleRow],
+    patience: float,
+    track: Track,
+    receipts: Receipts,
+    defined: Iterable[str] = (),
+) -> Taught:
+    """Returns the receipts of the labels that the rows name, and of those just `defined`."""
+    before = cluster.scanner.bounds(cluster.topics.dead_letters)
     origins: list[Origin] = []
     cluster.produce(cluster.topics.annotations, _timed(rows, track), origins.append)
-    try:
+    said = (row.annotation for row in rows)
+    labels = sorted({*defined, *(x for a in said for x in (*a.labels, *a.not_labels, *a.retract))})
+    with stored_but("the examples are sent"):
         settle(cluster, patience)
-    except UserError as error:
-        raise UserError(f"the examples are sent and will be kept, but {error}") from None
+        receipts.catch_up()
+        wait_for_adapter(receipts, labels, patience)
 
-    receipts = Receipts(cluster)
-    named = (r.annotation for r in rows)
-    labels = {name for a in named for name in (*a.labels, *a.not_labels, *a.retract)}
-    known = sorted(filter(receipts.get, labels))
-    wait_for_adapter(receipts, known, patience)
     lines = dict(zip(origins, (row.line for row in rows), strict=True))
+    after = cluster.scanner.bounds(cluster.topics.dead_letters)
+    letters = cluster.scanner.read({tp: range(before[tp].stop, after[tp].stop) for tp in before})
     refused = {
         lines[origin]: letter.reason
-        for letter in read_dead_letters(dead_letters.to_end())
+        for letter in read_dead_letters(letters)
         if (origin := Origin(letter.topic, letter.partition, letter.offset)) in lines
     }
-    mine = {receipt.label for label in known if (receipt := receipts.get(label))}
-    return Taught([receipt for receipt in receipts.all() if receipt.label in mine], refused)
+    return Taught(sorted(receipts.of(labels), key=listing_order), refused)
 
 
-def define(cluster: Cluster, definitions: Sequence[Definition], patience: float) -> list[Receipt]:
-    """Definitions need no item, so they go straight to the evidence log."""
-    receipts, labels = Receipts(cluster), [definition.label for definition in definitions]
-    taught = {label_id(receipt.label) for receipt in receipts.all() if not receipt.past}
-    if len(taught.union(map(label_id, labels))) > (limit := cluster.settings.max_labels):
-        raise UserError(f"there would be more than {limit} labels; raise SIN_MAX_LABELS")
-    cluster.produce(cluster.topics.evidence, ((each.key, each.encode()) for each in definitions))
-    try:
+def await_receipts(
+    cluster: Cluster, receipts: Receipts, labels: Sequence[str], patience: float
+) -> list[Receipt]:
+    """Wait until all that the evidence log holds of these labels has reached every worker."""
+    with stored_but("the change is sent"):
         finish(cluster, "collector", cluster.topics.evidence, patience)
-    except UserError as error:
-        raise UserError(f"the settings are sent and will be kept, but {error}") from None
-    receipts.catch_up()
-    wait_for_adapter(receipts, labels, patience)
+        receipts.catch_up()
+        wait_for_adapter(receipts, labels, patience)
     return receipts.of(labels)
+
+
+@contextmanager
+def stored_but(done: str) -> Iterator[None]:
+    """For the wait after something was written, which giving up does not undo."""
+    try:
+        yield
+    except UserError as error:
+        raise Pending(f"{done} and will be kept, but {error}") from None
 
 
 def _timed(rows: Sequence[ExampleRow], track: Track) -> Iterator[tuple[str, bytes]]:
     """One row a millisecond: row order decides, and no time lies in the future."""
     last = 0
     for row in track(rows, "Sending examples"):
-        while now_ms() == last:
+        while row.annotation.ts is None and now_ms() == last:
             time.sleep(0.0002)
         last = now_ms()
         yield row.annotation.item_id, row.at(last).encode()
@@ -114,6 +121,4 @@ def wait_for_adapter(receipts: Receipts, labels: Sequence[str], patience: float)
 
 
 def read_dead_letters(records: Iterable[Any]) -> Iterator[DeadLetter]:
-    for record in records:
-        with suppress(ValidationError):  # not written by a worker
-            yield DeadLetter.model_validate_json(record.value or b"")
+    return (letter for _, letter in parsed(records, DeadLetter.model_validate_json) if letter)

@@ -9,7 +9,17 @@ from typing import NoReturn
 import typer
 
 from sin.errors import SinError
-from streamer.commands import evaluate, labels, local, models, stream, training
+from streamer.commands import (
+    backfill,
+    dead_letters,
+    evaluate,
+    items,
+    labels,
+    local,
+    models,
+    stream,
+    training,
+)
 from streamer.errors import one_line
 
 app = typer.Typer(
@@ -30,9 +40,13 @@ for command in (
     stream.send,
     stream.teach,
     stream.tail,
+    items.explain,
+    items.forget,
 ):
     app.command()(command)
 app.add_typer(labels.app, name="labels")
+app.add_typer(backfill.app, name="backfill")
+app.add_typer(dead_letters.app, name="dead-letters")
 
 
 def main() -> None:

@@ -1,28 +1,49 @@
 """The `labels` commands."""
 
-from typing import Annotated
+import gzip
+import io
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
+from sin.data.files import suffix
 from sin.data.layout import Layout
-from sin.labels import MAX_POSITIVES
+from streamer.commands import views
+from streamer.commands.desk import open_desk
 from streamer.commands.layout import with_layout
-from streamer.commands.options import Json, Timeout
-from streamer.commands.output import print_receipts
+from streamer.commands.options import Json, LabelArgument, Limit, ModelOption, Timeout
+from streamer.commands.output import out, print_json, print_receipts
 from streamer.errors import UserError
-from streamer.settings import load_settings
 
-app = typer.Typer(help="Look at the cluster's labels, and describe them.")
+app = typer.Typer(help="Look at the cluster's labels, and change them on all workers.")
+
+_SWITCHES = {
+    "mute": "Stop a label from tagging, while it goes on learning.",
+    "unmute": "Let a muted label tag again.",
+    "retire": "Take a label out of use. New annotations do not bring it back.",
+    "restore": "Bring a retired label back, with all its examples.",
+    "approve": "Let a label go live although approval is required.",
+}
 
 
 @app.command("list")
 def list_labels(as_json: Json = False) -> None:
     """Show each label's state and counts. Taught labels come before those from training."""
-    from streamer.client.cluster import connect
-    from streamer.client.receipts import Receipts
+    with open_desk() as desk:
+        print_receipts(desk.receipts().all(), as_json)
 
-    with connect(load_settings()) as cluster:
-        print_receipts(Receipts(cluster).all(), as_json)
+
+@app.command()
+def show(label: LabelArgument, limit: Limit = 20, as_json: Json = False) -> None:
+    """Show a label's state, settings and newest examples."""
+    from streamer.desk import examples
+
+    with open_desk() as desk:
+        views.report(examples.show(desk, label, limit), views.label, as_json)
 
 
 @app.command("set")
@@ -32,12 +53,16 @@ def set_label(
     description: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What the label means. Empty clears it.")
     ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(metavar="SCORE", help="The score from which it tags, or auto."),
+    ] = None,
     shots: Annotated[
-        int | None,
+        str | None,
         typer.Option(
-            min=0,
-            max=MAX_POSITIVES,
-            help="The examples that make it live, in place of SIN_SHOTS. 0 is from its name alone.",
+            metavar="N",
+            help="The examples that make it live, from 0 (its name alone) to 128, or auto for "
+            "SIN_SHOTS.",
         ),
     ] = None,
     file: Annotated[
@@ -48,16 +73,157 @@ def set_label(
     as_json: Json = False,
     layout: Layout = Layout(),
 ) -> None:
-    """Give a label a description or its own number of shots, and wait for its receipt."""
-    from streamer.client import teaching
-    from streamer.client.cluster import connect
-    from streamer.client.files import definition, read_labels
+    """Give a label a description, a threshold or its own number of shots."""
+    from streamer.client.files import read_labels
+    from streamer.desk import lifecycle
 
-    if label is not None and file is None and (description, shots) != (None, None):
-        definitions = [definition(label, description, shots)]
+    given = {"description": description, "threshold": threshold, "shots": shots}
+    said: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    said |= {name: None for name in ("threshold", "shots") if given[name] in ("auto", "default")}
+    if label is not None and file is None and said:
+        definitions = [lifecycle.setting(label, said)]
     elif file is not None and (label, description) == (None, None):
-        definitions = read_labels(file, shots, layout)
+        described = read_labels(file, None, layout)
+        definitions = [
+            lifecycle.setting(
+                each.label, said | each.model_dump(include={"description"}, exclude_none=True)
+            )
+            for each in described
+        ]
     else:
-        raise UserError("give a LABEL with --description or --shots, or else --from FILE")
-    with connect(load_settings()) as cluster:
-        print_receipts(teaching.define(cluster, definitions, timeout), as_json)
+        raise UserError("give a LABEL with --threshold, --description or --shots, or --from FILE")
+    with open_desk(timeout) as desk:
+        print_receipts(lifecycle.define(desk, definitions), as_json)
+
+
+@app.command()
+def rename(
+    label: LabelArgument,
+    name: Annotated[str, typer.Argument(help="Its new name.")],
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Give a label a new name. The old one remains an alias."""
+    from streamer.desk import lifecycle
+
+    with open_desk(timeout) as desk:
+        print_receipts([lifecycle.rename(desk, label, name)], as_json)
+
+
+@app.command()
+def merge(
+    label: Annotated[str, typer.Argument(help="The label that goes.")],
+    into: Annotated[str, typer.Argument(help="The label that gets its examples.")],
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Make LABEL an alias of INTO. This cannot be undone."""
+    from streamer.desk import lifecycle
+
+    with open_desk(timeout) as desk:
+        print_receipts([lifecycle.merge(desk, label, into)], as_json)
+
+
+def _switch(action: str) -> Callable[..., None]:
+    def command(label: LabelArgument, timeout: Timeout = 30, as_json: Json = False) -> None:
+        from streamer.desk import lifecycle
+
+        with open_desk(timeout) as desk:
+            print_receipts([lifecycle.switch(desk, label, action)], as_json)
+
+    return command
+
+
+for _action, _help in _SWITCHES.items():
+    app.command(_action, help=_help)(_switch(_action))
+
+
+@app.command()
+def approval(
+    state: Annotated[
+        Literal["on", "off"] | None, typer.Argument(help="Default: say which it is.")
+    ] = None,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Hold new labels until someone approves them, or stop doing so."""
+    from streamer.desk import lifecycle
+
+    with open_desk(timeout) as desk:
+        if state:
+            lifecycle.require_approval(desk, state == "on")
+        required = desk.register().approval
+    if as_json:
+        return print_json({"required": required})
+    out.print(f"New labels {'wait for' if required else 'go live without'} approval.")
+
+
+@app.command()
+def preview(
+    label: LabelArgument,
+    threshold: Annotated[
+        float | None, typer.Option(help="A threshold to try. Default: the label's own.")
+    ] = None,
+    limit: Limit = 20,
+    model: ModelOption = None,
+    as_json: Json = False,
+) -> None:
+    """Show which recent items a label would tag, live or not. Changes nothing."""
+    from streamer.desk import scoring
+
+    with open_desk(model=model) as desk:
+        views.report(scoring.preview(desk, label, threshold, limit), views.preview, as_json)
+
+
+@app.command()
+def review(
+    label: LabelArgument, limit: Limit = 20, model: ModelOption = None, as_json: Json = False
+) -> None:
+    """List the recent items that a label is least sure of."""
+    from streamer.desk import scoring
+
+    with open_desk(model=model) as desk:
+        views.report(scoring.review(desk, label, limit), views.review, as_json)
+
+
+@app.command("export")
+def export_labels(
+    file: Annotated[
+        str, typer.Argument(help="Ends in .jsonl or .csv, perhaps with .gz; - is standard output.")
+    ] = "-",
+    form: Annotated[
+        Literal["jsonl", "csv"] | None, typer.Option("--format", help="Default: by the name.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write all examples and settings to a file that `teach` reads back."""
+    from streamer.client.export import write
+
+    if not form and suffix(file) in (".xlsx", ".xls", ".tsv", ".arff"):
+        raise UserError(f"cannot write {suffix(file)}: name a .jsonl or a .csv file")
+    form = form or ("csv" if suffix(file) == ".csv" else "jsonl")
+    with open_desk() as desk:
+        ledger = desk.ledger()
+    if file == "-":
+        if form == "csv" and sys.stdout.isatty():
+            raise UserError("CSV could hold control characters for the terminal: name a file")
+        stream = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
+        try:
+            return write(ledger, stream, form)
+        finally:
+            stream.detach()
+    # An earlier export is replaced only by a whole one.
+    partial = Path(f"{file}.{os.getpid()}.partial")
+    opener: Any = gzip.open if file.lower().endswith(".gz") else open
+    try:
+        with opener(partial, "wt", encoding="utf-8", newline="") as stream:
+            write(ledger, stream, form)
+        partial.replace(file)
+    except OSError as error:
+        raise UserError(f"cannot write {file}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+    labels = len(ledger.label_ids())
+    if as_json:
+        return print_json({"file": file, "labels": labels})
+    out.print(f"Wrote {views.count(labels, 'label')} to {file}", markup=False)

@@ -25,6 +25,9 @@ def demo(
         typer.Argument(help="A benchmark or a labelled file to replay. Default: sample tickets."),
     ] = None,
     model: ModelOption = None,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="Keep it running with its console, until Ctrl-C.")
+    ] = False,
     as_json: Json = False,
     layout: Layout = Layout(),
 ) -> None:
@@ -35,20 +38,26 @@ def demo(
 
     user = load_settings(model=model)
     if data is None:
-        stack = local_stack(user, model or "builtin", standin=True)
-        with stack as settings, connect(settings) as cluster:
-            messages = tell(cluster, Console(quiet=True) if as_json else out)
-        return print_json(messages) if as_json else None
+        with local_stack(user, model or "builtin", standin=True, web=stay) as stack:
+            with connect(stack.settings) as cluster:
+                messages = tell(cluster, Console(quiet=True) if as_json else out)
+            if as_json:
+                print_json(messages)
+            elif not stay:
+                out.print("To look around in the console, run `python cli.py demo --stay`.")
+            return stack.stay() if stay else None
 
     from sin.data.benchmarks import load_data
     from streamer.client.replay import Replay
 
     benchmark = load_data(data, user.data_store, layout)
     loaded = model_for(data, benchmark, user)
-    stack = local_stack(user, user.model_source, standin=False)
-    with stack as settings, connect(settings) as cluster:
-        report = Replay(cluster, loaded, _PATIENCE, track).run(data, benchmark, None, None, None)
-    print_report(report, as_json)
+    with local_stack(user, user.model_source, standin=False, web=stay) as stack:
+        with connect(stack.settings) as cluster:
+            replay = Replay(cluster, loaded, _PATIENCE, track)
+            print_report(replay.run(data, benchmark, None, None, None), as_json)
+        if stay:
+            stack.stay()
 
 
 def broker(

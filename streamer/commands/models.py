@@ -58,7 +58,7 @@ def tag(
         raise UserError("there are no labels to tag with: give --examples FILE")
     if [items, examples, labels].count("-") > 1:
         raise UserError("only one of ITEMS, --examples and --labels can be standard input")
-    from streamer.client.files import read_examples, read_items, read_labels
+    from streamer.client.files import ExampleFile, read_examples, read_items, read_labels
     from streamer.client.offline import fold_examples, learn
     from streamer.core.intake import check_readable
     from streamer.core.predictions import predict
@@ -67,9 +67,11 @@ def tag(
     check = partial(check_readable, model=loaded)
     # --format is for the items: a file with labels shows its form.
     by_content = replace(layout, format=None)
-    taught = [] if examples is None else read_examples(examples, check, by_content)
+    taught = ExampleFile([], []) if examples is None else read_examples(examples, check, by_content)
     defined = [] if labels is None else read_labels(labels, 0, by_content)
-    ledger = fold_examples(examples or "", taught, defined, settings.max_labels)
+    ledger = fold_examples(
+        examples or "", taught.rows, [*taught.settings, *defined], settings.max_labels
+    )
     table = learn(loaded, ledger, past_labels, track)
     rows = read_items(items, check, layout)
     if not sys.stdout.isatty():  # on a terminal, the predictions are the progress

@@ -20,6 +20,8 @@ Device = Annotated[
 Timeout = Annotated[
     float, typer.Option(min=0, help="Seconds to wait for a worker that makes no progress.")
 ]
+LabelArgument = Annotated[str, typer.Argument(metavar="LABEL", help="By any of its names.")]
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="The most to show.")]
 Data = Annotated[
     str,
     typer.Argument(

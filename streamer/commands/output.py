@@ -1,5 +1,6 @@
 """Results on standard output, progress on standard error."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from streamer.errors import visible
 from topics.messages import Receipt
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _WIDEST = 200
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 out = Console(highlight=False, soft_wrap=True)
 _err = Console(stderr=True, highlight=False)
@@ -40,33 +43,59 @@ def track(steps: Iterable[T], description: str, /) -> Iterator[T]:
         bar.update(task, total=bar.tasks[0].completed)
 
 
+def say(line: str) -> None:
+    """For a line that may hold a user's text, which must stay text."""
+    out.print(Text(visible(line)))
+
+
 def print_line(payload: bytes) -> None:
-    """UTF-8, whatever the locale."""
-    sys.stdout.buffer.write(payload + b"\n")
+    """JSON, in UTF-8 whatever the locale. What could steer a terminal is escaped."""
+    escaped = _CONTROL.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), payload)
+    sys.stdout.buffer.write(escaped + b"\n")
 
 
 def print_json(result: Any) -> None:
     print_line(to_json(result, exclude_none=True))
 
 
+def print_rows(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[str | None]],
+    otherwise: str = "",
+    *,
+    right: Sequence[int] = (),
+    gap: bool = False,
+) -> None:
+    """Cells stay text. Without rows, it prints `otherwise`."""
+    table = _table(*headings, left=tuple(i for i in range(len(headings)) if i not in right))
+    for row in rows:
+        table.add_row(*(Text(visible(cell or "")) for cell in row))
+    if rows and gap:
+        out.print()
+    if rows or otherwise:
+        out.print(table if rows else otherwise)
+
+
 def print_receipts(receipts: Sequence[Receipt], as_json: bool) -> None:
     if as_json:
         return print_json(receipts)
-    if not receipts:
-        return out.print("No labels yet.")
-    table = _table("label", "state", "positives", "negatives", "note", left=(0, 1, 4))
-    for r in receipts:
-        short = r.needed - r.positives + (r.unusable or 0)
-        notes = {
-            "from training": r.past,
-            "from its name": r.state == "live" and not (r.positives or r.past),
-            "waiting for an adapter": r.adapting,
-            f"needs {short} more": r.state == "collecting" and short > 0,
-            f"{r.unusable} blank or unreadable": r.unusable,
-        }
-        note = ", ".join(text for text, applies in notes.items() if applies)
-        table.add_row(Text(r.label), r.state, str(r.positives), str(r.negatives), note)
-    out.print(table)
+    rows = [(r.label, r.state, str(r.positives), str(r.negatives), _note(r)) for r in receipts]
+    headings = "label", "state", "positives", "negatives", "note"
+    print_rows(headings, rows, "No labels yet.", right=(2, 3))
+
+
+def _note(r: Receipt) -> str:
+    short = r.needed - r.positives + (r.unusable or 0)
+    notes = {
+        "from training": r.past,
+        "from its name": r.state == "live" and not (r.positives or r.past),
+        "waiting for an adapter": r.adapting,
+        "waiting for approval": r.awaiting_approval,
+        f"needs {short} more": r.state == "collecting" and short > 0,
+        f"{r.unusable} blank or unreadable": r.unusable,
+        f"threshold {r.threshold}": r.threshold,
+    }
+    return ", ".join(text for text, applies in notes.items() if applies)
 
 
 def print_results(results: "Results") -> None:

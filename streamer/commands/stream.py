@@ -9,6 +9,7 @@ import typer
 from sin.data.files import place
 from sin.data.layout import Layout
 from sin.errors import SinError
+from streamer.commands.desk import open_desk
 from streamer.commands.layout import with_layout
 from streamer.commands.models import open_model
 from streamer.commands.options import Data, Json, ModelOption, Timeout
@@ -117,18 +118,22 @@ def teach(
 ) -> None:
     """Produce a file's examples and wait for the receipts."""
     from streamer.client import teaching
-    from streamer.client.cluster import connect
     from streamer.client.files import read_examples
+    from streamer.desk import lifecycle
 
-    settings, rows = load_settings(), read_examples(file, layout=layout)
-    with connect(settings) as cluster:
-        taught = teaching.teach(cluster, rows, timeout, track)
+    examples = read_examples(file, layout=layout)
+    with open_desk(timeout) as desk:
+        # An export's settings go first, so that no retired label is live in between.
+        defined = lifecycle.submit(desk, examples.settings)
+        taught = teaching.teach(
+            desk.cluster, examples.rows, timeout, track, desk.receipts(), defined
+        )
     print_receipts(taught.receipts, as_json)
     if taught.refused:
         line = min(taught.refused)
         raise UserError(
             f"{place(file, line)}: {taught.refused[line]} ({len(taught.refused)} of "
-            f"{len(rows)} examples were refused; {settings.topics.dead_letters} has them)"
+            f"{len(examples.rows)} examples were refused; {desk.topics.dead_letters} has them)"
         )
 
 

@@ -1,7 +1,7 @@
 """From the ledger's evidence to heads, for the worker and for `tag` alike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from sin.content import Content
 from sin.heads import Head, Shots
 from sin.labels import Evidence
 from sin.model import Model
+from streamer.core.evidence import WITHDRAWN, Example, LabelEvidence
 from streamer.core.intake import model_input
-from streamer.core.ledger import Example, Ledger
+from streamer.core.ledger import Ledger
 from topics.records import HeadRecord, HeadShots, HeadWeights
 
 
@@ -18,7 +19,7 @@ from topics.records import HeadRecord, HeadShots, HeadWeights
 class Lesson:
     """A label's evidence at one position of the log. Without `evidence` it gets no head."""
 
-    label_id: str
+    stored: LabelEvidence
     offset: int
     digest: str
     evidence: Evidence[Content] | None = None
@@ -26,10 +27,18 @@ class Lesson:
 
 
 def read_lesson(ledger: Ledger, model: Model, label: str, needed: int) -> Lesson:
-    """Examples that are blank, or that this model cannot read, stay stored but do not teach."""
     stored, past = ledger.evidence(label), label in model.past_labels
-    if not (digest := stored.digest(needed, past)):
-        return Lesson(label, ledger.position, digest)
+    if (digest := stored.digest(needed, past)) in ("", WITHDRAWN):
+        return Lesson(stored, ledger.position, digest)
+    evidence, unusable = read_evidence(ledger, model, stored)
+    enough = past or len(evidence.positives) >= stored.needs(needed)
+    return Lesson(stored, ledger.position, digest, evidence if enough else None, unusable)
+
+
+def read_evidence(
+    ledger: Ledger, model: Model, stored: LabelEvidence
+) -> tuple[Evidence[Content], int]:
+    """Examples that are blank, or that this model cannot read, do not teach. Also their number."""
 
     def usable(examples: list[Example]) -> list[Content]:
         contents = (model_input(content, model) for content in ledger.contents(examples))
@@ -38,10 +47,9 @@ def read_lesson(ledger: Ledger, model: Model, label: str, needed: int) -> Lesson
     groups = stored.positives, stored.negatives, stored.passed_over
     positives, negatives, passed_over = map(usable, groups)
     unusable = len(stored.positives) + len(stored.negatives) - len(positives) - len(negatives)
-    counts = stored.reviewed, stored.reviewed_positives
-    evidence = Evidence(stored.name, positives, negatives, passed_over, *counts, stored.description)
-    enough = past or len(positives) >= stored.needs(needed)
-    return Lesson(label, ledger.position, digest, evidence if enough else None, unusable)
+    name = model.past_labels.get(stored.id, stored.name)  # by which the model knows it
+    facts = stored.reviewed, stored.reviewed_positives, stored.settings.description
+    return Evidence(name, positives, negatives, passed_over, *facts), unusable
 
 
 def adapt(model: Model, lessons: Sequence[Lesson]) -> list[HeadRecord]:
@@ -49,14 +57,24 @@ def adapt(model: Model, lessons: Sequence[Lesson]) -> list[HeadRecord]:
     return [
         HeadRecord(
             model=model.fingerprint,
-            label_id=lesson.label_id,
+            label_id=lesson.stored.id,
             offset=lesson.offset,
             digest=lesson.digest,
             unusable=lesson.unusable,
-            head=_to_wire(next(heads)) if lesson.evidence else None,
+            head=_to_wire(as_set(next(heads), lesson.stored)) if lesson.evidence else None,
+            muted=lesson.stored.settings.muted or None,
+            withdrawn=lesson.stored.withdrawn or None,
         )
         for lesson in lessons
     ]
+
+
+def as_set(head: Head | Shots, stored: LabelEvidence) -> Head | Shots:
+    """With the name and the threshold that a person gave it."""
+    if stored.renamed:
+        head = replace(head, label=stored.name)
+    threshold = stored.settings.threshold
+    return head if threshold is None else replace(head, threshold=threshold)
 
 
 def _to_wire(head: Head | Shots) -> HeadWeights | HeadShots:
@@ -74,4 +92,4 @@ def from_wire(head: HeadWeights | HeadShots) -> Head | Shots:
         return Head(**{**dict(head), "weights": np.frombuffer(head.weights, "<f4")})
     parts = head.names, head.positives, head.negatives
     names, positives, negatives = (np.frombuffer(x, "<f4").reshape(-1, head.width) for x in parts)
-    return Shots(head.label, names, positives, negatives, head.tokens)
+    return Shots(head.label, names, positives, negatives, head.tokens, head.threshold)

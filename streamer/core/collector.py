@@ -3,8 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from streamer.core.ledger import LabelEvidence, Ledger
-from topics.messages import Receipt
+from sin.labels import label_id
+from streamer.core.evidence import WITHDRAWN, LabelEvidence
+from streamer.core.ledger import Ledger
+from streamer.core.register import LabelSettings
+from topics.limits import MAX_ALIASES
+from topics.messages import LabelState, Receipt
 from topics.records import HeadRecord, Job
 
 # How long a receipt waits for its head before it goes out marked `adapting`, in seconds.
@@ -13,7 +17,7 @@ PATIENCE = 5.0
 
 @dataclass
 class Outbox:
-    """Receipts are keyed by label id; None withdraws one."""
+    """Receipts are keyed by the label's normalised name; None withdraws one."""
 
     jobs: list[Job] = field(default_factory=list)
     receipts: dict[str, Receipt | None] = field(default_factory=dict)
@@ -24,7 +28,7 @@ class _Change:
     """A change to a label whose final receipt has not gone out."""
 
     evidence: LabelEvidence
-    digest: str
+    digests: dict[str, str]  # that its head should have, and those of labels merged into it
     noticed: float
     after: int | None  # the ledger's position before it; None once some receipt has told of it
 
@@ -58,60 +62,74 @@ class Collector:
 
     def step(self, heads: Mapping[str, HeadRecord], now: float) -> Outbox:
         outbox = Outbox()
-        for label in self._unchecked.union(self._ledger.changed_since(self._position)):
+        changed = self._unchecked.union(self._ledger.changed_since(self._position))
+        for label in set(map(self._ledger.names.of, changed)):
             self._check(label, now, outbox)
         self._unchecked, self._position = set(), self._ledger.position
         for label, change in list(self._open.items()):
-            head = heads.get(label)
-            if settled := change.digest == (head.digest if head else ""):
+            made = {x: heads[x].digest if x in heads else "" for x in change.digests}
+            if settled := made == change.digests:
                 del self._open[label]
             elif now - change.noticed < PATIENCE:
                 continue
             change.after = None
-            self._report(change.evidence, head, settled, outbox)
+            self._report(change.evidence, heads.get(label), settled, outbox)
         return outbox
 
     def _check(self, label: str, now: float, outbox: Outbox) -> None:
-        evidence = self._ledger.evidence(label)
-        digest = evidence.digest(self._needed, label in self._past)
-        job = self._jobs.get(label)
-        # A change that was undone needs a job too: an adapter may have read the state between.
-        if digest != (job.digest if job else "") or (
-            job and self._ledger.touched_at(label) > job.offset
-        ):
-            job = Job(
-                label_id=label, offset=self._ledger.position, needed=self._needed, digest=digest
-            )
-            self._jobs[label] = job
-            outbox.jobs.append(job)
-        earlier = self._open.get(label)
-        if earlier and earlier.after is not None:
-            earlier.evidence, earlier.digest = evidence, digest
-        else:
-            self._open[label] = _Change(evidence, digest, now, self._position)
+        evidence, members = self._ledger.evidence(label), self._ledger.names.members(label)
+        digests = {x: WITHDRAWN for x in members if x in self._past or x in self._jobs}
+        digests[label] = evidence.digest(self._needed, label in self._past)
+        for member, digest in digests.items():
+            job = self._jobs.get(member)
+            # A change that was undone needs a job too: an adapter may have read the state between.
+            if digest != (job.digest if job else "") or (
+                job and self._ledger.touched_at(member) > job.offset
+            ):
+                offset = self._ledger.position
+                job = Job(label_id=member, offset=offset, needed=self._needed, digest=digest)
+                self._jobs[member] = job
+                outbox.jobs.append(job)
+        earlier = [self._open.pop(member) for member in members if member in self._open]
+        untold = [(change.noticed, change.after) for change in earlier if change.after is not None]
+        self._open[label] = _Change(evidence, digests, *min(untold, default=(now, self._position)))
 
     def _report(
         self, evidence: LabelEvidence, head: HeadRecord | None, settled: bool, outbox: Outbox
     ) -> None:
-        label, last = evidence.id, self._receipts.get(evidence.id)
-        past = label in self._past
-        if not past and not self._ledger.knows(label):
-            if self._receipts.pop(label, None):
-                outbox.receipts[label] = None
-            return
-        receipt = Receipt(
-            label=self._past.get(label, evidence.name),
-            state="live" if past or (head and head.head) else "collecting",
-            positives=evidence.positive_count,
-            negatives=evidence.negative_count,
-            needed=evidence.needs(self._needed),
-            version=last.version if last else 0,
-            past=past or None,
-            adapting=not settled or None,
-            unusable=(head and head.unusable) or None,
-            description=evidence.description or None,
-        )
-        # Other examples in the same number are news too.
-        if receipt != last or self._ledger.touched_at(label) > receipt.version:
-            receipt.version = max(receipt.version + bool(last), self._position)
-            self._receipts[label] = outbox.receipts[label] = receipt
+        label, said = evidence.id, evidence.settings
+        past, members = label in self._past, self._ledger.names.members(label)
+        name = evidence.name if evidence.renamed else self._past.get(label, evidence.name)
+        key = label_id(name) if past or self._ledger.knows(label) else None
+        earlier = {x: self._receipts[x] for x in members if x in self._receipts}
+        if key is not None:
+            served = past or (head and head.head)
+            receipt = Receipt(
+                label=name,
+                state=_state(said, bool(served)),
+                positives=evidence.positive_count,
+                negatives=evidence.negative_count,
+                needed=evidence.needs(self._needed),
+                version=max((last.version for last in earlier.values()), default=0),
+                past=past or None,
+                adapting=not settled or None,
+                unusable=(head and head.unusable) or None,
+                description=said.description or None,
+                threshold=said.threshold,
+                shots=said.shots,
+                aliases=[x for x in members if x != key][:MAX_ALIASES] or None,
+                awaiting_approval=evidence.awaits_approval(self._needed, past) or None,
+            )
+            # Other examples in the same number are news too.
+            if receipt != earlier.get(key) or self._ledger.touched_at(label) > receipt.version:
+                receipt.version = max(receipt.version + bool(earlier), self._position)
+                self._receipts[key] = outbox.receipts[key] = receipt
+        for old in earlier.keys() - {key}:
+            del self._receipts[old]
+            outbox.receipts[old] = None
+
+
+def _state(said: LabelSettings, served: bool) -> LabelState:
+    if said.retired or said.muted:
+        return "retired" if said.retired else "muted"
+    return "live" if served else "collecting"

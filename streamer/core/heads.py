@@ -1,9 +1,20 @@
 """The heads topic, folded: for each label, the head made from the latest evidence."""
 
-from sin.heads import Head, Shots
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sin.content import Content
+from sin.heads import Decisions, Head, Reasons, Shots, Table
 from sin.model import Model
 from streamer.core.adapter import from_wire
 from topics.records import HeadRecord
+
+
+class Served(NamedTuple):
+    table: Table
+    live: dict[str, str]  # the id and the name of each label that can fire
 
 
 class HeadStore:
@@ -13,14 +24,14 @@ class HeadStore:
         self.records: dict[str, HeadRecord] = {}
         self.superseded: set[str] = set()  # keys that await a tombstone
         self.revision = 0
-        self._fingerprint = model.fingerprint
+        self._model = model
         self._past = dict(zip(model.past_labels, model.past_heads(), strict=True))
-        self._served_by_other_models: set[str] = set()
+        self._known_to_other_models: set[str] = set()
 
     def add(self, record: HeadRecord) -> None:
-        if record.model != self._fingerprint:
-            if record.head:
-                self._served_by_other_models.add(record.label_id)
+        if record.model != self._model.fingerprint:
+            if record.head or record.withdrawn:
+                self._known_to_other_models.add(record.label_id)
             return
         held = self.records.get(record.label_id)
         if held and held.offset != record.offset:
@@ -29,10 +40,45 @@ class HeadStore:
             self.records[record.label_id] = record
             self.revision += 1
 
-    def served(self) -> list[Head | Shots]:
-        taught = {label: from_wire(r.head) for label, r in self.records.items() if r.head}
-        return list((self._past | taught).values())
+    def buried(self, key: str) -> None:
+        """A head that is deleted before its successor comes serves on, but is never up to date."""
+        self.superseded.discard(key)
+        held = self.records.get(key.partition("/")[2].rpartition("/")[0])
+        if held and held.key == key:
+            self.records[held.label_id] = held.model_copy(update={"digest": "deleted"})
+
+    def heads(self) -> dict[str, Head | Shots]:
+        """By label id. Muted labels are among them, since in exclusive mode they compete."""
+        return self._heads(self.records)
+
+    def served(self, only: Collection[str] | None = None) -> Served:
+        """Safe to call from another thread than the one that adds."""
+        records = dict(self.records)
+        heads = {x: h for x, h in self._heads(records).items() if only is None or x in only}
+        live = {x: h.label for x, h in heads.items() if not (x in records and records[x].muted)}
+        table = self._model.table(list(heads.values()))
+        return Served(table if len(live) == len(heads) else _Muting(table, {*live.values()}), live)
 
     def to_relearn(self) -> set[str]:
-        """Labels that another model has served and that this one has not looked at yet."""
-        return self._served_by_other_models - self.records.keys()
+        """Labels that another model has dealt with and that this one has not looked at yet."""
+        return self._known_to_other_models - self.records.keys()
+
+    def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:
+        past = {x: h for x, h in self._past.items() if not (x in records and records[x].withdrawn)}
+        return past | {label: from_wire(r.head) for label, r in records.items() if r.head}
+
+
+class _Muting:
+    def __init__(self, table: Table, live: Collection[str]) -> None:
+        self.labels, self._table = table.labels, table
+        self._heard = np.array([label in live for label in table.labels], bool)
+
+    def decide(self, contents: Sequence[Content]) -> Decisions:
+        decisions = self._table.decide(contents)
+        return decisions._replace(emitted=decisions.emitted & self._heard)
+
+    def threshold(self, column: int) -> float | None:
+        return self._table.threshold(column)
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        return self._table.explain(content, column)

@@ -1,11 +1,19 @@
 """Sorting input records into what the model can use and dead letters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import sin.content
 from sin.errors import ContentError
-from topics.codec import Origin, Refused, dead_letter, decode_annotation, decode_item, split_items
+from topics.codec import (
+    TIME_HEADER,
+    Origin,
+    Refused,
+    dead_letter,
+    decode_annotation,
+    decode_item,
+    split_items,
+)
 from topics.messages import Annotation, Content, DeadLetter, Item, SparseFeatures
 from topics.records import JoinAnnotation, JoinItem
 
@@ -20,6 +28,7 @@ class Incoming(Protocol):
     partition: int
     offset: int
     timestamp: int | None
+    headers: Sequence[tuple[str, bytes | None]]
     value: bytes | None
 
 
@@ -67,14 +76,14 @@ def read_items(
         try:
             elements = split_items(record.value)
         except Refused as reason:
-            dead.append(dead_letter(_origin(record), str(reason), record.value))
+            dead.append(_refused(record, reason, record.value))
             continue
         for index, payload in elements:
             try:
                 item = decode_item(payload)
                 check_readable(item, model)
             except Refused as reason:
-                dead.append(dead_letter(_origin(record), str(reason), payload, index))
+                dead.append(_refused(record, reason, payload, index))
             else:
                 arrivals.append(Arrival(item, _time(record), record.offset))
     return arrivals, dead
@@ -90,7 +99,7 @@ def read_annotations(
         try:
             annotation = accept_annotation(record.value, model)
         except Refused as reason:
-            dead.append(dead_letter(_origin(record), str(reason), record.value))
+            dead.append(_refused(record, reason, record.value))
             continue
         ts = _time(record) if annotation.ts is None else annotation.ts
         entry = JoinAnnotation(payload=record.value.decode(), ts=ts, origin=_origin(record))
@@ -98,9 +107,18 @@ def read_annotations(
     return entries, dead
 
 
+def _refused(
+    record: Incoming, reason: Refused, payload: bytes, index: int | None = None
+) -> DeadLetter:
+    return dead_letter(_origin(record), str(reason), payload, index, _time(record))
+
+
 def _origin(record: Incoming) -> Origin:
     return Origin(record.topic, record.partition, record.offset)
 
 
 def _time(record: Incoming) -> int:
+    for name, value in record.headers:
+        if name == TIME_HEADER and value and value.isdigit() and len(value) < 15:
+            return int(value)
     return max(record.timestamp or 0, 0)

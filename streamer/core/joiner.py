@@ -3,21 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sin.labels import label_id
+from sin.labels import example_rank, label_id
 from streamer.core.ledger import Ledger
 from streamer.core.scratch import scratch_database
-from topics.codec import dead_letter, decode_annotation
+from topics.codec import decode_annotation
 from topics.messages import Annotation, Claims, DeadLetter
 from topics.records import JoinAnnotation, JoinBatch, Snapshot, Statement
 
-# `record` is an offset in this partition of the join topic. `paired` is the order of the snapshot
-# that an annotation was last paired with.
+# `record` is an offset in this partition of the join topic, and `item` the hash of an id. `paired`
+# is the order of the snapshot that an annotation was last paired with.
 _SCHEMA = """
 CREATE TABLE records (record INTEGER PRIMARY KEY, at INT, size INT);
 CREATE TABLE snapshots (record INT, item TEXT, ts INT, offset INT, body BLOB);
 CREATE INDEX snapshots_record ON snapshots (record);
 CREATE INDEX snapshots_item ON snapshots (item, ts, offset);
-CREATE TABLE annotations (record INT, item TEXT, body BLOB, paired TEXT);
+CREATE TABLE annotations (record INT, item TEXT, ts INT, body BLOB, paired TEXT);
 CREATE INDEX annotations_record ON annotations (record);
 CREATE INDEX annotations_item ON annotations (item);
 """
@@ -63,13 +63,17 @@ class Joiner:
         self._db = scratch_database(_SCHEMA)
         self._ledger = ledger
         self._quota = quota
+        self._purged = ledger.position
 
     def add(self, record: int, size: int, batch: JoinBatch) -> Joined:
         joined = Joined()
+        self.purge()
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", [record, batch.at, size])
         self._keep(record, ((item.id, item) for item in batch.items))
         for entry in batch.annotations:
             annotation = decode_annotation(entry.payload.encode())
+            if self._ledger.register.has_forgotten(annotation.item_id, entry.ts):
+                continue
             if annotation.item:
                 snapshot = Snapshot(
                     content=annotation.item, ts=entry.ts, offset=entry.origin.offset
@@ -77,12 +81,18 @@ class Joiner:
                 self._keep(record, [(annotation.item_id, snapshot)])
                 self._emit(entry, annotation, snapshot, joined)
             elif annotation.needs_content:
-                row = record, annotation.item_id, entry.encode()
-                self._db.execute("INSERT INTO annotations VALUES (?, ?, ?, NULL)", row)
+                row = record, example_rank(annotation.item_id), entry.ts, entry.encode()
+                self._db.execute("INSERT INTO annotations VALUES (?, ?, ?, ?, NULL)", row)
             else:
                 self._emit(entry, annotation, None, joined)
         self._pair(record, joined)
         return joined
+
+    def purge(self) -> None:
+        """Remove what has been forgotten since the last call."""
+        forgotten, self._purged = self._ledger.forgotten_since(self._purged), self._ledger.position
+        for table in ("snapshots", "annotations") if forgotten else ():
+            self._db.executemany(f"DELETE FROM {table} WHERE item = ? AND ts <= ?", forgotten)
 
     def cut(self, older_than: int, most_bytes: int) -> int | None:
         """The offset before which records are out of the window, if there are any."""
@@ -107,23 +117,27 @@ class Joiner:
         ).fetchall()
         self._db.executemany("DELETE FROM annotations WHERE rowid = ?", (row[:1] for row in rows))
         entries = (JoinAnnotation.model_validate_json(body) for _, body in rows)
-        return [dead_letter(entry.origin, reason, entry.payload.encode()) for entry in entries]
+        return [entry.refused(reason) for entry in entries]
 
     def drop(self, before: int) -> None:
         for table in ("records", "snapshots", "annotations"):
             self._db.execute(f"DELETE FROM {table} WHERE record < ?", [before])
 
     def _keep(self, record: int, snapshots: Iterable[tuple[str, Snapshot]]) -> None:
-        rows = ((record, item, s.ts, s.offset, s.encode()) for item, s in snapshots)
+        rows = (
+            (record, example_rank(item_id), snapshot.ts, snapshot.offset, snapshot.encode())
+            for item_id, snapshot in snapshots
+            if not self._ledger.register.has_forgotten(item_id, snapshot.ts)
+        )
         self._db.executemany("INSERT INTO snapshots VALUES (?, ?, ?, ?, ?)", rows)
 
     def _pair(self, record: int, joined: Joined) -> None:
         """Pair this record's annotations, and those of the items in it."""
         query = (
-            "SELECT rowid, body, paired FROM annotations WHERE record = ?1 "
-            "OR item IN (SELECT item FROM snapshots WHERE record = ?1)"
+            "SELECT rowid, body, paired FROM annotations WHERE record = :record "
+            "OR item IN (SELECT item FROM snapshots WHERE record = :record)"
         )
-        for rowid, body, paired in self._db.execute(query, [record]).fetchall():
+        for rowid, body, paired in self._db.execute(query, {"record": record}).fetchall():
             entry = JoinAnnotation.model_validate_json(body)
             annotation = decode_annotation(entry.payload.encode())
             snapshot = self._best(annotation.item_id, entry.ts)
@@ -139,7 +153,7 @@ class Joiner:
             rows = self._db.execute(
                 f"SELECT body FROM snapshots WHERE item = ? AND ts {side} ? "
                 f"ORDER BY ts {order}, offset {order}, rowid {order} LIMIT 1",
-                [item_id, ts],
+                [example_rank(item_id), ts],
             )
             candidates += [Snapshot.model_validate_json(body) for (body,) in rows]
         return max(candidates, key=lambda snapshot: snapshot.fit(ts), default=None)
@@ -149,7 +163,7 @@ class Joiner:
     ) -> bool:
         if not self._quota.admit(claims):
             reason = f"labels: there would be more than {self._quota.limit}; raise SIN_MAX_LABELS"
-            joined.dead.append(dead_letter(entry.origin, reason, entry.payload.encode()))
+            joined.dead.append(entry.refused(reason))
             return False
         said = {name: getattr(claims, name) for name in Claims.model_fields}
         joined.statements.append(

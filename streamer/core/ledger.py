@@ -1,180 +1,141 @@
 """The ledger: the evidence log, folded into labels and their examples."""
 
 import json
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
-from sin.labels import (
-    MAX_NEGATIVES,
-    MAX_PASSED_OVER,
-    MAX_POSITIVES,
-    example_rank,
-    label_id,
-    rounded,
-)
+from sin.labels import example_rank, label_id
+from streamer.core.evidence import Example, LabelEvidence
+from streamer.core.judgements import Judgements
+from streamer.core.register import Register
 from streamer.core.scratch import scratch_database
 from streamer.core.verdicts import Resolution, Verdict, resolve
 from topics.messages import Content
-from topics.records import Definition, Snapshot, Statement, digest
+from topics.records import Command, Definition, Forgetting, Snapshot, Statement
 
-# `rank` is a hash of the item's id: examples are capped by it, never by arrival.
+# `item` is the hash of an item's id. `labels` holds each name's first spelling, and its source.
 _SCHEMA = """
 CREATE TABLE statements (key TEXT PRIMARY KEY, item TEXT, body BLOB);
 CREATE INDEX statements_item ON statements (item);
-CREATE TABLE verdicts (
-    item TEXT, label TEXT, verdict INT, ts INT, rank TEXT, key TEXT, content TEXT,
-    PRIMARY KEY (item, label)
-);
-CREATE INDEX verdicts_label ON verdicts (label, verdict, rank);
-CREATE TABLE reviews (item TEXT PRIMARY KEY, ts INT, rank TEXT, key TEXT, content TEXT);
-CREATE INDEX reviews_rank ON reviews (rank, ts);
-CREATE INDEX reviews_ts ON reviews (ts);
 CREATE TABLE labels (id TEXT PRIMARY KEY, name TEXT, ts INT, offset INT, place INT, key TEXT);
 CREATE INDEX labels_key ON labels (key);
-CREATE TABLE settings (label TEXT, field TEXT, value, ts INT, key TEXT, PRIMARY KEY (label, field));
 CREATE TABLE touched (label TEXT PRIMARY KEY, position INT);
 CREATE INDEX touched_position ON touched (position);
 CREATE TABLE superseded (key TEXT PRIMARY KEY);
+CREATE TABLE forgettings (position INT PRIMARY KEY, item TEXT, ts INT);
 """
-_RARE = 50  # misses for each hit
-
-
-@dataclass(frozen=True)
-class Example:
-    key: str  # of the statement that holds the content
-    content_digest: str
-
-
-@dataclass(frozen=True)
-class LabelEvidence:
-    """A label's exact counts, and the capped and rounded evidence that its head is made from."""
-
-    id: str
-    name: str
-    positive_count: int
-    negative_count: int
-    positives: list[Example]
-    negatives: list[Example]
-    passed_over: list[Example]
-    reviewed: int
-    reviewed_positives: int
-    description: str
-    shots: int | None
-
-    def needs(self, usual: int) -> int:
-        """The positives that make it live."""
-        return usual if self.shots is None else self.shots
-
-    def digest(self, needed: int, past: bool) -> str:
-        """Equal digests give equal heads. Empty while the label needs no head of its own."""
-        needed = self.needs(needed)
-        if not (self.positives or self.negatives if past else self.positive_count >= needed):
-            return ""
-        groups = self.positives, self.negatives, self.passed_over
-        contents = [[example.content_digest for example in group] for group in groups]
-        facts = [
-            self.name,
-            needed,
-            contents,
-            self.reviewed,
-            self.reviewed_positives,
-            self.description,
-        ]
-        return digest(json.dumps(facts).encode())
 
 
 class Ledger:
-    """Its state is a function of the set of statements: order and repeats change nothing.
+    """Its state is a function of the set of records: order and repeats change nothing.
 
-    `position` is the offset in the evidence log up to which it has been fed.
+    `position` is the offset in the evidence log up to which it has been fed. A `label` is an id
+    as `names.of` gives it.
     """
 
     def __init__(self) -> None:
         self._db = scratch_database(_SCHEMA)
-        self._reviews_touched = 0
+        self._judgements = Judgements(self._db)
+        self._all_touched = 0
+        self.register = Register()
+        self.names = self.register.names
         self.position = 0
 
-    def add(self, statement: Statement | Definition, offset: int | None = None) -> None:
+    def add(self, record: Statement | Command, offset: int | None = None) -> None:
         self.position = (self.position if offset is None else offset) + 1
-        if isinstance(statement, Definition):
-            return self._define(statement)
-        statements = {known.key: known for known in self._statements(statement.item_id)}
-        if statement.key in statements:
-            return
-        statements[statement.key] = statement
-        row = statement.key, statement.item_id, statement.encode()
-        self._db.execute("INSERT INTO statements VALUES (?, ?, ?)", row)
-        names = [*statement.labels, *statement.not_labels]
-        self._note_spellings(names, statement.ts, statement.offset, statement.key)
-        resolution = resolve(list(statements.values()))
-        self._store_verdicts(statement.item_id, resolution)
-        self._store_review(statement.item_id, resolution.review)
-        for key in statements.keys() - resolution.needed:
-            if not self._one("SELECT 1 FROM labels WHERE key = ?", key):
-                self._db.execute("DELETE FROM statements WHERE key = ?", [key])
-                self._db.execute("INSERT OR IGNORE INTO superseded VALUES (?)", [key])
+        if isinstance(record, Statement):
+            return self._state(record)
+        refolds, regrouped = self.names.refolds, self.register.add(record)
+        if isinstance(record, Forgetting):
+            row = self.position, record.forget, record.ts
+            self._db.execute("INSERT OR REPLACE INTO forgettings VALUES (?, ?, ?)", row)
+            self._settle(record.forget, self._statements(record.forget))
+        elif isinstance(record, Definition):
+            self._note_spellings([record.into or record.label], record.ts, 0, record.key)
+            self._touch({self.names.of(record.label), *regrouped})
+            # A late command can part what was joined, and so revive verdicts that have no row.
+            found = (item for label in regrouped for item in self._judgements.items(label))
+            for item in self._items() if self.names.refolds != refolds else set(found):
+                self._settle(item, self._statements(item))
+        else:
+            self._all_touched = self.position
 
     def label_ids(self) -> list[str]:
-        return [label for (label,) in self._db.execute("SELECT id FROM labels ORDER BY id")]
+        named = self._db.execute("SELECT id FROM labels")
+        return sorted({self.names.of(name) for (name,) in named})
 
     def label_count(self) -> int:
-        return self._one("SELECT count(*) FROM labels")
+        """Without those that are retired."""
+        query = "SELECT count(*) FROM labels WHERE id NOT IN (SELECT value FROM json_each(?))"
+        return self._one(query, json.dumps(self.register.inactive()))
 
     def knows(self, label: str) -> bool:
-        return bool(self._one("SELECT 1 FROM labels WHERE id = ?", label))
+        return self.names.of(label) != label or self.spelling(label) is not None
+
+    def spelling(self, label: str) -> str | None:
+        """How this id was first written."""
+        row = self._db.execute("SELECT name FROM labels WHERE id = ?", [label]).fetchone()
+        return row and row[0]
 
     def touched_at(self, label: str) -> int:
-        """The position at which a statement about this very label last changed it."""
+        """The position at which a record about this very label last changed it."""
         return self._one("SELECT position FROM touched WHERE label = ?", label)
 
     def changed_since(self, position: int) -> list[str]:
-        if self._reviews_touched > position:
-            return self.label_ids()
-        query = "SELECT id FROM touched JOIN labels ON id = label WHERE position > ?"
-        return [label for (label,) in self._db.execute(query, [position])]
+        touched = self._db.execute("SELECT label FROM touched WHERE position > ?", [position])
+        every = self.label_ids() if self._all_touched > position else []
+        return sorted({label for (label,) in touched}.union(every))
 
     def evidence(self, label: str) -> LabelEvidence:
-        name = self._db.execute("SELECT name FROM labels WHERE id = ?", [label]).fetchone()
-        positives, born, latest = self._tally(label, Verdict.YES)
-        negatives, *_ = self._tally(label, Verdict.NO)
-        # A review counts from the label's earliest surviving positive on.
-        since = math.inf if born is None else born
-        hits, misses, passed_over = self._reviews(label, since, math.inf)
-        rejected = self._judged(label, Verdict.NO, MAX_NEGATIVES)
-        others = self._passed_over(label, since) if passed_over else []
-        # Examples taught in a row say nothing of the rate, nor do the next labels' examples.
-        # Until a positive comes after a miss, reviews can only show that a label is rare.
-        unproven = 0 < misses < _RARE * max(hits, 1)
-        if unproven and not self._reviews(label, since + 1, (latest or 0) - 1)[1]:
-            rejected, others, hits, misses = [*rejected, *others][:MAX_NEGATIVES], [], 0, 0
-        said = dict(self._db.execute("SELECT field, value FROM settings WHERE label = ?", [label]))
+        settings, shown = self.register.settings(label), self.names.shown(label)
         return LabelEvidence(
+            **vars(self._judgements.examples(label)),
             id=label,
-            name=name[0] if name else label,
-            positive_count=positives,
-            negative_count=negatives + passed_over,
-            positives=self._judged(label, Verdict.YES, MAX_POSITIVES),
-            negatives=rejected,
-            passed_over=others,
-            reviewed=rounded(hits) + rounded(misses),
-            reviewed_positives=rounded(hits),
-            description=said.get("description", ""),
-            shots=said.get("shots"),
+            name=shown or self.spelling(label) or label,
+            renamed=shown is not None,
+            settings=settings,
+            withdrawn=settings.retired or self.names.of(label) != label,
+            held=self.register.approval and not settings.approved,
         )
 
-    def contents(self, examples: Iterable[Example]) -> list[Content]:
+    def sources(self, examples: Iterable[Example]) -> list[Statement]:
         query = "SELECT body FROM statements WHERE key = ?"
-        bodies = (self._db.execute(query, [example.key]).fetchone()[0] for example in examples)
-        return [s.snapshot.content for s in map(Statement.decode, bodies) if s.snapshot]
+        return [Statement.decode(self._db.execute(query, [x.key]).fetchone()[0]) for x in examples]
+
+    def contents(self, examples: Iterable[Example]) -> list[Content]:
+        return [s.snapshot.content for s in self.sources(examples) if s.snapshot]
+
+    def newest(self, label: str, verdict: Verdict, limit: int) -> list[Statement]:
+        return self.sources(self._judgements.newest(label, verdict, limit))
+
+    def said(self, item_id: str, labels: Iterable[str]) -> dict[str, bool]:
+        """What people hold of an item. A review's silence counts as a no only for `labels`."""
+        return self._judgements.said(example_rank(item_id), labels)
+
+    def statements(self, item_id: str) -> list[Statement]:
+        return self._statements(example_rank(item_id))
 
     def snapshots(self, item_id: str) -> list[Snapshot]:
         """The item's stored contents."""
-        return [s.snapshot for s in self._statements(item_id) if s.snapshot]
+        return [s.snapshot for s in self.statements(item_id) if s.snapshot]
+
+    def resolutions(self) -> Iterator[Resolution]:
+        """One for each item."""
+        return (resolve(self._statements(item), self.names) for item in self._items())
+
+    def forgotten_since(self, position: int) -> list[tuple[str, int]]:
+        """The hashes of ids, each with the time up to which its item is forgotten."""
+        query = "SELECT item, ts FROM forgettings WHERE position > ?"
+        return self._db.execute(query, [position]).fetchall()
 
     def superseded(self, limit: int) -> list[str]:
         """Keys of statements that no longer matter and are still in the log."""
         return [key for (key,) in self._db.execute("SELECT key FROM superseded LIMIT ?", [limit])]
+
+    def heirs(self, keys: Iterable[str]) -> list[Definition]:
+        """To write before these are buried: a forgotten statement may hold a first spelling."""
+        query = "SELECT name, ts FROM labels WHERE key = ?"
+        rows = (row for key in keys for row in self._db.execute(query, [key]).fetchall())
+        return [Definition(label=name, ts=ts - 1) for name, ts in rows]
 
     def buried(self, keys: Iterable[str]) -> None:
         """Note that these keys have had their tombstones."""
@@ -184,92 +145,51 @@ class Ledger:
         row = self._db.execute(query, arguments).fetchone()
         return row[0] if row else 0
 
-    def _statements(self, item_id: str) -> list[Statement]:
-        rows = self._db.execute("SELECT body FROM statements WHERE item = ?", [item_id])
+    def _items(self) -> Iterator[str]:
+        query, item = "SELECT min(item) FROM statements WHERE item > ?", ""
+        while item := self._db.execute(query, [item]).fetchone()[0]:
+            yield item
+
+    def _statements(self, item: str) -> list[Statement]:
+        rows = self._db.execute("SELECT body FROM statements WHERE item = ?", [item])
         return [Statement.decode(body) for (body,) in rows]
 
-    def _define(self, definition: Definition) -> None:
-        label = label_id(definition.label)
-        self._note_spellings([definition.label], definition.ts, 0, definition.key)
-        given = definition.model_dump(include={"description", "shots"}, exclude_none=True)
-        for field, value in given.items():
-            changed = self._db.execute(
-                "INSERT INTO settings VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (label, field) "
-                "DO UPDATE SET value = ?3, ts = ?4, key = ?5 WHERE (?4, ?5) > (ts, key)",
-                [label, field, value, definition.ts, definition.key],
-            )
-            if changed.rowcount:
-                self._touch([label])
+    def _state(self, statement: Statement) -> None:
+        item = example_rank(statement.item_id)
+        if self._one("SELECT 1 FROM statements WHERE key = ?", statement.key):
+            return
+        statements = [*self._statements(item), statement]
+        row = statement.key, item, statement.encode()
+        self._db.execute("INSERT INTO statements VALUES (?, ?, ?)", row)
+        names = [*statement.labels, *statement.not_labels]
+        self._note_spellings(names, statement.ts, statement.offset, statement.key)
+        self._settle(item, statements)
+
+    def _settle(self, item: str, statements: list[Statement]) -> None:
+        """Work out an item's verdicts from all its statements, and drop those that are spent."""
+        kept = {s.key: s for s in statements if not self.register.has_forgotten(s.item_id, s.since)}
+        resolution = resolve(list(kept.values()), self.names)
+        self._touch(self._judgements.store_verdicts(item, resolution))
+        if self._judgements.store_review(item, resolution.review):
+            self._all_touched = self.position
+        for key in {statement.key for statement in statements} - resolution.needed:
+            if key not in kept or not self._one("SELECT 1 FROM labels WHERE key = ?", key):
+                self._db.execute("DELETE FROM statements WHERE key = ?", [key])
+                self._db.execute("INSERT OR IGNORE INTO superseded VALUES (?)", [key])
 
     def _note_spellings(self, names: list[str], ts: int, offset: int, key: str) -> None:
         for place, name in enumerate(names):
             changed = self._db.execute(
-                "INSERT INTO labels VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE "
-                "SET name = ?2, ts = ?3, offset = ?4, place = ?5, key = ?6 "
-                "WHERE (?3, ?4, ?5, ?6) < (ts, offset, place, key)",
+                "INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+                "(name, ts, offset, place, key) = "
+                "(excluded.name, excluded.ts, excluded.offset, excluded.place, excluded.key) "
+                "WHERE (excluded.ts, excluded.offset, excluded.place, excluded.key) "
+                "< (ts, offset, place, key)",
                 [label_id(name), name, ts, offset, place, key],
             )
             if changed.rowcount:
-                self._touch([label_id(name)])
-
-    def _store_verdicts(self, item_id: str, resolution: Resolution) -> None:
-        old = set(self._db.execute("SELECT * FROM verdicts WHERE item = ?", [item_id]))
-        new = {
-            (item_id, label, int(verdict), *_pointer(statement))
-            for label, (verdict, statement) in resolution.verdicts.items()
-        }
-        gone = (row[:2] for row in old - new)
-        self._db.executemany("DELETE FROM verdicts WHERE item = ? AND label = ?", gone)
-        self._db.executemany("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)", new - old)
-        self._touch(row[1] for row in old ^ new)
-
-    def _store_review(self, item_id: str, review: Statement | None) -> None:
-        if review and not self._one(
-            "SELECT 1 FROM reviews WHERE item = ? AND key = ?", item_id, review.key
-        ):
-            row = item_id, *_pointer(review)
-            self._db.execute("INSERT OR REPLACE INTO reviews VALUES (?, ?, ?, ?, ?)", row)
-            self._reviews_touched = self.position
+                self._touch([self.names.of(name)])
 
     def _touch(self, labels: Iterable[str]) -> None:
         rows = ((label, self.position) for label in labels)
         self._db.executemany("INSERT OR REPLACE INTO touched VALUES (?, ?)", rows)
-
-    def _tally(self, label: str, verdict: Verdict) -> tuple[int, int | None, int | None]:
-        query = "SELECT count(*), min(ts), max(ts) FROM verdicts WHERE label = ? AND verdict = ?"
-        return self._db.execute(query, [label, int(verdict)]).fetchone()
-
-    def _reviews(self, label: str, since: float, until: float) -> tuple[int, int, int]:
-        """How many in this time got the label, how many did not, and how many never named it."""
-        judged = dict(
-            self._db.execute(
-                "SELECT verdict, count(*) FROM verdicts JOIN reviews USING (item) "
-                "WHERE label = ? AND reviews.ts BETWEEN ? AND ? GROUP BY verdict",
-                [label, since, until],
-            )
-        )
-        reviews = self._one("SELECT count(*) FROM reviews WHERE ts BETWEEN ? AND ?", since, until)
-        passed_over = reviews - sum(judged.values())
-        return judged.get(Verdict.YES, 0), passed_over + judged.get(Verdict.NO, 0), passed_over
-
-    def _judged(self, label: str, verdict: Verdict, limit: int) -> list[Example]:
-        rows = self._db.execute(
-            "SELECT key, content FROM verdicts WHERE label = ? AND verdict = ? "
-            "ORDER BY rank LIMIT ?",
-            [label, int(verdict), limit],
-        )
-        return [Example(*row) for row in rows]
-
-    def _passed_over(self, label: str, since: float) -> list[Example]:
-        rows = self._db.execute(
-            "SELECT key, content FROM reviews WHERE ts >= ? AND NOT EXISTS "
-            "(SELECT 1 FROM verdicts WHERE item = reviews.item AND label = ?) "
-            "ORDER BY rank LIMIT ?",
-            [since, label, MAX_PASSED_OVER],
-        )
-        return [Example(*row) for row in rows]
-
-
-def _pointer(statement: Statement) -> tuple[int, str, str, str]:
-    content = statement.snapshot.content_digest if statement.snapshot else ""
-    return statement.ts, example_rank(statement.item_id), statement.key, content

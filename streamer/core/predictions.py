@@ -8,7 +8,7 @@ from streamer.core.intake import model_input
 from topics.limits import MAX_TAGS
 from topics.messages import Item, Prediction, ScoredLabel
 
-_DECIMALS = 6
+DECIMALS = 6
 
 
 def predict(
@@ -19,12 +19,12 @@ def predict(
         Prediction(
             id=item.id,
             tags=[
-                ScoredLabel(label=label, score=round(score, _DECIMALS))
+                ScoredLabel(label=label, score=round(score, DECIMALS))
                 for label, score in result.tags[:MAX_TAGS]
             ],
             model=model.fingerprint,
             meta=item.meta,
-            scores=result.scores and {k: round(v, _DECIMALS) for k, v in result.scores.items()},
+            scores=result.scores and {k: round(v, DECIMALS) for k, v in result.scores.items()},
             truncated=result.truncated or None,
         )
         for item, result in zip(items, results, strict=True)

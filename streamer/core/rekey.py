@@ -9,6 +9,10 @@ from topics.records import JoinAnnotation, JoinBatch, JoinItem
 _PACK_BYTES = 200_000
 
 
+def partition_of(item_id: str, partitions: int) -> int:
+    return zlib.crc32(item_id.encode()) % partitions
+
+
 def pack(
     entries: Iterable[tuple[str, JoinItem | JoinAnnotation]], partitions: int, now: int
 ) -> Iterator[tuple[int, JoinBatch]]:
@@ -16,7 +20,7 @@ def pack(
     batches: dict[int, JoinBatch] = defaultdict(lambda: JoinBatch(at=now))
     sizes: dict[int, int] = defaultdict(int)
     for item_id, entry in entries:
-        partition, size = zlib.crc32(item_id.encode()) % partitions, len(entry.encode())
+        partition, size = partition_of(item_id, partitions), len(entry.encode())
         if sizes[partition] and sizes[partition] + size > _PACK_BYTES:
             del sizes[partition]
             yield partition, batches.pop(partition)

@@ -1,10 +1,12 @@
 """What all the statements about one item add up to, in whatever order they came."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
 from sin.labels import label_id
+from streamer.core.names import Names
 from topics.records import Statement
 
 
@@ -29,30 +31,33 @@ class Resolution:
     needed: set[str]
 
 
-def resolve(statements: Sequence[Statement]) -> Resolution:
+def resolve(statements: Sequence[Statement], names: Names) -> Resolution:
     latest: dict[str, tuple[Verdict, Statement]] = {}
-    statements = sorted(statements, key=_precedence)
+    statements = sorted(statements, key=precedence)
     for statement in statements:
         said = statement.labels, statement.not_labels, statement.retract
-        for verdict, names in zip(Verdict, said, strict=True):
-            for label in map(label_id, names):
-                held = latest.get(label)
+        for verdict, named in zip(Verdict, said, strict=True):
+            for name in map(label_id, named):
+                held = latest.get(name)
                 if not held or (statement.ts, verdict) >= (held[1].ts, held[0]):
-                    latest[label] = verdict, statement
+                    latest[name] = verdict, statement
     reviews = _newest(s for s in statements if s.complete)
     replacements = _newest(s for s in statements if s.replace)
     reviewed_without, replaced_without = _Omissions(reviews), _Omissions(replacements)
 
-    verdicts = {}
-    for label, (verdict, statement) in latest.items():
+    verdicts: dict[str, tuple[Verdict, Statement]] = {}
+    for label, name in _standing(latest, names):
+        verdict, statement = latest[name]
         if verdict is Verdict.YES:
-            if reviewed_without.since(label, statement.ts):
+            if reviewed_without.since(name, statement.ts):
                 continue
-            if replaced_without.since(label, statement.ts):
+            if replaced_without.since(name, statement.ts):
                 verdict = Verdict.CLEARED
-        elif verdict is Verdict.CLEARED and reviewed_without.since(label, statement.ts + 1):
+        elif verdict is Verdict.CLEARED and reviewed_without.since(name, statement.ts + 1):
             continue
-        verdicts[label] = verdict, statement
+        # Two labels that were merged hold for every item that either held for.
+        if label not in verdicts or verdict <= verdicts[label][0]:
+            verdicts[label] = verdict, statement
 
     needed = [*(statement for _, statement in latest.values()), *reviews, *replacements]
     # Later corrections reuse the newest content, also once the join window has passed.
@@ -61,13 +66,30 @@ def resolve(statements: Sequence[Statement]) -> Resolution:
     return Resolution(verdicts, reviews[-1] if reviews else None, {s.key for s in needed})
 
 
-def _precedence(statement: Statement) -> tuple:
+def precedence(statement: Statement) -> tuple:
     """Of one statement joined twice, the one with the more fitting content comes last."""
     return (
         statement.ts,
         statement.snapshot.fit(statement.ts) if statement.snapshot else (),
         statement.key,
     )
+
+
+def _standing(
+    latest: Mapping[str, tuple[Verdict, Statement]], names: Names
+) -> Iterator[tuple[str, str]]:
+    """(label, name), oldest first, for each name whose verdict no other name has overruled.
+
+    A verdict overrules an earlier one only if both names meant one label when it was given.
+    """
+    groups = defaultdict(list)
+    for name, (verdict, statement) in latest.items():
+        groups[names.of(name)].append(((statement.ts, verdict, precedence(statement)), name))
+    for label, group in groups.items():
+        group.sort()
+        for place, (_, name) in enumerate(group, 1):
+            if all(names.of(name, ts) != names.of(x, ts) for (ts, *_), x in group[place:]):
+                yield label, name
 
 
 def _newest(statements: Iterable[Statement]) -> list[Statement]:

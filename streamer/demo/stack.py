@@ -1,10 +1,14 @@
 """A throwaway broker and worker."""
 
 import logging
+import shlex
+import socket
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from streamer.broker.jars import NoKafka
@@ -12,7 +16,7 @@ from streamer.broker.kafka import run_kafka
 from streamer.broker.standin import run_standin
 from streamer.client.cluster import wait_for
 from streamer.errors import UserError
-from streamer.processes import child, last_line
+from streamer.processes import child, free_port, last_line
 from streamer.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,9 +24,32 @@ log = logging.getLogger(__name__)
 _READY_WITHIN = 600  # the first start downloads the text encoder
 
 
+@dataclass(frozen=True)
+class Stack:
+    settings: Settings
+    worker: subprocess.Popen[bytes]
+    log: Path
+
+    def stay(self) -> None:
+        """Until Ctrl-C."""
+        sys.stdout.flush()
+        settings = self.settings
+        with suppress(KeyboardInterrupt):
+            log.info("\nThe console is at http://%s:%d/", settings.web_host, settings.web_port)
+            log.info(
+                "Commands reach this cluster with SIN_BROKER=%s SIN_MODEL=%s%s",
+                settings.broker,
+                shlex.quote(settings.model_source),
+                " SIN_EXCLUSIVE=true" * settings.exclusive + " SIN_STANDIN=true" * settings.standin,
+            )
+            log.info("Ctrl-C stops it and deletes its topics.")
+            self.worker.wait()
+            raise UserError(f"the worker stopped: {last_line(self.log).removeprefix('error: ')}")
+
+
 @contextmanager
-def local_stack(user: Settings, model: str, *, standin: bool) -> Iterator[Settings]:
-    """Yields the settings that reach it. Of the user's, it keeps folders, device and mode."""
+def local_stack(user: Settings, model: str, *, standin: bool, web: bool) -> Iterator[Stack]:
+    """Of the user's settings, it keeps folders, device and mode, and the console's port if free."""
     with ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sin-demo-")))
         own = {name: getattr(user, name) for name in ("home", "data", "device", "exclusive")}
@@ -40,7 +67,11 @@ def local_stack(user: Settings, model: str, *, standin: bool) -> Iterator[Settin
 
         log.info("Starting a worker with the model %s", model)
         output = work / "worker.log"
-        command = [sys.executable, "-m", "faust", "-A", "streamer.app", "worker", "--without-web"]
+        command = [sys.executable, "-m", "faust", "-A", "streamer.app", "worker"]
+        if web:
+            settings.web_port = _free_or_other(user.web_port)
+        else:
+            command.append("--without-web")
         worker = stack.enter_context(child(command, output, settings.as_environment()))
 
         def ready() -> bool:
@@ -51,4 +82,12 @@ def local_stack(user: Settings, model: str, *, standin: bool) -> Iterator[Settin
             raise UserError(
                 f"the worker did not start: {last_line(output).removeprefix('error: ')}"
             )
-        yield settings
+        yield Stack(settings, worker, output)
+
+
+def _free_or_other(port: int) -> int:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return free_port()
+    return port

@@ -87,3 +87,20 @@ async def read_latest(
                     else:
                         latest[key_text(record.key)] = value
     return latest
+
+
+async def read_some(
+    settings: Settings, partition: TopicPartition, start: int, end: int, most: int
+) -> tuple[list[ConsumerRecord], int]:
+    """The first records between two offsets, and the position after them.
+
+    What retention has deleted is passed over.
+    """
+    async with new_consumer(settings, fetch_max_wait_ms=20) as consumer:
+        consumer.assign([partition])
+        consumer.seek(partition, start)
+        fetched = await consumer.getmany(timeout_ms=2000, max_records=most)
+        position = min(max(await consumer.position(partition), start), end)
+    return [
+        record for record in fetched.get(partition, []) if start <= record.offset < end
+    ], position

@@ -54,13 +54,13 @@ class Source(ConsumerRebalanceListener):
         group: str,
         deliver: Callable[[Batch], Awaitable[None]],
         tick: float,
+        fetch_wait_ms: int,
     ) -> None:
         """When nothing arrives for `tick` seconds, the agent gets an empty batch."""
         self._consumer: AIOKafkaConsumer = new_consumer(
             settings,
             group_id=group,
-            # A fetch that waits on idle partitions also delays the busy ones.
-            fetch_max_wait_ms=20,
+            fetch_max_wait_ms=fetch_wait_ms,
             session_timeout_ms=10_000,
             heartbeat_interval_ms=1_000,
             rebalance_timeout_ms=300_000,

@@ -58,7 +58,7 @@ class Loop:
         return receipt.state, receipt.positives, receipt.negatives
 
     def served(self):
-        return {head.label: head for head in self.heads.served()}
+        return {head.label: head for head in self.heads.heads().values()}
 
 
 @pytest.fixture

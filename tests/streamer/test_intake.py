@@ -21,6 +21,7 @@ def records(*values):
             partition=0,
             offset=offset,
             timestamp=1000 + offset,
+            headers=[],
             value=value if value is None or isinstance(value, bytes) else raw(value),
         )
         for offset, value in enumerate(values)

@@ -180,7 +180,11 @@ def test_each_setting_of_a_label_is_its_latest_in_whatever_order_they_come():
     ]
     for order in itertools.permutations([*said, said[0]]):
         evidence = fold(*order).evidence("late")
-        assert (evidence.name, evidence.description, evidence.needs(5)) == ("Late", "new", 3)
+        assert (evidence.name, evidence.settings.description, evidence.needs(5)) == (
+            "Late",
+            "new",
+            3,
+        )
 
 
 def test_a_label_needs_a_head_without_examples_only_if_asked_and_again_when_described():

@@ -1,15 +1,19 @@
 """A test's view of one deployment: workers as real processes, topics through plain clients."""
 
+import http.client
 import itertools
 import json
 import sys
 import time
+import urllib.parse
 import urllib.request
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
 
 from kafka import KafkaAdminClient, KafkaProducer
+from kafka.admin import ConfigResource
 
 from streamer.client.cluster import connect
 from streamer.client.teaching import finish, settle
@@ -33,6 +37,22 @@ class Worker:
         except OSError:
             assert self.process.poll() is None, self.log.read_text()
             return None
+
+    def api(self, path, body=None, /, *, headers=(), **query):
+        """The status and the answer. With a body it is a POST."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        sent = {"Content-Type": "application/json"} | dict(headers)
+        target = f"/api/{path}?{urllib.parse.urlencode(query)}"
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)) as connection:
+            connection.request("GET" if body is None else "POST", target, data, sent)
+            response = connection.getresponse()
+            is_json = response.getheader("Content-Type") == "application/json"
+            return response.status, (json.loads if is_json else bytes.decode)(response.read())
+
+    def ask(self, path, body=None, /, **query):
+        status, answer = self.api(path, body, **query)
+        assert status == 200, (answer, self.log.read_text()[-3000:])
+        return answer
 
     def stop(self):
         self.process.terminate()
@@ -66,6 +86,15 @@ class Site:
             self.until(worker.health)
         return worker
 
+    def another(self):
+        """An empty deployment on the same broker."""
+        folder, model = self.folder / "another", self.environment["SIN_MODEL"]
+        folder.mkdir()
+        return Site(self.stack, self.broker, f"{self.prefix}b", folder, model)
+
+    def configure(self, topic, configs):
+        self.admin.alter_configs([ConfigResource("TOPIC", topic, configs)])
+
     def cli(self, *arguments, **options):
         return cli(*arguments, **(self.environment | options))
 
@@ -93,7 +122,9 @@ class Site:
         return [json.loads(record.value) for record in self.records(topic) if record.value]
 
     def receipt(self, label):
-        return {receipt["label"]: receipt for receipt in self.read("labels")}.get(label, {})
+        latest = {record.key: record.value for record in self.records("labels")}
+        receipts = (json.loads(value) for value in latest.values() if value)
+        return {receipt["label"]: receipt for receipt in receipts}.get(label, {})
 
     def expect(self, label, state, positives, negatives=0):
         wanted = {"state": state, "positives": positives, "negatives": negatives, "adapting": None}

@@ -1,0 +1,58 @@
+"""Commands about single items: `explain` and `forget`."""
+
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+
+from streamer.commands import views
+from streamer.commands.desk import open_desk
+from streamer.commands.options import Json, LabelArgument, ModelOption, Timeout
+from streamer.errors import UserError
+from topics import codec
+from topics.fields import Id
+from topics.messages import Content
+
+
+def explain(
+    label: LabelArgument,
+    item_id: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="An example, or an item in the join window."),
+    ] = None,
+    text: Annotated[str | None, typer.Option(help="A text, in place of an ID.")] = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Features, in place of an ID.")
+    ] = None,
+    model: ModelOption = None,
+    as_json: Json = False,
+) -> None:
+    """Show why an item gets a label's tag, or does not."""
+    from streamer.desk import scoring
+
+    if (item_id, text, features).count(None) != 2:
+        raise UserError("give one of an item's ID, --text and --features")
+    try:
+        content = None if text is None else Content(text=text)
+        if features is not None:
+            content = Content.model_validate_json(f'{{"features": {features}}}')
+    except ValidationError as error:
+        raise UserError(codec.explain(error)) from None
+    with open_desk(model=model) as desk:
+        views.report(scoring.explain(desk, label, item_id, content), views.explanation, as_json)
+
+
+def forget(
+    item_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The items' ids.")],
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Remove items from all examples, stores and heads. This cannot be undone."""
+    from streamer.desk import examples
+
+    try:
+        ids = [TypeAdapter(Id).validate_python(item_id) for item_id in item_ids]
+    except ValidationError as error:
+        raise UserError(f"ID: {codec.explain(error)}") from None
+    with open_desk(timeout) as desk:
+        views.report(examples.forget(desk, ids), views.forgotten, as_json)

@@ -1,0 +1,139 @@
+"""The desk's answers, for a terminal."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from streamer.commands.output import print_json, print_receipts, print_rows, say
+from streamer.desk.views import (
+    BackfillView,
+    Explanation,
+    Forgotten,
+    LabelView,
+    LetterView,
+    Preview,
+    Resending,
+    ReviewQueue,
+)
+
+T = TypeVar("T")
+
+_EXCERPT_CHARS = 120
+_PARTS = {
+    "feature": "feature level",
+    "label": "label level",
+    "attention": "attention level",
+    "input": "the item's own vector",
+    "mention": "the name in the text",
+    "activity": "overall activity",
+    "prior": "prior",
+    "choice": "share among the labels",
+    "scope": "near enough to any",
+}
+
+
+def report(answer: T, view: Callable[[T], None], as_json: bool) -> None:
+    (print_json if as_json else view)(answer)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def label(view: LabelView) -> None:
+    receipt = view.receipt
+    print_receipts([receipt], False)
+    for name, value in (
+        ("Description", receipt.description),
+        ("Also called", ", ".join(receipt.aliases or ())),
+    ):
+        if value:
+            say(f"{name}: {value}")
+    examples = [("yes", x) for x in view.positives] + [("no", x) for x in view.negatives]
+    rows = [(said, x.id, _time(x.ts), _excerpt(x.text)) for said, x in examples]
+    print_rows(("said", "id", "when", "item"), rows, gap=True)
+
+
+def preview(view: Preview) -> None:
+    if not view.sampled:
+        return say("There are no recent items to preview on: send some first.")
+    at = "" if view.threshold is None else f" at a threshold of {view.threshold:.3g}"
+    say(f"{view.label} would tag {view.tagged:,} of the last {count(view.sampled, 'item')} "
+        f"({view.share:.1%}){at}.")  # fmt: skip
+    rows = [(f"{x.score:.3f}", x.id, _excerpt(x.text)) for x in view.items]
+    print_rows(("score", "id", "item"), rows, gap=True)
+
+
+def review(view: ReviewQueue) -> None:
+    rows = [(f"{x.score:.3f}", _yes(x.tagged), x.id, _excerpt(x.text)) for x in view.items]
+    print_rows(("score", "tagged", "id", "item"), rows, "No recent item is left to judge.")
+
+
+def explanation(view: Explanation) -> None:
+    say(_excerpt(view.item.text))
+    verdict = "tags it" if view.tagged else "does not tag it"
+    if view.state != "live":
+        verdict = f"is {view.state}; live, it would{'' if view.tagged else ' not'} tag it"
+    against = "" if view.threshold is None else f", threshold {view.threshold:.3f}"
+    said = f" A person said {view.said}." if view.said else ""
+    say(f"{view.label} {verdict}: score {view.score:.3f}{against}.{said}")
+    levels = [(_PARTS[name], f"{value:+.2f}") for name, value in (view.levels or {}).items()]
+    factors = [(_PARTS[name], f"{value:.3f}") for name, value in (view.factors or {}).items()]
+    print_rows(("part", "logit" if levels else "factor"), levels or factors, right=(1,), gap=True)
+    rows = [(f"{x.similarity:.2f}", x.said, x.id, _excerpt(x.text)) for x in view.nearest]
+    print_rows(("cosine", "said", "id", "nearest examples"), rows, gap=True)
+
+
+def forgotten(view: Forgotten) -> None:
+    say(f"Forgot {count(view.items, 'item')}, {view.examples:,} of them annotated.")
+    if view.receipts:
+        print_receipts(view.receipts, False)
+
+
+def backfills(views: Sequence[BackfillView]) -> None:
+    rows = [
+        (
+            *(x.id, _time(x.started), x.state, f"{x.done / x.total if x.total else 1:.0%}"),
+            *(f"{number:,}" for number in (x.items, x.tagged, x.skipped)),
+            ", ".join(x.labels) or "(all)",
+        )
+        for x in views
+    ]
+    headings = "id", "started", "state", "done", "items", "tagged", "skipped", "labels"
+    print_rows(headings, rows, "No backfills yet.", right=(3, 4, 5, 6))
+
+
+def letters(views: Sequence[LetterView]) -> None:
+    if not views:
+        say("No dead letters.")
+    for x in views:
+        element = "" if x.index is None else f", element {x.index}"
+        say(f"{x.id}  {x.topic}, partition {x.partition}, offset {x.offset}{element}  "
+            f"{_time(x.ts)}{'  (sent again)' * x.resent}")  # fmt: skip
+        say(f"    {x.reason}")
+        say(f"    {_excerpt(x.payload)}")
+
+
+def resending(view: Resending) -> None:
+    say(f"Sent {count(view.sent, 'dead letter')} again.")
+    for letter_id, why in view.skipped.items():
+        say(f"Passed over {letter_id}: {why}")
+    if view.refused:
+        say("Refused again:")
+        letters(view.refused)
+
+
+def _yes(truth: bool | None) -> str:
+    return "yes" if truth else "no"
+
+
+def _time(ts: int | None) -> str:
+    try:
+        return "" if ts is None else f"{datetime.fromtimestamp(ts / 1000):%Y-%m-%d %H:%M}"
+    except (ValueError, OverflowError):  # past the year 9999, in this time zone
+        return str(ts)
+
+
+def _excerpt(text: str | None) -> str:
+    text = " ".join((text or "").split())
+    return text if len(text) <= _EXCERPT_CHARS else f"{text[: _EXCERPT_CHARS - 3]}..."

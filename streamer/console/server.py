@@ -1,0 +1,156 @@
+"""The worker's web server: the console's files, `/health`, and the API."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from aiokafka import TopicPartition
+from faust.types import AppT
+from mode import Service
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from sin.errors import SinError
+from streamer.console.guard import HEADERS, check_address, check_request
+from streamer.console.lane import Lane
+from streamer.console.routes import ROUTES, Download, Route
+from streamer.errors import NotFound, Pending, Unreachable, UserError
+from streamer.faust_overrides import exit_on
+from streamer.service import Streamer
+from streamer.settings import Settings
+from topics.codec import explain
+from topics.limits import MAX_MESSAGE_BYTES
+
+log = logging.getLogger(__name__)
+
+_STATIC = Path(__file__).with_name("static")
+# Not left to the system's table, which on some machines calls a script plain text.
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+_TYPES |= {".svg": "image/svg+xml", ".csv": "text/csv", ".jsonl": "application/jsonl"}
+_STATUSES: dict[type, int] = {NotFound: 404, Unreachable: 503, Pending: 504}
+_BROKER_ANSWERS_WITHIN = 4.0
+
+
+class Web(Service):
+    def __init__(self, app: AppT, settings: Settings, streamer: Streamer) -> None:
+        super().__init__()
+        self._conf = app.conf
+        self._settings = settings
+        self._streamer = streamer
+        self._token = (settings.web_token and settings.web_token.get_secret_value()) or None
+        self._lanes: dict[str, Lane] = {}
+        self._probe: tuple[float, asyncio.Task[Any]] | None = None
+        site = web.Application(middlewares=[self._guarded], client_max_size=MAX_MESSAGE_BYTES)
+        site.router.add_get("/health", self._on_health)
+        site.router.add_get("/api/status", self._on_status)
+        for route in ROUTES:
+            site.router.add_route(route.method, f"/api/{route.path}", partial(self._on_api, route))
+        for file in _STATIC.iterdir():
+            path = "/" if file.name == "index.html" else f"/static/{file.name}"
+            site.router.add_get(path, partial(_on_file, file))
+        self._runner = web.AppRunner(
+            site, access_log=None, handler_cancellation=True, shutdown_timeout=2
+        )
+
+    async def on_start(self) -> None:
+        await self._runner.setup()
+        if not self._conf.web_enabled:
+            return
+        host, port = self._conf.web_bind, self._conf.web_port
+        try:
+            check_address(host, self._token)
+            await web.TCPSite(self._runner, host, port).start()
+        except UserError as error:
+            exit_on(error)
+        except OSError as error:
+            # Several workers may share a machine, and tagging does not need the server.
+            log.warning("No console or API (%s): set SIN_WEB_PORT to a free port", error.strerror)
+        else:
+            log.info("Console at http://%s:%d/", f"[{host}]" if ":" in host else host, port)
+
+    async def on_stop(self) -> None:
+        await self._runner.cleanup()
+        if self._probe:
+            self._probe[1].cancel()
+
+    @web.middleware
+    async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if request.path.startswith("/api/"):
+                check_request(request, self._token)
+            response = await handler(request)
+        except web.HTTPException as refusal:
+            response = _json({"error": refusal.text}, refusal.status)
+            wanted = refusal.headers.keys() & {"WWW-Authenticate", "Allow"}
+            response.headers.update({name: refusal.headers[name] for name in wanted})
+        except SinError as error:
+            response = _json({"error": str(error)}, _STATUSES.get(type(error), 400))
+        except Exception:
+            log.exception("The API failed on %r", request.path)
+            response = _json({"error": "the worker failed on this request: see its log"}, 500)
+        response.headers.update(HEADERS)
+        return response
+
+    async def _on_health(self, request: web.Request) -> web.Response:
+        health = self._streamer.health()
+        return web.json_response(health, status=200 if health["ready"] else 503)
+
+    async def _on_status(self, request: web.Request) -> web.Response:
+        status = {"ready": self._streamer.health()["ready"], "prefix": self._settings.prefix}
+        if context := self._streamer.loaded:
+            model = context.model
+            status |= {"model": model.fingerprint, "exclusive": model.exclusive}
+            status |= {"features": model.config.features} if model.config.features else {}
+        return _json(status | {"broker": await self._broker_answers()})
+
+    async def _on_api(self, route: Route, request: web.Request) -> web.Response:
+        try:
+            if route.method == "GET":
+                fields = route.fields.model_validate(dict(request.query))
+            else:
+                fields = route.fields.model_validate_json(await request.read())
+        except ValidationError as error:
+            raise UserError(explain(error)) from None
+        if not (context := self._streamer.loaded):
+            raise Unreachable("the worker is starting: try again shortly")
+        if not await self._broker_answers():
+            raise Unreachable(f"Kafka at {self._settings.broker} does not answer: check the broker")
+        if route.lane not in self._lanes:
+            self._lanes[route.lane] = Lane(route.lane, self._settings, context.model)
+        work = self._lanes[route.lane].submit(lambda desk: route.answer(desk, fields))
+        # A change is made even if its sender has not waited for the answer.
+        answer = await (work if route.method == "GET" else asyncio.shield(work))
+        if not isinstance(answer, Download):
+            return _json(answer)
+        return web.Response(
+            body=answer.file,
+            content_type=_TYPES[Path(answer.name).suffix],
+            charset="utf-8",
+            headers={"Content-Disposition": f'attachment; filename="{answer.name}"'},
+        )
+
+    async def _broker_answers(self) -> bool:
+        """One question at a time, so an outage is known at once after its first seconds."""
+        if not (context := self._streamer.loaded):
+            return self._streamer.reached_broker
+        if not self._probe or self._probe[1].done():
+            asking = context.offsets.ends([TopicPartition(context.topics.evidence, 0)])
+            self._probe = time.monotonic() + _BROKER_ANSWERS_WITHIN, asyncio.create_task(asking)
+        deadline, probe = self._probe
+        await asyncio.wait([probe], timeout=max(deadline - time.monotonic(), 0))
+        return probe.done() and not probe.cancelled() and not probe.exception()
+
+
+async def _on_file(file: Path, request: web.Request) -> web.Response:
+    body = await asyncio.to_thread(file.read_bytes)
+    return web.Response(body=body, content_type=_TYPES.get(file.suffix), charset="utf-8")
+
+
+def _json(answer: Any, status: int = 200) -> web.Response:
+    body = to_json(answer, exclude_none=True)
+    return web.Response(body=body, status=status, content_type="application/json")

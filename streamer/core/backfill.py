@@ -1,0 +1,41 @@
+"""What a backfill says of a past item: the model's tags, unless a person has spoken."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from streamer.core.ledger import Ledger
+from topics.limits import MAX_TAGS
+from topics.messages import BackfillMark, Prediction, ScoredLabel
+from topics.tasks import Backfill
+
+
+def scope(backfill: Backfill, ledger: Ledger, live: Mapping[str, str]) -> dict[str, str]:
+    """Of the live labels, each an id with its name, those that this backfill speaks of."""
+    chosen = set(map(ledger.names.of, backfill.labels))
+    return {label: name for label, name in live.items() if not chosen or label in chosen}
+
+
+def amend(
+    predictions: Sequence[Prediction],
+    backfill: Backfill,
+    labels: Mapping[str, str],
+    ledger: Ledger,
+    exclusive: bool,
+) -> None:
+    """Marks the predictions, and limits them to `labels`."""
+    mark = BackfillMark(id=backfill.id, labels=sorted(labels.values()) if backfill.labels else None)
+    ids = {name: label for label, name in labels.items()}
+    for prediction in predictions:
+        guessed = {ids[tag.label]: tag for tag in prediction.tags if tag.label in ids}
+        said = ledger.said(prediction.id, guessed)
+        tags = [
+            ScoredLabel(label=labels[label], score=1, confirmed=True)
+            for label in sorted(said)
+            if said[label] and label in labels
+        ]
+        if not (exclusive and _any_in_use([x for x in said if said[x]], ledger)):
+            tags += [tag for label, tag in guessed.items() if label not in said]
+        prediction.tags, prediction.backfill = tags[:MAX_TAGS], mark
+
+
+def _any_in_use(labels: Collection[str], ledger: Ledger) -> bool:
+    return any(not ledger.register.settings(label).retired for label in labels)

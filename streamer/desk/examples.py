@@ -1,0 +1,63 @@
+"""A label's examples: looking at them, and forgetting an item."""
+
+from collections.abc import Sequence
+
+from sin.labels import example_rank
+from streamer.client.reading import parsed
+from streamer.client.teaching import await_receipts
+from streamer.clock import now_ms
+from streamer.core.verdicts import Verdict
+from streamer.desk.desk import Desk
+from streamer.desk.lifecycle import publish
+from streamer.desk.views import Forgotten, ItemView, LabelView
+from topics.codec import key_text
+from topics.records import Forgetting, HeadRecord, Job
+
+
+def show(desk: Desk, name: str, limit: int) -> LabelView:
+    receipt, label, ledger = desk.receipt(name), desk.label(name), desk.ledger()
+    positives, negatives = (
+        [
+            ItemView.of(said.item_id, said.snapshot.content, ts=said.ts)
+            for said in ledger.newest(label, verdict, limit)
+            if said.snapshot
+        ]
+        for verdict in (Verdict.YES, Verdict.NO)
+    )
+    return LabelView(receipt=receipt, positives=positives, negatives=negatives)
+
+
+def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
+    """An id that is not an example is forgotten too: its item may be in the join window."""
+    ledger, now = desk.ledger(), now_ms()
+    stored = {item_id: ledger.statements(item_id) for item_id in item_ids}
+    reviewed = any(statement.complete for each in stored.values() for statement in each)
+    judged = sorted({label for item_id in stored for label in ledger.said(item_id, ())})
+    forgettings = [
+        Forgetting(forget=example_rank(item_id), ts=max([now, *(s.ts for s in statements)]))
+        for item_id, statements in stored.items()
+    ]
+    publish(desk, forgettings)
+    try:
+        changed = ledger.label_ids() if reviewed else judged
+        await_receipts(desk.cluster, desk.receipts(), changed, desk.patience)
+    finally:
+        _delete_stale_heads(desk)
+    examples = sum(map(bool, stored.values()))
+    return Forgotten(items=len(stored), examples=examples, receipts=desk.receipts().of(judged))
+
+
+def _delete_stale_heads(desk: Desk) -> None:
+    """A model that no longer runs cannot replace its heads, which may be made of the item."""
+    scanner, topics = desk.cluster.scanner, desk.topics
+    jobs = parsed(scanner.read(scanner.bounds(topics.jobs)), Job.decode)
+    latest = {job.label_id: job for _, job in jobs if job}
+    stale: set[str] = set()
+    for record, head in parsed(scanner.read(scanner.bounds(topics.heads)), HeadRecord.decode):
+        if head is None:
+            stale.discard(key_text(record.key))
+            continue
+        job = latest.get(head.label_id)
+        if job and head.head and head.offset < job.offset and head.digest != job.digest:
+            stale.add(head.key)
+    desk.cluster.produce(topics.heads, ((key, None) for key in stale))
