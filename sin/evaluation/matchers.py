@@ -50,7 +50,7 @@ class Matchers:
             background = self.model.tensors["background"]
         else:
             sample = [contents[row] for row in arrivals(self.pool, self.split.seed)[:BACKGROUND]]
-            background = matcher.embed(matcher.tokens(sample)[0])
+            background = matcher.embed_texts(sample)
         if name == "rtc-encoder":
             untuned = TextEncoder(matcher.encoder.source, self.device)
             return Retrieved(matcher, contents, background, by_encoder(Matcher("proto", untuned)))

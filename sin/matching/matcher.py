@@ -27,7 +27,7 @@ class Matcher(nn.Module):
 
     def __init__(self, method: str, encoder: TextEncoder) -> None:
         super().__init__()
-        self.method, self.encoder, self.frozen = method, encoder, method == FROZEN
+        self.encoder, self.frozen = encoder, method == FROZEN
         self.network = _network(method, encoder.width)
         if self.frozen:
             self.log_trust = nn.Parameter(torch.tensor(3.0))  # in the retriever
@@ -48,6 +48,9 @@ class Matcher(nn.Module):
         for rows in by_length(windows):
             vectors[rows] = self.vectors(self.encoder.states([windows[i] for i in rows]))
         return vectors
+
+    def embed_texts(self, contents: Sequence[Content]) -> Tensor:
+        return self.embed(self.tokens(contents)[0])
 
     def with_retriever(self, logits: Tensor, cosines: Tensor) -> Tensor:
         return logits + self.log_trust.exp() * cosines if self.frozen else logits

@@ -44,18 +44,21 @@ class Reranker:
         Classes are retrieved by their prototypes, or by a (queries, classes) `ranking`.
         """
         logits = self._prototypes.new_full((len(queries), len(self._classes)), -torch.inf)
+        cosines = torch.empty_like(logits)
         vectors = self._prototypes.new_empty(len(queries), self._prototypes.shape[1])
         for rows in by_length(queries):
             texts = self._matcher.encoder.states([queries[row] for row in rows])
             vectors[rows] = self._matcher.vectors(texts)
-            scores = vectors[rows] @ self._prototypes.T if ranking is None else ranking[rows]
-            best = scores.topk(self._count).indices.tolist()
+            cosines[rows] = vectors[rows] @ self._prototypes.T
+            best = (
+                (cosines if ranking is None else ranking)[rows].topk(self._count).indices.tolist()
+            )
             for place, (row, candidates) in enumerate(zip(rows, best, strict=True)):
                 query = Texts(*(part[place, None, : len(queries[row])] for part in texts))
                 tokens = Tokens.join([self._ready(column) for column in candidates])
                 support = Support.of(tokens, [self._lengths[column] for column in candidates])
                 logits[row, candidates] = self._network(query, support)[0]
-        return self._matcher.with_retriever(logits, vectors @ self._prototypes.T), vectors
+        return self._matcher.with_retriever(logits, cosines), vectors
 
     def _within_class(self, column: int) -> Tokens:
         shots = self._matcher.encoder.states(self._classes[column])

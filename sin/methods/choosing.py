@@ -104,11 +104,8 @@ def by_words(classes: list[list[str]], queries: list[str]) -> Tensor:
 def by_encoder(matcher: Matcher) -> Retriever:
     """The cosine to the mean of each class's shots, under this matcher's encoder."""
 
-    def embed(texts: list[str]) -> Tensor:
-        return matcher.embed(matcher.tokens(texts)[0])
-
     def retrieve(classes: list[list[str]], queries: list[str]) -> Tensor:
-        sums = torch.stack([embed(texts).sum(0) for texts in classes])
-        return embed(queries) @ torch.nn.functional.normalize(sums, dim=1).T
+        sums = torch.stack([matcher.embed_texts(texts).sum(0) for texts in classes])
+        return matcher.embed_texts(queries) @ torch.nn.functional.normalize(sums, dim=1).T
 
     return retrieve

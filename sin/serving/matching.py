@@ -15,7 +15,7 @@ from sin.exclusive.classes import Classes
 from sin.folder import Config, stored
 from sin.heads import Shots
 from sin.labels import Evidence, label_id
-from sin.matching.matcher import BACKGROUND, MAX_TOKENS, SHOTS, Matcher, Window, as_shots
+from sin.matching.matcher import BACKGROUND, FROZEN, MAX_TOKENS, SHOTS, Matcher, Window, as_shots
 from sin.matching.rtc import Reranker
 from sin.progress import Track, untracked
 from sin.serving.shots import Reader, ShotsModel
@@ -32,7 +32,9 @@ class MatchingModel(ShotsModel):
                 for shots in state.pop("past_tokens").tolist()
             ]
         )
-        self.matcher = Matcher(config.method, copy.deepcopy(text_encoder))
+        # A matcher that tunes its encoder loads weights into it, so it needs one of its own.
+        encoder = text_encoder if config.method == FROZEN else copy.deepcopy(text_encoder)
+        self.matcher = Matcher(config.method, encoder)
         self.matcher.load_state_dict(state)
         self.matcher.requires_grad_(False)
 
@@ -49,12 +51,12 @@ class MatchingModel(ShotsModel):
             windows, _ = matcher.tokens([data[0].contents[row] for row in rows])
             for shot, window in zip(shots, windows, strict=False):
                 shot[: len(window)] = window
-        background = matcher.embed(matcher.tokens(sample)[0])
+        background = matcher.embed_texts(sample)
         tensors = stored({**matcher.state_dict(), "background": background})
         return cls(config, {**tensors, "past_tokens": torch.from_numpy(past)}, base)
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
-        return self.matcher.embed(self.matcher.tokens(contents)[0])
+        return self.matcher.embed_texts(contents)
 
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
         def tokens(contents: Sequence[Content]) -> list[Window]:
