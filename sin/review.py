@@ -2,16 +2,15 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
-_CERTAIN = 1e-12  # keeps the logits of 0 and 1 finite
+_EVEN_ODDS = 0.5
 
 
 def least_sure(scores: NDArray, threshold: float | None) -> NDArray[np.intp]:
-    """Indices into one label's (items,) scores, from the item that it is least sure of.
+    """Indices into one label's (items,) scores, from the nearest to even odds.
 
-    That is the nearest to its threshold, in logits, or to even odds if it has none.
+    A rare label's threshold is far lower, and the items around it teach less: nearly all get a no.
+    A threshold above even odds takes their place, since that is where tags are won and lost.
     """
-    logits = logit(np.clip(np.asarray(scores, np.float64), _CERTAIN, 1 - _CERTAIN))
-    edge = 0 if threshold is None else logit(np.clip(threshold, _CERTAIN, 1 - _CERTAIN))
-    return np.argsort(np.abs(logits - edge), kind="stable")
+    doubt = max(threshold or 0, _EVEN_ODDS)
+    return np.argsort(np.abs(np.asarray(scores, np.float64) - doubt), kind="stable")

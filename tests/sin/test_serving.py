@@ -134,6 +134,7 @@ def test_the_encoding_used_longest_ago_is_forgotten(monkeypatch):
 
 def test_the_least_sure_items_come_first():
     scores = np.array([0, 0.02, 0.1, 0.3, 0.6, 1], np.float32)
-    assert least_sure(scores, 0.1).tolist() == [2, 3, 1, 4, 0, 5]
-    assert least_sure(scores, None).tolist()[:4] == [4, 3, 2, 1]
+    for threshold in None, 0.1:
+        assert least_sure(scores, threshold).tolist() == [4, 3, 2, 1, 0, 5]
+    assert least_sure(scores, 0.9).tolist() == [5, 4, 3, 2, 1, 0]
     assert least_sure(scores[:0], 0.0).tolist() == []
