@@ -10,7 +10,7 @@ from streamer.core.heads import HeadStore
 from streamer.core.ledger import Ledger
 from tests import world
 from topics.messages import Content
-from topics.records import Snapshot, Statement
+from topics.records import Definition, Policy, Snapshot, Statement
 
 
 class Loop:
@@ -22,7 +22,8 @@ class Loop:
 
     def restart(self, needed=5):
         past = self.model.past_labels
-        self.collector = Collector(self.ledger, past, needed, self.receipts, self.jobs)
+        receipts = {label: receipt for label, receipt in self.receipts.items() if receipt}
+        self.collector = Collector(self.ledger, past, needed, receipts, self.jobs)
 
     def say(self, item, content=None, **claims):
         content = content or Content(features=world.vector("comet", seed=item))
@@ -33,6 +34,9 @@ class Loop:
     def teach(self, items, label="comet"):
         for item in items:
             self.say(item, labels=[label])
+
+    def define(self, label, **said):
+        self.ledger.add(Definition(label=label, ts=next(self.clock), **said))
 
     def step(self, now=0.0):
         outbox = self.collector.step(self.heads.records, now)
@@ -184,3 +188,89 @@ def test_a_late_head_never_wins_and_another_models_is_never_served(loop):
         {old.key},
         set(),
     )
+
+
+def tags(loop, *subjects):
+    table = loop.heads.served().table
+    results = loop.model.tag([world.vector(subject, seed=99) for subject in subjects], table)
+    return [{tag.label for tag in result.tags} for result in results]
+
+
+def test_a_retired_label_stays_retired_when_it_is_annotated_or_replayed(loop):
+    loop.teach(range(5))
+    for label in ("comet", "apple"):
+        loop.define(label, retired=True)
+    loop.settle()
+    loop.teach(range(9))
+    loop.teach([0], "apple")
+    loop.restart()
+    loop.settle()
+    assert (loop.summary(), loop.summary("apple")) == (("retired", 9, 0), ("retired", 1, 0))
+    assert tags(loop, "comet", "apple") == [set(), set()]
+    loop.define("comet", retired=False)
+    loop.settle()
+    assert (loop.summary(), tags(loop, "comet")) == (("live", 9, 0), [{"comet"}])
+
+
+def test_a_muted_label_goes_on_learning_and_leaves_other_scores_alone(loop):
+    loop.teach(range(5))
+    loop.define("comet", muted=True)
+    loop.settle()
+    bias = loop.served()["comet"].bias
+    loop.teach([5])
+    loop.settle()
+    assert (loop.summary(), tags(loop, "comet", "apple")) == (("muted", 6, 0), [set(), {"apple"}])
+    assert loop.served()["comet"].bias != bias
+
+
+def test_a_receipt_moves_with_a_rename_and_its_version_grows(loop):
+    loop.teach(range(5))
+    loop.settle()
+    version = loop.receipts["comet"].version
+    loop.define("comet", name="Tail")
+    loop.settle()
+    receipt = loop.receipts["tail"]
+    assert (loop.receipts.pop("comet"), receipt.aliases) == (None, ["comet"])
+    assert (receipt.version > version, tags(loop, "comet")) == (True, [{"Tail"}])
+    loop.restart()
+    quiet = loop.step()
+    assert (quiet.jobs, quiet.receipts) == ([], {})
+
+
+def test_a_merge_is_not_reported_done_while_the_label_that_goes_still_tags(loop):
+    loop.define("apple", into="bridge")
+    jobs = loop.step().jobs
+    assert loop.step(now=PATIENCE).receipts["bridge"].adapting
+    assert tags(loop, "apple") == [{"apple"}]
+    loop.adapt(jobs)
+    assert not loop.step().receipts["bridge"].adapting
+    assert (loop.receipts["apple"], tags(loop, "apple")) == (None, [set()])
+
+
+def test_a_new_label_waits_for_approval_and_a_past_one_does_not(loop):
+    loop.ledger.add(Policy(approval=True, ts=0))
+    loop.teach(range(4))
+    loop.settle()
+    assert not loop.receipts["comet"].awaiting_approval
+    loop.teach([4])
+    loop.settle()
+    assert (loop.summary(), loop.receipts["comet"].awaiting_approval) == (
+        ("collecting", 5, 0),
+        True,
+    )
+    assert tags(loop, "comet", "apple") == [set(), {"apple"}]
+    loop.ledger.add(Policy(approval=False, ts=1))
+    loop.settle()
+    assert tags(loop, "comet") == [{"comet"}]
+
+
+def test_a_new_model_waits_for_what_was_retired_and_a_deleted_head_is_made_again(loop):
+    loop.teach(range(5))
+    loop.define("apple", retired=True)
+    records = {record.label_id: record for record in loop.adapt(loop.step().jobs)}
+    store = HeadStore(loop.model)
+    store.add(records["apple"].model_copy(update={"model": "other"}))
+    assert store.to_relearn() == {"apple"}
+    loop.heads.buried(records["comet"].key)
+    assert loop.heads.records["comet"].digest != records["comet"].digest
+    assert tags(loop, "comet") == [{"comet"}]
