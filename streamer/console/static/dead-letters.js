@@ -115,7 +115,7 @@ function confirmAll(reason, resend) {
   const which = reason ? [" whose reason holds ", h("code", userText(reason))] : "";
   openDialog({
     title: "Resend all?",
-    body: h("p", "The dead letters", which, " go back to their topics, unchanged."),
+    body: h("p", "The dead letters", which, " go back unchanged, except those already resent."),
     actions: [{ name: "Resend all", run: () => resend({ all: true, reason }) }],
   });
 }

@@ -10,6 +10,18 @@ import * as format from "./format.js";
 import { loader } from "./poll.js";
 import { badge, itemText, labelLink, working } from "./widgets.js";
 
+const PARTS = {
+  feature: "The extractor's features",
+  label: "The past labels' logits",
+  attention: "The past labels' probabilities",
+  input: "The encoder's vector itself",
+  mention: "The label's name occurring in the text",
+  activity: "How strongly any past label responds",
+  prior: "The logit of an average item",
+  choice: "The label's share among all labels",
+  scope: "The belief that the item is near enough to the likeliest label",
+};
+
 /** With `onAnswer`, the user can also say "yes" or "no", which it is then told. */
 export function explain(item, label, onAnswer) {
   const problem = problemLine();
@@ -36,7 +48,8 @@ export function explain(item, label, onAnswer) {
 function explanation(answer) {
   const { score, threshold, said, levels, factors, nearest } = answer;
   const bar = threshold === undefined ? "" : `, threshold ${format.score(threshold)}`;
-  const bars = (parts) => Object.entries(parts).map(([name, value]) => ({ name, value }));
+  const bars = (parts) =>
+    Object.entries(parts).map(([name, value]) => ({ name, value, hint: PARTS[name] }));
   return [
     h(
       "div.verdict",

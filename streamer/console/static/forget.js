@@ -22,7 +22,10 @@ export function confirmForget(ids, onForgotten) {
     title: `Forget ${count(ids.length, "item")}?`,
     body: [
       h("ul", shown, rest > 0 && h("li", `and ${number(rest)} more`)),
-      h("p", "The stored content goes, with all that it taught any label. This cannot be undone."),
+      h(
+        "p",
+        "Labels lose these examples at once; Kafka deletes the bytes later. This cannot be undone.",
+      ),
     ],
     actions: [{ name: "Forget", style: "primary danger", run }],
   });

@@ -19,7 +19,7 @@ export function newLabel() {
   async function run() {
     // Or the description would replace that of the label which has the name.
     if (await exists(name.value)) throw new Error("a label has that name already");
-    const fields = { label: name.value, description: description.value.trim() || undefined };
+    const fields = { label: name.value, description: description.value.trim() || null };
     go("label", { name: (await post("label/set", fields)).label });
   }
 

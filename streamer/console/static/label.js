@@ -14,7 +14,7 @@ import { watchRates } from "./rates.js";
 import { href, remember } from "./router.js";
 import { card, empty, progress, stateBadge, stateOf, working } from "./widgets.js";
 
-const EVERY = 3000;
+const EVERY = 5000;
 const PAGE = 25;
 const MOST = 1000;
 

@@ -10,11 +10,12 @@ import { debounced, loader } from "./poll.js";
 import { empty, itemText, labelName, working } from "./widgets.js";
 
 const LIMIT = 200;
+const STEP = 0.001;
 
 export function preview(label) {
   const name = label.receipt.label;
   const problem = problemLine();
-  const slider = h("input", { type: "range", min: 0, max: 1, step: 0.001, oninput: slide });
+  const slider = h("input", { type: "range", min: STEP, max: 1, step: STEP, oninput: slide });
   const [share, chart, reading] = [h("p.muted", { role: "status" }), h("div"), h("output")];
   const controls = h(
     "div.preview",

@@ -50,11 +50,14 @@ function approval(signal) {
 }
 
 function exportForm() {
-  const saving = (format) => () => download("export", { format }, `examples.${format}`);
-  return form(h("p.muted", "Everything that people have taught, as a file."), [
-    { name: "Download JSON Lines", style: "", run: saving("jsonl") },
-    { name: "Download CSV", run: saving("csv") },
-  ]);
+  const saving = (format) => () => download("export", { format }, `labels.${format}`);
+  return form(
+    h("p.muted", "Every label's examples and settings, as a file that can teach another cluster."),
+    [
+      { name: "Download JSON Lines", style: "", run: saving("jsonl") },
+      { name: "Download CSV", run: saving("csv") },
+    ],
+  );
 }
 
 function forgetForm() {
@@ -67,7 +70,7 @@ function forgetForm() {
     confirmForget([...ids], () => (box.value = ""));
   }
 
-  const hint = "Their stored content goes, with all that it taught.";
+  const hint = "All that was sent or said of them so far is voided.";
   return form(field("Item ids, one a line", box, hint), [
     { name: "Forget…", style: "danger", run },
   ]);

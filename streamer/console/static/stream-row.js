@@ -32,7 +32,7 @@ export function streamRow(item, onForgotten) {
       item.backfill && badge("backfill"),
       chips(item.tags.slice(0, MOST_TAGS)),
       more,
-      !item.tags.length && h("span.untagged", "no tag"),
+      !item.tags.length && !item.backfill && h("span.untagged", "no tag"),
     ),
     button("Teach…", () => openItem(item, onForgotten), { class: "quiet" }),
   );
