@@ -132,24 +132,18 @@ class Streamer(Service):
         from streamer.agents.tagger import wait_for_heads
 
         topics = context.topics
-        topic, tick = {
-            "tagger": (topics.items, 0.5),
-            "intake": (topics.annotations, 0.5),
-            "joiner": (topics.join, 0.5),
-            "collector": (topics.evidence, 0.03),  # it also watches for heads
-            "backfiller": (topics.tasks, 0.5),
-            "adapter": (topics.jobs, 0.5),
-        }[agent]
+        inputs = self._settings.inputs[agent]
+        tick = 0.03 if agent == "collector" else 0.5  # it also watches for heads
         group = topics.group(agent)
         if agent == "adapter":
             group += f".{context.model.fingerprint}"  # a new model reads every job anew
         if agent in ("tagger", "intake") and self._settings.start == "latest":
-            ends = await context.offsets.ends(await context.publisher.partitions(topic))
+            ends = await context.offsets.ends(await context.publisher.partitions(*inputs))
             await skip_backlog(self._settings, group, ends)
         if agent == "tagger":
             await wait_for_heads(context)
         # A fetch that waits on idle partitions also delays the busy ones. `tasks` has just one.
         wait = 500 if agent == "backfiller" else 20
-        source = Source(self._settings, topic, group, self._channels[agent], tick, wait)
+        source = Source(self._settings, inputs, group, self._channels[agent], tick, wait)
         self._sources[agent] = source
         await source.run()

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal, get_args
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import NoDecode, SettingsConfigDict
 
 from sin.data.sources import DataStore
 from sin.labels import MAX_POSITIVES
 from streamer.clock import seconds_in
 from streamer.errors import UserError
+from streamer.feed_settings import FeedSettings
 from topics.codec import explain
 from topics.specs import Topics
 
@@ -20,7 +21,7 @@ Role = Literal["tagger", "joiner", "collector", "adapter"]
 DEFAULT_MODEL = Path("models/default")
 
 
-class Settings(BaseSettings):
+class Settings(FeedSettings):
     model_config = SettingsConfigDict(
         env_prefix="SIN_", env_file=".env", env_ignore_empty=True, extra="ignore"
     )
@@ -36,6 +37,8 @@ class Settings(BaseSettings):
     join_window: timedelta = Field(timedelta(days=7), ge=timedelta(seconds=1))
     join_bytes: int = Field(2**30, ge=1)
     max_labels: int = Field(20_000, ge=1)
+    max_pending: int = Field(1_000_000, ge=1)
+    log_format: Literal["text", "json"] = "text"
     standin: bool = False  # set by the demo when its broker is the in-memory stand-in
     exclusive: bool = False
     data: Path | None = None
@@ -80,6 +83,19 @@ class Settings(BaseSettings):
         return Topics(self.prefix)
 
     @property
+    def inputs(self) -> dict[str, list[str]]:
+        """The topics that each agent reads."""
+        topics = self.topics
+        return {
+            "tagger": [topics.items, *self.items_from],
+            "intake": [topics.annotations, *self.annotations_from],
+            "joiner": [topics.join],
+            "collector": [topics.evidence],
+            "backfiller": [topics.tasks],
+            "adapter": [topics.jobs],
+        }
+
+    @property
     def data_store(self) -> DataStore:
         return DataStore(self.data, self.home)
 
@@ -89,8 +105,12 @@ class Settings(BaseSettings):
 
     def as_environment(self) -> dict[str, str]:
         """Variables that give another process these settings."""
-        values = self.model_dump(mode="json", exclude_none=True) | {"roles": ",".join(self.roles)}
-        values |= {"web_token": self.web_token.get_secret_value() if self.web_token else ""}
+        values = self.model_dump(mode="json", exclude_none=True)
+        for name, value in self:
+            if isinstance(value, SecretStr):
+                values[name] = value.get_secret_value()
+            elif isinstance(value, frozenset | tuple):
+                values[name] = ",".join(value)
         return {f"SIN_{name.upper()}": str(value) for name, value in values.items()}
 
 
@@ -100,6 +120,8 @@ def load_settings(**flags: Any) -> Settings:
     try:
         return Settings(**given)
     except ValidationError as error:
+        if not error.errors()[0]["loc"]:  # about several settings, which it names itself
+            raise UserError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
         name = str(error.errors()[0]["loc"][0])
         shown = f"--{name}" if name in given else f"SIN_{name.upper()}"
         raise UserError(f"{shown}: {explain(error).split(': ', 1)[1]}") from None

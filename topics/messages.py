@@ -155,6 +155,7 @@ class Receipt(Message):
     shots: int | None = None
     aliases: list[str] | None = None
     awaiting_approval: Literal[True] | None = None
+    over_limit: Literal[True] | None = None
 
 
 class DeadLetter(Message):

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from sklearn.feature_extraction.text import CountVectorizer
 from torch import Tensor
 
 from sin.encoders.text import Texts, by_length
@@ -74,6 +73,8 @@ class Bm25:
     """Each class is one document: its shots together."""
 
     def __init__(self, classes: Sequence[Sequence[str]]) -> None:
+        from sklearn.feature_extraction.text import CountVectorizer  # slow to import
+
         self._words = CountVectorizer(token_pattern=r"\w+|[^\w\s]")
         counts = self._words.fit_transform(" ".join(shots) for shots in classes).tocoo()
         holding = np.bincount(counts.col)

@@ -59,6 +59,7 @@ async def _take_over(context: Context) -> Collector:
         context.ledger,
         context.model.past_labels,
         settings.shots,
+        settings.max_labels,
         await read_latest(settings, offsets, labels, Receipt.model_validate_json),
         await read_latest(settings, offsets, jobs, Job.decode),
     )

@@ -59,12 +59,12 @@ class Expiry:
     async def _joined_up_to(self, positions: Mapping[TopicPartition, int]) -> int | None:
         context, topics = self._context, self._context.topics
         if not self._round:
-            at, inputs = now_ms(), {"tagger": topics.items, "intake": topics.annotations}
+            at, inputs = now_ms(), context.settings.inputs
             ends = {
                 topics.group(agent): await context.offsets.ends(
-                    await context.publisher.partitions(topic)
+                    await context.publisher.partitions(*inputs[agent])
                 )
-                for agent, topic in inputs.items()
+                for agent in ("tagger", "intake")
             }
             self._round = _Round(at, ends)
         if self._round.join_ends is None:

@@ -10,7 +10,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from streamer.agents.expiry import Expiry
 from streamer.context import Context
-from streamer.core.joiner import Joiner, LabelQuota
+from streamer.core.joiner import Joiner
 from streamer.transport.follower import decoded
 from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
@@ -18,7 +18,8 @@ from topics.records import JoinBatch
 
 
 async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
-    quota = LabelQuota(context.ledger, context.settings.max_labels)
+    partitions = len(await context.publisher.partitions(context.topics.join))
+    share = max(context.settings.max_pending // partitions, 1)
     expiry = Expiry(context)
     windows: dict[TopicPartition, Joiner] = {}
     positions: dict[TopicPartition, int] = {}
@@ -30,8 +31,9 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
         for record, entries in decoded(records, JoinBatch.decode):
             partition = TopicPartition(record.topic, record.partition)
             if entries:
-                joined = windows[partition].add(record.offset, len(record.value), entries)
-                if record.offset >= published[partition]:
+                replay = record.offset < published[partition]
+                joined = windows[partition].add(record.offset, len(record.value), entries, replay)
+                if not replay:
                     outgoing += context.to_dead_letters(joined.dead)
                     outgoing += [
                         Outgoing(context.topics.evidence, statement.key, statement.encode(), 0)
@@ -45,7 +47,7 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
             published = batch.assigned
             starts = await context.offsets.beginnings(published)
             # A partition that stays here keeps its window.
-            windows = {tp: windows.get(tp) or Joiner(context.ledger, quota) for tp in published}
+            windows = {tp: windows.get(tp) or Joiner(context.ledger, share) for tp in published}
             positions = {tp: max(positions.get(tp, 0), starts[tp]) for tp in published}
             for partition, window in windows.items():
                 await context.in_state(window.drop, starts[partition])

@@ -11,7 +11,7 @@ from streamer.client.files import ExampleRow
 from streamer.clock import now_ms
 from streamer.core.adapter import adapt, read_lesson
 from streamer.core.heads import HeadStore
-from streamer.core.joiner import Joiner, LabelQuota
+from streamer.core.joiner import Joiner
 from streamer.core.ledger import Ledger
 from streamer.errors import UserError
 from topics.codec import Origin
@@ -28,9 +28,7 @@ def fold_examples(
     ledger = Ledger()
     for command in commands:
         ledger.add(command)
-    if ledger.label_count() > max_labels:
-        raise UserError(f"the files define more than {max_labels} labels; raise SIN_MAX_LABELS")
-    joiner = Joiner(ledger, LabelQuota(ledger, max_labels))
+    joiner = Joiner(ledger)
     start = now_ms() + 1
     for index, row in enumerate(rows):
         annotation = row.at(start + index)
@@ -40,10 +38,11 @@ def fold_examples(
             origin=Origin(source, 0, row.line),
         )
         joined = joiner.add(index, 0, JoinBatch(at=start, annotations=[entry]))
-        _refuse(joined.dead)
         for statement in joined.statements:
             ledger.add(statement)
     _refuse(joiner.expire(len(rows), "no row gives this item's text or features", limit=1))
+    if sum(not ledger.register.settings(x).retired for x in ledger.label_ids()) > max_labels:
+        raise UserError(f"the files name more than {max_labels} labels; raise SIN_MAX_LABELS")
     return ledger
 
 

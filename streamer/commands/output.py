@@ -91,6 +91,7 @@ def _note(r: Receipt) -> str:
         "from its name": r.state == "live" and not (r.positives or r.past),
         "waiting for an adapter": r.adapting,
         "waiting for approval": r.awaiting_approval,
+        "no room: retire a label, or raise SIN_MAX_LABELS": r.over_limit,
         f"needs {short} more": r.state == "collecting" and short > 0,
         f"{r.unusable} blank or unreadable": r.unusable,
         f"threshold {r.threshold}": r.threshold,

@@ -7,12 +7,14 @@ from sin.labels import label_id
 from streamer.core.evidence import WITHDRAWN, LabelEvidence
 from streamer.core.ledger import Ledger
 from streamer.core.register import LabelSettings
+from streamer.core.roster import Roster
 from topics.limits import MAX_ALIASES
 from topics.messages import LabelState, Receipt
 from topics.records import HeadRecord, Job
 
 # How long a receipt waits for its head before it goes out marked `adapting`, in seconds.
 PATIENCE = 5.0
+_SWEPT_A_STEP = 500
 
 
 @dataclass
@@ -21,6 +23,7 @@ class Outbox:
 
     jobs: list[Job] = field(default_factory=list)
     receipts: dict[str, Receipt | None] = field(default_factory=dict)
+    waits: list[float] = field(default_factory=list)  # seconds, from each job to its head
 
 
 @dataclass
@@ -29,84 +32,123 @@ class _Change:
 
     evidence: LabelEvidence
     digests: dict[str, str]  # that its head should have, and those of labels merged into it
+    over_limit: bool
     noticed: float
     after: int | None  # the ledger's position before it; None once some receipt has told of it
 
 
 class Collector:
-    """Works from state, not from events, so bursts coalesce and a new owner repairs all gaps."""
+    """Works from state, not from events, so bursts coalesce and a new owner repairs all gaps.
+
+    A review can change every label. Those are swept a few at a step, so that a label which was
+    itself annotated never waits for them.
+    """
 
     def __init__(
         self,
         ledger: Ledger,
         past_labels: Mapping[str, str],
         needed: int,
+        limit: int,
         receipts: Mapping[str, Receipt],
         jobs: Mapping[str, Job],
     ) -> None:
-        """`receipts` and `jobs` are what their topics hold now."""
+        """`receipts` and `jobs` are what their topics hold now. `limit` taught labels get heads."""
+        self.receipts = Roster(receipts, limit)
         self._ledger = ledger
         self._past = past_labels
         self._needed = needed
-        self._receipts = dict(receipts)
+        self._limit = limit
         self._jobs = dict(jobs)
-        self._unchecked = {*ledger.label_ids(), *past_labels, *receipts, *jobs}
+        self._placed = {x for x, job in jobs.items() if job.digest != WITHDRAWN} - {*past_labels}
         self._open: dict[str, _Change] = {}
-        self._position = 0
+        self._position = ledger.position
+        self._sweep = {*ledger.notable(needed, limit), *past_labels, *receipts, *jobs}
+        self._sweep_covers = range(ledger.position)  # offsets in the evidence log
+        self._freed = False  # whether a label has given up its place since the sweep began
 
     @property
     def finished(self) -> int:
         """Everything that the evidence before this offset causes has been in an outbox."""
         untold = [change.after for change in self._open.values() if change.after is not None]
-        return min(untold, default=self._position)
+        return min([*untold, self._sweep_covers.start if self._sweep else self._position])
 
     def step(self, heads: Mapping[str, HeadRecord], now: float) -> Outbox:
-        outbox = Outbox()
-        changed = self._unchecked.union(self._ledger.changed_since(self._position))
-        for label in set(map(self._ledger.names.of, changed)):
-            self._check(label, now, outbox)
-        self._unchecked, self._position = set(), self._ledger.position
+        outbox, ledger = Outbox(), self._ledger
+        for label in dict.fromkeys(map(ledger.names.of, ledger.changed_since(self._position))):
+            self._check(label, now, self._position, outbox)
+        self._position = ledger.position
+        self._renew_sweep()
+        for _ in range(min(len(self._sweep), _SWEPT_A_STEP)):
+            self._check(ledger.names.of(self._sweep.pop()), now, self._sweep_covers.start, outbox)
+        self._renew_sweep()
+
         for label, change in list(self._open.items()):
             made = {x: heads[x].digest if x in heads else "" for x in change.digests}
             if settled := made == change.digests:
                 del self._open[label]
+                outbox.waits += [now - change.noticed] if now > change.noticed else []
             elif now - change.noticed < PATIENCE:
                 continue
             change.after = None
-            self._report(change.evidence, heads.get(label), settled, outbox)
+            self._report(change, heads.get(label), settled, outbox)
+        outbox.receipts |= dict.fromkeys(self.receipts.trim())
         return outbox
 
-    def _check(self, label: str, now: float, outbox: Outbox) -> None:
+    def _renew_sweep(self) -> None:
+        """Starts one if the last is over, and the log has since had cause for another."""
+        if self._sweep:
+            return
+        self._sweep_covers = range(self._sweep_covers.stop, self._position)
+        if self._ledger.all_touched > self._sweep_covers.start:
+            self._sweep = {*self.receipts, *self._jobs, *self._open}
+        elif self._freed:
+            self._sweep = {key for key, receipt in self.receipts.items() if receipt.over_limit}
+        self._freed = False
+
+    def _check(self, label: str, now: float, after: int, outbox: Outbox) -> None:
         evidence, members = self._ledger.evidence(label), self._ledger.names.members(label)
-        digests = {x: WITHDRAWN for x in members if x in self._past or x in self._jobs}
-        digests[label] = evidence.digest(self._needed, label in self._past)
-        for member, digest in digests.items():
-            job = self._jobs.get(member)
-            # A change that was undone needs a job too: an adapter may have read the state between.
-            if digest != (job.digest if job else "") or (
-                job and self._ledger.touched_at(member) > job.offset
-            ):
-                offset = self._ledger.position
-                job = Job(label_id=member, offset=offset, needed=self._needed, digest=digest)
-                self._jobs[member] = job
-                outbox.jobs.append(job)
+        digests = {x: WITHDRAWN for x in members[1:] if x in self._past or x in self._jobs}
+        digest = evidence.digest(self._needed, label in self._past)
+        for member in digests:
+            self._order(member, WITHDRAWN, outbox)
+        is_new = label not in self._jobs and label not in self._past
+        over_limit = is_new and digest not in ("", WITHDRAWN) and len(self._placed) >= self._limit
+        digests[label] = "" if over_limit else digest
+        self._order(label, digests[label], outbox)
         earlier = [self._open.pop(member) for member in members if member in self._open]
-        untold = [(change.noticed, change.after) for change in earlier if change.after is not None]
-        self._open[label] = _Change(evidence, digests, *min(untold, default=(now, self._position)))
+        untold = [(x.noticed, x.after) for x in earlier if x.after is not None] + [(now, after)]
+        noticed, after = (min(each) for each in zip(*untold, strict=True))
+        self._open[label] = _Change(evidence, digests, over_limit, noticed, after)
+
+    def _order(self, label: str, digest: str, outbox: Outbox) -> None:
+        job = self._jobs.get(label)
+        # A change that was undone needs a job too: an adapter may have read the state between.
+        undone = job and self._ledger.touched_at(label) > job.offset
+        if digest == (job.digest if job else "") and not undone:
+            return
+        job = Job(label_id=label, offset=self._ledger.position, needed=self._needed, digest=digest)
+        self._jobs[label] = job
+        outbox.jobs.append(job)
+        if digest == WITHDRAWN:
+            self._freed |= label in self._placed
+            self._placed.discard(label)
+        elif label not in self._past:
+            self._placed.add(label)
 
     def _report(
-        self, evidence: LabelEvidence, head: HeadRecord | None, settled: bool, outbox: Outbox
+        self, change: _Change, head: HeadRecord | None, settled: bool, outbox: Outbox
     ) -> None:
+        evidence = change.evidence
         label, said = evidence.id, evidence.settings
         past, members = label in self._past, self._ledger.names.members(label)
         name = evidence.name if evidence.renamed else self._past.get(label, evidence.name)
         key = label_id(name) if past or self._ledger.knows(label) else None
-        earlier = {x: self._receipts[x] for x in members if x in self._receipts}
+        earlier = {x: self.receipts[x] for x in members if x in self.receipts}
         if key is not None:
-            served = past or (head and head.head)
             receipt = Receipt(
                 label=name,
-                state=_state(said, bool(served)),
+                state=_state(said, served=bool(past or (head and head.head))),
                 positives=evidence.positive_count,
                 negatives=evidence.negative_count,
                 needed=evidence.needs(self._needed),
@@ -119,13 +161,15 @@ class Collector:
                 shots=said.shots,
                 aliases=[x for x in members if x != key][:MAX_ALIASES] or None,
                 awaiting_approval=evidence.awaits_approval(self._needed, past) or None,
+                over_limit=change.over_limit or None,
             )
             # Other examples in the same number are news too.
             if receipt != earlier.get(key) or self._ledger.touched_at(label) > receipt.version:
                 receipt.version = max(receipt.version + bool(earlier), self._position)
-                self._receipts[key] = outbox.receipts[key] = receipt
+                self.receipts.put(key, receipt)
+                outbox.receipts[key] = receipt
         for old in earlier.keys() - {key}:
-            del self._receipts[old]
+            self.receipts.remove(old)
             outbox.receipts[old] = None
 
 

@@ -1,9 +1,10 @@
 """Pairing annotations with their items' content, whichever comes first."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sin.labels import example_rank, label_id
+from sin.labels import example_rank
 from streamer.core.ledger import Ledger
 from streamer.core.scratch import scratch_database
 from topics.codec import decode_annotation
@@ -20,36 +21,14 @@ CREATE INDEX snapshots_item ON snapshots (item, ts, offset);
 CREATE TABLE annotations (record INT, item TEXT, ts INT, body BLOB, paired TEXT);
 CREATE INDEX annotations_record ON annotations (record);
 CREATE INDEX annotations_item ON annotations (item);
+CREATE INDEX annotations_pending ON annotations (record) WHERE paired IS NULL;
 """
-_REFUSED = "refused"
 
 
 @dataclass
 class Joined:
     statements: list[Statement] = field(default_factory=list)
     dead: list[DeadLetter] = field(default_factory=list)
-
-
-class LabelQuota:
-    """Admits new labels until there are `limit` of them."""
-
-    def __init__(self, ledger: Ledger, limit: int) -> None:
-        self.limit = limit
-        self._ledger = ledger
-        self._on_their_way: set[str] = set()
-
-    def admit(self, claims: Claims) -> bool:
-        named = set(map(label_id, [*claims.labels, *claims.not_labels]))
-        new = {label for label in named - self._on_their_way if not self._ledger.knows(label)}
-        if not new:
-            return True
-        room = self.limit - self._ledger.label_count() - len(new)
-        if len(self._on_their_way) > room:  # some may have reached the ledger, and count twice
-            self._on_their_way = {x for x in self._on_their_way if not self._ledger.knows(x)}
-        if len(self._on_their_way) > room:
-            return False
-        self._on_their_way |= new
-        return True
 
 
 class Joiner:
@@ -59,13 +38,15 @@ class Joiner:
     better turns up late. The ledger keeps the better pairing, so arrival order does not matter.
     """
 
-    def __init__(self, ledger: Ledger, quota: LabelQuota) -> None:
+    def __init__(self, ledger: Ledger, most_pending: int = sys.maxsize) -> None:
         self._db = scratch_database(_SCHEMA)
         self._ledger = ledger
-        self._quota = quota
+        self._most_pending = most_pending
+        self._pending = 0  # annotations that have no content yet
         self._purged = ledger.position
 
-    def add(self, record: int, size: int, batch: JoinBatch) -> Joined:
+    def add(self, record: int, size: int, batch: JoinBatch, replay: bool = False) -> Joined:
+        """The result of a `replay` is not published, so nothing may be dropped during one."""
         joined = Joined()
         self.purge()
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", [record, batch.at, size])
@@ -79,13 +60,16 @@ class Joiner:
                     content=annotation.item, ts=entry.ts, offset=entry.origin.offset
                 )
                 self._keep(record, [(annotation.item_id, snapshot)])
-                self._emit(entry, annotation, snapshot, joined)
+                joined.statements.append(_statement(entry, annotation, snapshot))
             elif annotation.needs_content:
                 row = record, example_rank(annotation.item_id), entry.ts, entry.encode()
                 self._db.execute("INSERT INTO annotations VALUES (?, ?, ?, ?, NULL)", row)
+                self._pending += 1
             else:
-                self._emit(entry, annotation, None, joined)
+                joined.statements.append(_statement(entry, annotation, None))
         self._pair(record, joined)
+        if not replay:
+            self._evict(joined)
         return joined
 
     def purge(self) -> None:
@@ -93,6 +77,7 @@ class Joiner:
         forgotten, self._purged = self._ledger.forgotten_since(self._purged), self._ledger.position
         for table in ("snapshots", "annotations") if forgotten else ():
             self._db.executemany(f"DELETE FROM {table} WHERE item = ? AND ts <= ?", forgotten)
+            self._count_pending()
 
     def cut(self, older_than: int, most_bytes: int) -> int | None:
         """The offset before which records are out of the window, if there are any."""
@@ -112,16 +97,19 @@ class Joiner:
     def expire(self, before: int, reason: str, limit: int) -> list[DeadLetter]:
         """Remove up to `limit` annotations from before an offset whose item never came."""
         rows = self._db.execute(
-            "SELECT rowid, body FROM annotations WHERE record < ? AND paired IS NULL LIMIT ?",
+            "SELECT rowid, body FROM annotations WHERE record < ? AND paired IS NULL "
+            "ORDER BY record LIMIT ?",
             [before, limit],
         ).fetchall()
         self._db.executemany("DELETE FROM annotations WHERE rowid = ?", (row[:1] for row in rows))
+        self._pending -= len(rows)
         entries = (JoinAnnotation.model_validate_json(body) for _, body in rows)
         return [entry.refused(reason) for entry in entries]
 
     def drop(self, before: int) -> None:
         for table in ("records", "snapshots", "annotations"):
             self._db.execute(f"DELETE FROM {table} WHERE record < ?", [before])
+        self._count_pending()
 
     def _keep(self, record: int, snapshots: Iterable[tuple[str, Snapshot]]) -> None:
         rows = (
@@ -141,9 +129,10 @@ class Joiner:
             entry = JoinAnnotation.model_validate_json(body)
             annotation = decode_annotation(entry.payload.encode())
             snapshot = self._best(annotation.item_id, entry.ts)
-            if snapshot and paired not in (_REFUSED, repr(snapshot.order)):
-                admitted = self._emit(entry, annotation, snapshot, joined)
-                row = repr(snapshot.order) if admitted else _REFUSED, rowid
+            if snapshot and paired != repr(snapshot.order):
+                joined.statements.append(_statement(entry, annotation, snapshot))
+                self._pending -= paired is None
+                row = repr(snapshot.order), rowid
                 self._db.execute("UPDATE annotations SET paired = ? WHERE rowid = ?", row)
 
     def _best(self, item_id: str, ts: int) -> Snapshot | None:
@@ -158,15 +147,20 @@ class Joiner:
             candidates += [Snapshot.model_validate_json(body) for (body,) in rows]
         return max(candidates, key=lambda snapshot: snapshot.fit(ts), default=None)
 
-    def _emit(
-        self, entry: JoinAnnotation, claims: Annotation, snapshot: Snapshot | None, joined: Joined
-    ) -> bool:
-        if not self._quota.admit(claims):
-            reason = f"labels: there would be more than {self._quota.limit}; raise SIN_MAX_LABELS"
-            joined.dead.append(entry.refused(reason))
-            return False
-        said = {name: getattr(claims, name) for name in Claims.model_fields}
-        joined.statements.append(
-            Statement(**said, ts=entry.ts, offset=entry.origin.offset, snapshot=snapshot)
-        )
-        return True
+    def _evict(self, joined: Joined) -> None:
+        """The oldest go, so that a flood of annotations without items starves no later one."""
+        if (excess := self._pending - self._most_pending) > 0:
+            reason = (
+                f"item_id: its item has not come, and {self._most_pending} later annotations of "
+                "this partition are waiting too; send it inline as item, or raise SIN_MAX_PENDING"
+            )
+            joined.dead += self.expire(sys.maxsize, reason, excess)
+
+    def _count_pending(self) -> None:
+        query = "SELECT count(*) FROM annotations WHERE paired IS NULL"
+        (self._pending,) = self._db.execute(query).fetchone()
+
+
+def _statement(entry: JoinAnnotation, claims: Annotation, snapshot: Snapshot | None) -> Statement:
+    said = {name: getattr(claims, name) for name in Claims.model_fields}
+    return Statement(**said, ts=entry.ts, offset=entry.origin.offset, snapshot=snapshot)

@@ -53,6 +53,10 @@ class Judgements:
         rows = self._db.execute("SELECT item FROM verdicts WHERE label = ?", [label])
         return [item for (item,) in rows]
 
+    def with_positives(self, least: int) -> list[str]:
+        query = "SELECT label FROM verdicts WHERE verdict = ? GROUP BY label HAVING count(*) >= ?"
+        return [label for (label,) in self._db.execute(query, [int(Verdict.YES), least])]
+
     def newest(self, label: str, verdict: Verdict, limit: int) -> list[Example]:
         return self._judged(label, verdict, limit, "ts DESC")
 

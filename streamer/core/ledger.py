@@ -1,6 +1,5 @@
 """The ledger: the evidence log, folded into labels and their examples."""
 
-import json
 from collections.abc import Iterable, Iterator
 
 from sin.labels import example_rank, label_id
@@ -35,7 +34,7 @@ class Ledger:
     def __init__(self) -> None:
         self._db = scratch_database(_SCHEMA)
         self._judgements = Judgements(self._db)
-        self._all_touched = 0
+        self.all_touched = 0  # the position of the last record that can change any label
         self.register = Register()
         self.names = self.register.names
         self.position = 0
@@ -57,16 +56,17 @@ class Ledger:
             for item in self._items() if self.names.refolds != refolds else set(found):
                 self._settle(item, self._statements(item))
         else:
-            self._all_touched = self.position
+            self.all_touched = self.position
 
     def label_ids(self) -> list[str]:
         named = self._db.execute("SELECT id FROM labels")
         return sorted({self.names.of(name) for (name,) in named})
 
-    def label_count(self) -> int:
-        """Without those that are retired."""
-        query = "SELECT count(*) FROM labels WHERE id NOT IN (SELECT value FROM json_each(?))"
-        return self._one(query, json.dumps(self.register.inactive()))
+    def notable(self, needed: int, recent: int) -> set[str]:
+        """The labels with settings or with `needed` positives, and some that changed last."""
+        query = "SELECT label FROM touched ORDER BY position DESC LIMIT ?"
+        last = (label for (label,) in self._db.execute(query, [recent]))
+        return {*self.register.defined(), *self._judgements.with_positives(needed), *last}
 
     def knows(self, label: str) -> bool:
         return self.names.of(label) != label or self.spelling(label) is not None
@@ -81,9 +81,9 @@ class Ledger:
         return self._one("SELECT position FROM touched WHERE label = ?", label)
 
     def changed_since(self, position: int) -> list[str]:
-        touched = self._db.execute("SELECT label FROM touched WHERE position > ?", [position])
-        every = self.label_ids() if self._all_touched > position else []
-        return sorted({label for (label,) in touched}.union(every))
+        """Without what `all_touched` tells of."""
+        query = "SELECT label FROM touched WHERE position > ?"
+        return [label for (label,) in self._db.execute(query, [position])]
 
     def evidence(self, label: str) -> LabelEvidence:
         settings, shown = self.register.settings(label), self.names.shown(label)
@@ -171,7 +171,7 @@ class Ledger:
         resolution = resolve(list(kept.values()), self.names)
         self._touch(self._judgements.store_verdicts(item, resolution))
         if self._judgements.store_review(item, resolution.review):
-            self._all_touched = self.position
+            self.all_touched = self.position
         for key in {statement.key for statement in statements} - resolution.needed:
             if key not in kept or not self._one("SELECT 1 FROM labels WHERE key = ?", key):
                 self._db.execute("DELETE FROM statements WHERE key = ?", [key])

@@ -1,6 +1,5 @@
 """The commands in the evidence log, folded: names, settings, approval, and forgotten items."""
 
-from collections import defaultdict
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -32,8 +31,7 @@ class Register:
         self.names = Names()
         self.latest = 0
         self.forgettings = 0  # grows whenever more is forgotten
-        self._settings: dict[str, dict[str, tuple[int, str, Any]]] = defaultdict(dict)
-        self._retirable: set[str] = set()
+        self._settings: dict[str, dict[str, tuple[int, str, Any]]] = {}
         self._policy = Policy(approval=False, ts=-1)
         self._db = scratch_database(_SCHEMA)
 
@@ -69,10 +67,9 @@ class Register:
         latest = {field: value for *_, field, value in said}
         return LabelSettings(**{k: value for k, value in latest.items() if value is not None})
 
-    def inactive(self) -> list[str]:
-        """The ids that are aliases or retired."""
-        labels = set(map(self.names.of, self._retirable))
-        return self.names.aliases() + [x for x in labels if self.settings(x).retired]
+    def defined(self) -> set[str]:
+        """The labels that a command has named."""
+        return set(map(self.names.of, self._settings))
 
     def has_forgotten(self, item_id: str, ts: int) -> bool:
         """Whether what was sent or said of this item at that time is to be forgotten."""
@@ -82,12 +79,10 @@ class Register:
         return bool(self._db.execute(query, [example_rank(item_id), ts]).fetchone())
 
     def _set(self, definition: Definition) -> None:
-        name = label_id(definition.label)
+        said = self._settings.setdefault(label_id(definition.label), {})
         for field in _FIELDS:
             value = getattr(definition, field)
             if value is not None or field in (definition.unset or ()):
-                held = self._settings[name].get(field)
+                held = said.get(field)
                 if not held or (definition.ts, definition.key) > held[:2]:
-                    self._settings[name][field] = definition.ts, definition.key, value
-        if definition.retired:
-            self._retirable.add(name)
+                    said[field] = definition.ts, definition.key, value

@@ -118,7 +118,7 @@ def _check_room(desk: Desk, definitions: Sequence[Definition]) -> None:
         restored = held and held.state == "retired" and each.retired is False
         if restored or not (held or each.into or each.retired):
             added.add(label_id(each.label))
-    taught = sum(not r.past and r.state != "retired" for r in receipts.all())
+    taught = sum(not r.past and r.state in ("live", "muted") for r in receipts.all())
     if added and taught + len(added) > (limit := desk.cluster.settings.max_labels):
         raise UserError(
             f"there would be more than {limit} labels; retire some, or raise SIN_MAX_LABELS"

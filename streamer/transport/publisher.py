@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -29,9 +30,12 @@ class Publisher:
     async def stop(self) -> None:
         await self._producer.stop()
 
-    async def partitions(self, topic: str) -> list[TopicPartition]:
-        numbers = await patiently(lambda: self._producer.partitions_for(topic))
-        return [TopicPartition(topic, number) for number in sorted(numbers)]
+    async def partitions(self, *topics: str) -> list[TopicPartition]:
+        return [
+            TopicPartition(topic, number)
+            for topic in topics
+            for number in sorted(await patiently(partial(self._producer.partitions_for, topic)))
+        ]
 
     async def publish(self, records: Iterable[Outgoing]) -> None:
         """Returns once the broker has acknowledged every record, and raises if it refuses one."""

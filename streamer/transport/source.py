@@ -50,7 +50,7 @@ class Source(ConsumerRebalanceListener):
     def __init__(
         self,
         settings: Settings,
-        topic: str,
+        topics: list[str],
         group: str,
         deliver: Callable[[Batch], Awaitable[None]],
         tick: float,
@@ -66,7 +66,7 @@ class Source(ConsumerRebalanceListener):
             rebalance_timeout_ms=300_000,
             max_poll_interval_ms=3_600_000,
         )
-        self._topic = topic
+        self._topics = topics
         self._deliver = deliver
         self._tick = tick
         self._busy = asyncio.Lock()
@@ -77,7 +77,7 @@ class Source(ConsumerRebalanceListener):
         self.owning = False
 
     async def run(self) -> None:
-        self._consumer.subscribe([self._topic], listener=self)
+        self._consumer.subscribe(self._topics, listener=self)
         async with self._consumer, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_committing())
             while True:
@@ -87,6 +87,12 @@ class Source(ConsumerRebalanceListener):
         """Finish and commit the batch in flight. The caller then cancels `run`."""
         self._stopping = True
         await self.on_partitions_revoked(set())
+
+    def lag(self) -> int:
+        """Offsets of this worker's partitions that are not finished, as of the last fetch."""
+        held = self._consumer.assignment() if self.owning else ()
+        ends = {tp: self._consumer.last_stable_offset(tp) or 0 for tp in held}
+        return sum(max(end - self._finished.get(tp, end), 0) for tp, end in ends.items())
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
@@ -147,7 +153,7 @@ class Source(ConsumerRebalanceListener):
             raise
         except KafkaError as error:
             # The partitions are moving. Their next owner repeats some work, which is harmless.
-            log.debug("Commit to %s failed: %r", self._topic, error)
+            log.debug("Commit to %s failed: %r", self._topics, error)
         else:
             committed.update(due)
 

@@ -20,10 +20,10 @@ class Loop:
         self.restart()
         self.step()
 
-    def restart(self, needed=5):
+    def restart(self, needed=5, limit=100):
         past = self.model.past_labels
         receipts = {label: receipt for label, receipt in self.receipts.items() if receipt}
-        self.collector = Collector(self.ledger, past, needed, receipts, self.jobs)
+        self.collector = Collector(self.ledger, past, needed, limit, receipts, self.jobs)
 
     def say(self, item, content=None, **claims):
         content = content or Content(features=world.vector("comet", seed=item))
@@ -274,3 +274,53 @@ def test_a_new_model_waits_for_what_was_retired_and_a_deleted_head_is_made_again
     loop.heads.buried(records["comet"].key)
     assert loop.heads.records["comet"].digest != records["comet"].digest
     assert tags(loop, "comet") == [{"comet"}]
+
+
+def listed(loop):
+    return {key for key, receipt in loop.receipts.items() if receipt and not receipt.past}
+
+
+def test_a_flood_of_one_off_labels_neither_starves_a_real_one_nor_grows_the_receipts(loop):
+    loop.restart(limit=3)
+    loop.teach(range(2))
+    for n in range(40):
+        loop.teach([100 + n], f"once-{n}")
+        loop.step()
+    assert listed(loop) == {"once-37", "once-38", "once-39"}
+    loop.teach([2])
+    loop.step()
+    assert loop.summary() == ("collecting", 3, 0)
+    loop.teach([3, 4])
+    loop.say(200, labels=[f"burst-{n}" for n in range(900)])
+    loop.settle()
+    assert (loop.summary(), len(listed(loop))) == (("live", 5, 0), 4)
+
+
+def test_a_label_beyond_the_limit_waits_with_its_examples_until_there_is_room(loop):
+    loop.restart(limit=1)
+    for label in ("comet", "violin"):
+        loop.teach(range(5), label)
+        loop.settle()
+    loop.restart(limit=1)
+    loop.settle()
+    assert loop.summary("violin") == ("collecting", 5, 0)
+    assert (loop.receipts["violin"].over_limit, loop.summary()) == (True, ("live", 5, 0))
+    loop.define("comet", retired=True)
+    loop.settle()
+    assert (loop.summary("violin"), loop.receipts["violin"].over_limit) == (("live", 5, 0), None)
+
+
+def test_a_review_that_touches_many_labels_holds_up_the_commit_but_not_a_new_label(loop):
+    loop.restart(limit=2000)
+    for start in (0, 1000):
+        loop.say(start, labels=[f"many-{start + n}" for n in range(1000)])
+    loop.settle()
+    before = loop.ledger.position
+    loop.say(1, complete=True)
+    loop.teach(range(2, 7))
+    loop.settle()
+    assert (loop.summary(), loop.collector.finished) == (("live", 5, 0), before)
+    for _ in range(3):
+        loop.step()
+    assert loop.collector.finished == loop.ledger.position
+    assert {r.negatives for key, r in loop.receipts.items() if r and "many" in key} == {1}

@@ -3,7 +3,7 @@ import json
 from types import SimpleNamespace
 
 from streamer.core.intake import Arrival, read_annotations, read_items
-from streamer.core.joiner import Joiner, LabelQuota
+from streamer.core.joiner import Joiner
 from streamer.core.ledger import Ledger
 from streamer.core.rekey import pack
 from tests import world
@@ -67,7 +67,7 @@ def test_the_largest_input_leaves_room_for_every_record_derived_from_it(text_mod
 
     batches = [batch for _, batch in pack([*map(Arrival.for_join, arrivals), *entries], 1, 0)]
     ledger = Ledger()
-    joiner = Joiner(ledger, LabelQuota(ledger, 10_000))
+    joiner = Joiner(ledger)
     (statement,) = [s for n, b in enumerate(batches) for s in joiner.add(n, 0, b).statements]
     tags = [ScoredLabel(label=wide * limits.MAX_LABEL_CHARS, score=0.123456)] * limits.MAX_TAGS
     prediction = Prediction(id=item["id"], tags=tags, model="12345678", meta=item["meta"])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from streamer.core.joiner import Joiner, LabelQuota
+from streamer.core.joiner import Joiner
 from streamer.core.ledger import Ledger
 from topics.codec import Origin
 from topics.messages import Content
@@ -14,9 +14,9 @@ from topics.records import JoinAnnotation, JoinBatch, JoinItem
 class Join:
     """A joiner whose statements go straight into its ledger."""
 
-    def __init__(self, max_labels=100):
+    def __init__(self, most_pending=100):
         self.ledger = Ledger()
-        self.window = Joiner(self.ledger, LabelQuota(self.ledger, max_labels))
+        self.window = Joiner(self.ledger, most_pending)
         self.offsets = itertools.count()
 
     def add(self, *batches):
@@ -96,11 +96,12 @@ def test_the_window_ends_by_age_or_by_size_and_only_unpaired_annotations_die():
     assert join.add(item("t", 9, "soon")).statements
 
 
-def test_a_label_beyond_the_limit_is_refused_once_and_known_labels_go_on():
-    join = Join(max_labels=2)
-    join.add(item("t", 0), note(1), note(2, labels=["y"]))
-    (dead,) = join.add(note(3, labels=["z"])).dead
-    assert "SIN_MAX_LABELS" in dead.reason
-    assert not join.add(item("u", 3)).dead
-    assert join.add(note(4, not_labels=["X"])).statements
-    assert join.ledger.label_ids() == ["x", "y"]
+def test_beyond_the_limit_the_oldest_waiting_annotation_dies_but_never_during_a_replay():
+    join = Join(most_pending=2)
+    join.add(item("t", 0, "here"), note(1, "here"), note(2, "first"), note(3, "second"))
+    assert not join.window.add(next(join.offsets), 100, note(4, "third"), replay=True).dead
+    dead = join.add(note(5, "fourth")).dead
+    assert [letter.ts for letter in dead] == [2, 3]
+    assert all("SIN_MAX_PENDING" in letter.reason for letter in dead)
+    assert join.add(item("t", 0, "third")).statements
+    assert not join.add(note(6, "fifth")).dead

@@ -13,11 +13,11 @@ from sin.labels import example_rank
 from streamer.client import export
 from streamer.client.files import read_examples
 from streamer.client.offline import fold_examples
-from streamer.core.joiner import Joiner, LabelQuota
+from streamer.core.joiner import Joiner
 from streamer.errors import UserError
 from tests.streamer.test_ledger import counts, fold, say, state
 from topics.codec import Origin
-from topics.messages import Claims, Content
+from topics.messages import Content
 from topics.records import Definition, Forgetting, JoinAnnotation, JoinBatch, JoinItem, Policy
 
 MERGE = Definition(label="y", into="x", ts=5)
@@ -74,13 +74,9 @@ def test_of_two_labels_given_one_name_at_once_the_first_gets_it_and_merges_canno
         assert ledger.names.of("p") == ledger.names.of("q")
 
 
-def test_a_merged_label_brings_no_settings_and_frees_its_place_as_a_retired_one_does():
-    ledger = fold(say("a", 1, labels=["x", "y", "z"]), Definition(label="y", ts=2, muted=True))
-    assert not LabelQuota(ledger, 3).admit(Claims(item_id="b", labels=["new"]))
-    ledger.add(MERGE)
-    ledger.add(Definition(label="z", ts=6, retired=True))
+def test_a_merged_label_brings_no_settings():
+    ledger = fold(say("a", 1, labels=["x", "y"]), Definition(label="y", ts=2, muted=True), MERGE)
     assert not ledger.evidence("x").settings.muted
-    assert LabelQuota(ledger, 3).admit(Claims(item_id="b", labels=["new", "more", "y", "z"]))
 
 
 def test_forgetting_voids_what_was_said_or_sent_until_then_but_keeps_the_spelling():
@@ -103,7 +99,7 @@ def test_the_join_window_forgets_too_whichever_comes_first():
 
     for early in (True, False):
         ledger = fold(*[forget("a", 5)] * early)
-        window = Joiner(ledger, LabelQuota(ledger, 9))
+        window = Joiner(ledger)
         assert (
             len(window.add(0, 0, items).statements + window.add(1, 0, note(2)).statements) != early
         )

@@ -86,6 +86,13 @@ class Site:
             self.until(worker.health)
         return worker
 
+    def stop(self, *workers):
+        """All at once, so that none takes over from another."""
+        for worker in workers:
+            worker.process.terminate()
+        for worker in workers:
+            assert worker.process.wait(40) == 0, worker.log.read_text()
+
     def another(self):
         """An empty deployment on the same broker."""
         folder, model = self.folder / "another", self.environment["SIN_MODEL"]
@@ -93,7 +100,7 @@ class Site:
         return Site(self.stack, self.broker, f"{self.prefix}b", folder, model)
 
     def configure(self, topic, configs):
-        self.admin.alter_configs([ConfigResource("TOPIC", topic, configs)])
+        self.admin.alter_configs([ConfigResource("TOPIC", f"{self.prefix}.{topic}", configs)])
 
     def cli(self, *arguments, **options):
         return cli(*arguments, **(self.environment | options))

@@ -160,7 +160,7 @@ def test_a_forgotten_item_leaves_every_store_and_then_kafka(served):
     served.expect("HOT", "live", 5)  # the join window no longer has its content
 
     topic = f"{served.prefix}.evidence"
-    served.configure(topic, {"max.compaction.lag.ms": "100"})
+    served.configure("evidence", {"max.compaction.lag.ms": "100"})
 
     def gone():
         worker.ask("label/set", {"label": "hot", "shots": 5})  # a write closes the segment

@@ -4,16 +4,11 @@ from contextlib import ExitStack
 
 import pytest
 from kafka import TopicPartition
-from kafka.admin import ConfigResource
 
 from streamer.broker.kafka import run_kafka
 from streamer.processes import free_port
 from tests import world
 from tests.with_broker.site import Site
-
-
-def configure(site, topic, configs):
-    site.admin.alter_configs([ConfigResource("TOPIC", f"{site.prefix}.{topic}", configs)])
 
 
 def test_kill_9_in_mid_stream_loses_nothing(site):
@@ -38,13 +33,13 @@ def test_kill_9_in_mid_stream_loses_nothing(site):
 
 
 def test_a_refused_send_stops_the_worker_with_its_input_uncommitted(site):
-    configure(site, "predictions", {"max.message.bytes": "500"})
+    site.configure("predictions", {"max.message.bytes": "500"})
     worker = site.worker()
     site.send("items", world.item("big") | {"meta": "x" * 1000})
     assert worker.process.wait(60) == 1
     assert site.cluster.backlog("tagger", site.cluster.topics.items)() == 1
 
-    configure(site, "predictions", {"max.message.bytes": "1000000"})
+    site.configure("predictions", {"max.message.bytes": "1000000"})
     site.worker()
     assert site.predictions(["big"])[0]["meta"] == "x" * 1000
 
@@ -52,7 +47,7 @@ def test_a_refused_send_stops_the_worker_with_its_input_uncommitted(site):
 def test_an_empty_disk_recovers_labels_shots_and_the_join_window_after_compaction(site):
     eager = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0", "cleanup.policy": "compact"}
     for topic in ("evidence", "heads", "jobs", "labels"):
-        configure(site, topic, eager)
+        site.configure(topic, eager)
     worker = site.worker()
     site.send("annotations", *world.examples("comet", 7), *world.examples("violin", 3))
     site.expect("comet", "live", 7)
@@ -109,10 +104,10 @@ def test_an_annotation_whose_item_never_comes_dies_but_not_one_whose_item_is_wai
 
 
 def test_an_expired_annotation_stays_in_the_join_topic_until_its_dead_letter_is_stored(site):
-    configure(site, "dead-letters", {"max.message.bytes": "100"})
+    site.configure("dead-letters", {"max.message.bytes": "100"})
     site.send("annotations", {"item_id": "never", "labels": ["x"]})
     assert site.worker(ready=False, join_bytes=1, join_window="4s").process.wait(60) == 1
-    configure(site, "dead-letters", {"max.message.bytes": "1000000"})
+    site.configure("dead-letters", {"max.message.bytes": "1000000"})
     site.worker(join_window="1s")
     assert "join window" in site.until(lambda: site.read("dead-letters"))[0]["reason"]
 
@@ -124,13 +119,18 @@ def test_the_worker_outlasts_a_broker_restart(kafka_cache, tmp_path, feature_fol
         site = Site(stack, broker.address, "sin", tmp_path, feature_folder)
         worker = site.worker()
         site.send("annotations", *world.examples("comet", 4))
+        assert worker.ask("labels")
         items = [world.item(f"i{n}", "apple") for n in range(3000)]
         site.send("items", *(items[n : n + 100] for n in range(0, 3000, 100)))
         brokers.close()
+        assert worker.ask("status")["broker"] is False
+        assert worker.api("labels")[0] == 503
         brokers.enter_context(run_kafka(kafka_cache, tmp_path / "kafka", port))
 
         site.send("annotations", *world.examples("comet", 1, start=4))
         site.predictions([item["id"] for item in items])
         site.expect("comet", "live", 5)
         assert "comet" in site.tags(world.item("x", "comet"))[0]
+        site.until(lambda: worker.api("labels")[0] == 200)
+        assert site.receipt("comet") in worker.ask("labels")
         worker.stop()

@@ -120,10 +120,7 @@ def test_each_action_holds_on_both_workers_against_late_annotations_and_a_restar
     assert first.ask("labels") == second.ask("labels") == joiner.ask("labels")
 
     # All stop, a command and old annotations come meanwhile, and two start on empty disks.
-    for worker in site.workers:
-        worker.process.terminate()
-    for worker in site.workers:
-        worker.stop()
+    site.stop(*site.workers)
     for record in list(site.records("annotations")):
         site.send("annotations", record.value, timestamp_ms=record.timestamp)
     waiting = site.cli("labels", "set", "loud", "--shots", 6, "--timeout", 0.2)

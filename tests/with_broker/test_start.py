@@ -34,7 +34,12 @@ def test_a_topic_that_the_broker_refuses_is_listed_with_what_it_needs(site):
 
 
 @pytest.mark.parametrize(
-    ("settings", "words"), [({"shots": "many"}, "SIN_SHOTS"), ({"model": "nowhere"}, "no model")]
+    ("settings", "words"),
+    [
+        ({"shots": "many"}, "SIN_SHOTS"),
+        ({"model": "nowhere"}, "no model"),
+        ({"web_host": "192.0.2.1"}, "set SIN_WEB_TOKEN"),
+    ],
 )
 def test_a_worker_that_cannot_start_says_why(site, settings, words):
     worker = site.worker(ready=False, **settings)

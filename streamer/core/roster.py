@@ -1,0 +1,43 @@
+"""Which labels have a receipt, so that a flood of one-off labels cannot fill memory."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+
+from topics.messages import Receipt
+
+
+class Roster(dict[str, Receipt]):
+    """Of the labels that are only collecting, it keeps the `limit` that changed last.
+
+    Those that have all their examples are counted apart. Evidence is never dropped: a label that
+    leaves the roster comes back with its next annotation.
+    """
+
+    def __init__(self, receipts: Mapping[str, Receipt], limit: int) -> None:
+        super().__init__()
+        self._limit = limit
+        self._short: OrderedDict[str, None] = OrderedDict()
+        self._complete: OrderedDict[str, None] = OrderedDict()
+        for key, receipt in sorted(receipts.items(), key=lambda each: each[1].version):
+            self.put(key, receipt)
+
+    def put(self, key: str, receipt: Receipt) -> None:
+        self.remove(key)
+        self[key] = receipt
+        settings = receipt.description, receipt.threshold, receipt.shots, receipt.aliases
+        if receipt.state == "collecting" and settings.count(None) == len(settings):
+            queue = self._short if receipt.positives < receipt.needed else self._complete
+            queue[key] = None
+
+    def remove(self, key: str) -> None:
+        for held in (self, self._short, self._complete):
+            held.pop(key, None)
+
+    def trim(self) -> list[str]:
+        """Returns the keys that had to leave."""
+        gone = []
+        for queue in (self._short, self._complete):
+            while len(queue) > self._limit:
+                gone.append(next(iter(queue)))
+                self.remove(gone[-1])
+        return gone
