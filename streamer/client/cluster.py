@@ -69,7 +69,8 @@ class Cluster:
 
         try:
             for key, value, *headers in messages:
-                sends.append(self._producer.send(topic, value, key and key.encode(), *headers))
+                key = key.encode() if isinstance(key, str) else key
+                sends.append(self._producer.send(topic, value, key, *headers))
                 if len(sends) == _IN_FLIGHT:
                     wait()
         finally:
@@ -81,6 +82,19 @@ class Cluster:
         if group not in {found["group_id"] for found in _retried(self._admin.list_groups)}:
             return False
         return bool(_retried(lambda: self._admin.describe_groups([group]))[group]["members"])
+
+    def topics_read(self, agent: str) -> set[str]:
+        """Those in which the agent's group has committed."""
+        group = self.topics.group(agent)
+        offsets = _retried(lambda: self._admin.list_group_offsets({group: None}))[group]
+        return {partition.topic for partition in offsets}
+
+    def delete_group(self, agent: str) -> None:
+        """A group that does not exist is no error."""
+        group = self.topics.group(agent)
+        outcome = _retried(lambda: self._admin.delete_groups([group]))[group]
+        if outcome not in ("OK", "GroupIdNotFoundError"):
+            raise UserError(f"the broker did not delete the group {group} ({outcome})")
 
     def backlog(self, agent: str, topic: str) -> Callable[[], int]:
         """A counter of the records, among those in the topic now, that the agent has left."""
