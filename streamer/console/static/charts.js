@@ -49,12 +49,13 @@ export function rateChart(steps) {
 
 /** Scores from 0 to 1. Heights are logarithmic, or the many low scores would hide the rest. */
 export function histogram(scores, threshold) {
+  const binOf = (score) => Math.min(Math.floor(score * BINS), BINS - 1);
   const counts = new Array(BINS).fill(0);
-  for (const score of scores) counts[Math.min(Math.floor(score * BINS), BINS - 1)] += 1;
+  for (const score of scores) counts[binOf(score)] += 1;
   const entries = counts.map((items, bin) => ({
     value: items ? Math.log1p(items) : null,
     title: `${format.count(items, "item")} from ${format.score(bin / BINS)}`,
-    faint: (bin + 1) / BINS <= threshold,
+    faint: bin < binOf(threshold),
   }));
   return columns("chart", "The scores of recent items", entries);
 }

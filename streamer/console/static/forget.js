@@ -12,7 +12,7 @@ export function confirmForget(ids, onForgotten) {
   async function run() {
     const { items, examples, receipts } = await post("forget", { item_ids: ids });
     const lost = `${count(receipts.length, "label")} lost ${count(examples, "example")}`;
-    notify(`Forgot ${count(items, "item")}. ${examples ? lost : "No label had an example there"}.`);
+    notify(`Forgot ${count(items, "item")}.`, examples > 0 && ` ${lost}.`);
     onForgotten();
   }
 

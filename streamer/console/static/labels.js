@@ -9,8 +9,17 @@ import { newLabel } from "./label-actions.js";
 import { keyedList } from "./list.js";
 import { NO_RATES, watchRates } from "./rates.js";
 import { remember } from "./router.js";
-import { button, empty, heading, labelLink, select, working } from "./widgets.js";
-import { progress, stateBadge, stateOf } from "./widgets.js";
+import {
+  button,
+  empty,
+  heading,
+  labelLink,
+  progress,
+  select,
+  stateBadge,
+  stateOf,
+  working,
+} from "./widgets.js";
 
 const PAGE = 25;
 const STATES = {
@@ -35,8 +44,8 @@ export function labelsView(query, signal) {
   });
   const state = select(STATES, query.state, { "aria-label": "State", onchange: () => turnTo(0) });
   const order = select(ORDERS, query.order, { "aria-label": "Order", onchange: () => turnTo(0) });
-  const previous = button("Previous", () => turnTo(page - 1));
-  const next = button("Next", () => turnTo(page + 1));
+  const previous = button("Previous", () => turnTo(page - 1), { hidden: true });
+  const next = button("Next", () => turnTo(page + 1), { hidden: true });
   const range = h("span.muted", { role: "status" });
   const rows = h("tbody");
   const table = h("table.labels", { hidden: true }, tableHead(), rows);

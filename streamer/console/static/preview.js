@@ -32,7 +32,7 @@ export function preview(label) {
     const { sampled, scores } = answer;
     const part = `${format.number(tagged)} of ${format.count(sampled, "recent item")}`;
     fill(share, h("strong.figure", format.percent(tagged / sampled)), " would be tagged: ", part);
-    fill(chart, histogram(scores, threshold ?? 0));
+    fill(chart, histogram(scores, threshold ?? scores[tagged - 1] ?? 1));
     fill(reading, threshold?.toFixed(3) ?? "not set");
     const passing = answer.items.filter(({ score }) => chosen === undefined || score >= chosen);
     fill(items, itemList(passing, tagged));

@@ -10,8 +10,20 @@ import * as format from "./format.js";
 import { keyedList } from "./list.js";
 import { ReviewQueue } from "./review-queue.js";
 import { go, href } from "./router.js";
-import { badge, button, card, empty, field, heading, itemText } from "./widgets.js";
-import { labelLink, progress, stateBadge, timeOf, working } from "./widgets.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  field,
+  heading,
+  itemText,
+  labelLink,
+  progress,
+  stateBadge,
+  timeOf,
+  working,
+} from "./widgets.js";
 
 const SUGGESTED = 12;
 const RECENT = 6;
