@@ -8,7 +8,7 @@ from faust.types import StreamT
 
 from streamer.console.server import Web
 from streamer.errors import UserError
-from streamer.faust_overrides import App, exit_on
+from streamer.faust_overrides import App, exit_on, log_as_json
 from streamer.service import AGENT_ROLES, Streamer
 from streamer.settings import load_settings
 from streamer.transport.source import Batch
@@ -17,6 +17,9 @@ try:
     settings = load_settings()
 except UserError as error:
     exit_on(error)
+
+if settings.log_format == "json":
+    log_as_json()
 
 app = App(
     settings.prefix,

@@ -1,14 +1,17 @@
 """What the agents of one worker share: the model, the clients, and two folded topics."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from aiokafka import ConsumerRecord
 
 from sin.model import Model
+from streamer import metrics
 from streamer.clock import now_ms
+from streamer.core.feeds import Feeds
 from streamer.core.heads import HeadStore, Served
 from streamer.core.ledger import Ledger
 from streamer.core.rekey import pack
@@ -16,10 +19,12 @@ from streamer.settings import Settings
 from streamer.transport.clients import Offsets
 from streamer.transport.follower import Follower, decoded
 from streamer.transport.publisher import Outgoing, Publisher
+from streamer.transport.registry import Registry, RegistryDown
 from topics.codec import key_text
 from topics.messages import DeadLetter
 from topics.records import HeadRecord, JoinAnnotation, JoinItem, decode_evidence
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -32,6 +37,7 @@ class Context:
         self.model = model
         self.publisher = Publisher(settings)
         self.offsets = Offsets(settings)
+        self.feeds = _feeds(settings)
         self.ledger = Ledger()
         self.heads = HeadStore(model)
         self.evidence_log = Follower(
@@ -41,6 +47,10 @@ class Context:
         self._state_thread = ThreadPoolExecutor(1, "state")
         self._served = -1, Served(model.table([]), {})
         self.tagged_batches = 0  # tells a backfill that there is live traffic
+
+    def group(self, agent: str) -> str:
+        """Adapters have one for each model, so that a new model reads every job anew."""
+        return self.topics.group(agent + f".{self.model.fingerprint}" * (agent == "adapter"))
 
     async def served(self) -> Served:
         """The heads as far as they have been read."""
@@ -54,7 +64,20 @@ class Context:
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._state_thread, work, *arguments)
 
-    def to_dead_letters(self, letters: Iterable[DeadLetter]) -> list[Outgoing]:
+    async def read(
+        self, read: Callable[[list[ConsumerRecord], Model, Feeds], T], records: list[ConsumerRecord]
+    ) -> T:
+        """Decode input off the event loop. It outlasts an outage of the schema registry."""
+        while True:
+            try:
+                return await asyncio.to_thread(read, records, self.model, self.feeds)
+            except RegistryDown as error:
+                log.warning("Waiting for the schema registry: %s", error)
+                await asyncio.sleep(1)
+
+    def to_dead_letters(self, letters: Sequence[DeadLetter]) -> list[Outgoing]:
+        for letter in letters:
+            metrics.dead_letters.labels(letter.kind).inc()
         return [Outgoing(self.topics.dead_letters, None, letter.encode()) for letter in letters]
 
     def to_join(
@@ -80,3 +103,11 @@ class Context:
                 self.heads.add(head)
             else:
                 self.heads.buried(key_text(record.key))
+
+
+def _feeds(settings: Settings) -> Feeds:
+    if not settings.schema_registry:
+        return Feeds(settings)
+    auth = settings.schema_registry_auth
+    registry = Registry(settings.schema_registry, auth.get_secret_value() if auth else None)
+    return Feeds(settings, registry.as_json)

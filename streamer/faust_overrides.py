@@ -9,14 +9,16 @@ import logging
 import os
 import sys
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import faust
 from faust.app import BootStrategy
+from faust.cli.worker import worker as worker_command
 from mode import ServiceT
 
 from sin.errors import SinError
 from streamer.errors import one_line
+from streamer.logs import JsonFormatter
 from topics.records import NewerFormat
 
 log = logging.getLogger(__name__)
@@ -33,11 +35,18 @@ class _Boot(BootStrategy):
 
 
 class _Worker(faust.Worker):
+    formatter: ClassVar[logging.Formatter | None] = None
+
+    def _say(self, *arguments: Any, **options: Any) -> None:
+        if not self.formatter:
+            super()._say(*arguments, **options)
+
     def on_setup_root_logger(self, logger: logging.Logger, level: int) -> None:
         """Our few lines are shown at Faust's default level, and no spinner garbles them."""
         self.spinner = None
         for handler in logger.handlers:
             handler.setLevel(logging.NOTSET)
+            handler.setFormatter(self.formatter or handler.formatter)
         if level == logging.WARNING:
             logging.getLogger("streamer").setLevel(logging.INFO)
             # It reports every rebalance and retry as an error. What it cannot mend, it raises.
@@ -63,11 +72,21 @@ class App(faust.App):
         return False
 
 
+def log_as_json() -> None:
+    """Every line of the worker's output is then one JSON object, so Faust's banner goes."""
+    _Worker.formatter = JsonFormatter()
+    worker_command.on_worker_created = lambda self, worker: None  # type: ignore[method-assign]
+    logging.captureWarnings(True)
+
+
 def exit_on(error: BaseException) -> NoReturn:
     """End the process at once, committing nothing more. Faust would restart the agent instead."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
-    if expected := isinstance(error, SinError | NewerFormat):
+    expected = isinstance(error, SinError | NewerFormat)
+    if expected and _Worker.formatter:
+        log.critical("%s", error)
+    elif expected:
         print(one_line(error), file=sys.__stderr__, flush=True)
     else:
         log.critical("Stopping; unfinished messages will be delivered again", exc_info=error)

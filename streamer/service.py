@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mode import Service
 
+from streamer import metrics
 from streamer.client.cluster import prepare_topics
 from streamer.core.scratch import keep_scratch_in
 from streamer.errors import UserError
@@ -56,10 +57,13 @@ class Streamer(Service):
     def loaded(self) -> "Context | None":
         return self._context if self._loaded.is_set() else None
 
+    def lags(self) -> dict[str, int]:
+        return {agent: source.lag() for agent, source in self._sources.items()}
+
     def health(self) -> dict[str, Any]:
         owning = [name for name, source in self._sources.items() if source.owning]
         return {
-            "ready": len(owning) == len(self._channels),
+            "ready": len(owning) == len(self._channels) and not self.should_stop,
             "model": self._context and self._context.model.fingerprint,
             "roles": sorted(self._settings.roles),
         }
@@ -126,17 +130,15 @@ class Streamer(Service):
             len(model.past_labels),
             ", gives at most one tag an item" if model.exclusive else "",
         )
+        metrics.model.labels(model.fingerprint, str(model.device)).set(1)
         return Context(settings, model)
 
     async def _feed(self, agent: str, context: "Context") -> None:
         from streamer.agents.tagger import wait_for_heads
 
-        topics = context.topics
         inputs = self._settings.inputs[agent]
         tick = 0.03 if agent == "collector" else 0.5  # it also watches for heads
-        group = topics.group(agent)
-        if agent == "adapter":
-            group += f".{context.model.fingerprint}"  # a new model reads every job anew
+        group = context.group(agent)
         if agent in ("tagger", "intake") and self._settings.start == "latest":
             ends = await context.offsets.ends(await context.publisher.partitions(*inputs))
             await skip_backlog(self._settings, group, ends)

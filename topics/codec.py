@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
@@ -16,8 +16,10 @@ M = TypeVar("M", bound=Message)
 
 # A header of a record that is sent again: the time of the original, in epoch milliseconds.
 TIME_HEADER = "sin-time"
+# Another: the topic of the user's that it came from, and whose format it is in.
+FEED_HEADER = "sin-feed"
 
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 _ARRAY = re.compile(rb"[ \t\r\n]*\[")
 _SPACE = re.compile(r"[ \t\r\n]*")
 # Only finds where an element ends, so it accepts all that it can.
@@ -41,8 +43,8 @@ def key_text(key: bytes | None) -> str:
 
 def split_items(payload: bytes) -> list[tuple[int | None, bytes]]:
     """The original bytes of each item in a message, with its index if the message is an array."""
-    _check_size(payload, limits.MAX_MESSAGE_BYTES)
-    body = payload.removeprefix(_BOM)
+    check_size(payload, limits.MAX_MESSAGE_BYTES)
+    body = payload.removeprefix(BOM)
     if not (opening := _ARRAY.match(body)):
         return [(None, payload)]
     text = body[opening.end() :].decode(errors="surrogateescape")
@@ -78,18 +80,18 @@ def decode_item(payload: bytes) -> Item:
 
 
 def decode_annotation(payload: bytes) -> Annotation:
-    _check_size(payload, limits.MAX_ANNOTATION_BYTES)
+    check_size(payload, limits.MAX_ANNOTATION_BYTES)
     return _decode(Annotation, payload)
 
 
-def _check_size(payload: bytes, limit: int) -> None:
+def check_size(payload: bytes, limit: int) -> None:
     if len(payload) > limit:
         raise Refused(f"the message takes {len(payload)} bytes; the limit is {limit}")
 
 
 def _decode(kind: type[M], payload: bytes) -> M:
     try:
-        return kind.model_validate_json(payload.removeprefix(_BOM))
+        return kind.model_validate_json(payload.removeprefix(BOM))
     except ValidationError as error:
         raise Refused(explain(error)) from None
 
@@ -103,17 +105,14 @@ def explain(error: ValidationError) -> str:
     return f"{place}: {problem}" if place else problem
 
 
-def dead_letter(
-    origin: Origin, reason: str, payload: bytes, index: int | None = None, ts: int | None = None
-) -> DeadLetter:
+def dead_letter(origin: Origin, reason: str, payload: bytes, **facts: Any) -> DeadLetter:
     whole = len(payload) <= limits.MAX_DEAD_PAYLOAD_BYTES
     kept = payload if whole else payload[: limits.DEAD_PREFIX_BYTES]
     return DeadLetter(
         **origin._asdict(),
         reason=reason[: limits.MAX_REASON_CHARS],
         payload_b64=base64.b64encode(kept).decode(),
-        ts=ts,
-        index=index,
+        **facts,
         truncated=None if whole else True,
         sha256=None if whole else hashlib.sha256(payload).hexdigest(),
     )

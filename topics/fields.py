@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from topics.limits import MAX_ID_CHARS, MAX_LABEL_CHARS
 
@@ -54,8 +54,22 @@ def _epoch_ms(value: Any) -> int:
     return int(value)
 
 
-Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS), BeforeValidator(_number_as_text)]
-Label = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_label)]
+def _accepting(*kinds: str, **more: Any) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(kinds), **more}, mode="validation")
+
+
+Id = Annotated[
+    str,
+    Field(min_length=1, max_length=MAX_ID_CHARS),
+    BeforeValidator(_number_as_text),
+    _accepting("string", "number", minLength=1, maxLength=MAX_ID_CHARS),
+]
+Label = Annotated[
+    str,
+    BeforeValidator(_number_as_text),
+    AfterValidator(_label),
+    _accepting("string", "number", minLength=1, maxLength=MAX_LABEL_CHARS),
+]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Index = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
-EpochMs = Annotated[int, BeforeValidator(_epoch_ms)]
+EpochMs = Annotated[int, BeforeValidator(_epoch_ms), _accepting("string", "number")]

@@ -18,5 +18,6 @@ MAX_LABELS_IN_BACKFILL = 100
 MAX_TAGS = 1_000  # in one prediction: the best are kept
 MAX_ALIASES = 1_000  # listed in one receipt
 MAX_DEAD_PAYLOAD_BYTES = 600_000  # base64 adds a third
+MAX_DEAD_KEY_BYTES = 4_096
 DEAD_PREFIX_BYTES = 65_536
 MAX_REASON_CHARS = 500

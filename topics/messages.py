@@ -92,6 +92,7 @@ class Claims(Message):
 class Annotation(Claims):
     ts: EpochMs | None = None
     item: Content | None = None
+    source: Any = None
 
     @model_validator(mode="before")
     @classmethod
@@ -165,6 +166,9 @@ class DeadLetter(Message):
     reason: str
     payload_b64: str
     ts: int | None = None
+    kind: Literal["item", "annotation"] | None = None
+    feed: str | None = None
+    key_b64: str | None = None
     index: int | None = None
     truncated: Literal[True] | None = None
     sha256: str | None = None

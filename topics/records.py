@@ -79,14 +79,16 @@ class JoinItem(Snapshot):
 
 
 class JoinAnnotation(Message):
-    """An annotation as it was sent, since it may yet become a dead letter."""
+    """An annotation as it was sent, or in our format, since it may yet become a dead letter."""
 
     payload: str
     ts: int
     origin: Origin
 
     def refused(self, reason: str) -> DeadLetter:
-        return dead_letter(self.origin, reason, self.payload.encode(), ts=self.ts)
+        return dead_letter(
+            self.origin, reason, self.payload.encode(), ts=self.ts, kind="annotation"
+        )
 
 
 class JoinBatch(Record):

@@ -7,12 +7,13 @@ from topics.records import Record, decode_any, digest
 
 
 class Span(Message):
-    """Offsets in one partition of `items`. Those from `start` up to `next` are done."""
+    """Offsets in one partition of `items`, or of `topic`. Those before `next` are done."""
 
     partition: int
     start: int
     next: int
     end: int
+    topic: str | None = None
 
 
 class Backfill(Record):

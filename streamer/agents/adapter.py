@@ -1,15 +1,21 @@
 """Reads `jobs`. Keeps the ledger. Writes `heads`. This is the agent that wants a GPU."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterable
 
 from sin.model import LABELS_A_PASS
+from streamer import metrics
 from streamer.context import Context
 from streamer.core.adapter import Lesson, adapt, read_lesson
 from streamer.transport.follower import decoded
 from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
 from topics.records import Job
+
+log = logging.getLogger(__name__)
+
+_UNUSABLE = "Label %r has %d examples that are blank or that model %s cannot read. They are kept."
 
 
 async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
@@ -31,6 +37,10 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
             lessons = list(filter(is_news, await context.in_state(read, chunk)))
             records = await asyncio.to_thread(adapt, model, lessons)
             await context.publisher.publish(Outgoing(topic, r.key, r.encode(), 0) for r in records)
+            metrics.heads.inc(len(records))
+            for record in records:
+                if record.unusable:
+                    log.warning(_UNUSABLE, record.label_id, record.unusable, model.fingerprint)
         if superseded := list(heads.superseded):
             await context.publisher.publish(Outgoing(topic, key, None, 0) for key in superseded)
             heads.superseded.difference_update(superseded)

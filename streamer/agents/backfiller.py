@@ -9,6 +9,7 @@ from collections.abc import AsyncIterable
 
 from aiokafka import TopicPartition
 
+from streamer import metrics
 from streamer.context import Context
 from streamer.core.backfill import amend, scope
 from streamer.core.intake import Arrival, read_items
@@ -56,11 +57,14 @@ async def _step(context: Context, backfill: Backfill) -> Backfill | None:
         return None
     backfill = backfill.model_copy(deep=True)
     span = next(span for span in backfill.spans if span.next < span.end)
-    partition = TopicPartition(context.topics.items, span.partition)
+    partition = TopicPartition(span.topic or context.topics.items, span.partition)
+    if partition.topic not in context.settings.inputs["tagger"]:  # no longer among the feeds
+        backfill.skipped, span.next = backfill.skipped + span.end - span.next, span.end
+        return backfill
     records, span.next = await read_some(
         context.settings, partition, span.next, span.end, _RECORDS_A_STEP
     )
-    arrivals, refused = await asyncio.to_thread(read_items, records, context.model)
+    arrivals, refused = await context.read(read_items, records)
     backfill.skipped += len(refused)  # they became dead letters when they were live
     seen = context.tagged_batches
     for start in range(0, len(arrivals), _ITEMS_A_TURN):
@@ -89,4 +93,6 @@ async def _tag(context: Context, backfill: Backfill, arrivals: list[Arrival]) ->
         backfill.skipped += len(predictions) - len(kept)
         return [Outgoing(context.topics.predictions, p.id, p.encode()) for p in kept]
 
-    await context.publisher.publish(await context.in_state(reconcile))
+    outgoing = await context.in_state(reconcile)
+    await context.publisher.publish(outgoing)
+    metrics.backfilled.inc(len(outgoing))

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import AsyncIterable
+from typing import get_args
 
 from aiokafka import TopicPartition
 
+from streamer import metrics
 from streamer.context import Context
 from streamer.core.collector import Collector
 from streamer.transport.follower import read_latest
 from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
-from topics.messages import Receipt
+from topics.messages import LabelState, Receipt
 from topics.records import Job
 
 _TOMBSTONES_A_ROUND = 1000
@@ -20,9 +22,12 @@ async def collector(context: Context, batches: AsyncIterable[Batch]) -> None:
     topics, ledger = context.topics, context.ledger
     log = TopicPartition(topics.evidence, 0)
     owner: Collector | None = None
+    counted = False
     async for batch in batches:
         if batch.assigned is not None:
             owner = await _take_over(context) if log in batch.assigned else None
+            metrics.labels.clear()
+            counted = False
         elif owner:
             await context.evidence_log.reach(batch.positions[log])
             heads = dict(context.heads.records)
@@ -34,6 +39,12 @@ async def collector(context: Context, batches: AsyncIterable[Batch]) -> None:
                 for label, receipt in outbox.receipts.items()
             ]
             await context.publisher.publish(outgoing)
+            for wait in outbox.waits:
+                metrics.label_delay.observe(wait)
+            if outbox.receipts or not counted:
+                counted = True
+                for state in get_args(LabelState):
+                    metrics.labels.labels(state).set(owner.receipts.states[state])
             if superseded:
                 await _bury(context, superseded)
             batch.positions[log] = min(batch.positions[log], owner.finished)

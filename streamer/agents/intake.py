@@ -1,8 +1,8 @@
 """Reads `annotations`. Keeps nothing. Writes `join` and `dead-letters`."""
 
-import asyncio
 from collections.abc import AsyncIterable
 
+from streamer import metrics
 from streamer.context import Context
 from streamer.core.intake import read_annotations
 from streamer.transport.source import Batch
@@ -12,8 +12,9 @@ async def intake(context: Context, batches: AsyncIterable[Batch]) -> None:
     join_partitions = len(await context.publisher.partitions(context.topics.join))
     async for batch in batches:
         if batch.records:
-            entries, dead = await asyncio.to_thread(read_annotations, batch.records, context.model)
+            entries, dead = await context.read(read_annotations, batch.records)
             await context.publisher.publish(
                 context.to_join(entries, join_partitions) + context.to_dead_letters(dead)
             )
+            metrics.annotations.inc(len(entries))
         batch.acknowledge()

@@ -1,14 +1,18 @@
 """Reads `items`. Keeps the stacked heads. Writes `predictions`, `join` and `dead-letters`."""
 
 import asyncio
+import itertools
 import logging
 from collections.abc import AsyncIterable
 
 from sin.heads import Table
 from sin.model import ITEMS_A_PASS
+from streamer import metrics
+from streamer.clock import now_ms
 from streamer.context import Context
 from streamer.core.intake import Arrival, read_items
 from streamer.core.predictions import predict
+from streamer.transport.clients import patiently
 from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
 
@@ -21,6 +25,7 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
 
     def answer(arrivals: list[Arrival], table: Table) -> list[Outgoing]:
         predictions = predict(model, table, [arrival.item for arrival in arrivals])
+        metrics.items_tagged.inc(sum(bool(prediction.tags) for prediction in predictions))
         answers = [Outgoing(context.topics.predictions, p.id, p.encode()) for p in predictions]
         return context.to_join(map(Arrival.for_join, arrivals), join_partitions) + answers
 
@@ -28,7 +33,7 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
         if batch.records:
             # Catching up for every batch is what makes a `live` receipt true on all workers.
             _, (arrivals, dead) = await asyncio.gather(
-                context.heads_log.catch_up(), asyncio.to_thread(read_items, batch.records, model)
+                context.heads_log.catch_up(), context.read(read_items, batch.records)
             )
             table = (await context.served()).table
             await publish(context.to_dead_letters(dead))
@@ -36,19 +41,36 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
                 chunk = arrivals[start : start + ITEMS_A_PASS]
                 await publish(await asyncio.to_thread(answer, chunk, table))
                 context.tagged_batches += 1
+                metrics.items.inc(len(chunk))
+            now = now_ms()
+            for record in batch.records:
+                metrics.item_delay.observe(max(now - (record.timestamp or now), 0) / 1000)
         batch.acknowledge()
 
 
 async def wait_for_heads(context: Context) -> None:
-    """Hold the tagger out of its group until its model has relearnt the live labels."""
-    await context.heads_log.catch_up()
-    rounds = 0
-    while missing := context.heads.to_relearn():
-        if rounds % 100 == 0:
+    """Hold the tagger out of its group until its model has learnt what other models have."""
+    for rounds in itertools.count():
+        await context.heads_log.catch_up()
+        waiting, outdated = context.heads.to_relearn(), context.heads.outdated()
+        # Two models can differ for good, if a label is a past label of only one.
+        if outdated and not await _adapter_is_through(context):
+            waiting |= outdated
+        if not waiting:
+            return
+        if rounds % 50 == 0:
             log.info(
                 "Waiting for an adapter with model %s to relearn %d labels before tagging",
                 context.model.fingerprint,
-                len(missing),
+                len(waiting),
             )
-        rounds += 1
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.2)
+
+
+async def _adapter_is_through(context: Context) -> bool:
+    ends = await context.offsets.ends(await context.publisher.partitions(context.topics.jobs))
+    await asyncio.sleep(0.3)  # for its commit, or a steady trickle of jobs would always be ahead
+    committed = await patiently(
+        lambda: context.offsets.committed(context.group("adapter"), [*ends])
+    )
+    return all(committed[partition] >= end for partition, end in ends.items())

@@ -19,6 +19,7 @@ from streamer.commands import (
     models,
     stream,
     training,
+    upgrades,
 )
 from streamer.errors import one_line
 
@@ -46,6 +47,7 @@ for command in (
     app.command()(command)
 app.add_typer(labels.app, name="labels")
 app.add_typer(backfill.app, name="backfill")
+app.add_typer(upgrades.app, name="models")
 app.add_typer(dead_letters.app, name="dead-letters")
 
 

@@ -11,6 +11,7 @@ from streamer.desk.views import (
     Forgotten,
     LabelView,
     LetterView,
+    ModelView,
     Preview,
     Resending,
     ReviewQueue,
@@ -101,6 +102,15 @@ def backfills(views: Sequence[BackfillView]) -> None:
     ]
     headings = "id", "started", "state", "done", "items", "tagged", "skipped", "labels"
     print_rows(headings, rows, "No backfills yet.", right=(3, 4, 5, 6))
+
+
+def models(views: Sequence[ModelView]) -> None:
+    rows = [
+        (x.model, _yes(x.running), *(f"{n:,}" for n in (x.labels, x.behind, x.unusable)))
+        for x in views
+    ]
+    headings = "model", "adapter running", "labels", "behind", "unreadable examples"
+    print_rows(headings, rows, "No model has learnt a label yet.", right=(2, 3, 4))
 
 
 def letters(views: Sequence[LetterView]) -> None:

@@ -1,4 +1,4 @@
-"""The worker's web server: the console's files, `/health`, and the API."""
+"""The worker's web server: the console's files, the API, and what monitors ask."""
 
 import asyncio
 import logging
@@ -12,10 +12,12 @@ from aiohttp.typedefs import Handler
 from aiokafka import TopicPartition
 from faust.types import AppT
 from mode import Service
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from pydantic_core import to_json
 
 from sin.errors import SinError
+from streamer import metrics
 from streamer.console.guard import HEADERS, check_address, check_request
 from streamer.console.lane import Lane
 from streamer.console.routes import ROUTES, Download, Route
@@ -47,6 +49,9 @@ class Web(Service):
         self._probe: tuple[float, asyncio.Task[Any]] | None = None
         site = web.Application(middlewares=[self._guarded], client_max_size=MAX_MESSAGE_BYTES)
         site.router.add_get("/health", self._on_health)
+        site.router.add_get("/live", _on_live)
+        site.router.add_get("/ready", self._on_ready)
+        site.router.add_get("/metrics", self._on_metrics)
         site.router.add_get("/api/status", self._on_status)
         for route in ROUTES:
             site.router.add_route(route.method, f"/api/{route.path}", partial(self._on_api, route))
@@ -100,6 +105,19 @@ class Web(Service):
         health = self._streamer.health()
         return web.json_response(health, status=200 if health["ready"] else 503)
 
+    async def _on_ready(self, request: web.Request) -> web.Response:
+        checks = await self._readiness()
+        return _json(checks, 200 if all(checks.values()) else 503)
+
+    async def _on_metrics(self, request: web.Request) -> web.Response:
+        metrics.ready.set(all((await self._readiness()).values()))
+        for agent, lag in self._streamer.lags().items():
+            metrics.lag.labels(agent).set(lag)
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _readiness(self) -> dict[str, bool]:
+        return {"broker": await self._broker_answers(), "agents": self._streamer.health()["ready"]}
+
     async def _on_status(self, request: web.Request) -> web.Response:
         status = {"ready": self._streamer.health()["ready"], "prefix": self._settings.prefix}
         if context := self._streamer.loaded:
@@ -144,6 +162,11 @@ class Web(Service):
         deadline, probe = self._probe
         await asyncio.wait([probe], timeout=max(deadline - time.monotonic(), 0))
         return probe.done() and not probe.cancelled() and not probe.exception()
+
+
+async def _on_live(request: web.Request) -> web.Response:
+    """An agent that fails ends the process, so it is enough that the event loop answers."""
+    return _json({"live": True})
 
 
 async def _on_file(file: Path, request: web.Request) -> web.Response:

@@ -27,11 +27,14 @@ class HeadStore:
         self._model = model
         self._past = dict(zip(model.past_labels, model.past_heads(), strict=True))
         self._known_to_other_models: set[str] = set()
+        self._latest_elsewhere: dict[str, tuple[int, str]] = {}  # label -> offset and digest
 
     def add(self, record: HeadRecord) -> None:
         if record.model != self._model.fingerprint:
             if record.head or record.withdrawn:
                 self._known_to_other_models.add(record.label_id)
+            seen = self._latest_elsewhere.get(record.label_id, (-1, ""))
+            self._latest_elsewhere[record.label_id] = max(seen, (record.offset, record.digest))
             return
         held = self.records.get(record.label_id)
         if held and held.offset != record.offset:
@@ -62,6 +65,14 @@ class HeadStore:
     def to_relearn(self) -> set[str]:
         """Labels that another model has dealt with and that this one has not looked at yet."""
         return self._known_to_other_models - self.records.keys()
+
+    def outdated(self) -> set[str]:
+        """Labels for which another model has seen later and different evidence."""
+        return {
+            label
+            for label, (offset, digest) in self._latest_elsewhere.items()
+            if (own := self.records.get(label)) and own.offset < offset and own.digest != digest
+        }
 
     def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:
         past = {x: h for x, h in self._past.items() if not (x in records and records[x].withdrawn)}

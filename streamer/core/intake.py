@@ -1,24 +1,39 @@
 """Sorting input records into what the model can use and dead letters."""
 
-from collections.abc import Iterable, Sequence
+import base64
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from pydantic import TypeAdapter, ValidationError
 
 import sin.content
 from sin.errors import ContentError
+from streamer import metrics
+from streamer.core.feeds import Feeds
 from topics.codec import (
+    FEED_HEADER,
     TIME_HEADER,
     Origin,
     Refused,
+    check_size,
     dead_letter,
     decode_annotation,
     decode_item,
+    explain,
+    key_text,
     split_items,
 )
-from topics.messages import Annotation, Content, DeadLetter, Item, SparseFeatures
+from topics.fields import EpochMs
+from topics.limits import MAX_ANNOTATION_BYTES, MAX_DEAD_KEY_BYTES, MAX_MESSAGE_BYTES
+from topics.messages import Content, DeadLetter, Item, SparseFeatures
 from topics.records import JoinAnnotation, JoinItem
 
 if TYPE_CHECKING:
     from sin.model import Model
+
+_NO_FEEDS = Feeds()
+_EPOCH_MS = TypeAdapter(EpochMs)
+_LONGEST_TOPIC = 249
 
 
 class Incoming(Protocol):
@@ -29,6 +44,7 @@ class Incoming(Protocol):
     offset: int
     timestamp: int | None
     headers: Sequence[tuple[str, bytes | None]]
+    key: bytes | None
     value: bytes | None
 
 
@@ -59,66 +75,110 @@ def check_readable(content: Content, model: "Model", place: str = "") -> None:
         raise Refused(f"{place}{error}") from None
 
 
-def accept_annotation(payload: bytes, model: "Model") -> Annotation:
-    annotation = decode_annotation(payload)
-    if annotation.item:
-        check_readable(annotation.item, model, "item.")
-    return annotation
-
-
 def read_items(
-    records: Iterable[Incoming], model: "Model"
+    records: Iterable[Incoming], model: "Model", feeds: Feeds = _NO_FEEDS
 ) -> tuple[list[Arrival], list[DeadLetter]]:
-    arrivals, dead = [], []
+    arrivals: list[Arrival] = []
+    dead: list[DeadLetter] = []
+
+    def take(record: Incoming, feed: str | None, payload: bytes) -> None:
+        ts = None
+        if feed:
+            if not (mapped := feeds.item(feed, payload, record.key)):
+                return
+            payload, ts = mapped[0], _epoch_ms(mapped[1], feeds.settings.items_time)
+        item = decode_item(payload)
+        check_readable(item, model)
+        arrivals.append(Arrival(item, _time(record) if ts is None else ts, record.offset))
+
     for record in records:
-        if record.value is None:
-            continue
-        try:
-            elements = split_items(record.value)
-        except Refused as reason:
-            dead.append(_refused(record, reason, record.value))
-            continue
-        for index, payload in elements:
-            try:
-                item = decode_item(payload)
-                check_readable(item, model)
-            except Refused as reason:
-                dead.append(_refused(record, reason, payload, index))
-            else:
-                arrivals.append(Arrival(item, _time(record), record.offset))
+        dead += _read(record, "item", feeds.settings.items_from, feeds, take)
     return arrivals, dead
 
 
 def read_annotations(
-    records: Iterable[Incoming], model: "Model"
+    records: Iterable[Incoming], model: "Model", feeds: Feeds = _NO_FEEDS
 ) -> tuple[list[tuple[str, JoinAnnotation]], list[DeadLetter]]:
-    entries, dead = [], []
+    entries: list[tuple[str, JoinAnnotation]] = []
+    dead: list[DeadLetter] = []
+
+    def take(record: Incoming, feed: str | None, payload: bytes) -> None:
+        ours = feeds.annotation(feed, payload, record.key) if feed else payload
+        annotation = None if ours is None else decode_annotation(ours)
+        if not (ours and annotation and (heeded := feeds.heeded(annotation))):
+            return metrics.annotations_ignored.inc()
+        if heeded.item:
+            check_readable(heeded.item, model, "item.")
+        if heeded is not annotation:
+            check_size(ours := heeded.encode(), MAX_ANNOTATION_BYTES)
+        ts = _time(record) if heeded.ts is None else heeded.ts
+        entry = JoinAnnotation(payload=ours.decode(), ts=ts, origin=_origin(record))
+        entries.append((heeded.item_id, entry))
+
     for record in records:
-        if record.value is None:
-            continue
-        try:
-            annotation = accept_annotation(record.value, model)
-        except Refused as reason:
-            dead.append(_refused(record, reason, record.value))
-            continue
-        ts = _time(record) if annotation.ts is None else annotation.ts
-        entry = JoinAnnotation(payload=record.value.decode(), ts=ts, origin=_origin(record))
-        entries.append((annotation.item_id, entry))
+        dead += _read(record, "annotation", feeds.settings.annotations_from, feeds, take)
     return entries, dead
 
 
-def _refused(
-    record: Incoming, reason: Refused, payload: bytes, index: int | None = None
-) -> DeadLetter:
-    return dead_letter(_origin(record), str(reason), payload, index, _time(record))
+def _read(
+    record: Incoming,
+    kind: str,
+    foreign: Collection[str],
+    feeds: Feeds,
+    take: Callable[[Incoming, str | None, bytes], None],
+) -> list[DeadLetter]:
+    """Gives `take` each message in a record, and the user's topic whose format it is in, if any."""
+    if record.value is None:
+        return []
+    feed = record.topic if record.topic in foreign else None
+    if resent_from := _header(record, FEED_HEADER):
+        feed = key_text(resent_from[:_LONGEST_TOPIC])
+
+    def refused(reason: Refused, payload: bytes, index: int | None = None) -> DeadLetter:
+        key = record.key if feed and len(record.key or b"") <= MAX_DEAD_KEY_BYTES else None
+        facts = {
+            "kind": kind,
+            "feed": feed,
+            "key_b64": base64.b64encode(key).decode() if key else None,
+        }
+        origin = _origin(record)
+        return dead_letter(origin, str(reason), payload, index=index, ts=_time(record), **facts)
+
+    try:
+        if feed:
+            check_size(record.value, MAX_MESSAGE_BYTES)
+        body = feeds.as_json(record.value) if feed else record.value
+        elements = split_items(body) if feed or kind == "item" else [(None, body)]
+    except Refused as reason:
+        return [refused(reason, record.value)]
+    dead = []
+    for index, payload in elements:
+        try:
+            take(record, feed, payload)
+        except Refused as reason:
+            dead.append(refused(reason, record.value if index is None else payload, index))
+    return dead
+
+
+def _epoch_ms(value: object, path: str | None) -> int | None:
+    try:
+        return None if value is None else _EPOCH_MS.validate_python(value)
+    except ValidationError as error:
+        raise Refused(f"{path}: {explain(error)}") from None
 
 
 def _origin(record: Incoming) -> Origin:
     return Origin(record.topic, record.partition, record.offset)
 
 
+def _header(record: Incoming, name: str) -> bytes | None:
+    return dict(record.headers).get(name) if record.headers else None
+
+
 def _time(record: Incoming) -> int:
-    for name, value in record.headers:
-        if name == TIME_HEADER and value and value.isdigit() and len(value) < 15:
-            return int(value)
-    return max(record.timestamp or 0, 0)
+    first = _header(record, TIME_HEADER)
+    return (
+        int(first)
+        if first and first.isdigit() and len(first) < 15
+        else max(record.timestamp or 0, 0)
+    )

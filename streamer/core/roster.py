@@ -1,6 +1,6 @@
 """Which labels have a receipt, so that a flood of one-off labels cannot fill memory."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Mapping
 
 from topics.messages import Receipt
@@ -15,6 +15,7 @@ class Roster(dict[str, Receipt]):
 
     def __init__(self, receipts: Mapping[str, Receipt], limit: int) -> None:
         super().__init__()
+        self.states: Counter[str] = Counter()
         self._limit = limit
         self._short: OrderedDict[str, None] = OrderedDict()
         self._complete: OrderedDict[str, None] = OrderedDict()
@@ -24,14 +25,17 @@ class Roster(dict[str, Receipt]):
     def put(self, key: str, receipt: Receipt) -> None:
         self.remove(key)
         self[key] = receipt
+        self.states[receipt.state] += 1
         settings = receipt.description, receipt.threshold, receipt.shots, receipt.aliases
         if receipt.state == "collecting" and settings.count(None) == len(settings):
             queue = self._short if receipt.positives < receipt.needed else self._complete
             queue[key] = None
 
     def remove(self, key: str) -> None:
-        for held in (self, self._short, self._complete):
-            held.pop(key, None)
+        if receipt := self.pop(key, None):
+            self.states[receipt.state] -= 1
+        for queue in (self._short, self._complete):
+            queue.pop(key, None)
 
     def trim(self) -> list[str]:
         """Returns the keys that had to leave."""

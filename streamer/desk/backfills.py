@@ -35,12 +35,13 @@ def start(
     ended = [each for each in tasks.backfills() if tasks.state(each) != "running"]
     if len(tasks.backfills()) - len(ended) >= _KEPT:
         raise UserError(f"{_KEPT} backfills are running: wait for them, or cancel some")
-    ranges = scanner.bounds(desk.topics.items)
+    sources = {*desk.cluster.settings.inputs["tagger"], *desk.cluster.topics_read("tagger")}
+    ranges = {tp: x for topic in sorted(sources) for tp, x in scanner.bounds(topic).items()}
     if since is not None:
         ranges = scanner.since(ranges, _moment(since))
     ranges = {tp: range(max(x.start, offset or 0), x.stop) for tp, x in ranges.items()}
     spans = [
-        Span(partition=tp.partition, start=x.start, next=x.start, end=x.stop)
+        Span(topic=tp.topic, partition=tp.partition, start=x.start, next=x.start, end=x.stop)
         for tp, x in ranges.items()
         if x
     ]

@@ -15,7 +15,15 @@ from streamer.client.teaching import finish, settle, stored_but
 from streamer.desk.desk import Desk
 from streamer.desk.views import SHOWN_CHARS, LetterView, Resending
 from streamer.errors import NotFound, UserError
-from topics.codec import TIME_HEADER, Origin, Refused, decode_annotation, decode_item, split_items
+from topics.codec import (
+    FEED_HEADER,
+    TIME_HEADER,
+    Origin,
+    Refused,
+    decode_annotation,
+    decode_item,
+    split_items,
+)
 from topics.messages import DeadLetter
 from topics.tasks import Resent
 
@@ -38,6 +46,14 @@ class _Letter(NamedTuple):
     @property
     def payload(self) -> bytes:
         return base64.b64decode(self.message.payload_b64)
+
+    def again(self, correction: bytes | None) -> tuple:
+        """The key, value and headers to send it with."""
+        letter = self.message
+        headers = [(TIME_HEADER, b"%d" % (self.written if letter.ts is None else letter.ts))]
+        headers += [(FEED_HEADER, letter.feed.encode())] if letter.feed else []
+        key = base64.b64decode(letter.key_b64) if letter.key_b64 else None
+        return key, self.payload if correction is None else correction, headers
 
     def view(self, resent: bool) -> LetterView:
         text = self.payload[: 4 * SHOWN_CHARS].decode(errors="replace")[:SHOWN_CHARS]
@@ -104,17 +120,24 @@ def _by_id(desk: Desk, letter_id: str, bounds: dict[TopicPartition, range]) -> _
     raise NotFound(f"there is no dead letter {letter_id!r}: list them to see their ids")
 
 
+def _target(desk: Desk, letter: DeadLetter) -> str | None:
+    """Our own input topic, also for a message from one of the user's, which we only read."""
+    inputs = {"item": desk.topics.items, "annotation": desk.topics.annotations}
+    return inputs.get(letter.kind or "", letter.topic if letter.topic in inputs.values() else None)
+
+
 def _obstacle(desk: Desk, letter: DeadLetter, correction: bytes | None) -> str | None:
-    if letter.topic not in (desk.topics.items, desk.topics.annotations):
+    if not (target := _target(desk, letter)):
         return f"it came from {letter.topic!r}, which is not an input of this cluster"
     if correction is None:
-        return "it holds only the start of its message; give a corrected one" * bool(
-            letter.truncated
-        )
+        cut = "it holds only the start of its message; give a corrected one"
+        return cut if letter.truncated else None
     if len(correction) > _MAX_CORRECTION_BYTES:
         return f"the correction takes more than {_MAX_CORRECTION_BYTES} bytes; split it"
+    if letter.feed:  # only a worker knows its format
+        return None
     try:
-        if letter.topic == desk.topics.annotations:
+        if target == desk.topics.annotations:
             decode_annotation(correction)
         else:
             for _, element in split_items(correction):
@@ -127,11 +150,7 @@ def _obstacle(desk: Desk, letter: DeadLetter, correction: bytes | None) -> str |
 def _send(desk: Desk, letters: list[_Letter], payload: bytes | None, sent: set[Origin]) -> None:
     """They are marked only once the broker has them."""
     for topic in (desk.topics.items, desk.topics.annotations):
-        messages = (
-            (None, payload or x.payload, [(TIME_HEADER, b"%d" % (x.message.ts or x.written))])
-            for x in letters
-            if x.message.topic == topic
-        )
+        messages = (x.again(payload) for x in letters if _target(desk, x.message) == topic)
         desk.cluster.produce(topic, messages, sent.add)
     offsets = defaultdict(list)
     for letter in letters:

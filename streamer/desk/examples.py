@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from sin.labels import example_rank
-from streamer.client.reading import parsed
 from streamer.client.teaching import await_receipts
 from streamer.clock import now_ms
 from streamer.core.verdicts import Verdict
 from streamer.desk.desk import Desk
 from streamer.desk.lifecycle import publish
+from streamer.desk.models import stored_heads
 from streamer.desk.views import Forgotten, ItemView, LabelView
-from topics.codec import key_text
-from topics.records import Forgetting, HeadRecord, Job
+from topics.records import Forgetting
 
 
 def show(desk: Desk, name: str, limit: int) -> LabelView:
@@ -49,15 +48,5 @@ def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
 
 def _delete_stale_heads(desk: Desk) -> None:
     """A model that no longer runs cannot replace its heads, which may be made of the item."""
-    scanner, topics = desk.cluster.scanner, desk.topics
-    jobs = parsed(scanner.read(scanner.bounds(topics.jobs)), Job.decode)
-    latest = {job.label_id: job for _, job in jobs if job}
-    stale: set[str] = set()
-    for record, head in parsed(scanner.read(scanner.bounds(topics.heads)), HeadRecord.decode):
-        if head is None:
-            stale.discard(key_text(record.key))
-            continue
-        job = latest.get(head.label_id)
-        if job and head.head and head.offset < job.offset and head.digest != job.digest:
-            stale.add(head.key)
-    desk.cluster.produce(topics.heads, ((key, None) for key in stale))
+    stale = [head.key for head in stored_heads(desk) if head.serves and head.stale]
+    desk.cluster.produce(desk.topics.heads, ((key, None) for key in stale))

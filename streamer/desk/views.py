@@ -95,6 +95,14 @@ class BackfillView(Message):
     skipped: int
 
 
+class ModelView(Message):
+    model: str
+    running: bool
+    labels: int
+    behind: int
+    unusable: int
+
+
 class Forgotten(Message):
     items: int
     examples: int

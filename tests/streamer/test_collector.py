@@ -324,3 +324,11 @@ def test_a_review_that_touches_many_labels_holds_up_the_commit_but_not_a_new_lab
         loop.step()
     assert loop.collector.finished == loop.ledger.position
     assert {r.negatives for key, r in loop.receipts.items() if r and "many" in key} == {1}
+
+
+def test_a_model_that_was_away_knows_which_of_its_heads_are_outdated(loop):
+    loop.teach(range(5))
+    (own,) = loop.adapt(loop.step().jobs)
+    for offset, digest, expected in ((9, own.digest, set()), (10, "later", {"comet"})):
+        loop.heads.add(own.model_copy(update={"model": "x", "offset": offset, "digest": digest}))
+        assert loop.heads.outdated() == expected

@@ -22,6 +22,7 @@ def records(*values):
             offset=offset,
             timestamp=1000 + offset,
             headers=[],
+            key=None,
             value=value if value is None or isinstance(value, bytes) else raw(value),
         )
         for offset, value in enumerate(values)

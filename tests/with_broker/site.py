@@ -38,6 +38,13 @@ class Worker:
             assert self.process.poll() is None, self.log.read_text()
             return None
 
+    def get(self, path):
+        """The status and the text."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
     def api(self, path, body=None, /, *, headers=(), **query):
         """The status and the answer. With a body it is a POST."""
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()

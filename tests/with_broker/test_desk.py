@@ -205,7 +205,7 @@ def test_dead_letters_are_listed_and_sent_again_with_their_own_time(served, tmp_
     sent += [worker.ask("dead-letters/resend", {"all": True, "reason": "got 1"})["sent"]]
     assert sent == [0, 1]  # only the second refusal of the item had not been sent again
     assert worker.api("dead-letters/resend", {"ids": ["99999"]})[0] == 404
-    served.send("dead-letters", note | {"topic": "elsewhere", "reason": "foreign"})
+    served.send("dead-letters", note | {"topic": "elsewhere", "kind": None, "reason": "foreign"})
     result = worker.ask("dead-letters/resend", {"all": True, "reason": "foreign"})
     assert (result["sent"], len(result["skipped"])) == (0, 1)
 

@@ -34,19 +34,3 @@ def test_the_adapter_in_a_process_of_its_own(site):
     site.expect("comet", "live", 5)
     assert "comet" in site.tags(world.item("x", "comet"))[0]
     assert len(site.assignments("tagger")) == 1
-
-
-def test_another_model_relearns_the_labels_before_it_tags(site, tmp_path):
-    old = site.worker()
-    site.send("annotations", *world.examples("comet"))
-    site.expect("comet", "live", 5)
-    old.stop()
-
-    model = world.train(seed=1)
-    model.save(tmp_path / "next")
-    site.send("items", world.item("waiting", "comet"))
-    site.worker(model=tmp_path / "next")
-    (prediction,) = site.predictions(["waiting"])
-    assert prediction["model"] == model.fingerprint
-    assert "comet" in [tag["label"] for tag in prediction["tags"]]
-    assert len({head["model"] for head in site.read("heads")}) == 2

@@ -1,0 +1,36 @@
+"""The `models` commands."""
+
+from typing import Annotated
+
+import typer
+
+from streamer.commands import views
+from streamer.commands.desk import open_desk
+from streamer.commands.options import Json
+from streamer.commands.output import print_json, say
+
+app = typer.Typer(help="See which models have learnt the cluster's labels, and delete old ones.")
+
+
+@app.command("list")
+def list_models(as_json: Json = False) -> None:
+    """Show each model's heads. It is ready to tag when none is behind."""
+    from streamer.desk import models
+
+    with open_desk() as desk:
+        views.report(models.every(desk), views.models, as_json)
+
+
+@app.command()
+def prune(
+    fingerprint: Annotated[str, typer.Argument(help="As in predictions and `models list`.")],
+    as_json: Json = False,
+) -> None:
+    """Delete the heads of a model that no longer runs. It can still be rolled back to."""
+    from streamer.desk import models
+
+    with open_desk() as desk:
+        deleted = models.prune(desk, fingerprint)
+    if as_json:
+        return print_json({"model": fingerprint, "deleted": deleted})
+    say(f"Deleted {views.count(deleted, 'head')} of model {fingerprint}.")

@@ -1,0 +1,185 @@
+"""From messages in the user's own format to ours, and the annotations that are to be ignored."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from sin.labels import label_id
+from streamer.feed_settings import FeedSettings
+from topics.codec import BOM, Refused
+from topics.messages import Annotation
+from topics.paths import KEY, find
+
+# Epoch times below this are in seconds, and those above 1,000 times it in a finer unit than ours.
+_EARLIEST_MS = 10**11  # 1973
+
+
+class Feeds:
+    """`as_json` undoes a schema registry's framing."""
+
+    def __init__(
+        self, settings: FeedSettings | None = None, as_json: Callable[[bytes], bytes] = bytes
+    ) -> None:
+        self.settings = settings = settings or FeedSettings.model_construct()
+        self.as_json = as_json
+        self._shared = {*settings.items_from} & {*settings.annotations_from}
+        self._reads_key = any(KEY in str(getattr(settings, x)) for x in FeedSettings.model_fields)
+        self._ignored_label = _matcher(settings.ignore_labels)
+        self._ignored_source = _matcher(settings.ignore_sources)
+
+    def item(self, topic: str, payload: bytes, key: bytes | None) -> tuple[bytes, Any] | None:
+        """Our message and its time, if it has one. None for what is only an annotation."""
+        paths, document = self.settings, self._document(payload, key)
+        content = _content(document, paths.items_text, paths.items_features)
+        if not content:
+            if topic in self._shared and self._claims(document):
+                return None
+            raise _missing([*paths.items_text, paths.items_features], "SIN_ITEMS_TEXT")
+        meta = {path: _one(document, path) for path in paths.items_meta}
+        fields = {"id": _id(document, paths.items_id, "SIN_ITEMS_ID"), **content}
+        fields["meta"] = meta[paths.items_meta[0]] if len(meta) == 1 else meta or None
+        return _json(fields), _time(document, paths.items_time)
+
+    def annotation(self, topic: str, payload: bytes, key: bytes | None) -> bytes | None:
+        """Our message, or None if this one says nothing of labels."""
+        paths, document = self.settings, self._document(payload, key)
+        if not (claims := self._claims(document)):
+            if topic in self._shared:
+                return None
+            raise _missing(paths.annotations_labels, "SIN_ANNOTATIONS_LABELS")
+        whole = {"replace": paths.annotations_replace, "complete": paths.annotations_complete}
+        claims |= whole if "labels" in claims else {}
+        if not any(claims.values()):
+            return None
+        sources = None if self._label_sources else find(document, paths.annotations_source)
+        fields = {
+            "item_id": _id(document, paths.annotations_id, "SIN_ANNOTATIONS_ID"),
+            "item": _content(document, paths.annotations_text, paths.annotations_features) or None,
+            "ts": _time(document, paths.annotations_time),
+            "source": sources and sources[0],
+        }
+        return _json(fields | claims)
+
+    def heeded(self, annotation: Annotation) -> Annotation | None:
+        """The annotation itself, a copy without the ignored labels, or None if nothing is left."""
+        if self._is_ignored(annotation.source):
+            return None
+        said = {x: getattr(annotation, x) for x in ("labels", "not_labels", "retract")}
+        kept = {
+            field: [name for name in names if not self._ignored_label(label_id(name))]
+            for field, names in said.items()
+        }
+        if kept == said:
+            return annotation
+        left = any(kept.values()) or annotation.replace or annotation.complete
+        return annotation.model_copy(update=kept) if left else None
+
+    @property
+    def _label_sources(self) -> bool:
+        """Whether each label has a source of its own, as with `tags.*.name` and `tags.*.by`."""
+        return "*" in self.settings.annotations_source.split(".")
+
+    def _is_ignored(self, source: Any) -> bool:
+        return source is not None and bool(self._ignored_source(label_id(str(source))))
+
+    def _document(self, payload: bytes, key: bytes | None) -> dict[str, Any]:
+        try:
+            document = from_json(payload.removeprefix(BOM))
+        except ValueError as error:
+            raise Refused(f"invalid JSON: {error}") from None
+        if not isinstance(document, dict):
+            raise Refused("input should be an object")
+        return document | {KEY: self._key(key)} if self._reads_key else document
+
+    def _key(self, key: bytes | None) -> Any:
+        if key is None:
+            return None
+        # The key need not be in the registry's format, nor be the id.
+        with suppress(ValueError):
+            key = self.as_json(key)
+            if key.startswith((b"{", b'"')):
+                return from_json(key)
+        with suppress(UnicodeDecodeError):
+            return key.decode()
+        return None
+
+    def _claims(self, document: dict[str, Any]) -> dict[str, Any]:
+        paths = self.settings
+        sides = {"labels": paths.annotations_labels, "not_labels": paths.annotations_not_labels}
+        found = {
+            side: [x for path in each if (x := self._labels(document, path)) is not None]
+            for side, each in sides.items()
+        }
+        return {side: [x for each in lists for x in each] for side, lists in found.items() if lists}
+
+    def _labels(self, document: dict[str, Any], path: str) -> list[Any] | None:
+        values, paths = find(document, path), self.settings
+        if values is None or (values == [None] and "*" not in path):
+            return None
+        if self._label_sources and path.partition("*")[0] == paths.annotations_source.split("*")[0]:
+            sources = find(document, paths.annotations_source) or []
+            values = [x for x, by in zip(values, sources, strict=False) if not self._is_ignored(by)]
+        names = _flat(values)
+        if mark := paths.annotations_separator:
+            names = _flat(x.split(mark) if isinstance(x, str) else x for x in names)
+        return [name for name in names if not (isinstance(name, str) and not name.strip())]
+
+
+def _matcher(patterns: Sequence[str]) -> Callable[[str], Any]:
+    expression = "|".join(fnmatch.translate(label_id(pattern)) for pattern in patterns)
+    return re.compile(expression or "(?!)").match
+
+
+def _flat(values: Iterable[Any]) -> list[Any]:
+    lists = (value if isinstance(value, list) else [value] for value in values)
+    return [element for each in lists for element in each if element is not None]
+
+
+def _one(document: dict[str, Any], path: str | None) -> Any:
+    values = find(document, path) if path else None
+    return values if values is None or "*" in (path or "") else values[0]
+
+
+def _id(document: dict[str, Any], path: str, setting: str) -> Any:
+    if (value := _one(document, path)) is None:
+        raise _missing([path], setting)
+    return value
+
+
+def _content(
+    document: dict[str, Any], texts: Sequence[str], features: str | None
+) -> dict[str, Any]:
+    parts = [(path, part) for path in texts for part in _flat(find(document, path) or ())]
+    for path, part in parts:
+        if isinstance(part, dict | list):
+            raise Refused(f"{path}: expected text; extend the path to a field that holds it")
+    content = {"text": "\n".join(str(x) for _, x in parts if x != "")} if parts else {}
+    vector = _one(document, features)
+    return content if vector is None else content | {"features": vector}
+
+
+def _time(document: dict[str, Any], path: str | None) -> Any:
+    """Epoch seconds, microseconds and nanoseconds become milliseconds."""
+    value = _one(document, path)
+    if isinstance(value, str) and re.fullmatch(r"\d{9,19}(\.\d+)?", value, re.ASCII):
+        value = float(value)
+    if type(value) in (int, float) and 0 < value < _EARLIEST_MS * 10**9:
+        value = value * 1000 if value < _EARLIEST_MS else value
+        while value >= _EARLIEST_MS * 1000:
+            value //= 1000
+    return value
+
+
+def _missing(paths: Iterable[str | None], setting: str) -> Refused:
+    return Refused(f"{', '.join(filter(None, paths))}: not in the message; see {setting}")
+
+
+def _json(fields: dict[str, Any]) -> bytes:
+    try:
+        return to_json(fields)
+    except PydanticSerializationError:
+        raise Refused("invalid JSON: nested too deeply") from None

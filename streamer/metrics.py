@@ -1,0 +1,28 @@
+"""What a worker tells Prometheus. No series holds a label's name, so their number is fixed."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+disable_created_metrics()
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
+
+items = Counter("sin_items", "Items that got a prediction")
+items_tagged = Counter("sin_items_tagged", "Items that got at least one tag")
+annotations = Counter("sin_annotations", "Annotations that were taken in")
+annotations_ignored = Counter("sin_annotations_ignored", "Messages that were to teach nothing")
+dead_letters = Counter("sin_dead_letters", "Dead letters, by what they held", ["kind"])
+heads = Counter("sin_heads", "Labels adapted or withdrawn")
+backfilled = Counter("sin_backfilled_items", "Items that a backfill tagged again")
+item_delay = Histogram(
+    "sin_item_delay_seconds", "From a record's timestamp to its predictions", buckets=_SECONDS
+)
+label_delay = Histogram(
+    "sin_label_delay_seconds", "From a label's job to its new head", buckets=_SECONDS
+)
+lag = Gauge("sin_lag", "Unfinished offsets in this worker's partitions", ["agent"])
+labels = Gauge("sin_labels", "Labels by state; only the collector's owner has them", ["state"])
+ready = Gauge("sin_ready", "1 while /ready answers 200")
+model = Gauge("sin_model_info", "The model that this worker runs", ["fingerprint", "device"])
+
+for _kind in ("item", "annotation"):
+    dead_letters.labels(_kind)
