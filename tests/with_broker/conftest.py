@@ -25,9 +25,14 @@ def kafka_cache():
 
 
 @pytest.fixture(scope="session")
-def broker(kafka_cache, tmp_path_factory):
+def kafka_data(tmp_path_factory):
+    return tmp_path_factory.mktemp("kafka")
+
+
+@pytest.fixture(scope="session")
+def broker(kafka_cache, kafka_data):
     eager_cleaner = {"log.cleaner.backoff.ms": "200"}
-    with run_kafka(kafka_cache, tmp_path_factory.mktemp("kafka"), **eager_cleaner) as running:
+    with run_kafka(kafka_cache, kafka_data, **eager_cleaner) as running:
         yield running.address
 
 

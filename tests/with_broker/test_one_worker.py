@@ -4,13 +4,28 @@ import base64
 import hashlib
 import json
 import random
+import subprocess
 
 import confluent_kafka
 import psutil
 import pytest
+from kafka.record import MemoryRecords
 
+from streamer.broker.jars import java_command
 from tests import world
 from tests.with_broker.site import scores_of
+
+CODECS = {"gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}  # as numbered in a batch's header
+PADDING = {"padding": "a" * 2000}  # a producer sends as it is what would not shrink
+
+
+def codecs_stored(kafka_data, topic):
+    """Read from the broker's files, since clients do not tell."""
+    found = set()
+    for segment in kafka_data.glob(f"topics/{topic}-*/*.log"):
+        batches = MemoryRecords(segment.read_bytes())
+        found |= {batch.compression_type for batch in iter(batches.next_batch, None)}
+    return found
 
 
 def renamed(annotations, label):
@@ -46,21 +61,66 @@ def test_annotations_before_their_items(served):
     assert "violin" in served.tags(world.item("x", "violin"))[0]
 
 
-def test_any_partitioner_any_codec_and_no_key(served):
+def test_any_partitioner_any_codec_and_no_key(served, kafka_data):
     crc32 = [
         confluent_kafka.Producer({"bootstrap.servers": served.broker, "compression.type": codec})
-        for codec in ("gzip", "snappy", "lz4", "zstd")
+        for codec in CODECS
     ]
     for i in range(24):
         item = world.item(f"keyed-{i}", "glacier")
         note = {"item_id": item["id"], "labels": ["glacier"]}
         for topic, value, way in (("items", item, i % 3), ("annotations", note, i // 3 % 3)):
             if way == 0:
-                crc32[i % 4].produce(f"{served.prefix}.{topic}", json.dumps(value), item["id"])
+                padded = json.dumps(value | PADDING)
+                crc32[i % 4].produce(f"{served.prefix}.{topic}", padded, item["id"])
             else:  # murmur2, or no key
                 served.send(topic, value, key=item["id"].encode() if way == 1 else None)
     assert [producer.flush(30) for producer in crc32] == [0] * 4
     served.expect("glacier", "live", 24)
+    for topic in ("items", "annotations"):
+        assert codecs_stored(kafka_data, f"{served.prefix}.{topic}") >= set(CODECS.values())
+
+
+def test_commands_read_every_codec_and_skip_aborted_records(site, kafka_data):
+    topic = site.cluster.topics.predictions
+    for codec in CODECS:
+        options = {"compression.type": codec, "transactional.id": f"{site.prefix}-{codec}"}
+        producer = confluent_kafka.Producer({"bootstrap.servers": site.broker, **options})
+        producer.init_transactions(60)
+        for item_id, end in (("aborted", "abort"), (codec, "commit")):
+            producer.begin_transaction()
+            producer.produce(topic, json.dumps({"id": item_id} | PADDING), partition=0)
+            producer.flush(30)
+            getattr(producer, f"{end}_transaction")(30)
+        producer.close()
+    assert codecs_stored(kafka_data, topic) >= set(CODECS.values())
+    assert [row["id"] for row in site.cli("tail", "--from-start", "-n", 4).rows] == list(CODECS)
+
+
+def test_kafkas_console_clients_and_librdkafka(served, kafka_cache):
+    def console(tool, topic, *arguments, lines=()):
+        command = [*java_command(kafka_cache, tools=True), f"org.apache.kafka.tools.{tool}"]
+        command += ["--bootstrap-server", served.broker, "--topic", topic, *arguments]
+        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+        done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    topics, item = served.cluster.topics, world.item("from Java, é", "apple") | PADDING
+    # Java frames snappy in a way of its own.
+    console("ConsoleProducer", topics.items, "--compression-codec", "snappy", lines=[item])
+    (answer,) = served.predictions([item["id"]])
+    assert list(scores_of(answer)) == ["apple"]
+
+    (record,) = (x for x in served.records("predictions") if x.key == item["id"].encode())
+    place = ["--partition", str(record.partition), "--offset", str(record.offset)]
+    read = console("consumer.ConsoleConsumer", record.topic, *place, "--max-messages", "1")
+    assert read == [answer]
+
+    consumer = confluent_kafka.Consumer({"bootstrap.servers": served.broker, "group.id": "rd"})
+    consumer.assign([confluent_kafka.TopicPartition(record.topic, record.partition, record.offset)])
+    assert json.loads(consumer.poll(60).value()) == answer
+    consumer.close()
 
 
 def test_bad_messages_become_dead_letters_and_their_neighbours_are_tagged(served):
