@@ -5,6 +5,7 @@ import unicodedata
 from sin.errors import SinError
 
 _OVERRIDES = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}  # of direction
+GRANT = "have an administrator grant what `topics print` lists"
 
 
 class UserError(SinError):
@@ -21,6 +22,15 @@ class Pending(UserError):
 
 class Unreachable(UserError):
     """The broker does not answer."""
+
+
+class Rejected(Unreachable):
+    """The broker answers, and will not have this client. Waiting does not help."""
+
+
+class Denied(Rejected):
+    def __init__(self, right: str) -> None:
+        super().__init__(f"this client lacks the ACL {right}: {GRANT}")
 
 
 def visible(text: str) -> str:

@@ -19,6 +19,7 @@ from mode import ServiceT
 from sin.errors import SinError
 from streamer.errors import one_line
 from streamer.logs import JsonFormatter
+from streamer.transport.clients import as_denial
 from topics.records import NewerFormat
 
 log = logging.getLogger(__name__)
@@ -83,6 +84,7 @@ def exit_on(error: BaseException) -> NoReturn:
     """End the process at once, committing nothing more. Faust would restart the agent instead."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
+    error = as_denial(error)
     expected = isinstance(error, SinError | NewerFormat)
     if expected and _Worker.formatter:
         log.critical("%s", error)

@@ -146,6 +146,7 @@ class Streamer(Service):
             await wait_for_heads(context)
         # A fetch that waits on idle partitions also delays the busy ones. `tasks` has just one.
         wait = 500 if agent == "backfiller" else 20
-        source = Source(self._settings, inputs, group, self._channels[agent], tick, wait)
+        model = context.model.fingerprint
+        source = Source(self._settings, inputs, group, self._channels[agent], tick, wait, model)
         self._sources[agent] = source
         await source.run()

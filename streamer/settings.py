@@ -1,39 +1,47 @@
 """Settings, from the environment or `.env`."""
 
+import json
+import os
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import NoDecode, SettingsConfigDict
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from sin.data.sources import DataStore
 from sin.labels import MAX_POSITIVES
 from streamer.clock import seconds_in
 from streamer.errors import UserError
 from streamer.feed_settings import FeedSettings
+from streamer.security_settings import SecuritySettings
+from streamer.topic_settings import TopicSettings
 from topics.codec import explain
-from topics.specs import Topics
+from topics.specs import KINDS, TopicSpec
 
 Role = Literal["tagger", "joiner", "collector", "adapter"]
 DEFAULT_MODEL = Path("models/default")
+# Names a file from `Settings.save`, which then stands in for the environment and `.env`.
+SETTINGS_FILE = "SIN_SETTINGS_FILE"
 
 
-class Settings(FeedSettings):
+class Settings(FeedSettings, SecuritySettings, TopicSettings):
     model_config = SettingsConfigDict(
-        env_prefix="SIN_", env_file=".env", env_ignore_empty=True, extra="ignore"
+        env_prefix="SIN_",
+        env_file=".env",
+        env_ignore_empty=True,
+        extra="ignore",
+        hide_input_in_errors=True,
     )
 
     broker: str = "localhost:9092"
-    prefix: str = Field("sin", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=200)
     model: str | None = None
     start: Literal["earliest", "latest"] = "earliest"
     shots: int = Field(5, ge=1, le=MAX_POSITIVES)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     roles: Annotated[frozenset[Role], NoDecode] = Field(frozenset(get_args(Role)), min_length=1)
-    partitions: int = Field(4, ge=1)
     join_window: timedelta = Field(timedelta(days=7), ge=timedelta(seconds=1))
     join_bytes: int = Field(2**30, ge=1)
     max_labels: int = Field(20_000, ge=1)
@@ -74,13 +82,38 @@ class Settings(FeedSettings):
     def _expand(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
 
+    @model_validator(mode="after")
+    def _distinct_topics(self) -> Self:
+        named = [(f"SIN_TOPIC_{kind.upper()}", self.topics.name(kind)) for kind in KINDS]
+        taken: dict[str, str] = {}
+        for setting, name in named:
+            # Kafka refuses names that differ only in these two characters.
+            if (other := taken.setdefault(name.replace("_", "."), setting)) != setting:
+                raise ValueError(f"{other} and {setting} both name {name}: give each its own topic")
+        for side in ("items", "annotations"):
+            for name in getattr(self, f"{side}_from"):
+                if name in dict(named).values():
+                    raise ValueError(
+                        f"SIN_{side.upper()}_FROM names {name}, one of sin-streamer's own topics: "
+                        "list only topics of yours there"
+                    )
+        return self
+
     @property
     def servers(self) -> list[str]:
         return self.broker.split(",")
 
     @property
-    def topics(self) -> Topics:
-        return Topics(self.prefix)
+    def foreign_topics(self) -> list[str]:
+        """The user's own input topics."""
+        return list(dict.fromkeys([*self.items_from, *self.annotations_from]))
+
+    def topic_specs(self, *, foreign: bool = True) -> list[TopicSpec]:
+        # Twice the window leaves the joiner as long again to fall behind.
+        window_ms = int(self.join_window.total_seconds() * 1000)
+        retention = {"retention.ms": 2 * window_ms, "retention.bytes": 2 * self.join_bytes}
+        specs = self.topics.specs(self.partitions, self.replication, retention)
+        return specs + [TopicSpec(name, foreign=True) for name in self.foreign_topics if foreign]
 
     @property
     def inputs(self) -> dict[str, list[str]]:
@@ -103,25 +136,39 @@ class Settings(FeedSettings):
     def model_source(self) -> str:
         return self.model or (str(DEFAULT_MODEL) if DEFAULT_MODEL.exists() else "builtin")
 
-    def as_environment(self) -> dict[str, str]:
-        """Variables that give another process these settings."""
-        values = self.model_dump(mode="json", exclude_none=True)
-        for name, value in self:
-            if isinstance(value, SecretStr):
-                values[name] = value.get_secret_value()
-            elif isinstance(value, frozenset | tuple):
-                values[name] = ",".join(value)
-        return {f"SIN_{name.upper()}": str(value) for name, value in values.items()}
+    def save(self, path: Path) -> dict[str, str]:
+        """Returns the variable that gives another process exactly these settings.
+
+        Secrets are left out.
+        """
+        secrets = {name: None for name, value in self if isinstance(value, SecretStr)}
+        path.write_text(json.dumps(self.model_dump(mode="json") | secrets))
+        return {SETTINGS_FILE: str(path)}
 
 
-def load_settings(**flags: Any) -> Settings:
-    """Flags that were given, and so are not None, beat the environment."""
+def load_settings(*ignored: type[BaseSettings], **flags: Any) -> Settings:
+    """Flags that were given, and so are not None, beat the environment.
+
+    The settings of the `ignored` classes keep their defaults.
+    """
     given = {name: value for name, value in flags.items() if value is not None}
+    defaults = {name: f.default for each in ignored for name, f in each.model_fields.items()}
     try:
-        return Settings(**given)
+        return Settings(**(_saved() | defaults | given))
     except ValidationError as error:
         if not error.errors()[0]["loc"]:  # about several settings, which it names itself
             raise UserError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
         name = str(error.errors()[0]["loc"][0])
         shown = f"--{name}" if name in given else f"SIN_{name.upper()}"
         raise UserError(f"{shown}: {explain(error).split(': ', 1)[1]}") from None
+
+
+def _saved() -> dict[str, Any]:
+    if not (path := os.environ.get(SETTINGS_FILE)):
+        return {}
+    try:
+        return dict(json.loads(Path(path).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        raise UserError(
+            f"{SETTINGS_FILE}: cannot read {path}; unset it if its demo has ended"
+        ) from None

@@ -1,67 +1,171 @@
 """Creating the topics, and verifying those that exist."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from kafka.admin import ConfigResource, KafkaAdminClient
-from kafka.errors import TopicAlreadyExistsError, for_code
+from kafka.errors import (
+    ClusterAuthorizationFailedError,
+    InvalidConfigurationError,
+    InvalidReplicationFactorError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
 
 from topics.specs import TopicSpec
 
 _VISIBLE_WITHIN = 20.0
+_FORBIDDEN = (TopicAuthorizationFailedError, ClusterAuthorizationFailedError)
+_DISLIKED = (PolicyViolationError, InvalidConfigurationError)
 
 
 class TopicError(Exception):
     """Topics are missing or set up in a way that would lose data."""
 
 
-def ensure_topics(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> None:
+@dataclass
+class Found:
+    """One topic as the broker shows it. `problems` would lose data; `notes` are worth knowing."""
+
+    spec: TopicSpec
+    hidden: bool = False  # by the ACLs, whether it exists or not
+    partitions: int = 0
+    replication: int = 0
+    allowed: frozenset[str] | None = None  # operations, as in READ; None if the broker is silent
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def missing(self) -> bool:
+        return not (self.partitions or self.hidden)
+
+
+def ensure_topics(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
     """Run before any client starts: a broker that auto-creates `evidence` deletes it in a week."""
-    existing = set(admin.list_topics())
-    if missing := [spec for spec in specs if spec.name not in existing]:
-        _create(admin, missing)
-    partitions = _partition_counts(admin, specs)
-    checked = [ConfigResource("TOPIC", spec.name) for spec in specs if spec.configs]
-    configs = admin.describe_configs(checked, config_filter="all")["topic"]
-    problems = []
-    for spec in specs:
-        if spec.ordered and partitions[spec.name] != 1:
-            problems.append(f"{spec.name} has {partitions[spec.name]} partitions and needs 1")
-        for key, wanted in spec.configs.items():
-            if (found := configs[spec.name].get(key, {}).get("value")) != wanted:
-                problems.append(f"{spec.name} has {key}={found} and needs {key}={wanted}")
-    if problems:
-        raise TopicError(f"{'; '.join(problems)}: change the topics, or use another SIN_PREFIX")
-
-
-def _create(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> None:
-    # The replication factor is left to the broker's default.
-    wanted = {
-        spec.name: {"num_partitions": spec.partitions, "configs": {**spec.advised, **spec.configs}}
-        for spec in specs
-    }
-    errors = {
-        result["name"]: for_code(result["error_code"])
-        for result in admin.create_topics(wanted, raise_errors=False)["topics"]
-        if result["error_code"] not in (0, TopicAlreadyExistsError.errno)
-    }
-    if refused := [spec for spec in specs if spec.name in errors]:
-        listed = "; ".join(
-            " ".join([s.name, f"partitions={s.partitions}", *map("=".join, s.configs.items())])
-            for s in refused
+    found = survey(admin, specs)
+    if absent := [each.spec.name for each in found if each.missing and each.spec.foreign]:
+        raise TopicError(foreign_missing(absent))
+    if hidden := [each.spec.name for each in found if each.hidden]:
+        raise TopicError(
+            f"the ACLs do not let this client see {', '.join(hidden)}: "
+            "have an administrator grant what `topics print` lists"
         )
-        cause = errors[refused[0].name].__name__
-        raise TopicError(f"the broker refused to create topics ({cause}); create them: {listed}")
+    if missing := [each.spec for each in found if each.missing]:
+        create(admin, missing)
+        found = _once_visible(admin, specs)
+    if problems := [f"{each.spec.name} {problem}" for each in found for problem in each.problems]:
+        raise TopicError(f"{'; '.join(problems)}: change the topics, or use another SIN_PREFIX")
+    return found
 
 
-def _partition_counts(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> dict[str, int]:
+def foreign_missing(names: Sequence[str]) -> str:
+    return (
+        f"there is no topic {', '.join(names)}, and input topics of yours are never created: "
+        "correct SIN_ITEMS_FROM or SIN_ANNOTATIONS_FROM"
+    )
+
+
+def survey(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
+    """Changes nothing."""
+    described = {each["name"]: each for each in admin.describe_topics([s.name for s in specs])}
+    found = [_shape(spec, described[spec.name]) for spec in specs]
+    if checked := [each for each in found if each.partitions and each.spec.configs]:
+        resources = [ConfigResource("TOPIC", each.spec.name) for each in checked]
+        # A refusal comes back as no configs.
+        configs = admin.describe_configs(resources, config_filter="all").get("topic", {})
+        for each in checked:
+            shown = configs.get(each.spec.name, {})
+            _compare(each, {key: config["value"] for key, config in shown.items()})
+    return found
+
+
+def _shape(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
+    partitions = described["partitions"]
+    allowed = frozenset(described.get("authorized_operations") or ())
+    found = Found(
+        spec,
+        hidden=described["error_code"] == TopicAuthorizationFailedError.errno,
+        partitions=len(partitions),
+        replication=min((len(each["replica_nodes"]) for each in partitions), default=0),
+        allowed=allowed if "DESCRIBE" in allowed else None,
+    )
+    if spec.ordered and found.partitions > 1:
+        found.problems.append(f"has {found.partitions} partitions and needs 1")
+    if 0 < found.replication < (spec.replication or 0):
+        found.notes.append(
+            f"has replication {found.replication}, below SIN_REPLICATION={spec.replication}"
+        )
+    return found
+
+
+def _compare(found: Found, values: Mapping[str, str | None]) -> None:
+    spec, unseen = found.spec, []
+    for key, wanted in spec.configs.items():
+        value, least = values.get(key), spec.at_least.get(key)
+        if value is None:
+            unseen.append(f"{key}={wanted}")
+        elif least and value.isdigit() and int(value) >= least:
+            found.notes.append(f"has {key}={value}: workers that lag so far lose annotations")
+        elif value != wanted:
+            otherwise = f" (or at least {least})" if least else ""
+            found.problems.append(f"has {key}={value} and needs {key}={wanted}{otherwise}")
+    if unseen:
+        found.notes.append(f"does not show its configs: make sure that it has {' '.join(unseen)}")
+    for key, advised in spec.advised.items():
+        if (value := values.get(key) or "").isdigit() and int(value) > int(advised):
+            found.notes.append(f"lacks {key}={advised}, so forgotten items stay on disk longer")
+
+
+def create(admin: KafkaAdminClient, specs: Sequence[TopicSpec], *, dry_run: bool = False) -> None:
+    """A cluster that refuses the advised configs is asked again without them."""
+    errors = _request(admin, {s.name: _wanted(s, s.advised) for s in specs}, dry_run)
+    disliked = [s for s in specs if s.advised and isinstance(errors.get(s.name), _DISLIKED)]
+    if disliked:
+        for spec in disliked:
+            del errors[spec.name]
+        errors |= _request(admin, {s.name: _wanted(s, {}) for s in disliked}, dry_run)
+    if not (refused := [spec for spec in specs if spec.name in errors]):
+        return
+    error = errors[refused[0].name]
+    remedy = "have an administrator create them with the commands from `topics print`"
+    if isinstance(error, InvalidReplicationFactorError | PolicyViolationError):
+        remedy = f"set SIN_REPLICATION and SIN_PARTITIONS to what it allows, or {remedy}"
+    cause = "this client may not" if isinstance(error, _FORBIDDEN) else error.args[0]
+    raise TopicError(
+        f"the broker refuses to create topics ({cause}): {remedy}. "
+        f"Missing: {'; '.join(map(str, refused))}"
+    )
+
+
+def _wanted(spec: TopicSpec, advised: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "num_partitions": spec.partitions,
+        "replication_factor": spec.replication or -1,
+        "configs": {**advised, **spec.configs},
+    }
+
+
+def _request(admin: KafkaAdminClient, wanted: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+    results = admin.create_topics(wanted, validate_only=dry_run, raise_errors=False)["topics"]
+    errors = {}
+    for result in results:
+        if result["error_code"] not in (0, TopicAlreadyExistsError.errno):
+            kind = for_code(result["error_code"])
+            errors[result["name"]] = kind((result["error_message"] or kind.__name__).rstrip("."))
+    return errors
+
+
+def _once_visible(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
     """Waits for new topics to reach the broker's metadata."""
     deadline = time.monotonic() + _VISIBLE_WITHIN
     while True:
-        described = admin.describe_topics([spec.name for spec in specs])
-        counts = {topic["name"]: len(topic["partitions"]) for topic in described}
-        if not (absent := [spec.name for spec in specs if not counts.get(spec.name)]):
-            return counts
+        found = survey(admin, specs)
+        if not (absent := [each.spec.name for each in found if not each.partitions]):
+            return found
         if time.monotonic() > deadline:
-            raise TopicError(f"the broker does not describe {', '.join(absent)}: check the ACLs")
+            raise TopicError(f"the broker does not describe {', '.join(absent)}: check its log")
         time.sleep(0.05)

@@ -1,7 +1,13 @@
 """The name and configuration of every topic."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+KINDS = (
+    *("items", "annotations", "predictions", "labels", "dead_letters"),
+    *("join", "evidence", "jobs", "heads", "tasks"),
+)
+CLIENT_ID = "sin-streamer"
 
 _COMPACTED = {"cleanup.policy": "compact"}
 # Bounds how long the bytes of a forgotten item stay.
@@ -12,9 +18,11 @@ _TRIMMED_BY_US = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.b
 
 @dataclass(frozen=True)
 class TopicSpec:
-    """`configs`, and one partition if `ordered`, are required; `partitions` only for creation.
+    """`configs`, and one partition if `ordered`, are required.
 
-    So are the `advised` configs.
+    `partitions`, `replication` and the `advised` configs are only for creation. Where a cluster
+    forbids a required value, a number of `at_least` this much will do. A `foreign` topic is the
+    user's own: it is read, and never created.
     """
 
     name: str
@@ -22,67 +30,94 @@ class TopicSpec:
     configs: Mapping[str, str] = field(default_factory=dict)
     ordered: bool = False
     advised: Mapping[str, str] = field(default_factory=dict)
+    replication: int | None = None
+    at_least: Mapping[str, int] = field(default_factory=dict)
+    foreign: bool = False
+
+    def __str__(self) -> str:
+        shape = {"partitions": self.partitions, "replication": self.replication, **self.configs}
+        return " ".join([self.name, *(f"{key}={value}" for key, value in shape.items() if value)])
 
 
 @dataclass(frozen=True)
 class Topics:
-    """The names of the topics and consumer groups under one prefix."""
+    """The names of the topics and consumer groups under one prefix, unless `names` differ."""
 
     prefix: str
+    names: Mapping[str, str] = field(default_factory=dict, hash=False)  # by one of KINDS
+
+    def name(self, kind: str) -> str:
+        return self.names.get(kind) or f"{self.prefix}.{kind.replace('_', '-')}"
 
     @property
     def items(self) -> str:
-        return f"{self.prefix}.items"
+        return self.name("items")
 
     @property
     def annotations(self) -> str:
-        return f"{self.prefix}.annotations"
+        return self.name("annotations")
 
     @property
     def predictions(self) -> str:
-        return f"{self.prefix}.predictions"
+        return self.name("predictions")
 
     @property
     def labels(self) -> str:
-        return f"{self.prefix}.labels"
+        return self.name("labels")
 
     @property
     def dead_letters(self) -> str:
-        return f"{self.prefix}.dead-letters"
+        return self.name("dead_letters")
 
     @property
     def join(self) -> str:
-        return f"{self.prefix}.join"
+        return self.name("join")
 
     @property
     def evidence(self) -> str:
-        return f"{self.prefix}.evidence"
+        return self.name("evidence")
 
     @property
     def jobs(self) -> str:
-        return f"{self.prefix}.jobs"
+        return self.name("jobs")
 
     @property
     def heads(self) -> str:
-        return f"{self.prefix}.heads"
+        return self.name("heads")
 
     @property
     def tasks(self) -> str:
-        return f"{self.prefix}.tasks"
+        return self.name("tasks")
 
     def group(self, agent: str) -> str:
         return f"{self.prefix}.{agent}"
 
-    def specs(self, partitions: int) -> list[TopicSpec]:
-        return [
+    def specs(
+        self,
+        partitions: int,
+        replication: int | None = None,
+        join_retention: Mapping[str, int] | None = None,
+    ) -> list[TopicSpec]:
+        specs = [
             TopicSpec(self.items, partitions),
             TopicSpec(self.annotations),
             TopicSpec(self.predictions, partitions),
             TopicSpec(self.labels, configs=_COMPACTED),
             TopicSpec(self.dead_letters),
-            TopicSpec(self.join, partitions, _TRIMMED_BY_US),
+            TopicSpec(self.join, partitions, _TRIMMED_BY_US, at_least=join_retention or {}),
             TopicSpec(self.evidence, configs=_COMPACTED, ordered=True, advised=_DAILY),
             TopicSpec(self.jobs, partitions, _COMPACTED),
             TopicSpec(self.heads, configs=_COMPACTED, ordered=True, advised=_DAILY),
             TopicSpec(self.tasks, configs=_COMPACTED, ordered=True),
         ]
+        return [replace(spec, replication=replication) for spec in specs]
+
+
+def client_with_model(fingerprint: str) -> str:
+    """An agent's client id, from which anyone who describes its group learns its model."""
+    return f"{CLIENT_ID}-{fingerprint}"
+
+
+def model_of_client(client_id: str) -> str:
+    before, _, fingerprint = client_id.rpartition("-")
+    return fingerprint if before == CLIENT_ID else "unknown"

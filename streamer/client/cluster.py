@@ -1,5 +1,6 @@
 """The commands' connection to Kafka."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,16 +8,26 @@ from functools import cached_property
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import KafkaError
+from kafka.errors import (
+    ClusterAuthorizationFailedError,
+    GroupAuthorizationFailedError,
+    KafkaError,
+    TopicAuthorizationFailedError,
+)
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
+from streamer.client.options import client_options
+from streamer.client.probe import reach
 from streamer.client.reading import Reader, Scanner
-from streamer.errors import Unreachable, UserError
+from streamer.client.rights import lacking
+from streamer.errors import Denied, Unreachable, UserError
 from streamer.settings import Settings
-from topics.admin import TopicError, ensure_topics
+from topics.admin import Found, TopicError, ensure_topics
 from topics.codec import Origin
 
-_CONNECT_WITHIN_MS = 5_000
+log = logging.getLogger(__name__)
+
+_CONNECT_WITHIN = 5.0
 _COORDINATOR_WITHIN = 20.0
 _IN_FLIGHT = 2_000
 
@@ -28,9 +39,8 @@ class Cluster:
         self.settings = settings
         self.topics = settings.topics
         self._stack = stack
-        self._options = _options(settings, _CONNECT_WITHIN_MS)
-        self._admin = stack.enter_context(_admin(settings, _CONNECT_WITHIN_MS))
-        _ensure(self._admin, settings)
+        self._options = client_options(settings)
+        self.admin = stack.enter_context(_admin(settings, _CONNECT_WITHIN))
         self._producer: KafkaProducer | None = None
 
     def reader(self, topic: str, *, from_start: bool = False) -> Reader:
@@ -68,40 +78,52 @@ class Cluster:
             sends.clear()
 
         try:
-            for key, value, *headers in messages:
-                key = key.encode() if isinstance(key, str) else key
-                sends.append(self._producer.send(topic, value, key, *headers))
-                if len(sends) == _IN_FLIGHT:
-                    wait()
-        finally:
-            wait()
+            try:
+                for key, value, *headers in messages:
+                    key = key.encode() if isinstance(key, str) else key
+                    sends.append(self._producer.send(topic, value, key, *headers))
+                    if len(sends) == _IN_FLIGHT:
+                        wait()
+            finally:
+                wait()
+        except (TopicAuthorizationFailedError, ClusterAuthorizationFailedError):
+            # The second is for a producer that may write to no topic at all.
+            raise Denied(f"Write on {topic}") from None
+
+    def groups(self) -> list[str]:
+        """The consumer groups that this client may see."""
+        return sorted(found["group_id"] for found in _retried(self.admin.list_groups))
+
+    def clients_in(self, group: str) -> list[str]:
+        described = _retried(lambda: self.admin.describe_groups([group]))[group]
+        return [member["client_id"] for member in described["members"]]
 
     def is_running(self, agent: str) -> bool:
         """Whether any worker has joined this agent's group."""
         group = self.topics.group(agent)
-        if group not in {found["group_id"] for found in _retried(self._admin.list_groups)}:
-            return False
-        return bool(_retried(lambda: self._admin.describe_groups([group]))[group]["members"])
+        return group in self.groups() and bool(self.clients_in(group))
 
     def topics_read(self, agent: str) -> set[str]:
         """Those in which the agent's group has committed."""
         group = self.topics.group(agent)
-        offsets = _retried(lambda: self._admin.list_group_offsets({group: None}))[group]
+        offsets = _retried(lambda: self.admin.list_group_offsets({group: None}))[group]
         return {partition.topic for partition in offsets}
 
     def delete_group(self, agent: str) -> None:
         """A group that does not exist is no error."""
         group = self.topics.group(agent)
-        outcome = _retried(lambda: self._admin.delete_groups([group]))[group]
+        outcome = _retried(lambda: self.admin.delete_groups([group]))[group]
+        if outcome == GroupAuthorizationFailedError.__name__:
+            raise UserError(f"this client lacks the ACL Delete on the group {group}: ask for it")
         if outcome not in ("OK", "GroupIdNotFoundError"):
             raise UserError(f"the broker did not delete the group {group} ({outcome})")
 
     def backlog(self, agent: str, topic: str) -> Callable[[], int]:
         """A counter of the records, among those in the topic now, that the agent has left."""
-        (described,) = self._admin.describe_topics([topic])
+        (described,) = self.admin.describe_topics([topic])
         partitions = [TopicPartition(topic, p["partition_index"]) for p in described["partitions"]]
         starts, ends = (
-            self._admin.list_partition_offsets(
+            self.admin.list_partition_offsets(
                 dict.fromkeys(partitions, spec), IsolationLevel.READ_COMMITTED
             )
             for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
@@ -109,7 +131,7 @@ class Cluster:
         group = self.topics.group(agent)
 
         def remaining() -> int:
-            done = starts | _retried(lambda: self._admin.list_group_offsets({group: None}))[group]
+            done = starts | _retried(lambda: self.admin.list_group_offsets({group: None}))[group]
             return sum(
                 max(0, ends[tp].offset - max(done[tp].offset, starts[tp].offset))
                 for tp in partitions
@@ -140,40 +162,34 @@ def wait_for(condition: Callable[[], Any], seconds: float) -> bool:
 
 
 @contextmanager
-def connect(settings: Settings) -> Iterator[Cluster]:
-    """The topics are created and verified first."""
+def connect(settings: Settings, *, prepare: bool = True) -> Iterator[Cluster]:
+    """With `prepare`, the topics are created and verified first."""
     with explained(settings), ExitStack() as stack:
-        yield Cluster(settings, stack)
+        cluster = Cluster(settings, stack)
+        if prepare:
+            _ensure(cluster.admin, settings)
+        yield cluster
 
 
 def prepare_topics(settings: Settings) -> None:
     """For the worker, which waits longer: it is often started together with its broker."""
-    with explained(settings), _admin(settings, 3 * _CONNECT_WITHIN_MS) as admin:
-        _ensure(admin, settings)
+    with explained(settings), _admin(settings, 3 * _CONNECT_WITHIN) as admin:
+        found = _ensure(admin, settings)
+    if lacks := lacking(settings, found, needed=True):
+        raise Denied("; ".join(f"{', '.join(what)} on {name}" for name, what in lacks.items()))
+    for each in found:
+        for note in each.notes:
+            log.warning("%s %s", each.spec.name, note)
 
 
-def _ensure(admin: KafkaAdminClient, settings: Settings) -> None:
+def _ensure(admin: KafkaAdminClient, settings: Settings) -> list[Found]:
+    return [] if settings.standin else ensure_topics(admin, settings.topic_specs())
+
+
+def _admin(settings: Settings, within: float) -> KafkaAdminClient:
     if not settings.standin:
-        ensure_topics(admin, settings.topics.specs(settings.partitions))
-
-
-def _options(settings: Settings, within_ms: int) -> dict[str, Any]:
-    return {
-        "bootstrap_servers": settings.servers,
-        "bootstrap_timeout_ms": within_ms,
-        # kafka-python cannot read the stand-in's answer when it negotiates a version.
-        "api_version": (2, 3) if settings.standin else None,
-    }
-
-
-def _admin(settings: Settings, within_ms: int) -> KafkaAdminClient:
-    try:
-        return KafkaAdminClient(**_options(settings, within_ms))
-    except KafkaError:
-        raise Unreachable(
-            f"no Kafka broker answers at {settings.broker}: "
-            "start one with `python cli.py broker`, or set SIN_BROKER"
-        ) from None
+        reach(settings, within)
+    return KafkaAdminClient(**client_options(settings))
 
 
 @contextmanager
@@ -182,7 +198,12 @@ def explained(settings: Settings) -> Iterator[None]:
         yield
     except TopicError as error:
         raise UserError(str(error)) from None
+    except TopicAuthorizationFailedError as error:
+        names = error.args[0] if error.args and isinstance(error.args[0], set) else ["a topic"]
+        raise Denied(f"Read on {', '.join(sorted(names))}") from None
+    except GroupAuthorizationFailedError:
+        raise Denied(f"Read on the groups {settings.topics.group('*')}") from None
     except KafkaError as error:
         raise Unreachable(
-            f"Kafka at {settings.broker} failed ({error}): check the broker"
+            f"Kafka at {settings.broker} failed ({error}): check the broker, or run `doctor`"
         ) from None

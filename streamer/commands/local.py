@@ -13,7 +13,10 @@ from streamer.commands.options import Json, ModelOption
 from streamer.commands.output import out, print_json, print_report, track
 from streamer.commands.stream import model_for
 from streamer.errors import UserError
+from streamer.feed_settings import FeedSettings
+from streamer.security_settings import SecuritySettings
 from streamer.settings import load_settings
+from streamer.topic_settings import TopicSettings
 
 _PATIENCE = 60
 
@@ -36,7 +39,7 @@ def demo(
     from streamer.demo.stack import local_stack
     from streamer.demo.story import tell
 
-    user = load_settings(model=model)
+    user = load_settings(FeedSettings, SecuritySettings, TopicSettings, model=model)
     if data is None:
         with local_stack(user, model or "builtin", standin=True, web=stay) as stack:
             with connect(stack.settings) as cluster:
@@ -74,7 +77,7 @@ def broker(
     from streamer.client.cluster import prepare_topics
     from streamer.processes import last_line
 
-    settings = load_settings()
+    settings = load_settings(FeedSettings, SecuritySettings, replication=1)
     port = port or int(settings.servers[0].rpartition(":")[2])
     folder = folder or settings.home / f"broker-{port}"
     with suppress(KeyboardInterrupt), run_kafka(settings.home, folder, port) as kafka:

@@ -17,7 +17,7 @@ from streamer.broker.standin import run_standin
 from streamer.client.cluster import wait_for
 from streamer.errors import UserError
 from streamer.processes import child, free_port, last_line
-from streamer.settings import Settings
+from streamer.settings import SETTINGS_FILE, Settings
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ class Stack:
     settings: Settings
     worker: subprocess.Popen[bytes]
     log: Path
+    settings_file: Path
 
     def stay(self) -> None:
         """Until Ctrl-C."""
@@ -37,10 +38,10 @@ class Stack:
         with suppress(KeyboardInterrupt):
             log.info("\nThe console is at http://%s:%d/", settings.web_host, settings.web_port)
             log.info(
-                "Commands reach this cluster with SIN_BROKER=%s SIN_MODEL=%s%s",
+                "Kafka is at %s, and commands reach it with %s=%s",
                 settings.broker,
-                shlex.quote(settings.model_source),
-                " SIN_EXCLUSIVE=true" * settings.exclusive + " SIN_STANDIN=true" * settings.standin,
+                SETTINGS_FILE,
+                shlex.quote(str(self.settings_file)),
             )
             log.info("Ctrl-C stops it and deletes its topics.")
             self.worker.wait()
@@ -61,7 +62,7 @@ def local_stack(user: Settings, model: str, *, standin: bool, web: bool) -> Iter
             if not standin:
                 raise
             log.warning("%s. Using an in-memory stand-in, which is fit for this demo only.", reason)
-            names = [spec.name for spec in settings.topics.specs(settings.partitions)]
+            names = [spec.name for spec in settings.topic_specs()]
             settings.broker = stack.enter_context(run_standin(names))
             settings.standin = True
 
@@ -72,7 +73,8 @@ def local_stack(user: Settings, model: str, *, standin: bool, web: bool) -> Iter
             settings.web_port = _free_or_other(user.web_port)
         else:
             command.append("--without-web")
-        worker = stack.enter_context(child(command, output, settings.as_environment()))
+        saved = work / "settings.json"
+        worker = stack.enter_context(child(command, output, settings.save(saved)))
 
         def ready() -> bool:
             return b"Ready as" in output.read_bytes()
@@ -82,7 +84,7 @@ def local_stack(user: Settings, model: str, *, standin: bool, web: bool) -> Iter
             raise UserError(
                 f"the worker did not start: {last_line(output).removeprefix('error: ')}"
             )
-        yield Stack(settings, worker, output)
+        yield Stack(settings, worker, output, saved)
 
 
 def _free_or_other(port: int) -> int:

@@ -4,30 +4,60 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, TypeVar
 
+import aiokafka.client
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
-from aiokafka.errors import KafkaError, KafkaTimeoutError
+from aiokafka.errors import (
+    ClusterAuthorizationFailedError,
+    GroupAuthorizationFailedError,
+    KafkaError,
+    KafkaTimeoutError,
+    TopicAuthorizationFailedError,
+)
+from aiokafka.protocol.metadata import MetadataRequest
 
+from streamer.errors import Denied
 from streamer.settings import Settings
+from topics.specs import CLIENT_ID
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
+# aiokafka has no option for this. A deleted topic would come back with the broker's defaults.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+
 
 def connection(settings: Settings) -> dict[str, Any]:
-    return {"bootstrap_servers": settings.servers, "client_id": "sin-streamer"}
+    return {
+        "bootstrap_servers": settings.servers,
+        "client_id": CLIENT_ID,
+        **settings.security_options(),
+    }
+
+
+def as_denial(error: BaseException) -> BaseException:
+    """A missing ACL in the user's words. Any other error stays as it is."""
+    if isinstance(error, GroupAuthorizationFailedError):
+        return Denied(f"Read on the group {error.args[0]}" if error.args else "Read on its groups")
+    if isinstance(error, TopicAuthorizationFailedError):
+        names = error.args[0] if error.args else "a topic"
+        shown = ", ".join(sorted(names)) if isinstance(names, set) else names
+        return Denied(f"Read or Write on {shown}")
+    if isinstance(error, ClusterAuthorizationFailedError):
+        return Denied("Write on its topics or, before Kafka 3, IdempotentWrite on the cluster")
+    return error
 
 
 def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
     return AIOKafkaConsumer(
-        **connection(settings),
+        **(connection(settings) | options),
         isolation_level="read_committed",
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         fetch_max_bytes=8 * 2**20,
-        **options,
     )
 
 

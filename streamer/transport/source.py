@@ -17,6 +17,7 @@ from aiokafka.errors import (
 
 from streamer.settings import Settings
 from streamer.transport.clients import new_consumer, patiently
+from topics.specs import client_with_model
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +56,13 @@ class Source(ConsumerRebalanceListener):
         deliver: Callable[[Batch], Awaitable[None]],
         tick: float,
         fetch_wait_ms: int,
+        model: str,
     ) -> None:
         """When nothing arrives for `tick` seconds, the agent gets an empty batch."""
         self._consumer: AIOKafkaConsumer = new_consumer(
             settings,
             group_id=group,
+            client_id=client_with_model(model),
             fetch_max_wait_ms=fetch_wait_ms,
             session_timeout_ms=10_000,
             heartbeat_interval_ms=1_000,

@@ -50,8 +50,10 @@ def run_demo(tmp_path, **environment):
 
 
 def test_the_demo_on_real_kafka_ignores_the_users_cluster(kafka_cache, tmp_path):
-    (tmp_path / ".env").write_text("SIN_SHOTS=2\nSIN_MODEL=nowhere\nSIN_ROLES=adapter\n")
-    assert "stand-in" not in run_demo(tmp_path)
+    theirs = "SHOTS=2 MODEL=nowhere ROLES=adapter SECURITY_PROTOCOL=SASL_SSL ITEMS_FROM=tickets"
+    (tmp_path / ".env").write_text("".join(f"SIN_{each}\n" for each in theirs.split()))
+    exported = {"SIN_REPLICATION": "3", "SIN_TOPIC_ITEMS": "mine", "SIN_IGNORE_LABELS": "*"}
+    assert "stand-in" not in run_demo(tmp_path, **exported)
 
 
 def test_the_demo_without_java_says_so_and_uses_the_stand_in(tmp_path):

@@ -1,0 +1,121 @@
+"""The settings for a cluster that wants TLS or a login."""
+
+import logging
+import ssl
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NoReturn, Self
+
+from pydantic import SecretStr, field_validator, model_validator
+from pydantic_settings import BaseSettings
+
+from streamer.errors import UserError
+
+# At DEBUG these log their options and the bytes of a login.
+_TALKATIVE = ("kafka", "aiokafka.conn")
+
+
+class SecuritySettings(BaseSettings):
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_username: str | None = None
+    sasl_password: SecretStr | None = None
+
+    ssl_ca_file: Path | None = None
+    ssl_cert_file: Path | None = None
+    ssl_key_file: Path | None = None
+    ssl_key_password: SecretStr | None = None
+    ssl_check_hostname: bool = True
+
+    @field_validator("security_protocol", "sasl_mechanism", mode="before")
+    @classmethod
+    def _upper(cls, name: Any) -> Any:
+        return name.upper() if isinstance(name, str) else name
+
+    @model_validator(mode="after")
+    def _fit_the_protocol(self) -> Self:
+        """A setting that would be ignored is refused: its user believes the link to be safe."""
+        for name, field in SecuritySettings.model_fields.items():
+            if getattr(self, name) == field.default:
+                continue
+            if name.startswith("ssl_") and not self.uses_tls:
+                raise ValueError(f"SIN_{name.upper()} needs SIN_SECURITY_PROTOCOL=SSL or SASL_SSL")
+            if name.startswith("sasl_") and not self.uses_sasl:
+                raise ValueError(
+                    f"SIN_{name.upper()} needs SIN_SECURITY_PROTOCOL=SASL_SSL or SASL_PLAINTEXT"
+                )
+        if self.uses_sasl and not (self.sasl_username and self.sasl_password):
+            raise ValueError(
+                f"SIN_SECURITY_PROTOCOL={self.security_protocol} needs SIN_SASL_USERNAME and "
+                "SIN_SASL_PASSWORD"
+            )
+        if (self.ssl_key_file or self.ssl_key_password) and not self.ssl_cert_file:
+            raise ValueError("a client's key needs its certificate: set SIN_SSL_CERT_FILE")
+        return self
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.security_protocol.startswith("SASL")
+
+    def security_options(self) -> dict[str, Any]:
+        """For kafka-python and aiokafka alike. It also keeps them from logging the password."""
+        options: dict[str, Any] = {"security_protocol": self.security_protocol}
+        if self.uses_tls:
+            options["ssl_context"] = self.ssl_context
+        if self.sasl_password:
+            options["sasl_mechanism"] = self.sasl_mechanism
+            options["sasl_plain_username"] = self.sasl_username
+            options["sasl_plain_password"] = self.sasl_password.get_secret_value()
+            for logger in map(logging.getLogger, _TALKATIVE):
+                if logger.isEnabledFor(logging.DEBUG):
+                    logger.setLevel(logging.INFO)
+        return options
+
+    @cached_property
+    def ssl_context(self) -> ssl.SSLContext:
+        """The files are read for the first connection, so offline commands do not need them."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = self.ssl_check_hostname
+        if ca := self._readable("ssl_ca_file"):
+            try:
+                context.load_verify_locations(ca)
+            except ssl.SSLError:
+                raise UserError(f"SIN_SSL_CA_FILE: {ca} holds no certificate: use PEM") from None
+        else:
+            context.load_default_certs()
+        if certificate := self._readable("ssl_cert_file"):
+            self._identify(context, certificate, self._readable("ssl_key_file"))
+        return context
+
+    def _readable(self, name: str) -> Path | None:
+        if not (path := getattr(self, name)):
+            return None
+        if "-----BEGIN" in str(path):  # perhaps a key, which must not be shown
+            raise UserError(f"SIN_{name.upper()} holds PEM text: save it, and name the file")
+        try:
+            path.expanduser().open("rb").close()
+        except OSError as error:
+            raise UserError(f"SIN_{name.upper()}: cannot read {path}: {error.strerror}") from None
+        return path.expanduser()
+
+    def _identify(self, context: ssl.SSLContext, certificate: Path, key: Path | None) -> None:
+        def no_password() -> NoReturn:  # OpenSSL would ask on the terminal
+            raise UserError(f"the key in {key or certificate} is locked: set SIN_SSL_KEY_PASSWORD")
+
+        password = self.ssl_key_password
+        try:
+            context.load_cert_chain(
+                certificate, key, password.get_secret_value() if password else no_password
+            )
+        except ssl.SSLError as error:
+            if error.reason == "KEY_VALUES_MISMATCH":
+                remedy = "the key is another certificate's: correct SIN_SSL_KEY_FILE"
+            else:
+                remedy = "SIN_SSL_CERT_FILE and SIN_SSL_KEY_FILE must be a PEM certificate and key"
+                remedy += ", and SIN_SSL_KEY_PASSWORD must unlock the key" if password else ""
+            raise UserError(f"cannot use the client certificate {certificate}: {remedy}") from None
