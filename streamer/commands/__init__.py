@@ -11,6 +11,7 @@ import typer
 from sin.errors import SinError
 from streamer.commands import (
     backfill,
+    cluster,
     dead_letters,
     evaluate,
     items,
@@ -43,12 +44,14 @@ for command in (
     stream.tail,
     items.explain,
     items.forget,
+    cluster.doctor,
 ):
     app.command()(command)
 app.add_typer(labels.app, name="labels")
 app.add_typer(backfill.app, name="backfill")
 app.add_typer(upgrades.app, name="models")
 app.add_typer(dead_letters.app, name="dead-letters")
+app.add_typer(cluster.app, name="topics")
 
 
 def main() -> None:

@@ -1,8 +1,15 @@
 """What happens before the first message: topics, settings, and where reading begins."""
 
+import asyncio
+
+import confluent_kafka
 import pytest
 from kafka.admin import ConfigResource
 
+from streamer.client.cluster import prepare_topics
+from streamer.errors import UserError
+from streamer.settings import load_settings
+from streamer.transport.clients import new_consumer
 from tests import world
 from topics.admin import TopicError, ensure_topics
 from topics.specs import Topics, TopicSpec
@@ -31,6 +38,59 @@ def test_a_topic_that_the_broker_refuses_is_listed_with_what_it_needs(site):
     spec = TopicSpec(f"{site.prefix}.refused", 3, {"cleanup.policy": "nonsense"})
     with pytest.raises(TopicError, match=r"refused partitions=3 cleanup\.policy=nonsense"):
         ensure_topics(site.admin, [spec])
+
+
+def test_a_topic_is_made_without_advised_configs_that_the_broker_refuses(site):
+    required, advised = {"cleanup.policy": "compact"}, {"max.compaction.lag.ms": "0"}
+    spec = TopicSpec(f"{site.prefix}.plain", configs=required, advised=advised)
+    (found,) = ensure_topics(site.admin, [spec])
+    assert "lacks max.compaction.lag.ms" in found.notes[0]
+
+
+def test_where_retention_cannot_be_endless_twice_the_join_window_will_do(site):
+    site.configure("join", {"retention.ms": str(14 * 86_400_000)})
+    site.until(lambda: "workers that lag" in site.cli("topics", "check").out)
+    assert site.cli("topics", "check").status == 0
+    assert site.cli("topics", "check", SIN_JOIN_WINDOW="8d").refused("retention.ms=-1 (or at least")
+
+
+def test_no_client_creates_a_topic_by_asking_for_it(site):
+    absent = f"{site.prefix}-tickets"
+    settings = load_settings(broker=site.broker, prefix=site.prefix, annotations_from=absent)
+    with pytest.raises(UserError, match=f"no topic {absent}.*SIN_ANNOTATIONS_FROM"):
+        prepare_topics(settings)
+    assert site.cli("topics", "create", SIN_ITEMS_FROM=absent).status == 0
+    assert site.cli("topics", "check", SIN_ITEMS_FROM=absent).refused(absent, "never created")
+
+    async def as_the_worker():
+        async with new_consumer(settings) as consumer:
+            await consumer._client.add_topic(absent)
+
+    asyncio.run(as_the_worker())
+    assert not site.cluster.scanner.bounds(absent)
+    site.admin.create_topics([f"{absent}-later"], wait_for_metadata=True)
+    assert absent not in site.admin.list_topics()
+
+
+def test_doctor_changes_nothing_and_a_new_cluster_needs_no_fixing(site):
+    result = site.cli("doctor", "--json", SIN_PREFIX=f"{site.prefix}-new")
+    statuses = {check["name"]: check["status"] for check in result.rows[0]["checks"]}
+    good = dict.fromkeys(["home", "device", "model", "broker"], "ok")
+    assert (result.status, statuses) == (0, good | {"topics": "note", "workers": "note"})
+    assert not [name for name in site.admin.list_topics() if f"{site.prefix}-new" in name]
+
+
+def test_doctor_names_the_agents_that_nobody_runs_and_the_lag_of_the_others(site):
+    site.send("annotations", *world.examples("comet", 3))
+    options = {"group.id": site.cluster.topics.group("intake"), "client.id": "sin-streamer-0ld"}
+    idle = confluent_kafka.Consumer({"bootstrap.servers": site.broker, **options})
+    site.stack.callback(idle.close)
+    idle.subscribe([site.cluster.topics.annotations])  # never polled, so it commits nothing
+    site.until(lambda: site.cluster.is_running("intake"))
+    result = site.cli("doctor", "--json")
+    assert result.refused("tagger", "SIN_ROLES", "also fix intake, joiner, collector")
+    (intake,) = (check for check in result.rows[0]["checks"] if check["name"] == "intake")
+    assert (intake["workers"], intake["lag"], intake["models"]) == (1, 3, ["0ld"])
 
 
 @pytest.mark.parametrize(

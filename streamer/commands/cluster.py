@@ -1,0 +1,104 @@
+"""Setting a cluster up, and checking it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamer.commands.options import Device, Json, ModelOption
+from streamer.commands.output import print_json, say
+from streamer.errors import UserError
+from streamer.settings import load_settings
+from topics.acls import grants
+from topics.scripts import acl_commands, topic_commands
+
+if TYPE_CHECKING:
+    from streamer.client.checkup import Check
+
+app = typer.Typer(help="Create, check or print the topics.", rich_markup_mode=None)
+
+Partitions = Annotated[int | None, typer.Option(help="Default: SIN_PARTITIONS, else 4.")]
+Replication = Annotated[
+    int | None, typer.Option(help="Default: SIN_REPLICATION, else the broker's own.")
+]
+
+
+def doctor(model: ModelOption = None, device: Device = None, as_json: Json = False) -> None:
+    """Check broker, topics, model, device and workers. Changes nothing."""
+    from streamer.doctor import examine
+
+    _report(examine(model, device), as_json)
+
+
+@app.command()
+def create(
+    partitions: Partitions = None, replication: Replication = None, as_json: Json = False
+) -> None:
+    """Create the missing topics. Those that exist stay as they are."""
+    from streamer.client.checkup import check_topics
+    from streamer.client.cluster import connect
+    from topics.admin import ensure_topics
+
+    settings = load_settings(partitions=partitions, replication=replication)
+    with connect(settings, prepare=False) as cluster:
+        ensure_topics(cluster.admin, settings.topic_specs(foreign=False))
+        # Whoever creates topics need not be allowed to use them.
+        _report(check_topics(cluster, rights=False), as_json)
+
+
+@app.command()
+def check(as_json: Json = False) -> None:
+    """Say which topics are missing, set up wrongly, or kept from us by ACLs."""
+    from streamer.client.checkup import check_topics
+    from streamer.client.cluster import connect
+
+    with connect(load_settings(), prepare=False) as cluster:
+        _report(check_topics(cluster), as_json)
+
+
+@app.command("print")
+def print_(
+    principal: Annotated[
+        str | None, typer.Option(help="Who gets the ACLs. Default: User:<SIN_SASL_USERNAME>.")
+    ] = None,
+    partitions: Partitions = None,
+    replication: Replication = None,
+    as_json: Json = False,
+) -> None:
+    """Print a script that creates the topics and ACLs. Needs no broker."""
+    settings = load_settings(partitions=partitions, replication=replication)
+    principal = principal or settings.sasl_username or "sin-streamer"
+    principal = principal if ":" in principal else f"User:{principal}"
+    specs = settings.topic_specs(foreign=False)
+    granted = grants(settings.topics, settings.foreign_topics)
+    if as_json:
+        topics = [
+            {"name": s.name, "partitions": s.partitions, "replication": s.replication}
+            | {"configs": s.configs, "advised_configs": s.advised}
+            for s in specs
+        ]
+        acls = [
+            {"principal": principal, "resource": g.resource, "name": g.name}
+            | {"pattern": "prefixed" if g.prefixed else "literal", "operations": g.operations}
+            for g in granted
+        ]
+        return print_json({"topics": topics, "acls": acls})
+    print("#!/bin/sh\n# Arguments go to every command, as in: --command-config admin.properties")
+    print("set -e\n", *topic_commands(specs, settings.broker), sep="\n")
+    print("\n# On a cluster with ACLs:")
+    print(*acl_commands(granted, settings.broker, principal), sep="\n")
+
+
+def _report(checks: Sequence["Check"], as_json: bool) -> None:
+    failed = [check for check in checks if check.status == "fix"]
+    if as_json:
+        print_json({"ok": not failed, "checks": checks})
+    else:
+        width = max(len(check.name) for check in checks)
+        for check in checks:
+            say(f"{check.status:<8}{check.name:<{width}}  {check.detail}")
+    if failed:
+        others = ", ".join(check.name for check in failed[1:])
+        raise UserError(
+            f"{failed[0].name}: {failed[0].detail}" + (f" (also fix {others})" if others else "")
+        )
