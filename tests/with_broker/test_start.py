@@ -4,9 +4,11 @@ import asyncio
 
 import confluent_kafka
 import pytest
+from kafka import KafkaConsumer
 from kafka.admin import ConfigResource
 
 from streamer.client.cluster import prepare_topics
+from streamer.client.options import client_options
 from streamer.errors import UserError
 from streamer.settings import load_settings
 from streamer.transport.clients import new_consumer
@@ -67,7 +69,8 @@ def test_no_client_creates_a_topic_by_asking_for_it(site):
             await consumer._client.add_topic(absent)
 
     asyncio.run(as_the_worker())
-    assert not site.cluster.scanner.bounds(absent)
+    with KafkaConsumer(absent, **client_options(settings)) as as_a_command:
+        assert not as_a_command.poll(timeout_ms=500)
     site.admin.create_topics([f"{absent}-later"], wait_for_metadata=True)
     assert absent not in site.admin.list_topics()
 
