@@ -1,0 +1,128 @@
+"""What a seed sends: waves of items, annotations, label commands and bad messages."""
+
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from benchmarks.rig.toy import WIDTH, features, pattern
+
+ORPHAN = "never-sent"
+_EPOCH = 1_700_000_000_000
+_EXAMPLES_A_LABEL = 11
+_TOO_WIDE = {"indices": [WIDTH], "values": [1]}
+_BAD_ITEMS: list[dict[str, Any]] = [{"id": "bad", "features": _TOO_WIDE}, {"id": "empty"}]
+
+
+@dataclass
+class Wave:
+    """`before` and `after` are the annotations that go ahead of the items, and behind them."""
+
+    items: list[bytes]
+    good_items: int
+    before: list[bytes]
+    after: list[bytes]
+    commands: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Workload:
+    def __init__(self, seed: int, items: int, labels: int, waves: int) -> None:
+        self._rng = random.Random(f"workload {seed}")
+        self._labels = [f"label-{n}" for n in range(labels)]
+        self._new_names: dict[str, str] = {}
+        self._untouched = self._rng.sample(self._labels, labels)  # by any command
+        self._annotated: list[tuple[str, str]] = []
+        self._said = 0
+        self._last_with_orphans = waves // 3  # the run cannot end until their window has passed
+        size, examples = -(-items // waves), labels * _EXAMPLES_A_LABEL // waves
+        self.waves = [self._wave(n, size, examples) for n in range(waves)]
+
+    def probes(self) -> list[dict[str, Any]]:
+        """A typical item of each label, and a less clear one that shares it with the next."""
+        pure = [pattern(label) for label in self._labels]
+        patterns = pure + [sorted({*x, *y}) for x, y in pairwise(pure)]
+        return [{"features": {"indices": x, "values": [1.2] * len(x)}} for x in patterns]
+
+    def _wave(self, number: int, size: int, examples: int) -> Wave:
+        rng = self._rng
+        subjects = {f"item-{number}-{n}": rng.choice(self._labels) for n in range(size)}
+        items = [{"id": x, "features": features(label, rng)} for x, label in subjects.items()]
+        said = [self._first_word(*pair) for pair in rng.sample(list(subjects.items()), examples)]
+        said += [self._inline(f"inline-{number}-{n}") for n in range(examples // 10)]
+        said += [self._second_thought() for _ in range(examples // 3)]
+        said += [self._review()]
+        said += [{"item_id": "too-wide", "labels": ["x"], "item": {"features": _TOO_WIDE}}, {}]
+        if number <= self._last_with_orphans:
+            said += [{"item_id": f"{ORPHAN}-{number}-{n}", "labels": ["x"]} for n in range(3)]
+        annotations = [encoded(each | {"ts": self._time()}) for each in said] + [b"\xff junk"]
+        rng.shuffle(annotations)
+        half = len(annotations) // 2
+        commands = [self._command(number)] if number else []
+        return Wave(
+            list(self._messages(items)), size, annotations[:half], annotations[half:], commands
+        )
+
+    def _messages(self, items: list[dict[str, Any]]) -> Iterator[bytes]:
+        rng, singles = self._rng, len(items) // 100
+        yield from map(encoded, items[:singles])
+        yield from (b"junk", b'[{"id": "cut-short"', *map(encoded, _BAD_ITEMS))
+        start = singles
+        while array := items[start : start + rng.randint(20, 600)]:
+            start += len(array)
+            if rng.random() < 0.2:
+                bad = rng.choice(_BAD_ITEMS)
+                array.insert(rng.randrange(len(array)), bad)
+            yield encoded(array)
+
+    def _first_word(self, item_id: str, subject: str) -> dict[str, Any]:
+        self._annotated.append((item_id, subject))
+        other = self._rng.choice(self._labels)
+        said = {"item_id": item_id, "labels": [self._name(subject)]}
+        if other != subject and self._rng.random() < 0.3:
+            said["not_labels"] = [self._name(other)]
+        return said
+
+    def _inline(self, item_id: str) -> dict[str, Any]:
+        subject = self._rng.choice(self._labels)
+        content = {"features": features(subject, self._rng)}
+        return self._first_word(item_id, subject) | {"item": content}
+
+    def _second_thought(self) -> dict[str, Any]:
+        """On an item of any wave so far, which may have left the join window."""
+        item_id, subject = self._rng.choice(self._annotated)
+        label, other = self._name(subject), self._name(self._rng.choice(self._labels))
+        choices: list[dict[str, Any]] = [
+            {"not_labels": [label]},
+            {"retract": [label]},
+            {"labels": [label]},
+            {"labels": [other], "replace": True},
+        ]
+        return {"item_id": item_id} | self._rng.choice(choices)
+
+    def _review(self) -> dict[str, Any]:
+        item_id, subject = self._rng.choice(self._annotated)
+        labels = [self._name(subject)] * self._rng.randrange(2)
+        return {"item_id": item_id, "labels": labels, "complete": True}
+
+    def _command(self, number: int) -> dict[str, Any]:
+        label = self._untouched.pop()
+        if number % 3 == 1:
+            self._new_names[label] = f"{label}-renamed"
+            return {"label": label, "name": self._new_names[label]}
+        if number % 3 == 2:
+            return {"label": label, "into": self._untouched.pop()}
+        return {"label": label, "retired": True}
+
+    def _name(self, label: str) -> str:
+        return self._rng.choice([label, self._new_names.get(label, label)])
+
+    def _time(self) -> int:
+        """No two are equal, and their order is only roughly that of sending."""
+        self._said += 1
+        return _EPOCH + (self._said + self._rng.randrange(300)) * 100_000 + self._said
+
+
+def encoded(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()

@@ -1,0 +1,142 @@
+"""A broker of its own and its workers, supervised as they would be in production."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from benchmarks.rig.wire import Wire
+from benchmarks.rig.worker import APP, Worker
+from streamer.broker.kafka import Broker, run_kafka
+from streamer.processes import free_port, last_line
+from topics.specs import Topics, TopicSpec
+
+T = TypeVar("T")
+
+PARTITIONS = 6
+ANNOTATION_PARTITIONS = 3
+TOPICS = Topics("sin")
+_EAGER_COMPACTION = {
+    "segment.ms": "1000",
+    "min.cleanable.dirty.ratio": "0",
+    "delete.retention.ms": "1000",
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`home` holds Kafka's jars. A wait of more than `patience` seconds counts as a hang."""
+
+    home: Path
+    model: Path
+    app: str = APP
+    patience: float = 240
+
+
+@dataclass(frozen=True)
+class Exit:
+    """A worker that ended by itself."""
+
+    worker: str
+    status: int
+    cause: str
+
+
+class Deployment:
+    """Open one with `deploy`."""
+
+    def __init__(
+        self, setup: Setup, folder: Path, settings: Mapping[str, str], brokers: ExitStack
+    ) -> None:
+        self.workers: dict[str, Worker] = {}
+        self.exits: list[Exit] = []
+        self._setup, self._folder, self._brokers, self._port = setup, folder, brokers, free_port()
+        self._broker = self._start_broker()
+        self.address = self._broker.address
+        self.wire = Wire(self.address, list(map(_for_a_run, TOPICS.specs(PARTITIONS))))
+        self._environment = {
+            "SIN_BROKER": self.address,
+            "SIN_PREFIX": TOPICS.prefix,
+            "SIN_MODEL": str(setup.model.resolve()),
+            "SIN_DEVICE": "cpu",
+            "OMP_NUM_THREADS": "1",
+            **settings,
+        }
+
+    def add(self, name: str, roles: str) -> Worker:
+        environment = self._environment | {"SIN_ROLES": roles}
+        self.workers[name] = Worker(name, self._folder, self._setup.app, environment)
+        return self.workers[name]
+
+    def restart_broker(self, *, kill: bool) -> None:
+        if kill:
+            self._broker.process.kill()
+        self._brokers.close()
+        self._broker = self._start_broker()
+
+    def until(self, what: str, condition: Callable[[], T], pause: float = 0.25) -> T:
+        """Meanwhile it thaws workers, and restarts those that end by themselves."""
+        deadline = time.monotonic() + self._setup.patience
+        while True:
+            self._supervise()
+            if result := condition():
+                return result
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"waited {self._setup.patience:g} s for {what}")
+            time.sleep(pause)
+
+    def all_ready(self) -> bool:
+        return all(worker.ready() for worker in self.workers.values())
+
+    def finished(self, adapter_group: str) -> bool:
+        """Whether every agent, from first to last, has committed all of its input."""
+        stages = {
+            TOPICS.group("tagger"): TOPICS.items,
+            TOPICS.group("intake"): TOPICS.annotations,
+            TOPICS.group("joiner"): TOPICS.join,
+            TOPICS.group("collector"): TOPICS.evidence,
+            adapter_group: TOPICS.jobs,
+        }
+        return not any(self.wire.uncommitted(*stage) for stage in stages.items())
+
+    def fingerprint(self, worker: Worker) -> str:
+        """Returns as soon as the worker has loaded its model, just before it joins its groups."""
+        return self.until("the model to load", lambda: worker.health().get("model") or "", 0.05)
+
+    def close(self) -> None:
+        self.wire.close()
+        for worker in self.workers.values():
+            worker.kill()
+        self._broker.process.kill()
+
+    def _supervise(self) -> None:
+        for worker in self.workers.values():
+            worker.thaw_if_due()
+            if (status := worker.process.poll()) is not None:
+                self.exits.append(Exit(worker.name, status, last_line(worker.log)))
+                worker.start()
+
+    def _start_broker(self) -> Broker:
+        data, properties = self._folder / "kafka", {"log.cleaner.backoff.ms": "1000"}
+        broker = run_kafka(self._setup.home, data, self._port, **properties)
+        return self._brokers.enter_context(broker)
+
+
+@contextmanager
+def deploy(setup: Setup, folder: Path, **settings: str) -> Iterator[Deployment]:
+    """`folder` gets the broker's data, the workers' disks and all logs."""
+    with (
+        ExitStack() as brokers,
+        closing(Deployment(setup, folder, settings, brokers)) as deployment,
+    ):
+        yield deployment
+
+
+def _for_a_run(spec: TopicSpec) -> TopicSpec:
+    if spec.name == TOPICS.annotations:  # unordered, and not partitioned like the items
+        return replace(spec, partitions=ANNOTATION_PARTITIONS)
+    if spec.configs.get("cleanup.policy") == "compact":
+        return replace(spec, advised={**spec.advised, **_EAGER_COMPACTION})
+    return spec

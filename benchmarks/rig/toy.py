@@ -1,0 +1,59 @@
+"""Synthetic sparse items, and a model so small that a run spends its time on the stream."""
+
+import random
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+WIDTH = 112
+_PAST = 24
+
+
+@cache
+def pattern(subject: str) -> list[int]:
+    """The two features that a subject switches on."""
+    return sorted(random.Random(subject).sample(range(WIDTH), 2))
+
+
+def features(subject: str, rng: random.Random) -> dict[str, Any]:
+    values = {rng.randrange(WIDTH): 0.3 * rng.random() for _ in range(3)}
+    values |= {index: 0.7 + rng.random() for index in pattern(subject)}
+    indices = sorted(values)
+    return {"indices": indices, "values": [round(values[index], 3) for index in indices]}
+
+
+def toy_model(home: Path) -> Path:
+    """Its folder. It is trained at the first call."""
+    folder = home / "toy-model"
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            _train(folder)
+    return folder
+
+
+def _train(folder: Path) -> None:
+    from sin.content import Sparse
+    from sin.data.dataset import Dataset
+    from sin.training.pipeline import metatrain
+    from sin.training.recipe import Recipe
+
+    rng = random.Random(0)
+    past = [f"past-{n}" for n in range(_PAST)]
+    # Items on other subjects give it a background that it must stay quiet on.
+    subjects = [rng.choice(past) if n % 2 else f"other-{n}" for n in range(2000)]
+    rows = ((Sparse(**features(x, rng)), [x] if x in past else []) for x in subjects)
+    data = Dataset.from_rows(rows, WIDTH)
+    recipe = Recipe(
+        hidden=64,
+        epochs=5,
+        classifier_hidden=64,
+        classifier_epochs=5,
+        folds=2,
+        background=256,
+        meta_steps=60,
+        threshold_tasks=20,
+    )
+    metatrain([data], recipe=recipe, device="cpu").save(folder)

@@ -1,0 +1,102 @@
+"""A run's own clients: sending input, and watching how far the workers have come."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from confluent_kafka import (
+    OFFSET_END,
+    Consumer,
+    ConsumerGroupState,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka import ConsumerGroupTopicPartitions as GroupPartitions
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from topics.specs import TopicSpec
+
+T = TypeVar("T")
+
+_PATIENCE = 120
+_ASK_WITHIN = 5
+
+
+class Wire:
+    def __init__(self, broker: str, specs: list[TopicSpec]) -> None:
+        """Creates the topics."""
+        self._options: dict[str, Any] = {
+            "bootstrap.servers": broker,
+            "log_level": 0,
+            "reconnect.backoff.max.ms": 500,
+        }
+        self._connect()
+        self._producer = Producer(self._options | {"enable.idempotence": True, "linger.ms": 50})
+        self.partitions = {s.name: [(s.name, n) for n in range(s.partitions)] for s in specs}
+        topics = [NewTopic(s.name, s.partitions, config={**s.advised, **s.configs}) for s in specs]
+        for created in self._admin.create_topics(topics).values():
+            created.result()
+        self.sent = dict.fromkeys(self.partitions, 0)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def send(self, topic: str, messages: Iterable[tuple[int, str | None, bytes]]) -> None:
+        """(partition, key, value). The broker has acknowledged them all when this returns."""
+        errors: list[Any] = []
+        for partition, key, value in messages:
+            self._producer.produce(
+                topic, value, key, partition, on_delivery=lambda error, _: errors.append(error)
+            )
+        if self._producer.flush(_PATIENCE) or any(errors):
+            raise TimeoutError(f"the broker did not take all input for {topic}: {set(errors)}")
+        self.sent[topic] += len(errors)
+
+    def written(self, topic: str) -> int:
+        """How many records the topic has ever had."""
+        # The admin client's `list_offsets` is refused once a restart has raised the leader epoch.
+        asked = [TopicPartition(*tp, OFFSET_END) for tp in self.partitions[topic]]
+        ends = self._retried(lambda: self._consumer.offsets_for_times(asked, _ASK_WITHIN))
+        return sum(end.offset for end in ends)
+
+    def uncommitted(self, group: str, topic: str) -> int:
+        asked = GroupPartitions(group, [TopicPartition(*tp) for tp in self.partitions[topic]])
+        done = self._about_group("list_consumer_group_offsets", asked).topic_partitions
+        return self.written(topic) - sum(max(tp.offset, 0) for tp in done)
+
+    def owners(self, group: str) -> dict[str, list[int]]:
+        """Each member's partitions. Empty during a rebalance."""
+        found = self._about_group("describe_consumer_groups", group)
+        if found.state != ConsumerGroupState.STABLE:
+            return {}
+        return {
+            member.member_id: [tp.partition for tp in member.assignment.topic_partitions]
+            for member in found.members
+        }
+
+    def _about_group(self, question: str, group: str | GroupPartitions) -> Any:
+        def ask() -> Any:
+            (answer,) = getattr(self._admin, question)(
+                [group], request_timeout=_ASK_WITHIN
+            ).values()
+            return answer.result()
+
+        return self._retried(ask)
+
+    def _connect(self) -> None:
+        self._admin = AdminClient(self._options)
+        self._consumer = Consumer(self._options | {"group.id": "unused"})
+
+    def _retried(self, ask: Callable[[], T]) -> T:
+        """On new clients: those that have seen a broker restart can stay stuck."""
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                return ask()
+            except KafkaException as error:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"the broker does not answer: {error}") from None
+            time.sleep(0.2)
+            self.close()
+            self._connect()

@@ -1,0 +1,69 @@
+"""One worker as a real process, with a disk and a port of its own."""
+
+import http.client
+import json
+import signal
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from streamer.processes import child, free_port
+
+APP = "streamer.app"
+ROOT = Path(__file__).parents[2]
+
+
+class Worker:
+    """`frozen_until` is on the clock of `time.monotonic`."""
+
+    def __init__(self, name: str, folder: Path, app: str, environment: Mapping[str, str]) -> None:
+        self.name = name
+        self.disk = folder / name
+        self.frozen_until: float | None = None
+        self._command = [str(Path(sys.executable).with_name("faust")), "-A", app, "worker"]
+        self._environment = {**environment, "SIN_HOME": str(self.disk), "PYTHONPATH": str(ROOT)}
+        self._stack = ExitStack()
+        self._starts = 0
+        self.start()
+
+    def start(self) -> None:
+        self._starts += 1
+        self._port = free_port()
+        self.log = self.disk.with_name(f"{self.name}.{self._starts}.log")
+        environment = self._environment | {"SIN_WEB_PORT": str(self._port)}
+        self.process = self._stack.enter_context(child(self._command, self.log, environment))
+
+    def stop(self) -> None:
+        """In order, so that it leaves its groups at once."""
+        self._stack.close()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.frozen_until = None
+        self._stack.close()
+
+    def freeze(self, seconds: float) -> None:
+        self.process.send_signal(signal.SIGSTOP)
+        self.frozen_until = time.monotonic() + seconds
+
+    def thaw_if_due(self) -> None:
+        if self.frozen_until and self.frozen_until < time.monotonic():
+            self.process.send_signal(signal.SIGCONT)
+            self.frozen_until = None
+
+    def ready(self) -> bool:
+        return bool(self.health().get("ready"))
+
+    def health(self) -> dict[str, Any]:
+        """Empty if it does not answer."""
+        if self.frozen_until:
+            return {}
+        try:
+            with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=2)) as web:
+                web.request("GET", "/health")
+                return json.load(web.getresponse())
+        except (OSError, http.client.HTTPException):
+            return {}
