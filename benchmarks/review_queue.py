@@ -27,9 +27,9 @@ from sin.progress import Track, untracked
 from sin.review import least_sure
 from sin.serving.loading import load_model
 from streamer.commands.output import print_json, track
+from streamer.desk.recent import SAMPLE
 from streamer.settings import load_settings
 
-RECENT = 1000
 ANSWERS = 20
 
 Lessons: TypeAlias = list[Evidence[int]]
@@ -48,7 +48,7 @@ class Stream:
         """After one more answer for each label, on the first item of its queue."""
         scores, _, thresholds = self.decide(lessons, self.recent)
         return [
-            self._answer(lesson, self.recent[least_sure(column, threshold)], 1)
+            self._answer(lesson, self.recent[least_sure(self.model, column, threshold)], 1)
             for lesson, column, threshold in zip(lessons, scores.T, thresholds, strict=True)
         ]
 
@@ -88,7 +88,7 @@ def simulate(
     by_seed: dict[str, list[Figures]] = defaultdict(list)
     by_label: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for seed, task in tasks.items():
-        stream = Stream(model, pool, arrivals(pool, seed)[-RECENT:])
+        stream = Stream(model, pool, arrivals(pool, seed)[-SAMPLE:])
         queued, random = task.lessons, stream.at_random(task.lessons, answers, seed)
         for _ in track(range(answers), f"Seed {seed}"):
             queued = stream.from_queue(queued)

@@ -3,14 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sin.model import Model
+
 _EVEN_ODDS = 0.5
 
 
-def least_sure(scores: NDArray, threshold: float | None) -> NDArray[np.intp]:
-    """Indices into one label's (items,) scores, from the nearest to even odds.
+def least_sure(model: Model, scores: NDArray, threshold: float | None) -> NDArray[np.intp]:
+    """Indices into one label's (items,) scores, in the order in which answers teach most.
 
-    A rare label's threshold is far lower, and the items around it teach less: nearly all get a no.
-    A threshold above even odds takes their place, since that is where tags are won and lost.
+    A model that was trained on the stream has the right threshold, and rejections there only cost
+    recall: it is asked about the items that just miss the tag. Any other tends to tag too much,
+    and is asked about those nearest to even odds, or to its threshold if that is higher.
     """
-    doubt = max(threshold or 0, _EVEN_ODDS)
-    return np.argsort(np.abs(np.asarray(scores, np.float64) - doubt), kind="stable")
+    scores = np.asarray(scores, np.float64)
+    if model.past_labels and threshold is not None:
+        return np.lexsort([np.abs(scores - threshold), scores >= threshold])
+    return np.argsort(np.abs(scores - max(threshold or 0, _EVEN_ODDS)), kind="stable")

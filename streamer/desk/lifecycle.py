@@ -29,9 +29,7 @@ def switch(desk: Desk, name: str, action: str) -> Receipt:
 
 
 def adjust(desk: Desk, name: str, settings: Mapping[str, Any]) -> Receipt:
-    """The label may be new."""
-    if not settings:
-        raise UserError("nothing to set: give a description, a threshold or a number of shots")
+    """Creates the label if it is new."""
     (changed,) = define(desk, [setting(name, settings)])
     return changed
 

@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from pydantic_core import to_json
@@ -11,9 +11,12 @@ from streamer.client.cluster import Cluster
 from streamer.client.reading import parsed
 from streamer.core.register import Register
 from streamer.core.rekey import partition_of
+from topics.messages import SparseFeatures
 from topics.records import JoinBatch, JoinItem
 
-SAMPLE = 1000  # items that a preview or a review queue looks at
+# What a preview or a review queue looks at. Among fewer, a rare label has no borderline items.
+SAMPLE = 3000
+_SAMPLE_CHARS = 500_000  # bounds the time to encode it. Ten features count as one character
 _MOST_RECORDS = 20_000  # to look through for them: the window also holds annotations
 
 
@@ -42,11 +45,11 @@ class Recent:
                     yield item
 
     def sample(self, within: float = 0.0) -> list[JoinItem]:
-        """The newest items, or a full sample that was taken at most `within` seconds ago."""
+        """The newest items, or a large sample that was taken at most `within` seconds ago."""
         register, (state, taken) = self._register(), self._taken
         now = self._cluster.scanner.bounds(self._cluster.topics.join)
-        if now != state and (len(self._sample) < SAMPLE or time.monotonic() - taken > within):
-            self._sample, self._taken = list(islice(self.newest(), SAMPLE)), (now, time.monotonic())
+        if now != state and (_size(self._sample) < 0.5 or time.monotonic() - taken > within):
+            self._sample, self._taken = _affordable(self.newest()), (now, time.monotonic())
         self._sample = [x for x in self._sample if not register.has_forgotten(x.id, x.ts)]
         return self._sample
 
@@ -61,3 +64,23 @@ class Recent:
                 if item.id == item_id:
                     return None if self._register().has_forgotten(item_id, item.ts) else item
         return None
+
+
+def _affordable(items: Iterable[JoinItem]) -> list[JoinItem]:
+    sample, chars = [], 0
+    for item in islice(items, SAMPLE):
+        sample.append(item)
+        if (chars := chars + _chars(item)) >= _SAMPLE_CHARS:
+            break
+    return sample
+
+
+def _size(sample: list[JoinItem]) -> float:
+    """As a share of the largest."""
+    return max(len(sample) / SAMPLE, sum(map(_chars, sample)) / _SAMPLE_CHARS)
+
+
+def _chars(item: JoinItem) -> int:
+    features = item.content.features
+    values = features.values if isinstance(features, SparseFeatures) else features or ()
+    return len(item.content.text or "") + len(values) // 10

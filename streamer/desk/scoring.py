@@ -103,6 +103,8 @@ def review(desk: Desk, name: str, limit: int) -> ReviewQueue:
     scorer, sample = _Scorer.of(desk, name), desk.recent.sample(_REVIEW_KEEPS_ITS_SAMPLE)
     inputs, ledger = scorer.readable(sample), desk.ledger()
     judged = {x.content_digest for x in sample if scorer.label in ledger.said(x.id, [scorer.label])}
+    stored = ledger.evidence(scorer.label)
+    judged |= {example.content_digest for example in (*stored.positives, *stored.negatives)}
     distinct = {
         item.content_digest: item
         for item in reversed(sample)
@@ -110,7 +112,7 @@ def review(desk: Desk, name: str, limit: int) -> ReviewQueue:
     }
     items = [item for digest, item in distinct.items() if digest not in judged]
     scores, tagged = scorer.decide([inputs[item.id] for item in items])
-    rows = least_sure(scores, scorer.threshold)[:limit]
+    rows = least_sure(desk.model(), scores, scorer.threshold)[:limit]
     queue = [_view(items[row], score=scores[row], tagged=bool(tagged[row])) for row in rows]
     return ReviewQueue(label=scorer.name, threshold=scorer.threshold, items=queue)
 

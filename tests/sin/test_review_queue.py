@@ -35,7 +35,7 @@ def test_a_label_is_asked_about_the_item_first_in_its_own_queue(feature_model, p
     stream = Stream(feature_model, pool, np.setdiff1d(pool.teachers[:200], shots))
     for before, after in zip(lessons, stream.from_queue(lessons), strict=True):
         scores, _, (threshold,) = stream.decide([before], stream.recent)
-        first = stream.recent[least_sure(scores[:, 0], threshold)[0]]
+        first = stream.recent[least_sure(stream.model, scores[:, 0], threshold)[0]]
         assert {*after.positives, *after.negatives} - {*before.positives} == {first}
 
 

@@ -132,9 +132,11 @@ def test_the_encoding_used_longest_ago_is_forgotten(monkeypatch):
     assert seen == [a, b, c, b, c]
 
 
-def test_the_least_sure_items_come_first():
+def test_the_least_sure_items_come_first(text_model, feature_model):
     scores = np.array([0, 0.02, 0.1, 0.3, 0.6, 1], np.float32)
     for threshold in None, 0.1:
-        assert least_sure(scores, threshold).tolist() == [4, 3, 2, 1, 0, 5]
-    assert least_sure(scores, 0.9).tolist() == [5, 4, 3, 2, 1, 0]
-    assert least_sure(scores[:0], 0.0).tolist() == []
+        assert least_sure(text_model, scores, threshold).tolist() == [4, 3, 2, 1, 0, 5]
+    assert least_sure(text_model, scores, 0.9).tolist() == [5, 4, 3, 2, 1, 0]
+    assert least_sure(text_model, scores[:0], 0.0).tolist() == []
+    trained_here = least_sure(feature_model, np.array([0.9, 0.31, 0.3, 0.1, 0.25]), 0.3)
+    assert trained_here.tolist() == [4, 3, 2, 1, 0]

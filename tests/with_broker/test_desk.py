@@ -63,18 +63,17 @@ def test_a_preview_and_an_explanation_give_the_scores_that_the_stream_then_gets(
     assert served.cli("labels", "set", "tail", "--threshold", 2).refused("threshold")
 
 
-def test_the_review_queue_starts_at_the_threshold_and_drops_what_is_answered(served):
+def test_the_review_queue_starts_below_the_threshold_and_drops_what_is_answered(served):
     (worker,) = served.workers
+    served.send("items", world.item("twin", "violin", seed=0))
     stream(served, "unsure", ["violin", "guitar", "kettle"] * 4)
     teach(served, "violin", "strings")
     queue = worker.ask("review", label="strings", limit=1000)
-
-    def logit(score):
-        return math.log(max(score, 1e-12) / max(1 - score, 1e-12))
-
-    distances = [abs(logit(x["score"]) - logit(queue["threshold"])) for x in queue["items"]]
-    assert len(distances) >= 12
-    assert distances == pytest.approx(sorted(distances))
+    missed = [x["score"] for x in queue["items"] if not x["tagged"]]
+    assert len(missed) >= 8
+    assert [x["score"] for x in queue["items"][: len(missed)]] == sorted(missed, reverse=True)
+    assert any(x["tagged"] for x in queue["items"])
+    assert "twin" not in [x["id"] for x in queue["items"]]  # its content is an example
     first = queue["items"][0]["id"]
     worker.ask("annotations", {"annotations": [{"item_id": first, "not_labels": ["strings"]}]})
     after = served.cli("labels", "review", "strings", "-n", 1000, "--json").rows[0]["items"]
@@ -255,7 +254,6 @@ def test_the_api_refuses_other_sites_and_bad_requests(served):
         ("label/mute", b"{", 400, "invalid JSON"),
         ("label/mute", mute | {"lable": "needle"}, 400, "lable"),
         ("label/mute", {"label": "absent"}, 404, "no label"),
-        ("label/set", {"label": "needle"}, 400, "nothing to set"),
         ("label/set", {"label": "needle", "shots": 999}, 400, "shots"),
         ("annotations", {"annotations": [{"item_id": "a"}]}, 400, "says nothing"),
         ("try", {"features": [1]}, 400, "got 1"),
