@@ -89,7 +89,10 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
         for setting, name in named:
             # Kafka refuses names that differ only in these two characters.
             if (other := taken.setdefault(name.replace("_", "."), setting)) != setting:
-                raise ValueError(f"{other} and {setting} both name {name}: give each its own topic")
+                raise ValueError(
+                    f"{other} and {setting} both name {name}: give each its own topic. One of "
+                    "yours can be in both SIN_ITEMS_FROM and SIN_ANNOTATIONS_FROM"
+                )
         for side in ("items", "annotations"):
             for name in getattr(self, f"{side}_from"):
                 if name in dict(named).values():

@@ -42,13 +42,15 @@ class Cluster:
         self._options = client_options(settings)
         self.admin = stack.enter_context(_admin(settings, _CONNECT_WITHIN))
         self._producer: KafkaProducer | None = None
+        self._ordered = {spec.name for spec in settings.topic_specs() if spec.ordered}
 
     def reader(self, topic: str, *, from_start: bool = False) -> Reader:
         return Reader(self._consumer(fetch_max_wait_ms=20), topic, from_start)
 
     @cached_property
     def scanner(self) -> Scanner:
-        return Scanner(self._consumer(fetch_max_wait_ms=2, max_partition_fetch_bytes=2**18))
+        consumer = self._consumer(fetch_max_wait_ms=2, max_partition_fetch_bytes=2**18)
+        return Scanner(consumer, time_index=not self.settings.standin)
 
     def _consumer(self, **options: Any) -> KafkaConsumer:
         consumer = KafkaConsumer(
@@ -70,6 +72,7 @@ class Cluster:
         if self._producer is None:
             self._producer = self._stack.enter_context(KafkaProducer(**self._options))
         sends: list[Any] = []
+        partition = 0 if topic in self._ordered else None  # the stand-in gives every topic four
 
         def wait() -> None:
             for send in sends:  # flush() would hide a failure
@@ -81,7 +84,9 @@ class Cluster:
             try:
                 for key, value, *headers in messages:
                     key = key.encode() if isinstance(key, str) else key
-                    sends.append(self._producer.send(topic, value, key, *headers))
+                    sends.append(
+                        self._producer.send(topic, value, key, *headers, partition=partition)
+                    )
                     if len(sends) == _IN_FLIGHT:
                         wait()
             finally:
@@ -104,7 +109,9 @@ class Cluster:
         return group in self.groups() and bool(self.clients_in(group))
 
     def topics_read(self, agent: str) -> set[str]:
-        """Those in which the agent's group has committed."""
+        """Those in which the agent's group has committed. The stand-in cannot tell."""
+        if self.settings.standin:
+            return set()
         group = self.topics.group(agent)
         offsets = _retried(lambda: self.admin.list_group_offsets({group: None}))[group]
         return {partition.topic for partition in offsets}
@@ -131,7 +138,8 @@ class Cluster:
         group = self.topics.group(agent)
 
         def remaining() -> int:
-            done = starts | _retried(lambda: self.admin.list_group_offsets({group: None}))[group]
+            asked = {group: partitions}
+            done = _retried(lambda: self.admin.list_group_offsets(asked))[group]
             return sum(
                 max(0, ends[tp].offset - max(done[tp].offset, starts[tp].offset))
                 for tp in partitions

@@ -44,8 +44,9 @@ class Reader:
 class Scanner:
     """Reads ranges of offsets in any topic. Finish one `read` before the next begins."""
 
-    def __init__(self, consumer: KafkaConsumer) -> None:
+    def __init__(self, consumer: KafkaConsumer, time_index: bool) -> None:
         self._consumer = consumer
+        self._time_index = time_index
 
     def bounds(self, topic: str) -> dict[TopicPartition, range]:
         partitions = _partitions(self._consumer, topic)
@@ -55,7 +56,11 @@ class Scanner:
 
     def since(self, bounds: Mapping[TopicPartition, range], ts: int) -> dict[TopicPartition, range]:
         """The part of each range from its first record of this time or later."""
-        found = self._consumer.offsets_for_times(dict.fromkeys(bounds, ts))
+        if self._time_index:
+            found = self._consumer.offsets_for_times(dict.fromkeys(bounds, ts))
+        else:
+            later = [record for record in self.read(bounds) if record.timestamp >= ts]
+            found = {TopicPartition(x.topic, x.partition): x for x in reversed(later)}
         firsts = {tp: found[tp].offset if found.get(tp) else x.stop for tp, x in bounds.items()}
         return {tp: range(min(firsts[tp], x.stop), x.stop) for tp, x in bounds.items()}
 

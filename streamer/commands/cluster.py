@@ -1,6 +1,7 @@
 """Setting a cluster up, and checking it."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,12 +11,15 @@ from streamer.commands.output import print_json, say
 from streamer.errors import UserError
 from streamer.settings import load_settings
 from topics.acls import grants
+from topics.schemas import write_schemas
 from topics.scripts import acl_commands, topic_commands
 
 if TYPE_CHECKING:
     from streamer.client.checkup import Check
 
-app = typer.Typer(help="Create, check or print the topics.", rich_markup_mode=None)
+app = typer.Typer(
+    help="Create, check or print the topics, and their schemas.", rich_markup_mode=None
+)
 
 Partitions = Annotated[int | None, typer.Option(help="Default: SIN_PARTITIONS, else 4.")]
 Replication = Annotated[
@@ -87,6 +91,19 @@ def print_(
     print("set -e\n", *topic_commands(specs, settings.broker), sep="\n")
     print("\n# On a cluster with ACLs:")
     print(*acl_commands(granted, settings.broker, principal), sep="\n")
+
+
+@app.command()
+def schemas(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="It is created if need be.")],
+    as_json: Json = False,
+) -> None:
+    """Write a JSON Schema for the messages of each public topic. Needs no broker."""
+    files = [str(file) for file in write_schemas(folder)]
+    if as_json:
+        return print_json(files)
+    for file in files:
+        say(file)
 
 
 def _report(checks: Sequence["Check"], as_json: bool) -> None:

@@ -34,7 +34,7 @@ _STATIC = Path(__file__).with_name("static")
 # Not left to the system's table, which on some machines calls a script plain text.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 _TYPES |= {".svg": "image/svg+xml", ".csv": "text/csv", ".jsonl": "application/jsonl"}
-_STATUSES: dict[type, int] = {NotFound: 404, Unreachable: 503, Pending: 504}
+_STATUSES = {NotFound: 404, Unreachable: 503, Pending: 504}
 _BROKER_ANSWERS_WITHIN = 4.0
 
 
@@ -48,16 +48,20 @@ class Web(Service):
         self._lanes: dict[str, Lane] = {}
         self._probe: tuple[float, asyncio.Task[Any]] | None = None
         site = web.Application(middlewares=[self._guarded], client_max_size=MAX_MESSAGE_BYTES)
-        site.router.add_get("/health", self._on_health)
-        site.router.add_get("/live", _on_live)
-        site.router.add_get("/ready", self._on_ready)
-        site.router.add_get("/metrics", self._on_metrics)
+        self._open: dict[str, Handler] = {  # they tell nothing of items or labels
+            "/health": self._on_health,
+            "/live": _on_live,
+            "/ready": self._on_ready,
+            "/metrics": self._on_metrics,
+        }
+        for file in _STATIC.iterdir():
+            path = "/" if file.name == "index.html" else f"/static/{file.name}"
+            self._open[path] = partial(_on_file, file)
+        for path, handler in self._open.items():
+            site.router.add_get(path, handler)
         site.router.add_get("/api/status", self._on_status)
         for route in ROUTES:
             site.router.add_route(route.method, f"/api/{route.path}", partial(self._on_api, route))
-        for file in _STATIC.iterdir():
-            path = "/" if file.name == "index.html" else f"/static/{file.name}"
-            site.router.add_get(path, partial(_on_file, file))
         self._runner = web.AppRunner(
             site, access_log=None, handler_cancellation=True, shutdown_timeout=2
         )
@@ -86,7 +90,7 @@ class Web(Service):
     @web.middleware
     async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            if request.path.startswith("/api/"):
+            if request.path not in self._open:
                 check_request(request, self._token)
             response = await handler(request)
         except web.HTTPException as refusal:
@@ -94,7 +98,7 @@ class Web(Service):
             wanted = refusal.headers.keys() & {"WWW-Authenticate", "Allow"}
             response.headers.update({name: refusal.headers[name] for name in wanted})
         except SinError as error:
-            response = _json({"error": str(error)}, _STATUSES.get(type(error), 400))
+            response = _json({"error": str(error)}, _status(error))
         except Exception:
             log.exception("The API failed on %r", request.path)
             response = _json({"error": "the worker failed on this request: see its log"}, 500)
@@ -172,6 +176,10 @@ async def _on_live(request: web.Request) -> web.Response:
 async def _on_file(file: Path, request: web.Request) -> web.Response:
     body = await asyncio.to_thread(file.read_bytes)
     return web.Response(body=body, content_type=_TYPES.get(file.suffix), charset="utf-8")
+
+
+def _status(error: SinError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
 
 
 def _json(answer: Any, status: int = 200) -> web.Response:

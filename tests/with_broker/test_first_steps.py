@@ -8,11 +8,13 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from sin.serving.loading import load_model
 from streamer.client.cluster import wait_for
 from streamer.processes import child, free_port
 from tests.command import ROOT, cli
+from tests.with_broker.site import Worker
 
 
 def test_the_readme_script_reads_its_new_tag(site):
@@ -27,16 +29,27 @@ def test_the_readme_script_reads_its_new_tag(site):
         assert [tag["label"] for tag in json.loads(done.stdout)["tags"]] == ["sourdough"]
 
 
-def run_demo(tmp_path, **environment):
-    """Its result and its progress, once no process of its own is left."""
-    command = [sys.executable, ROOT / "cli.py", "demo", "--json"]
+def run_demo(tmp_path, visit=None, **environment):
+    """Its progress, once no process of its own is left. To be visited, it stays up."""
+    command = [sys.executable, ROOT / "cli.py", "demo", "--json", *["--stay"] * bool(visit)]
     marked = os.environ | environment | {"DEMO_UNDER_TEST": str(tmp_path)}
-    done = subprocess.run(command, cwd=tmp_path, env=marked, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    out, err = tmp_path / "out", tmp_path / "err"
+    with out.open("w") as stdout, err.open("w") as stderr:
+        demo = subprocess.Popen(command, cwd=tmp_path, env=marked, stdout=stdout, stderr=stderr)
+    try:
+        if visit:
+            wait_for(lambda: "Ctrl-C" in err.read_text() or demo.poll() is not None, 240)
+            port = re.search(r"console is at http://127.0.0.1:(\d+)/", err.read_text())
+            assert port, err.read_text()
+            visit(Worker(demo, err, int(port[1])))
+            demo.send_signal(signal.SIGINT)
+        assert demo.wait(240) == 0, err.read_text()
+    finally:
+        demo.kill()
     environments = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
     assert not any(each.get("DEMO_UNDER_TEST") == str(tmp_path) for each in environments)
 
-    story = json.loads(done.stdout)
+    story = json.loads(out.read_text())
     assert not any(prediction["tags"] for prediction in story["before"])
     assert [receipt["state"] for receipt in story["receipts"]] == (
         ["collecting"] * 4 + ["live"]
@@ -46,7 +59,7 @@ def run_demo(tmp_path, **environment):
     assert len(tags) < len(story["after"]) / 2
     served = load_model("builtin", "cpu", exclusive="SIN_EXCLUSIVE" in environment)
     assert {prediction["model"] for prediction in story["after"]} == {served.fingerprint}
-    return done.stderr
+    return err.read_text()
 
 
 def test_the_demo_on_real_kafka_ignores_the_users_cluster(kafka_cache, tmp_path):
@@ -56,8 +69,21 @@ def test_the_demo_on_real_kafka_ignores_the_users_cluster(kafka_cache, tmp_path)
     assert "stand-in" not in run_demo(tmp_path, **exported)
 
 
-def test_the_demo_without_java_says_so_and_uses_the_stand_in(tmp_path):
-    progress = run_demo(tmp_path, PATH=str(tmp_path), JAVA_HOME="", SIN_EXCLUSIVE="true")
+def test_the_demo_without_java_uses_the_stand_in_and_can_stay_up_with_its_console(tmp_path):
+    def visit(worker):
+        assert "<title>" in worker.get("/")[1]
+        label, other = (receipt["label"] for receipt in worker.ask("labels"))
+        item = next(x for x in worker.ask("stream") if x["tags"] and x["tags"][0]["label"] == label)
+        why = worker.ask("explain", {"label": label, "item_id": item["id"]})
+        score = why["factors"]["choice"] * why["factors"]["scope"]
+        assert score == pytest.approx(item["tags"][0]["score"], abs=1e-4)
+        assert worker.ask("label/mute", {"label": label})["state"] == "muted"
+        tried = worker.ask("try", {"text": item["text"]})
+        assert (tried["tags"], [x["label"] for x in tried["near"]]) == ([], [other])
+        assert sum(worker.ask("rates")["sampled"]) == len(worker.ask("stream"))
+
+    without_java = {"PATH": str(tmp_path), "JAVA_HOME": "", "SIN_WEB_PORT": str(free_port())}
+    progress = run_demo(tmp_path, visit, SIN_EXCLUSIVE="true", **without_java)
     assert "needs Java" in progress
     assert "stand-in" in progress
 

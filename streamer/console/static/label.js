@@ -93,6 +93,7 @@ function describe(receipt) {
       MEANINGS[stateOf(receipt)],
       past && " The model was trained on it.",
       adapting && " Its newest examples are not applied yet.",
+      receipt.over_limit && " There is no room for it: retire a label, or raise SIN_MAX_LABELS.",
       unusable > 0 && ` ${format.count(unusable, "example")} cannot teach this model.`,
       aliases?.length > 0 && [" Also known as ", otherNames, "."],
     ),
