@@ -88,11 +88,14 @@ class Context:
 
     async def _on_evidence(self, records: list[ConsumerRecord], position: int) -> None:
         def fold() -> None:
-            for record, statement in decoded(records, decode_evidence):
-                if statement:
-                    self.ledger.add(statement, record.offset)
-                else:
-                    self.ledger.buried([key_text(record.key)])
+            entries = list(decoded(records, decode_evidence))
+            with self.ledger.batch():
+                for record, entry in entries:
+                    if entry:
+                        self.ledger.add(entry, record.offset)
+            # A statement that came again after its tombstone needs another.
+            last = {key_text(record.key): entry for record, entry in entries}
+            self.ledger.buried(key for key, entry in last.items() if not entry)
             self.ledger.position = position
 
         await self.in_state(fold)

@@ -30,16 +30,17 @@ def fold_examples(
         ledger.add(command)
     joiner = Joiner(ledger)
     start = now_ms() + 1
-    for index, row in enumerate(rows):
-        annotation = row.at(start + index)
-        entry = JoinAnnotation(
-            payload=annotation.encode().decode(),
-            ts=annotation.ts or 0,
-            origin=Origin(source, 0, row.line),
-        )
-        joined = joiner.add(index, 0, JoinBatch(at=start, annotations=[entry]))
-        for statement in joined.statements:
-            ledger.add(statement)
+    with ledger.batch():
+        for index, row in enumerate(rows):
+            annotation = row.at(start + index)
+            entry = JoinAnnotation(
+                payload=annotation.encode().decode(),
+                ts=annotation.ts or 0,
+                origin=Origin(source, 0, row.line),
+            )
+            joined = joiner.add(index, 0, JoinBatch(at=start, annotations=[entry]))
+            for statement in joined.statements:
+                ledger.add(statement)
     _refuse(joiner.expire(len(rows), "no row gives this item's text or features", limit=1))
     if sum(not ledger.register.settings(x).retired for x in ledger.label_ids()) > max_labels:
         raise UserError(f"the files name more than {max_labels} labels; raise SIN_MAX_LABELS")

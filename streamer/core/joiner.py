@@ -136,7 +136,7 @@ class Joiner:
                 self._db.execute("UPDATE annotations SET paired = ? WHERE rowid = ?", row)
 
     def _best(self, item_id: str, ts: int) -> Snapshot | None:
-        candidates = self._ledger.snapshots(item_id)
+        candidates = self._ledger.snapshots(item_id, ts)
         for side, order in (("<=", "DESC"), (">", "ASC")):
             # Within one array message, the later element is the newer.
             rows = self._db.execute(

@@ -1,6 +1,7 @@
 """The ledger: the evidence log, folded into labels and their examples."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from sin.labels import example_rank, label_id
 from streamer.core.evidence import Example, LabelEvidence
@@ -11,10 +12,13 @@ from streamer.core.verdicts import Resolution, Verdict, resolve
 from topics.messages import Content
 from topics.records import Command, Definition, Forgetting, Snapshot, Statement
 
-# `item` is the hash of an item's id. `labels` holds each name's first spelling, and its source.
+# `item` is the hash of an item's id, and the next three columns are its snapshot's order.
+# `labels` holds each name's first spelling, and its source.
 _SCHEMA = """
-CREATE TABLE statements (key TEXT PRIMARY KEY, item TEXT, body BLOB);
-CREATE INDEX statements_item ON statements (item);
+CREATE TABLE statements (
+    key TEXT PRIMARY KEY, item TEXT, seen INT, offset INT, content TEXT, body BLOB
+);
+CREATE INDEX statements_item ON statements (item, seen, offset, content);
 CREATE TABLE labels (id TEXT PRIMARY KEY, name TEXT, ts INT, offset INT, place INT, key TEXT);
 CREATE INDEX labels_key ON labels (key);
 CREATE TABLE touched (label TEXT PRIMARY KEY, position INT);
@@ -22,6 +26,7 @@ CREATE INDEX touched_position ON touched (position);
 CREATE TABLE superseded (key TEXT PRIMARY KEY);
 CREATE TABLE forgettings (position INT PRIMARY KEY, item TEXT, ts INT);
 """
+_MOST_UNSETTLED = 10_000
 
 
 class Ledger:
@@ -38,6 +43,20 @@ class Ledger:
         self.register = Register()
         self.names = self.register.names
         self.position = 0
+        self._unsettled: set[str] | None = None  # items, during a batch
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Each item's verdicts are worked out once, at the end, however much is said of it.
+
+        Until then, only `add` and `snapshots` may be used.
+        """
+        self._unsettled = set()
+        try:
+            yield
+        finally:
+            self._settle_batch()
+            self._unsettled = None
 
     def add(self, record: Statement | Command, offset: int | None = None) -> None:
         self.position = (self.position if offset is None else offset) + 1
@@ -47,14 +66,14 @@ class Ledger:
         if isinstance(record, Forgetting):
             row = self.position, record.forget, record.ts
             self._db.execute("INSERT OR REPLACE INTO forgettings VALUES (?, ?, ?)", row)
-            self._settle(record.forget, self._statements(record.forget))
+            self._settle(record.forget)
         elif isinstance(record, Definition):
             self._note_spellings([record.into or record.label], record.ts, 0, record.key)
             self._touch({self.names.of(record.label), *regrouped})
             # A late command can part what was joined, and so revive verdicts that have no row.
             found = (item for label in regrouped for item in self._judgements.items(label))
             for item in self._items() if self.names.refolds != refolds else set(found):
-                self._settle(item, self._statements(item))
+                self._settle(item)
         else:
             self.all_touched = self.position
 
@@ -114,9 +133,17 @@ class Ledger:
     def statements(self, item_id: str) -> list[Statement]:
         return self._statements(example_rank(item_id))
 
-    def snapshots(self, item_id: str) -> list[Snapshot]:
-        """The item's stored contents."""
-        return [s.snapshot for s in self.statements(item_id) if s.snapshot]
+    def snapshots(self, item_id: str, ts: int) -> list[Snapshot]:
+        """Of the item's stored contents, the newest up to that time and the first after it."""
+        found = []
+        for side, order in (("<=", "DESC"), (">", "ASC")):
+            rows = self._db.execute(
+                f"SELECT body FROM statements WHERE item = ? AND seen {side} ? "
+                f"ORDER BY seen {order}, offset {order}, content DESC LIMIT 1",
+                [example_rank(item_id), ts],
+            )
+            found += [Statement.decode(body).snapshot for (body,) in rows]
+        return [snapshot for snapshot in found if snapshot]
 
     def resolutions(self) -> Iterator[Resolution]:
         """One for each item."""
@@ -158,15 +185,24 @@ class Ledger:
         item = example_rank(statement.item_id)
         if self._one("SELECT 1 FROM statements WHERE key = ?", statement.key):
             return
-        statements = [*self._statements(item), statement]
-        row = statement.key, item, statement.encode()
-        self._db.execute("INSERT INTO statements VALUES (?, ?, ?)", row)
+        order = statement.snapshot.order if statement.snapshot else (None, None, None)
+        row = statement.key, item, *order, statement.encode()
+        self._db.execute("INSERT INTO statements VALUES (?, ?, ?, ?, ?, ?)", row)
         names = [*statement.labels, *statement.not_labels]
         self._note_spellings(names, statement.ts, statement.offset, statement.key)
-        self._settle(item, statements)
+        if self._unsettled is None:
+            return self._settle(item)
+        self._unsettled.add(item)
+        if len(self._unsettled) >= _MOST_UNSETTLED:
+            self._settle_batch()
 
-    def _settle(self, item: str, statements: list[Statement]) -> None:
+    def _settle_batch(self) -> None:
+        while self._unsettled:
+            self._settle(self._unsettled.pop())
+
+    def _settle(self, item: str) -> None:
         """Work out an item's verdicts from all its statements, and drop those that are spent."""
+        statements = self._statements(item)
         kept = {s.key: s for s in statements if not self.register.has_forgotten(s.item_id, s.since)}
         resolution = resolve(list(kept.values()), self.names)
         self._touch(self._judgements.store_verdicts(item, resolution))

@@ -62,9 +62,10 @@ class Desk:
         return self._register
 
     def ledger(self) -> Ledger:
-        for record, entry in self._news("ledger", self.topics.evidence, decode_evidence):
-            if entry:
-                self._ledger.add(entry, record.offset)
+        with self._ledger.batch():
+            for record, entry in self._news("ledger", self.topics.evidence, decode_evidence):
+                if entry:
+                    self._ledger.add(entry, record.offset)
         return self._ledger
 
     def tasks(self) -> Tasks:

@@ -4,6 +4,7 @@ A head is a pure function of its evidence, so one made here is the one that the 
 would serve if the label were live.
 """
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -169,7 +170,10 @@ def _input(desk: Desk, content: Content) -> sin.content.Content:
 
 
 def _find(desk: Desk, item_id: str) -> Content:
-    found = [*desk.ledger().snapshots(item_id), *filter(None, [desk.recent.find(item_id)])]
+    found = [
+        *desk.ledger().snapshots(item_id, sys.maxsize),
+        *filter(None, [desk.recent.find(item_id)]),
+    ]
     if not found:
         raise NotFound(
             f"no item {item_id!r} is an example or within the join window: give its content"

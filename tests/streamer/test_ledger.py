@@ -24,6 +24,14 @@ def fold(*statements):
     return ledger
 
 
+def fold_at_once(*statements):
+    ledger = Ledger()
+    with ledger.batch():
+        for statement in statements:
+            ledger.add(statement)
+    return ledger
+
+
 def counts(ledger, label="x"):
     evidence = ledger.evidence(label)
     return evidence.positive_count, evidence.negative_count
@@ -135,7 +143,7 @@ def test_only_statements_that_cannot_matter_again_are_superseded():
     spelling, yes, no = say("a", 0, **YES), say("b", 1, **YES), say("b", 2, seen=1, **NO)
     ledger = fold(spelling, yes, no, say("a", 3, **RETRACT), say("b", 3, **RETRACT))
     assert ledger.superseded(10) == [yes.key]
-    assert [snapshot.ts for snapshot in ledger.snapshots("b")] == [1]
+    assert [snapshot.ts for snapshot in ledger.snapshots("b", 9)] == [1]
     ledger.buried([yes.key])
     assert ledger.superseded(10) == []
 
@@ -164,7 +172,7 @@ def test_order_redelivery_and_compaction_change_nothing(statements, random):
     expected = state(fold(*statements))
     mixed = statements * 2
     random.shuffle(mixed)
-    assert state(fold(*mixed)) == expected
+    assert state(fold(*mixed)) == state(fold_at_once(*mixed)) == expected
 
     split = random.randint(0, len(statements))
     early, late = statements[:split], statements[split:]
@@ -195,3 +203,11 @@ def test_a_label_needs_a_head_without_examples_only_if_asked_and_again_when_desc
     ledger.add(Definition(label="x", ts=3, description=""))
     assert "" != first != ledger.evidence("x").digest(5, past=False) != ""
     assert ledger.changed_since(position) == ["x"]
+
+
+def test_a_flood_of_labels_on_one_item_is_read_once_a_batch_and_not_once_a_statement(monkeypatch):
+    reads, decode = [], Statement.decode
+    monkeypatch.setattr(Statement, "decode", lambda body: reads.append(body) or decode(body))
+    ledger = fold_at_once(*(say("a", n, labels=[f"once-{n}"]) for n in range(300)))
+    assert len(ledger.snapshots("a", 0)) == 1
+    assert (len(ledger.label_ids()), len(reads)) == (300, 301)

@@ -15,7 +15,7 @@ from streamer.client.files import read_examples
 from streamer.client.offline import fold_examples
 from streamer.core.joiner import Joiner
 from streamer.errors import UserError
-from tests.streamer.test_ledger import counts, fold, say, state
+from tests.streamer.test_ledger import counts, fold, fold_at_once, say, state
 from topics.codec import Origin
 from topics.messages import Content
 from topics.records import Definition, Forgetting, JoinAnnotation, JoinBatch, JoinItem, Policy
@@ -85,7 +85,7 @@ def test_forgetting_voids_what_was_said_or_sent_until_then_but_keeps_the_spellin
     for order in itertools.permutations([old, stale, forget("a", 5)]):
         ledger = fold(*order, say("b", 0, labels=["other"]))
         assert (counts(ledger, "late"), counts(ledger, "other")) == ((0, 0), (1, 0))
-        assert (ledger.snapshots("a"), set(ledger.superseded(9))) == ([], {old.key, stale.key})
+        assert (ledger.snapshots("a", 9), set(ledger.superseded(9))) == ([], {old.key, stale.key})
     compacted = fold(*ledger.heirs(ledger.superseded(9)), forget("a", 5), fresh)
     assert (compacted.evidence("late").name, counts(compacted, "late")) == ("Late", (1, 0))
 
@@ -140,7 +140,7 @@ def test_order_repeats_and_compaction_change_nothing(log, random):
     expected = state(fold(*records))
     mixed = records * 2
     random.shuffle(mixed)
-    assert state(fold(*mixed)) == expected
+    assert state(fold(*mixed)) == state(fold_at_once(*mixed)) == expected
 
     split = random.randint(0, len(mixed))
     early = fold(*mixed[:split])
