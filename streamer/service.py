@@ -140,8 +140,9 @@ class Streamer(Service):
         tick = 0.03 if agent == "collector" else 0.5  # it also watches for heads
         group = context.group(agent)
         if agent in ("tagger", "intake") and self._settings.start == "latest":
-            ends = await context.offsets.ends(await context.publisher.partitions(*inputs))
-            await skip_backlog(self._settings, group, ends)
+            for topic in inputs:
+                ends = await context.offsets.ends(await context.publisher.partitions(topic))
+                await skip_backlog(self._settings, group, ends)
         if agent == "tagger":
             await wait_for_heads(context)
         # A fetch that waits on idle partitions also delays the busy ones. `tasks` has just one.

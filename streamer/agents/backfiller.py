@@ -6,6 +6,7 @@ Each batch does one step. The step's progress comes back as a record, which star
 import asyncio
 import time
 from collections.abc import AsyncIterable
+from functools import partial
 
 from aiokafka import TopicPartition
 
@@ -15,6 +16,7 @@ from streamer.core.backfill import amend, scope
 from streamer.core.intake import Arrival, read_items
 from streamer.core.predictions import predict
 from streamer.core.tasks import Tasks
+from streamer.transport.clients import patiently
 from streamer.transport.follower import decoded, read_latest, read_some
 from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
@@ -44,7 +46,9 @@ async def backfiller(context: Context, batches: AsyncIterable[Batch]) -> None:
 
 async def _take_over(context: Context, log: TopicPartition) -> Tasks:
     tasks = Tasks()
-    latest = await read_latest(context.settings, context.offsets, [log], decode_task)
+    latest = await patiently(
+        partial(read_latest, context.settings, context.offsets, [log], decode_task)
+    )
     for key, task in latest.items():
         tasks.add(key, task)
     return tasks
@@ -61,8 +65,8 @@ async def _step(context: Context, backfill: Backfill) -> Backfill | None:
     if partition.topic not in context.settings.inputs["tagger"]:  # no longer among the feeds
         backfill.skipped, span.next = backfill.skipped + span.end - span.next, span.end
         return backfill
-    records, span.next = await read_some(
-        context.settings, partition, span.next, span.end, _RECORDS_A_STEP
+    records, span.next = await patiently(
+        partial(read_some, context.settings, partition, span.next, span.end, _RECORDS_A_STEP)
     )
     arrivals, refused = await context.read(read_items, records)
     backfill.skipped += len(refused)  # they became dead letters when they were live

@@ -71,7 +71,9 @@ def _settings(ledger: Ledger) -> Iterator[dict[str, Any]]:
         aliases = [x for x in ledger.names.members(label)[1:] if x != label_id(name or "")]
         names = {"label": ledger.spelling(label) or label, "name": name, "aliases": aliases}
         own = {field: value for field, value in said.items() if value != defaults[field]}
-        yield {field: value for field, value in names.items() if value} | own
+        row = {field: value for field, value in names.items() if value} | own
+        if len(row) > 1 or not ledger.newest(label, Verdict.YES, 1):  # else an example names it
+            yield row
     if ledger.register.approval:
         yield {"approval": True}
 

@@ -110,11 +110,13 @@ def _in_use(desk: Desk, name: str) -> Receipt:
 
 
 def _check_room(desk: Desk, definitions: Sequence[Definition]) -> None:
+    """For labels that get settings, or are restored. The collector limits all others."""
     receipts, added = desk.receipts(), set()
     for each in definitions:
         held = receipts.get(each.label)
         restored = held and held.state == "retired" and each.retired is False
-        if restored or not (held or each.into or each.retired):
+        given = (each.description, each.shots, each.threshold) != (None, None, None)
+        if restored or (given and not (held or each.retired)):
             added.add(label_id(each.label))
     taught = sum(not r.past and r.state in ("live", "muted") for r in receipts.all())
     if added and taught + len(added) > (limit := desk.cluster.settings.max_labels):

@@ -123,8 +123,12 @@ def test_latest_skips_the_backlog_of_a_new_group_only(site):
     site.send("items", world.item("old"))
     site.worker(start="latest").stop()
     site.send("items", world.item("while down"))
-    site.worker(start="latest")
+    feed = f"{site.prefix}.theirs"  # new to the group, so its backlog is skipped too
+    site.admin.create_topics({feed: {"num_partitions": 1}}, wait_for_metadata=True)
+    site.send("theirs", world.item("old too"))
+    site.worker(start="latest", items_from=feed, items_features="features")
     site.settle()
+    site.until(lambda: not site.cluster.backlog("tagger", feed)())
     assert [prediction["id"] for prediction in site.read("predictions")] == ["while down"]
 
 
