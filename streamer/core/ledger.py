@@ -1,5 +1,6 @@
 """The ledger: the evidence log, folded into labels and their examples."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -44,6 +45,7 @@ class Ledger:
         self.names = self.register.names
         self.position = 0
         self._unsettled: set[str] | None = None  # items, during a batch
+        self._batch_began = math.inf
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -51,12 +53,12 @@ class Ledger:
 
         Until then, only `add` and `snapshots` may be used.
         """
-        self._unsettled = set()
+        self._unsettled, self._batch_began = set(), self.position
         try:
             yield
         finally:
             self._settle_batch()
-            self._unsettled = None
+            self._unsettled, self._batch_began = None, math.inf
 
     def add(self, record: Statement | Command, offset: int | None = None) -> None:
         self.position = (self.position if offset is None else offset) + 1
@@ -96,7 +98,7 @@ class Ledger:
         return row and row[0]
 
     def touched_at(self, label: str) -> int:
-        """The position at which a record about this very label last changed it."""
+        """The position at which a record last named or changed this very label."""
         return self._one("SELECT position FROM touched WHERE label = ?", label)
 
     def changed_since(self, position: int) -> list[str]:
@@ -190,6 +192,7 @@ class Ledger:
         self._db.execute("INSERT INTO statements VALUES (?, ?, ?, ?, ?, ?)", row)
         names = [*statement.labels, *statement.not_labels]
         self._note_spellings(names, statement.ts, statement.offset, statement.key)
+        self._touch(map(self.names.of, [*names, *statement.retract]))
         if self._unsettled is None:
             return self._settle(item)
         self._unsettled.add(item)
@@ -205,7 +208,9 @@ class Ledger:
         statements = self._statements(item)
         kept = {s.key: s for s in statements if not self.register.has_forgotten(s.item_id, s.since)}
         resolution = resolve(list(kept.values()), self.names)
-        self._touch(self._judgements.store_verdicts(item, resolution))
+        changed = self._judgements.store_verdicts(item, resolution)
+        # A label that this batch has named keeps that position, which any batching gives it.
+        self._touch([label for label in changed if self.touched_at(label) <= self._batch_began])
         if self._judgements.store_review(item, resolution.review):
             self.all_touched = self.position
         for key in {statement.key for statement in statements} - resolution.needed:
@@ -215,7 +220,7 @@ class Ledger:
 
     def _note_spellings(self, names: list[str], ts: int, offset: int, key: str) -> None:
         for place, name in enumerate(names):
-            changed = self._db.execute(
+            self._db.execute(
                 "INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
                 "(name, ts, offset, place, key) = "
                 "(excluded.name, excluded.ts, excluded.offset, excluded.place, excluded.key) "
@@ -223,8 +228,6 @@ class Ledger:
                 "< (ts, offset, place, key)",
                 [label_id(name), name, ts, offset, place, key],
             )
-            if changed.rowcount:
-                self._touch([self.names.of(name)])
 
     def _touch(self, labels: Iterable[str]) -> None:
         rows = ((label, self.position) for label in labels)

@@ -211,3 +211,9 @@ def test_a_flood_of_labels_on_one_item_is_read_once_a_batch_and_not_once_a_state
     ledger = fold_at_once(*(say("a", n, labels=[f"once-{n}"]) for n in range(300)))
     assert len(ledger.snapshots("a", 0)) == 1
     assert (len(ledger.label_ids()), len(reads)) == (300, 301)
+
+
+def test_a_batch_notes_where_each_label_changed_also_if_the_change_is_undone():
+    said = [say("a", 1, **YES), say("a", 2, labels=["y"]), say("b", 3, labels=["z"])]
+    ledger = fold_at_once(*said, say("b", 4, complete=True))
+    assert [ledger.touched_at(label) for label in "xyz"] == [1, 2, 3]
