@@ -10,7 +10,7 @@ from streamer.core.verdicts import Resolution, Verdict
 from topics.records import Statement
 
 # `item` is a hash of the item's id: examples are capped by it, never by arrival.
-_SCHEMA = """
+SCHEMA = """
 CREATE TABLE verdicts (
     item TEXT, label TEXT, verdict INT, ts INT, key TEXT, content TEXT, PRIMARY KEY (item, label)
 );
@@ -23,9 +23,10 @@ _RARE = 50  # misses for each hit
 
 
 class Judgements:
+    """`db` has the tables of `SCHEMA`."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        db.executescript(_SCHEMA)
 
     def store_verdicts(self, item: str, resolution: Resolution) -> set[str]:
         """Returns the labels that this changes."""

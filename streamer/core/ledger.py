@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sin.labels import example_rank, label_id
+from streamer.core import judgements
 from streamer.core.evidence import Example, LabelEvidence
-from streamer.core.judgements import Judgements
 from streamer.core.register import Register
 from streamer.core.scratch import scratch_database
 from streamer.core.verdicts import Resolution, Verdict, resolve
@@ -38,8 +38,8 @@ class Ledger:
     """
 
     def __init__(self) -> None:
-        self._db = scratch_database(_SCHEMA)
-        self._judgements = Judgements(self._db)
+        self._db = scratch_database(_SCHEMA + judgements.SCHEMA)
+        self._judgements = judgements.Judgements(self._db)
         self.all_touched = 0  # the position of the last record that can change any label
         self.register = Register()
         self.names = self.register.names

@@ -16,10 +16,12 @@ def keep_scratch_in(folder: Path) -> None:
 def scratch_database(schema: str) -> sqlite3.Connection:
     """A nameless database, which the system frees when the process ends, however it ends.
 
-    One thread at a time may use it.
+    One thread at a time may use it. It stays in one transaction, since a commit for each row
+    would cost more than the row, and nothing here has to survive.
     """
     connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
     connection.executescript(
         f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; {schema}"
     )
+    connection.execute("BEGIN")
     return connection
