@@ -24,14 +24,12 @@ SWITCHES: dict[str, dict[str, Any]] = {
 
 def switch(desk: Desk, name: str, action: str) -> Receipt:
     receipt = desk.receipt(name) if action in ("retire", "restore") else _in_use(desk, name)
-    (changed,) = define(desk, [definition(receipt.label, **SWITCHES[action])])
-    return changed
+    return _change(desk, definition(receipt.label, **SWITCHES[action]))
 
 
 def adjust(desk: Desk, name: str, settings: Mapping[str, Any]) -> Receipt:
     """Creates the label if it is new."""
-    (changed,) = define(desk, [setting(name, settings)])
-    return changed
+    return _change(desk, setting(name, settings))
 
 
 def setting(name: str, settings: Mapping[str, Any]) -> Definition:
@@ -46,7 +44,7 @@ def rename(desk: Desk, name: str, new: str) -> Receipt:
     if other and other.label != receipt.label:
         owner = "" if label_id(other.label) == label_id(new) else f" as a name of {other.label!r}"
         raise UserError(f"{new!r} is taken{owner}: choose another name, or merge the two labels")
-    (changed,) = define(desk, [definition(receipt.label, name=new)])
+    changed = _change(desk, definition(receipt.label, name=new))
     if changed.label != new.strip():
         raise UserError(f"someone gave {new!r} to another label just now: choose another name")
     return changed
@@ -63,8 +61,7 @@ def merge(desk: Desk, name: str, into: str) -> Receipt:
             f"what the model was trained to know of {source.label!r} cannot move to "
             f"{target.label!r}, which is not live: merge them the other way round, then rename"
         )
-    (changed,) = define(desk, [definition(source.label, into=target.label)])
-    return changed
+    return _change(desk, definition(source.label, into=target.label))
 
 
 def require_approval(desk: Desk, required: bool) -> None:
@@ -94,6 +91,11 @@ def submit(desk: Desk, commands: Sequence[Definition | Policy]) -> list[str]:
 def publish(desk: Desk, commands: Sequence[Command]) -> None:
     """Commands need no item, so they go straight to the evidence log."""
     desk.cluster.produce(desk.topics.evidence, ((each.key, each.encode()) for each in commands))
+
+
+def _change(desk: Desk, change: Definition) -> Receipt:
+    define(desk, [change])
+    return desk.receipt(change.label)
 
 
 def _dated(commands: Sequence[Definition | Policy], ts: int) -> Iterator[Command]:
