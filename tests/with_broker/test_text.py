@@ -54,7 +54,7 @@ def test_mgimn_serves_past_and_new_classes_with_the_scores_of_tag(site, mgimn_fo
     rows = [{"text": x, "label": y} for y in world.NEW for x in world.texts(y, 7)]
     examples = world.write_jsonl(tmp_path / "examples.jsonl", rows)
     assert {x["state"] for x in site.cli("teach", examples, "--json").rows[0]} == {"live"}
-    items = [text(f"Show me a {x}") for x in ("violin", "guitar")] + [text(world.SOURDOUGH[0])]
+    items = [text(f"I like that {x}") for x in ("violin", "guitar")] + [text(world.SOURDOUGH[0])]
     online = site.tags(*items)
     assert [list(tags) for tags in online] == [["violin"], ["guitar"], []]
     file = world.write_jsonl(tmp_path / "items.jsonl", items)
