@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -47,18 +48,36 @@ class Tagged:
     truncated: bool = False
 
 
+class Fired(NamedTuple):
+    """The tags of many items in a row, each item's best first."""
+
+    columns: NDArray[np.intp]
+    scores: NDArray[np.float32]
+    spans: list[tuple[int, int]]  # for each item, where its tags start and end
+
+
 class Decisions(NamedTuple):
     scores: NDArray[np.float32]  # (items, labels)
     emitted: NDArray[np.bool_]  # (items, labels)
     cut: list[bool]  # for each item, whether its end went unread
 
+    def fired(self) -> Fired:
+        places = np.flatnonzero(self.emitted & (self.scores > 0))
+        rows, columns = np.divmod(places, max(self.scores.shape[1], 1))
+        scores = self.scores[rows, columns]
+        # Positive floats are ordered like their bits, so one sort does for the row and the score.
+        order = np.argsort((rows << 32) - scores.astype(np.float32).view(np.int32), kind="stable")
+        bounds = np.searchsorted(rows, np.arange(len(self.cut) + 1))
+        return Fired(columns[order], scores[order], list(pairwise(bounds.tolist())))
+
     def tagged(self, labels: Sequence[str], with_scores: bool) -> Iterator[Tagged]:
-        for scores, emitted, cut in zip(*self, strict=True):
-            columns = np.flatnonzero(emitted & (scores > 0))
-            columns = columns[np.argsort(-scores[columns], kind="stable")]
-            tags = [Tag(labels[column], float(scores[column])) for column in columns.tolist()]
-            every = dict(zip(labels, scores.tolist(), strict=True)) if with_scores else None
-            yield Tagged(tags, every, cut)
+        columns, scores, spans = self.fired()
+        tags = list(map(Tag, map(labels.__getitem__, columns.tolist()), scores.tolist()))
+        for row, (start, end) in enumerate(spans):
+            every = (
+                dict(zip(labels, self.scores[row].tolist(), strict=True)) if with_scores else None
+            )
+            yield Tagged(tags[start:end], every, self.cut[row])
 
 
 class Reasons(NamedTuple):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from sin.content import Content, is_blank
 from sin.data.splits import LabelSplit
+from sin.device import in_passes, pass_size
 from sin.encoders import Encoder, encode_items, item_encoder
 from sin.encoders.remembering import Remembering
 from sin.encoders.text import TextEncoder
@@ -22,8 +23,8 @@ from sin.progress import Track, untracked
 
 H = TypeVar("H", Head, Shots)
 
-LABELS_A_PASS = 32
-ITEMS_A_PASS = 512
+_LABELS_A_PASS = 32
+_ITEMS_A_PASS = 512
 
 
 class Model(ABC, Generic[H]):
@@ -36,6 +37,8 @@ class Model(ABC, Generic[H]):
         self.tensors = tensors
         self.text_encoder = text_encoder
         self.device = text_encoder.device
+        self.labels_a_pass = pass_size(_LABELS_A_PASS, self.device)
+        self.items_a_pass = pass_size(_ITEMS_A_PASS, self.device)
         self.encoder: Encoder = item_encoder(config.features, text_encoder)
         self.fingerprint = fingerprint(config, tensors, text_encoder.digest, self.exclusive)
         self.past_labels = {label_id(name): name for name in config.past_labels}
@@ -87,8 +90,9 @@ class Model(ABC, Generic[H]):
     @torch.no_grad()
     def decide(self, contents: Sequence[Content], table: Table) -> Iterator[tuple[int, Decisions]]:
         """What `tag` reads its results from: a few items at a time, with the first one's place."""
-        for start in range(0, len(contents), ITEMS_A_PASS):
-            chunk = contents[start : start + ITEMS_A_PASS]
-            decisions = table.decide(chunk)
-            decisions.scores[[is_blank(content) for content in chunk]] = 0
+        start = 0
+        for decisions in in_passes(table.decide, contents, self.items_a_pass):
+            end = start + len(decisions.cut)
+            decisions.scores[list(map(is_blank, contents[start:end]))] = 0
             yield start, decisions
+            start = end

@@ -26,6 +26,7 @@ class Tagger:
         heads = model.past_heads() if past_labels else []
         self._heads = {label_id(head.label): head for head in heads}
         self._table: Table | None = None
+        self._outdated = False
 
     @classmethod
     def load(
@@ -71,12 +72,18 @@ class Tagger:
         rejected = self._examples(negatives, "negatives", MAX_NEGATIVES)
         evidence = Evidence(name, positives, rejected, description=description.strip())
         (self._heads[key],) = self.model.adapt([evidence])
-        self._table = None
+        self._outdated = True
 
     def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
         """One result an item. With `scores`, each also holds the score of every label."""
-        self._table = self._table or self.model.table(list(self._heads.values()))
-        return self.model.tag(self._checked(items, "items"), self._table, scores=scores)
+        return self.model.tag(self._checked(items, "items"), self.table(), scores=scores)
+
+    def table(self) -> Table:
+        """The heads as they are now."""
+        if self._table is None or self._outdated:
+            # The old table is still alive here, so the new one can share its unchanged parts.
+            self._table, self._outdated = self.model.table(list(self._heads.values())), False
+        return self._table
 
     def _checked(self, contents: Iterable[Content], name: str) -> list[Content]:
         if isinstance(contents, str):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sin.content import Sparse
 from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
@@ -56,6 +57,12 @@ def vector(*subjects, seed=0):
         start = 4 * (PAST + NEW).index(subject)
         values[start : start + 4] += 0.7 + rng.random(4)
     return values.round(3).tolist()
+
+
+def sparse(values, most):
+    """Its largest entries."""
+    indices = np.argsort(values)[-most:].tolist()
+    return Sparse(indices, [values[index] for index in indices])
 
 
 def vectors(subject, count, seed=0):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import torch
@@ -9,7 +10,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from sin.content import Content, Sparse
+from sin.device import moved
 from sin.errors import ContentError
+from sin.network.sparse import SparseRows
+
+_DENSEST = 0.1  # the share of non-zeros from which a dense product is as fast
 
 
 class FeatureEncoder:
@@ -33,7 +38,7 @@ class FeatureEncoder:
             raise ContentError(f"features: expected {self.width} values, got {len(content)}")
         try:
             values = content.values if isinstance(content, Sparse) else content
-            finite = all(map(math.isfinite, values))
+            finite = math.isfinite(sum(values)) or all(map(math.isfinite, values))
         except (TypeError, OverflowError):
             finite = False
         if not finite:
@@ -45,9 +50,9 @@ class FeatureEncoder:
             raise ContentError(f"features: {len(indices)} indices for {len(content.values)} values")
         if len(set(indices)) != len(indices):
             raise ContentError("features: an index occurs twice")
-        for index in indices:
-            if not 0 <= index < self.width:
-                raise ContentError(f"features: index {index} is outside 0 to {self.width - 1}")
+        if len(indices) and not (min(indices) >= 0 and max(indices) < self.width):
+            index = next(index for index in indices if not 0 <= index < self.width)
+            raise ContentError(f"features: index {index} is outside 0 to {self.width - 1}")
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
         rows = np.zeros((len(contents), self.width))
@@ -57,4 +62,17 @@ class FeatureEncoder:
             else:
                 row[:] = content
         vectors = normalize(torch.from_numpy(rows).asinh(), dim=1)
-        return vectors.float().to(self._device), [False] * len(contents)
+        return moved(vectors.float(), self._device), [False] * len(contents)
+
+    def sparse(self, contents: Sequence[Content]) -> SparseRows | None:
+        """The vectors of `encode`, if all contents are sparse enough to be faster this way."""
+        given = [content for content in contents if isinstance(content, Sparse)]
+        sizes = np.array([len(content.indices) for content in given], np.int64)
+        if len(given) < len(contents) or not 0 < sizes.sum() < _DENSEST * len(given) * self.width:
+            return None
+        columns = np.fromiter(chain.from_iterable(x.indices for x in given), np.int64)
+        values = np.arcsinh(np.fromiter(chain.from_iterable(x.values for x in given), float))
+        rows = np.repeat(np.arange(len(given)), sizes)
+        values /= np.sqrt(np.bincount(rows, values**2)).clip(min=1e-12)[rows]
+        parts = columns, values.astype(np.float32), sizes.cumsum() - sizes
+        return SparseRows(*(moved(torch.from_numpy(part), self._device) for part in parts))

@@ -1,5 +1,6 @@
 """An encoder that does not encode the same item twice."""
 
+import hashlib
 from collections import OrderedDict
 from collections.abc import Sequence
 
@@ -24,7 +25,7 @@ class Remembering:
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
         if not contents:
             return self._encoder.encode(contents)
-        keys = [identity(content) for content in contents]
+        keys = [hashlib.sha256(identity(content)).digest() for content in contents]
         if new := {key: x for key, x in zip(keys, contents, strict=True) if key not in self._kept}:
             for key, vector, cut in zip(new, *self._encoder.encode([*new.values()]), strict=True):
                 self._kept[key] = vector.clone(), cut  # a view would keep its whole batch alive

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from sin.content import Content
+from sin.device import moved, pass_size
 from sin.encoders.bert import Bert
+from sin.encoders.compiled import CompiledBert
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.other import OtherArchitecture
 from sin.errors import ContentError, SinError
@@ -19,6 +21,7 @@ from sin.labels import label_id
 WINDOW_TOKENS = 256  # or as many as the encoder was trained on, if those are fewer
 MAX_TOKENS = 2048  # of all a text's windows
 _TOKENS_A_PASS = 2048
+_TOKENS_TO_POOL = 512  # in a pass of `encode`
 _WIDEST = 1536  # so that a label's shots fit in one record
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -57,6 +60,13 @@ class TextEncoder:
             raise SinError(f"{source} is {self.width} wide: name an encoder of {_WIDEST} or less")
         self._windows = MAX_TOKENS // self._window
         self.digest = files.digest(f"{self._window} {self._windows}" + " first" * self._first_token)
+        self._compiled = None
+        if isinstance(self.network, Bert) and device.type == "cpu":
+            self._compiled = CompiledBert(self.network)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy's network may be tuned, so it cannot read with the compiled weights."""
+        return vars(self) | {"_compiled": None}
 
     def check(self, content: Content) -> None:
         if not isinstance(content, str):
@@ -77,9 +87,9 @@ class TextEncoder:
                 windows.append([self._opening, *words[start : start + span], self._closing])
                 rows.append(row)
         sums = torch.zeros(len(contents), self.width, device=self.device)
-        for group in by_length(windows):
-            owners = torch.tensor([rows[index] for index in group], device=self.device)
-            sums.index_add_(0, owners, self.pool(self.states([windows[i] for i in group])))
+        for group in by_length(windows, pass_size(_TOKENS_TO_POOL, self.device)):
+            owners = moved(torch.tensor([rows[index] for index in group]), self.device)
+            sums.index_add_(0, owners, self._pooled([windows[index] for index in group]))
         return normalize(sums, dim=1), cut
 
     def encode_names(self, names: Sequence[str], descriptions: Sequence[str] = ()) -> Tensor:
@@ -97,7 +107,7 @@ class TextEncoder:
         ids = np.full((len(windows), max(map(len, windows))), -1)
         for row, window in zip(ids, windows, strict=True):
             row[: len(window)] = window
-        padded = torch.from_numpy(ids).to(self.device)
+        padded = moved(torch.from_numpy(ids), self.device)
         padding = padded < 0
         states = self.network(padded.clamp(min=0), padding)
         return Texts(states.masked_fill(padding[..., None], 0), ~padding)
@@ -107,6 +117,11 @@ class TextEncoder:
         if self._first_token:
             return texts.states[:, 0] * texts.present.sum(1, keepdim=True)
         return texts.states.sum(1)
+
+    def _pooled(self, windows: Sequence[Sequence[int]]) -> Tensor:
+        if self._compiled:
+            return self._compiled.pooled(windows, self._first_token)
+        return self.pool(self.states(windows))
 
     def _words(self, contents: Sequence[Content]) -> list[list[int]]:
         texts = cast(list[str], list(contents))

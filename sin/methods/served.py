@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import torch
 
+from sin.device import in_passes
 from sin.evaluation.protocols import Task
 from sin.labels import MAX_PASSED_OVER, Evidence
 from sin.methods.base import Scores
 from sin.methods.items import Items
-from sin.model import LABELS_A_PASS
 from sin.network.tensors import Examples, Linear, Support
 from sin.serving.multilabel import SinModel
 
@@ -22,8 +22,10 @@ class Served:
 
     def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
         lessons = [lesson for task in tasks for lesson in task.lessons]
-        starts = range(0, len(lessons), LABELS_A_PASS)
-        learnt = [self._model.learn(self._support(lessons[i : i + LABELS_A_PASS])) for i in starts]
+        model = self._model
+        learnt = list(
+            in_passes(lambda x: model.learn(self._support(x)), lessons, model.labels_a_pass)
+        )
         sizes = [len(task.lessons) for task in tasks]
         parts = zip(*((*heads, thresholds) for heads, thresholds in learnt), strict=True)
         by_task = zip(tasks, *(torch.cat(part).split(sizes) for part in parts), strict=True)
@@ -38,7 +40,7 @@ class Served:
             results.append(Scores(values.numpy(), emitted))
         return results
 
-    def _support(self, lessons: list[Evidence[int]]) -> Support:
+    def _support(self, lessons: Sequence[Evidence[int]]) -> Support:
         # An episode can hold more than a worker would keep. Row order is as blind as a hash.
         lessons = [replace(x, passed_over=sorted(x.passed_over)[:MAX_PASSED_OVER]) for x in lessons]
         labels = [lesson.name for lesson in lessons]

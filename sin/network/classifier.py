@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from sin.network.sparse import Rows, through
+
 _GAIN = 0.6
 
 
@@ -17,7 +19,11 @@ class Classifier(nn.Module):
         self.dropout = nn.Dropout(0.5)
         self.output = nn.Linear(hidden, past)
 
+    def states(self, inputs: Rows) -> Tensor:
+        """(items, inputs) unit vectors -> (items, hidden), which `output` reads."""
+        gain = _GAIN * self.hidden.in_features**0.5
+        return self.dropout(through(self.hidden, inputs, gain).relu_())
+
     def forward(self, inputs: Tensor) -> Tensor:
-        """(items, inputs) unit vectors -> (items, past) logits."""
-        states = self.hidden(inputs * (_GAIN * inputs.shape[-1] ** 0.5)).relu()
-        return self.output(self.dropout(states))
+        """(items, past) logits."""
+        return self.output(self.states(inputs))

@@ -1,8 +1,12 @@
 """The paper's extractor: it maps items into the space of label vectors."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
+
+from sin.network.sparse import Rows, through
 
 
 class Extractor(nn.Module):
@@ -31,9 +35,24 @@ class Extractor(nn.Module):
         """(labels, label_width) encoded names, less what all names share, at unit length."""
         return normalize(names - self.name_centre, dim=-1)
 
+    @property
+    def output(self) -> nn.Linear:
+        return cast(nn.Linear, self.layers[-1])
+
+    def states(self, inputs: Rows) -> Tensor:
+        """(items, inputs) unit vectors -> (items, hidden), which `output` reads."""
+        dropout, first, *middle, _ = self.layers
+        assert isinstance(first, nn.Linear)
+        states = through(
+            first, dropout(inputs) if self.training else inputs, first.in_features**0.5
+        )
+        for layer in middle:
+            states = layer(states)
+        return states
+
     def features(self, inputs: Tensor) -> Tensor:
-        """(items, inputs) unit vectors -> (items, label_width)."""
-        return self.layers(inputs * inputs.shape[-1] ** 0.5)
+        """(items, label_width)."""
+        return self.output(self.states(inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(items, past) logits."""

@@ -4,11 +4,12 @@ from enum import Enum, auto
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, normalize, pad
 
 from sin.network.classifier import Classifier
 from sin.network.extractor import Extractor
+from sin.network.sparse import Rows
 
 INPUT, PAST, LOGITS, FEATURES, ACTIVITY = range(5)
 ACTIVITY_WIDTH = 3
@@ -91,6 +92,32 @@ class Space:
         """(items, inputs) unit vectors -> (items, width), which heads are linear in."""
         return torch.cat(self._blocks(inputs), dim=1).sub_(self._centre).div_(self._scale)
 
+    def compact(self, inputs: Rows) -> tuple[Tensor, Tensor]:
+        """The past labels' logits, and all that heads from `on_compact` read beside the inputs."""
+        hidden, deep = self._classifier.states(inputs), self.extractor.states(inputs)
+        logits = self._classifier.output(hidden)
+        response, activity = self._responses(inputs, logits)
+        parts = [
+            response,
+            hidden if _widens(self._classifier.output) else logits,
+            deep if _widens(self.extractor.output) else self.extractor.output(deep),
+            activity,
+        ]
+        return logits, torch.cat(parts, dim=1)
+
+    def on_compact(self, weights: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The same heads, as weights on the inputs, weights on `compact`, and biases.
+
+        They take in the centring, the scaling, and any last layer that only makes a block wider.
+        """
+        weights = weights.double() / self._scale
+        bias, blocks = bias - weights @ self._centre.double(), list(self.split(weights))
+        for block, layer in (LOGITS, self._classifier.output), (FEATURES, self.extractor.output):
+            if _widens(layer):
+                bias += blocks[block] @ layer.bias.double()
+                blocks[block] = blocks[block] @ layer.weight.double()
+        return blocks[INPUT].float(), torch.cat(blocks[PAST:], dim=1).float(), bias.float()
+
     def split(self, vectors: Tensor) -> tuple[Tensor, ...]:
         """(..., width) -> the blocks."""
         return vectors.split(self.widths, dim=-1)
@@ -131,19 +158,26 @@ class Space:
 
     def _blocks(self, inputs: Tensor) -> list[Tensor]:
         logits = self._classifier(inputs)
-        probabilities, response = logits.sigmoid(), logsigmoid(logits).mul(_POWER).exp()
+        response, activity = self._responses(inputs, logits)
+        return [inputs, response, logits, self.extractor.features(inputs), activity]
+
+    def _responses(self, inputs: Rows, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """The blocks `PAST` and `ACTIVITY`."""
+        probabilities, response = logits.sigmoid(), logsigmoid(logits).mul_(_POWER).exp_()
+        if isinstance(inputs, Tensor):
+            mass = inputs.abs().sum(1)
+        else:
+            mass = (inputs.abs() @ logits.new_ones(self.widths[INPUT], 1))[:, 0]
         activity = [
             (probabilities.sum(1) + 1e-3).log(),
             (probabilities.amax(1) + 1e-3).log(),
-            inputs.abs().sum(1).log1p(),
+            mass.log1p(),
         ]
-        return [
-            inputs,
-            response,
-            logits,
-            self.extractor.features(inputs),
-            torch.stack(activity, dim=1),
-        ]
+        return response, torch.stack(activity, dim=1)
+
+
+def _widens(layer: nn.Linear) -> bool:
+    return layer.in_features < layer.out_features
 
 
 def _spectrum(block: Tensor) -> tuple[Tensor, Tensor]:

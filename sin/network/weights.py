@@ -10,6 +10,7 @@ from sin.folder import stored
 from sin.network.classifier import Classifier
 from sin.network.extractor import Extractor
 from sin.network.learner import MetaLearner
+from sin.network.sparse import store_by_input
 
 _CALIBRATED = "calibrated."
 
@@ -48,6 +49,8 @@ class Weights:
         modules = weights._modules()
         modules.load_state_dict(state)
         modules.to(device).requires_grad_(False).eval()
+        store_by_input(classifier)
+        store_by_input(extractor)
         return weights
 
     def _modules(self) -> nn.Module:

@@ -1,27 +1,28 @@
-"""SIN as served: a linear head for each label, and one matrix product for all of them."""
+"""SIN as served: a linear head for each label."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from sin.content import Content
-from sin.encoders import Encoder
+from sin.device import in_passes
 from sin.encoders.text import TextEncoder
 from sin.folder import Config
-from sin.heads import Decisions, Head, Reasons, Table
+from sin.heads import Head, Table
 from sin.labels import Evidence, label_id
 from sin.mentions import Mentions
-from sin.model import LABELS_A_PASS, Model
+from sin.model import Model
 from sin.network.facts import amount_facts
 from sin.network.overrule import overrule
-from sin.network.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST, Origin, Space
+from sin.network.space import Origin, Space
 from sin.network.tensors import Examples, Linear, Support
 from sin.network.weights import Weights, awaits_background
+from sin.serving.head_table import HeadTable, Stacker
 
-_Lessons = list[Evidence[Content]]
+_Lessons = Sequence[Evidence[Content]]
 
 
 class SinModel(Model[Head]):
@@ -43,10 +44,12 @@ class SinModel(Model[Head]):
         past_weights, past_bias = self.space.past_heads()
         self._past = Linear(past_weights, past_bias, torch.zeros_like(past_bias))
         self._past_rows = {label: row for row, label in enumerate(self.past_labels)}
+        names = config.past_labels
+        untouched = _heads(names, self._past, [config.past_threshold] * len(names))
+        self._stacker = Stacker(self.space, untouched)
 
     def past_heads(self) -> list[Head]:
-        names = self.config.past_labels
-        return _heads(names, self._past, [self.config.past_threshold] * len(names))
+        return list(self._stacker.untouched)
 
     @torch.no_grad()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
@@ -56,13 +59,12 @@ class SinModel(Model[Head]):
             kinds[self._adapt_past if label_id(each.name) in self._past_rows else new].append(row)
         heads: dict[int, Head] = {}
         for adapt, rows in kinds.items():
-            for start in range(0, len(rows), LABELS_A_PASS):
-                chunk = rows[start : start + LABELS_A_PASS]
-                heads.update(zip(chunk, adapt([evidence[i] for i in chunk]), strict=True))
+            passes = in_passes(adapt, [evidence[row] for row in rows], self.labels_a_pass)
+            heads.update(zip(rows, chain.from_iterable(passes), strict=True))
         return [heads[row] for row in range(len(evidence))]
 
     def table(self, heads: Sequence[Head]) -> Table:
-        return _HeadTable(heads, self.encoder, self.space)
+        return HeadTable(heads, self.encoder, self._stacker)
 
     def learn(self, support: Support) -> tuple[Linear, Tensor]:
         """Heads for new labels with positives, and the (labels,) scores from which they fire."""
@@ -103,46 +105,6 @@ class SinModel(Model[Head]):
 
         vectors = self.text_encoder.encode_names(names, [e.description for e in evidence])
         return Support.of(evidence, vectors, examples)
-
-
-class _HeadTable:
-    def __init__(self, heads: Sequence[Head], encoder: Encoder, space: Space) -> None:
-        heads = sorted(heads, key=lambda head: head.label)
-        self.labels = [head.label for head in heads]
-        self._encoder, self._space, device = encoder, space, space.background.device
-        self._thresholds = np.array([head.threshold for head in heads])
-        weights = np.array([head.weights for head in heads], dtype=np.float32)
-        self._linear = Linear(
-            torch.from_numpy(weights.reshape(-1, sum(space.widths))).to(device),
-            torch.tensor([head.bias for head in heads], device=device),
-            torch.tensor([head.mention for head in heads], device=device),
-        )
-        self._mentions = Mentions(self.labels)
-
-    def decide(self, contents: Sequence[Content]) -> Decisions:
-        inputs, cut = self._encoder.encode(contents)
-        mentions = self._mentions.find(contents).to(inputs.device)
-        logits = self._linear.logits(self._space.represent(inputs), mentions)
-        scores = logits.sigmoid().cpu().numpy()
-        return Decisions(scores, scores >= self._thresholds, cut)
-
-    def threshold(self, column: int) -> float | None:
-        return float(self._thresholds[column])
-
-    def explain(self, content: Content, column: int) -> Reasons:
-        weights, bias, mention = (part[column] for part in self._linear)
-        (item,) = self._space.represent(self._encoder.encode([content])[0])
-        blocks = [block.sum() for block in self._space.split(weights * item)]
-        levels = {
-            "feature": blocks[FEATURES],
-            "label": blocks[LOGITS],
-            "attention": blocks[PAST],
-            "input": blocks[INPUT],
-            "mention": mention if self._mentions.find([content])[0, column] else 0,
-            "activity": blocks[ACTIVITY],
-            "prior": bias,
-        }
-        return Reasons({name: float(level) for name, level in levels.items()}, None)
 
 
 def _heads(names: Sequence[str], linear: Linear, thresholds: Sequence[float]) -> list[Head]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from sin.device import mixed_precision, moved
 from sin.network.classifier import Classifier
 from sin.network.extractor import Extractor
 from sin.progress import Track
@@ -68,8 +69,10 @@ def _fit(
         optimiser, max_lr=3e-3, total_steps=epochs * batches, pct_start=0.1
     )
     for _ in track(range(epochs), title):
-        for rows in torch.randperm(len(inputs)).split(_BATCH):
-            loss = binary_cross_entropy_with_logits(network(inputs[rows]), truth[rows].float())
+        for rows in moved(torch.randperm(len(inputs)), inputs.device).split(_BATCH):
+            with mixed_precision(inputs.device):
+                logits = network(inputs[rows])
+            loss = binary_cross_entropy_with_logits(logits.float(), truth[rows].float())
             optimiser.zero_grad()
             (loss * truth.shape[1]).backward()
             optimiser.step()

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterable
 
-from sin.model import LABELS_A_PASS
 from streamer import metrics
 from streamer.context import Context
 from streamer.core.adapter import Lesson, adapt, read_lesson
@@ -30,8 +29,8 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
 
     async for batch in batches:
         jobs = list({j.label_id: j for _, j in decoded(batch.records, Job.decode) if j}.values())
-        for start in range(0, len(jobs), LABELS_A_PASS):
-            chunk = jobs[start : start + LABELS_A_PASS]
+        for start in range(0, len(jobs), model.labels_a_pass):
+            chunk = jobs[start : start + model.labels_a_pass]
             await context.evidence_log.reach(max(job.offset for job in chunk))
             await context.heads_log.catch_up()
             lessons = list(filter(is_news, await context.in_state(read, chunk)))

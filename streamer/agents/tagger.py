@@ -6,7 +6,6 @@ import logging
 from collections.abc import AsyncIterable
 
 from sin.heads import Table
-from sin.model import ITEMS_A_PASS
 from streamer import metrics
 from streamer.clock import now_ms
 from streamer.context import Context
@@ -37,8 +36,8 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
             )
             table = (await context.served()).table
             await publish(context.to_dead_letters(dead))
-            for start in range(0, len(arrivals), ITEMS_A_PASS):
-                chunk = arrivals[start : start + ITEMS_A_PASS]
+            for start in range(0, len(arrivals), model.items_a_pass):
+                chunk = arrivals[start : start + model.items_a_pass]
                 await publish(await asyncio.to_thread(answer, chunk, table))
                 context.tagged_batches += 1
                 metrics.items.inc(len(chunk))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sin.data.files import place
 from sin.heads import Table
-from sin.model import LABELS_A_PASS, Model
+from sin.model import Model
 from sin.progress import Track
 from streamer.client.files import ExampleRow
 from streamer.clock import now_ms
@@ -51,8 +51,8 @@ def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Tabl
     """Heads for every label in the ledger, however few its examples."""
     store, labels = HeadStore(model), ledger.label_ids()
     labels += [alias for alias in ledger.names.aliases() if alias in model.past_labels]
-    for start in track(range(0, len(labels), LABELS_A_PASS), "Learning labels"):
-        chunk = labels[start : start + LABELS_A_PASS]
+    for start in track(range(0, len(labels), model.labels_a_pass), "Learning labels"):
+        chunk = labels[start : start + model.labels_a_pass]
         lessons = [read_lesson(ledger, model, label, 1) for label in chunk]
         for lesson, record in zip(lessons, adapt(model, lessons), strict=True):
             store.add(record)

@@ -1,5 +1,9 @@
+import copy
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -126,3 +130,23 @@ def test_a_mention_needs_every_word_of_the_name_in_any_form():
         [0, 0, 0, 0],
         [0, 0, 0, 0],
     ]
+
+
+def test_the_compiled_encoder_agrees_with_torch_and_a_copy_reads_with_its_own_weights(text_model):
+    texts = ["", "a", "Is a rye starter alive? " * 70, *("word " * n for n in range(1, 60, 7))]
+    compiled, plain = text_model.encoder, copy.deepcopy(text_model.encoder)
+    expected = plain.encode(texts)[0]
+    torch.testing.assert_close(compiled.encode(texts)[0], expected, atol=1e-5, rtol=0)
+    plain.network.layers[0].linear1.weight.zero_()
+    assert not torch.allclose(plain.encode(texts)[0], expected, atol=1e-2)
+    torch.testing.assert_close(compiled.encode(texts[1:2])[0], expected[1:2], atol=1e-5, rtol=0)
+
+
+def test_onnx_runtime_is_loaded_with_its_telemetry_off():
+    code = (
+        "import os, sys; sys.addaudithook(lambda event, about: event == 'import' and "
+        "about[0] == 'onnxruntime' and os._exit(40 + int(os.getenv('ORT_DISABLE_TELEMETRY', 0)))); "
+        "import sin.encoders"
+    )
+    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.run([sys.executable, "-c", code], env=environment).returncode == 41

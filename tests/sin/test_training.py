@@ -143,9 +143,20 @@ def test_too_little_data_says_what_is_lacking():
         metatrain([data])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU on this machine")
-def test_a_model_trained_on_cuda_learns_a_new_label():
-    tagger = Tagger(world.train(device="cuda"), past_labels=False)
+def tagged_after_teaching(model):
+    tagger = Tagger(model)
     tagger.teach("comet", world.vectors("comet", 5))
-    results = tagger.tag([world.vector("comet", seed=99), world.vector("apple")])
-    assert [bool(result.tags) for result in results] == [True, False]
+    results = tagger.tag([world.vector(subject, seed=99) for subject in ["comet", *world.PAST]])
+    return [[tag.label for tag in result.tags] for result in results]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU on this machine")
+def test_a_model_trained_on_cuda_tags_as_one_from_the_cpu(feature_model):
+    assert tagged_after_teaching(world.train(device="cuda")) == tagged_after_teaching(feature_model)
+
+
+def test_a_model_trained_in_a_gpus_mixed_precision_tags_alike(feature_model, monkeypatch):
+    monkeypatch.setattr("sin.training.past.mixed_precision", lambda _: torch.autocast("cpu"))
+    model = world.train()
+    assert model.fingerprint != feature_model.fingerprint
+    assert tagged_after_teaching(model) == tagged_after_teaching(feature_model)
