@@ -22,7 +22,7 @@ from streamer.transport.publisher import Outgoing, Publisher
 from streamer.transport.registry import Registry, RegistryDown
 from topics.codec import key_text
 from topics.messages import DeadLetter
-from topics.records import HeadRecord, JoinAnnotation, JoinItem, decode_evidence
+from topics.records import HeadRecord, JoinSide, decode_evidence
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -47,6 +47,7 @@ class Context:
         self._state_thread = ThreadPoolExecutor(1, "state")
         self._served = -1, Served(model.table([]), {})
         self.tagged_batches = 0  # tells a backfill that there is live traffic
+        self.tagger_behind = False  # tells the adapter to leave it the cores
 
     def group(self, agent: str) -> str:
         """Adapters have one for each model, so that a new model reads every job anew."""
@@ -81,10 +82,10 @@ class Context:
         return [Outgoing(self.topics.dead_letters, None, letter.encode()) for letter in letters]
 
     def to_join(
-        self, entries: Iterable[tuple[str, JoinItem | JoinAnnotation]], partitions: int
+        self, side: JoinSide, entries: Iterable[tuple[str, bytes]], partitions: int
     ) -> list[Outgoing]:
-        batches = pack(entries, partitions, now_ms())
-        return [Outgoing(self.topics.join, None, batch.encode(), n) for n, batch in batches]
+        batches = pack(side, entries, partitions, now_ms())
+        return [Outgoing(self.topics.join, None, batch, number) for number, batch in batches]
 
     async def _on_evidence(self, records: list[ConsumerRecord], position: int) -> None:
         def fold() -> None:

@@ -1,6 +1,7 @@
 """The life of a worker: check, load, feed the agents, drain."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -31,6 +32,7 @@ AGENT_ROLES: dict[str, Role] = {
     "adapter": "adapter",
 }
 _DRAIN_WITHIN = 30.0
+_OBJECTS_A_COLLECTION = 20_000
 
 
 class Streamer(Service):
@@ -131,13 +133,16 @@ class Streamer(Service):
             ", gives at most one tag an item" if model.exclusive else "",
         )
         metrics.model.labels(model.fingerprint, str(model.device)).set(1)
-        return Context(settings, model)
+        context = Context(settings, model)
+        # Or a full collection would walk all of torch, and a batch would set off many small ones.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
+        return context
 
     async def _feed(self, agent: str, context: "Context") -> None:
         from streamer.agents.tagger import wait_for_heads
 
         inputs = self._settings.inputs[agent]
-        tick = 0.03 if agent == "collector" else 0.5  # it also watches for heads
         group = context.group(agent)
         if agent in ("tagger", "intake") and self._settings.start == "latest":
             for topic in inputs:
@@ -145,9 +150,7 @@ class Streamer(Service):
                 await skip_backlog(self._settings, group, ends)
         if agent == "tagger":
             await wait_for_heads(context)
-        # A fetch that waits on idle partitions also delays the busy ones. `tasks` has just one.
-        wait = 500 if agent == "backfiller" else 20
         model = context.model.fingerprint
-        source = Source(self._settings, inputs, group, self._channels[agent], tick, wait, model)
+        source = Source(self._settings, inputs, group, self._channels[agent], model)
         self._sources[agent] = source
         await source.run()

@@ -7,14 +7,15 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic_core import PydanticSerializationError, to_json
 
-from topics.limits import MAX_ID_CHARS, MAX_LABEL_CHARS
+from topics.limits import MAX_ID_CHARS, MAX_LABEL_CHARS, MAX_META_BYTES
 
 _LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
 
 
 def _number_as_text(value: Any) -> Any:
-    if isinstance(value, bool):
+    if isinstance(value, (str, bool)):
         return value
     if isinstance(value, int):
         return str(value)
@@ -54,6 +55,16 @@ def _epoch_ms(value: Any) -> int:
     return int(value)
 
 
+def _small(meta: Any) -> Any:
+    try:
+        size = len(to_json(meta))
+    except PydanticSerializationError:
+        raise ValueError("cannot be written back as JSON") from None
+    if size > MAX_META_BYTES:
+        raise ValueError(f"takes {size} bytes; the limit is {MAX_META_BYTES}")
+    return meta
+
+
 def _accepting(*kinds: str, **more: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": list(kinds), **more}, mode="validation")
 
@@ -70,6 +81,7 @@ Label = Annotated[
     AfterValidator(_label),
     _accepting("string", "number", minLength=1, maxLength=MAX_LABEL_CHARS),
 ]
+Meta = Annotated[Any, AfterValidator(_small)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Index = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 EpochMs = Annotated[int, BeforeValidator(_epoch_ms), _accepting("string", "number")]

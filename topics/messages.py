@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Discriminator, Field, Tag, field_validator, model_validator
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
+from pydantic_core import to_json
 
 from topics import limits
-from topics.fields import EpochMs, Id, Index, Label, Number
+from topics.fields import EpochMs, Id, Index, Label, Meta, Number
 
 LabelState = Literal["collecting", "live", "muted", "retired"]
 
@@ -56,21 +56,7 @@ class Content(Message):
 
 class Item(Content):
     id: Id
-    meta: Any = None
-
-    @field_validator("meta")
-    @classmethod
-    def _small(cls, meta: Any) -> Any:
-        try:
-            size = len(to_json(meta))
-        except PydanticSerializationError:
-            raise ValueError("cannot be written back as JSON") from None
-        if size > limits.MAX_META_BYTES:
-            raise ValueError(f"takes {size} bytes; the limit is {limits.MAX_META_BYTES}")
-        return meta
-
-    def content(self) -> Content:
-        return Content.model_construct(text=self.text, features=self.features)
+    meta: Meta = None
 
 
 class Claims(Message):

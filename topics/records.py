@@ -14,6 +14,7 @@ from topics.limits import MAX_DESCRIPTION_CHARS, MAX_SHOTS
 from topics.messages import Claims, Content, DeadLetter, Message
 
 FORMAT = 1
+JoinSide = Literal["items", "annotations"]
 
 
 class NewerFormat(RuntimeError):
@@ -97,6 +98,18 @@ class JoinBatch(Record):
     at: int
     items: list[JoinItem] = Field(default_factory=list)
     annotations: list[JoinAnnotation] = Field(default_factory=list)
+
+    @staticmethod
+    def around(side: JoinSide, entries: Sequence[bytes], at: int) -> bytes:
+        """The encoded record, from entries that are encoded already."""
+        joined = b",".join(entries)
+        items, annotations = (joined, b"") if side == "items" else (b"", joined)
+        return b'{"v":%d,"at":%d,"items":[%b],"annotations":[%b]}' % (
+            FORMAT,
+            at,
+            items,
+            annotations,
+        )
 
 
 class _Evidence(Record):

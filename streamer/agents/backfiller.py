@@ -82,7 +82,9 @@ async def _step(context: Context, backfill: Backfill) -> Backfill | None:
 async def _tag(context: Context, backfill: Backfill, arrivals: list[Arrival]) -> None:
     model, ledger, served = context.model, context.ledger, await context.served()
     items = [arrival.item for arrival in arrivals]
-    predictions = await asyncio.to_thread(predict, model, served.table, items)
+    predictions = await asyncio.to_thread(
+        lambda: [each.full() for each in predict(model, served.table, items)]
+    )
     await context.evidence_log.catch_up()
 
     def reconcile() -> list[Outgoing]:

@@ -16,39 +16,53 @@ from topics.messages import LabelState, Receipt
 from topics.records import Job
 
 _TOMBSTONES_A_ROUND = 1000
+_STEP_AT_LEAST_EVERY = 0.4
 
 
 async def collector(context: Context, batches: AsyncIterable[Batch]) -> None:
-    topics, ledger = context.topics, context.ledger
-    log = TopicPartition(topics.evidence, 0)
+    log = TopicPartition(context.topics.evidence, 0)
     owner: Collector | None = None
-    counted = False
+    revision, due = -1, 0.0  # of the heads at the last step, and the time of the next
     async for batch in batches:
         if batch.assigned is not None:
-            owner = await _take_over(context) if log in batch.assigned else None
             metrics.labels.clear()
-            counted = False
+            owner = await _take_over(context) if log in batch.assigned else None
+            if owner:
+                _count(owner)
         elif owner:
             await context.evidence_log.reach(batch.positions[log])
-            heads = dict(context.heads.records)
-            outbox = await context.in_state(owner.step, heads, time.monotonic())
-            superseded = await context.in_state(ledger.superseded, _TOMBSTONES_A_ROUND)
-            outgoing = [Outgoing(topics.jobs, job.label_id, job.encode()) for job in outbox.jobs]
-            outgoing += [
-                Outgoing(topics.labels, label, receipt.encode() if receipt else None)
-                for label, receipt in outbox.receipts.items()
-            ]
-            await context.publisher.publish(outgoing)
-            for wait in outbox.waits:
-                metrics.label_delay.observe(wait)
-            if outbox.receipts or not counted:
-                counted = True
-                for state in get_args(LabelState):
-                    metrics.labels.labels(state).set(owner.receipts.states[state])
-            if superseded:
-                await _bury(context, superseded)
+            if owner.has_work or revision != context.heads.revision or time.monotonic() >= due:
+                revision, due = context.heads.revision, time.monotonic() + _STEP_AT_LEAST_EVERY
+                if await _step(context, owner):
+                    due = 0.0
             batch.positions[log] = min(batch.positions[log], owner.finished)
+            batch.again_soon = owner.awaits_heads or owner.has_work or not due
         batch.acknowledge()
+
+
+async def _step(context: Context, owner: Collector) -> bool:
+    """Returns whether tombstones are left over."""
+    topics = context.topics
+    outbox = await context.in_state(owner.step, dict(context.heads.records), time.monotonic())
+    outgoing = [Outgoing(topics.jobs, job.label_id, job.encode()) for job in outbox.jobs]
+    outgoing += [
+        Outgoing(topics.labels, label, receipt.encode() if receipt else None)
+        for label, receipt in outbox.receipts.items()
+    ]
+    superseded = await context.in_state(context.ledger.superseded, _TOMBSTONES_A_ROUND)
+    await context.publisher.publish(outgoing)
+    for wait in outbox.waits:
+        metrics.label_delay.observe(wait)
+    if outbox.receipts:
+        _count(owner)
+    if superseded:
+        await _bury(context, superseded)
+    return len(superseded) == _TOMBSTONES_A_ROUND
+
+
+def _count(owner: Collector) -> None:
+    for state in get_args(LabelState):
+        metrics.labels.labels(state).set(owner.receipts.states[state])
 
 
 async def _bury(context: Context, keys: list[str]) -> None:

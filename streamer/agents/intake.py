@@ -13,8 +13,10 @@ async def intake(context: Context, batches: AsyncIterable[Batch]) -> None:
     async for batch in batches:
         if batch.records:
             entries, dead = await context.read(read_annotations, batch.records)
+            encoded = ((item_id, entry.encode()) for item_id, entry in entries)
             await context.publisher.publish(
-                context.to_join(entries, join_partitions) + context.to_dead_letters(dead)
+                context.to_join("annotations", encoded, join_partitions)
+                + context.to_dead_letters(dead)
             )
             metrics.annotations.inc(len(entries))
         batch.acknowledge()

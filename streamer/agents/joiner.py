@@ -4,6 +4,7 @@
 only from the committed offset on.
 """
 
+import asyncio
 from collections.abc import AsyncIterable
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -14,7 +15,10 @@ from streamer.core.joiner import Joiner
 from streamer.transport.follower import decoded
 from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
+from topics.plain import PackedItems, decode_packed
 from topics.records import JoinBatch
+
+_LINGER = 0.03  # after mere items, which nobody waits for, so that they come in fewer batches
 
 
 async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
@@ -28,7 +32,7 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
 
     def join(records: list[ConsumerRecord]) -> list[Outgoing]:
         outgoing = []
-        for record, entries in decoded(records, JoinBatch.decode):
+        for record, entries in decoded(records, _decode):
             partition = TopicPartition(record.topic, record.partition)
             if entries:
                 replay = record.offset < published[partition]
@@ -53,12 +57,18 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
                 await context.in_state(window.drop, starts[partition])
             batch.positions = dict(positions)
         else:
-            if batch.records:
-                await context.publisher.publish(await context.in_state(join, batch.records))
+            outgoing = await context.in_state(join, batch.records) if batch.records else []
+            await context.publisher.publish(outgoing)
             if forgettings != context.ledger.register.forgettings:
                 forgettings = context.ledger.register.forgettings
                 for window in windows.values():
                     await context.in_state(window.purge)
             positions = dict(batch.positions)
             await expiry.run(windows, positions)
+            if batch.records and not (batch.more or outgoing):
+                await asyncio.sleep(_LINGER)
         batch.acknowledge()
+
+
+def _decode(payload: bytes) -> PackedItems | JoinBatch:
+    return decode_packed(payload) or JoinBatch.decode(payload)

@@ -5,6 +5,8 @@ import itertools
 import logging
 from collections.abc import AsyncIterable
 
+from aiokafka import ConsumerRecord
+
 from sin.heads import Table
 from streamer import metrics
 from streamer.clock import now_ms
@@ -14,6 +16,7 @@ from streamer.core.predictions import predict
 from streamer.transport.clients import patiently
 from streamer.transport.publisher import Outgoing
 from streamer.transport.source import Batch
+from topics.plain import encode
 
 log = logging.getLogger(__name__)
 
@@ -23,24 +26,37 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
     join_partitions = len(await context.publisher.partitions(context.topics.join))
 
     def answer(arrivals: list[Arrival], table: Table) -> list[Outgoing]:
-        predictions = predict(model, table, [arrival.item for arrival in arrivals])
-        metrics.items_tagged.inc(sum(bool(prediction.tags) for prediction in predictions))
-        answers = [Outgoing(context.topics.predictions, p.id, p.encode()) for p in predictions]
-        return context.to_join(map(Arrival.for_join, arrivals), join_partitions) + answers
+        outgoing = context.to_join("items", map(Arrival.for_join, arrivals), join_partitions)
+        topic, tagged = context.topics.predictions, 0
+        for prediction in predict(model, table, [arrival.item for arrival in arrivals]):
+            outgoing.append(Outgoing(topic, prediction.id, encode(prediction)))
+            tagged += bool(prediction.tags)
+        metrics.items_tagged.inc(tagged)
+        return outgoing
+
+    async def send(outgoing: list[Outgoing], items: int) -> None:
+        await publish(outgoing)
+        context.tagged_batches += 1
+        metrics.items.inc(items)
+
+    async def tag(records: list[ConsumerRecord]) -> None:
+        # Catching up for every batch is what makes a `live` receipt true on all workers.
+        _, (arrivals, dead) = await asyncio.gather(
+            context.heads_log.catch_up(), context.read(read_items, records)
+        )
+        table = (await context.served()).table
+        sending = asyncio.create_task(publish(context.to_dead_letters(dead)))
+        for start in range(0, len(arrivals), model.items_a_pass):
+            chunk = arrivals[start : start + model.items_a_pass]
+            outgoing = await asyncio.to_thread(answer, chunk, table)
+            await sending  # the broker took one pass while the model made the next
+            sending = asyncio.create_task(send(outgoing, len(chunk)))
+        await sending
 
     async for batch in batches:
+        context.tagger_behind = batch.more
         if batch.records:
-            # Catching up for every batch is what makes a `live` receipt true on all workers.
-            _, (arrivals, dead) = await asyncio.gather(
-                context.heads_log.catch_up(), context.read(read_items, batch.records)
-            )
-            table = (await context.served()).table
-            await publish(context.to_dead_letters(dead))
-            for start in range(0, len(arrivals), model.items_a_pass):
-                chunk = arrivals[start : start + model.items_a_pass]
-                await publish(await asyncio.to_thread(answer, chunk, table))
-                context.tagged_batches += 1
-                metrics.items.inc(len(chunk))
+            await tag(batch.records)
             now = now_ms()
             for record in batch.records:
                 metrics.item_delay.observe(max(now - (record.timestamp or now), 0) / 1000)

@@ -62,6 +62,7 @@ def tag(
     from streamer.client.offline import fold_examples, learn
     from streamer.core.intake import check_readable
     from streamer.core.predictions import predict
+    from topics.plain import encode, plain
 
     loaded = open_model(settings)
     check = partial(check_readable, model=loaded)
@@ -77,8 +78,8 @@ def tag(
     if not sys.stdout.isatty():  # on a terminal, the predictions are the progress
         rows = track(rows, "Tagging")
     for chunk in _rounds(rows):
-        for prediction in predict(loaded, table, chunk, scores=scores):
-            print_line(prediction.encode())
+        for prediction in predict(loaded, table, list(map(plain, chunk)), scores=scores):
+            print_line(encode(prediction))
         sys.stdout.flush()
 
 

@@ -35,6 +35,7 @@ class _Change:
     over_limit: bool
     noticed: float
     after: int | None  # the ledger's position before it; None once some receipt has told of it
+    told: dict[str, str] | None = None  # the digests of the heads behind that receipt
 
 
 class Collector:
@@ -73,6 +74,15 @@ class Collector:
         untold = [change.after for change in self._open.values() if change.after is not None]
         return min([*untold, self._sweep_covers.start if self._sweep else self._position])
 
+    @property
+    def awaits_heads(self) -> bool:
+        return bool(self._open)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether a step would do something even if no head had come and no time had passed."""
+        return bool(self._sweep) or self._position != self._ledger.position
+
     def step(self, heads: Mapping[str, HeadRecord], now: float) -> Outbox:
         outbox, ledger = Outbox(), self._ledger
         for label in dict.fromkeys(map(ledger.names.of, ledger.changed_since(self._position))):
@@ -88,9 +98,9 @@ class Collector:
             if settled := made == change.digests:
                 del self._open[label]
                 outbox.waits += [now - change.noticed] if now > change.noticed else []
-            elif now - change.noticed < PATIENCE:
+            elif now - change.noticed < PATIENCE or change.told == made:
                 continue
-            change.after = None
+            change.after, change.told = None, made
             self._report(change, heads.get(label), settled, outbox)
         outbox.receipts |= dict.fromkeys(self.receipts.trim())
         return outbox

@@ -9,7 +9,7 @@ from sin.content import Content
 from sin.heads import Decisions, Head, Reasons, Shots, Table
 from sin.model import Model
 from streamer.core.adapter import from_wire
-from topics.records import HeadRecord
+from topics.records import HeadRecord, HeadShots, HeadWeights
 
 
 class Served(NamedTuple):
@@ -26,6 +26,8 @@ class HeadStore:
         self.revision = 0
         self._model = model
         self._past = dict(zip(model.past_labels, model.past_heads(), strict=True))
+        # Decoded once, so that a table can tell by identity which heads are new.
+        self._decoded: dict[str, tuple[HeadRecord, Head | Shots]] = {}
         self._known_to_other_models: set[str] = set()
         self._latest_elsewhere: dict[str, tuple[int, str]] = {}  # label -> offset and digest
 
@@ -41,6 +43,7 @@ class HeadStore:
             self.superseded.add(min(held, record, key=lambda each: each.offset).key)
         if not held or record.offset >= held.offset:
             self.records[record.label_id] = record
+            self._decoded.pop(record.label_id, None)
             self.revision += 1
 
     def buried(self, key: str) -> None:
@@ -76,7 +79,13 @@ class HeadStore:
 
     def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:
         past = {x: h for x, h in self._past.items() if not (x in records and records[x].withdrawn)}
-        return past | {label: from_wire(r.head) for label, r in records.items() if r.head}
+        return past | {x: self._head(r, r.head) for x, r in records.items() if r.head}
+
+    def _head(self, record: HeadRecord, stored: HeadWeights | HeadShots) -> Head | Shots:
+        held = self._decoded.get(record.label_id)
+        if not held or held[0] is not record:
+            held = self._decoded[record.label_id] = record, from_wire(stored)
+        return held[1]
 
 
 class _Muting:

@@ -25,8 +25,9 @@ from topics.codec import (
 )
 from topics.fields import EpochMs
 from topics.limits import MAX_ANNOTATION_BYTES, MAX_DEAD_KEY_BYTES, MAX_MESSAGE_BYTES
-from topics.messages import Content, DeadLetter, Item, SparseFeatures
-from topics.records import JoinAnnotation, JoinItem
+from topics.messages import Content, DeadLetter
+from topics.plain import PlainContent, PlainItem, decode_items, encode, plain
+from topics.records import JoinAnnotation
 
 if TYPE_CHECKING:
     from sin.model import Model
@@ -49,26 +50,27 @@ class Incoming(Protocol):
 
 
 class Arrival(NamedTuple):
-    item: Item
+    item: PlainItem
     ts: int
     offset: int
 
-    def for_join(self) -> tuple[str, JoinItem]:
-        item = self.item
-        return item.id, JoinItem(id=item.id, content=item.content(), ts=self.ts, offset=self.offset)
+    def for_join(self) -> tuple[str, bytes]:
+        item, ts, offset = self
+        content = PlainContent(item.text, item.features)
+        return item.id, encode({"content": content, "ts": ts, "offset": offset, "id": item.id})
 
 
-def model_input(content: Content, model: "Model") -> sin.content.Content:
+def model_input(content: Content | PlainContent, model: "Model") -> sin.content.Content:
     """The part of the content that the model reads; failing that, the part that there is."""
     features = content.features
     if features is None or (content.text is not None and model.config.features is None):
         return content.text or ""
-    if isinstance(features, SparseFeatures):
-        return sin.content.Sparse(features.indices, features.values)
-    return features
+    if isinstance(features, list):
+        return features
+    return sin.content.Sparse(features.indices, features.values)
 
 
-def check_readable(content: Content, model: "Model", place: str = "") -> None:
+def check_readable(content: Content | PlainContent, model: "Model", place: str = "") -> None:
     try:
         model.encoder.check(model_input(content, model))
     except ContentError as error:
@@ -87,13 +89,32 @@ def read_items(
             if not (mapped := feeds.item(feed, payload, record.key)):
                 return
             payload, ts = mapped[0], _epoch_ms(mapped[1], feeds.settings.items_time)
-        item = decode_item(payload)
+        # Tried first here too, so that an item's fate never depends on its neighbours.
+        (item,) = (payload.startswith(b"{") and decode_items(payload)) or [
+            plain(decode_item(payload))
+        ]
         check_readable(item, model)
         arrivals.append(Arrival(item, _time(record) if ts is None else ts, record.offset))
 
+    foreign = feeds.settings.items_from
     for record in records:
-        dead += _read(record, "item", feeds.settings.items_from, feeds, take)
+        if _feed(record, foreign) is None and (items := _if_all_usable(record.value, model)):
+            ts = _time(record)
+            arrivals += [Arrival(item, ts, record.offset) for item in items]
+        else:
+            dead += _read(record, "item", foreign, feeds, take)
     return arrivals, dead
+
+
+def _if_all_usable(payload: bytes | None, model: "Model") -> list[PlainItem] | None:
+    """The usual case, which needs neither the bytes of each item nor a reason."""
+    items = decode_items(payload) if payload else None
+    try:
+        for item in items or ():
+            model.encoder.check(model_input(item, model))
+    except ContentError:
+        return None
+    return items
 
 
 def read_annotations(
@@ -130,9 +151,7 @@ def _read(
     """Gives `take` each message in a record, and the user's topic whose format it is in, if any."""
     if record.value is None:
         return []
-    feed = record.topic if record.topic in foreign else None
-    if resent_from := _header(record, FEED_HEADER):
-        feed = key_text(resent_from[:_LONGEST_TOPIC])
+    feed = _feed(record, foreign)
 
     def refused(reason: Refused, payload: bytes, index: int | None = None) -> DeadLetter:
         key = record.key if feed and len(record.key or b"") <= MAX_DEAD_KEY_BYTES else None
@@ -158,6 +177,12 @@ def _read(
         except Refused as reason:
             dead.append(refused(reason, record.value if index is None else payload, index))
     return dead
+
+
+def _feed(record: Incoming, foreign: Collection[str]) -> str | None:
+    if resent_from := _header(record, FEED_HEADER):
+        return key_text(resent_from[:_LONGEST_TOPIC])
+    return record.topic if record.topic in foreign else None
 
 
 def _epoch_ms(value: object, path: str | None) -> int | None:

@@ -2,13 +2,18 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from pydantic import ValidationError
 
 from sin.labels import example_rank
 from streamer.core.ledger import Ledger
 from streamer.core.scratch import scratch_database
 from topics.codec import decode_annotation
 from topics.messages import Annotation, Claims, DeadLetter
+from topics.plain import PackedItem, PackedItems
 from topics.records import JoinAnnotation, JoinBatch, Snapshot, Statement
 
 # `record` is an offset in this partition of the join topic, and `item` the hash of an id. `paired`
@@ -23,6 +28,7 @@ CREATE INDEX annotations_record ON annotations (record);
 CREATE INDEX annotations_item ON annotations (item);
 CREATE INDEX annotations_pending ON annotations (record) WHERE paired IS NULL;
 """
+_ROWS_A_STATEMENT = 64
 
 
 @dataclass
@@ -45,7 +51,9 @@ class Joiner:
         self._pending = 0  # annotations that have no content yet
         self._purged = ledger.position
 
-    def add(self, record: int, size: int, batch: JoinBatch, replay: bool = False) -> Joined:
+    def add(
+        self, record: int, size: int, batch: JoinBatch | PackedItems, replay: bool = False
+    ) -> Joined:
         """The result of a `replay` is not published, so nothing may be dropped during one."""
         joined = Joined()
         self.purge()
@@ -111,13 +119,16 @@ class Joiner:
             self._db.execute(f"DELETE FROM {table} WHERE record < ?", [before])
         self._count_pending()
 
-    def _keep(self, record: int, snapshots: Iterable[tuple[str, Snapshot]]) -> None:
+    def _keep(self, record: int, snapshots: Iterable[tuple[str, Snapshot | PackedItem]]) -> None:
         rows = (
             (record, example_rank(item_id), snapshot.ts, snapshot.offset, snapshot.encode())
             for item_id, snapshot in snapshots
             if not self._ledger.register.has_forgotten(item_id, snapshot.ts)
         )
-        self._db.executemany("INSERT INTO snapshots VALUES (?, ?, ?, ?, ?)", rows)
+        # One statement for many rows: each hands Python's lock to another thread and waits for it.
+        while some := list(islice(rows, _ROWS_A_STATEMENT)):
+            places = ",".join(["(?, ?, ?, ?, ?)"] * len(some))
+            self._db.execute(f"INSERT INTO snapshots VALUES {places}", [*chain.from_iterable(some)])
 
     def _pair(self, record: int, joined: Joined) -> None:
         """Pair this record's annotations, and those of the items in it."""
@@ -144,7 +155,8 @@ class Joiner:
                 f"ORDER BY ts {order}, offset {order}, rowid {order} LIMIT 1",
                 [example_rank(item_id), ts],
             )
-            candidates += [Snapshot.model_validate_json(body) for (body,) in rows]
+            with suppress(ValidationError):  # a stranger wrote it to `join`
+                candidates += [Snapshot.model_validate_json(body) for (body,) in rows]
         return max(candidates, key=lambda snapshot: snapshot.fit(ts), default=None)
 
     def _evict(self, joined: Joined) -> None:

@@ -1,31 +1,36 @@
 """From items to prediction messages, for the worker and for `tag` alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sin.heads import Table
 from sin.model import Model
 from streamer.core.intake import model_input
 from topics.limits import MAX_TAGS
-from topics.messages import Item, Prediction, ScoredLabel
+from topics.plain import PlainItem, PlainPrediction, PlainTag
 
 DECIMALS = 6
 
 
 def predict(
-    model: Model, table: Table, items: Sequence[Item], *, scores: bool = False
-) -> list[Prediction]:
-    results = model.tag([model_input(item, model) for item in items], table, scores=scores)
-    return [
-        Prediction(
-            id=item.id,
-            tags=[
-                ScoredLabel(label=label, score=round(score, DECIMALS))
-                for label, score in result.tags[:MAX_TAGS]
-            ],
-            model=model.fingerprint,
-            meta=item.meta,
-            scores=result.scores and {k: round(v, DECIMALS) for k, v in result.scores.items()},
-            truncated=result.truncated or None,
-        )
-        for item, result in zip(items, results, strict=True)
-    ]
+    model: Model, table: Table, items: Sequence[PlainItem], *, scores: bool = False
+) -> Iterator[PlainPrediction]:
+    labels, inputs = table.labels, [model_input(item, model) for item in items]
+    for first, decisions in model.decide(inputs, table):
+        fired = decisions.fired()
+        names = map(labels.__getitem__, fired.columns.tolist())
+        tags = list(map(PlainTag, names, _rounded(fired.scores)))
+        for row, (start, end) in enumerate(fired.spans):
+            item, best = items[first + row], tags[start:end][:MAX_TAGS]
+            every = (
+                dict(zip(labels, _rounded(decisions.scores[row]), strict=True)) if scores else None
+            )
+            yield PlainPrediction(
+                item.id, best, model.fingerprint, item.meta, every, decisions.cut[row]
+            )
+
+
+def _rounded(scores: NDArray[np.float32]) -> list[float]:
+    return scores.astype(float).round(DECIMALS).tolist()

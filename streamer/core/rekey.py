@@ -4,7 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from topics.records import JoinAnnotation, JoinBatch, JoinItem
+from topics.records import JoinBatch, JoinSide
 
 _PACK_BYTES = 200_000
 
@@ -14,19 +14,17 @@ def partition_of(item_id: str, partitions: int) -> int:
 
 
 def pack(
-    entries: Iterable[tuple[str, JoinItem | JoinAnnotation]], partitions: int, now: int
-) -> Iterator[tuple[int, JoinBatch]]:
-    """(item id, entry) pairs -> (partition, batch). An entry beyond the pack size goes alone."""
-    batches: dict[int, JoinBatch] = defaultdict(lambda: JoinBatch(at=now))
+    side: JoinSide, entries: Iterable[tuple[str, bytes]], partitions: int, now: int
+) -> Iterator[tuple[int, bytes]]:
+    """(item id, encoded entry) -> (partition, record). An entry beyond the pack size goes alone."""
+    batches: dict[int, list[bytes]] = defaultdict(list)
     sizes: dict[int, int] = defaultdict(int)
     for item_id, entry in entries:
-        partition, size = partition_of(item_id, partitions), len(entry.encode())
-        if sizes[partition] and sizes[partition] + size > _PACK_BYTES:
+        partition = partition_of(item_id, partitions)
+        if sizes[partition] and sizes[partition] + len(entry) > _PACK_BYTES:
             del sizes[partition]
-            yield partition, batches.pop(partition)
-        sizes[partition] += size
-        if isinstance(entry, JoinItem):
-            batches[partition].items.append(entry)
-        else:
-            batches[partition].annotations.append(entry)
-    yield from batches.items()
+            yield partition, JoinBatch.around(side, batches.pop(partition), now)
+        sizes[partition] += len(entry)
+        batches[partition].append(entry)
+    for partition, batch in batches.items():
+        yield partition, JoinBatch.around(side, batch, now)

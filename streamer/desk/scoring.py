@@ -23,7 +23,8 @@ from streamer.desk.desk import Desk
 from streamer.desk.views import Explanation, ItemView, Preview, ReviewQueue, Said, Trial
 from streamer.errors import NotFound, UserError
 from topics.codec import Refused
-from topics.messages import Content, Item, ScoredLabel
+from topics.messages import Content, ScoredLabel
+from topics.plain import PlainItem
 from topics.records import JoinItem
 
 _NEAREST = 5
@@ -145,8 +146,8 @@ def trial(desk: Desk, content: Content) -> Trial:
     """What the stream would say of this content, without sending it."""
     _input(desk, content)
     _check_learnt(desk)
-    served, item = desk.served(), Item(id="trial", **dict(content))
-    (prediction,) = predict(desk.model(), served.table, [item], scores=True)
+    served, item = desk.served(), PlainItem.of(content, id="trial")
+    prediction = next(predict(desk.model(), served.table, [item], scores=True)).full()
     scores = prediction.scores or {}
     quiet = set(served.live.values()) - {tag.label for tag in prediction.tags}
     near = sorted(quiet, key=lambda label: (-scores[label], label))[:_NEAR_MISSES]

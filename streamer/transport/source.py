@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,12 +17,14 @@ from aiokafka.errors import (
 )
 
 from streamer.settings import Settings
+from streamer.transport.batch_limit import BatchLimit
 from streamer.transport.clients import new_consumer, patiently
 from topics.specs import client_with_model
 
 log = logging.getLogger(__name__)
 
-_MAX_RECORDS = 512
+_TICK, _SOON = 0.5, 0.02
+_NEVER = 3600.0
 _COMMIT_EVERY = 0.1
 _LAST_COMMIT_WITHIN = 5.0
 
@@ -38,6 +41,8 @@ class Batch:
     records: list[ConsumerRecord]
     positions: dict[TopicPartition, int]
     assigned: dict[TopicPartition, int] | None = None
+    more: bool = False  # whether further records were waiting
+    again_soon: bool = False  # for an agent to set, while it watches for something else
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
     def acknowledge(self) -> None:
@@ -54,16 +59,13 @@ class Source(ConsumerRebalanceListener):
         topics: list[str],
         group: str,
         deliver: Callable[[Batch], Awaitable[None]],
-        tick: float,
-        fetch_wait_ms: int,
         model: str,
     ) -> None:
-        """When nothing arrives for `tick` seconds, the agent gets an empty batch."""
+        """When nothing arrives for half a second, the agent gets an empty batch."""
         self._consumer: AIOKafkaConsumer = new_consumer(
             settings,
             group_id=group,
             client_id=client_with_model(model),
-            fetch_max_wait_ms=fetch_wait_ms,
             session_timeout_ms=10_000,
             heartbeat_interval_ms=1_000,
             rebalance_timeout_ms=300_000,
@@ -71,8 +73,10 @@ class Source(ConsumerRebalanceListener):
         )
         self._topics = topics
         self._deliver = deliver
-        self._tick = tick
+        self._wait = _TICK
+        self._limit = BatchLimit()
         self._busy = asyncio.Lock()
+        self._uncommitted = asyncio.Event()
         self._stopping = False
         self._fresh: list[TopicPartition] | None = None
         self._finished: dict[TopicPartition, int] = {}
@@ -82,6 +86,9 @@ class Source(ConsumerRebalanceListener):
     async def run(self) -> None:
         self._consumer.subscribe(self._topics, listener=self)
         async with self._consumer, asyncio.TaskGroup() as tasks:
+            # Once fetched records have waited 0.1 s, aiokafka polls the idle partitions alone,
+            # and the busy ones have to wait out that long poll. It has no option for this.
+            self._consumer._fetcher._prefetch_backoff = _NEVER
             tasks.create_task(self._keep_committing())
             while True:
                 await self._pump()
@@ -93,9 +100,7 @@ class Source(ConsumerRebalanceListener):
 
     def lag(self) -> int:
         """Offsets of this worker's partitions that are not finished, as of the last fetch."""
-        held = self._consumer.assignment() if self.owning else ()
-        ends = {tp: self._consumer.last_stable_offset(tp) or 0 for tp in held}
-        return sum(max(end - self._finished.get(tp, end), 0) for tp, end in ends.items())
+        return self._beyond(self._finished) if self.owning else 0
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
@@ -108,9 +113,15 @@ class Source(ConsumerRebalanceListener):
                 await asyncio.wait_for(self._commit(), _LAST_COMMIT_WITHIN)
             self._finished, self._committed = {}, {}
 
+    def _beyond(self, positions: dict[TopicPartition, int]) -> int:
+        ends = {
+            tp: self._consumer.last_stable_offset(tp) or 0 for tp in self._consumer.assignment()
+        }
+        return sum(max(end - positions.get(tp, end), 0) for tp, end in ends.items())
+
     async def _pump(self) -> None:
-        wait = self._tick if self.owning else 0.02
-        fetched = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=_MAX_RECORDS)
+        wait, most = self._wait if self.owning else _SOON, self._limit.records
+        fetched = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=most)
         async with self._busy:
             if self._stopping:
                 return
@@ -120,9 +131,13 @@ class Source(ConsumerRebalanceListener):
                 records = [record for records in fetched.values() for record in records]
                 # Unlike the last offset, the position passes transaction markers too.
                 positions = {tp: await self._consumer.position(tp) for tp in self._finished}
-                batch = await self._hand_over(Batch(records, positions))
+                began, more = time.monotonic(), bool(records and self._beyond(positions))
+                batch = await self._hand_over(Batch(records, positions, more=more))
+                self._limit.took(len(records), time.monotonic() - began)
                 for tp, position in batch.positions.items():
                     self._finished[tp] = max(self._finished[tp], position)
+                if self._finished != self._committed:
+                    self._uncommitted.set()
 
     async def _take_over(self, partitions: list[TopicPartition]) -> None:
         committed = {
@@ -138,12 +153,15 @@ class Source(ConsumerRebalanceListener):
     async def _hand_over(self, batch: Batch) -> Batch:
         await self._deliver(batch)
         await batch.done.wait()
+        self._wait = _SOON if batch.again_soon else _TICK
         return batch
 
     async def _keep_committing(self) -> None:
         while True:
-            await asyncio.sleep(_COMMIT_EVERY)
+            await self._uncommitted.wait()
+            self._uncommitted.clear()
             await self._commit()
+            await asyncio.sleep(_COMMIT_EVERY)
 
     async def _commit(self) -> None:
         committed = self._committed

@@ -6,6 +6,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import Raw
 
 from streamer.core.feeds import Feeds
 from streamer.core.intake import read_annotations, read_items
@@ -72,7 +73,7 @@ def test_one_ticket_is_an_item_and_an_annotation(text_model, at):
     fields = {"subject": "Help", "comments": comments, "site": "eu", "tags": ["vpn", "status:new"]}
     ticket = {"ticket": fields, "at": at}
     ((item, ts, _),), dead = read(read_items, text_model, ticket)
-    assert (item.id, item.text, item.meta, dead) == ("7", "Help\nfirst\nsecond", "eu", [])
+    assert (item.id, item.text, item.meta, dead) == ("7", "Help\nfirst\nsecond", Raw(b'"eu"'), [])
     (note,) = said(ticket)
     assert (note.item_id, note.labels, note.replace) == ("7", ["vpn"], True)
     assert ts == note.ts == 1767225600_000

@@ -9,6 +9,7 @@ from streamer.core.rekey import pack
 from tests import world
 from topics import limits
 from topics.messages import Prediction, ScoredLabel
+from topics.records import JoinBatch
 
 
 def records(*values):
@@ -27,6 +28,25 @@ def records(*values):
         )
         for offset, value in enumerate(values)
     ]
+
+
+def packed(arrivals, notes, partitions):
+    encoded = ((item_id, entry.encode()) for item_id, entry in notes)
+    sides = {"items": map(Arrival.for_join, arrivals), "annotations": encoded}
+    return [
+        (partition, JoinBatch.decode(record))
+        for side, entries in sides.items()
+        for partition, record in pack(side, entries, partitions, 0)
+    ]
+
+
+def test_an_item_is_read_alike_whatever_its_neighbours_are(feature_model):
+    deep = b'"ignored": ' + b"[" * 300 + b"]" * 300
+    item = json.dumps(world.item(7) | {"meta": [1], "ignored": 0}).encode()
+    for good in item, item.replace(b'"ignored": 0', deep):
+        (alone,), _ = read_items(records(good), feature_model)
+        (beside,), (letter,) = read_items(records(b"[%b, [%b]]" % (good, item)), feature_model)
+        assert (beside, letter.index) == (alone, 1)
 
 
 def test_a_bad_element_harms_only_itself(feature_model):
@@ -66,7 +86,7 @@ def test_the_largest_input_leaves_room_for_every_record_derived_from_it(text_mod
     entries, dead_notes = read_annotations(records(many, padded, padded), text_model)
     assert not dead_items + dead_notes
 
-    batches = [batch for _, batch in pack([*map(Arrival.for_join, arrivals), *entries], 1, 0)]
+    batches = [batch for _, batch in packed(arrivals, entries, 1)]
     ledger = Ledger()
     joiner = Joiner(ledger)
     (statement,) = [s for n, b in enumerate(batches) for s in joiner.add(n, 0, b).statements]
@@ -79,8 +99,8 @@ def test_an_id_always_goes_to_the_same_partition(feature_model):
     ids = [f"i{n}" for n in range(40)]
     arrivals, _ = read_items(records(*map(world.item, ids)), feature_model)
     notes, _ = read_annotations(records(*({"item_id": i, "retract": ["x"]} for i in ids)), None)
-    batches = dict(pack([*map(Arrival.for_join, arrivals), *notes], 4, 0))
-    assert len(batches) == 4
-    for batch in batches.values():
+    items, annotations = dict(packed(arrivals, [], 4)), dict(packed([], notes, 4))
+    assert len(items) == 4
+    for partition, batch in annotations.items():
         annotated = [json.loads(entry.payload)["item_id"] for entry in batch.annotations]
-        assert annotated == [entry.id for entry in batch.items]
+        assert annotated == [entry.id for entry in items[partition].items]

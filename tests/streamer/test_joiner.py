@@ -8,6 +8,7 @@ from streamer.core.joiner import Joiner
 from streamer.core.ledger import Ledger
 from topics.codec import Origin
 from topics.messages import Content
+from topics.plain import decode_packed
 from topics.records import JoinAnnotation, JoinBatch, JoinItem
 
 
@@ -105,3 +106,11 @@ def test_beyond_the_limit_the_oldest_waiting_annotation_dies_but_never_during_a_
     assert all("SIN_MAX_PENDING" in letter.reason for letter in dead)
     assert join.add(item("t", 0, "third")).statements
     assert not join.add(note(6, "fifth")).dead
+
+
+def test_packed_items_are_paired_and_a_strangers_content_is_passed_over():
+    entries = [item("text", 1, str(n)).items[0].encode() for n in range(150)]
+    entries.append(b'{"content": {}, "ts": 1, "offset": 0, "id": "a"}')
+    join = Join()
+    join.add(decode_packed(JoinBatch.around("items", entries, 0)), *map(note, [2] * 3, "a09"))
+    assert join.add(note(2, "149")).statements and join.texts() == ["text"] * 3

@@ -1,5 +1,6 @@
 """The main loop, on one worker that all these tests share."""
 
+import asyncio
 import base64
 import hashlib
 import json
@@ -9,6 +10,8 @@ import subprocess
 import confluent_kafka
 import psutil
 import pytest
+from aiokafka import AIOKafkaConsumer
+from aiokafka.partitioner import DefaultPartitioner
 from kafka.record import MemoryRecords
 
 from streamer.broker.jars import java_command
@@ -49,6 +52,28 @@ def test_a_label_goes_live_at_five_examples_and_past_labels_are_served(served):
     served.expect("Comet", "live", 5)
     related, unrelated = served.tags(world.item("x", "comet"), world.item("y", "river"))
     assert ("Comet" in related, "Comet" in unrelated) == (True, False)
+
+
+def test_a_burst_is_answered_in_order_and_on_the_partitions_of_its_ids(served):
+    ids = [f"burst-{n % 300:03}" for n in range(3000)]
+    items = [world.item(x) | {"meta": [n, "x" * 1000]} for n, x in enumerate(ids)]
+    served.send("items", *(items[n : n + 500] for n in range(0, 3000, 500)), partition=0)
+    served.settle()
+    records = [r for r in served.records("predictions") if r.key.startswith(b"burst-")]
+    assert len(records) == len(items)
+    for partition in range(4):
+        numbers = [json.loads(r.value)["meta"][0] for r in records if r.partition == partition]
+        keyed = (DefaultPartitioner()(x.encode(), range(4), None) for x in ids)
+        assert numbers == [n for n, chosen in enumerate(keyed) if chosen == partition]
+
+
+def test_aiokafka_still_has_the_private_setting_that_sources_change(broker):
+    async def backoff():
+        async with AIOKafkaConsumer(bootstrap_servers=broker) as consumer:
+            await asyncio.sleep(0)  # it cannot stop before its tasks have begun
+            return consumer._fetcher._prefetch_backoff
+
+    assert asyncio.run(backoff()) == 0.1
 
 
 def test_annotations_before_their_items(served):

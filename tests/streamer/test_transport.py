@@ -1,0 +1,27 @@
+import random
+
+from aiokafka.partitioner import DefaultPartitioner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamer.transport.batch_limit import BatchLimit
+from streamer.transport.partitioning import choose_partitions
+
+
+@given(st.integers().map(random.Random), st.integers(1, 40), st.integers(1, 1000))
+def test_keys_go_where_kafkas_own_client_sends_them(rng, length, count):
+    keys = [rng.randbytes(rng.choice([0, length, length, length + 1])) for _ in range(70)]
+    expected = [DefaultPartitioner()(key, range(count), None) for key in keys]
+    *chosen, keyless = choose_partitions([*keys, None], count)
+    assert chosen == expected and keyless in range(count)
+
+
+def test_a_batch_grows_to_half_a_second_of_work_and_shrinks_at_once():
+    limit, sizes = BatchLimit(), []
+    for seconds_a_record in [0.001] * 4 + [0.005, 10] + [1e-9] * 5:
+        limit.took(limit.records, limit.records * seconds_a_record)
+        sizes.append(limit.records)
+    assert sizes == [128, 500, 500, 500, 100, 32, 128, 512, 2048, 4096, 4096]
+    limit.took(1, 0.02)
+    limit.took(0, 5)
+    assert limit.records == 4096
