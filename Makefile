@@ -3,11 +3,13 @@ PYTHON ?= python3
 JOBS ?= 3
 BIN := .venv/bin
 PINNED := --quiet --constraint constraints.txt
-PROJECT := $(PINNED) --editable '.[dev]'
+PEER_PINS := benchmarks/speed/constraints.txt
+PIN := $(BIN)/uv pip compile pyproject.toml --universal --python-version 3.11 \
+	--no-header --no-annotate --quiet
 # Python compiles what it imports once, unless it may not keep the result.
 COMPILE := $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 
-.PHONY: install demo test pytest lint pins
+.PHONY: install demo test pytest lint speed pins
 
 install: .venv/installed
 
@@ -25,10 +27,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+speed: .venv-peers/installed
+	.venv-peers/bin/python -m benchmarks.speed $(ARGS)
+
 # It keeps the present pins wherever pyproject.toml allows them.
 pins: $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet --output-file constraints.txt
+	$(PIN) --extra dev --output-file constraints.txt
+	$(PIN) --extra peers --output-file $(PEER_PINS)
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.11")'
@@ -37,9 +42,17 @@ $(BIN)/uv:
 
 # uv is several times faster than pip, but does not read its settings. So pip does the work where
 # it has an index of its own, or where uv fails.
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
-	@echo "Installing into .venv. The first time can take a few minutes: torch is large."
+define install
+	@echo "Installing into $(@D). The first time can take a few minutes: torch is large."
 	! $(BIN)/pip config list | grep -q index \
-		&& $(BIN)/uv pip install --python $(BIN)/python $(COMPILE) $(PROJECT) \
-		|| $(BIN)/pip install $(PROJECT)
+		&& $(BIN)/uv pip install --python $(@D)/bin/python $(COMPILE) $(1) \
+		|| $(@D)/bin/pip install $(1)
 	@touch $@
+endef
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,$(PINNED) --editable '.[dev]')
+
+.venv-peers/installed: pyproject.toml $(PEER_PINS) | $(BIN)/uv
+	$(PYTHON) -m venv $(@D)
+	$(call install,--quiet --constraint $(PEER_PINS) --editable '.[peers]')

@@ -1,1 +1,1 @@
-"""What the fault run and the soak run share: a toy model, a broker, and workers."""
+"""What the benchmarks share: a toy model, a broker, and workers."""

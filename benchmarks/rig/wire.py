@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _PATIENCE = 120
 _ASK_WITHIN = 5
+_ROOMY = {"queue.buffering.max.messages": 0}  # no limit
 
 
 class Wire:
@@ -32,7 +33,9 @@ class Wire:
             "reconnect.backoff.max.ms": 500,
         }
         self._connect()
-        self._producer = Producer(self._options | {"enable.idempotence": True, "linger.ms": 50})
+        self._producer = Producer(
+            self._options | {"enable.idempotence": True, "linger.ms": 50, **_ROOMY}
+        )
         self.partitions = {s.name: [(s.name, n) for n in range(s.partitions)] for s in specs}
         topics = [NewTopic(s.name, s.partitions, config={**s.advised, **s.configs}) for s in specs]
         for created in self._admin.create_topics(topics).values():
@@ -55,10 +58,12 @@ class Wire:
 
     def written(self, topic: str) -> int:
         """How many records the topic has ever had."""
+        return sum(end.offset for end in self.ends(topic))
+
+    def ends(self, topic: str) -> list[TopicPartition]:
         # The admin client's `list_offsets` is refused once a restart has raised the leader epoch.
         asked = [TopicPartition(*tp, OFFSET_END) for tp in self.partitions[topic]]
-        ends = self._retried(lambda: self._consumer.offsets_for_times(asked, _ASK_WITHIN))
-        return sum(end.offset for end in ends)
+        return self._retried(lambda: self._consumer.offsets_for_times(asked, _ASK_WITHIN))
 
     def uncommitted(self, group: str, topic: str) -> int:
         asked = GroupPartitions(group, [TopicPartition(*tp) for tp in self.partitions[topic]])

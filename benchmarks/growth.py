@@ -1,0 +1,132 @@
+"""Time and memory at ten times the items, labels and examples: `python -m benchmarks.growth`.
+
+The data is synthetic and the served model tiny, so that fixed costs hide little.
+"""
+
+import json
+import random
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.rig import toy
+from benchmarks.speed.alone import Aside
+from benchmarks.speed.ours import Ours
+from benchmarks.speed.report import number, show
+from benchmarks.speed.stage import Stage, peak_megabytes, staged
+from benchmarks.speed.workloads import Workload
+from streamer.settings import load_settings
+
+_TIMES = 10
+
+
+class Size(NamedTuple):
+    items: int = 100
+    labels: int = 20
+    examples: int = 5  # of each label
+
+
+# Seconds and peak megabytes.
+Run = Callable[[Stage, Path, Size], tuple[float, float]]
+
+
+def main() -> None:
+    home, rows = load_settings().home, []
+    model = toy.toy_model(home)
+    served = {
+        "items": Size(items=50_000),
+        "labels": Size(labels=500),
+        "examples": Size(examples=200),
+    }
+    trained = dict.fromkeys(("items", "labels"), Size(items=4000, labels=40))
+    with (
+        tempfile.TemporaryDirectory(prefix="sin-growth-") as scratch,
+        staged(home, Path(scratch), cores=1, rounds=1, seconds=1) as stage,
+    ):
+        for run, sizes in (worker, served), (tag, served), (metatrain, trained):
+            for grown, size in sizes.items():
+                rows.append(_compare(run, stage, model, size, grown))
+    show("Ten times the", ["from", "seconds", "times", "peak MB", "times"], rows)
+
+
+def worker(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
+    workload = _workload(model, size)
+    with ExitStack() as stack:
+        ours = Ours(stage, workload, stack)
+        ours.learn({"first": workload.items[:5]})
+        began = time.monotonic()
+        ours.learn(workload.lessons)
+        seconds = time.monotonic() - began + size.items / ours.round(size.items).items_a_second
+        return seconds, peak_megabytes(ours.process)
+
+
+def tag(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
+    """Less the time that it takes on the smallest input, which is mostly loading."""
+    with ExitStack() as stack:
+        aside = Aside(stage, stack)
+        _, loading, seconds = (
+            aside.call(_tag, stage.folder, model, x) for x in (Size(), Size(), size)
+        )
+        return seconds - loading, peak_megabytes(aside.process)
+
+
+def metatrain(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
+    with ExitStack() as stack:
+        aside = Aside(stage, stack)
+        return aside.call(_metatrain, size), peak_megabytes(aside.process)
+
+
+def _compare(run: Run, stage: Stage, model: Path, size: Size, grown: str) -> list[str]:
+    larger = size._replace(**{grown: getattr(size, grown) * _TIMES})
+    row = [f"{grown}, {run.__name__}", number(getattr(size, grown))]
+    for before, after in zip(run(stage, model, size), run(stage, model, larger), strict=True):
+        row += [f"{number(before)} to {number(after)}", number(after / before)]
+    return row
+
+
+def _workload(model: Path, size: Size) -> Workload:
+    rng, labels = random.Random(0), [f"label-{n}" for n in range(size.labels)]
+    items = [{"features": toy.features(rng.choice(labels), rng)} for _ in range(1000)]
+    lessons = {
+        label: [{"features": toy.features(label, rng)} for _ in range(size.examples)]
+        for label in labels
+    }
+    return Workload(str(model), items, lessons, {})
+
+
+def _tag(folder: Path, model: Path, size: Size) -> float:
+    from streamer.commands import app
+
+    workload, items, examples = _workload(model, size), folder / "in.jsonl", folder / "shots.jsonl"
+    with items.open("wb") as file:
+        file.writelines(value + b"\n" for _, value in workload.messages(0, size.items))
+    with examples.open("w") as file:
+        for label, shots in workload.lessons.items():
+            file.writelines(json.dumps({"labels": [label], **shot}) + "\n" for shot in shots)
+    arguments = ["tag", str(items), "--examples", str(examples), "--model", str(model)]
+    with (folder / "out.jsonl").open("w") as output, redirect_stdout(output):
+        began = time.monotonic()
+        app([*arguments, "--device", "cpu"], standalone_mode=False)
+        return time.monotonic() - began
+
+
+def _metatrain(size: Size) -> float:
+    """With few meta-training steps, since their number does not follow the data."""
+    from sin.content import Sparse
+    from sin.data.dataset import Dataset
+    from sin.training import pipeline
+    from sin.training.recipe import Recipe
+
+    rng = random.Random(0)
+    labels = (f"label-{n % size.labels}" for n in range(size.items))
+    data = Dataset.from_rows(((Sparse(**toy.features(x, rng)), [x]) for x in labels), toy.WIDTH)
+    began = time.monotonic()
+    pipeline.metatrain([data], recipe=Recipe(meta_steps=30, threshold_tasks=10), device="cpu")
+    return time.monotonic() - began
+
+
+if __name__ == "__main__":
+    main()

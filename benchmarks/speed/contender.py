@@ -1,0 +1,175 @@
+"""A process that turns a topic of items into a topic of predictions, and how it is timed."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import psutil
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from benchmarks.rig.wire import Wire
+from benchmarks.rig.worker import ROOT
+from benchmarks.speed.peers.job import VARIABLE, Job, Scorer
+from benchmarks.speed.stage import Stage, cpu_seconds
+from benchmarks.speed.workloads import Workload
+from streamer.processes import child, last_line
+from topics.specs import Topics
+
+T = TypeVar("T")
+
+PARTITIONS = 4
+_PATIENCE = 900
+_prefixes = (f"run{number}" for number in count())
+
+
+class Round(NamedTuple):
+    items_a_second: float
+    items_a_cpu_second: float
+
+
+class Delay(NamedTuple):
+    """In milliseconds, from when an item was due to be sent until the broker has its prediction."""
+
+    items_a_second: float
+    median: float
+    p99: float
+    tags_an_item: float
+
+
+class Contender:
+    """It has topics of its own, and stops when `stack` closes."""
+
+    def __init__(self, name: str, stage: Stage, workload: Workload, stack: ExitStack) -> None:
+        self.name, self.stage, self.workload, self._stack = name, stage, workload, stack
+        self.topics = Topics(next(_prefixes))
+        stamped = {"message.timestamp.type": "LogAppendTime"}
+        specs = [
+            replace(spec, advised=stamped) if spec.name == self.topics.predictions else spec
+            for spec in self.topics.specs(PARTITIONS)
+        ]
+        self.wire = stack.enter_context(closing(Wire(stage.broker, specs)))
+        self.sent = 0
+        self._log = stage.folder / f"{self.topics.prefix}.log"
+        self._rate = 0.0
+
+    def start(self, arguments: list[str], environment: Mapping[str, str]) -> None:
+        """`arguments` are Python's."""
+        environment = {"PYTHONPATH": str(ROOT), **environment}
+        with self.stage.starting():
+            started = child([sys.executable, *arguments], self._log, environment)
+            self._child = self._stack.enter_context(started)
+        self.process = psutil.Process(self._child.pid)
+
+    def start_peer(self, module: str, scorer: Scorer, *arguments: str) -> None:
+        path = self._log.with_suffix(".json")
+        job = Job(
+            broker=self.stage.broker,
+            group=self.topics.prefix,
+            items=self.topics.items,
+            predictions=self.topics.predictions,
+            scorer=scorer,
+            model=self.workload.model,
+            lessons=self.workload.lessons,
+        )
+        path.write_text(job.model_dump_json())
+        self.start(["-m", f"benchmarks.speed.peers.{module}", *arguments], {VARIABLE: str(path)})
+
+    def warm_up(self) -> None:
+        """It also finds out how many items make a round."""
+        with self.stage.turn(self.process):
+            self.send(100)
+            self.until("its first predictions", self.finished)
+        self._rate = self.round(len(self.workload.items)).items_a_second
+
+    def round(self, items: int | None = None) -> Round:
+        """A backlog of whole passes over the workload, timed until nothing is left to do."""
+        items = items or self.items_in(self.stage.seconds)
+        with self.stage.turn(self.process):
+            with self.frozen():
+                self.send(items)
+                began, cpu = time.monotonic(), cpu_seconds(self.process)
+            self.until("the backlog", self.finished)
+            spent = time.monotonic() - began, cpu_seconds(self.process) - cpu
+        self._rate = items / spent[0]
+        return Round(self._rate, items / max(spent[1], 0.01))
+
+    def delay(self, rate: float) -> Delay:
+        """At a steady rate, which does not slow down when the contender does."""
+        each = self.workload.a_message
+        items = max(round(rate * self.stage.seconds / each), 1) * each
+        first, self.sent = self.sent, self.sent + items
+        messages = list(self.workload.messages(first, items))
+        producer = Producer({"bootstrap.servers": self.stage.broker, "linger.ms": 1})
+        producer.list_topics(self.topics.items)
+        start = self.wire.ends(self.topics.predictions)
+        with self.stage.turn(self.process):
+            due = time.time() + 0.2 + np.arange(len(messages)) * each / rate
+            for number, (key, value) in enumerate(messages):
+                if (wait := due[number] - time.time()) > 0:
+                    time.sleep(max(wait, 0.001))
+                producer.produce(self.topics.items, value, key, number % PARTITIONS)
+            producer.flush()
+            self.until("the stream", self.finished)
+        delays, tags = {}, 0
+        with self.reading(start) as consumer:
+            for record in self._records(consumer, items):
+                prediction = json.loads(record.value())
+                number = int(prediction["id"]) - first
+                # The broker rounds its time down.
+                delays[number] = record.timestamp()[1] + 0.5 - due[number // each] * 1000
+                tags += len(prediction.get("tags", ()))
+        if delays.keys() != set(range(items)):
+            raise RuntimeError(f"{self.name} did not answer each item once")
+        median, p99 = np.percentile(list(delays.values()), [50, 99])
+        return Delay(rate, median, p99, tags / items)
+
+    def items_in(self, seconds: float) -> int:
+        a_pass = len(self.workload.items)
+        return max(round(self._rate * seconds / a_pass), 1) * a_pass
+
+    def send(self, items: int) -> None:
+        messages = enumerate(self.workload.messages(self.sent, items))
+        self.wire.send(self.topics.items, ((n % PARTITIONS, *each) for n, each in messages))
+        self.sent += items
+
+    def answered(self) -> int:
+        return self.wire.written(self.topics.predictions)
+
+    def finished(self) -> bool:
+        return self.answered() >= self.sent
+
+    def until(self, what: str, condition: Callable[[], T]) -> T:
+        deadline = time.monotonic() + _PATIENCE
+        while not (result := condition()):
+            if self._child.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{self.name} never got through {what}: {last_line(self._log)}")
+            time.sleep(0.02)
+        return result
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        self.process.suspend()
+        try:
+            yield
+        finally:
+            self.process.resume()
+
+    @contextmanager
+    def reading(self, start: list[TopicPartition]) -> Iterator[Consumer]:
+        options = {"bootstrap.servers": self.stage.broker, "group.id": "unused"}
+        with closing(Consumer(options | {"enable.auto.commit": False})) as consumer:
+            consumer.assign(start)
+            yield consumer
+
+    def _records(self, consumer: Consumer, number: int) -> Iterator[Any]:
+        while number > 0:
+            records = self.until("reading", partial(consumer.consume, min(number, 10_000), 0.1))
+            number -= len(records)
+            yield from records

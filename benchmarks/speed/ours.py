@@ -1,0 +1,127 @@
+"""A default worker with all roles, and what only it is timed on."""
+
+import json
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from itertools import islice
+from typing import Any
+
+from confluent_kafka import Consumer
+
+from benchmarks.speed.contender import Contender
+from benchmarks.speed.stage import Stage
+from benchmarks.speed.workloads import Lessons, Workload
+from streamer.processes import free_port
+
+NAME = "sin-streamer"
+_BACKLOG_SECONDS = 3
+_ANSWER_WITHIN = 60
+
+
+class Ours(Contender):
+    def __init__(
+        self, stage: Stage, workload: Workload, stack: ExitStack, name: str = NAME
+    ) -> None:
+        super().__init__(name, stage, workload, stack)
+        settings = {
+            "SIN_BROKER": stage.broker,
+            "SIN_PREFIX": self.topics.prefix,
+            "SIN_MODEL": workload.model,
+            "SIN_DEVICE": "cpu",
+            "SIN_HOME": str(stage.folder / self.topics.prefix),
+            "SIN_WEB_PORT": str(free_port()),
+        }
+        self.start(["-m", "faust", "-A", "streamer.app", "worker"], settings)
+        self._more_labels = workload.more_labels()
+
+    def warm_up(self) -> None:
+        self.learn(self.workload.lessons)
+        super().warm_up()
+
+    def learn(self, lessons: Lessons) -> None:
+        with self.stage.turn(self.process), self._following(self.topics.labels) as receipts:
+            self._annotate(lessons)
+            self.until("its labels", _all_live(receipts, lessons))
+
+    def finished(self) -> bool:
+        """The joiner must have stored and committed every item too."""
+        joiner, join = self.topics.group("joiner"), self.topics.join
+        return super().finished() and not self.wire.uncommitted(joiner, join)
+
+    def rate_while_adapting(self, labels: int) -> tuple[float, float]:
+        """Items a second in a backlog, from the first annotation until all labels are live.
+
+        Also how many seconds that took.
+        """
+        lessons, backlog = dict(islice(self._more_labels, labels)), self.items_in(_BACKLOG_SECONDS)
+        with self.stage.turn(self.process), self._following(self.topics.labels) as receipts:
+            all_live = _all_live(receipts, lessons)
+
+            def done() -> bool:
+                if self.sent - self.answered() < backlog:
+                    self.send(self.items_in(1))
+                return all_live()
+
+            with self.frozen():
+                self.send(2 * backlog)
+                self._annotate(lessons)
+                began, before = time.monotonic(), self.answered()
+            self.until("its labels", done)
+            items, seconds = self.answered() - before, time.monotonic() - began
+            self.until("the backlog", self.finished)
+        return items / seconds, seconds
+
+    def seconds_to_learn(self, label: str, examples: list[dict[str, Any]]) -> float:
+        """From sending the last example to reading the tag of an item, sent once it is live."""
+        with (
+            self.stage.turn(self.process),
+            self._following(self.topics.labels) as receipts,
+            self._following(self.topics.predictions) as predictions,
+        ):
+            self._annotate({label: examples[:-1]})
+            _read_until(receipts, lambda receipt: receipt["positives"] == len(examples) - 1)
+            time.sleep(1)
+            began = time.monotonic()
+            self._annotate({label: examples}, first=len(examples) - 1)
+            _read_until(receipts, lambda receipt: receipt["state"] == "live")
+            probes = [{"id": f"probe {n}", **example} for n, example in enumerate(examples)]
+            self.wire.send(self.topics.items, [(0, None, json.dumps(probes).encode())])
+            self.sent += len(probes)
+            _read_until(predictions, lambda x: any(tag["label"] == label for tag in x["tags"]))
+            return time.monotonic() - began
+
+    def _following(self, topic: str) -> AbstractContextManager[Consumer]:
+        return self.reading(self.wire.ends(topic))
+
+    def _annotate(self, lessons: Lessons, first: int = 0) -> None:
+        annotations = (
+            {"item_id": f"{label}/{n}", "labels": [label], "item": examples[n]}
+            for label, examples in lessons.items()
+            for n in range(first, len(examples))
+        )
+        messages = ((0, None, json.dumps(each).encode()) for each in annotations)
+        self.wire.send(self.topics.annotations, messages)
+
+
+def _all_live(receipts: Consumer, lessons: Lessons) -> Callable[[], bool]:
+    """A check to call again and again. A label counts once its head has all its examples."""
+    waiting = set(lessons)
+
+    def check() -> bool:
+        for record in receipts.consume(10_000, 0):
+            receipt = json.loads(record.value() or b"{}")
+            if receipt.get("state") == "live" and not receipt.get("adapting"):
+                label = receipt["label"]
+                if receipt["positives"] == len(lessons.get(label, ())):
+                    waiting.discard(label)
+        return not waiting
+
+    return check
+
+
+def _read_until(consumer: Consumer, wanted: Callable[[Any], bool]) -> None:
+    while record := consumer.poll(_ANSWER_WITHIN):
+        if wanted(json.loads(record.value() or b"")):
+            return
+    raise RuntimeError(f"{NAME} did not answer within {_ANSWER_WITHIN} s")

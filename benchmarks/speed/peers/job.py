@@ -1,0 +1,90 @@
+"""What a peer is asked to do, and the model that it does it with."""
+
+import gc
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from sin.content import Content, Sparse
+from sin.defaults import DEFAULT_ENCODER
+
+VARIABLE = "SPEED_JOB"
+Message = dict[str, Any]
+Answer = Callable[[list[Message]], list[Message]]
+Scorer = Literal["sin", "centroids", "echo"]
+
+_LEAST_COSINE = 0.5
+
+
+class Job(BaseModel):
+    broker: str
+    group: str
+    items: str
+    predictions: str
+    scorer: Scorer
+    model: str
+    lessons: dict[str, list[Message]]
+
+    @classmethod
+    def given(cls) -> Self:
+        return cls.model_validate_json(Path(os.environ[VARIABLE]).read_bytes())
+
+    def answer(self) -> Answer:
+        """From items to predictions."""
+        if self.scorer == "echo":
+            return lambda items: items
+        answer = self._by_sin() if self.scorer == "sin" else self._by_centroids()
+        gc.freeze()  # as our worker does
+        gc.set_threshold(20_000)
+        return answer
+
+    def _by_sin(self) -> Answer:
+        tagger = taught(self.model, self.lessons)
+
+        def answer(items: list[Message]) -> list[Message]:
+            results = tagger.tag(map(content, items))
+            return [
+                {"id": item["id"], "tags": [{"label": x, "score": p} for x, p in result.tags]}
+                for item, result in zip(items, results, strict=True)
+            ]
+
+        return answer
+
+    def _by_centroids(self) -> Answer:
+        from sentence_transformers import SentenceTransformer
+
+        encoder = SentenceTransformer(DEFAULT_ENCODER, device="cpu")
+
+        def encode(items: list[Message]) -> Any:
+            texts = [item["text"] for item in items]
+            return encoder.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+
+        names = list(self.lessons)
+        centroids = np.stack([encode(self.lessons[name]).mean(0) for name in names])
+        centroids /= np.linalg.norm(centroids, axis=1, keepdims=True)
+
+        def tags(cosines: Any) -> list[Message]:
+            near = np.flatnonzero(cosines >= _LEAST_COSINE)
+            return [{"label": names[n], "score": float(cosines[n])} for n in near]
+
+        return lambda items: [
+            {"id": item["id"], "tags": tags(cosines)}
+            for item, cosines in zip(items, encode(items) @ centroids.T, strict=True)
+        ]
+
+
+def content(item: Message) -> Content:
+    return item["text"] if "text" in item else Sparse(**item["features"])
+
+
+def taught(model: str, lessons: dict[str, list[Message]]) -> Any:
+    from sin import Tagger
+
+    tagger = Tagger.load(model, device="cpu")
+    for label, examples in lessons.items():
+        tagger.teach(label, map(content, examples))
+    return tagger

@@ -1,0 +1,90 @@
+"""The records that every contender gets, and the labels that it is taught."""
+
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed.peers.job import Message
+from sin.content import Content, Sparse, is_blank
+from sin.data.benchmarks import load_benchmark
+from sin.data.dataset import Dataset
+from sin.data.sources import DataStore
+from sin.folder import read_folder
+
+SHOTS = 5
+Lessons = dict[str, list[Message]]
+
+_TEXTS = 500  # so that the slowest contender gets through all of them in a round
+_TEXTS_A_SUBJECT = 8
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`items` are sent over and over, with new ids. `subjects` have examples for more labels."""
+
+    model: str
+    items: list[Message]
+    lessons: Lessons
+    subjects: Lessons
+    a_message: int = 1
+
+    def messages(self, first: int, items: int) -> Iterator[tuple[str, bytes]]:
+        """Keys and values for this many items, whose ids count up from `first`."""
+        numbered = zip(range(first, first + items), cycle(self.items))
+        while batch := [{"id": str(n), **item} for n, item in islice(numbered, self.a_message)]:
+            yield batch[0]["id"], json.dumps(batch if self.a_message > 1 else batch[0]).encode()
+
+    def more_labels(self) -> Iterator[tuple[str, list[Message]]]:
+        """Without end: each subject again and again, under a new name and from a new sample."""
+        rng = random.Random(0)
+        for number in count(1):
+            for name, examples in self.subjects.items():
+                yield f"{name} {number}", rng.sample(examples, SHOTS)
+
+    def with_labels(self, labels: int) -> "Workload":
+        return replace(self, lessons=dict(islice(self.more_labels(), labels)))
+
+
+def delicious(store: DataStore, model: Path) -> Workload:
+    """The model's past labels, and five examples of each label that it was not trained on."""
+    data, split = load_benchmark("delicious", store), read_folder(model)[0].split
+    assert split, "the model must come from `metatrain delicious`"
+    subjects = _examples(data.train.with_labels(split.new))
+    items = list(map(_message, data.test.contents))
+    return Workload(str(model), items, _first_shots(subjects, len(subjects)), subjects)
+
+
+def cooking(store: DataStore, labels: int) -> Workload:
+    """The built-in model, taught the most frequent tags."""
+    data = load_benchmark("cooking", store)
+    subjects = _examples(data.train)
+    items = list(map(_message, data.test.contents[:_TEXTS]))
+    return Workload("builtin", items, _first_shots(subjects, labels), subjects)
+
+
+def _examples(data: Dataset) -> Lessons:
+    """The most frequent labels first."""
+    found = {}
+    for column in np.argsort(-data.truth.sum(0), kind="stable"):
+        rows = np.flatnonzero(data.truth[:, column]).tolist()
+        usable = (x for x in (data.contents[row] for row in rows) if not is_blank(x))
+        if len(examples := list(islice(usable, _TEXTS_A_SUBJECT))) >= SHOTS:
+            found[data.labels[column]] = list(map(_message, examples))
+    return found
+
+
+def _first_shots(subjects: Lessons, labels: int) -> Lessons:
+    return {name: examples[:SHOTS] for name, examples in islice(subjects.items(), labels)}
+
+
+def _message(content: Content) -> Message:
+    if isinstance(content, str):
+        return {"text": content}
+    assert isinstance(content, Sparse)
+    indices, values = list(map(int, content.indices)), list(map(float, content.values))
+    return {"features": {"indices": indices, "values": values}}
