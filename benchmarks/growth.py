@@ -9,8 +9,11 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
+from enum import StrEnum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import typer
 
 from benchmarks.rig import toy
 from benchmarks.speed.alone import Aside
@@ -23,6 +26,12 @@ from streamer.settings import load_settings
 _TIMES = 10
 
 
+class Part(StrEnum):
+    WORKER = auto()
+    TAG = auto()
+    METATRAIN = auto()
+
+
 class Size(NamedTuple):
     items: int = 100
     labels: int = 20
@@ -33,7 +42,10 @@ class Size(NamedTuple):
 Run = Callable[[Stage, Path, Size], tuple[float, float]]
 
 
-def main() -> None:
+def main(
+    parts: Annotated[list[Part] | None, typer.Argument(help="Default: all.")] = None,
+) -> None:
+    """Time each part at one size and at ten times that."""
     home, rows = load_settings().home, []
     model = toy.toy_model(home)
     served = {
@@ -42,11 +54,16 @@ def main() -> None:
         "examples": Size(examples=200),
     }
     trained = dict.fromkeys(("items", "labels"), Size(items=4000, labels=40))
+    plans = {
+        Part.WORKER: (worker, served),
+        Part.TAG: (tag, served),
+        Part.METATRAIN: (metatrain, trained),
+    }
     with (
         tempfile.TemporaryDirectory(prefix="sin-growth-") as scratch,
         staged(home, Path(scratch), cores=1, rounds=1, seconds=1) as stage,
     ):
-        for run, sizes in (worker, served), (tag, served), (metatrain, trained):
+        for run, sizes in (plans[part] for part in parts or Part):
             for grown, size in sizes.items():
                 rows.append(_compare(run, stage, model, size, grown))
     show("Ten times the", ["from", "seconds", "times", "peak MB", "times"], rows)
@@ -64,13 +81,11 @@ def worker(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
 
 
 def tag(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
-    """Less the time that it takes on the smallest input, which is mostly loading."""
+    """The whole command, in a process that has done its imports."""
     with ExitStack() as stack:
         aside = Aside(stage, stack)
-        _, loading, seconds = (
-            aside.call(_tag, stage.folder, model, x) for x in (Size(), Size(), size)
-        )
-        return seconds - loading, peak_megabytes(aside.process)
+        aside.call(_tag, stage.folder, model, Size())
+        return aside.call(_tag, stage.folder, model, size), peak_megabytes(aside.process)
 
 
 def metatrain(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
@@ -129,4 +144,4 @@ def _metatrain(size: Size) -> float:
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -31,6 +31,8 @@ _PARTS: dict[str, tuple[Scenario, str]] = {
     "adapting-features": (scenarios.adapting, "delicious"),
     "adapting-texts": (scenarios.adapting, "cooking"),
     "new-label": (scenarios.new_label, "cooking"),
+    "quality-features": (scenarios.quality, "delicious"),
+    "quality-texts": (scenarios.quality, "cooking"),
 }
 Part = StrEnum("Part", {name: name for name in _PARTS})  # type: ignore[misc]
 _TEXT_LABELS = 100

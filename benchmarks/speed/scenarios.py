@@ -9,6 +9,7 @@ from benchmarks.speed.contender import Contender
 from benchmarks.speed.ours import Ours
 from benchmarks.speed.peers.job import Scorer
 from benchmarks.speed.peers.setfit_label import seconds_to_learn
+from benchmarks.speed.quality import compare
 from benchmarks.speed.race import race
 from benchmarks.speed.report import Ratio, over, show, spread
 from benchmarks.speed.stage import Stage
@@ -23,14 +24,13 @@ _SCORERS = {"sin": "same model", "centroids": "sentence-transformers", "echo": "
 
 
 def features(stage: Stage, workload: Workload, stack: ExitStack) -> list[Ratio]:
-    worker, echoing = (
-        Ours(stage, workload, stack),
-        _peer("faust_agent", "echo", stage, workload, stack),
-    )
+    worker = Ours(stage, workload, stack)
+    echoing = _peer("faust_agent", "echo", stage, workload, stack)
     peers = [_peer(frame, "sin", stage, workload, stack) for frame in _FRAMES]
     ceiling = Ceiling("the model alone", stage, workload, stack)
     runners: list[Contender | Ceiling] = [worker, echoing, *peers, ceiling]
-    ours, echo, faust, quix, *_ = race("Delicious, one a message", stage, runners, runners[:2])
+    alike = worker, echoing, peers[-1]  # the others could not keep up with their rate
+    ours, echo, faust, quix, *_ = race("Delicious, one a message", stage, runners, alike)
     return [
         Ratio("Delicious, against a Faust agent", over(ours.rates, faust.rates), 2.5, 4),
         Ratio("Delicious, against Quix Streams", over(ours.rates, quix.rates), 1.2, 2),
@@ -70,10 +70,7 @@ def many_labels(stage: Stage, workload: Workload, stack: ExitStack) -> list[Rati
 
 def adapting(stage: Stage, workload: Workload, stack: ExitStack) -> list[Ratio]:
     """Each round's new labels stay, so it is compared with the rounds before and after it."""
-    worker, kind = (
-        Ours(stage, workload, stack),
-        "texts" if "text" in workload.items[0] else "features",
-    )
+    worker, kind = Ours(stage, workload, stack), workload.kind
     worker.warm_up()
     calm, busy = [worker.round().items_a_second], []
     for _ in range(stage.rounds):
@@ -110,6 +107,10 @@ def new_label(stage: Stage, workload: Workload, stack: ExitStack) -> list[Ratio]
         ],
     )
     return [Ratio("SetFit's time for a label, over ours", [trained / x for x in ours], 100, 1000)]
+
+
+def quality(stage: Stage, workload: Workload, stack: ExitStack) -> list[Ratio]:
+    return Aside(stage, stack).call(compare, workload)
 
 
 def _peer(

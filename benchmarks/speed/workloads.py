@@ -31,7 +31,12 @@ class Workload:
     items: list[Message]
     lessons: Lessons
     subjects: Lessons
+    test: Dataset | None = None
     a_message: int = 1
+
+    @property
+    def kind(self) -> str:
+        return "texts" if "text" in self.items[0] else "feature items"
 
     def messages(self, first: int, items: int) -> Iterator[tuple[str, bytes]]:
         """Keys and values for this many items, whose ids count up from `first`."""
@@ -56,7 +61,7 @@ def delicious(store: DataStore, model: Path) -> Workload:
     assert split, "the model must come from `metatrain delicious`"
     subjects = _examples(data.train.with_labels(split.new))
     items = list(map(_message, data.test.contents))
-    return Workload(str(model), items, _first_shots(subjects, len(subjects)), subjects)
+    return Workload(str(model), items, _first_shots(subjects, len(subjects)), subjects, data.test)
 
 
 def cooking(store: DataStore, labels: int) -> Workload:
@@ -64,7 +69,7 @@ def cooking(store: DataStore, labels: int) -> Workload:
     data = load_benchmark("cooking", store)
     subjects = _examples(data.train)
     items = list(map(_message, data.test.contents[:_TEXTS]))
-    return Workload("builtin", items, _first_shots(subjects, labels), subjects)
+    return Workload("builtin", items, _first_shots(subjects, labels), subjects, data.test)
 
 
 def _examples(data: Dataset) -> Lessons:

@@ -1,7 +1,7 @@
 """A BERT in ONNX Runtime, for CPUs. The graph is made from the weights, so any BERT will do.
 
-Texts are packed end to end, and only attention sees padding. The numbers stay 32 bits wide, since
-an 8-bit encoder's output depends on the batch and on the processor.
+Texts are packed end to end, and only attention sees padding. The numbers stay 32 bits wide: with
+8 bits, scores would not agree with a GPU's, and in the fast form would depend on the batch.
 """
 
 import os

@@ -1,7 +1,9 @@
 """SetFit learns one more label."""
 
+import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 
 from benchmarks.speed.peers.job import Message
 from sin.defaults import DEFAULT_ENCODER
@@ -20,7 +22,7 @@ def seconds_to_learn(lessons: dict[str, list[Message]]) -> tuple[float, float]:
     model = SetFitModel.from_pretrained(
         DEFAULT_ENCODER, multi_target_strategy="one-vs-rest", device="cpu"
     )
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         arguments = TrainingArguments(
             output_dir=folder,
             num_iterations=_PAIRS_AN_EXAMPLE,

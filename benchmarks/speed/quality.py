@@ -1,0 +1,65 @@
+"""The tuned path beside the model as it is defined: torch's encoder, dense inputs, whole heads."""
+
+import copy
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from benchmarks.speed.peers.job import content
+from benchmarks.speed.report import Ratio, show
+from benchmarks.speed.workloads import Workload
+from sin.content import Content, is_blank
+from sin.evaluation.metrics import average_precisions, quality
+from sin.labels import Evidence
+from sin.mentions import Mentions
+from sin.serving.loading import load_model
+from sin.serving.multilabel import SinModel
+
+Outcome = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (items, labels) scores and tags
+
+
+def compare(workload: Workload) -> list[Ratio]:
+    """On all test items, for the taught labels that apply to some."""
+    model, test = load_model(workload.model, "cpu"), workload.test
+    assert isinstance(model, SinModel) and test
+    used = {label for label, uses in zip(test.labels, test.truth.sum(0), strict=True) if uses}
+    names = sorted(used & workload.lessons.keys())
+    evidence = [Evidence(name, list(map(content, workload.lessons[name]))) for name in names]
+    contents, truth = list(test.contents), test.with_labels(names).truth
+    outcomes = {
+        "tuned": _tuned(model, evidence, contents),
+        "as defined": _as_defined(model, evidence, contents),
+    }
+    figures = {
+        path: [float(np.mean(average_precisions(scores, truth))), quality(tags, truth).micro_f1]
+        for path, (scores, tags) in outcomes.items()
+    }
+    rows = [[path, *(f"{x:.4f}" for x in values), ""] for path, values in figures.items()]
+    rows[0][-1] = f"{abs(outcomes['tuned'][0] - outcomes['as defined'][0]).max():.1e}"
+    title = f"{len(contents):,} {workload.kind}, {len(names)} labels"
+    show(title, ["mAP", "micro-F1", "largest difference in a score"], rows)
+    kept = min(tuned / defined for tuned, defined in zip(*figures.values(), strict=True))
+    return [Ratio(f"mAP or F1 of {workload.kind}, against the definition", [kept], 0.99, 0.999)]
+
+
+def _tuned(model: SinModel, evidence: list[Evidence[Content]], contents: list[Content]) -> Outcome:
+    passes = [each for _, each in model.decide(contents, model.table(model.adapt(evidence)))]
+    scores = np.concatenate([each.scores for each in passes])
+    return scores, np.concatenate([each.emitted for each in passes]) & (scores > 0)
+
+
+@torch.no_grad()
+def _as_defined(
+    tuned: SinModel, evidence: list[Evidence[Content]], contents: list[Content]
+) -> Outcome:
+    model = SinModel(tuned.config, tuned.tensors, copy.deepcopy(tuned.text_encoder))
+    heads, items = model.adapt(evidence), model.space.represent(model.embed(contents))
+    mentions = Mentions([head.label for head in heads]).find(contents).T
+    logits = [
+        items @ torch.tensor(head.weights) + head.bias + head.mention * mentioned
+        for head, mentioned in zip(heads, mentions, strict=True)
+    ]
+    scores = torch.stack(logits, dim=1).sigmoid().numpy()
+    scores[list(map(is_blank, contents))] = 0
+    return scores, (scores >= [head.threshold for head in heads]) & (scores > 0)
