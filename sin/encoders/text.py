@@ -12,7 +12,6 @@ from torch.nn.functional import normalize
 from sin.content import Content
 from sin.device import moved, pass_size
 from sin.encoders.bert import Bert
-from sin.encoders.compiled import CompiledBert
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.other import OtherArchitecture
 from sin.errors import ContentError, SinError
@@ -34,7 +33,8 @@ class Texts(NamedTuple):
 class TextEncoder:
     """Reads a text in windows, pools each as the encoder's makers do, and averages by length."""
 
-    def __init__(self, source: str, device: torch.device) -> None:
+    def __init__(self, source: str, device: torch.device, *, only_names: bool = False) -> None:
+        """One that reads `only_names` is not worth the second that compiling it takes."""
         files = EncoderFiles.find(source)
         self.source, self.device = files.source, device
         try:
@@ -61,7 +61,9 @@ class TextEncoder:
         self._windows = MAX_TOKENS // self._window
         self.digest = files.digest(f"{self._window} {self._windows}" + " first" * self._first_token)
         self._compiled = None
-        if isinstance(self.network, Bert) and device.type == "cpu":
+        if isinstance(self.network, Bert) and device.type == "cpu" and not only_names:
+            from sin.encoders.compiled import CompiledBert
+
             self._compiled = CompiledBert(self.network)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = False) -> Model:
     """`source` is a folder, or the name of a model in the package. MGIMN is always exclusive."""
     config, tensors = read_folder(source)
-    text_encoder = TextEncoder(config.encoder, pick_device(device))
+    only_names = config.features is not None
+    text_encoder = TextEncoder(config.encoder, pick_device(device), only_names=only_names)
     if text_encoder.digest != config.encoder_digest:
         log.warning(
             "%s is not the encoder that %s was trained with. The fingerprint changes, so "

@@ -50,7 +50,7 @@ def metatrain(
 ) -> SinModel:
     """Train on every label of `domains`. `split` only records which labels were kept out."""
     recipe = recipe or Recipe()
-    text_encoder = TextEncoder(encoder, pick_device(device))
+    text_encoder = TextEncoder(encoder, pick_device(device), only_names=bool(domains[0].width))
     reader = item_encoder(domains[0].width, text_encoder)
     domains = [trainable(domain, reader) for domain in domains]
     check_enough(domains, FEWEST_PAST_LABELS if split else FEWEST_LABELS)

@@ -146,7 +146,7 @@ def test_onnx_runtime_is_loaded_with_its_telemetry_off():
     code = (
         "import os, sys; sys.addaudithook(lambda event, about: event == 'import' and "
         "about[0] == 'onnxruntime' and os._exit(40 + int(os.getenv('ORT_DISABLE_TELEMETRY', 0)))); "
-        "import sin.encoders"
+        "import sin.encoders.compiled"
     )
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     assert subprocess.run([sys.executable, "-c", code], env=environment).returncode == 41
