@@ -13,20 +13,20 @@ consumer = Consumer(
         "bootstrap.servers": job.broker,
         "group.id": job.group,
         "auto.offset.reset": "earliest",
-        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
         "fetch.queue.backoff.ms": 10,  # the default would leave it idle in a backlog
     }
 )
 consumer.subscribe([job.items])
 while True:
-    items = []
-    for message in consumer.consume(512, timeout=0.005):
+    items, messages = [], consumer.consume(512, timeout=0.005)
+    for message in messages:
         sent = orjson.loads(message.value() or b"[]")
         items += sent if isinstance(sent, list) else [sent]
     for start in range(0, len(items), 512):
         for prediction in answer(items[start : start + 512]):
             producer.produce(job.predictions, orjson.dumps(prediction), prediction["id"])
         producer.poll(0)
-    if items:
-        producer.flush()
-        consumer.commit(asynchronous=True)
+    producer.flush()
+    for last in {message.partition(): message for message in messages}.values():
+        consumer.store_offsets(last)
