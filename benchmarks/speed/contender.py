@@ -95,7 +95,7 @@ class Contender:
             with self.frozen():
                 self.send(items)
                 began, cpu = time.monotonic(), cpu_seconds(self.process)
-            self.until("the backlog", self.finished)
+            self.until("the backlog", self.finished, self._safe_pause)
             spent = time.monotonic() - began, cpu_seconds(self.process) - cpu
         self._rate = items / spent[0]
         return Round(self._rate, items / max(spent[1], 0.01))
@@ -145,12 +145,12 @@ class Contender:
     def finished(self) -> bool:
         return self.answered() >= self.sent
 
-    def until(self, what: str, condition: Callable[[], T]) -> T:
+    def until(self, what: str, condition: Callable[[], T], pause: Callable[[], float] = float) -> T:
         deadline = time.monotonic() + _PATIENCE
         while not (result := condition()):
             if self._child.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{self.name} never got through {what}: {last_line(self._log)}")
-            time.sleep(0.02)
+            time.sleep(max(pause(), 0.02))
         return result
 
     @contextmanager
@@ -167,6 +167,10 @@ class Contender:
         with closing(Consumer(options | {"enable.auto.commit": False})) as consumer:
             consumer.assign(start)
             yield consumer
+
+    def _safe_pause(self) -> float:
+        """A quarter of the time that is left. Constant asking would keep the broker busy."""
+        return (self.sent - self.answered()) / self._rate / 4 if self._rate else 0
 
     def _records(self, consumer: Consumer, number: int) -> Iterator[Any]:
         while number > 0:
