@@ -16,10 +16,11 @@ from typing import Annotated, NamedTuple
 import typer
 
 from benchmarks.rig import toy
+from benchmarks.rig.usage import peak_megabytes
 from benchmarks.speed.alone import Aside
 from benchmarks.speed.ours import Ours
 from benchmarks.speed.report import number, show
-from benchmarks.speed.stage import Stage, peak_megabytes, staged
+from benchmarks.speed.stage import Stage, staged
 from benchmarks.speed.workloads import Workload
 from streamer.settings import load_settings
 

@@ -20,6 +20,7 @@ import typer
 from benchmarks.checker.reading import latest, read_topic
 from benchmarks.rig.deployment import PARTITIONS, TOPICS, Deployment, Setup, deploy
 from benchmarks.rig.toy import features, toy_model
+from benchmarks.rig.usage import cpu_seconds, peak_megabytes
 from benchmarks.rig.worker import Worker
 from sin.errors import SinError
 from streamer.commands.output import print_json, print_rows, track
@@ -116,10 +117,9 @@ def _recover(site: Deployment, worker: Worker, items: int, contents: list[str]) 
     start = time.monotonic()
     worker.start()
     site.until("recovery", recovered)
-    cpu = psutil.Process(worker.process.pid).cpu_times()
-    status = Path(f"/proc/{worker.process.pid}/status").read_text().split()
-    peak = int(status[status.index("VmHWM:") + 1]) * 1024
-    return Recovery(**times, cpu_seconds=round(cpu.user + cpu.system, 1), peak_rss_mb=_mb(peak))
+    process = psutil.Process(worker.process.pid)
+    cpu, peak = round(cpu_seconds(process), 1), round(peak_megabytes(process), 1)
+    return Recovery(**times, cpu_seconds=cpu, peak_rss_mb=peak)
 
 
 def _sample(worker: Worker, items: int, seconds: float) -> Sample:

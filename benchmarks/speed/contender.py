@@ -14,10 +14,11 @@ import numpy as np
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from benchmarks.rig.usage import cpu_seconds
 from benchmarks.rig.wire import Wire
 from benchmarks.rig.worker import ROOT
 from benchmarks.speed.peers.job import VARIABLE, Job, Scorer
-from benchmarks.speed.stage import Stage, cpu_seconds
+from benchmarks.speed.stage import Stage
 from benchmarks.speed.workloads import Workload
 from streamer.processes import child, last_line
 from topics.specs import Topics
@@ -86,7 +87,7 @@ class Contender:
         with self.stage.turn(self.process):
             self.send(100)
             self.until("its first predictions", self.finished)
-        self._rate = self.round(len(self.workload.items)).items_a_second
+        self.round(len(self.workload.items))
 
     def round(self, items: int | None = None) -> Round:
         """A backlog of whole passes over the workload, timed until nothing is left to do."""

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
+from benchmarks.rig.usage import peak_megabytes
 from benchmarks.speed.alone import Ceiling
 from benchmarks.speed.contender import Contender, Delay, Round
 from benchmarks.speed.report import number, show, spread
-from benchmarks.speed.stage import Stage, peak_megabytes
+from benchmarks.speed.stage import Stage
 
 log = logging.getLogger(__name__)
 

@@ -56,14 +56,3 @@ def move(process: psutil.Process, cores: set[int]) -> None:
     for thread in process.threads():
         with suppress(ProcessLookupError):
             os.sched_setaffinity(thread.id, cores)
-
-
-def cpu_seconds(process: psutil.Process) -> float:
-    times = process.cpu_times()
-    return times.user + times.system
-
-
-def peak_megabytes(process: psutil.Process) -> float:
-    """Of resident memory, since it started."""
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
