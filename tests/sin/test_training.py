@@ -143,6 +143,14 @@ def test_too_little_data_says_what_is_lacking():
         metatrain([data])
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU on this machine")
+def test_a_model_trained_on_cuda_learns_a_new_label():
+    tagger = Tagger(world.train(device="cuda"), past_labels=False)
+    tagger.teach("comet", world.vectors("comet", 5))
+    results = tagger.tag([world.vector("comet", seed=99), world.vector("apple")])
+    assert [bool(result.tags) for result in results] == [True, False]
+
+
 def tagged_after_teaching(model):
     tagger = Tagger(model)
     tagger.teach("comet", world.vectors("comet", 5))
