@@ -16,16 +16,16 @@ from scipy.stats import sem
 from sin.calibration import calibrate
 from sin.data.benchmarks import load_benchmark
 from sin.errors import SinError
-from sin.evaluation.metrics import quality
 from sin.evaluation.plan import plan
 from sin.evaluation.pool import Pool, Rows
 from sin.evaluation.protocols import Task, arrivals
 from sin.evaluation.request import SEEDS, Request
 from sin.labels import Evidence
+from sin.metrics import quality
 from sin.model import Model
+from sin.models.loading import load_model
 from sin.progress import Track, untracked
 from sin.review import least_sure
-from sin.serving.loading import load_model
 from streamer.commands.output import print_json, track
 from streamer.desk.recent import SAMPLE
 from streamer.settings import load_settings

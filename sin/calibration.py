@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from sin.content import Content, identity
 from sin.errors import SinError
 from sin.model import Model
-from sin.network.weights import with_background
+from sin.models.loading import assemble
+from sin.models.multilabel.weights import with_background
 from sin.progress import Track, untracked
-from sin.serving.loading import assemble
 
 FEWEST_ITEMS = 50
 MOST_ITEMS = 2048

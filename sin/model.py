@@ -28,7 +28,7 @@ _ITEMS_A_PASS = 512
 
 
 class Model(ABC, Generic[H]):
-    """Immutable, and safe to share between threads. `sin.serving.loading` opens one."""
+    """Immutable, and safe to share between threads. `sin.models.loading` opens one."""
 
     exclusive: ClassVar[bool] = False  # whether an item gets at most one tag
 

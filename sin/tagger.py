@@ -10,7 +10,7 @@ from sin.errors import ContentError, SinError
 from sin.heads import Table, Tagged
 from sin.labels import MAX_NEGATIVES, MAX_POSITIVES, Evidence, label_id
 from sin.model import Model
-from sin.serving.loading import load_model
+from sin.models.loading import load_model
 
 
 class Tagger:

@@ -43,7 +43,7 @@ def _check_home(settings: Settings, checks: list[Check]) -> None:
 def _check_model(settings: Settings, checks: list[Check]) -> str | None:
     """Returns its fingerprint."""
     from sin.device import pick_device
-    from sin.serving.loading import load_model
+    from sin.models.loading import load_model
 
     device = "cpu"
     with _checking("device", checks):

@@ -117,7 +117,7 @@ class Streamer(Service):
                 f"cannot write to SIN_HOME, {settings.home}: {error.strerror}"
             ) from None
         # Only a running worker needs torch; `faust --help` does not.
-        from sin.serving.loading import load_model
+        from sin.models.loading import load_model
         from streamer.context import Context
 
         model = await asyncio.to_thread(

@@ -5,7 +5,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from sin.serving.loading import load_model
+from sin.models.loading import load_model
 from tests import world
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

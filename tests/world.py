@@ -10,7 +10,7 @@ from sin.content import Sparse
 from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
-from sin.matching.training import Regimen
+from sin.models.mgimn.training import Regimen
 from sin.progress import untracked
 from sin.training.pipeline import metatrain
 from sin.training.plan import TrainingPlan

@@ -10,11 +10,11 @@ from benchmarks.speed.peers.job import content
 from benchmarks.speed.report import Ratio, show
 from benchmarks.speed.workloads import Workload
 from sin.content import Content, is_blank
-from sin.evaluation.metrics import average_precisions, quality
 from sin.labels import Evidence
-from sin.mentions import Mentions
-from sin.serving.loading import load_model
-from sin.serving.multilabel import SinModel
+from sin.metrics import average_precisions, quality
+from sin.models.loading import load_model
+from sin.models.multilabel.mentions import Mentions
+from sin.models.multilabel.model import SinModel
 
 Outcome = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (items, labels) scores and tags
 

@@ -11,8 +11,8 @@ from torch.nn.functional import normalize
 
 from sin.content import Content, Sparse
 from sin.device import moved
+from sin.encoders.sparse import SparseRows
 from sin.errors import ContentError
-from sin.network.sparse import SparseRows
 
 _DENSEST = 0.1  # the share of non-zeros from which a dense product is as fast
 

@@ -10,22 +10,22 @@ from safetensors.torch import load_file, save_file
 from sin.data.splits import LabelSplit
 from sin.defaults import BERT_TINY, DEFAULT_ENCODER
 from sin.encoders.text import TextEncoder
+from sin.evaluation.methods.choosing import Matched, Retrieved, by_encoder, by_words
+from sin.evaluation.methods.names import RTC
 from sin.evaluation.model_cache import cache_key
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import arrivals
+from sin.evaluation.scores import Method
 from sin.folder import check_writable, stored
-from sin.matching.matcher import BACKGROUND, FROZEN, Matcher
-from sin.matching.training import Regimen, train_matcher
-from sin.methods.base import Method
-from sin.methods.choosing import Matched, Retrieved, by_encoder, by_words
-from sin.methods.names import RTC
 from sin.model import Model
+from sin.models.mgimn.matcher import BACKGROUND, FROZEN, Matcher
+from sin.models.mgimn.model import MatchingModel
+from sin.models.mgimn.training import Regimen, train_matcher
 from sin.progress import Track
-from sin.serving.matching import MatchingModel
 
 log = logging.getLogger(__name__)
 
-_TRAINING_CODE = ("encoders/*.py", "matching/*.py")
+_TRAINING_CODE = ("encoders/*.py", "models/mgimn/*.py")
 
 
 @dataclass

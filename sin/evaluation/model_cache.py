@@ -10,12 +10,12 @@ import torch
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
 from sin.errors import SinError
+from sin.evaluation.methods.items import Items
 from sin.evaluation.pool import Pool
 from sin.folder import check_writable
-from sin.methods.items import Items
 from sin.model import Model
+from sin.models.loading import load_model
 from sin.progress import Track
-from sin.serving.loading import load_model
 from sin.training.corpus import Corpus
 from sin.training.pipeline import FEWEST_PAST_LABELS, check_enough, train_model
 from sin.training.recipe import Recipe
@@ -23,7 +23,7 @@ from sin.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parent.parent
-_TRAINING_CODE = ("encoders/*.py", "network/*.py", "training/*.py", "labels.py", "mentions.py")
+_TRAINING_CODE = ("encoders/*.py", "models/multilabel/*.py", "training/*.py", "labels.py")
 
 
 def trained_model(
@@ -64,6 +64,8 @@ def cache_key(train: Dataset, facts: object, code: Sequence[str]) -> str:
     digest = hashlib.sha256(repr((facts, train.width)).encode() + train.truth.tobytes())
     for content in train.contents:
         digest.update(ascii(content).encode())
-    for path in sorted(path for pattern in code for path in _PACKAGE.glob(pattern)):
-        digest.update(path.read_bytes())
+    for pattern in code:
+        if not (paths := sorted(_PACKAGE.glob(pattern))):
+            raise FileNotFoundError(f"{pattern} matches no file in {_PACKAGE}")
+        digest.update(b"".join(path.read_bytes() for path in paths))
     return digest.hexdigest()[:16]

@@ -8,11 +8,11 @@ import numpy as np
 
 from sin.data.splits import LabelSplit, split_labels
 from sin.errors import SinError
-from sin.evaluation.exam import Exam, eligible, usable
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting
 from sin.evaluation.request import SEEDS, Request
 from sin.evaluation.studies import CURVE
+from sin.evaluation.task_set import Exam, eligible, usable
 from sin.labels import label_id
 from sin.model import Model
 

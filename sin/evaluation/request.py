@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sin.errors import SinError
+from sin.evaluation.methods.names import CHOOSING, FEW_SHOT, GROUPS, MATCHERS, METHODS, PAPER, PLAIN
 from sin.labels import MAX_POSITIVES
-from sin.methods.names import CHOOSING, FEW_SHOT, GROUPS, MATCHERS, METHODS, PAPER, PLAIN
 
 if TYPE_CHECKING:
     from sin.data.dataset import Dataset

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import t as student
 
-from sin.evaluation.exam import Exam, Figures
+from sin.evaluation.methods.names import GIVE_PROBABILITIES
 from sin.evaluation.published import published
-from sin.methods.base import Scores
-from sin.methods.names import GIVE_PROBABILITIES
+from sin.evaluation.scores import Scores
+from sin.evaluation.task_set import Exam, Figures
 
 
 @dataclass(frozen=True)

@@ -15,25 +15,25 @@ from sin.device import pick_device
 from sin.encoders import item_encoder
 from sin.encoders.text import TextEncoder
 from sin.errors import SinError
-from sin.evaluation.exam import Exam, Figures
 from sin.evaluation.matchers import Matchers
+from sin.evaluation.methods.episodic.training import Schedule
+from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.label_vectors import read_word_vectors
+from sin.evaluation.methods.names import MATCHERS, SERVED_AS
 from sin.evaluation.model_cache import trained_model
 from sin.evaluation.plan import USUAL_SHOTS, Exams, Plan, plan
 from sin.evaluation.pool import Pool
 from sin.evaluation.request import Request
 from sin.evaluation.results import Answers, Marks, Results, Table
+from sin.evaluation.scores import Method, Scores
+from sin.evaluation.split_methods import Trial
 from sin.evaluation.studies import corrected, mistaught
-from sin.evaluation.trial import Trial
-from sin.matching.training import Regimen
-from sin.methods.base import Method, Scores
-from sin.methods.episodic.training import Schedule
-from sin.methods.items import Items
-from sin.methods.label_vectors import read_word_vectors
-from sin.methods.names import MATCHERS, SERVED_AS
+from sin.evaluation.task_set import Exam, Figures
 from sin.model import Model
+from sin.models.exclusive.model import KernelModel
+from sin.models.mgimn.training import Regimen
+from sin.models.multilabel.model import SinModel
 from sin.progress import Track, untracked
-from sin.serving.exclusive import KernelModel
-from sin.serving.multilabel import SinModel
 from sin.training.corpus import check_items
 from sin.training.pipeline import check_enough
 from sin.training.recipe import Recipe

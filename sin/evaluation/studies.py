@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sin.evaluation.exam import Exam
 from sin.evaluation.protocols import Task, arrivals
-from sin.methods.base import Method
+from sin.evaluation.scores import Method
+from sin.evaluation.task_set import Exam
 
 CORRECTIONS = 10
 CURVE = (1, 5, 20, 100)

@@ -11,7 +11,7 @@ from sin.data.dataset import Dataset
 from sin.encoders import Encoder, encode_items
 from sin.encoders.text import TextEncoder
 from sin.errors import ContentError, SinError
-from sin.mentions import Mentions
+from sin.models.multilabel.mentions import Mentions
 from sin.progress import Track
 
 

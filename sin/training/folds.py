@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sin.network.space import Origin, Space
+from sin.models.multilabel.space import Origin, Space
 from sin.progress import Track
 from sin.training.corpus import Corpus
 from sin.training.past import Past, train_classifier, train_extractor

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from sin.evaluation.metrics import best_threshold
-from sin.network.from_name import FromName, clues
+from sin.metrics import best_threshold
+from sin.models.multilabel.from_name import FromName, clues
 from sin.training.folds import Fold
 
 _PAIRS = 400_000  # of an item and a label, over all folds

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from sin.data.dataset import Dataset
 from sin.encoders.text import TextEncoder
-from sin.mentions import stems
+from sin.models.multilabel.mentions import stems
 
 _USES = (12, 250)  # of a word that names a label
 _KINDRED = 0.5  # the cosine from which another word can stand for it

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
-from sin.network.facts import amount_facts
-from sin.network.learner import MetaLearner
+from sin.models.multilabel.facts import amount_facts
+from sin.models.multilabel.learner import MetaLearner
 from sin.progress import Track
 from sin.training.folds import Fold
 from sin.training.from_name import fit_from_name

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from sin.device import mixed_precision, moved
-from sin.network.classifier import Classifier
-from sin.network.extractor import Extractor
+from sin.models.multilabel.classifier import Classifier
+from sin.models.multilabel.extractor import Extractor
 from sin.progress import Track
 from sin.training.recipe import Recipe
 

@@ -14,14 +14,14 @@ from sin.device import pick_device
 from sin.encoders import item_encoder
 from sin.encoders.text import TextEncoder
 from sin.errors import SinError
-from sin.evaluation.metrics import best_threshold
-from sin.exclusive.kernel import ROWS_AT_ONCE
 from sin.folder import Config
 from sin.labels import MAX_EXCLUSIVE_SHOTS
-from sin.network.weights import Weights
+from sin.metrics import best_threshold
+from sin.models.exclusive.kernel import ROWS_AT_ONCE
+from sin.models.multilabel.model import SinModel
+from sin.models.multilabel.weights import Weights
 from sin.progress import Track, untracked
 from sin.seeding import seeded
-from sin.serving.multilabel import SinModel
 from sin.training.corpus import Corpus, encode_corpus, labelled_corpus, trainable
 from sin.training.folds import Fold, build_folds, relabelled, shuffled, where
 from sin.training.keywords import keyword_labels

@@ -16,10 +16,10 @@ from sin.device import pick_device
 from sin.encoders.text import TextEncoder
 from sin.errors import SinError
 from sin.folder import Config
-from sin.matching.training import Regimen, check_single_label, train_matcher
 from sin.model import Model
+from sin.models.mgimn.model import MatchingModel
+from sin.models.mgimn.training import Regimen, check_single_label, train_matcher
 from sin.progress import Track
-from sin.serving.matching import MatchingModel
 from sin.training.corpus import trainable
 from sin.training.pipeline import check_enough, metatrain
 from sin.training.recipe import BUILTIN, Recipe

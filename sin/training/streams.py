@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sin.network.space import INPUT
+from sin.models.multilabel.space import INPUT
 from sin.progress import Track
 from sin.training.corpus import Corpus
 from sin.training.folds import FEWEST_SHOTS, Fold, shuffled, where

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES
-from sin.network.tensors import Examples, Linear, Support
+from sin.models.multilabel.tensors import Examples, Linear, Support
 from sin.training.folds import Fold, shuffled, where
 from sin.training.recipe import Recipe
 

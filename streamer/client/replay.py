@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import ValidationError
 
 from sin.data.benchmarks import Benchmark
-from sin.evaluation.metrics import Quality, accuracies, quality
 from sin.evaluation.plan import Plan, plan
 from sin.evaluation.pool import Pool
 from sin.evaluation.request import Request
 from sin.evaluation.run import encode_pool
-from sin.evaluation.trial import Trial
+from sin.evaluation.split_methods import Trial
+from sin.metrics import Quality, accuracies, quality
 from sin.model import Model
 from sin.progress import Track
 from sin.training.corpus import check_items

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from sin.data.layout import Layout
+from sin.evaluation.methods.names import GROUPS, METHODS
 from sin.evaluation.request import PROTOCOLS, Request
-from sin.methods.names import GROUPS, METHODS
 from streamer.commands.layout import with_layout
 from streamer.commands.models import open_model
 from streamer.commands.options import Data, Device, EncoderOption, Json
@@ -104,7 +104,7 @@ def evaluate(
     else:
         print_results(results)
     if report:
-        from sin.report.page import render
+        from sin.evaluation.report.page import render
 
         report.write_text(render(results, answers), encoding="utf-8", errors="replace")
         log.info("Wrote %s", report)

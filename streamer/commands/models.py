@@ -84,7 +84,7 @@ def tag(
 
 
 def open_model(settings: Settings) -> "Model":
-    from sin.serving.loading import load_model
+    from sin.models.loading import load_model
 
     source = settings.model_source
     model = load_model(source, settings.device, exclusive=settings.exclusive)

@@ -101,7 +101,7 @@ def _note(r: Receipt) -> str:
 
 def print_results(results: "Results") -> None:
     """Rows are never folded, so that a pipe or a narrow terminal gets whole figures."""
-    from sin.report.tables import caption, grids
+    from sin.evaluation.report.tables import caption, grids
 
     wide = Console(highlight=False, markup=False, emoji=False, width=_WIDEST)
     wide.print(caption(results), *results.notes, sep="\n", soft_wrap=True)

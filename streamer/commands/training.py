@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sin.data.layout import Layout
-from sin.methods.names import SERVED_AS
+from sin.evaluation.methods.names import SERVED_AS
 from streamer.commands.layout import with_layout
 from streamer.commands.models import open_model
 from streamer.commands.options import Device, EncoderOption, Json, ModelOption

@@ -13,7 +13,7 @@ from sin import SinError, Tagger, calibration
 from sin.calibration import calibrate
 from sin.data.dataset import Dataset
 from sin.defaults import BERT_TINY, BUILTIN_ENCODERS
-from sin.serving.loading import load_model
+from sin.models.loading import load_model
 from sin.training.keywords import keyword_labels
 from sin.training.pipeline import metatrain
 from sin.training.recipe import BUILTIN

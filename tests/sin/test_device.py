@@ -6,8 +6,8 @@ import torch
 from sin import Tagger
 from sin.device import fit_threads, in_passes
 from sin.labels import Evidence
-from sin.serving.head_table import HeadTable
-from sin.serving.multilabel import SinModel
+from sin.models.multilabel.head_table import HeadTable
+from sin.models.multilabel.model import SinModel
 from tests import world
 
 

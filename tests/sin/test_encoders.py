@@ -15,7 +15,7 @@ from sin.encoders.features import FeatureEncoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.text import TextEncoder
 from sin.errors import ContentError, SinError
-from sin.mentions import Mentions
+from sin.models.multilabel.mentions import Mentions
 
 CPU = torch.device("cpu")
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from sin import Tagger
-from sin.exclusive import kernel
-from sin.exclusive.classes import Classes
 from sin.heads import Shots
-from sin.serving.loading import load_model
+from sin.models.exclusive import kernel
+from sin.models.exclusive.classes import Classes
+from sin.models.loading import load_model
 from sin.training.pipeline import metatrain
 from tests import world
 

@@ -10,7 +10,7 @@ from sin import SinError, Tagger
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders.hub import EncoderFiles
-from sin.serving.loading import load_model
+from sin.models.loading import load_model
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from hypothesis.extra.numpy import arrays
 from sin.content import Sparse
 from sin.heads import Decisions
 from sin.labels import Evidence
-from sin.mentions import Mentions
-from sin.network.tensors import Linear
-from sin.serving import head_table
+from sin.models.multilabel import head_table
+from sin.models.multilabel.mentions import Mentions
+from sin.models.multilabel.tensors import Linear
 from tests import world
 
 

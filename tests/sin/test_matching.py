@@ -8,10 +8,10 @@ import torch
 from sin import SinError
 from sin.defaults import BERT_TINY
 from sin.encoders.text import TextEncoder
-from sin.matching.matcher import Matcher
-from sin.matching.rtc import CANDIDATES, Bm25, Reranker
-from sin.matching.training import check_single_label, train_matcher
-from sin.methods.names import MGIMN
+from sin.evaluation.methods.names import MGIMN
+from sin.models.mgimn.matcher import Matcher
+from sin.models.mgimn.rtc import CANDIDATES, Bm25, Reranker
+from sin.models.mgimn.training import check_single_label, train_matcher
 from sin.progress import untracked
 from sin.seeding import seeded
 from tests import world

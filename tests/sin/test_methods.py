@@ -10,15 +10,15 @@ from sin import SinError, Tagger
 from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
-from sin.evaluation.exam import Exam
+from sin.evaluation.methods.episodic.training import Schedule
+from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.label_vectors import read_word_vectors
+from sin.evaluation.methods.names import GIVE_PROBABILITIES, METHODS, PAPER
+from sin.evaluation.methods.served import Served
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting, reviewed, taught
-from sin.evaluation.trial import Trial
-from sin.methods.episodic.training import Schedule
-from sin.methods.items import Items
-from sin.methods.label_vectors import read_word_vectors
-from sin.methods.names import GIVE_PROBABILITIES, METHODS, PAPER
-from sin.methods.served import Served
+from sin.evaluation.split_methods import Trial
+from sin.evaluation.task_set import Exam
 from sin.progress import untracked
 from tests import world
 

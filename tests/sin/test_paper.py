@@ -8,11 +8,11 @@ import torch
 from torch import nn
 from torch.func import functional_call
 
-from sin.methods.episodic import paper
-from sin.methods.episodic.base import Episode, adapted
-from sin.methods.episodic.baselines import Am3, Maml, ProtoNet
-from sin.methods.episodic.paper import Inference, PaperSin, Thresholded
-from sin.methods.episodic.training import Schedule, meta_train
+from sin.evaluation.methods.episodic import paper
+from sin.evaluation.methods.episodic.base import Episode, adapted
+from sin.evaluation.methods.episodic.baselines import Am3, Maml, ProtoNet
+from sin.evaluation.methods.episodic.paper import Inference, PaperSin, Thresholded
+from sin.evaluation.methods.episodic.training import Schedule, meta_train
 from sin.progress import untracked
 from sin.training.past import Past, train_papers_extractor
 from tests import world

@@ -6,16 +6,16 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
-from sin.evaluation.exam import Exam
-from sin.evaluation.metrics import average_precisions, best_threshold, quality
+from sin.evaluation.methods.plain import always_yes
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting, arrivals, episodes, reviewed, scored_labels, taught
+from sin.evaluation.report.plots import reliability
 from sin.evaluation.results import Estimate
+from sin.evaluation.scores import Scores
 from sin.evaluation.studies import corrected, mistaught
+from sin.evaluation.task_set import Exam
 from sin.labels import rounded
-from sin.methods.base import Scores
-from sin.methods.plain import always_yes
-from sin.report.plots import reliability
+from sin.metrics import average_precisions, best_threshold, quality
 from tests import world
 
 TAUGHT = Setting("taught", 5)

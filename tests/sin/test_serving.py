@@ -13,9 +13,9 @@ from sin.encoders.features import FeatureEncoder
 from sin.encoders.remembering import Remembering
 from sin.labels import Evidence
 from sin.model import Model
-from sin.network.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
+from sin.models.loading import load_model
+from sin.models.multilabel.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
 from sin.review import least_sure
-from sin.serving.loading import load_model
 from tests import world
 
 

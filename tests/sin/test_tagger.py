@@ -8,7 +8,7 @@ import torch
 from sin import SinError, Tagger
 from sin.labels import Evidence
 from sin.model import Model
-from sin.serving.loading import load_model
+from sin.models.loading import load_model
 from tests import world
 
 

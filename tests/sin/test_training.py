@@ -7,10 +7,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from sin import SinError, Tagger
 from sin.data.dataset import Dataset
 from sin.encoders.features import FeatureEncoder
-from sin.network.learner import MetaLearner
-from sin.network.space import PAST
-from sin.network.tensors import Linear
-from sin.network.threshold import offset_for
+from sin.models.multilabel.learner import MetaLearner
+from sin.models.multilabel.space import PAST
+from sin.models.multilabel.tensors import Linear
+from sin.models.multilabel.threshold import offset_for
 from sin.progress import untracked
 from sin.training.corpus import encode_corpus
 from sin.training.folds import _plans, build_folds

@@ -10,8 +10,9 @@ import pytest
 
 from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.labelled import read_dataset
-from sin.evaluation import exam, run
-from sin.methods.episodic.training import Schedule
+from sin.evaluation import run
+from sin.evaluation import task_set as exam
+from sin.evaluation.methods.episodic.training import Schedule
 from tests import command, world
 
 PLAIN = ["always-yes", "name-only", "centroid", "name-centroid", "logistic"]

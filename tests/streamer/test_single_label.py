@@ -7,7 +7,8 @@ from functools import partial
 import pytest
 
 from sin.data.benchmarks import Benchmark
-from sin.evaluation import exam, run
+from sin.evaluation import run
+from sin.evaluation import task_set as exam
 from sin.training import plan
 from tests import command, world
 

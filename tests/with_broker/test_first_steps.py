@@ -10,7 +10,7 @@ import sys
 import psutil
 import pytest
 
-from sin.serving.loading import load_model
+from sin.models.loading import load_model
 from streamer.client.cluster import wait_for
 from streamer.processes import child, free_port
 from tests.command import ROOT, cli

@@ -6,8 +6,8 @@ import pytest
 from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
-from sin.evaluation import exam
-from sin.serving.loading import load_model
+from sin.evaluation import task_set as exam
+from sin.models.loading import load_model
 from tests import world
 
 

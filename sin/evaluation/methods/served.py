@@ -1,0 +1,55 @@
+"""SIN as served: the worker's own model code, on items that are represented once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from sin.device import in_passes
+from sin.evaluation.methods.items import Items
+from sin.evaluation.protocols import Task
+from sin.evaluation.scores import Scores
+from sin.labels import MAX_PASSED_OVER, Evidence
+from sin.models.multilabel.model import SinModel
+from sin.models.multilabel.tensors import Examples, Linear, Support
+
+
+class Served:
+    def __init__(self, model: SinModel, items: Items) -> None:
+        self._model = model
+        self._items = items
+        self._represented = model.space.represent(items.inputs)
+
+    def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
+        lessons = [lesson for task in tasks for lesson in task.lessons]
+        model = self._model
+        learnt = list(
+            in_passes(lambda x: model.learn(self._support(x)), lessons, model.labels_a_pass)
+        )
+        sizes = [len(task.lessons) for task in tasks]
+        parts = zip(*((*heads, thresholds) for heads, thresholds in learnt), strict=True)
+        by_task = zip(tasks, *(torch.cat(part).split(sizes) for part in parts), strict=True)
+        results = []
+        for task, weights, bias, mention, thresholds in by_task:
+            mentions = self._items.mentions[task.queries][:, self._items.columns(task.labels)]
+            logits = Linear(weights, bias, mention).logits(
+                self._represented[task.queries], mentions
+            )
+            values = logits.sigmoid().cpu().masked_fill(self._items.blank[task.queries, None], 0)
+            emitted = (values >= thresholds.cpu()).numpy()
+            results.append(Scores(values.numpy(), emitted))
+        return results
+
+    def _support(self, lessons: Sequence[Evidence[int]]) -> Support:
+        # An episode can hold more than a worker would keep. Row order is as blind as a hash.
+        lessons = [replace(x, passed_over=sorted(x.passed_over)[:MAX_PASSED_OVER]) for x in lessons]
+        labels = [lesson.name for lesson in lessons]
+
+        def examples(groups: list[Sequence[int]]) -> Examples:
+            pairs = zip(groups, self._items.columns(labels), strict=True)
+            mentions = [self._items.mentions[list(rows), column] for rows, column in pairs]
+            return Examples.padded(
+                self._represented[[i for rows in groups for i in rows]], mentions
+            )
+
+        return Support.of(lessons, self._items.names(labels), examples)

@@ -1,0 +1,31 @@
+"""The HTML report: one file, with no script and nothing to fetch."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from sin.evaluation.report.labels import extremes
+from sin.evaluation.report.plots import plots
+from sin.evaluation.report.tables import caption, grids
+from sin.evaluation.results import Answers, Results
+
+
+def render(results: Results, answers: Sequence[Answers]) -> str:
+    """Labels and mistakes are those of the first method, in the headline table."""
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    method = next(iter(answers[0].scores))
+    best, worst = extremes(dict(zip(results.seeds, answers, strict=True)), method)
+    return environment.get_template("page.html").render(
+        results=results,
+        caption=caption(results),
+        grids=list(grids(results)),
+        plots=list(plots(results, answers)),
+        method=method,
+        setting=str(answers[0].exam.setting),
+        extremes={"Best": best, "Worst": worst},
+    )

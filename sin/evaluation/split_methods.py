@@ -1,0 +1,123 @@
+"""The methods of one label split, each trained when it is first asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from sin.data.splits import LabelSplit
+from sin.errors import SinError
+from sin.evaluation.methods import plain
+from sin.evaluation.methods.choosing import Exclusive
+from sin.evaluation.methods.episodic.backbone import Backbone
+from sin.evaluation.methods.episodic.trainer import Trainer
+from sin.evaluation.methods.episodic.training import Schedule
+from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.label_vectors import like_word_vectors
+from sin.evaluation.methods.served import Served
+from sin.evaluation.pool import Pool, Rows
+from sin.evaluation.protocols import arrivals
+from sin.evaluation.scores import Method, Scores
+from sin.evaluation.task_set import Exam
+from sin.model import Model
+from sin.models.exclusive.model import best_tag
+from sin.models.multilabel.model import SinModel
+from sin.progress import Track, untracked
+from sin.seeding import seeded
+from sin.training.past import Past, train_extractor, train_papers_extractor
+from sin.training.pipeline import FEWEST_PAST_LABELS
+from sin.training.recipe import Recipe
+
+
+@dataclass
+class Trial:
+    """Methods train on the past labels of the pool's teachers, and tune on validation labels."""
+
+    pool: Pool
+    items: Items
+    split: LabelSplit
+    get_model: Callable[[], Model]
+    track: Track = untracked
+    recipe: Recipe = field(default_factory=Recipe)
+    schedule: Schedule = field(default_factory=Schedule)
+    word_vectors: Tensor | None = None
+    given: Model | None = None  # if there is one, `get_model` returns it
+
+    def method(self, name: str, tuning: Exam) -> Method | None:
+        """Ready to decide. None for the name alone, where nothing relates names to features."""
+        if name == "sin":
+            return self._exclusive() if tuning.setting.single else self._served
+        forms = self._forms(name, tuning)
+        return tuning.tune(forms) if forms else None
+
+    @cached_property
+    def model(self) -> Model:
+        return self.get_model()
+
+    def _forms(self, name: str, tuning: Exam) -> list[Method]:
+        match name:
+            case "always-yes":
+                return [plain.always_yes]
+            case "rate-only":
+                return [plain.RateOnly()]
+            case "name-only":
+                return plain.NameOnly.forms(self._views)
+            case "centroid":
+                return plain.Centroid.forms(self._views)
+            case "name-centroid":
+                return plain.NameCentroid.forms(self._views)
+            case "logistic" if tuning.setting.single:
+                return plain.Multinomial.forms(self._views)
+            case "logistic":
+                return plain.Logistic.forms(self._views)
+        return [self._trainer.method(name, tuning.setting)]
+
+    def _exclusive(self) -> Method:
+        """On text it has no weights, so nothing is trained for it."""
+        if not self.items.text:
+            served = self._served
+            return lambda tasks: [Scores(x[0], best_tag(x[0], x.decisions)) for x in served(tasks)]
+        if self.given:
+            return Exclusive(self.items, self.given.tensors["background"])
+        return Exclusive(self.items, self.items.inputs[self._background])
+
+    @cached_property
+    def _background(self) -> Rows:
+        return arrivals(self.pool, self.split.seed)[: self.recipe.background]
+
+    @cached_property
+    def _served(self) -> Method:
+        assert isinstance(self.model, SinModel)
+        return Served(self.model, self.items)
+
+    @cached_property
+    def _views(self) -> list[plain.View]:
+        extractor = None
+        if len(self.split.past) >= FEWEST_PAST_LABELS:
+            names, title = self.items.names(self.split.past), "The baselines' extractor"
+            with seeded(self.split.seed):
+                extractor = train_extractor(self._past(), names, self.recipe, self.track, title)
+        return plain.views(self.items, self._background, extractor)
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        past, vectors = self.split.past, self.word_vectors
+        if len(past) < FEWEST_PAST_LABELS:
+            raise SinError(
+                f"the paper's methods train on {FEWEST_PAST_LABELS} past labels or more, and this "
+                f"split has {len(past)}: leave out --model, or use data with more labels"
+            )
+        if vectors is None:
+            vectors = like_word_vectors(self.items, past)
+        with seeded(self.split.seed):
+            past_vectors = vectors[self.items.columns(past)]
+            extractor = train_papers_extractor(self._past(), past_vectors, self.recipe, self.track)
+        backbone = Backbone.of(self.items, extractor, vectors, past)
+        return Trainer(backbone, self.pool.without_queries(), self.split, self.schedule, self.track)
+
+    def _past(self) -> Past:
+        inputs = self.items.inputs[self.pool.teachers]
+        truth = self.pool.truth(self.pool.teachers, self.split.past)
+        return Past(inputs, torch.from_numpy(truth).to(inputs.device))

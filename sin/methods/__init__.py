@@ -1,1 +1,0 @@
-"""Every way to learn a new label that `evaluate` can score, behind the interface of `base`."""

@@ -1,0 +1,45 @@
+"""The two classic few-shot networks, on mean-pooled states. Both learn their temperature."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from sin.encoders.text import Texts
+from sin.models.mgimn.groups import Groups
+
+
+def _mean(texts: Texts) -> Tensor:
+    return texts.states.sum(1) / texts.present.sum(1, keepdim=True)
+
+
+class Proto(nn.Module):
+    """The squared distance to the mean of each class's shots."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.log_scale = nn.Parameter(torch.tensor(math.log(16 / inputs)))
+
+    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> Tensor:
+        return Groups(list(map(len, lengths)), shots.states.device).mean(_mean(shots))
+
+    def forward(self, queries: Texts, prototypes: Tensor) -> Tensor:
+        return -(_mean(queries)[:, None] - prototypes).square().sum(2) * self.log_scale.exp()
+
+
+class Matching(nn.Module):
+    """Attention over all shots by cosine, summed by class."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_scale = nn.Parameter(torch.tensor(math.log(16.0)))
+
+    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> tuple[Tensor, Groups]:
+        return normalize(_mean(shots), dim=1), Groups(list(map(len, lengths)), shots.states.device)
+
+    def forward(self, queries: Texts, support: tuple[Tensor, Groups]) -> Tensor:
+        shots, members = support
+        attention = normalize(_mean(queries), dim=1) @ shots.T * self.log_scale.exp()
+        return members.pad(attention, 1).masked_fill(~members.present, -torch.inf).logsumexp(2)

@@ -1,0 +1,111 @@
+"""An encoder together with a network that matches queries against classes."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from sin.content import Content
+from sin.encoders.text import TextEncoder, Texts, by_length
+from sin.heads import Shots
+from sin.models.mgimn.baselines import Matching, Proto
+from sin.models.mgimn.network import LEVELS, Mgimn
+
+Window: TypeAlias = Sequence[int]  # a text's token ids
+
+MAX_TOKENS = 64
+SHOTS = 5  # of a class, that a query is matched against
+BACKGROUND = 512  # texts, that show how near unrelated ones are
+FROZEN = "mgimn-frozen"
+_PAIRS_A_PASS = {"cpu": 2**14, "cuda": 2**19}  # of a query's token and a shot
+
+
+class Matcher(nn.Module):
+    """`mgimn-frozen` leaves the encoder alone, and only corrects the retriever's ranking."""
+
+    def __init__(self, method: str, encoder: TextEncoder) -> None:
+        super().__init__()
+        self.encoder, self.frozen = encoder, method == FROZEN
+        self.network = _network(method, encoder.width)
+        if self.frozen:
+            self.log_trust = nn.Parameter(torch.tensor(3.0))  # in the retriever
+        else:
+            self.tuned = encoder.network
+        self.to(encoder.device).eval()
+
+    def tokens(self, contents: Sequence[Content]) -> tuple[list[list[int]], list[bool]]:
+        return self.encoder.tokens(contents, MAX_TOKENS)
+
+    def vectors(self, texts: Texts) -> Tensor:
+        """(texts, width) unit vectors, for retrieval."""
+        return normalize(self.encoder.pool(texts), dim=1)
+
+    @torch.no_grad()
+    def embed(self, windows: Sequence[Window]) -> Tensor:
+        vectors = torch.empty(len(windows), self.encoder.width, device=self.encoder.device)
+        for rows in by_length(windows):
+            vectors[rows] = self.vectors(self.encoder.states([windows[i] for i in rows]))
+        return vectors
+
+    def embed_texts(self, contents: Sequence[Content]) -> Tensor:
+        return self.embed(self.tokens(contents)[0])
+
+    def with_retriever(self, logits: Tensor, cosines: Tensor) -> Tensor:
+        return logits + self.log_trust.exp() * cosines if self.frozen else logits
+
+    def forward(self, classes: Sequence[Sequence[Window]], queries: Sequence[Window]) -> Tensor:
+        """(queries, classes) logits, from matching every query against every shot."""
+        shots = [shot for members in classes for shot in members]
+        support = self.network.prepare(self.encoder.states(shots), lengths(classes))
+        if self.training:
+            return self.network(self.encoder.states(queries), support)
+        logits = torch.empty(len(queries), len(classes), device=self.encoder.device)
+        for rows, texts in self._passes(queries, len(shots)):
+            logits[rows] = self.network(texts, support)
+        return logits
+
+    def _passes(self, queries: Sequence[Window], shots: int) -> Iterator[tuple[list[int], Texts]]:
+        for rows in by_length(queries):
+            texts = self.encoder.states([queries[i] for i in rows])
+            pairs = shots * texts.states.shape[1]
+            size = max(_PAIRS_A_PASS[self.encoder.device.type] // pairs, 1)
+            for start in range(0, len(rows), size):
+                span, longest = slice(start, start + size), len(queries[rows[start]])
+                yield rows[span], Texts(*(part[span, :longest] for part in texts))
+
+
+def as_shots(
+    matcher: Matcher,
+    labels: Sequence[str],
+    names: Sequence[Window],
+    positives: Sequence[Sequence[Window]],
+    negatives: Sequence[Sequence[Window]],
+) -> list[Shots]:
+    """As published, names are not read. One stands in only for a label that has no shot."""
+    read = [
+        [x] if matcher.frozen or not yes else [] for x, yes in zip(names, positives, strict=True)
+    ]
+    groups = [group for each in zip(read, positives, negatives, strict=True) for group in each]
+    vectors = matcher.embed([window for group in groups for window in group]).cpu()
+    parts = (part.numpy() for part in vectors.split([len(group) for group in groups]))
+    return [
+        Shots(label, next(parts), next(parts), next(parts), yes or [name])
+        for label, name, yes in zip(labels, names, positives, strict=True)
+    ]
+
+
+def lengths(classes: Sequence[Sequence[Window]]) -> list[list[int]]:
+    return [[len(shot) for shot in shots] for shots in classes]
+
+
+def _network(method: str, inputs: int) -> Mgimn | Proto | Matching:
+    match method:
+        case "proto":
+            return Proto(inputs)
+        case "matching":
+            return Matching()
+        case "mgimn-no-alignment":
+            return Mgimn(inputs, ())
+    return Mgimn(inputs, [level for level in LEVELS if method != f"mgimn-no-{level}"])

@@ -1,0 +1,72 @@
+"""All that a SIN model stores."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from sin.encoders.sparse import store_by_input
+from sin.folder import stored
+from sin.models.multilabel.classifier import Classifier
+from sin.models.multilabel.extractor import Extractor
+from sin.models.multilabel.learner import MetaLearner
+
+_CALIBRATED = "calibrated."
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A model for any domain also has a learner that awaits a background from the user's own."""
+
+    classifier: Classifier
+    extractor: Extractor
+    learner: MetaLearner
+    background: Tensor  # (background, inputs)
+    calibrated: MetaLearner | None = None
+    past_shots: Tensor | None = None  # (past, shots, inputs), zero-padded; for exclusive mode
+
+    def packed(self) -> dict[str, Tensor]:
+        """As stored. A fresh model is built from these too, so saving changes no score."""
+        state = {**self._modules().state_dict(), "background": self.background}
+        if self.calibrated:
+            state |= self.calibrated.state_dict(prefix=_CALIBRATED)
+        if self.past_shots is not None:
+            state["past_shots"] = self.past_shots
+        return stored(state)
+
+    @classmethod
+    def unpack(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
+        """What is needed to tag in multi-label mode."""
+        spare = _CALIBRATED, "past_shots"
+        state = {name: x.float() for name, x in tensors.items() if not name.startswith(spare)}
+        background = state.pop("background").to(device)
+        hidden, inputs = state["classifier.hidden.weight"].shape
+        past, label_width = state["extractor.past_vectors"].shape
+        classifier = Classifier(inputs, hidden, past)
+        extractor = Extractor(inputs, len(state["extractor.layers.1.weight"]), past, label_width)
+        weights = cls(classifier, extractor, MetaLearner(), background)
+        modules = weights._modules()
+        modules.load_state_dict(state)
+        modules.to(device).requires_grad_(False).eval()
+        store_by_input(classifier)
+        store_by_input(extractor)
+        return weights
+
+    def _modules(self) -> nn.Module:
+        return nn.ModuleDict(
+            {"classifier": self.classifier, "extractor": self.extractor, "learner": self.learner}
+        )
+
+
+def awaits_background(tensors: dict[str, Tensor]) -> bool:
+    """Whether this is a model for any domain that has not been calibrated."""
+    return any(name.startswith(_CALIBRATED) for name in tensors)
+
+
+def with_background(tensors: dict[str, Tensor], background: Tensor) -> dict[str, Tensor]:
+    """A stored model's tensors, for a (background, inputs) sample of the stream that it tags."""
+    kept = {name: x for name, x in tensors.items() if not name.startswith(_CALIBRATED)}
+    for name in tensors.keys() - kept.keys():
+        kept[f"learner.{name.removeprefix(_CALIBRATED)}"] = tensors[name]
+    return kept | stored({"background": background})
