@@ -27,7 +27,7 @@ from sin.models.loading import load_model
 from sin.progress import Track, untracked
 from sin.review import least_sure
 from streamer.commands.output import print_json, track
-from streamer.desk.recent import SAMPLE
+from streamer.actions.recent import SAMPLE
 from streamer.settings import load_settings
 
 ANSWERS = 20

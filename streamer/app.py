@@ -8,10 +8,10 @@ from faust.types import StreamT
 
 from streamer.console.server import Web
 from streamer.errors import UserError
-from streamer.faust_overrides import App, exit_on, log_as_json
-from streamer.service import AGENT_ROLES, Streamer
+from streamer.worker.faust_overrides import App, exit_on, log_as_json
+from streamer.worker.service import AGENT_ROLES, Streamer
 from streamer.settings import load_settings
-from streamer.transport.source import Batch
+from streamer.worker.transport.source import Batch
 
 try:
     settings = load_settings()
@@ -32,14 +32,14 @@ app = App(
 
 
 def _add_agent(name: str) -> Callable[[Batch], Awaitable[None]]:
-    """Register the function `name` of `streamer.agents.<name>`; return the way into its channel."""
+    """Register the function `name` of `streamer.worker.agents.<name>`; return the way into its channel."""
     channel: Any = app.channel()
 
     @app.agent(channel, name=name)
     async def agent(batches: StreamT[Batch]) -> None:
-        context = await streamer.context()
+        context = await streamer.worker.context()
         try:
-            await getattr(import_module(f"streamer.agents.{name}"), name)(context, batches)
+            await getattr(import_module(f"streamer.worker.agents.{name}"), name)(context, batches)
         except Exception as error:
             exit_on(error)
 

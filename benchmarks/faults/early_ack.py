@@ -1,7 +1,7 @@
 """A broken worker, which commits each batch before working on it. The checker must catch it."""
 
 from streamer.app import app
-from streamer.transport.source import Batch, Source
+from streamer.worker.transport.source import Batch, Source
 
 __all__ = ["app"]
 

@@ -1,1 +1,1 @@
-"""What the commands do: files on one side, kafka-python on the other."""
+"""kafka-python's clients, for the commands, the console and `LiveTagger`."""

@@ -13,7 +13,7 @@ from streamer.commands.output import track
 from streamer.errors import Pending
 
 if TYPE_CHECKING:
-    from streamer.desk.desk import Desk
+    from streamer.actions.desk import Desk
 
 app = typer.Typer(help="Tag past items again, beside live traffic.")
 
@@ -35,7 +35,7 @@ def start(
     as_json: Json = False,
 ) -> None:
     """Have the workers tag the items from a time or an offset up to now."""
-    from streamer.desk import backfills
+    from streamer.actions import backfills
 
     with open_desk(timeout) as desk:
         started = backfills.start(desk, labels or [], since, offset)
@@ -51,7 +51,7 @@ def start(
 @app.command("list")
 def list_backfills(as_json: Json = False) -> None:
     """Show the backfills and their progress, newest first."""
-    from streamer.desk import backfills
+    from streamer.actions import backfills
 
     with open_desk() as desk:
         views.report(backfills.every(desk), views.backfills, as_json)
@@ -62,7 +62,7 @@ def cancel(
     backfill_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False
 ) -> None:
     """Stop a backfill. What it has published stays."""
-    from streamer.desk import backfills
+    from streamer.actions import backfills
 
     with open_desk() as desk:
         views.report(backfills.cancel(desk, backfill_id), lambda x: views.backfills([x]), as_json)
@@ -70,8 +70,8 @@ def cancel(
 
 def _progress(desk: "Desk", backfill_id: str) -> Iterator[int]:
     """Yields once for each offset that is done."""
-    from streamer.client.teaching import NO_WORKER
-    from streamer.desk import backfills
+    from streamer.actions.teaching import NO_WORKER
+    from streamer.actions import backfills
 
     done, moved = 0, time.monotonic()
     while True:

@@ -15,7 +15,7 @@ from topics.schemas import write_schemas
 from topics.scripts import acl_commands, topic_commands
 
 if TYPE_CHECKING:
-    from streamer.client.checkup import Check
+    from streamer.actions.checkup import Check
 
 app = typer.Typer(
     help="Create, check or print the topics, and their schemas.", rich_markup_mode=None
@@ -29,7 +29,7 @@ Replication = Annotated[
 
 def doctor(model: ModelOption = None, device: Device = None, as_json: Json = False) -> None:
     """Check broker, topics, model, device and workers. Changes nothing."""
-    from streamer.doctor import examine
+    from streamer.actions.doctor import examine
 
     _report(examine(model, device), as_json)
 
@@ -39,7 +39,7 @@ def create(
     partitions: Partitions = None, replication: Replication = None, as_json: Json = False
 ) -> None:
     """Create the missing topics. Those that exist stay as they are."""
-    from streamer.client.checkup import check_topics
+    from streamer.actions.checkup import check_topics
     from streamer.client.cluster import connect
     from topics.admin import ensure_topics
 
@@ -53,7 +53,7 @@ def create(
 @app.command()
 def check(as_json: Json = False) -> None:
     """Say which topics are missing, set up wrongly, or kept from us by ACLs."""
-    from streamer.client.checkup import check_topics
+    from streamer.actions.checkup import check_topics
     from streamer.client.cluster import connect
 
     with connect(load_settings(), prepare=False) as cluster:

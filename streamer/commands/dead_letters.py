@@ -19,7 +19,7 @@ Reason = Annotated[str, typer.Option(metavar="TEXT", help="Only those whose reas
 @app.command("list")
 def list_letters(reason: Reason = "", limit: Limit = 20, as_json: Json = False) -> None:
     """Show the newest dead letters with their reasons."""
-    from streamer.desk import dead_letters
+    from streamer.actions import dead_letters
 
     with open_desk() as desk:
         views.report(dead_letters.newest(desk, limit, reason), views.letters, as_json)
@@ -40,7 +40,7 @@ def resend(
     as_json: Json = False,
 ) -> None:
     """Send dead letters to their topics again, and wait to see whether they are taken."""
-    from streamer.desk import dead_letters
+    from streamer.actions import dead_letters
 
     corrected = None
     if payload is not None:

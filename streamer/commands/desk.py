@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from streamer.commands.models import open_model
+from streamer.commands.tag import open_model
 from streamer.settings import load_settings
 
 if TYPE_CHECKING:
     from sin.model import Model
-    from streamer.desk.desk import Desk
+    from streamer.actions.desk import Desk
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 def open_desk(patience: float = 30, model: str | None = None) -> Iterator["Desk"]:
     """The model is loaded only if the command scores something."""
     from streamer.client.cluster import connect
-    from streamer.desk.activity import newest_model
-    from streamer.desk.desk import Desk
+    from streamer.actions.activity import newest_model
+    from streamer.actions.desk import Desk
 
     def load() -> "Model":
         loaded = open_model(settings)

@@ -28,7 +28,7 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show why an item gets a label's tag, or does not."""
-    from streamer.desk import scoring
+    from streamer.actions import scoring
 
     if (item_id, text, features).count(None) != 2:
         raise UserError("give one of an item's ID, --text and --features")
@@ -48,7 +48,7 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Remove items from all examples, stores and heads. This cannot be undone."""
-    from streamer.desk import examples
+    from streamer.actions import examples
 
     try:
         ids = [TypeAdapter(Id).validate_python(item_id) for item_id in item_ids]

@@ -40,7 +40,7 @@ def list_labels(as_json: Json = False) -> None:
 @app.command()
 def show(label: LabelArgument, limit: Limit = 20, as_json: Json = False) -> None:
     """Show a label's state, settings and newest examples."""
-    from streamer.desk import examples
+    from streamer.actions import examples
 
     with open_desk() as desk:
         views.report(examples.show(desk, label, limit), views.label, as_json)
@@ -74,8 +74,8 @@ def set_label(
     layout: Layout = Layout(),
 ) -> None:
     """Give a label a description, a threshold or its own number of shots."""
-    from streamer.client.files import read_labels
-    from streamer.desk import lifecycle
+    from streamer.actions.files import read_labels
+    from streamer.actions import lifecycle
 
     given = {"description": description, "threshold": threshold, "shots": shots}
     said: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -104,7 +104,7 @@ def rename(
     as_json: Json = False,
 ) -> None:
     """Give a label a new name. The old one remains an alias."""
-    from streamer.desk import lifecycle
+    from streamer.actions import lifecycle
 
     with open_desk(timeout) as desk:
         print_receipts([lifecycle.rename(desk, label, name)], as_json)
@@ -118,7 +118,7 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Make LABEL an alias of INTO. This cannot be undone."""
-    from streamer.desk import lifecycle
+    from streamer.actions import lifecycle
 
     with open_desk(timeout) as desk:
         print_receipts([lifecycle.merge(desk, label, into)], as_json)
@@ -126,7 +126,7 @@ def merge(
 
 def _switch(action: str) -> Callable[..., None]:
     def command(label: LabelArgument, timeout: Timeout = 30, as_json: Json = False) -> None:
-        from streamer.desk import lifecycle
+        from streamer.actions import lifecycle
 
         with open_desk(timeout) as desk:
             print_receipts([lifecycle.switch(desk, label, action)], as_json)
@@ -147,7 +147,7 @@ def approval(
     as_json: Json = False,
 ) -> None:
     """Hold new labels until someone approves them, or stop doing so."""
-    from streamer.desk import lifecycle
+    from streamer.actions import lifecycle
 
     with open_desk(timeout) as desk:
         if state:
@@ -169,7 +169,7 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Show which recent items a label would tag, live or not. Changes nothing."""
-    from streamer.desk import scoring
+    from streamer.actions import scoring
 
     with open_desk(model=model) as desk:
         views.report(scoring.preview(desk, label, threshold, limit), views.preview, as_json)
@@ -180,7 +180,7 @@ def review(
     label: LabelArgument, limit: Limit = 20, model: ModelOption = None, as_json: Json = False
 ) -> None:
     """List the recent items that a label is least sure of."""
-    from streamer.desk import scoring
+    from streamer.actions import scoring
 
     with open_desk(model=model) as desk:
         views.report(scoring.review(desk, label, limit), views.review, as_json)
@@ -197,7 +197,7 @@ def export_labels(
     as_json: Json = False,
 ) -> None:
     """Write all examples and settings to a file that `teach` reads back."""
-    from streamer.client.export import write
+    from streamer.actions.export import write
 
     if not form and suffix(file) in (".xlsx", ".xls", ".tsv", ".arff"):
         raise UserError(f"cannot write {suffix(file)}: name a .jsonl or a .csv file")

@@ -13,10 +13,10 @@ from streamer.commands.options import Json, ModelOption
 from streamer.commands.output import out, print_json, print_report, track
 from streamer.commands.stream import model_for
 from streamer.errors import UserError
-from streamer.feed_settings import FeedSettings
-from streamer.security_settings import SecuritySettings
+from streamer.settings.feeds import FeedSettings
+from streamer.settings.security import SecuritySettings
 from streamer.settings import load_settings
-from streamer.topic_settings import TopicSettings
+from streamer.settings.topics import TopicSettings
 
 _PATIENCE = 60
 
@@ -51,7 +51,7 @@ def demo(
             return stack.stay() if stay else None
 
     from sin.data.benchmarks import load_data
-    from streamer.client.replay import Replay
+    from streamer.actions.replay import Replay
 
     benchmark = load_data(data, user.data_store, layout)
     loaded = model_for(data, benchmark, user)

@@ -11,7 +11,7 @@ from sin.data.layout import Layout
 from sin.errors import SinError
 from streamer.commands.desk import open_desk
 from streamer.commands.layout import with_layout
-from streamer.commands.models import open_model
+from streamer.commands.tag import open_model
 from streamer.commands.options import Data, Json, ModelOption, Timeout
 from streamer.commands.output import (
     out,
@@ -58,7 +58,7 @@ def replay(
     """Benchmark a running worker. Teaches held-out labels, streams test items, and scores."""
     from sin.data.benchmarks import load_data
     from streamer.client.cluster import connect, wait_for
-    from streamer.client.teaching import NO_WORKER
+    from streamer.actions.teaching import NO_WORKER
 
     settings = load_settings(model=model)
     if protocol not in (None, "taught", "reviewed", "gfsl"):
@@ -68,7 +68,7 @@ def replay(
         loaded = model_for(data, benchmark, settings)
         if not wait_for(lambda: cluster.is_running("tagger"), timeout):
             raise UserError(f"no worker is reading {cluster.topics.items}: {NO_WORKER}")
-        from streamer.client.replay import Replay
+        from streamer.actions.replay import Replay
 
         report = Replay(cluster, loaded, timeout, track).run(data, benchmark, protocol, seed, rate)
     print_report(report, as_json)
@@ -92,7 +92,7 @@ def model_for(name: str, data: "Benchmark", settings: Settings) -> "Model":
 def send(file: File, as_json: Json = False, layout: Layout = Layout()) -> None:
     """Produce the items of a file."""
     from streamer.client.cluster import connect
-    from streamer.client.files import read_items
+    from streamer.actions.files import read_items
 
     sent = 0
 
@@ -117,9 +117,9 @@ def teach(
     file: File, timeout: Timeout = 30, as_json: Json = False, layout: Layout = Layout()
 ) -> None:
     """Produce a file's examples and wait for the receipts."""
-    from streamer.client import teaching
-    from streamer.client.files import read_examples
-    from streamer.desk import lifecycle
+    from streamer.actions import teaching
+    from streamer.actions.files import read_examples
+    from streamer.actions import lifecycle
 
     examples = read_examples(file, layout=layout)
     with open_desk(timeout) as desk:

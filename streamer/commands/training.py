@@ -10,7 +10,7 @@ import typer
 from sin.data.layout import Layout
 from sin.evaluation.methods.names import SERVED_AS
 from streamer.commands.layout import with_layout
-from streamer.commands.models import open_model
+from streamer.commands.tag import open_model
 from streamer.commands.options import Device, EncoderOption, Json, ModelOption
 from streamer.commands.output import out, print_json, track
 from streamer.errors import UserError
@@ -91,7 +91,7 @@ def calibrate(
     settings = load_settings(model=model, device=device)
     from sin import calibration
     from sin.folder import check_writable
-    from streamer.client.files import read_items
+    from streamer.actions.files import read_items
     from streamer.core.intake import check_readable, model_input
 
     check_writable(folder)

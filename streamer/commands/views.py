@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from streamer.commands.output import print_json, print_receipts, print_rows, say
-from streamer.desk.views import (
+from streamer.actions.views import (
     BackfillView,
     Explanation,
     Forgotten,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from sin.errors import SinError
 from streamer.client.cluster import connect, explained
-from streamer.desk.desk import Desk
+from streamer.actions.desk import Desk
 from streamer.errors import Unreachable
 from streamer.settings import Settings
 

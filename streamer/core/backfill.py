@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from streamer.core.ledger import Ledger
+from streamer.ledger.ledger import Ledger
 from topics.limits import MAX_TAGS
 from topics.messages import BackfillMark, Prediction, ScoredLabel
 from topics.tasks import Backfill

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from sin.labels import label_id
-from streamer.feed_settings import FeedSettings
+from streamer.settings.feeds import FeedSettings
 from topics.codec import BOM, Refused
 from topics.messages import Annotation
 from topics.paths import KEY, find

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from pydantic import ValidationError
 
 from sin.labels import example_rank
-from streamer.core.ledger import Ledger
-from streamer.core.scratch import scratch_database
+from streamer.ledger.ledger import Ledger
+from streamer.ledger.scratch import scratch_database
 from topics.codec import decode_annotation
 from topics.messages import Annotation, Claims, DeadLetter
 from topics.plain import PackedItem, PackedItems

@@ -7,7 +7,7 @@ import pytest
 from streamer.core.adapter import adapt, read_lesson
 from streamer.core.collector import PATIENCE, Collector
 from streamer.core.heads import HeadStore
-from streamer.core.ledger import Ledger
+from streamer.ledger.ledger import Ledger
 from tests import world
 from topics.messages import Content
 from topics.records import Definition, Policy, Snapshot, Statement

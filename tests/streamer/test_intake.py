@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from streamer.core.intake import Arrival, read_annotations, read_items
 from streamer.core.joiner import Joiner
-from streamer.core.ledger import Ledger
+from streamer.ledger.ledger import Ledger
 from streamer.core.rekey import pack
 from tests import world
 from topics import limits

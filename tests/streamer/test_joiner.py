@@ -5,7 +5,7 @@ import json
 import pytest
 
 from streamer.core.joiner import Joiner
-from streamer.core.ledger import Ledger
+from streamer.ledger.ledger import Ledger
 from topics.codec import Origin
 from topics.messages import Content
 from topics.plain import decode_packed

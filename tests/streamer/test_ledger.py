@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sin.labels import MAX_POSITIVES
-from streamer.core.ledger import Ledger
+from streamer.ledger.ledger import Ledger
 from topics.messages import Content
 from topics.records import Definition, Snapshot, Statement
 

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sin.labels import example_rank
-from streamer.client import export
-from streamer.client.files import read_examples
-from streamer.client.offline import fold_examples
+from streamer.actions import export
+from streamer.actions.files import read_examples
+from streamer.actions.offline import fold_examples
 from streamer.core.joiner import Joiner
 from streamer.errors import UserError
 from tests.streamer.test_ledger import counts, fold, fold_at_once, say, state

@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 
 from streamer.errors import UserError
-from streamer.feed_settings import FeedSettings
-from streamer.security_settings import SecuritySettings
+from streamer.settings.feeds import FeedSettings
+from streamer.settings.security import SecuritySettings
 from streamer.settings import load_settings
-from streamer.topic_settings import TopicSettings
+from streamer.settings.topics import TopicSettings
 from tests.certificates import KEY_PASSWORD, Certificates
 from topics.specs import KINDS
 

@@ -4,8 +4,8 @@ from aiokafka.partitioner import DefaultPartitioner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamer.transport.batch_limit import BatchLimit
-from streamer.transport.partitioning import choose_partitions
+from streamer.worker.transport.batch_limit import BatchLimit
+from streamer.worker.transport.partitioning import choose_partitions
 
 
 @given(st.integers().map(random.Random), st.integers(1, 40), st.integers(1, 1000))

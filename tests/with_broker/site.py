@@ -16,7 +16,7 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource
 
 from streamer.client.cluster import connect
-from streamer.client.teaching import finish, settle
+from streamer.actions.teaching import finish, settle
 from streamer.processes import child, free_port
 from streamer.settings import load_settings
 from tests.command import cli

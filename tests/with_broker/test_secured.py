@@ -11,8 +11,8 @@ from aiokafka import TopicPartition
 from streamer.client.cluster import prepare_topics
 from streamer.errors import UserError
 from streamer.settings import load_settings
-from streamer.transport.clients import Offsets
-from streamer.transport.publisher import Outgoing, Publisher
+from streamer.worker.transport.clients import Offsets
+from streamer.worker.transport.publisher import Outgoing, Publisher
 from tests import world
 from tests.certificates import KEY_PASSWORD
 from tests.command import cli

@@ -1,0 +1,86 @@
+"""Asking the workers to tag past items again."""
+
+import uuid
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter, ValidationError
+
+from streamer.clock import now_ms, seconds_in
+from streamer.core.tasks import Tasks
+from streamer.actions.desk import Desk
+from streamer.actions.views import BackfillView
+from streamer.errors import NotFound, UserError
+from topics.fields import EpochMs
+from topics.limits import MAX_LABELS_IN_BACKFILL
+from topics.tasks import Backfill, Cancellation, Span
+
+_KEPT = 100  # backfills that have ended; also the most that may be running
+
+
+def start(
+    desk: Desk, labels: Sequence[str], since: str | int | None, offset: int | None
+) -> BackfillView:
+    """It ends where the items end now. `offset` applies to every partition."""
+    if (since is None) == (offset is None):
+        raise UserError("say where the backfill starts: give either a time or an offset")
+    chosen = {receipt.label: receipt for receipt in map(desk.receipt, labels)}
+    if len(chosen) > MAX_LABELS_IN_BACKFILL:
+        raise UserError(
+            f"a backfill names at most {MAX_LABELS_IN_BACKFILL} labels, or none for all"
+        )
+    for receipt in chosen.values():
+        if receipt.state != "live":
+            raise UserError(f"{receipt.label!r} is {receipt.state}: only live labels tag items")
+    scanner, tasks = desk.cluster.scanner, desk.tasks()
+    ended = [each for each in tasks.backfills() if tasks.state(each) != "running"]
+    if len(tasks.backfills()) - len(ended) >= _KEPT:
+        raise UserError(f"{_KEPT} backfills are running: wait for them, or cancel some")
+    sources = {*desk.cluster.settings.inputs["tagger"], *desk.cluster.topics_read("tagger")}
+    ranges = {tp: x for topic in sorted(sources) for tp, x in scanner.bounds(topic).items()}
+    if since is not None:
+        ranges = scanner.since(ranges, _moment(since))
+    ranges = {tp: range(max(x.start, offset or 0), x.stop) for tp, x in ranges.items()}
+    spans = [
+        Span(topic=tp.topic, partition=tp.partition, start=x.start, next=x.start, end=x.stop)
+        for tp, x in ranges.items()
+        if x
+    ]
+    backfill = Backfill(id=uuid.uuid4().hex[:8], labels=list(chosen), started=now_ms(), spans=spans)
+    old = (key for each in ended[:-_KEPT] for key in (each.key, Cancellation(cancel=each.id).key))
+    messages = [(backfill.key, backfill.encode()), *((key, None) for key in old)]
+    desk.cluster.produce(desk.topics.tasks, messages)
+    return _view(backfill, tasks)
+
+
+def every(desk: Desk) -> list[BackfillView]:
+    tasks = desk.tasks()
+    return [_view(backfill, tasks) for backfill in reversed(tasks.backfills())]
+
+
+def one(desk: Desk, backfill_id: str) -> BackfillView:
+    for backfill in every(desk):
+        if backfill.id == backfill_id:
+            return backfill
+    raise NotFound(f"there is no backfill {backfill_id!r}: list the backfills to see their ids")
+
+
+def cancel(desk: Desk, backfill_id: str) -> BackfillView:
+    cancellation = Cancellation(cancel=one(desk, backfill_id).id)
+    desk.cluster.produce(desk.topics.tasks, [(cancellation.key, cancellation.encode())])
+    return one(desk, backfill_id)
+
+
+def _moment(since: str | int) -> int:
+    if isinstance(since, str) and since.strip()[-1:].isalpha() and (age := seconds_in(since)):
+        return max(now_ms() - round(min(age, 1e10) * 1000), 0)
+    try:
+        return TypeAdapter(EpochMs).validate_python(0 if since == "0" else since)
+    except ValidationError:
+        raise UserError(
+            f"{since!r} is not a time: give an age such as 2h, ISO 8601, or epoch milliseconds"
+        ) from None
+
+
+def _view(backfill: Backfill, tasks: Tasks) -> BackfillView:
+    progress = {"state": tasks.state(backfill), "total": backfill.total, "done": backfill.done}
+    return BackfillView.model_validate(dict(backfill) | progress)

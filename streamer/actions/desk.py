@@ -1,0 +1,115 @@
+"""One person's view of a cluster: each topic is folded when first needed, then kept current."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sin.labels import label_id
+from streamer.client.cluster import Cluster
+from streamer.client.reading import Reader, parsed
+from streamer.client.receipts import Receipts
+from streamer.ledger.ledger import Ledger
+from streamer.ledger.label_settings import Register
+from streamer.core.tasks import Tasks
+from streamer.actions.recent import SAMPLE, Recent
+from streamer.errors import NotFound
+from topics.codec import key_text
+from topics.messages import Receipt
+from topics.records import HeadRecord, decode_command, decode_evidence
+from topics.tasks import decode_task
+
+if TYPE_CHECKING:
+    from sin.model import Model
+    from streamer.core.heads import HeadStore, Served
+
+T = TypeVar("T")
+
+
+class Desk:
+    """For one thread. `patience` is how many seconds the workers may make no progress."""
+
+    def __init__(self, cluster: Cluster, load: Callable[[], "Model"], patience: float) -> None:
+        self.cluster = cluster
+        self.topics = cluster.topics
+        self.patience = patience
+        self.recent = Recent(cluster, self.register)
+        self.counted: dict[str, dict] = {}  # what `activity.rates` has read, by span
+        self._load = load
+        self._readers: dict[str, Reader] = {}
+        self._register, self._ledger, self._tasks = Register(), Ledger(), Tasks()
+        self._model: tuple[int, Model] | None = None
+        self._served: tuple[int, Served] | None = None
+
+    def receipts(self) -> Receipts:
+        self._receipts.catch_up()
+        return self._receipts
+
+    def receipt(self, name: str) -> Receipt:
+        """Of the label that has this name, or had it."""
+        if receipt := self.receipts().get(name):
+            return receipt
+        raise NotFound(f"there is no label {name!r}{self._receipts.hint(name)}")
+
+    def label(self, name: str) -> str:
+        """The id of the label that has this name, or had it."""
+        return self.register().names.of(label_id(self.receipt(name).label))
+
+    def register(self) -> Register:
+        """Much quicker to read than the whole ledger."""
+        for _, command in self._news("register", self.topics.evidence, decode_command):
+            if command:
+                self._register.add(command)
+        return self._register
+
+    def ledger(self) -> Ledger:
+        with self._ledger.batch():
+            for record, entry in self._news("ledger", self.topics.evidence, decode_evidence):
+                if entry:
+                    self._ledger.add(entry, record.offset)
+        return self._ledger
+
+    def tasks(self) -> Tasks:
+        for record, task in self._news("tasks", self.topics.tasks, decode_task):
+            self._tasks.add(key_text(record.key), task)
+        return self._tasks
+
+    def model(self) -> "Model":
+        """It remembers the encodings of recent items, until some item is forgotten."""
+        forgettings = self.register().forgettings
+        if not self._model or self._model[0] != forgettings:
+            self._model = forgettings, self._loaded.remembering(2 * SAMPLE)
+        return self._model[1]
+
+    def heads(self) -> "HeadStore":
+        for _, record in self._news("heads", self.topics.heads, HeadRecord.decode):
+            if record:
+                self._heads.add(record)
+        self._heads.superseded.clear()  # they are the adapter's to delete
+        return self._heads
+
+    def served(self) -> "Served":
+        heads = self.heads()
+        if not self._served or self._served[0] != heads.revision:
+            self._served = heads.revision, heads.served()
+        return self._served[1]
+
+    @cached_property
+    def _receipts(self) -> Receipts:
+        return Receipts(self.cluster)
+
+    @cached_property
+    def _loaded(self) -> "Model":
+        return self._load()
+
+    @cached_property
+    def _heads(self) -> "HeadStore":
+        from streamer.core.heads import HeadStore  # which imports torch
+
+        return HeadStore(self._loaded)
+
+    def _news(
+        self, fold: str, topic: str, decode: Callable[[bytes], T]
+    ) -> Iterator[tuple[Any, T | None]]:
+        if fold not in self._readers:
+            self._readers[fold] = self.cluster.reader(topic, from_start=True)
+        return parsed(self._readers[fold].to_end(), decode)

@@ -1,0 +1,52 @@
+"""A label's examples: looking at them, and forgetting an item."""
+
+from collections.abc import Sequence
+
+from sin.labels import example_rank
+from streamer.actions.teaching import await_receipts
+from streamer.clock import now_ms
+from streamer.ledger.verdicts import Verdict
+from streamer.actions.desk import Desk
+from streamer.actions.lifecycle import publish
+from streamer.actions.models import stored_heads
+from streamer.actions.views import Forgotten, ItemView, LabelView
+from topics.records import Forgetting
+
+
+def show(desk: Desk, name: str, limit: int) -> LabelView:
+    receipt, label, ledger = desk.receipt(name), desk.label(name), desk.ledger()
+    positives, negatives = (
+        [
+            ItemView.of(said.item_id, said.snapshot.content, ts=said.ts)
+            for said in ledger.newest(label, verdict, limit)
+            if said.snapshot
+        ]
+        for verdict in (Verdict.YES, Verdict.NO)
+    )
+    return LabelView(receipt=receipt, positives=positives, negatives=negatives)
+
+
+def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
+    """An id that is not an example is forgotten too: its item may be in the join window."""
+    ledger, now = desk.ledger(), now_ms()
+    stored = {item_id: ledger.statements(item_id) for item_id in item_ids}
+    reviewed = any(statement.complete for each in stored.values() for statement in each)
+    judged = sorted({label for item_id in stored for label in ledger.said(item_id, ())})
+    forgettings = [
+        Forgetting(forget=example_rank(item_id), ts=max([now, *(s.ts for s in statements)]))
+        for item_id, statements in stored.items()
+    ]
+    publish(desk, forgettings)
+    try:
+        changed = ledger.label_ids() if reviewed else judged
+        await_receipts(desk.cluster, desk.receipts(), changed, desk.patience)
+    finally:
+        _delete_stale_heads(desk)
+    examples = sum(map(bool, stored.values()))
+    return Forgotten(items=len(stored), examples=examples, receipts=desk.receipts().of(judged))
+
+
+def _delete_stale_heads(desk: Desk) -> None:
+    """A model that no longer runs cannot replace its heads, which may be made of the item."""
+    stale = [head.key for head in stored_heads(desk) if head.serves and head.stale]
+    desk.cluster.produce(desk.topics.heads, ((key, None) for key in stale))

@@ -1,0 +1,119 @@
+"""A ledger as a file that `teach` and `tag` read back: settings first, then examples."""
+
+import csv
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, TextIO
+
+from pydantic import ConfigDict, Field
+
+from sin.data.rows import EXPORTED_SETTINGS, EXPORTED_TIME, as_inert_cell
+from sin.labels import label_id
+from streamer.ledger.ledger import Ledger
+from streamer.ledger.label_settings import LabelSettings
+from streamer.ledger.verdicts import Resolution, Verdict, precedence
+from streamer.errors import UserError
+from topics.fields import Label
+from topics.messages import Annotation, Message
+from topics.records import Definition, Policy
+
+Form = Literal["jsonl", "csv"]
+
+_SAID = {Verdict.YES: "labels", Verdict.NO: "not_labels", Verdict.CLEARED: "retract"}
+_COLUMNS = ["id", "text", *_SAID.values(), "complete", EXPORTED_TIME, EXPORTED_SETTINGS]
+
+
+class _LabelRow(Message):
+    """Its other fields are a label's settings. `label` is its first name, `name` its present."""
+
+    model_config = ConfigDict(extra="allow")
+
+    label: Label
+    aliases: list[Label] = Field(default_factory=list)
+
+
+def write(ledger: Ledger, file: TextIO, form: Form) -> None:
+    """`file` must not translate line ends."""
+    settings = _settings(ledger)
+    examples = (row for each in ledger.resolutions() for row in _annotations(each, ledger))
+    if form == "jsonl":
+        file.writelines(f"{_json({EXPORTED_SETTINGS: row})}\n" for row in settings)
+        file.writelines(f"{_json(row.model_dump(exclude_defaults=True))}\n" for row in examples)
+        return
+    file.write("\ufeff")  # or Excel would not take it for UTF-8
+    table = csv.DictWriter(file, _COLUMNS, quoting=csv.QUOTE_ALL)
+    table.writeheader()
+    table.writerows({EXPORTED_SETTINGS: _json(row)} for row in settings)
+    table.writerows(map(_cells, examples))
+
+
+def read_settings(row: Any, ts: int) -> list[Definition | Policy]:
+    """The commands that one row of settings stands for. Raises `ValueError` for a bad one."""
+    row = json.loads(row) if isinstance(row, str) else row
+    if isinstance(row, dict) and row.keys() == {"approval"}:
+        return [Policy(approval=row["approval"], ts=ts)]
+    said = _LabelRow.model_validate(row)
+    settings = said.model_extra or {}
+    if unknown := settings.keys() - {"name", *asdict(LabelSettings())}:
+        raise ValueError(f"{min(unknown)} is not a setting of a label")
+    merged = [Definition(label=alias, into=said.label, ts=ts) for alias in said.aliases]
+    return [Definition(label=said.label, ts=ts, **settings), *merged]
+
+
+def _settings(ledger: Ledger) -> Iterator[dict[str, Any]]:
+    defaults = asdict(LabelSettings())
+    for label in ledger.label_ids():
+        name, said = ledger.names.shown(label), asdict(ledger.register.settings(label))
+        aliases = [x for x in ledger.names.members(label)[1:] if x != label_id(name or "")]
+        names = {"label": ledger.spelling(label) or label, "name": name, "aliases": aliases}
+        own = {field: value for field, value in said.items() if value != defaults[field]}
+        row = {field: value for field, value in names.items() if value} | own
+        if len(row) > 1 or not ledger.newest(label, Verdict.YES, 1):  # else an example names it
+            yield row
+    if ledger.register.approval:
+        yield {"approval": True}
+
+
+def _annotations(item: Resolution, ledger: Ledger) -> Iterator[Annotation]:
+    """The verdicts that stand, each with the time and the content that it was given for."""
+    sources = {statement.key: statement for _, statement in item.verdicts.values()}
+    claims: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
+    for label, (verdict, statement) in sorted(item.verdicts.items()):
+        name = ledger.names.shown(label) or ledger.spelling(label) or label
+        claims[statement.key][_SAID[verdict]].append(name)
+        review = item.review
+        if verdict is Verdict.YES and review and review.ts >= statement.ts and review != statement:
+            claims[review.key]["labels"].append(name)
+    if item.review:
+        sources[item.review.key], claims[item.review.key]["complete"] = item.review, True
+    for statement in sorted(sources.values(), key=precedence):
+        said = claims[statement.key]
+        content = statement.snapshot.content if statement.snapshot else None
+        content = content if said.keys() - {"retract"} else None
+        yield Annotation.model_construct(
+            item_id=statement.item_id, ts=statement.ts, item=content, **said
+        )
+
+
+def _cells(row: Annotation) -> dict[str, Any]:
+    if row.item and row.item.features is not None:
+        raise UserError(f"item {row.item_id!r} has features, and CSV holds text: export JSON Lines")
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=row.ts or 0)
+    lists: Iterable[tuple[str, list[str]]] = ((x, getattr(row, x)) for x in _SAID.values())
+    return {
+        "id": as_inert_cell(row.item_id),
+        "text": as_inert_cell((row.item and row.item.text) or ""),
+        **{field: _json(labels) for field, labels in lists if labels},
+        "complete": "yes" * row.complete,
+        EXPORTED_TIME: moment.isoformat(timespec="milliseconds"),
+    }
+
+
+def _json(value: Any) -> str:
+    """With no control character that could steer a terminal."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -1,0 +1,67 @@
+"""`tag` without Kafka: the worker's own joiner, ledger and adapter, fed from a file."""
+
+import logging
+from collections.abc import Sequence
+
+from sin.data.files import place
+from sin.heads import Table
+from sin.model import Model
+from sin.progress import Track
+from streamer.actions.files import ExampleRow
+from streamer.clock import now_ms
+from streamer.core.adapter import adapt, read_lesson
+from streamer.core.heads import HeadStore
+from streamer.core.joiner import Joiner
+from streamer.ledger.ledger import Ledger
+from streamer.errors import UserError
+from topics.codec import Origin
+from topics.messages import DeadLetter
+from topics.records import Command, JoinAnnotation, JoinBatch
+
+log = logging.getLogger(__name__)
+
+
+def fold_examples(
+    source: str, rows: Sequence[ExampleRow], commands: Sequence[Command], max_labels: int
+) -> Ledger:
+    """Rows are ordered in time as `teach` would send them now."""
+    ledger = Ledger()
+    for command in commands:
+        ledger.add(command)
+    joiner = Joiner(ledger)
+    start = now_ms() + 1
+    with ledger.batch():
+        for index, row in enumerate(rows):
+            annotation = row.at(start + index)
+            entry = JoinAnnotation(
+                payload=annotation.encode().decode(),
+                ts=annotation.ts or 0,
+                origin=Origin(source, 0, row.line),
+            )
+            joined = joiner.add(index, 0, JoinBatch(at=start, annotations=[entry]))
+            for statement in joined.statements:
+                ledger.add(statement)
+    _refuse(joiner.expire(len(rows), "no row gives this item's text or features", limit=1))
+    if sum(not ledger.register.settings(x).retired for x in ledger.label_ids()) > max_labels:
+        raise UserError(f"the files name more than {max_labels} labels; raise SIN_MAX_LABELS")
+    return ledger
+
+
+def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Table:
+    """Heads for every label in the ledger, however few its examples."""
+    store, labels = HeadStore(model), ledger.label_ids()
+    labels += [alias for alias in ledger.names.aliases() if alias in model.past_labels]
+    for start in track(range(0, len(labels), model.labels_a_pass), "Learning labels"):
+        chunk = labels[start : start + model.labels_a_pass]
+        lessons = [read_lesson(ledger, model, label, 1) for label in chunk]
+        for lesson, record in zip(lessons, adapt(model, lessons), strict=True):
+            store.add(record)
+            if not (record.head or record.withdrawn or record.label_id in model.past_labels):
+                lacks = "awaits approval" if lesson.stored.held else "has no usable example"
+                log.warning("%r %s, so it tags nothing", lesson.stored.name, lacks)
+    return store.served(None if past_labels else set(labels)).table
+
+
+def _refuse(dead: list[DeadLetter]) -> None:
+    if dead:
+        raise UserError(f"{place(dead[0].topic, dead[0].offset)}: {dead[0].reason}")

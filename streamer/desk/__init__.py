@@ -1,1 +1,0 @@
-"""Running a label set. The commands and the HTTP API are two ways into these functions."""

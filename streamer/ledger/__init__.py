@@ -1,0 +1,1 @@
+"""The evidence topic, folded: each label's names, settings and examples."""

@@ -1,0 +1,65 @@
+"""What the ledger holds of one label, and whether that calls for a head."""
+
+import json
+from dataclasses import dataclass
+
+from streamer.ledger.label_settings import LabelSettings
+from topics.records import digest
+
+WITHDRAWN = "withdrawn"  # the digest of a label that must not be served, not even as trained
+
+
+@dataclass(frozen=True)
+class Example:
+    key: str  # of the statement that holds the content
+    content_digest: str
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A label's exact counts, and the capped and rounded evidence that its head is made from."""
+
+    positive_count: int
+    negative_count: int
+    positives: list[Example]
+    negatives: list[Example]
+    passed_over: list[Example]
+    reviewed: int
+    reviewed_positives: int
+
+
+@dataclass(frozen=True)
+class LabelEvidence(Examples):
+    id: str
+    name: str
+    renamed: bool
+    settings: LabelSettings
+    withdrawn: bool  # retired, or merged into another
+    held: bool  # approval is required, and it has none
+
+    def needs(self, usual: int) -> int:
+        """The positives that make it live."""
+        return usual if self.settings.shots is None else self.settings.shots
+
+    def awaits_approval(self, needed: int, past: bool) -> bool:
+        complete = self.positive_count >= self.needs(needed)
+        return self.held and complete and not (past or self.withdrawn)
+
+    def digest(self, needed: int, past: bool) -> str:
+        """Equal digests give equal heads. Empty while the label needs no head of its own."""
+        if self.withdrawn:
+            return WITHDRAWN
+        needed, said = self.needs(needed), self.settings
+        serving = [said.threshold, said.muted, self.renamed]
+        adjusted = said.threshold is not None or said.muted or self.renamed
+        if past:
+            wanted = bool(self.positives or self.negatives or said.description or adjusted)
+        else:
+            wanted = self.positive_count >= needed and not self.held
+        if not wanted:
+            return ""
+        groups = self.positives, self.negatives, self.passed_over
+        contents = [[example.content_digest for example in group] for group in groups]
+        counts = self.reviewed, self.reviewed_positives
+        facts = [self.name, needed, contents, *counts, said.description, *(serving * adjusted)]
+        return digest(json.dumps(facts).encode())

@@ -1,0 +1,88 @@
+"""The commands in the evidence log, folded: names, settings, approval, and forgotten items."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sin.labels import example_rank, label_id
+from streamer.ledger.aliases import Names
+from streamer.ledger.scratch import scratch_database
+from topics.records import Command, Definition, Forgetting, Policy
+
+_SCHEMA = "CREATE TABLE forgotten (item TEXT PRIMARY KEY, ts INT);"
+
+
+@dataclass(frozen=True)
+class LabelSettings:
+    description: str = ""
+    shots: int | None = None
+    threshold: float | None = None
+    muted: bool = False
+    retired: bool = False
+    approved: bool = False
+
+
+_FIELDS = [field.name for field in fields(LabelSettings)]
+
+
+class Register:
+    """Its state is a function of the set of commands. `latest` is the time of the newest."""
+
+    def __init__(self) -> None:
+        self.names = Names()
+        self.latest = 0
+        self.forgettings = 0  # grows whenever more is forgotten
+        self._settings: dict[str, dict[str, tuple[int, str, Any]]] = {}
+        self._policy = Policy(approval=False, ts=-1)
+        self._db = scratch_database(_SCHEMA)
+
+    @property
+    def approval(self) -> bool:
+        """Whether new labels wait for it."""
+        return self._policy.approval
+
+    def add(self, command: Command) -> set[str]:
+        """Returns the ids that a definition has renamed or regrouped."""
+        if isinstance(command, Forgetting):
+            self.forgettings += self._db.execute(
+                "INSERT INTO forgotten VALUES (:forget, :ts) "
+                "ON CONFLICT (item) DO UPDATE SET ts = :ts WHERE :ts > ts",
+                dict(command),
+            ).rowcount
+            return set()
+        self.latest = max(self.latest, command.ts)
+        if isinstance(command, Policy):
+            self._policy = max(self._policy, command, key=lambda each: (each.ts, each.key))
+            return set()
+        self._set(command)
+        return self.names.add(command)
+
+    def settings(self, label: str) -> LabelSettings:
+        """A label that was merged into this one brings its examples, but not its settings."""
+        said = sorted(
+            (ts, key, field, value)
+            for name in self.names.members(label)
+            for field, (ts, key, value) in self._settings.get(name, {}).items()
+            if self.names.of(name, ts) == label
+        )
+        latest = {field: value for *_, field, value in said}
+        return LabelSettings(**{k: value for k, value in latest.items() if value is not None})
+
+    def defined(self) -> set[str]:
+        """The labels that a command has named."""
+        return set(map(self.names.of, self._settings))
+
+    def has_forgotten(self, item_id: str, ts: int) -> bool:
+        """Whether what was sent or said of this item at that time is to be forgotten."""
+        if not self.forgettings:
+            return False
+        query = "SELECT 1 FROM forgotten WHERE item = ? AND ts >= ?"
+        return bool(self._db.execute(query, [example_rank(item_id), ts]).fetchone())
+
+    def _set(self, definition: Definition) -> None:
+        said = self._settings.setdefault(label_id(definition.label), {})
+        for field in _FIELDS:
+            value = getattr(definition, field)
+            if value is not None or field in (definition.unset or ()):
+                held = said.get(field)
+                if not held or (definition.ts, definition.key) > held[:2]:
+                    said[field] = definition.ts, definition.key, value

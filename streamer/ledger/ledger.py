@@ -1,0 +1,234 @@
+"""The ledger: the evidence log, folded into labels and their examples."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from sin.labels import example_rank, label_id
+from streamer.ledger import verdict_index as judgements
+from streamer.ledger.evidence import Example, LabelEvidence
+from streamer.ledger.label_settings import Register
+from streamer.ledger.scratch import scratch_database
+from streamer.ledger.verdicts import Resolution, Verdict, resolve
+from topics.messages import Content
+from topics.records import Command, Definition, Forgetting, Snapshot, Statement
+
+# `item` is the hash of an item's id, and the next three columns are its snapshot's order.
+# `labels` holds each name's first spelling, and its source.
+_SCHEMA = """
+CREATE TABLE statements (
+    key TEXT PRIMARY KEY, item TEXT, seen INT, offset INT, content TEXT, body BLOB
+);
+CREATE INDEX statements_item ON statements (item, seen, offset, content);
+CREATE TABLE labels (id TEXT PRIMARY KEY, name TEXT, ts INT, offset INT, place INT, key TEXT);
+CREATE INDEX labels_key ON labels (key);
+CREATE TABLE touched (label TEXT PRIMARY KEY, position INT);
+CREATE INDEX touched_position ON touched (position);
+CREATE TABLE superseded (key TEXT PRIMARY KEY);
+CREATE TABLE forgettings (position INT PRIMARY KEY, item TEXT, ts INT);
+"""
+_MOST_UNSETTLED = 10_000
+
+
+class Ledger:
+    """Its state is a function of the set of records: order and repeats change nothing.
+
+    `position` is the offset in the evidence log up to which it has been fed. A `label` is an id
+    as `names.of` gives it.
+    """
+
+    def __init__(self) -> None:
+        self._db = scratch_database(_SCHEMA + judgements.SCHEMA)
+        self._judgements = judgements.Judgements(self._db)
+        self.all_touched = 0  # the position of the last record that can change any label
+        self.register = Register()
+        self.names = self.register.names
+        self.position = 0
+        self._unsettled: set[str] | None = None  # items, during a batch
+        self._batch_began = math.inf
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Each item's verdicts are worked out once, at the end, however much is said of it.
+
+        Until then, only `add` and `snapshots` may be used.
+        """
+        self._unsettled, self._batch_began = set(), self.position
+        try:
+            yield
+        finally:
+            self._settle_batch()
+            self._unsettled, self._batch_began = None, math.inf
+
+    def add(self, record: Statement | Command, offset: int | None = None) -> None:
+        self.position = (self.position if offset is None else offset) + 1
+        if isinstance(record, Statement):
+            return self._state(record)
+        refolds, regrouped = self.names.refolds, self.register.add(record)
+        if isinstance(record, Forgetting):
+            row = self.position, record.forget, record.ts
+            self._db.execute("INSERT OR REPLACE INTO forgettings VALUES (?, ?, ?)", row)
+            self._settle(record.forget)
+        elif isinstance(record, Definition):
+            self._note_spellings([record.into or record.label], record.ts, 0, record.key)
+            self._touch({self.names.of(record.label), *regrouped})
+            # A late command can part what was joined, and so revive verdicts that have no row.
+            found = (item for label in regrouped for item in self._judgements.items(label))
+            for item in self._items() if self.names.refolds != refolds else set(found):
+                self._settle(item)
+        else:
+            self.all_touched = self.position
+
+    def label_ids(self) -> list[str]:
+        named = self._db.execute("SELECT id FROM labels")
+        return sorted({self.names.of(name) for (name,) in named})
+
+    def notable(self, needed: int, recent: int) -> set[str]:
+        """The labels with settings or with `needed` positives, and some that changed last."""
+        query = "SELECT label FROM touched ORDER BY position DESC LIMIT ?"
+        last = (label for (label,) in self._db.execute(query, [recent]))
+        return {*self.register.defined(), *self._judgements.with_positives(needed), *last}
+
+    def knows(self, label: str) -> bool:
+        return self.names.of(label) != label or self.spelling(label) is not None
+
+    def spelling(self, label: str) -> str | None:
+        """How this id was first written."""
+        row = self._db.execute("SELECT name FROM labels WHERE id = ?", [label]).fetchone()
+        return row and row[0]
+
+    def touched_at(self, label: str) -> int:
+        """The position at which a record last named or changed this very label."""
+        return self._one("SELECT position FROM touched WHERE label = ?", label)
+
+    def changed_since(self, position: int) -> list[str]:
+        """Without what `all_touched` tells of."""
+        query = "SELECT label FROM touched WHERE position > ?"
+        return [label for (label,) in self._db.execute(query, [position])]
+
+    def evidence(self, label: str) -> LabelEvidence:
+        settings, shown = self.register.settings(label), self.names.shown(label)
+        return LabelEvidence(
+            **vars(self._judgements.examples(label)),
+            id=label,
+            name=shown or self.spelling(label) or label,
+            renamed=shown is not None,
+            settings=settings,
+            withdrawn=settings.retired or self.names.of(label) != label,
+            held=self.register.approval and not settings.approved,
+        )
+
+    def sources(self, examples: Iterable[Example]) -> list[Statement]:
+        query = "SELECT body FROM statements WHERE key = ?"
+        return [Statement.decode(self._db.execute(query, [x.key]).fetchone()[0]) for x in examples]
+
+    def contents(self, examples: Iterable[Example]) -> list[Content]:
+        return [s.snapshot.content for s in self.sources(examples) if s.snapshot]
+
+    def newest(self, label: str, verdict: Verdict, limit: int) -> list[Statement]:
+        return self.sources(self._judgements.newest(label, verdict, limit))
+
+    def said(self, item_id: str, labels: Iterable[str]) -> dict[str, bool]:
+        """What people hold of an item. A review's silence counts as a no only for `labels`."""
+        return self._judgements.said(example_rank(item_id), labels)
+
+    def statements(self, item_id: str) -> list[Statement]:
+        return self._statements(example_rank(item_id))
+
+    def snapshots(self, item_id: str, ts: int) -> list[Snapshot]:
+        """Of the item's stored contents, the newest up to that time and the first after it."""
+        found = []
+        for side, order in (("<=", "DESC"), (">", "ASC")):
+            rows = self._db.execute(
+                f"SELECT body FROM statements WHERE item = ? AND seen {side} ? "
+                f"ORDER BY seen {order}, offset {order}, content DESC LIMIT 1",
+                [example_rank(item_id), ts],
+            )
+            found += [Statement.decode(body).snapshot for (body,) in rows]
+        return [snapshot for snapshot in found if snapshot]
+
+    def resolutions(self) -> Iterator[Resolution]:
+        """One for each item."""
+        return (resolve(self._statements(item), self.names) for item in self._items())
+
+    def forgotten_since(self, position: int) -> list[tuple[str, int]]:
+        """The hashes of ids, each with the time up to which its item is forgotten."""
+        query = "SELECT item, ts FROM forgettings WHERE position > ?"
+        return self._db.execute(query, [position]).fetchall()
+
+    def superseded(self, limit: int) -> list[str]:
+        """Keys of statements that no longer matter and are still in the log."""
+        return [key for (key,) in self._db.execute("SELECT key FROM superseded LIMIT ?", [limit])]
+
+    def heirs(self, keys: Iterable[str]) -> list[Definition]:
+        """To write before these are buried: a forgotten statement may hold a first spelling."""
+        query = "SELECT name, ts FROM labels WHERE key = ?"
+        rows = (row for key in keys for row in self._db.execute(query, [key]).fetchall())
+        return [Definition(label=name, ts=ts - 1) for name, ts in rows]
+
+    def buried(self, keys: Iterable[str]) -> None:
+        """Note that these keys have had their tombstones."""
+        self._db.executemany("DELETE FROM superseded WHERE key = ?", ([key] for key in keys))
+
+    def _one(self, query: str, *arguments: object) -> int:
+        row = self._db.execute(query, arguments).fetchone()
+        return row[0] if row else 0
+
+    def _items(self) -> Iterator[str]:
+        query, item = "SELECT min(item) FROM statements WHERE item > ?", ""
+        while item := self._db.execute(query, [item]).fetchone()[0]:
+            yield item
+
+    def _statements(self, item: str) -> list[Statement]:
+        rows = self._db.execute("SELECT body FROM statements WHERE item = ?", [item])
+        return [Statement.decode(body) for (body,) in rows]
+
+    def _state(self, statement: Statement) -> None:
+        item = example_rank(statement.item_id)
+        if self._one("SELECT 1 FROM statements WHERE key = ?", statement.key):
+            return
+        order = statement.snapshot.order if statement.snapshot else (None, None, None)
+        row = statement.key, item, *order, statement.encode()
+        self._db.execute("INSERT INTO statements VALUES (?, ?, ?, ?, ?, ?)", row)
+        names = [*statement.labels, *statement.not_labels]
+        self._note_spellings(names, statement.ts, statement.offset, statement.key)
+        self._touch(map(self.names.of, [*names, *statement.retract]))
+        if self._unsettled is None:
+            return self._settle(item)
+        self._unsettled.add(item)
+        if len(self._unsettled) >= _MOST_UNSETTLED:
+            self._settle_batch()
+
+    def _settle_batch(self) -> None:
+        while self._unsettled:
+            self._settle(self._unsettled.pop())
+
+    def _settle(self, item: str) -> None:
+        """Work out an item's verdicts from all its statements, and drop those that are spent."""
+        statements = self._statements(item)
+        kept = {s.key: s for s in statements if not self.register.has_forgotten(s.item_id, s.since)}
+        resolution = resolve(list(kept.values()), self.names)
+        changed = self._judgements.store_verdicts(item, resolution)
+        # A label that this batch has named keeps that position, which any batching gives it.
+        self._touch([label for label in changed if self.touched_at(label) <= self._batch_began])
+        if self._judgements.store_review(item, resolution.review):
+            self.all_touched = self.position
+        for key in {statement.key for statement in statements} - resolution.needed:
+            if key not in kept or not self._one("SELECT 1 FROM labels WHERE key = ?", key):
+                self._db.execute("DELETE FROM statements WHERE key = ?", [key])
+                self._db.execute("INSERT OR IGNORE INTO superseded VALUES (?)", [key])
+
+    def _note_spellings(self, names: list[str], ts: int, offset: int, key: str) -> None:
+        for place, name in enumerate(names):
+            self._db.execute(
+                "INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+                "(name, ts, offset, place, key) = "
+                "(excluded.name, excluded.ts, excluded.offset, excluded.place, excluded.key) "
+                "WHERE (excluded.ts, excluded.offset, excluded.place, excluded.key) "
+                "< (ts, offset, place, key)",
+                [label_id(name), name, ts, offset, place, key],
+            )
+
+    def _touch(self, labels: Iterable[str]) -> None:
+        rows = ((label, self.position) for label in labels)
+        self._db.executemany("INSERT OR REPLACE INTO touched VALUES (?, ?)", rows)

@@ -1,0 +1,139 @@
+"""The verdicts on all items, indexed by label."""
+
+import math
+import sqlite3
+from collections.abc import Iterable
+
+from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES, rounded
+from streamer.ledger.evidence import Example, Examples
+from streamer.ledger.verdicts import Resolution, Verdict
+from topics.records import Statement
+
+# `item` is a hash of the item's id: examples are capped by it, never by arrival.
+SCHEMA = """
+CREATE TABLE verdicts (
+    item TEXT, label TEXT, verdict INT, ts INT, key TEXT, content TEXT, PRIMARY KEY (item, label)
+);
+CREATE INDEX verdicts_label ON verdicts (label, verdict, item);
+CREATE TABLE reviews (item TEXT PRIMARY KEY, ts INT, key TEXT, content TEXT);
+CREATE INDEX reviews_item ON reviews (item, ts);
+CREATE INDEX reviews_ts ON reviews (ts);
+"""
+_RARE = 50  # misses for each hit
+
+
+class Judgements:
+    """`db` has the tables of `SCHEMA`."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def store_verdicts(self, item: str, resolution: Resolution) -> set[str]:
+        """Returns the labels that this changes."""
+        old = set(self._db.execute("SELECT * FROM verdicts WHERE item = ?", [item]))
+        new = {
+            (item, label, int(verdict), *_pointer(statement))
+            for label, (verdict, statement) in resolution.verdicts.items()
+        }
+        gone = (row[:2] for row in old - new)
+        self._db.executemany("DELETE FROM verdicts WHERE item = ? AND label = ?", gone)
+        self._db.executemany("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?)", new - old)
+        return {row[1] for row in old ^ new}
+
+    def store_review(self, item: str, review: Statement | None) -> bool:
+        """Returns whether this is a change."""
+        row = review and (item, *_pointer(review))
+        if row == self._db.execute("SELECT * FROM reviews WHERE item = ?", [item]).fetchone():
+            return False
+        self._db.execute("DELETE FROM reviews WHERE item = ?", [item])
+        if row:
+            self._db.execute("INSERT INTO reviews VALUES (?, ?, ?, ?)", row)
+        return True
+
+    def items(self, label: str) -> list[str]:
+        rows = self._db.execute("SELECT item FROM verdicts WHERE label = ?", [label])
+        return [item for (item,) in rows]
+
+    def with_positives(self, least: int) -> list[str]:
+        query = "SELECT label FROM verdicts WHERE verdict = ? GROUP BY label HAVING count(*) >= ?"
+        return [label for (label,) in self._db.execute(query, [int(Verdict.YES), least])]
+
+    def newest(self, label: str, verdict: Verdict, limit: int) -> list[Example]:
+        return self._judged(label, verdict, limit, "ts DESC")
+
+    def said(self, item: str, labels: Iterable[str]) -> dict[str, bool]:
+        """Each yes and no on an item, and a no for those of `labels` that a review passed over."""
+        found = dict(self._db.execute("SELECT label, verdict FROM verdicts WHERE item = ?", [item]))
+        said = {
+            x: verdict == Verdict.YES for x, verdict in found.items() if verdict < Verdict.CLEARED
+        }
+        if review := self._db.execute("SELECT ts FROM reviews WHERE item = ?", [item]).fetchone():
+            for label in set(labels) - found.keys():
+                born = self._tally(label, Verdict.YES)[1]
+                if born is not None and born <= review[0]:
+                    said[label] = False
+        return said
+
+    def examples(self, label: str) -> Examples:
+        positives, born, latest = self._tally(label, Verdict.YES)
+        negatives, *_ = self._tally(label, Verdict.NO)
+        # A review counts from the label's earliest surviving positive on.
+        since = math.inf if born is None else born
+        hits, misses, passed_over = self._reviews(label, since, math.inf)
+        rejected = self._judged(label, Verdict.NO, MAX_NEGATIVES)
+        others = self._passed_over(label, since) if passed_over else []
+        # Examples taught in a row say nothing of the rate, nor do the next labels' examples.
+        # Until a positive comes after a miss, reviews can only show that a label is rare.
+        unproven = 0 < misses < _RARE * max(hits, 1)
+        if unproven and not self._reviews(label, since + 1, (latest or 0) - 1)[1]:
+            rejected, others, hits, misses = [*rejected, *others][:MAX_NEGATIVES], [], 0, 0
+        return Examples(
+            positive_count=positives,
+            negative_count=negatives + passed_over,
+            positives=self._judged(label, Verdict.YES, MAX_POSITIVES),
+            negatives=rejected,
+            passed_over=others,
+            reviewed=rounded(hits) + rounded(misses),
+            reviewed_positives=rounded(hits),
+        )
+
+    def _tally(self, label: str, verdict: Verdict) -> tuple[int, int | None, int | None]:
+        query = "SELECT count(*), min(ts), max(ts) FROM verdicts WHERE label = ? AND verdict = ?"
+        return self._db.execute(query, [label, int(verdict)]).fetchone()
+
+    def _reviews(self, label: str, since: float, until: float) -> tuple[int, int, int]:
+        """How many in this time got the label, how many did not, and how many never named it."""
+        judged = dict(
+            self._db.execute(
+                "SELECT verdict, count(*) FROM verdicts JOIN reviews USING (item) "
+                "WHERE label = ? AND reviews.ts BETWEEN ? AND ? GROUP BY verdict",
+                [label, since, until],
+            )
+        )
+        query = "SELECT count(*) FROM reviews WHERE ts BETWEEN ? AND ?"
+        passed_over = self._db.execute(query, [since, until]).fetchone()[0] - sum(judged.values())
+        return judged.get(Verdict.YES, 0), passed_over + judged.get(Verdict.NO, 0), passed_over
+
+    def _judged(
+        self, label: str, verdict: Verdict, limit: int, order: str = "item"
+    ) -> list[Example]:
+        rows = self._db.execute(
+            "SELECT key, content FROM verdicts WHERE label = ? AND verdict = ? "
+            f"ORDER BY {order} LIMIT ?",
+            [label, int(verdict), limit],
+        )
+        return [Example(*row) for row in rows]
+
+    def _passed_over(self, label: str, since: float) -> list[Example]:
+        rows = self._db.execute(
+            "SELECT key, content FROM reviews WHERE ts >= ? AND NOT EXISTS "
+            "(SELECT 1 FROM verdicts WHERE item = reviews.item AND label = ?) "
+            "ORDER BY item LIMIT ?",
+            [since, label, MAX_PASSED_OVER],
+        )
+        return [Example(*row) for row in rows]
+
+
+def _pointer(statement: Statement) -> tuple[int, str, str]:
+    content = statement.snapshot.content_digest if statement.snapshot else ""
+    return statement.ts, statement.key, content

@@ -1,0 +1,93 @@
+"""Reads `items`. Keeps the stacked heads. Writes `predictions`, `join` and `dead-letters`."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import AsyncIterable
+
+from aiokafka import ConsumerRecord
+
+from sin.heads import Table
+from streamer import metrics
+from streamer.clock import now_ms
+from streamer.worker.context import Context
+from streamer.core.intake import Arrival, read_items
+from streamer.core.predictions import predict
+from streamer.worker.transport.clients import patiently
+from streamer.worker.transport.publisher import Outgoing
+from streamer.worker.transport.source import Batch
+from topics.plain import encode
+
+log = logging.getLogger(__name__)
+
+
+async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
+    model, publish = context.model, context.publisher.publish
+    join_partitions = len(await context.publisher.partitions(context.topics.join))
+
+    def answer(arrivals: list[Arrival], table: Table) -> list[Outgoing]:
+        outgoing = context.to_join("items", map(Arrival.for_join, arrivals), join_partitions)
+        topic, tagged = context.topics.predictions, 0
+        for prediction in predict(model, table, [arrival.item for arrival in arrivals]):
+            outgoing.append(Outgoing(topic, prediction.id, encode(prediction)))
+            tagged += bool(prediction.tags)
+        metrics.items_tagged.inc(tagged)
+        return outgoing
+
+    async def send(outgoing: list[Outgoing], items: int) -> None:
+        await publish(outgoing)
+        context.tagged_batches += 1
+        metrics.items.inc(items)
+
+    async def tag(records: list[ConsumerRecord]) -> None:
+        # Catching up for every batch is what makes a `live` receipt true on all workers.
+        _, (arrivals, dead) = await asyncio.gather(
+            context.heads_log.catch_up(), context.read(read_items, records)
+        )
+        table = (await context.served()).table
+        sending = asyncio.create_task(publish(context.to_dead_letters(dead)))
+        for start in range(0, len(arrivals), model.items_a_pass):
+            chunk = arrivals[start : start + model.items_a_pass]
+            outgoing = await asyncio.to_thread(answer, chunk, table)
+            await sending  # the broker took one pass while the model made the next
+            sending = asyncio.create_task(send(outgoing, len(chunk)))
+        await sending
+
+    had_more = False
+    async for batch in batches:
+        # The last batch of a fetch cannot know what has arrived since, so it takes two to clear.
+        context.tagger_behind, had_more = batch.more or had_more, batch.more
+        if batch.records:
+            await tag(batch.records)
+            now = now_ms()
+            for record in batch.records:
+                metrics.item_delay.observe(max(now - (record.timestamp or now), 0) / 1000)
+        batch.acknowledge()
+
+
+async def wait_for_heads(context: Context) -> None:
+    """Hold the tagger out of its group until its model has learnt what other models have."""
+    for rounds in itertools.count():
+        await context.heads_log.catch_up()
+        waiting, outdated = context.heads.to_relearn(), context.heads.outdated()
+        # Two models can differ for good, if a label is a past label of only one.
+        if outdated and not await _adapter_is_through(context):
+            waiting |= outdated
+        if not waiting:
+            return
+        if rounds % 50 == 0:
+            log.info(
+                "Waiting for an adapter with model %s to relearn %d labels before tagging",
+                context.model.fingerprint,
+                len(waiting),
+            )
+        await asyncio.sleep(0.2)
+
+
+async def _adapter_is_through(context: Context) -> bool:
+    ends = await context.offsets.ends(await context.publisher.partitions(context.topics.jobs))
+    await asyncio.sleep(0.3)  # for its commit, or a steady trickle of jobs would always be ahead
+    committed = await patiently(
+        lambda: context.offsets.committed(context.group("adapter"), [*ends])
+    )
+    return all(committed[partition] >= end for partition, end in ends.items())

@@ -1,0 +1,117 @@
+"""What the agents of one worker share: the model, the clients, and two folded topics."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from aiokafka import ConsumerRecord
+
+from sin.model import Model
+from streamer import metrics
+from streamer.clock import now_ms
+from streamer.core.feeds import Feeds
+from streamer.core.heads import HeadStore, Served
+from streamer.ledger.ledger import Ledger
+from streamer.core.rekey import pack
+from streamer.settings import Settings
+from streamer.worker.transport.clients import Offsets
+from streamer.worker.transport.follower import Follower, decoded
+from streamer.worker.transport.publisher import Outgoing, Publisher
+from streamer.worker.transport.registry import Registry, RegistryDown
+from topics.codec import key_text
+from topics.messages import DeadLetter
+from topics.records import HeadRecord, JoinSide, decode_evidence
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Context:
+    """`heads` belongs to the event loop. `ledger` and the join stores belong to `in_state`."""
+
+    def __init__(self, settings: Settings, model: Model) -> None:
+        self.settings = settings
+        self.topics = settings.topics
+        self.model = model
+        self.publisher = Publisher(settings)
+        self.offsets = Offsets(settings)
+        self.feeds = _feeds(settings)
+        self.ledger = Ledger()
+        self.heads = HeadStore(model)
+        self.evidence_log = Follower(
+            settings, self.offsets, self.topics.evidence, self._on_evidence
+        )
+        self.heads_log = Follower(settings, self.offsets, self.topics.heads, self._on_heads)
+        self._state_thread = ThreadPoolExecutor(1, "state")
+        self._served = -1, Served(model.table([]), {})
+        self.tagged_batches = 0  # tells a backfill that there is live traffic
+        self.tagger_behind = False  # tells the adapter to leave it the cores
+
+    def group(self, agent: str) -> str:
+        """Adapters have one for each model, so that a new model reads every job anew."""
+        return self.topics.group(agent + f".{self.model.fingerprint}" * (agent == "adapter"))
+
+    async def served(self) -> Served:
+        """The heads as far as they have been read."""
+        if self._served[0] != (revision := self.heads.revision):
+            served = await asyncio.to_thread(self.heads.served)
+            self._served = max(self._served, (revision, served), key=lambda pair: pair[0])
+        return self._served[1]
+
+    async def in_state(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Run `work` on the one thread that touches local state, off the event loop."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._state_thread, work, *arguments)
+
+    async def read(
+        self, read: Callable[[list[ConsumerRecord], Model, Feeds], T], records: list[ConsumerRecord]
+    ) -> T:
+        """Decode input off the event loop. It outlasts an outage of the schema registry."""
+        while True:
+            try:
+                return await asyncio.to_thread(read, records, self.model, self.feeds)
+            except RegistryDown as error:
+                log.warning("Waiting for the schema registry: %s", error)
+                await asyncio.sleep(1)
+
+    def to_dead_letters(self, letters: Sequence[DeadLetter]) -> list[Outgoing]:
+        for letter in letters:
+            metrics.dead_letters.labels(letter.kind).inc()
+        return [Outgoing(self.topics.dead_letters, None, letter.encode()) for letter in letters]
+
+    def to_join(
+        self, side: JoinSide, entries: Iterable[tuple[str, bytes]], partitions: int
+    ) -> list[Outgoing]:
+        batches = pack(side, entries, partitions, now_ms())
+        return [Outgoing(self.topics.join, None, batch, number) for number, batch in batches]
+
+    async def _on_evidence(self, records: list[ConsumerRecord], position: int) -> None:
+        def fold() -> None:
+            entries = list(decoded(records, decode_evidence))
+            with self.ledger.batch():
+                for record, entry in entries:
+                    if entry:
+                        self.ledger.add(entry, record.offset)
+            # A statement that came again after its tombstone needs another.
+            last = {key_text(record.key): entry for record, entry in entries}
+            self.ledger.buried(key for key, entry in last.items() if not entry)
+            self.ledger.position = position
+
+        await self.in_state(fold)
+
+    async def _on_heads(self, records: list[ConsumerRecord], position: int) -> None:
+        for record, head in decoded(records, HeadRecord.decode):
+            if head:
+                self.heads.add(head)
+            else:
+                self.heads.buried(key_text(record.key))
+
+
+def _feeds(settings: Settings) -> Feeds:
+    if not settings.schema_registry:
+        return Feeds(settings)
+    auth = settings.schema_registry_auth
+    registry = Registry(settings.schema_registry, auth.get_secret_value() if auth else None)
+    return Feeds(settings, registry.as_json)

@@ -1,0 +1,156 @@
+"""The life of a worker: check, load, feed the agents, drain."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from mode import Service
+
+from streamer import metrics
+from streamer.client.cluster import prepare_topics
+from streamer.ledger.scratch import keep_scratch_in
+from streamer.errors import UserError
+from streamer.worker.faust_overrides import exit_on
+from streamer.settings import Role, Settings
+from streamer.worker.transport.source import Batch, Source, skip_backlog
+
+if TYPE_CHECKING:
+    from streamer.worker.context import Context
+
+log = logging.getLogger(__name__)
+
+# Each agent's role. The intake is the first half of the join, and a backfill needs the ledger.
+AGENT_ROLES: dict[str, Role] = {
+    "tagger": "tagger",
+    "intake": "joiner",
+    "joiner": "joiner",
+    "collector": "collector",
+    "backfiller": "collector",
+    "adapter": "adapter",
+}
+_DRAIN_WITHIN = 30.0
+_OBJECTS_A_COLLECTION = 20_000
+
+
+class Streamer(Service):
+    """Gives each agent a consumer group of its own, and delivers its batches to its channel."""
+
+    def __init__(
+        self, settings: Settings, channels: Mapping[str, Callable[[Batch], Awaitable[None]]]
+    ) -> None:
+        super().__init__()
+        self._settings = settings
+        self._channels = channels
+        self._context: Context | None = None
+        self._loaded = asyncio.Event()
+        self._sources: dict[str, Source] = {}
+        self.reached_broker = False
+        self._running: list[asyncio.Task[None]] = []
+
+    async def context(self) -> "Context":
+        await self._loaded.wait()
+        assert self._context
+        return self._context
+
+    @property
+    def loaded(self) -> "Context | None":
+        return self._context if self._loaded.is_set() else None
+
+    def lags(self) -> dict[str, int]:
+        return {agent: source.lag() for agent, source in self._sources.items()}
+
+    def health(self) -> dict[str, Any]:
+        owning = [name for name, source in self._sources.items() if source.owning]
+        return {
+            "ready": len(owning) == len(self._channels) and not self.should_stop,
+            "model": self._context and self._context.model.fingerprint,
+            "roles": sorted(self._settings.roles),
+        }
+
+    async def on_start(self) -> None:
+        self._spawn(self._run())
+
+    async def on_stop(self) -> None:
+        with suppress(TimeoutError):  # what is not finished is not committed, and comes again
+            async with asyncio.timeout(_DRAIN_WITHIN):
+                await asyncio.gather(*(source.drain() for source in self._sources.values()))
+                for task in self._running:
+                    task.cancel()
+                await asyncio.gather(*self._running, return_exceptions=True)
+                if self._context:
+                    await self._context.publisher.stop()
+                    await self._context.offsets.stop()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()) and not self.should_stop:
+                exit_on(error)
+
+        self._running.append(asyncio.create_task(work))
+        self._running[-1].add_done_callback(ended)
+
+    async def _run(self) -> None:
+        context = self._context = await self._load()
+        await context.publisher.start()
+        await context.offsets.start()
+        self._spawn(context.heads_log.run())
+        if self._settings.roles != {"tagger"}:
+            self._spawn(context.evidence_log.run())
+        self._loaded.set()
+        for agent in self._channels:
+            self._spawn(self._feed(agent, context))
+        while not self.health()["ready"]:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        log.info("Ready as %s", ", ".join(sorted(self._settings.roles)))
+
+    async def _load(self) -> "Context":
+        settings = self._settings
+        await asyncio.to_thread(prepare_topics, settings)
+        self.reached_broker = True
+        try:
+            keep_scratch_in(settings.home / "scratch")
+        except OSError as error:
+            raise UserError(
+                f"cannot write to SIN_HOME, {settings.home}: {error.strerror}"
+            ) from None
+        # Only a running worker needs torch; `faust --help` does not.
+        from sin.models.loading import load_model
+        from streamer.worker.context import Context
+
+        model = await asyncio.to_thread(
+            load_model, settings.model_source, settings.device, exclusive=settings.exclusive
+        )
+        log.info(
+            "Model %s (%s) on %s: reads %s, serves %d past labels%s",
+            settings.model_source,
+            model.fingerprint,
+            model.device,
+            f"{model.config.features} features" if model.config.features else "text",
+            len(model.past_labels),
+            ", gives at most one tag an item" if model.exclusive else "",
+        )
+        metrics.model.labels(model.fingerprint, str(model.device)).set(1)
+        context = Context(settings, model)
+        # Or a full collection would walk all of torch, and a batch would set off many small ones.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
+        return context
+
+    async def _feed(self, agent: str, context: "Context") -> None:
+        from streamer.worker.agents.tagger import wait_for_heads
+
+        inputs = self._settings.inputs[agent]
+        group = context.group(agent)
+        if agent in ("tagger", "intake") and self._settings.start == "latest":
+            for topic in inputs:
+                ends = await context.offsets.ends(await context.publisher.partitions(topic))
+                await skip_backlog(self._settings, group, ends)
+        if agent == "tagger":
+            await wait_for_heads(context)
+        model = context.model.fingerprint
+        source = Source(self._settings, inputs, group, self._channels[agent], model)
+        self._sources[agent] = source
+        await source.run()
