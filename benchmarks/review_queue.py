@@ -26,8 +26,8 @@ from sin.model import Model
 from sin.models.loading import load_model
 from sin.progress import Track, untracked
 from sin.review import least_sure
-from streamer.commands.output import print_json, track
 from streamer.actions.recent import SAMPLE
+from streamer.commands.output import print_json, track
 from streamer.settings import load_settings
 
 ANSWERS = 20

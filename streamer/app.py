@@ -8,9 +8,9 @@ from faust.types import StreamT
 
 from streamer.console.server import Web
 from streamer.errors import UserError
+from streamer.settings import load_settings
 from streamer.worker.faust_overrides import App, exit_on, log_as_json
 from streamer.worker.service import AGENT_ROLES, Streamer
-from streamer.settings import load_settings
 from streamer.worker.transport.source import Batch
 
 try:
@@ -32,12 +32,12 @@ app = App(
 
 
 def _add_agent(name: str) -> Callable[[Batch], Awaitable[None]]:
-    """Register the function `name` of `streamer.worker.agents.<name>`; return the way into its channel."""
+    """Register the agent of this name; return the way into its channel."""
     channel: Any = app.channel()
 
     @app.agent(channel, name=name)
     async def agent(batches: StreamT[Batch]) -> None:
-        context = await streamer.worker.context()
+        context = await streamer.context()
         try:
             await getattr(import_module(f"streamer.worker.agents.{name}"), name)(context, batches)
         except Exception as error:

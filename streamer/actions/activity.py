@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from kafka import TopicPartition
 
-from streamer.client.reading import parsed
-from streamer.clock import now_ms
 from streamer.actions.desk import Desk
 from streamer.actions.views import ItemView, Rates
+from streamer.client.reading import parsed
+from streamer.clock import now_ms
 from topics.messages import Prediction
 
 Span = Literal["hour", "day", "week"]

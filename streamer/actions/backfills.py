@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from streamer.clock import now_ms, seconds_in
-from streamer.core.tasks import Tasks
 from streamer.actions.desk import Desk
 from streamer.actions.views import BackfillView
+from streamer.clock import now_ms, seconds_in
+from streamer.core.tasks import Tasks
 from streamer.errors import NotFound, UserError
 from topics.fields import EpochMs
 from topics.limits import MAX_LABELS_IN_BACKFILL

@@ -7,10 +7,10 @@ from typing import Literal
 
 from kafka.errors import GroupAuthorizationFailedError
 
+from streamer.actions.teaching import NO_WORKER
 from streamer.client.cluster import Cluster
 from streamer.client.probe import probe, reach
 from streamer.client.rights import lacking
-from streamer.actions.teaching import NO_WORKER
 from streamer.errors import GRANT, Denied, Unreachable
 from streamer.settings import Settings
 from topics.admin import Found, TopicError, create, foreign_missing, survey

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from kafka import TopicPartition
 
-from streamer.client.reading import parsed
-from streamer.actions.teaching import finish, settle, stored_but
 from streamer.actions.desk import Desk
+from streamer.actions.teaching import finish, settle, stored_but
 from streamer.actions.views import SHOWN_CHARS, LetterView, Resending
+from streamer.client.reading import parsed
 from streamer.errors import NotFound, UserError
 from topics.codec import (
     FEED_HEADER,

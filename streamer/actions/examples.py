@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from sin.labels import example_rank
-from streamer.actions.teaching import await_receipts
-from streamer.clock import now_ms
-from streamer.ledger.verdicts import Verdict
 from streamer.actions.desk import Desk
 from streamer.actions.lifecycle import publish
 from streamer.actions.models import stored_heads
+from streamer.actions.teaching import await_receipts
 from streamer.actions.views import Forgotten, ItemView, LabelView
+from streamer.clock import now_ms
+from streamer.ledger.verdicts import Verdict
 from topics.records import Forgetting
 
 

@@ -13,10 +13,10 @@ from pydantic import ConfigDict, Field
 
 from sin.data.rows import EXPORTED_SETTINGS, EXPORTED_TIME, as_inert_cell
 from sin.labels import label_id
-from streamer.ledger.ledger import Ledger
-from streamer.ledger.label_settings import LabelSettings
-from streamer.ledger.verdicts import Resolution, Verdict, precedence
 from streamer.errors import UserError
+from streamer.ledger.label_settings import LabelSettings
+from streamer.ledger.ledger import Ledger
+from streamer.ledger.verdicts import Resolution, Verdict, precedence
 from topics.fields import Label
 from topics.messages import Annotation, Message
 from topics.records import Definition, Policy

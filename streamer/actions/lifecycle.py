@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sin.labels import label_id
+from streamer.actions.desk import Desk
 from streamer.actions.files import definition
 from streamer.actions.teaching import await_receipts
 from streamer.clock import now_ms
-from streamer.actions.desk import Desk
 from streamer.errors import UserError
 from topics.messages import Receipt
 from topics.records import Command, Definition, Policy

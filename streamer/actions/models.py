@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from streamer.client.reading import parsed
 from streamer.actions.desk import Desk
 from streamer.actions.views import ModelView
+from streamer.client.reading import parsed
 from streamer.errors import NotFound, UserError
 from topics.codec import key_text
 from topics.records import HeadRecord, Job

@@ -12,8 +12,8 @@ from streamer.clock import now_ms
 from streamer.core.adapter import adapt, read_lesson
 from streamer.core.heads import HeadStore
 from streamer.core.joiner import Joiner
-from streamer.ledger.ledger import Ledger
 from streamer.errors import UserError
+from streamer.ledger.ledger import Ledger
 from topics.codec import Origin
 from topics.messages import DeadLetter
 from topics.records import Command, JoinAnnotation, JoinBatch

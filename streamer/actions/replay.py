@@ -17,9 +17,9 @@ from sin.metrics import Quality, accuracies, quality
 from sin.model import Model
 from sin.progress import Track
 from sin.training.corpus import check_items
-from streamer.client.cluster import Cluster
 from streamer.actions.replay_teacher import Teacher, wire_content
 from streamer.actions.streaming import Answer, ItemStream
+from streamer.client.cluster import Cluster
 from streamer.errors import UserError
 from topics.codec import explain
 from topics.messages import Annotation, Content, Item

@@ -13,10 +13,10 @@ from sin.content import Content, Sparse
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Task, arrivals
 from sin.progress import Track
-from streamer.client.cluster import Cluster
 from streamer.actions.files import ExampleRow
-from streamer.client.receipts import Receipts
 from streamer.actions.teaching import settle, teach, wait_for_adapter
+from streamer.client.cluster import Cluster
+from streamer.client.receipts import Receipts
 from streamer.errors import UserError
 from topics import messages
 from topics.messages import Annotation

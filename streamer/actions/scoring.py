@@ -16,11 +16,11 @@ import sin.content
 from sin.errors import ContentError
 from sin.heads import Table
 from sin.review import least_sure
+from streamer.actions.desk import Desk
+from streamer.actions.views import Explanation, ItemView, Preview, ReviewQueue, Said, Trial
 from streamer.core.adapter import as_set, read_evidence
 from streamer.core.intake import check_readable, model_input
 from streamer.core.predictions import DECIMALS, predict
-from streamer.actions.desk import Desk
-from streamer.actions.views import Explanation, ItemView, Preview, ReviewQueue, Said, Trial
 from streamer.errors import NotFound, UserError
 from topics.codec import Refused
 from topics.messages import Content, ScoredLabel

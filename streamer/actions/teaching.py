@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sin.progress import Track
-from streamer.client.cluster import Cluster, wait_for
 from streamer.actions.files import ExampleRow
+from streamer.client.cluster import Cluster, wait_for
 from streamer.client.reading import parsed
 from streamer.client.receipts import Receipts, listing_order
 from streamer.clock import now_ms

@@ -11,16 +11,21 @@ import typer
 from sin.errors import SinError
 from streamer.commands import (
     backfill,
-    cluster,
+    broker,
+    calibrate,
     dead_letters,
+    demo,
+    doctor,
     evaluate,
-    items,
+    explain,
+    forget,
     labels,
-    local,
+    metatrain,
     models,
+    replay,
     stream,
-    training,
-    upgrades,
+    tag,
+    topics,
 )
 from streamer.errors import one_line
 
@@ -32,26 +37,26 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    local.demo,
-    training.metatrain,
-    training.calibrate,
+    demo.demo,
+    metatrain.metatrain,
+    calibrate.calibrate,
     evaluate.evaluate,
-    models.tag,
-    local.broker,
-    stream.replay,
+    tag.tag,
+    broker.broker,
+    replay.replay,
     stream.send,
     stream.teach,
     stream.tail,
-    items.explain,
-    items.forget,
-    cluster.doctor,
+    explain.explain,
+    forget.forget,
+    doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(labels.app, name="labels")
 app.add_typer(backfill.app, name="backfill")
-app.add_typer(upgrades.app, name="models")
+app.add_typer(models.app, name="models")
 app.add_typer(dead_letters.app, name="dead-letters")
-app.add_typer(cluster.app, name="topics")
+app.add_typer(topics.app, name="topics")
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamer.commands import views
-from streamer.commands.desk import open_desk
+from streamer.commands.opening import open_desk
 from streamer.commands.options import Json, Timeout
 from streamer.commands.output import track
 from streamer.errors import Pending
@@ -70,8 +70,8 @@ def cancel(
 
 def _progress(desk: "Desk", backfill_id: str) -> Iterator[int]:
     """Yields once for each offset that is done."""
-    from streamer.actions.teaching import NO_WORKER
     from streamer.actions import backfills
+    from streamer.actions.teaching import NO_WORKER
 
     done, moved = 0, time.monotonic()
     while True:

@@ -6,7 +6,7 @@ import typer
 
 from sin.data.files import opened
 from streamer.commands import views
-from streamer.commands.desk import open_desk
+from streamer.commands.opening import open_desk
 from streamer.commands.options import Json, Limit, Timeout
 from streamer.errors import UserError
 from topics.limits import MAX_MESSAGE_BYTES

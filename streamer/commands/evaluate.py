@@ -1,4 +1,4 @@
-"""Scoring methods on held-out labels."""
+"""The `evaluate` command."""
 
 import logging
 import tempfile
@@ -11,7 +11,7 @@ from sin.data.layout import Layout
 from sin.evaluation.methods.names import GROUPS, METHODS
 from sin.evaluation.request import PROTOCOLS, Request
 from streamer.commands.layout import with_layout
-from streamer.commands.tag import open_model
+from streamer.commands.opening import open_model
 from streamer.commands.options import Data, Device, EncoderOption, Json
 from streamer.commands.output import print_json, print_results, track
 from streamer.errors import UserError

@@ -13,8 +13,8 @@ import typer
 from sin.data.files import suffix
 from sin.data.layout import Layout
 from streamer.commands import views
-from streamer.commands.desk import open_desk
 from streamer.commands.layout import with_layout
+from streamer.commands.opening import open_desk
 from streamer.commands.options import Json, LabelArgument, Limit, ModelOption, Timeout
 from streamer.commands.output import out, print_json, print_receipts
 from streamer.errors import UserError
@@ -74,8 +74,8 @@ def set_label(
     layout: Layout = Layout(),
 ) -> None:
     """Give a label a description, a threshold or its own number of shots."""
-    from streamer.actions.files import read_labels
     from streamer.actions import lifecycle
+    from streamer.actions.files import read_labels
 
     given = {"description": description, "threshold": threshold, "shots": shots}
     said: dict[str, Any] = {name: value for name, value in given.items() if value is not None}

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from streamer.commands import views
-from streamer.commands.desk import open_desk
+from streamer.commands.opening import open_desk
 from streamer.commands.options import Json
 from streamer.commands.output import print_json, say
 

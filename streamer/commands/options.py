@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,6 +23,7 @@ Timeout = Annotated[
 ]
 LabelArgument = Annotated[str, typer.Argument(metavar="LABEL", help="By any of its names.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="The most to show.")]
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to write the model.")]
 Data = Annotated[
     str,
     typer.Argument(

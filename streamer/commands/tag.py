@@ -1,27 +1,22 @@
-"""Tagging files without a broker."""
+"""The `tag` command, which needs no broker."""
 
-import logging
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sin.data.layout import Layout
 from sin.errors import SinError
 from streamer.commands.layout import with_layout
+from streamer.commands.opening import open_model
 from streamer.commands.options import Device, ModelOption
 from streamer.commands.output import print_line, track
 from streamer.errors import UserError
-from streamer.settings import Settings, load_settings
+from streamer.settings import load_settings
 from topics.messages import Item
-
-if TYPE_CHECKING:
-    from sin.model import Model
-
-log = logging.getLogger(__name__)
 
 _ITEMS_A_ROUND = 256
 
@@ -81,16 +76,6 @@ def tag(
         for prediction in predict(loaded, table, list(map(plain, chunk)), scores=scores):
             print_line(encode(prediction))
         sys.stdout.flush()
-
-
-def open_model(settings: Settings) -> "Model":
-    from sin.models.loading import load_model
-
-    source = settings.model_source
-    model = load_model(source, settings.device, exclusive=settings.exclusive)
-    mode = ", exclusive" if model.exclusive else ""
-    log.info("Model %s (%s%s) on %s", source, model.fingerprint, mode, model.device)
-    return model
 
 
 def _rounds(items: Iterator[Item]) -> Iterator[list[Item]]:

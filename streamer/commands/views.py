@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypeVar
 
-from streamer.commands.output import print_json, print_receipts, print_rows, say
 from streamer.actions.views import (
     BackfillView,
     Explanation,
@@ -16,6 +15,7 @@ from streamer.actions.views import (
     Resending,
     ReviewQueue,
 )
+from streamer.commands.output import print_json, print_receipts, print_rows, say
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from sin.errors import SinError
-from streamer.client.cluster import connect, explained
 from streamer.actions.desk import Desk
+from streamer.client.cluster import connect, explained
 from streamer.errors import Unreachable
 from streamer.settings import Settings
 

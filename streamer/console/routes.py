@@ -8,16 +8,18 @@ from typing import IO, Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from sin.progress import untracked
-from streamer.actions import export
-from streamer.actions import teaching
-from streamer.actions.files import ExampleRow
-from streamer.actions import activity
-from streamer.actions import backfills
-from streamer.actions import dead_letters
-from streamer.actions import examples
-from streamer.actions import lifecycle
-from streamer.actions import scoring
+from streamer.actions import (
+    activity,
+    backfills,
+    dead_letters,
+    examples,
+    export,
+    lifecycle,
+    scoring,
+    teaching,
+)
 from streamer.actions.desk import Desk
+from streamer.actions.files import ExampleRow
 from streamer.actions.views import Approval
 from streamer.errors import UserError
 from topics.fields import Id, Label

@@ -22,9 +22,9 @@ from streamer.console.guard import HEADERS, check_address, check_request
 from streamer.console.lane import Lane
 from streamer.console.routes import ROUTES, Download, Route
 from streamer.errors import NotFound, Pending, Unreachable, UserError
+from streamer.settings import Settings
 from streamer.worker.faust_overrides import exit_on
 from streamer.worker.service import Streamer
-from streamer.settings import Settings
 from topics.codec import explain
 from topics.limits import MAX_MESSAGE_BYTES
 

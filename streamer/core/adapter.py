@@ -9,8 +9,8 @@ from sin.content import Content
 from sin.heads import Head, Shots
 from sin.labels import Evidence
 from sin.model import Model
-from streamer.ledger.evidence import WITHDRAWN, Example, LabelEvidence
 from streamer.core.intake import model_input
+from streamer.ledger.evidence import WITHDRAWN, Example, LabelEvidence
 from streamer.ledger.ledger import Ledger
 from topics.records import HeadRecord, HeadShots, HeadWeights
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sin.labels import label_id
-from streamer.ledger.evidence import WITHDRAWN, LabelEvidence
-from streamer.ledger.ledger import Ledger
-from streamer.ledger.label_settings import LabelSettings
 from streamer.core.receipt_cache import Roster
+from streamer.ledger.evidence import WITHDRAWN, LabelEvidence
+from streamer.ledger.label_settings import LabelSettings
+from streamer.ledger.ledger import Ledger
 from topics.limits import MAX_ALIASES
 from topics.messages import LabelState, Receipt
 from topics.records import HeadRecord, Job

@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.text import Text
 
 from sin.data.jsonl import read_rows
-from streamer.client.cluster import Cluster
 from streamer.actions.files import read_items
-from streamer.client.receipts import Receipts
 from streamer.actions.streaming import ItemStream
+from streamer.client.cluster import Cluster
+from streamer.client.receipts import Receipts
 from streamer.errors import UserError
 from topics.messages import Annotation, Item, Prediction
 

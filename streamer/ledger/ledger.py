@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sin.labels import example_rank, label_id
-from streamer.ledger import verdict_index as judgements
+from streamer.ledger import verdict_index
 from streamer.ledger.evidence import Example, LabelEvidence
 from streamer.ledger.label_settings import Register
 from streamer.ledger.scratch import scratch_database
@@ -38,8 +38,8 @@ class Ledger:
     """
 
     def __init__(self) -> None:
-        self._db = scratch_database(_SCHEMA + judgements.SCHEMA)
-        self._judgements = judgements.Judgements(self._db)
+        self._db = scratch_database(_SCHEMA + verdict_index.SCHEMA)
+        self._judgements = verdict_index.Judgements(self._db)
         self.all_touched = 0  # the position of the last record that can change any label
         self.register = Register()
         self.names = self.register.names

@@ -13,8 +13,8 @@ from streamer import metrics
 from streamer.clock import now_ms
 from streamer.core.feeds import Feeds
 from streamer.core.heads import HeadStore, Served
-from streamer.ledger.ledger import Ledger
 from streamer.core.rekey import pack
+from streamer.ledger.ledger import Ledger
 from streamer.settings import Settings
 from streamer.worker.transport.clients import Offsets
 from streamer.worker.transport.follower import Follower, decoded

@@ -11,10 +11,10 @@ from mode import Service
 
 from streamer import metrics
 from streamer.client.cluster import prepare_topics
-from streamer.ledger.scratch import keep_scratch_in
 from streamer.errors import UserError
-from streamer.worker.faust_overrides import exit_on
+from streamer.ledger.scratch import keep_scratch_in
 from streamer.settings import Role, Settings
+from streamer.worker.faust_overrides import exit_on
 from streamer.worker.transport.source import Batch, Source, skip_backlog
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ import pytest
 
 from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.labelled import read_dataset
-from sin.evaluation import run
-from sin.evaluation import task_set as exam
+from sin.evaluation import run, task_set
 from sin.evaluation.methods.episodic.training import Schedule
 from tests import command, world
 
@@ -27,8 +26,8 @@ def home(tmp_path_factory):
 def cli(home, monkeypatch):
     quick = partial(run.Evaluator, recipe=world.QUICK, schedule=Schedule(1, 8))
     monkeypatch.setattr(run, "Evaluator", quick)
-    monkeypatch.setattr(exam, "_TUNING_LESSONS", 10)
-    monkeypatch.setattr(exam, "TEST_EPISODES", 20)
+    monkeypatch.setattr(task_set, "_TUNING_LESSONS", 10)
+    monkeypatch.setattr(task_set, "TEST_EPISODES", 20)
     return partial(command.cli, "evaluate", SIN_HOME=home)
 
 

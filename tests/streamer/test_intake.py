@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 from streamer.core.intake import Arrival, read_annotations, read_items
 from streamer.core.joiner import Joiner
-from streamer.ledger.ledger import Ledger
 from streamer.core.rekey import pack
+from streamer.ledger.ledger import Ledger
 from tests import world
 from topics import limits
 from topics.messages import Prediction, ScoredLabel

@@ -5,8 +5,8 @@ import pytest
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import reviewed
 from streamer.actions.files import ExampleRow
-from streamer.actions.replay_teacher import reviews
 from streamer.actions.offline import fold_examples
+from streamer.actions.replay_teacher import reviews
 from streamer.core.adapter import read_lesson
 from tests import world
 

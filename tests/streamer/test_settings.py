@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from streamer.errors import UserError
+from streamer.settings import load_settings
 from streamer.settings.feeds import FeedSettings
 from streamer.settings.security import SecuritySettings
-from streamer.settings import load_settings
 from streamer.settings.topics import TopicSettings
 from tests.certificates import KEY_PASSWORD, Certificates
 from topics.specs import KINDS

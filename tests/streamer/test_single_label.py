@@ -7,8 +7,7 @@ from functools import partial
 import pytest
 
 from sin.data.benchmarks import Benchmark
-from sin.evaluation import run
-from sin.evaluation import task_set as exam
+from sin.evaluation import run, task_set
 from sin.training import plan
 from tests import command, world
 
@@ -39,8 +38,8 @@ def table(home):
 def cli(home, monkeypatch):
     quick = partial(run.Evaluator, recipe=world.QUICK, regimen=world.BRIEF)
     monkeypatch.setattr(run, "Evaluator", quick)
-    monkeypatch.setattr(exam, "SINGLE_LABEL_EPISODES", 10)
-    monkeypatch.setattr(exam, "_TUNING_LESSONS", 10)
+    monkeypatch.setattr(task_set, "SINGLE_LABEL_EPISODES", 10)
+    monkeypatch.setattr(task_set, "_TUNING_LESSONS", 10)
     planned = plan.TrainingPlan.of
     monkeypatch.setattr(
         plan.TrainingPlan, "of", lambda *given: replace(planned(*given), regimen=world.BRIEF)

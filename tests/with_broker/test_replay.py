@@ -6,7 +6,7 @@ import pytest
 from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
-from sin.evaluation import task_set as exam
+from sin.evaluation import task_set
 from sin.models.loading import load_model
 from tests import world
 
@@ -65,7 +65,7 @@ def test_each_protocol_gives_the_figures_of_evaluate_whatever_was_replayed_befor
     site, monkeypatch
 ):
     monkeypatch.setitem(BENCHMARKS, "toy", lambda store: noisy_benchmark())
-    monkeypatch.setattr(exam, "_TUNING_LESSONS", 10)  # for replay and evaluate alike
+    monkeypatch.setattr(task_set, "_TUNING_LESSONS", 10)  # for replay and evaluate alike
     site.worker()
     seen = set()
     for protocol, seed in (("taught", 0), ("reviewed", 0), ("reviewed", 1), ("taught", 1)):

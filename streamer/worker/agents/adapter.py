@@ -7,8 +7,8 @@ from collections.abc import AsyncIterable
 
 from sin.model import Model
 from streamer import metrics
-from streamer.worker.context import Context
 from streamer.core.adapter import Lesson, adapt, read_lesson
+from streamer.worker.context import Context
 from streamer.worker.transport.follower import decoded
 from streamer.worker.transport.publisher import Outgoing
 from streamer.worker.transport.source import Batch

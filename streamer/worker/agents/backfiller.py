@@ -11,11 +11,11 @@ from functools import partial
 from aiokafka import TopicPartition
 
 from streamer import metrics
-from streamer.worker.context import Context
 from streamer.core.backfill import amend, scope
 from streamer.core.intake import Arrival, read_items
 from streamer.core.predictions import predict
 from streamer.core.tasks import Tasks
+from streamer.worker.context import Context
 from streamer.worker.transport.clients import patiently
 from streamer.worker.transport.follower import decoded, read_latest, read_some
 from streamer.worker.transport.publisher import Outgoing

@@ -7,8 +7,8 @@ from typing import get_args
 from aiokafka import TopicPartition
 
 from streamer import metrics
-from streamer.worker.context import Context
 from streamer.core.collector import Collector
+from streamer.worker.context import Context
 from streamer.worker.transport.follower import read_latest
 from streamer.worker.transport.publisher import Outgoing
 from streamer.worker.transport.source import Batch

@@ -10,8 +10,8 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from streamer.clock import now_ms
-from streamer.worker.context import Context
 from streamer.core.joiner import Joiner
+from streamer.worker.context import Context
 
 log = logging.getLogger(__name__)
 

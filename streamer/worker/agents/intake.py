@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterable
 
 from streamer import metrics
-from streamer.worker.context import Context
 from streamer.core.intake import read_annotations
+from streamer.worker.context import Context
 from streamer.worker.transport.source import Batch
 
 

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterable
 
 from aiokafka import ConsumerRecord, TopicPartition
 
+from streamer.core.joiner import Joiner
 from streamer.worker.agents.expiry import Expiry
 from streamer.worker.context import Context
-from streamer.core.joiner import Joiner
 from streamer.worker.transport.follower import decoded
 from streamer.worker.transport.publisher import Outgoing
 from streamer.worker.transport.source import Batch

@@ -10,9 +10,9 @@ from aiokafka import ConsumerRecord
 from sin.heads import Table
 from streamer import metrics
 from streamer.clock import now_ms
-from streamer.worker.context import Context
 from streamer.core.intake import Arrival, read_items
 from streamer.core.predictions import predict
+from streamer.worker.context import Context
 from streamer.worker.transport.clients import patiently
 from streamer.worker.transport.publisher import Outgoing
 from streamer.worker.transport.source import Batch

@@ -1,21 +1,17 @@
-"""Setting a cluster up, and checking it."""
+"""The `topics` commands."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from streamer.commands.options import Device, Json, ModelOption
+from streamer.commands.doctor import report_checks
+from streamer.commands.options import Json
 from streamer.commands.output import print_json, say
-from streamer.errors import UserError
 from streamer.settings import load_settings
 from topics.acls import grants
 from topics.schemas import write_schemas
 from topics.scripts import acl_commands, topic_commands
-
-if TYPE_CHECKING:
-    from streamer.actions.checkup import Check
 
 app = typer.Typer(
     help="Create, check or print the topics, and their schemas.", rich_markup_mode=None
@@ -25,13 +21,6 @@ Partitions = Annotated[int | None, typer.Option(help="Default: SIN_PARTITIONS, e
 Replication = Annotated[
     int | None, typer.Option(help="Default: SIN_REPLICATION, else the broker's own.")
 ]
-
-
-def doctor(model: ModelOption = None, device: Device = None, as_json: Json = False) -> None:
-    """Check broker, topics, model, device and workers. Changes nothing."""
-    from streamer.actions.doctor import examine
-
-    _report(examine(model, device), as_json)
 
 
 @app.command()
@@ -47,7 +36,7 @@ def create(
     with connect(settings, prepare=False) as cluster:
         ensure_topics(cluster.admin, settings.topic_specs(foreign=False))
         # Whoever creates topics need not be allowed to use them.
-        _report(check_topics(cluster, rights=False), as_json)
+        report_checks(check_topics(cluster, rights=False), as_json)
 
 
 @app.command()
@@ -57,7 +46,7 @@ def check(as_json: Json = False) -> None:
     from streamer.client.cluster import connect
 
     with connect(load_settings(), prepare=False) as cluster:
-        _report(check_topics(cluster), as_json)
+        report_checks(check_topics(cluster), as_json)
 
 
 @app.command("print")
@@ -104,18 +93,3 @@ def schemas(
         return print_json(files)
     for file in files:
         say(file)
-
-
-def _report(checks: Sequence["Check"], as_json: bool) -> None:
-    failed = [check for check in checks if check.status == "fix"]
-    if as_json:
-        print_json({"ok": not failed, "checks": checks})
-    else:
-        width = max(len(check.name) for check in checks)
-        for check in checks:
-            say(f"{check.status:<8}{check.name:<{width}}  {check.detail}")
-    if failed:
-        others = ", ".join(check.name for check in failed[1:])
-        raise UserError(
-            f"{failed[0].name}: {failed[0].detail}" + (f" (also fix {others})" if others else "")
-        )

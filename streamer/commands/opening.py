@@ -1,12 +1,11 @@
-"""The commands' way to a desk."""
+"""The model and the cluster that a command works on."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from streamer.commands.tag import open_model
-from streamer.settings import load_settings
+from streamer.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from sin.model import Model
@@ -15,12 +14,22 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+def open_model(settings: Settings) -> "Model":
+    from sin.models.loading import load_model
+
+    source = settings.model_source
+    model = load_model(source, settings.device, exclusive=settings.exclusive)
+    mode = ", exclusive" if model.exclusive else ""
+    log.info("Model %s (%s%s) on %s", source, model.fingerprint, mode, model.device)
+    return model
+
+
 @contextmanager
 def open_desk(patience: float = 30, model: str | None = None) -> Iterator["Desk"]:
     """The model is loaded only if the command scores something."""
-    from streamer.client.cluster import connect
     from streamer.actions.activity import newest_model
     from streamer.actions.desk import Desk
+    from streamer.client.cluster import connect
 
     def load() -> "Model":
         loaded = open_model(settings)

@@ -1,7 +1,5 @@
-"""Commands that start a broker on this machine."""
+"""The `demo` command."""
 
-from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,11 +9,10 @@ from sin.data.layout import Layout
 from streamer.commands.layout import with_layout
 from streamer.commands.options import Json, ModelOption
 from streamer.commands.output import out, print_json, print_report, track
-from streamer.commands.stream import model_for
-from streamer.errors import UserError
+from streamer.commands.replay import model_for
+from streamer.settings import load_settings
 from streamer.settings.feeds import FeedSettings
 from streamer.settings.security import SecuritySettings
-from streamer.settings import load_settings
 from streamer.settings.topics import TopicSettings
 
 _PATIENCE = 60
@@ -61,29 +58,3 @@ def demo(
             print_report(replay.run(data, benchmark, None, None, None), as_json)
         if stay:
             stack.stay()
-
-
-def broker(
-    port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Default: the port of SIN_BROKER.")
-    ] = None,
-    folder: Annotated[
-        Path | None,
-        typer.Option("--dir", help="Where topics are kept. Default: a folder under SIN_HOME."),
-    ] = None,
-) -> None:
-    """Run a single-node Apache Kafka on loopback, until interrupted."""
-    from streamer.broker.kafka import run_kafka
-    from streamer.client.cluster import prepare_topics
-    from streamer.processes import last_line
-
-    settings = load_settings(FeedSettings, SecuritySettings, replication=1)
-    port = port or int(settings.servers[0].rpartition(":")[2])
-    folder = folder or settings.home / f"broker-{port}"
-    with suppress(KeyboardInterrupt), run_kafka(settings.home, folder, port) as kafka:
-        # Before anyone can produce, and so have them created with the broker's defaults.
-        prepare_topics(settings.model_copy(update={"broker": kafka.address}))
-        out.print(f"Kafka is ready at {kafka.address}, with its topics in {folder}", markup=False)
-        out.print("Ctrl-C stops it.")
-        kafka.process.wait()
-        raise UserError(f"Kafka stopped ({last_line(kafka.log)}): see {kafka.log}")

@@ -1,16 +1,15 @@
-"""Commands about single items: `explain` and `forget`."""
+"""The `explain` command."""
 
 from typing import Annotated
 
 import typer
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from streamer.commands import views
-from streamer.commands.desk import open_desk
-from streamer.commands.options import Json, LabelArgument, ModelOption, Timeout
+from streamer.commands.opening import open_desk
+from streamer.commands.options import Json, LabelArgument, ModelOption
 from streamer.errors import UserError
 from topics import codec
-from topics.fields import Id
 from topics.messages import Content
 
 
@@ -40,19 +39,3 @@ def explain(
         raise UserError(codec.explain(error)) from None
     with open_desk(model=model) as desk:
         views.report(scoring.explain(desk, label, item_id, content), views.explanation, as_json)
-
-
-def forget(
-    item_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The items' ids.")],
-    timeout: Timeout = 30,
-    as_json: Json = False,
-) -> None:
-    """Remove items from all examples, stores and heads. This cannot be undone."""
-    from streamer.actions import examples
-
-    try:
-        ids = [TypeAdapter(Id).validate_python(item_id) for item_id in item_ids]
-    except ValidationError as error:
-        raise UserError(f"ID: {codec.explain(error)}") from None
-    with open_desk(timeout) as desk:
-        views.report(examples.forget(desk, ids), views.forgotten, as_json)
