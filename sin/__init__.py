@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from sin import moved
 from sin.content import Sparse
 from sin.errors import SinError
 
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
     from sin.tagger import Tagger
 
 __all__ = ["SinError", "Sparse", "Tagger"]
+
+moved.install()
 
 
 def __getattr__(name: str) -> Any:

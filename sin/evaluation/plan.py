@@ -12,7 +12,7 @@ from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting
 from sin.evaluation.request import SEEDS, Request
 from sin.evaluation.studies import CURVE
-from sin.evaluation.task_set import Exam, eligible, usable
+from sin.evaluation.task_set import TaskSet, eligible, usable
 from sin.labels import label_id
 from sin.model import Model
 
@@ -20,11 +20,11 @@ USUAL_SHOTS = 5
 _PAPER_WAYS, _PAPER_SHOTS = (5, 10), (1, 5)
 
 
-class Exams(NamedTuple):
+class TaskSets(NamedTuple):
     """One setting's."""
 
-    tuning: Exam
-    testing: Exam
+    tuning: TaskSet
+    testing: TaskSet
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Plan:
 
     seed: int
     split: LabelSplit
-    tables: list[Exams]
-    curve: list[Exams]
+    tables: list[TaskSets]
+    curve: list[TaskSets]
 
 
 def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
@@ -65,7 +65,7 @@ def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
         tables = [Setting(protocol, shots) for shots in sorted({*request.shots} or {USUAL_SHOTS})]
     curve = feasible([Setting(protocol, shots) for shots in CURVE]) if request.studies else []
 
-    def pairs(settings: list[Setting], split: LabelSplit, seed: int) -> list[Exams]:
+    def pairs(settings: list[Setting], split: LabelSplit, seed: int) -> list[TaskSets]:
         """All numbers of shots share the labels that have the most."""
         if not settings:
             return []
@@ -75,11 +75,11 @@ def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
             most = _affordable(tuning, split.validation, most)
         validation = usable(tuning, split.validation, most, "validation")
         return [
-            Exams(
-                Exam.for_tuning(
+            TaskSets(
+                TaskSet.for_tuning(
                     tuning, validation, x._replace(shots=min(x.shots, most.shots)), seed
                 ),
-                Exam.for_testing(pool, new, x, seed),
+                TaskSet.for_testing(pool, new, x, seed),
             )
             for x in settings
         ]
@@ -105,10 +105,13 @@ def _single_label(pool: Pool, tuning: Pool, request: Request, seed: int, split: 
     spare = split.validation if len(split.validation) > 1 else split.past + split.validation
     tuned = _affordable(tuning, spare, Setting("gfsl", shots[-1], single=True))
     validation = usable(tuning, spare, tuned, "validation")
-    exam = Exam.for_tuning(tuning, validation, tuned, seed)
+    exam = TaskSet.for_tuning(tuning, validation, tuned, seed)
     settings = (Setting(request.protocol, count, k, True) for k in sizes for count in shots)
     return Plan(
-        seed, split, [Exams(exam, Exam.for_testing(pool, labels, x, seed)) for x in settings], []
+        seed,
+        split,
+        [TaskSets(exam, TaskSet.for_testing(pool, labels, x, seed)) for x in settings],
+        [],
     )
 
 

@@ -10,7 +10,7 @@ from scipy.stats import t as student
 from sin.evaluation.methods.names import GIVE_PROBABILITIES
 from sin.evaluation.published import published
 from sin.evaluation.scores import Scores
-from sin.evaluation.task_set import Exam, Figures
+from sin.evaluation.task_set import Figures, TaskSet
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,19 @@ class Estimate:
 class Marks(NamedTuple):
     """One seed's exam, and each method's figures in it."""
 
-    exam: Exam
+    exam: TaskSet
     figures: dict[str, Figures]
 
 
 class Answers(NamedTuple):
     """One seed's exam, and each method's scores in it."""
 
-    exam: Exam
+    exam: TaskSet
     scores: dict[str, list[Scores]]
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     shots: int
     ways: int | None
     single: bool  # whether each query was given one label
@@ -54,7 +54,7 @@ class Table:
     published: dict[str, dict[str, float]] | None
 
     @classmethod
-    def of(cls, marks: Sequence[Marks]) -> "Table":
+    def of(cls, marks: Sequence[Marks]) -> "ResultTable":
         exams = [each.exam for each in marks]
         setting = exams[0].setting
         methods = {
@@ -85,9 +85,9 @@ class Results:
     scored: str  # `new` labels on test items, or `validation` labels on held-out training items
     seeds: list[int]
     models: list[str]  # SIN's fingerprints
-    tables: list[Table]
+    tables: list[ResultTable]
     headline: int
-    curve: list[Table] | None = None
-    corrected: Table | None = None
-    mistaught: Table | None = None
+    curve: list[ResultTable] | None = None
+    corrected: ResultTable | None = None
+    mistaught: ResultTable | None = None
     notes: list[str] = field(default_factory=list)

@@ -21,14 +21,14 @@ from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import read_word_vectors
 from sin.evaluation.methods.names import MATCHERS, SERVED_AS
 from sin.evaluation.model_cache import trained_model
-from sin.evaluation.plan import USUAL_SHOTS, Exams, Plan, plan
+from sin.evaluation.plan import USUAL_SHOTS, Plan, TaskSets, plan
 from sin.evaluation.pool import Pool
 from sin.evaluation.request import Request
-from sin.evaluation.results import Answers, Marks, Results, Table
+from sin.evaluation.results import Answers, Marks, Results, ResultTable
 from sin.evaluation.scores import Method, Scores
-from sin.evaluation.split_methods import Trial
+from sin.evaluation.split_methods import SplitMethods
 from sin.evaluation.studies import corrected, mistaught
-from sin.evaluation.task_set import Exam, Figures
+from sin.evaluation.task_set import Figures, TaskSet
 from sin.model import Model
 from sin.models.exclusive.model import KernelModel
 from sin.models.mgimn.training import Regimen
@@ -96,19 +96,21 @@ class Evaluator:
             get_model = partial(self._model, pool, items, each.split)
             vectors = None if words is None else words.to(items.inputs)
             sizes = self.recipe, self.schedule
-            trial = Trial(
+            split_methods = SplitMethods(
                 pool, items, each.split, get_model, self.track, *sizes, vectors, self.model
             )
             where = request.encoder, items.inputs.device, self.model, self.cache
             matchers = Matchers(pool, each.split, *where, self.regimen, self.track)
-            found, scores = self._score(trial, matchers, each, headline)
+            found, scores = self._score(split_methods, matchers, each, headline)
             for part, values in found.items():
                 marks[part].append(values)
             answers.append(scores)
-            models += [trial.model.fingerprint] if needs_sin or self.model else []
+            models += [split_methods.model.fingerprint] if needs_sin or self.model else []
 
-        tables = {x: list(map(Table.of, zip(*rows, strict=True))) for x, rows in marks.items()}
-        changed: Sequence[Table | None] = tables["changed"] or (None, None)
+        tables = {
+            x: list(map(ResultTable.of, zip(*rows, strict=True))) for x, rows in marks.items()
+        }
+        changed: Sequence[ResultTable | None] = tables["changed"] or (None, None)
         results = Results(
             data=name,
             protocol=request.protocol,
@@ -125,12 +127,12 @@ class Evaluator:
         return results, answers
 
     def _score(
-        self, trial: Trial, matchers: Matchers, plan: Plan, headline: int
+        self, split_methods: SplitMethods, matchers: Matchers, plan: Plan, headline: int
     ) -> tuple[dict[str, list[Marks]], Answers]:
         found: dict[str, list[Marks]] = {"tables": [], "curve": [], "changed": []}
         for part, pairs in (("tables", plan.tables), ("curve", plan.curve)):
             for exams in pairs:
-                exam, methods = exams.testing, self._methods(trial, matchers, exams)
+                exam, methods = exams.testing, self._methods(split_methods, matchers, exams)
                 title = f"Seed {plan.seed}, {exam.setting}"
                 scores, figures = {}, {}
                 for name in self.track(list(methods), title):
@@ -142,14 +144,23 @@ class Evaluator:
                         found["changed"] = self._change_evidence(exams, methods, plan.seed)
         return found, answers
 
-    def _methods(self, trial: Trial, matchers: Matchers, exams: Exams) -> dict[str, Method]:
+    def _methods(
+        self, split_methods: SplitMethods, matchers: Matchers, exams: TaskSets
+    ) -> dict[str, Method]:
         methods = (
-            (name, matchers.method(name) if name in MATCHERS else trial.method(name, exams.tuning))
+            (
+                name,
+                matchers.method(name)
+                if name in MATCHERS
+                else split_methods.method(name, exams.tuning),
+            )
             for name in self.request.rows
         )
         return {name: method for name, method in methods if method}
 
-    def _change_evidence(self, exams: Exams, methods: dict[str, Method], seed: int) -> list[Marks]:
+    def _change_evidence(
+        self, exams: TaskSets, methods: dict[str, Method], seed: int
+    ) -> list[Marks]:
         exam, wrong = exams.testing, mistaught(exams.testing, seed)
         after_corrections, after_mistake = {}, {}
         for name in self.track(list(methods), f"Seed {seed}, changed evidence"):
@@ -169,7 +180,7 @@ class Evaluator:
         return [f"This model was trained on {name}: these labels are not new to it."]
 
 
-def _sit(exam: Exam, method: Method, timed: bool) -> tuple[list[Scores], Figures]:
+def _sit(exam: TaskSet, method: Method, timed: bool) -> tuple[list[Scores], Figures]:
     """Only a method that starts from the texts themselves can be timed, and only under `gfsl`."""
     start = time.perf_counter()
     scores = method(exam.tasks)

@@ -16,11 +16,11 @@ from sin.evaluation.methods.episodic.trainer import Trainer
 from sin.evaluation.methods.episodic.training import Schedule
 from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import like_word_vectors
-from sin.evaluation.methods.served import Served
+from sin.evaluation.methods.served import ServedSin
 from sin.evaluation.pool import Pool, Rows
 from sin.evaluation.protocols import arrivals
 from sin.evaluation.scores import Method, Scores
-from sin.evaluation.task_set import Exam
+from sin.evaluation.task_set import TaskSet
 from sin.model import Model
 from sin.models.exclusive.model import best_tag
 from sin.models.multilabel.model import SinModel
@@ -32,7 +32,7 @@ from sin.training.recipe import Recipe
 
 
 @dataclass
-class Trial:
+class SplitMethods:
     """Methods train on the past labels of the pool's teachers, and tune on validation labels."""
 
     pool: Pool
@@ -45,7 +45,7 @@ class Trial:
     word_vectors: Tensor | None = None
     given: Model | None = None  # if there is one, `get_model` returns it
 
-    def method(self, name: str, tuning: Exam) -> Method | None:
+    def method(self, name: str, tuning: TaskSet) -> Method | None:
         """Ready to decide. None for the name alone, where nothing relates names to features."""
         if name == "sin":
             return self._exclusive() if tuning.setting.single else self._served
@@ -56,7 +56,7 @@ class Trial:
     def model(self) -> Model:
         return self.get_model()
 
-    def _forms(self, name: str, tuning: Exam) -> list[Method]:
+    def _forms(self, name: str, tuning: TaskSet) -> list[Method]:
         match name:
             case "always-yes":
                 return [plain.always_yes]
@@ -90,7 +90,7 @@ class Trial:
     @cached_property
     def _served(self) -> Method:
         assert isinstance(self.model, SinModel)
-        return Served(self.model, self.items)
+        return ServedSin(self.model, self.items)
 
     @cached_property
     def _views(self) -> list[plain.View]:

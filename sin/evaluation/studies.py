@@ -6,13 +6,13 @@ import numpy as np
 
 from sin.evaluation.protocols import Task, arrivals
 from sin.evaluation.scores import Method
-from sin.evaluation.task_set import Exam
+from sin.evaluation.task_set import TaskSet
 
 CORRECTIONS = 10
 CURVE = (1, 5, 20, 100)
 
 
-def corrected(exam: Exam, method: Method, seed: int) -> Exam:
+def corrected(exam: TaskSet, method: Method, seed: int) -> TaskSet:
     """Each label also has, as negatives, its first ten false tags on the teaching items."""
     (task,), stream = exam.tasks, arrivals(exam.pool, seed)
     (result,) = method([Task(task.lessons, stream)])
@@ -25,7 +25,7 @@ def corrected(exam: Exam, method: Method, seed: int) -> Exam:
     return replace(exam, tasks=[replace(task, lessons=lessons)])
 
 
-def mistaught(exam: Exam, seed: int) -> Exam:
+def mistaught(exam: TaskSet, seed: int) -> TaskSet:
     """Each label's last shot is replaced by a random item that lacks the label."""
     (task,), pool = exam.tasks, exam.pool
     rng, lessons = np.random.default_rng(seed), []

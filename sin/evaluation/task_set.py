@@ -33,7 +33,7 @@ _TUNING_LESSONS = 100  # where validation labels are few, each is taught several
 
 
 @dataclass(frozen=True)
-class Exam:
+class TaskSet:
     pool: Pool
     setting: Setting
     tasks: list[Task]
@@ -41,7 +41,7 @@ class Exam:
     @classmethod
     def draw(
         cls, pool: Pool, labels: Sequence[str], setting: Setting, seed: int, count: int
-    ) -> "Exam":
+    ) -> "TaskSet":
         """`count` episodes, or as many draws of the shots of all `labels`."""
         if setting.ways:
             asks = QUERIES_A_CLASS if setting.single else QUERIES_A_LABEL
@@ -53,12 +53,16 @@ class Exam:
         return cls(pool, setting, tasks)
 
     @classmethod
-    def for_testing(cls, pool: Pool, labels: Sequence[str], setting: Setting, seed: int) -> "Exam":
+    def for_testing(
+        cls, pool: Pool, labels: Sequence[str], setting: Setting, seed: int
+    ) -> "TaskSet":
         count = SINGLE_LABEL_EPISODES if setting.single else TEST_EPISODES
         return cls.draw(pool, labels, setting, seed, count if setting.ways else 1)
 
     @classmethod
-    def for_tuning(cls, pool: Pool, labels: Sequence[str], setting: Setting, seed: int) -> "Exam":
+    def for_tuning(
+        cls, pool: Pool, labels: Sequence[str], setting: Setting, seed: int
+    ) -> "TaskSet":
         count = TEST_EPISODES // 4 if setting.ways else ceil(_TUNING_LESSONS / len(labels))
         return cls.draw(pool, labels, setting, seed, count)
 
@@ -75,15 +79,15 @@ class Exam:
         """The form that does best here, with its best threshold unless it has its own."""
         if self.setting.single:
             return max(forms, key=lambda form: self.mark(form(self.tasks))["accuracy"])
-        trials = []
+        candidates = []
         truth = np.concatenate([truth.ravel() for truth in self.truths])
         for form in forms:
             results = form(self.tasks)
             threshold = best_threshold(np.concatenate([r.values.ravel() for r in results]), truth)
             figures = self.mark(_decided(results, threshold))
             merit = figures["micro_f1"] + figures["auc" if self.setting.ways else "map"]
-            trials.append((merit, form, threshold))
-        _, best, threshold = max(trials, key=lambda trial: trial[0])
+            candidates.append((merit, form, threshold))
+        _, best, threshold = max(candidates, key=lambda candidate: candidate[0])
         return lambda tasks: _decided(best(tasks), threshold)
 
     def _mark(self, result: Scores, truth: NDArray[np.bool_]) -> Figures:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sin.models.multilabel.space import Origin, Space
+from sin.models.multilabel.space import Provenance, Space
 from sin.progress import Track
 from sin.training.corpus import Corpus
 from sin.training.past import Past, train_classifier, train_extractor
@@ -56,7 +56,7 @@ def build_folds(corpus: Corpus, recipe: Recipe, track: Track) -> list[Fold]:
             train_extractor(past, corpus.names[~new], recipe, track, f"Extractor of {fold}"),
             past.inputs[: recipe.background],
             corpus.text,
-            Origin.OWN if recipe.serve_past else Origin.FOREIGN,
+            Provenance.OWN if recipe.serve_past else Provenance.FOREIGN,
         )
         teachable = new & (corpus.truth[teachers].sum(0) >= FEWEST_SHOTS)
         if not teachable.any():

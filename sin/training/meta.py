@@ -10,7 +10,7 @@ from sin.progress import Track
 from sin.training.folds import Fold
 from sin.training.from_name import fit_from_name
 from sin.training.recipe import Recipe
-from sin.training.tasks import Task, sample_task
+from sin.training.tasks import TrainingTask, sample_task
 
 _THRESHOLD_STEPS = 300
 _GRID = torch.linspace(-6, 2, 81)
@@ -53,7 +53,7 @@ def train_learner(
         schedule.step()
 
 
-def task_loss(learner: MetaLearner, task: Task) -> Tensor:
+def task_loss(learner: MetaLearner, task: TrainingTask) -> Tensor:
     """Cross-entropy, which calibrates, plus a ranking loss in which rare labels count as much."""
     space, weights = task.fold.space, task.weights
     heads = learner.uncorrected(space, task.support)

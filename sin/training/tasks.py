@@ -24,7 +24,7 @@ _MISTAUGHT_SHARE = 0.03  # of the shots after a label's second
 
 
 @dataclass(frozen=True)
-class Task:
+class TrainingTask:
     """A fold's `items` are its rows. The support has no negatives until `corrected`."""
 
     fold: Fold
@@ -51,7 +51,7 @@ class Task:
         return self.support._replace(negatives=negatives)
 
 
-def sample_task(fold: Fold, recipe: Recipe) -> Task:
+def sample_task(fold: Fold, recipe: Recipe) -> TrainingTask:
     queue = _happens(recipe.queue_share)
     shots = _draw(_QUEUE_SHOTS if queue else _SHOTS)
     # A label short of shots would give its rate away by their number.
@@ -93,7 +93,7 @@ def sample_task(fold: Fold, recipe: Recipe) -> Task:
     passed_over = _examples(fold, mentions, *_passed_over(order, applies, reviewed - hits))
     nothing = Examples(*(part[:, :0] for part in positives))
     support = Support(names, positives, nothing, passed_over, reviewed.float(), hits)
-    return Task(fold, support, truth, mentions, stream, queries, weights, usual_rate)
+    return TrainingTask(fold, support, truth, mentions, stream, queries, weights, usual_rate)
 
 
 def _shots(order: Tensor, applies: Tensor, shots: int) -> tuple[Tensor, Tensor]:

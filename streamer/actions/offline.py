@@ -9,7 +9,7 @@ from sin.model import Model
 from sin.progress import Track
 from streamer.actions.files import ExampleRow
 from streamer.clock import now_ms
-from streamer.core.adapter import adapt, read_lesson
+from streamer.core.adapter import adapt, read_label
 from streamer.core.heads import HeadStore
 from streamer.core.joiner import Joiner
 from streamer.errors import UserError
@@ -53,12 +53,12 @@ def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Tabl
     labels += [alias for alias in ledger.names.aliases() if alias in model.past_labels]
     for start in track(range(0, len(labels), model.labels_a_pass), "Learning labels"):
         chunk = labels[start : start + model.labels_a_pass]
-        lessons = [read_lesson(ledger, model, label, 1) for label in chunk]
-        for lesson, record in zip(lessons, adapt(model, lessons), strict=True):
+        readings = [read_label(ledger, model, label, 1) for label in chunk]
+        for reading, record in zip(readings, adapt(model, readings), strict=True):
             store.add(record)
             if not (record.head or record.withdrawn or record.label_id in model.past_labels):
-                lacks = "awaits approval" if lesson.stored.held else "has no usable example"
-                log.warning("%r %s, so it tags nothing", lesson.stored.name, lacks)
+                lacks = "awaits approval" if reading.stored.held else "has no usable example"
+                log.warning("%r %s, so it tags nothing", reading.stored.name, lacks)
     return store.served(None if past_labels else set(labels)).table
 
 

@@ -12,7 +12,7 @@ from sin.evaluation.plan import Plan, plan
 from sin.evaluation.pool import Pool
 from sin.evaluation.request import Request
 from sin.evaluation.run import encode_pool
-from sin.evaluation.split_methods import Trial
+from sin.evaluation.split_methods import SplitMethods
 from sin.metrics import Quality, accuracies, quality
 from sin.model import Model
 from sin.progress import Track
@@ -141,9 +141,9 @@ class Replay:
         """Offline, from the same evidence, as `evaluate` scores them."""
         model, (tuning, exam) = self._model, plan.tables[0]
         items = encode_pool(pool, model, None, model.device.type, self._track)
-        trial = Trial(pool, items, plan.split, lambda: model, self._track)
+        split_methods = SplitMethods(pool, items, plan.split, lambda: model, self._track)
         names = ["centroid", "rate-only"] if protocol == "reviewed" else ["centroid"]
-        methods = ((name, trial.method(name, tuning)) for name in names)
+        methods = ((name, split_methods.method(name, tuning)) for name in names)
         return {
             name: quality(method(exam.tasks)[0].decisions, exam.truths[0])
             for name, method in methods

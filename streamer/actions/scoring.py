@@ -1,4 +1,4 @@
-"""Asking the model: preview, the review queue, an explanation, and a trial.
+"""Asking the model: preview, the review queue, an explanation, and trying an item.
 
 A head is a pure function of its evidence, so one made here is the one that the workers serve, or
 would serve if the label were live.
@@ -17,7 +17,7 @@ from sin.errors import ContentError
 from sin.heads import Table
 from sin.review import least_sure
 from streamer.actions.desk import Desk
-from streamer.actions.views import Explanation, ItemView, Preview, ReviewQueue, Said, Trial
+from streamer.actions.views import Explanation, ItemView, Preview, ReviewQueue, Said, Tried
 from streamer.core.adapter import as_set, read_evidence
 from streamer.core.intake import check_readable, model_input
 from streamer.core.predictions import DECIMALS, predict
@@ -142,16 +142,16 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
     )
 
 
-def trial(desk: Desk, content: Content) -> Trial:
+def try_item(desk: Desk, content: Content) -> Tried:
     """What the stream would say of this content, without sending it."""
     _input(desk, content)
     _check_learnt(desk)
-    served, item = desk.served(), PlainItem.of(content, id="trial")
+    served, item = desk.served(), PlainItem.of(content, id="tried")
     prediction = next(predict(desk.model(), served.table, [item], scores=True)).full()
     scores = prediction.scores or {}
     quiet = set(served.live.values()) - {tag.label for tag in prediction.tags}
     near = sorted(quiet, key=lambda label: (-scores[label], label))[:_NEAR_MISSES]
-    return Trial(tags=prediction.tags, near=[ScoredLabel(label=x, score=scores[x]) for x in near])
+    return Tried(tags=prediction.tags, near=[ScoredLabel(label=x, score=scores[x]) for x in near])
 
 
 def _check_learnt(desk: Desk) -> None:

@@ -55,7 +55,7 @@ class ReviewQueue(Message):
     items: list[ItemView]
 
 
-class Trial(Message):
+class Tried(Message):
     tags: list[ScoredLabel]
     near: list[ScoredLabel]
 

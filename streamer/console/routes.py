@@ -189,7 +189,7 @@ ROUTES = [Route(*route) for route in [  # type: ignore[arg-type]
     ("GET", "preview", "studying", _Preview,
         lambda desk, x: scoring.preview(desk, x.label, x.threshold, x.limit)),
     ("GET", "review", "studying", _Review, lambda desk, x: scoring.review(desk, x.label, x.limit)),
-    ("POST", "try", "studying", _Try, scoring.trial),
+    ("POST", "try", "studying", _Try, scoring.try_item),
     ("POST", "explain", "studying", _Explain,
         lambda desk, x: scoring.explain(desk, x.label, x.item_id, x.item)),
     ("GET", "backfills", "watching", _Fields, lambda desk, _: backfills.every(desk)),

@@ -16,7 +16,7 @@ from topics.records import HeadRecord, HeadShots, HeadWeights
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Reading:
     """A label's evidence at one position of the log. Without `evidence` it gets no head."""
 
     stored: LabelEvidence
@@ -26,13 +26,13 @@ class Lesson:
     unusable: int = 0
 
 
-def read_lesson(ledger: Ledger, model: Model, label: str, needed: int) -> Lesson:
+def read_label(ledger: Ledger, model: Model, label: str, needed: int) -> Reading:
     stored, past = ledger.evidence(label), label in model.past_labels
     if (digest := stored.digest(needed, past)) in ("", WITHDRAWN):
-        return Lesson(stored, ledger.position, digest)
+        return Reading(stored, ledger.position, digest)
     evidence, unusable = read_evidence(ledger, model, stored)
     enough = past or len(evidence.positives) >= stored.needs(needed)
-    return Lesson(stored, ledger.position, digest, evidence if enough else None, unusable)
+    return Reading(stored, ledger.position, digest, evidence if enough else None, unusable)
 
 
 def read_evidence(
@@ -52,20 +52,20 @@ def read_evidence(
     return Evidence(name, positives, negatives, passed_over, *facts), unusable
 
 
-def adapt(model: Model, lessons: Sequence[Lesson]) -> list[HeadRecord]:
-    heads = iter(model.adapt([lesson.evidence for lesson in lessons if lesson.evidence]))
+def adapt(model: Model, lessons: Sequence[Reading]) -> list[HeadRecord]:
+    heads = iter(model.adapt([reading.evidence for reading in lessons if reading.evidence]))
     return [
         HeadRecord(
             model=model.fingerprint,
-            label_id=lesson.stored.id,
-            offset=lesson.offset,
-            digest=lesson.digest,
-            unusable=lesson.unusable,
-            head=_to_wire(as_set(next(heads), lesson.stored)) if lesson.evidence else None,
-            muted=lesson.stored.settings.muted or None,
-            withdrawn=lesson.stored.withdrawn or None,
+            label_id=reading.stored.id,
+            offset=reading.offset,
+            digest=reading.digest,
+            unusable=reading.unusable,
+            head=_to_wire(as_set(next(heads), reading.stored)) if reading.evidence else None,
+            muted=reading.stored.settings.muted or None,
+            withdrawn=reading.stored.withdrawn or None,
         )
-        for lesson in lessons
+        for reading in lessons
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sin.labels import label_id
-from streamer.core.receipt_cache import Roster
+from streamer.core.receipt_cache import ReceiptCache
 from streamer.ledger.evidence import WITHDRAWN, LabelEvidence
 from streamer.ledger.label_settings import LabelSettings
 from streamer.ledger.ledger import Ledger
@@ -55,7 +55,7 @@ class Collector:
         jobs: Mapping[str, Job],
     ) -> None:
         """`receipts` and `jobs` are what their topics hold now. `limit` taught labels get heads."""
-        self.receipts = Roster(receipts, limit)
+        self.receipts = ReceiptCache(receipts, limit)
         self._ledger = ledger
         self._past = past_labels
         self._needed = needed

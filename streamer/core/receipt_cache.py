@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from topics.messages import Receipt
 
 
-class Roster(dict[str, Receipt]):
+class ReceiptCache(dict[str, Receipt]):
     """Of the labels that are only collecting, it keeps the `limit` that changed last.
 
     Those that have all their examples are counted apart. Evidence is never dropped: a label that
-    leaves the roster comes back with its next annotation.
+    leaves the cache comes back with its next annotation.
     """
 
     def __init__(self, receipts: Mapping[str, Receipt], limit: int) -> None:

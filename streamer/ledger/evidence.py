@@ -16,7 +16,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Examples:
+class LabelExamples:
     """A label's exact counts, and the capped and rounded evidence that its head is made from."""
 
     positive_count: int
@@ -29,7 +29,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class LabelEvidence(Examples):
+class LabelEvidence(LabelExamples):
     id: str
     name: str
     renamed: bool

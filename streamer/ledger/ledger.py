@@ -39,7 +39,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self._db = scratch_database(_SCHEMA + verdict_index.SCHEMA)
-        self._judgements = verdict_index.Judgements(self._db)
+        self._index = verdict_index.VerdictIndex(self._db)
         self.all_touched = 0  # the position of the last record that can change any label
         self.register = Register()
         self.names = self.register.names
@@ -73,7 +73,7 @@ class Ledger:
             self._note_spellings([record.into or record.label], record.ts, 0, record.key)
             self._touch({self.names.of(record.label), *regrouped})
             # A late command can part what was joined, and so revive verdicts that have no row.
-            found = (item for label in regrouped for item in self._judgements.items(label))
+            found = (item for label in regrouped for item in self._index.items(label))
             for item in self._items() if self.names.refolds != refolds else set(found):
                 self._settle(item)
         else:
@@ -87,7 +87,7 @@ class Ledger:
         """The labels with settings or with `needed` positives, and some that changed last."""
         query = "SELECT label FROM touched ORDER BY position DESC LIMIT ?"
         last = (label for (label,) in self._db.execute(query, [recent]))
-        return {*self.register.defined(), *self._judgements.with_positives(needed), *last}
+        return {*self.register.defined(), *self._index.with_positives(needed), *last}
 
     def knows(self, label: str) -> bool:
         return self.names.of(label) != label or self.spelling(label) is not None
@@ -109,7 +109,7 @@ class Ledger:
     def evidence(self, label: str) -> LabelEvidence:
         settings, shown = self.register.settings(label), self.names.shown(label)
         return LabelEvidence(
-            **vars(self._judgements.examples(label)),
+            **vars(self._index.examples(label)),
             id=label,
             name=shown or self.spelling(label) or label,
             renamed=shown is not None,
@@ -126,11 +126,11 @@ class Ledger:
         return [s.snapshot.content for s in self.sources(examples) if s.snapshot]
 
     def newest(self, label: str, verdict: Verdict, limit: int) -> list[Statement]:
-        return self.sources(self._judgements.newest(label, verdict, limit))
+        return self.sources(self._index.newest(label, verdict, limit))
 
     def said(self, item_id: str, labels: Iterable[str]) -> dict[str, bool]:
         """What people hold of an item. A review's silence counts as a no only for `labels`."""
-        return self._judgements.said(example_rank(item_id), labels)
+        return self._index.said(example_rank(item_id), labels)
 
     def statements(self, item_id: str) -> list[Statement]:
         return self._statements(example_rank(item_id))
@@ -208,10 +208,10 @@ class Ledger:
         statements = self._statements(item)
         kept = {s.key: s for s in statements if not self.register.has_forgotten(s.item_id, s.since)}
         resolution = resolve(list(kept.values()), self.names)
-        changed = self._judgements.store_verdicts(item, resolution)
+        changed = self._index.store_verdicts(item, resolution)
         # A label that this batch has named keeps that position, which any batching gives it.
         self._touch([label for label in changed if self.touched_at(label) <= self._batch_began])
-        if self._judgements.store_review(item, resolution.review):
+        if self._index.store_review(item, resolution.review):
             self.all_touched = self.position
         for key in {statement.key for statement in statements} - resolution.needed:
             if key not in kept or not self._one("SELECT 1 FROM labels WHERE key = ?", key):

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES, rounded
-from streamer.ledger.evidence import Example, Examples
+from streamer.ledger.evidence import Example, LabelExamples
 from streamer.ledger.verdicts import Resolution, Verdict
 from topics.records import Statement
 
@@ -22,7 +22,7 @@ CREATE INDEX reviews_ts ON reviews (ts);
 _RARE = 50  # misses for each hit
 
 
-class Judgements:
+class VerdictIndex:
     """`db` has the tables of `SCHEMA`."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -74,7 +74,7 @@ class Judgements:
                     said[label] = False
         return said
 
-    def examples(self, label: str) -> Examples:
+    def examples(self, label: str) -> LabelExamples:
         positives, born, latest = self._tally(label, Verdict.YES)
         negatives, *_ = self._tally(label, Verdict.NO)
         # A review counts from the label's earliest surviving positive on.
@@ -87,7 +87,7 @@ class Judgements:
         unproven = 0 < misses < _RARE * max(hits, 1)
         if unproven and not self._reviews(label, since + 1, (latest or 0) - 1)[1]:
             rejected, others, hits, misses = [*rejected, *others][:MAX_NEGATIVES], [], 0, 0
-        return Examples(
+        return LabelExamples(
             positive_count=positives,
             negative_count=negatives + passed_over,
             positives=self._judged(label, Verdict.YES, MAX_POSITIVES),

@@ -14,11 +14,11 @@ from sin.evaluation.methods.episodic.training import Schedule
 from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import read_word_vectors
 from sin.evaluation.methods.names import GIVE_PROBABILITIES, METHODS, PAPER
-from sin.evaluation.methods.served import Served
+from sin.evaluation.methods.served import ServedSin
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting, reviewed, taught
-from sin.evaluation.split_methods import Trial
-from sin.evaluation.task_set import Exam
+from sin.evaluation.split_methods import SplitMethods
+from sin.evaluation.task_set import TaskSet
 from sin.progress import untracked
 from tests import world
 
@@ -28,12 +28,12 @@ EPISODES = Setting("episodes", 5, 4)
 
 def make_trial(model, pool):
     items = Items.encode(pool.data, model.encoder, model.text_encoder, untracked)
-    return Trial(pool, items, SPLIT, lambda: model, untracked, world.QUICK, Schedule(1, 40))
+    return SplitMethods(pool, items, SPLIT, lambda: model, untracked, world.QUICK, Schedule(1, 40))
 
 
-def prepared(trial, name):
-    tuning = Exam.draw(trial.pool.without_queries(), SPLIT.validation, EPISODES, 0, 4)
-    return trial.method(name, tuning)
+def prepared(split_methods, name):
+    tuning = TaskSet.draw(split_methods.pool.without_queries(), SPLIT.validation, EPISODES, 0, 4)
+    return split_methods.method(name, tuning)
 
 
 @pytest.fixture(scope="module")
@@ -42,18 +42,18 @@ def pool():
 
 
 @pytest.fixture(scope="module")
-def trial(feature_model, pool):
+def split_methods(feature_model, pool):
     return make_trial(feature_model, pool)
 
 
 @pytest.fixture(scope="module")
 def exam(pool):
-    return Exam.draw(pool, world.NEW, EPISODES, 0, 6)
+    return TaskSet.draw(pool, world.NEW, EPISODES, 0, 6)
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_a_score_depends_on_no_other_query_or_task(trial, exam, name):
-    method, task = prepared(trial, name), exam.tasks[2]
+def test_a_score_depends_on_no_other_query_or_task(split_methods, exam, name):
+    method, task = prepared(split_methods, name), exam.tasks[2]
     among, (alone,) = method(exam.tasks)[2], method([replace(task, queries=task.queries[:1])])
     assert among.values.shape == among.decisions.shape == (len(task.queries), 4)
     np.testing.assert_allclose(alone.values, among.values[:1], atol=1e-4)
@@ -63,14 +63,14 @@ def test_a_score_depends_on_no_other_query_or_task(trial, exam, name):
 
 @pytest.mark.parametrize("name", METHODS)
 @pytest.mark.parametrize("protocol", [taught, reviewed])
-def test_it_scores_a_stream_of_any_number_of_labels(trial, pool, name, protocol):
+def test_it_scores_a_stream_of_any_number_of_labels(split_methods, pool, name, protocol):
     task = protocol(pool, world.NEW + world.PAST[:3], 5, seed=0)
-    (result,) = prepared(trial, name)([task])
+    (result,) = prepared(split_methods, name)([task])
     assert result.decisions.shape == (len(pool.queries), 7)
     assert np.isfinite(result.values).all()
 
 
-def test_no_method_learns_from_test_items_or_their_labels(feature_model, trial, pool, exam):
+def test_no_method_learns_from_test_items_or_their_labels(feature_model, split_methods, pool, exam):
     task = exam.tasks[0]
     task = replace(task, queries=task.queries[:1])
     truth, contents = pool.data.truth.copy(), list(pool.data.contents)
@@ -80,23 +80,23 @@ def test_no_method_learns_from_test_items_or_their_labels(feature_model, trial, 
     data = replace(pool.data, truth=truth, contents=contents)
     other = make_trial(feature_model, replace(pool, data=data))
     for name in ("sin-paper", "am3", "name-only", "centroid", "logistic"):
-        (mine,), (theirs,) = (prepared(each, name)([task]) for each in (trial, other))
+        (mine,), (theirs,) = (prepared(each, name)([task]) for each in (split_methods, other))
         np.testing.assert_allclose(mine.values, theirs.values, atol=1e-5)
         assert (mine.decisions == theirs.decisions).all()
 
 
 @pytest.mark.parametrize("name", ["sin", "centroid", "logistic"])
-def test_clear_labels_are_learnt_from_their_shots(trial, exam, name):
-    assert exam.mark(prepared(trial, name)(exam.tasks))["auc"] > 0.95
+def test_clear_labels_are_learnt_from_their_shots(split_methods, exam, name):
+    assert exam.mark(prepared(split_methods, name)(exam.tasks))["auc"] > 0.95
 
 
-def test_each_ablation_changes_the_method(trial, exam):
-    results = {prepared(trial, name)(exam.tasks[:1])[0].values.tobytes() for name in PAPER}
+def test_each_ablation_changes_the_method(split_methods, exam):
+    results = {prepared(split_methods, name)(exam.tasks[:1])[0].values.tobytes() for name in PAPER}
     assert len(results) == len(PAPER) == 7
 
 
-def test_the_labels_that_play_new_ones_are_masked_out_of_the_past(trial, pool):
-    episode = trial._trainer._backbone.episode(taught(pool, ["river", "comet"], 2, seed=0))
+def test_the_labels_that_play_new_ones_are_masked_out_of_the_past(split_methods, pool):
+    episode = split_methods._trainer._backbone.episode(taught(pool, ["river", "comet"], 2, seed=0))
     assert [world.PAST[row] for row in (episode.visible == 0).nonzero()] == ["river"]
     assert episode.truth.sum(0).tolist() == [2, 2]
 
@@ -115,7 +115,7 @@ def test_sin_scores_as_the_tagger_does(request, kind):
     items = Items.encode(pool.data, model.encoder, model.text_encoder, untracked)
     task = taught(pool, [label], 5, seed=0)
     task = replace(task, lessons=[replace(task.lessons[0], negatives=[len(rows) - 1])])
-    (result,) = Served(model, items)([task])
+    (result,) = ServedSin(model, items)([task])
 
     tagger = Tagger(model, past_labels=False)
     tagger.teach(label, shots, others[-1:])

@@ -13,7 +13,7 @@ from sin.evaluation.report.plots import reliability
 from sin.evaluation.results import Estimate
 from sin.evaluation.scores import Scores
 from sin.evaluation.studies import corrected, mistaught
-from sin.evaluation.task_set import Exam
+from sin.evaluation.task_set import TaskSet
 from sin.labels import rounded
 from sin.metrics import average_precisions, best_threshold, quality
 from tests import world
@@ -86,14 +86,14 @@ def test_an_episode_has_its_shots_and_queries_and_the_truth_of_all_its_labels(po
 
 
 def test_corrections_are_the_first_ten_false_tags_of_training_items(pool):
-    exam = corrected(Exam.for_testing(pool, world.NEW, TAUGHT, 0), always_yes, seed=0)
+    exam = corrected(TaskSet.for_testing(pool, world.NEW, TAUGHT, 0), always_yes, seed=0)
     for lesson in exam.tasks[0].lessons:
         stream = arrivals(pool, 0)
         assert lesson.negatives == stream[~pool.truth(stream, [lesson.name])[:, 0]][:10].tolist()
 
 
 def test_a_mistaught_label_has_one_wrong_shot(pool):
-    for lesson in mistaught(Exam.for_testing(pool, world.NEW, TAUGHT, 0), 0).tasks[0].lessons:
+    for lesson in mistaught(TaskSet.for_testing(pool, world.NEW, TAUGHT, 0), 0).tasks[0].lessons:
         assert pool.truth(lesson.positives, [lesson.name])[:, 0].tolist() == [True] * 4 + [False]
 
 
@@ -101,8 +101,8 @@ def test_tuning_picks_the_best_form_and_its_threshold_and_keeps_a_methods_own(po
     def knowing(sign):
         return lambda tasks: [Scores(5.0 + sign * pool.truth(t.queries, t.labels)) for t in tasks]
 
-    tuning = Exam.for_tuning(pool.without_queries(), world.PAST, TAUGHT, 0)
-    exam = Exam.for_testing(pool, world.NEW, TAUGHT, 0)
+    tuning = TaskSet.for_tuning(pool.without_queries(), world.PAST, TAUGHT, 0)
+    exam = TaskSet.for_testing(pool, world.NEW, TAUGHT, 0)
     figures = exam.mark(tuning.tune([knowing(-1), knowing(1), knowing(0)])(exam.tasks))
     assert (figures["map"], figures["micro_f1"], figures["mean_score"]) == (1, 1, 6)
     assert exam.mark(tuning.tune([always_yes])(exam.tasks))["tags_per_item"] == len(world.NEW)

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from streamer.core.adapter import adapt, read_lesson
+from streamer.core.adapter import adapt, read_label
 from streamer.core.collector import PATIENCE, Collector
 from streamer.core.heads import HeadStore
 from streamer.ledger.ledger import Ledger
@@ -45,7 +45,7 @@ class Loop:
         return outbox
 
     def adapt(self, jobs):
-        lessons = [read_lesson(self.ledger, self.model, j.label_id, j.needed) for j in jobs]
+        lessons = [read_label(self.ledger, self.model, j.label_id, j.needed) for j in jobs]
         records = adapt(self.model, lessons)
         for record in records:
             self.heads.add(record)

@@ -14,7 +14,7 @@ from sin.models.multilabel.model import SinModel
 from sin.models.multilabel.tensors import Examples, Linear, Support
 
 
-class Served:
+class ServedSin:
     def __init__(self, model: SinModel, items: Items) -> None:
         self._model = model
         self._items = items

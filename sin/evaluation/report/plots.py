@@ -13,7 +13,7 @@ from sklearn.metrics import precision_recall_curve
 
 from sin.evaluation.methods.names import GIVE_PROBABILITIES
 from sin.evaluation.report.tables import HEADINGS
-from sin.evaluation.results import Answers, Results, Table
+from sin.evaluation.results import Answers, Results, ResultTable
 from sin.metrics import quality
 
 _RECALLS = np.linspace(0.01, 1, 100)
@@ -59,7 +59,7 @@ def reliability(
     ]
 
 
-def _against_shots(tables: Sequence[Table], figure: str, colours: dict[str, tuple]) -> Plot:
+def _against_shots(tables: Sequence[ResultTable], figure: str, colours: dict[str, tuple]) -> Plot:
     axes, shots = _axes("shots", HEADINGS[figure]), [table.shots for table in tables]
     for name, colour in colours.items():
         means = [table.methods[name][figure].mean for table in tables]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sin.evaluation.methods.names import METHODS
-from sin.evaluation.results import Estimate, Results, Table
+from sin.evaluation.results import Estimate, Results, ResultTable
 from sin.evaluation.studies import CORRECTIONS
 
 HEADINGS = {
@@ -58,7 +58,7 @@ def grids(results: Results) -> Iterator[Grid]:
         yield _change(title, before, results.mistaught, ("map", "micro_f1"))
 
 
-def _stream(table: Table) -> Grid:
+def _stream(table: ResultTable) -> Grid:
     figures = [figure for figure in HEADINGS if figure not in ("accuracy", "auc")]
     title = (
         f"{_shots(table.shots)}, {_labels(table)}; "
@@ -71,7 +71,7 @@ def _stream(table: Table) -> Grid:
     return Grid(title, ["", *(HEADINGS[figure] for figure in figures)], rows)
 
 
-def _episodes(table: Table) -> Grid:
+def _episodes(table: ResultTable) -> Grid:
     """In per cent, as the paper has them. Methods that were not run are only quoted."""
     figures, published = ("micro_f1", "auc"), table.published or {}
     headings = ["", *(HEADINGS[figure] for figure in figures)]
@@ -86,7 +86,7 @@ def _episodes(table: Table) -> Grid:
     return Grid(f"{table.ways}-way {table.shots}-shot, {_labels(table)}", headings, rows)
 
 
-def _choices(table: Table) -> Grid:
+def _choices(table: ResultTable) -> Grid:
     """In per cent. Published methods that cannot be run here are quoted too."""
     figures = [x for x in _CHOICE_HEADINGS if any(x in found for found in table.methods.values())]
     published, rows = table.published or {}, []
@@ -100,13 +100,13 @@ def _choices(table: Table) -> Grid:
     return Grid(f"{size}, {_labels(table)}; one label an item, in per cent", headings, rows)
 
 
-def _curve(tables: list[Table], figure: str) -> Grid:
+def _curve(tables: list[ResultTable], figure: str) -> Grid:
     rows = [[x, *(_cell(t.methods[x][figure]) for t in tables)] for x in tables[0].methods]
     title = f"{HEADINGS[figure]} against shots, on the {_labels(tables[0])} with enough for all"
     return Grid(title, ["", *(_shots(table.shots) for table in tables)], rows)
 
 
-def _change(title: str, before: Table, after: Table, figures: tuple[str, ...]) -> Grid:
+def _change(title: str, before: ResultTable, after: ResultTable, figures: tuple[str, ...]) -> Grid:
     """Baselines that ignore the change are left out."""
 
     def cell(old: Estimate, new: Estimate) -> str:
@@ -134,6 +134,6 @@ def _shots(count: int) -> str:
     return f"{count} shot{'' if count == 1 else 's'}"
 
 
-def _labels(table: Table) -> str:
+def _labels(table: ResultTable) -> str:
     fewest, most = min(table.labels), max(table.labels)
     return f"{fewest} to {most} labels" if fewest < most else f"{most} label{'s' * (most != 1)}"

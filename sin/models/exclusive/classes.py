@@ -36,7 +36,7 @@ class Rows(NamedTuple):
         return none.scatter_reduce(1, self.owners.expand_as(cosines), cosines, "amax")
 
 
-class Verdict(NamedTuple):
+class Weighing(NamedTuple):
     """An item's scores are `choice` times `scope`."""
 
     choice: Tensor  # (items, classes), each one's probability among all
@@ -81,7 +81,7 @@ class Classes:
         enough = np.where(np.isnan(self._thresholds), near, scores >= self._thresholds)
         return scores, likeliest & enough & (scores > 0)
 
-    def weigh(self, items: Tensor, logits: Tensor) -> Verdict:
+    def weigh(self, items: Tensor, logits: Tensor) -> Weighing:
         """From (items, width) unit vectors and their (items, classes) logits."""
         cosines = items @ self.prototypes.T
         if len(self._negatives.owners):
@@ -91,7 +91,7 @@ class Classes:
             logits = logits.masked_fill(rejected, -torch.inf)
         best = logits.argmax(1, keepdim=True)
         margins = (self.rescaled(cosines) - self._bars).gather(1, best)
-        return Verdict(logits.softmax(1).nan_to_num(), best, margins)
+        return Weighing(logits.softmax(1).nan_to_num(), best, margins)
 
     def _measure_bars(self) -> Tensor:
         shots, owners = self.positives

@@ -32,14 +32,14 @@ class Tokens(NamedTuple):
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
-class Support(NamedTuple):
+class SupportTokens(NamedTuple):
     tokens: Tokens
     shots: Groups  # of tokens
     classes: Groups  # of tokens
     members: Groups  # of shots, by class
 
     @classmethod
-    def of(cls, tokens: Tokens, lengths: Sequence[Sequence[int]]) -> "Support":
+    def of(cls, tokens: Tokens, lengths: Sequence[Sequence[int]]) -> "SupportTokens":
         """`lengths` holds the number of tokens of each shot of each class."""
         sizes = [n for shots in lengths for n in shots], map(sum, lengths), map(len, lengths)
         return cls(tokens, *(Groups(list(each), tokens.states.device) for each in sizes))
@@ -77,13 +77,13 @@ class Mgimn(nn.Module):
         self.compare = _dense(8 * WIDTH)  # G
         self.predict = nn.Sequential(_dense(2 * WIDTH), nn.Linear(WIDTH, 1))
 
-    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> Support:
+    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> SupportTokens:
         """All that does not depend on the query."""
         support = self.within_classes(shots, lengths)
         return support._replace(tokens=self.within_episode(support.tokens, support.tokens))
 
-    def within_classes(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> Support:
-        support = Support.of(Tokens(*[shots.states] * 3), lengths)
+    def within_classes(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> SupportTokens:
+        support = SupportTokens.of(Tokens(*[shots.states] * 3), lengths)
         states = self.narrow(support.shots.unpad(shots.states))
         keys, context, classes = self.key(states), torch.zeros_like(states), support.classes
         if "by_class" in self.levels:
@@ -99,7 +99,7 @@ class Mgimn(nn.Module):
         fused = self.levels["by_episode"](tokens.states, aligned)
         return tokens._replace(context=tokens.context + fused)
 
-    def forward(self, queries: Texts, support: Support) -> Tensor:
+    def forward(self, queries: Texts, support: SupportTokens) -> Tensor:
         """(queries, classes) logits."""
         states, present = self.narrow(queries.states), queries.present[..., None]
         if self.levels:
@@ -114,7 +114,7 @@ class Mgimn(nn.Module):
         matches = self.compare(_contrast(pooled, support.shots.pool(shot)))
         return self.predict(support.members.pool(matches))[..., 0]
 
-    def _fuse_query(self, states: Tensor, affinity: Tensor, support: Support) -> Tensor:
+    def _fuse_query(self, states: Tensor, affinity: Tensor, support: SupportTokens) -> Tensor:
         """(queries, shots or 1, length, WIDTH): each query as it reads beside each shot."""
         shots = support.tokens.states
 
@@ -132,7 +132,7 @@ class Mgimn(nn.Module):
             fused = fused + by("by_instance", support.shots)
         return fused.relu()
 
-    def _fuse_shots(self, states: Tensor, affinity: Tensor, support: Support) -> Tensor:
+    def _fuse_shots(self, states: Tensor, affinity: Tensor, support: SupportTokens) -> Tensor:
         """(queries or none, tokens, WIDTH): the shots as they read beside each query."""
         fused = support.tokens.context
         if "by_instance" in self.levels:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sin.encoders.text import Texts, by_length
 from sin.models.mgimn.matcher import Matcher, Window, lengths
-from sin.models.mgimn.network import Mgimn, Support, Tokens
+from sin.models.mgimn.network import Mgimn, SupportTokens, Tokens
 
 CANDIDATES = 10
 _CACHED_CLASSES = 1024
@@ -55,7 +55,7 @@ class Reranker:
             for place, (row, candidates) in enumerate(zip(rows, best, strict=True)):
                 query = Texts(*(part[place, None, : len(queries[row])] for part in texts))
                 tokens = Tokens.join([self._ready(column) for column in candidates])
-                support = Support.of(tokens, [self._lengths[column] for column in candidates])
+                support = SupportTokens.of(tokens, [self._lengths[column] for column in candidates])
                 logits[row, candidates] = self._network(query, support)[0]
         return self._matcher.with_retriever(logits, cosines), vectors
 

@@ -8,7 +8,15 @@ from torch import Tensor, nn
 from sin.models.multilabel.facts import AMOUNT_FACTS, KINSHIP_FACTS, amount_facts, kinship_facts
 from sin.models.multilabel.inference import SemanticInference
 from sin.models.multilabel.rarity import rarity_facts
-from sin.models.multilabel.space import ACTIVITY_WIDTH, FEATURES, INPUT, LOGITS, PAST, Origin, Space
+from sin.models.multilabel.space import (
+    ACTIVITY_WIDTH,
+    FEATURES,
+    INPUT,
+    LOGITS,
+    PAST,
+    Provenance,
+    Space,
+)
 from sin.models.multilabel.tensors import Kin, Linear, Support, perceptron, zeroed
 
 _BLOCKS = (INPUT, PAST, LOGITS, FEATURES)
@@ -59,7 +67,7 @@ class Mixer(nn.Module):
         on_shots = torch.stack([clue.on_shots for clue in clues], dim=1) / spread
         whitened = clues[_WHITENED + PAST].vector
         on_others = (whitened * others[PAST]).sum(1) / spread[:, _WHITENED + PAST]
-        amounts, own = amount_facts(support), space.origin is Origin.OWN
+        amounts, own = amount_facts(support), space.origin is Provenance.OWN
         facts = torch.cat(
             [
                 on_shots.asinh(),

@@ -18,11 +18,11 @@ from sin.models.multilabel.facts import amount_facts
 from sin.models.multilabel.head_table import HeadTable, Stacker
 from sin.models.multilabel.mentions import Mentions
 from sin.models.multilabel.overrule import overrule
-from sin.models.multilabel.space import Origin, Space
+from sin.models.multilabel.space import Provenance, Space
 from sin.models.multilabel.tensors import Examples, Linear, Support
 from sin.models.multilabel.weights import Weights, awaits_background
 
-_Lessons = Sequence[Evidence[Content]]
+_Labels = Sequence[Evidence[Content]]
 
 
 class SinModel(Model[Head]):
@@ -33,13 +33,13 @@ class SinModel(Model[Head]):
         if not names_fit or weights.background.shape[1] != self.encoder.width:
             raise RuntimeError("the configuration does not describe these weights")
         self._learner = weights.learner
-        borrowed = Origin.FOREIGN if awaits_background(tensors) else Origin.CALIBRATED
+        borrowed = Provenance.FOREIGN if awaits_background(tensors) else Provenance.CALIBRATED
         self.space = Space(
             weights.classifier,
             weights.extractor,
             weights.background,
             config.features is None,
-            Origin.OWN if self.past_labels else borrowed,
+            Provenance.OWN if self.past_labels else borrowed,
         )
         past_weights, past_bias = self.space.past_heads()
         self._past = Linear(past_weights, past_bias, torch.zeros_like(past_bias))
@@ -53,7 +53,7 @@ class SinModel(Model[Head]):
 
     @torch.no_grad()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
-        kinds: dict[Callable[[_Lessons], list[Head]], list[int]] = defaultdict(list)
+        kinds: dict[Callable[[_Labels], list[Head]], list[int]] = defaultdict(list)
         for row, each in enumerate(evidence):
             new = self._adapt_new if each.positives else self._adapt_named
             kinds[self._adapt_past if label_id(each.name) in self._past_rows else new].append(row)
@@ -72,18 +72,18 @@ class SinModel(Model[Head]):
         linear = self._learner(self.space, support)
         return overrule(self.space, support.negatives, linear, thresholds), thresholds.sigmoid()
 
-    def _adapt_new(self, evidence: _Lessons) -> list[Head]:
+    def _adapt_new(self, evidence: _Labels) -> list[Head]:
         linear, thresholds = self.learn(self._support(evidence))
         return _heads([e.name for e in evidence], linear, thresholds.tolist())
 
-    def _adapt_named(self, evidence: _Lessons) -> list[Head]:
+    def _adapt_named(self, evidence: _Labels) -> list[Head]:
         support, from_name = self._support(evidence), self._learner.from_name
         thresholds = from_name.threshold.expand(len(evidence))
         linear = from_name(self.space, support.names)
         linear = overrule(self.space, support.negatives, linear, thresholds)
         return _heads([e.name for e in evidence], linear, thresholds.sigmoid().tolist())
 
-    def _adapt_past(self, evidence: _Lessons) -> list[Head]:
+    def _adapt_past(self, evidence: _Labels) -> list[Head]:
         rows = [self._past_rows[label_id(e.name)] for e in evidence]
         start = Linear(*(part[rows] for part in self._past))
         support = self._support(evidence)
@@ -93,7 +93,7 @@ class SinModel(Model[Head]):
         names = [self.config.past_labels[row] for row in rows]
         return _heads(names, linear, [self.config.past_threshold] * len(rows))
 
-    def _support(self, evidence: _Lessons) -> Support:
+    def _support(self, evidence: _Labels) -> Support:
         names = [e.name for e in evidence]
 
         def examples(groups: list[Sequence[Content]]) -> Examples:

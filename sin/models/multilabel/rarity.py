@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sin.models.multilabel.space import INPUT, Origin, Space
+from sin.models.multilabel.space import INPUT, Provenance, Space
 from sin.models.multilabel.tensors import Support
 
 _SOFTNESS = 0.02  # of a cosine
@@ -32,6 +32,6 @@ def rarity_facts(space: Space, support: Support) -> Tensor:
         facts += [positives.mean(own) * 4 - 1.5] if rest is others[1] else []
     facts += [(stream.topk(max(len(background) // 20, 1)).values.mean(1) - 0.2) * 8]
     of_stream = (0.0, 0.0, 0.0)  # of a foreign background, these would only tell which it is
-    if space.origin is Origin.CALIBRATED:
+    if space.origin is Provenance.CALIBRATED:
         of_stream = (*space.clustering, math.log(len(background)) / 2 - 3)
     return torch.stack([*facts, *(torch.full_like(facts[0], x) for x in of_stream)], dim=1)

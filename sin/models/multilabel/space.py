@@ -19,7 +19,7 @@ _ANY_RATE = 0.01
 _POWER = 0.65  # of a probability: it evens out the variance of frequent and rare labels
 
 
-class Origin(Enum):
+class Provenance(Enum):
     """How much of a space comes from the stream that it serves."""
 
     OWN = auto()  # the past labels and the background
@@ -41,7 +41,7 @@ class Space:
         extractor: Extractor,
         background: Tensor,
         text: bool,
-        origin: Origin,
+        origin: Provenance,
     ) -> None:
         self._classifier = classifier
         self.extractor = extractor
@@ -58,7 +58,7 @@ class Space:
 
         self.past_rates = raw[LOGITS].sigmoid().mean(0).clamp(min=1e-5)
         self.usual_rate = self.past_rates.mean()
-        own = origin is Origin.OWN
+        own = origin is Provenance.OWN
         self.expected_rate = self.usual_rate if own else background.new_tensor(_ANY_RATE)
         self.past_spreads = blocks[PAST].std(0).clamp(min=0.05)
         self.past_covariance = blocks[PAST].T @ blocks[PAST] / len(background)
@@ -85,7 +85,7 @@ class Space:
 
     def on(self, background: Tensor) -> "Space":
         """The same networks, measured against a sample of a stream from another domain."""
-        return Space(self._classifier, self.extractor, background, self.text, Origin.CALIBRATED)
+        return Space(self._classifier, self.extractor, background, self.text, Provenance.CALIBRATED)
 
     @torch.no_grad()
     def represent(self, inputs: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable
 
 from sin.model import Model
 from streamer import metrics
-from streamer.core.adapter import Lesson, adapt, read_lesson
+from streamer.core.adapter import Reading, adapt, read_label
 from streamer.worker.context import Context
 from streamer.worker.transport.follower import decoded
 from streamer.worker.transport.publisher import Outgoing
@@ -27,12 +27,12 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
 
     learner, forgettings, rested = _learner(model), 0, 0.0
 
-    def read(jobs: list[Job]) -> list[Lesson]:
-        return [read_lesson(context.ledger, model, job.label_id, job.needed) for job in jobs]
+    def read(jobs: list[Job]) -> list[Reading]:
+        return [read_label(context.ledger, model, job.label_id, job.needed) for job in jobs]
 
-    def is_news(lesson: Lesson) -> bool:
-        held = heads.records.get(lesson.stored.id)
-        return not held or held.digest != lesson.digest
+    def is_news(reading: Reading) -> bool:
+        held = heads.records.get(reading.stored.id)
+        return not held or held.digest != reading.digest
 
     async for batch in batches:
         jobs = list({j.label_id: j for _, j in decoded(batch.records, Job.decode) if j}.values())
@@ -42,10 +42,10 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
                 await asyncio.sleep(0.05)
             await context.evidence_log.reach(max(job.offset for job in chunk))
             await context.heads_log.catch_up()
-            lessons = list(filter(is_news, await context.in_state(read, chunk)))
+            readings = list(filter(is_news, await context.in_state(read, chunk)))
             if forgettings != (forgettings := context.ledger.register.forgettings):
                 learner = _learner(model)
-            records, spent = await asyncio.to_thread(_timed, learner, lessons)
+            records, spent = await asyncio.to_thread(_timed, learner, readings)
             rested = time.monotonic() + min(spent * (1 / _SHARE - 1), _LONGEST_REST)
             await context.publisher.publish(Outgoing(topic, r.key, r.encode(), 0) for r in records)
             metrics.heads.inc(len(records))
@@ -63,6 +63,6 @@ def _learner(model: Model) -> Model:
     return model if model.config.features else model.remembering(_TEXTS_REMEMBERED)
 
 
-def _timed(model: Model, lessons: list[Lesson]) -> tuple[list[HeadRecord], float]:
+def _timed(model: Model, readings: list[Reading]) -> tuple[list[HeadRecord], float]:
     began = time.thread_time()
-    return adapt(model, lessons), time.thread_time() - began
+    return adapt(model, readings), time.thread_time() - began

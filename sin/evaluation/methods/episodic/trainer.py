@@ -22,7 +22,7 @@ from sin.evaluation.methods.episodic.training import Episodic, Schedule, meta_tr
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import QUERIES_A_LABEL, Setting, episodes
 from sin.evaluation.scores import Method
-from sin.evaluation.task_set import Exam, usable
+from sin.evaluation.task_set import TaskSet, usable
 from sin.progress import Track
 from sin.seeding import seeded
 
@@ -100,7 +100,7 @@ class Trainer:
     def _merit(self, setting: Setting) -> Callable[[Network], float]:
         """The AUC on episodes of the validation labels; for a threshold, their F1."""
         labels = usable(self._tuning, self._split.validation, setting, "validation")
-        exam = Exam.draw(self._tuning, labels, setting, self._split.seed, _VALIDATION_EPISODES)
+        exam = TaskSet.draw(self._tuning, labels, setting, self._split.seed, _VALIDATION_EPISODES)
 
         def merit(network: Network) -> float:
             method = Episodic(network, self._backbone, len(exam.tasks[0].lessons), decides=True)

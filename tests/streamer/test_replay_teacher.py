@@ -7,7 +7,7 @@ from sin.evaluation.protocols import reviewed
 from streamer.actions.files import ExampleRow
 from streamer.actions.offline import fold_examples
 from streamer.actions.replay_teacher import reviews
-from streamer.core.adapter import read_lesson
+from streamer.core.adapter import read_label
 from tests import world
 
 
@@ -23,7 +23,7 @@ def test_reviews_fold_into_the_evidence_of_the_protocol(feature_model, shots):
         return sorted(pool.data.contents[row] for row in rows)
 
     for wanted in task.lessons:
-        found = read_lesson(ledger, feature_model, wanted.name, shots).evidence
+        found = read_label(ledger, feature_model, wanted.name, shots).evidence
         assert sorted(found.positives) == contents(wanted.positives)
         assert sorted(found.passed_over) == contents(wanted.passed_over)
         assert not found.negatives
