@@ -12,9 +12,8 @@ from torch import Tensor
 from sin.content import Content, is_blank
 from sin.data.splits import LabelSplit
 from sin.device import in_passes, pass_size
-from sin.encoders import Encoder, encode_items, item_encoder
+from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.remembering import Remembering
-from sin.encoders.text import TextEncoder
 from sin.errors import ContentError
 from sin.folder import Config, fingerprint, write_folder
 from sin.heads import Decisions, Head, Shots, Table, Tagged
@@ -32,7 +31,7 @@ class Model(ABC, Generic[H]):
 
     exclusive: ClassVar[bool] = False  # whether an item gets at most one tag
 
-    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: TextEncoder):
+    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         self.config = config
         self.tensors = tensors
         self.text_encoder = text_encoder

@@ -70,6 +70,7 @@ MODULES = {
 
 # By today's module, the names that it had: each is now `name` there, or `module:name`.
 NAMES = {
+    "sin.encoders.text": {"as_text": "sin.encoders.base:as_text"},
     "sin.evaluation.methods.served": {"Served": "ServedSin"},
     "sin.evaluation.plan": {"Exams": "TaskSets"},
     "sin.evaluation.results": {"Table": "ResultTable"},

@@ -7,24 +7,25 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
+from sin.encoders.base import Encoder, SentenceEncoder
 from sin.encoders.features import FeatureEncoder
 from sin.encoders.text import TextEncoder
 from sin.progress import Track
 
+__all__ = ["Encoder", "SentenceEncoder", "encode_items", "item_encoder", "load_encoder"]
+
 _CHUNK = 1024
 
 
-class Encoder(Protocol):
-    width: int
+def load_encoder(source: str, device: torch.device, *, compiled: bool = True) -> SentenceEncoder:
+    """From a name on the model hub, or a folder. Only this function chooses an encoder's class.
 
-    def check(self, content: Content) -> None:
-        """Raise `ContentError` unless `encode` can read the content."""
-
-    def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        """(items, width) vectors, and for each item whether its end went unread."""
+    Compiling takes a second, and pays only if `encode` is to read many texts.
+    """
+    return TextEncoder(source, device, only_names=not compiled)
 
 
-def item_encoder(features: int | None, text_encoder: TextEncoder) -> Encoder:
+def item_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
     """For items with this many features, or for text."""
     return text_encoder if features is None else FeatureEncoder(features, text_encoder.device)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sin.content import Content, identity
-from sin.encoders import Encoder
+from sin.encoders.base import Encoder
 
 
 class Remembering:

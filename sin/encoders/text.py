@@ -1,8 +1,7 @@
 """The encoder of texts and label names: a sentence encoder from the model hub or a folder."""
 
-import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,23 +13,16 @@ from sin.device import moved, pass_size
 from sin.encoders.bert import Bert
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.other import OtherArchitecture
-from sin.errors import ContentError, SinError
-from sin.labels import label_id
+from sin.encoders.tokens import Texts, TokenEncoder, by_length
+from sin.errors import SinError
 
 WINDOW_TOKENS = 256  # or as many as the encoder was trained on, if those are fewer
 MAX_TOKENS = 2048  # of all a text's windows
-_TOKENS_A_PASS = 2048
 _TOKENS_TO_POOL = 512  # in a pass of `encode`
 _WIDEST = 1536  # so that a label's shots fit in one record
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Texts(NamedTuple):
-    states: Tensor  # (texts, length, width), zero for padding
-    present: Tensor  # (texts, length), false for padding
-
-
-class TextEncoder:
+class TextEncoder(TokenEncoder):
     """Reads a text in windows, pools each as the encoder's makers do, and averages by length."""
 
     def __init__(self, source: str, device: torch.device, *, only_names: bool = False) -> None:
@@ -46,7 +38,7 @@ class TextEncoder:
             self._first_token = bool(pooling.get("pooling_mode_cls_token"))
             self._tokenizer = files.tokenizer()
             is_bert = (config.get("model_type"), config.get("hidden_act")) == ("bert", "gelu")
-            self.network = Bert(files.folder, device) if is_bert else OtherArchitecture(files)
+            network = Bert(files.folder, device) if is_bert else OtherArchitecture(files)
         except SinError:
             raise
         except Exception as error:  # tokenizers raises nothing narrower
@@ -55,29 +47,20 @@ class TextEncoder:
         if len(marks := self._tokenizer.encode("").ids) != 2:
             raise SinError(f"{source} does not mark a text's two ends: name a sentence encoder")
         self._opening, self._closing = marks
-        self.width: int = self.network.to(device).width
+        self.network, self.width = network.to(device), network.width
         if self.width > _WIDEST:
             raise SinError(f"{source} is {self.width} wide: name an encoder of {_WIDEST} or less")
         self._windows = MAX_TOKENS // self._window
         self.digest = files.digest(f"{self._window} {self._windows}" + " first" * self._first_token)
         self._compiled = None
-        if isinstance(self.network, Bert) and device.type == "cpu" and not only_names:
+        if isinstance(network, Bert) and device.type == "cpu" and not only_names:
             from sin.encoders.compiled import CompiledBert
 
-            self._compiled = CompiledBert(self.network)
+            self._compiled = CompiledBert(network)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy's network may be tuned, so it cannot read with the compiled weights."""
         return vars(self) | {"_compiled": None}
-
-    def check(self, content: Content) -> None:
-        if not isinstance(content, str):
-            raise ContentError(
-                "features: this model reads text, not features; "
-                "train one on features with metatrain and set SIN_MODEL or pass --model"
-            )
-        if _SURROGATE.search(content):
-            raise ContentError("text: holds half of a surrogate pair, which is not Unicode text")
 
     @torch.no_grad()
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
@@ -94,13 +77,7 @@ class TextEncoder:
             sums.index_add_(0, owners, self._pooled([windows[index] for index in group]))
         return normalize(sums, dim=1), cut
 
-    def encode_names(self, names: Sequence[str], descriptions: Sequence[str] = ()) -> Tensor:
-        """(names, width). Every spelling of a label gives the same vector."""
-        described = zip(names, descriptions or [""] * len(names), strict=True)
-        return self.encode([as_text(*label) for label in described])[0]
-
     def tokens(self, contents: Sequence[Content], limit: int) -> tuple[list[list[int]], list[bool]]:
-        """The first window of each text, of at most `limit` tokens, and whether more follows."""
         words, span = self._words(contents), min(limit, self._window) - 2
         windows = [[self._opening, *each[:span], self._closing] for each in words]
         return windows, [len(each) > span for each in words]
@@ -115,7 +92,6 @@ class TextEncoder:
         return Texts(states.masked_fill(padding[..., None], 0), ~padding)
 
     def pool(self, texts: Texts) -> Tensor:
-        """(texts, width), in proportion to their lengths."""
         if self._first_token:
             return texts.states[:, 0] * texts.present.sum(1, keepdim=True)
         return texts.states.sum(1)
@@ -128,21 +104,3 @@ class TextEncoder:
     def _words(self, contents: Sequence[Content]) -> list[list[int]]:
         texts = cast(list[str], list(contents))
         return [text.ids for text in self._tokenizer.encode_batch(texts, add_special_tokens=False)]
-
-
-def as_text(name: str, description: str = "") -> str:
-    """A label as the encoder reads it."""
-    words = re.sub(r"[-_]+", " ", label_id(name))
-    return f"{words}: {description}" if description else words
-
-
-def by_length(
-    windows: Sequence[Sequence[int]], tokens: int = _TOKENS_A_PASS
-) -> Iterator[list[int]]:
-    """Indices in groups of similar length, so that little of a pass is padding."""
-    order = sorted(range(len(windows)), key=lambda index: -len(windows[index]))
-    start = 0
-    while start < len(order):
-        size = max(tokens // len(windows[order[start]]), 1)
-        yield order[start : start + size]
-        start += size

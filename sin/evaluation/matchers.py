@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from sin.data.splits import LabelSplit
 from sin.defaults import BERT_TINY, DEFAULT_ENCODER
-from sin.encoders.text import TextEncoder
+from sin.encoders import load_encoder
 from sin.evaluation.methods.choosing import Matched, Retrieved, by_encoder, by_words
 from sin.evaluation.methods.names import RTC
 from sin.evaluation.model_cache import cache_key
@@ -52,7 +52,7 @@ class Matchers:
             sample = [contents[row] for row in arrivals(self.pool, self.split.seed)[:BACKGROUND]]
             background = matcher.embed_texts(sample)
         if name == "rtc-encoder":
-            untuned = TextEncoder(matcher.encoder.source, self.device)
+            untuned = load_encoder(matcher.encoder.source, self.device, compiled=False)
             return Retrieved(matcher, contents, background, by_encoder(Matcher("proto", untuned)))
         return Retrieved(matcher, contents, background, by_words if name == "rtc-bm25" else None)
 
@@ -65,7 +65,7 @@ class Matchers:
 
     def _load_or_train(self, method: str) -> Matcher:
         source = self.encoder or (DEFAULT_ENCODER if method == FROZEN else BERT_TINY)
-        encoder, split = TextEncoder(source, self.device), self.split
+        encoder, split = load_encoder(source, self.device, compiled=False), self.split
         train = self.pool.data.with_items(self.pool.teachers)
         facts = method, split, self.regimen, encoder.digest
         path = self.cache / f"{method}-{cache_key(train, facts, _TRAINING_CODE)}.safetensors"

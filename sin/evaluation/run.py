@@ -12,8 +12,7 @@ from sin.data.benchmarks import Benchmark
 from sin.data.splits import LabelSplit
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
-from sin.encoders import item_encoder
-from sin.encoders.text import TextEncoder
+from sin.encoders import item_encoder, load_encoder
 from sin.errors import SinError
 from sin.evaluation.matchers import Matchers
 from sin.evaluation.methods.episodic.training import Schedule
@@ -196,5 +195,7 @@ def encode_pool(
     """Not by a matcher's small encoder, which would make the baselines weaker than a user's."""
     if isinstance(model, SinModel | KernelModel):
         return Items.encode(pool.data, model.encoder, model.text_encoder, track)
-    names = TextEncoder(encoder or DEFAULT_ENCODER, pick_device(device))
+    names = load_encoder(
+        encoder or DEFAULT_ENCODER, pick_device(device), compiled=not pool.data.width
+    )
     return Items.encode(pool.data, item_encoder(pool.data.width, names), names, track)

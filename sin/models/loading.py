@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sin.device import pick_device
-from sin.encoders.text import TextEncoder
+from sin.encoders import SentenceEncoder, load_encoder
 from sin.folder import Config, damaged, read_folder
 from sin.model import Model
 from sin.models.exclusive.model import BestTagModel, KernelModel
@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = False) -> Model:
     """`source` is a folder, or the name of a model in the package. MGIMN is always exclusive."""
     config, tensors = read_folder(source)
-    only_names = config.features is not None
-    text_encoder = TextEncoder(config.encoder, pick_device(device), only_names=only_names)
+    compiled = config.features is None and config.method == "sin"
+    text_encoder = load_encoder(config.encoder, pick_device(device), compiled=compiled)
     if text_encoder.digest != config.encoder_digest:
         log.warning(
             "%s is not the encoder that %s was trained with. The fingerprint changes, so "
@@ -38,7 +38,7 @@ def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = Fa
 
 
 def assemble(
-    config: Config, tensors: dict[str, Tensor], text_encoder: TextEncoder, exclusive: bool
+    config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder, exclusive: bool
 ) -> Model:
     if config.method != "sin":
         return MatchingModel(config, tensors, text_encoder)

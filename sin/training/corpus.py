@@ -8,8 +8,7 @@ from torch import Tensor
 
 from sin.content import Content, is_blank
 from sin.data.dataset import Dataset
-from sin.encoders import Encoder, encode_items
-from sin.encoders.text import TextEncoder
+from sin.encoders import Encoder, SentenceEncoder, encode_items
 from sin.errors import ContentError, SinError
 from sin.models.multilabel.mentions import Mentions
 from sin.progress import Track
@@ -45,14 +44,14 @@ def trainable(domain: Dataset, encoder: Encoder) -> Dataset:
 
 
 def encode_corpus(
-    domains: Sequence[Dataset], encoder: Encoder, name_encoder: TextEncoder, track: Track
+    domains: Sequence[Dataset], encoder: Encoder, name_encoder: SentenceEncoder, track: Track
 ) -> Corpus:
     contents = [content for domain in domains for content in domain.contents]
     return labelled_corpus(domains, encode_items(contents, encoder, track), name_encoder)
 
 
 def labelled_corpus(
-    domains: Sequence[Dataset], inputs: Tensor, name_encoder: TextEncoder
+    domains: Sequence[Dataset], inputs: Tensor, name_encoder: SentenceEncoder
 ) -> Corpus:
     contents = [content for domain in domains for content in domain.contents]
     labels = [label for domain in domains for label in domain.labels]

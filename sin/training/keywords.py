@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from sin.data.dataset import Dataset
-from sin.encoders.text import TextEncoder
+from sin.encoders import SentenceEncoder
 from sin.models.multilabel.mentions import stems
 
 _USES = (12, 250)  # of a word that names a label
@@ -20,7 +20,7 @@ _MOST_MISSED = 0.7  # the share of a word's texts that nobody tagged with it
 
 
 def keyword_labels(
-    data: Dataset, encoder: TextEncoder, count: int, rng: np.random.Generator
+    data: Dataset, encoder: SentenceEncoder, count: int, rng: np.random.Generator
 ) -> Dataset:
     """The same items. A label applies to some of those that hold its word or a kindred one."""
     rows = defaultdict(list)

@@ -11,8 +11,7 @@ from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
-from sin.encoders import item_encoder
-from sin.encoders.text import TextEncoder
+from sin.encoders import SentenceEncoder, item_encoder, load_encoder
 from sin.errors import SinError
 from sin.folder import Config
 from sin.labels import MAX_EXCLUSIVE_SHOTS
@@ -50,7 +49,7 @@ def metatrain(
 ) -> SinModel:
     """Train on every label of `domains`. `split` only records which labels were kept out."""
     recipe = recipe or Recipe()
-    text_encoder = TextEncoder(encoder, pick_device(device), only_names=bool(domains[0].width))
+    text_encoder = load_encoder(encoder, pick_device(device), compiled=not domains[0].width)
     reader = item_encoder(domains[0].width, text_encoder)
     domains = [trainable(domain, reader) for domain in domains]
     check_enough(domains, FEWEST_PAST_LABELS if split else FEWEST_LABELS)
@@ -64,7 +63,7 @@ def metatrain(
 
 def train_model(
     corpus: Corpus,
-    text_encoder: TextEncoder,
+    text_encoder: SentenceEncoder,
     split: LabelSplit | None,
     recipe: Recipe,
     seed: int,

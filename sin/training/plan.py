@@ -13,7 +13,7 @@ from sin.data.sources import DataStore
 from sin.data.splits import LabelSplit, split_labels
 from sin.defaults import BERT_TINY, BUILTIN_ENCODERS, DEFAULT_ENCODER
 from sin.device import pick_device
-from sin.encoders.text import TextEncoder
+from sin.encoders import SentenceEncoder, load_encoder
 from sin.errors import SinError
 from sin.folder import Config
 from sin.model import Model
@@ -75,14 +75,16 @@ class TrainingPlan:
         usual = BERT_TINY if method == "mgimn" else BUILTIN_ENCODERS.get(self.name, DEFAULT_ENCODER)
         encoder = encoder or usual
         if method != "sin":
-            return self._matching(method, TextEncoder(encoder, pick_device(device)), track)
+            return self._matching(
+                method, load_encoder(encoder, pick_device(device), compiled=False), track
+            )
         split, recipe, seed = self.split, self.recipe, self.seed
         past = [self.domains[0].with_labels(split.past)] if split else self.domains
         return metatrain(
             past, split=split, recipe=recipe, encoder=encoder, seed=seed, device=device, track=track
         )
 
-    def _matching(self, method: str, encoder: TextEncoder, track: Track) -> Model:
+    def _matching(self, method: str, encoder: SentenceEncoder, track: Track) -> Model:
         domains = self.domains
         if self.recipe.domains:  # of data with several labels an item, the items that have one
             domains = [x.with_items(np.flatnonzero(x.truth.sum(1) == 1)) for x in domains]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
-from sin.encoders.text import as_text
+from sin.encoders.base import as_text
 from sin.evaluation.methods.items import Items
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Scores

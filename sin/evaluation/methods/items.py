@@ -8,8 +8,7 @@ from torch import Tensor
 
 from sin.content import is_blank
 from sin.data.dataset import Dataset
-from sin.encoders import Encoder, encode_items
-from sin.encoders.text import TextEncoder
+from sin.encoders import Encoder, SentenceEncoder, encode_items
 from sin.models.multilabel.mentions import Mentions
 from sin.progress import Track
 from sin.training.corpus import check_items
@@ -23,11 +22,11 @@ class Items:
     mentions: Tensor  # (items, labels)
     name_vectors: Tensor  # (labels, label_width)
     label_columns: dict[str, int]
-    name_encoder: TextEncoder
+    name_encoder: SentenceEncoder
 
     @classmethod
     def encode(
-        cls, data: Dataset, encoder: Encoder, name_encoder: TextEncoder, track: Track
+        cls, data: Dataset, encoder: Encoder, name_encoder: SentenceEncoder, track: Track
     ) -> "Items":
         check_items(data.contents, encoder)
         inputs = encode_items(data.contents, encoder, track)

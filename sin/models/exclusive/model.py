@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sin.content import Content
-from sin.encoders.text import TextEncoder
+from sin.encoders import SentenceEncoder
 from sin.folder import Config
 from sin.heads import Decisions, Head, Reasons, Shots, Table
 from sin.labels import MAX_EXCLUSIVE_SHOTS, Evidence, label_id
@@ -22,7 +22,7 @@ from sin.models.multilabel.model import SinModel
 class KernelModel(ShotsModel):
     """For text. Of the folder it uses the encoder, the background and the past labels' shots."""
 
-    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: TextEncoder):
+    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
         self._none = np.empty((0, text_encoder.width), np.float32)
         past = (tensors["past_shots"] if self.past_labels else torch.empty(0)).float().numpy()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
-from sin.encoders.text import TextEncoder
+from sin.encoders import SentenceEncoder
 from sin.folder import Config
 from sin.heads import Decisions, Reasons, Shots, Table
 from sin.labels import Evidence, label_id
@@ -24,7 +24,7 @@ Reader: TypeAlias = Callable[[Sequence[Content]], tuple[Tensor, Tensor, list[boo
 class ShotsModel(Model[Shots]):
     exclusive = True
 
-    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: TextEncoder):
+    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
         self._unrelated = unrelated_cosine(tensors["background"])
 

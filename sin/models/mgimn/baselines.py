@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from sin.encoders.text import Texts
+from sin.encoders.tokens import Texts
 from sin.models.mgimn.groups import Groups
 
 

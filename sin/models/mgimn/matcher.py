@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from sin.content import Content
-from sin.encoders.text import TextEncoder, Texts, by_length
+from sin.encoders import SentenceEncoder
+from sin.encoders.tokens import Texts, TokenEncoder, by_length
+from sin.errors import SinError
 from sin.heads import Shots
 from sin.models.mgimn.baselines import Matching, Proto
 from sin.models.mgimn.network import LEVELS, Mgimn
@@ -25,8 +27,13 @@ _PAIRS_A_PASS = {"cpu": 2**14, "cuda": 2**19}  # of a query's token and a shot
 class Matcher(nn.Module):
     """`mgimn-frozen` leaves the encoder alone, and only corrects the retriever's ranking."""
 
-    def __init__(self, method: str, encoder: TextEncoder) -> None:
+    def __init__(self, method: str, encoder: SentenceEncoder) -> None:
         super().__init__()
+        if not isinstance(encoder, TokenEncoder):
+            raise SinError(
+                f"{method} matches tokens, and the encoder {encoder.source} gives only a vector "
+                "for each text: name a transformer"
+            )
         self.encoder, self.frozen = encoder, method == FROZEN
         self.network = _network(method, encoder.width)
         if self.frozen:

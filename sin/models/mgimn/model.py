@@ -10,7 +10,8 @@ from torch import Tensor
 
 from sin.content import Content
 from sin.data.dataset import Dataset
-from sin.encoders.text import TextEncoder, as_text
+from sin.encoders import SentenceEncoder
+from sin.encoders.base import as_text
 from sin.folder import Config, stored
 from sin.heads import Shots
 from sin.labels import Evidence, label_id
@@ -30,7 +31,7 @@ from sin.progress import Track, untracked
 
 
 class MatchingModel(ShotsModel):
-    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: TextEncoder):
+    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
         state = dict(tensors)
         del state["background"]
@@ -48,7 +49,12 @@ class MatchingModel(ShotsModel):
 
     @classmethod
     def of(
-        cls, config: Config, matcher: Matcher, base: TextEncoder, data: Sequence[Dataset], seed: int
+        cls,
+        config: Config,
+        matcher: Matcher,
+        base: SentenceEncoder,
+        data: Sequence[Dataset],
+        seed: int,
     ) -> Self:
         """Keeps a background and each past label's shots, from `data`. `base` is not tuned."""
         rng, texts = np.random.default_rng(seed), [x for each in data for x in each.contents]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from sin.encoders.text import Texts
+from sin.encoders.tokens import Texts
 from sin.models.mgimn.groups import Groups
 
 WIDTH = 128

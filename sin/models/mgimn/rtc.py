@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sin.encoders.text import Texts, by_length
+from sin.encoders.tokens import Texts, by_length
 from sin.models.mgimn.matcher import Matcher, Window, lengths
 from sin.models.mgimn.network import Mgimn, SupportTokens, Tokens
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from sin.data.dataset import Dataset
-from sin.encoders.text import TextEncoder
+from sin.encoders import SentenceEncoder
 from sin.errors import SinError
 from sin.models.mgimn.groups import Groups
 from sin.models.mgimn.matcher import SHOTS, Matcher, Window
@@ -98,7 +98,7 @@ def check_single_label(data: Dataset, name: str) -> None:
 
 def train_matcher(
     method: str,
-    encoder: TextEncoder,
+    encoder: SentenceEncoder,
     past: Sequence[Dataset],
     validation: Sequence[Dataset],
     regimen: Regimen,

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sin.content import Content
 from sin.device import in_passes
-from sin.encoders.text import TextEncoder
+from sin.encoders import SentenceEncoder
 from sin.folder import Config
 from sin.heads import Head, Table
 from sin.labels import Evidence, label_id
@@ -26,7 +26,7 @@ _Labels = Sequence[Evidence[Content]]
 
 
 class SinModel(Model[Head]):
-    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: TextEncoder):
+    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
         weights = Weights.unpack(tensors, self.device)
         names_fit = len(self.past_labels) in (0, len(weights.extractor.past_vectors))

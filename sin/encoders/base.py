@@ -1,0 +1,66 @@
+"""What the rest of the package knows of an encoder."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from sin.content import Content
+from sin.errors import ContentError
+from sin.labels import label_id
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Encoder(Protocol):
+    """Reads one kind of item: texts, or feature vectors."""
+
+    width: int
+
+    def check(self, content: Content) -> None:
+        """Raise `ContentError` unless `encode` can read the content."""
+
+    def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
+        """(items, width) vectors, and for each item whether its end went unread."""
+
+
+class SentenceEncoder(ABC):
+    """An `Encoder` of texts, and so of label names. Every model has one.
+
+    A subclass sets the four attributes and writes `encode`.
+    """
+
+    source: str  # from which `load_encoder` opens it again, in any working directory
+    digest: str  # changes with anything that can change a vector, and is part of a fingerprint
+    width: int
+    device: torch.device
+
+    @abstractmethod
+    def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
+        """(texts, width) unit vectors on `device`, and for each text whether its end went unread.
+
+        A vector depends on no other text. Several threads may call this at once.
+        """
+
+    def check(self, content: Content) -> None:
+        if not isinstance(content, str):
+            raise ContentError(
+                "features: this model reads text, not features; "
+                "train one on features with metatrain and set SIN_MODEL or pass --model"
+            )
+        if _SURROGATE.search(content):
+            raise ContentError("text: holds half of a surrogate pair, which is not Unicode text")
+
+    def encode_names(self, names: Sequence[str], descriptions: Sequence[str] = ()) -> Tensor:
+        """(names, width). Every spelling of a label gives the same vector."""
+        described = zip(names, descriptions or [""] * len(names), strict=True)
+        return self.encode([as_text(*label) for label in described])[0]
+
+
+def as_text(name: str, description: str = "") -> str:
+    """A label as the encoder reads it."""
+    words = re.sub(r"[-_]+", " ", label_id(name))
+    return f"{words}: {description}" if description else words
