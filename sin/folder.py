@@ -5,7 +5,6 @@ import json
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel
 from safetensors import SafetensorError
@@ -24,7 +23,7 @@ class Config(BaseModel, frozen=True):
     """`format` covers the files' layout, the network's shape and the preprocessing."""
 
     format: int = FORMAT
-    method: Literal["sin", "mgimn", "mgimn-frozen"] = "sin"
+    method: str = "sin"  # its kind, from `sin.models.kinds`
     encoder: str
     encoder_digest: str
     features: int | None

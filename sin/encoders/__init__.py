@@ -1,7 +1,6 @@
 """Frozen encoders that turn an item's content into a unit vector."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import torch
 from torch import Tensor

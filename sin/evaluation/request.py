@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sin.errors import SinError
 from sin.evaluation.methods.names import CHOOSING, FEW_SHOT, GROUPS, MATCHERS, METHODS, PAPER, PLAIN
 from sin.labels import MAX_POSITIVES
+from sin.models.kinds import KINDS
 
 if TYPE_CHECKING:
     from sin.data.dataset import Dataset
@@ -36,7 +37,7 @@ class Request:
         if self.protocol not in PROTOCOLS:
             raise SinError(f"unknown protocol {self.protocol!r}: use {', '.join(PROTOCOLS)}")
         for name in self.methods:
-            if name not in METHODS and name not in GROUPS:
+            if name not in (*METHODS, *GROUPS, *KINDS):
                 raise SinError(f"unknown method {name!r}: use {', '.join([*METHODS, *GROUPS])}")
         if not all(1 <= shots <= MAX_POSITIVES for shots in self.shots):
             raise SinError(f"--shots must be from 1 to {MAX_POSITIVES}")
@@ -62,7 +63,7 @@ class Request:
                 "have more: use --protocol taught, without exclusive mode"
             )
         for method in self._asked:
-            if single and method not in ("sin", *MATCHERS, *CHOOSING):
+            if single and method not in (*KINDS, *MATCHERS, *CHOOSING):
                 raise SinError(f"{method} does not choose one label: use --protocol taught")
             if method in MATCHERS and not (single and data.width is None):
                 raise SinError(

@@ -62,7 +62,8 @@ class Evaluator:
         """With the request and the model as they apply to this data."""
         request, model = self.request, self.model
         if model and not request.methods:
-            request = replace(request, methods=[SERVED_AS[model.config.method]])
+            kind = model.config.method
+            request = replace(request, methods=[SERVED_AS.get(kind, kind)])
         request = request.fitted(pool.name, pool.data)
         if isinstance(model, SinModel):
             if request.encoder:

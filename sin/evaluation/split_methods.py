@@ -10,6 +10,7 @@ from torch import Tensor
 from sin.data.splits import LabelSplit
 from sin.errors import SinError
 from sin.evaluation.methods import plain
+from sin.evaluation.methods.any_model import AnyModel
 from sin.evaluation.methods.choosing import Exclusive
 from sin.evaluation.methods.episodic.backbone import Backbone
 from sin.evaluation.methods.episodic.trainer import Trainer
@@ -23,6 +24,7 @@ from sin.evaluation.scores import Method, Scores
 from sin.evaluation.task_set import TaskSet
 from sin.model import Model
 from sin.models.exclusive.model import best_tag
+from sin.models.kinds import KINDS
 from sin.models.multilabel.model import SinModel
 from sin.progress import Track, untracked
 from sin.seeding import seeded
@@ -49,6 +51,10 @@ class SplitMethods:
         """Ready to decide. None for the name alone, where nothing relates names to features."""
         if name == "sin":
             return self._exclusive() if tuning.setting.single else self._served
+        if name in KINDS:
+            if not (self.given and self.given.config.method == name):
+                raise SinError(f"evaluate does not train {name}: give --model a folder of its kind")
+            return AnyModel(self.given, self.pool.data.contents)
         forms = self._forms(name, tuning)
         return tuning.tune(forms) if forms else None
 

@@ -1,1 +1,1 @@
-"""The kinds of `sin.model.Model`, and choosing the one that a folder holds."""
+"""The kinds of `sin.model.Model`, one folder each, and opening the one that a folder holds."""

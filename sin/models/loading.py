@@ -2,17 +2,17 @@
 
 import logging
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 from torch import Tensor
 
 from sin.device import pick_device
 from sin.encoders import SentenceEncoder, load_encoder
+from sin.errors import SinError
 from sin.folder import Config, damaged, read_folder
 from sin.model import Model
-from sin.models.exclusive.model import BestTagModel, KernelModel
-from sin.models.mgimn.model import MatchingModel
-from sin.models.multilabel.model import SinModel
+from sin.models.kinds import KINDS, Kind
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = False) -> Model:
     """`source` is a folder, or the name of a model in the package. MGIMN is always exclusive."""
     config, tensors = read_folder(source)
-    compiled = config.features is None and config.method == "sin"
+    compiled = _kind(config).compiled and config.features is None
     text_encoder = load_encoder(config.encoder, pick_device(device), compiled=compiled)
     if text_encoder.digest != config.encoder_digest:
         log.warning(
@@ -40,8 +40,18 @@ def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = Fa
 def assemble(
     config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder, exclusive: bool
 ) -> Model:
-    if config.method != "sin":
-        return MatchingModel(config, tensors, text_encoder)
-    if not exclusive:
-        return SinModel(config, tensors, text_encoder)
-    return (KernelModel if config.features is None else BestTagModel)(config, tensors, text_encoder)
+    kind = _kind(config)
+    build = resolve_name(kind.exclusive_model if exclusive and kind.exclusive_model else kind.model)
+    model: Model = build(config, tensors, text_encoder)
+    if exclusive and not model.exclusive:
+        raise SinError(f"a {config.method} model has no exclusive mode: use it without")
+    return model
+
+
+def _kind(config: Config) -> Kind:
+    if config.method not in KINDS:
+        raise SinError(
+            f"the model is of the kind {config.method!r}, and this release reads "
+            f"{', '.join(KINDS)}: upgrade sin-streamer"
+        )
+    return KINDS[config.method]

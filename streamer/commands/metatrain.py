@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from sin.data.layout import Layout
-from sin.evaluation.methods.names import SERVED_AS
+from sin.models.kinds import KINDS, kind_to_train
 from streamer.commands.layout import with_layout
 from streamer.commands.options import Device, EncoderOption, Json, Out
 from streamer.commands.output import out, print_json, track
-from streamer.errors import UserError
 from streamer.settings import DEFAULT_MODEL, load_settings
 
 
@@ -25,7 +24,7 @@ def metatrain(
     ] = "delicious",
     folder: Out = DEFAULT_MODEL,
     method: Annotated[
-        str, typer.Option(help="sin; or, for text with one label an item, mgimn or mgimn-frozen.")
+        str, typer.Option(help=" ".join(f"{name}: {x.summary}." for name, x in KINDS.items()))
     ] = "sin",
     encoder: EncoderOption = None,
     without: Annotated[
@@ -39,11 +38,7 @@ def metatrain(
 ) -> None:
     """Train a model. A benchmark keeps some of its labels out, for replay to teach."""
     settings, start = load_settings(device=device), time.monotonic()
-    if method not in SERVED_AS:
-        raise UserError(
-            f"unknown method {method!r}: use {', '.join(SERVED_AS)}; "
-            "evaluate trains the others itself"
-        )
+    kind_to_train(method)  # refused before the data is read
     from sin.folder import check_writable
     from sin.training.plan import TrainingPlan
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 import torch
 
+from sin import Tagger
 from sin.content import Sparse
 from sin.defaults import BERT_TINY, DEFAULT_ENCODER
 from sin.encoders.bert import Bert
@@ -15,7 +16,9 @@ from sin.encoders.features import FeatureEncoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.text import TextEncoder
 from sin.errors import ContentError, SinError
+from sin.models.loading import load_model
 from sin.models.multilabel.mentions import Mentions
+from tests import world
 
 CPU = torch.device("cpu")
 
@@ -140,6 +143,20 @@ def test_the_compiled_encoder_agrees_with_torch_and_a_copy_reads_with_its_own_we
     plain.network.layers[0].linear1.weight.zero_()
     assert not torch.allclose(plain.encode(texts)[0], expected, atol=1e-2)
     torch.testing.assert_close(compiled.encode(texts[1:2])[0], expected[1:2], atol=1e-5, rtol=0)
+
+
+def test_texts_are_read_by_the_compiled_encoder_on_a_cpu(text_model, monkeypatch):
+    monkeypatch.delattr(Bert, "forward")
+    tagger = Tagger(text_model)
+    tagger.teach("sourdough", world.SOURDOUGH)
+    assert tagger.tag(["Can I freeze a sourdough starter?"])[0].tags
+    with pytest.raises(NotImplementedError):
+        copy.deepcopy(text_model.encoder).encode(["Torch's layers are gone"])
+
+
+def test_an_encoder_that_reads_few_texts_is_not_compiled(feature_folder, mgimn_folder):
+    for folder in (feature_folder, mgimn_folder):
+        assert load_model(folder, "cpu").text_encoder._compiled is None
 
 
 def test_onnx_runtime_is_loaded_with_its_telemetry_off():

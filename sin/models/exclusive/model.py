@@ -13,10 +13,17 @@ from sin.encoders import SentenceEncoder
 from sin.folder import Config
 from sin.heads import Decisions, Head, Reasons, Shots, Table
 from sin.labels import MAX_EXCLUSIVE_SHOTS, Evidence, label_id
+from sin.model import Model
 from sin.models.exclusive.classes import Classes
 from sin.models.exclusive.kernel import KernelClassifier
 from sin.models.exclusive.shots import Reader, ShotsModel
 from sin.models.multilabel.model import SinModel
+
+
+def exclusive_sin(
+    config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder
+) -> Model:
+    return (KernelModel if config.features is None else BestTagModel)(config, tensors, text_encoder)
 
 
 class KernelModel(ShotsModel):

@@ -1,0 +1,53 @@
+"""The kinds of model. Loading, `metatrain` and `evaluate` know a kind only by its entry here.
+
+Code is named as `module:attribute`, so that reading this table imports neither torch nor training.
+"""
+
+from dataclasses import dataclass
+
+from sin.defaults import BERT_TINY
+from sin.errors import SinError
+
+
+@dataclass(frozen=True)
+class Kind:
+    summary: str  # for `metatrain --help`
+    model: str  # (config, tensors, text encoder) -> Model
+    trainer: str  # (TrainingPlan, the kind's name, the encoder's source, device, track) -> Model
+    exclusive_model: str | None = None  # in place of `model`, in exclusive mode
+    encoder: str | None = None  # to train with, if not the usual one
+    compiled: bool = True  # whether it reads items through the encoder's `encode`
+    scored_as: str | None = None  # the method of `evaluate` that scores it, if not its own name
+
+
+# By the name that `metatrain --method` takes, and that a model folder holds.
+KINDS = {
+    "sin": Kind(
+        summary="any number of labels an item",
+        model="sin.models.multilabel.model:SinModel",
+        trainer="sin.training.trainers:train_sin",
+        exclusive_model="sin.models.exclusive.model:exclusive_sin",
+    ),
+    "mgimn": Kind(
+        summary="one label a text, tuning a small encoder",
+        model="sin.models.mgimn.model:MatchingModel",
+        trainer="sin.training.trainers:train_mgimn",
+        encoder=BERT_TINY,
+        compiled=False,
+        scored_as="rtc-mgimn",
+    ),
+    "mgimn-frozen": Kind(
+        summary="one label a text, on the encoder as it is",
+        model="sin.models.mgimn.model:MatchingModel",
+        trainer="sin.training.trainers:train_mgimn",
+        compiled=False,
+    ),
+}
+
+
+def kind_to_train(method: str) -> Kind:
+    if method not in KINDS:
+        raise SinError(
+            f"unknown method {method!r}: use {', '.join(KINDS)}; evaluate trains the others itself"
+        )
+    return KINDS[method]
