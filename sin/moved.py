@@ -81,7 +81,11 @@ NAMES = {
     "sin.models.multilabel.space": {"Origin": "Provenance"},
     "sin.training.tasks": {"Task": "TrainingTask"},
     "streamer.actions.scoring": {"trial": "try_item"},
+    "streamer.actions.teaching": {
+        "read_dead_letters": "streamer.client.dead_letters:read_dead_letters"
+    },
     "streamer.actions.views": {"Trial": "Tried"},
+    "streamer.client.reading": {"parsed": "topics.codec:parsed"},
     "streamer.commands.demo": {"broker": "streamer.commands.broker:broker"},
     "streamer.commands.explain": {"forget": "streamer.commands.forget:forget"},
     "streamer.commands.metatrain": {"calibrate": "streamer.commands.calibrate:calibrate"},

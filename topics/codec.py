@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -13,6 +13,7 @@ from topics import limits
 from topics.messages import Annotation, DeadLetter, Item, Message
 
 M = TypeVar("M", bound=Message)
+T = TypeVar("T")
 
 # A header of a record that is sent again: the time of the original, in epoch milliseconds.
 TIME_HEADER = "sin-time"
@@ -94,6 +95,21 @@ def _decode(kind: type[M], payload: bytes) -> M:
         return kind.model_validate_json(payload.removeprefix(BOM))
     except ValidationError as error:
         raise Refused(explain(error)) from None
+
+
+def parsed(
+    records: Iterable[Any],
+    decode: Callable[[bytes], T],
+    on_foreign: Callable[[Any], None] = lambda record: None,
+) -> Iterator[tuple[Any, T | None]]:
+    """Tombstones give None. What a stranger wrote to one of our topics is passed over."""
+    for record in records:
+        try:
+            value = None if record.value is None else decode(record.value)
+        except ValidationError:
+            on_foreign(record)
+        else:
+            yield record, value
 
 
 def explain(error: ValidationError) -> str:

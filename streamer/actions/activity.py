@@ -9,8 +9,8 @@ from kafka import TopicPartition
 
 from streamer.actions.desk import Desk
 from streamer.actions.views import ItemView, Rates
-from streamer.client.reading import parsed
 from streamer.clock import now_ms
+from topics.codec import parsed
 from topics.messages import Prediction
 
 Span = Literal["hour", "day", "week"]

@@ -13,7 +13,7 @@ from kafka import TopicPartition
 from streamer.actions.desk import Desk
 from streamer.actions.teaching import finish, settle, stored_but
 from streamer.actions.views import SHOWN_CHARS, LetterView, Resending
-from streamer.client.reading import parsed
+from streamer.client.dead_letters import refusals, with_records
 from streamer.errors import NotFound, UserError
 from topics.codec import (
     FEED_HEADER,
@@ -38,6 +38,10 @@ class _Letter(NamedTuple):
     offset: int
     written: int
     message: DeadLetter
+
+    @classmethod
+    def of(cls, record: Any, message: DeadLetter) -> "_Letter":
+        return cls(record.partition, record.offset, record.timestamp, message)
 
     @property
     def id(self) -> str:
@@ -97,17 +101,15 @@ def resend(
             finish(desk.cluster, "tagger", topics.items, desk.patience)
         if sent:
             settle(desk.cluster, desk.patience)
-    ends = scanner.bounds(topics.dead_letters)
-    new = _letters(scanner.read({tp: range(bounds[tp].stop, ends[tp].stop) for tp in bounds}))
-    again = (x for x in new if (x.message.topic, x.message.partition, x.message.offset) in sent)
-    refused = [letter.view(False) for letter in islice(again, _MOST_REPORTED)]
+    again = islice(refusals(desk.cluster, bounds, sent), _MOST_REPORTED)
+    refused = [_Letter.of(*each).view(False) for each in again]
     return Resending(sent=len(sent), refused=refused, skipped=skipped)
 
 
 def _letters(records: Iterable[Any], reason: str = "") -> Iterator[_Letter]:
-    for record, letter in parsed(records, DeadLetter.model_validate_json):
-        if letter and reason.casefold() in letter.reason.casefold():
-            yield _Letter(record.partition, record.offset, record.timestamp, letter)
+    for record, letter in with_records(records):
+        if reason.casefold() in letter.reason.casefold():
+            yield _Letter.of(record, letter)
 
 
 def _by_id(desk: Desk, letter_id: str, bounds: dict[TopicPartition, range]) -> _Letter:

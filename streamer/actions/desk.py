@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sin.labels import label_id
 from streamer.actions.recent import SAMPLE, Recent
 from streamer.client.cluster import Cluster
-from streamer.client.reading import Reader, parsed
+from streamer.client.reading import Reader
 from streamer.client.receipts import Receipts
 from streamer.core.tasks import Tasks
 from streamer.errors import NotFound
 from streamer.ledger.label_settings import Register
 from streamer.ledger.ledger import Ledger
-from topics.codec import key_text
+from topics.codec import key_text, parsed
 from topics.messages import Receipt
 from topics.records import HeadRecord, decode_command, decode_evidence
 from topics.tasks import decode_task

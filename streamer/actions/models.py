@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from streamer.actions.desk import Desk
 from streamer.actions.views import ModelView
-from streamer.client.reading import parsed
 from streamer.errors import NotFound, UserError
-from topics.codec import key_text
+from topics.codec import key_text, parsed
 from topics.records import HeadRecord, Job
 
 

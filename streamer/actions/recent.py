@@ -8,9 +8,9 @@ from itertools import islice
 from pydantic_core import to_json
 
 from streamer.client.cluster import Cluster
-from streamer.client.reading import parsed
 from streamer.core.rekey import partition_of
 from streamer.ledger.label_settings import Register
+from topics.codec import parsed
 from topics.messages import SparseFeatures
 from topics.records import JoinBatch, JoinItem
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from streamer.actions.teaching import read_dead_letters
 from streamer.client.cluster import Cluster
+from streamer.client.dead_letters import read_dead_letters
 from streamer.errors import UserError
 from topics.codec import key_text
 from topics.messages import Item, Prediction

@@ -4,17 +4,16 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from sin.progress import Track
 from streamer.actions.files import ExampleRow
 from streamer.client.cluster import Cluster, wait_for
-from streamer.client.reading import parsed
+from streamer.client.dead_letters import origin_of, refusals
 from streamer.client.receipts import Receipts, listing_order
 from streamer.clock import now_ms
 from streamer.errors import Pending, UserError
 from topics.codec import Origin
-from topics.messages import DeadLetter, Receipt
+from topics.messages import Receipt
 
 NO_WORKER = "start one with `faust -A streamer.app worker`, with the same SIN_BROKER and SIN_PREFIX"
 
@@ -45,13 +44,7 @@ def teach(
         wait_for_adapter(receipts, labels, patience)
 
     lines = dict(zip(origins, (row.line for row in rows), strict=True))
-    after = cluster.scanner.bounds(cluster.topics.dead_letters)
-    letters = cluster.scanner.read({tp: range(before[tp].stop, after[tp].stop) for tp in before})
-    refused = {
-        lines[origin]: letter.reason
-        for letter in read_dead_letters(letters)
-        if (origin := Origin(letter.topic, letter.partition, letter.offset)) in lines
-    }
+    refused = {lines[origin_of(x)]: x.reason for _, x in refusals(cluster, before, lines)}
     return Taught(sorted(receipts.of(labels), key=listing_order), refused)
 
 
@@ -118,7 +111,3 @@ def wait_for_adapter(receipts: Receipts, labels: Sequence[str], patience: float)
                 f"{before} labels have their examples, but no adapter has learnt them in "
                 f"{patience:g} s: run a worker with the adapter role and the same model"
             )
-
-
-def read_dead_letters(records: Iterable[Any]) -> Iterator[DeadLetter]:
-    return (letter for _, letter in parsed(records, DeadLetter.model_validate_json) if letter)

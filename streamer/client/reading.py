@@ -1,25 +1,14 @@
 """Reading topics outside any consumer group."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaTimeoutError
-from pydantic import ValidationError
-
-T = TypeVar("T")
 
 _STALLED_AFTER = 30.0
 _FIRST_BLOCK, _LARGEST_BLOCK = 16, 256  # offsets
-
-
-def parsed(records: Iterable[Any], decode: Callable[[bytes], T]) -> Iterator[tuple[Any, T | None]]:
-    """Tombstones give None. What a stranger wrote to one of our topics is passed over."""
-    for record in records:
-        with suppress(ValidationError):
-            yield record, None if record.value is None else decode(record.value)
 
 
 class Reader:

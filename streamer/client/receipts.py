@@ -7,8 +7,7 @@ from typing import Any
 
 from sin.labels import label_id
 from streamer.client.cluster import Cluster
-from streamer.client.reading import parsed
-from topics.codec import key_text
+from topics.codec import key_text, parsed
 from topics.messages import Receipt
 
 

@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import TypeVar
 
 from aiokafka import ConsumerRecord, TopicPartition
-from pydantic import ValidationError
 
 from streamer.settings import Settings
 from streamer.worker.transport.clients import Offsets, new_consumer
-from topics.codec import key_text
+from topics.codec import key_text, parsed
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -19,15 +18,13 @@ T = TypeVar("T")
 def decoded(
     records: Iterable[ConsumerRecord], decode: Callable[[bytes], T]
 ) -> Iterator[tuple[ConsumerRecord, T | None]]:
-    """Tombstones give None. Bytes that a stranger wrote to one of our topics are passed over."""
-    for record in records:
-        try:
-            value = None if record.value is None else decode(record.value)
-        except ValidationError:
-            where = record.topic, record.partition, record.offset
-            log.error("Skipping a record that is not ours: %s, partition %d, offset %d", *where)
-        else:
-            yield record, value
+    """As `parsed`. Only workers log a stranger's records: a command's output is not the place."""
+    return parsed(records, decode, _log_foreign)
+
+
+def _log_foreign(record: ConsumerRecord) -> None:
+    where = record.topic, record.partition, record.offset
+    log.error("Skipping a record that is not ours: %s, partition %d, offset %d", *where)
 
 
 class Follower:
