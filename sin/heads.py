@@ -1,14 +1,16 @@
 """What a model makes of a label, and what it says of an item."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple, Protocol
+from itertools import pairwise, starmap
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sin.content import Content
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +73,23 @@ class Decisions(NamedTuple):
         return Fired(columns[order], scores[order], list(pairwise(bounds.tolist())))
 
     def tagged(self, labels: Sequence[str], with_scores: bool) -> Iterator[Tagged]:
+        return starmap(Tagged, self.by_item(labels, with_scores, Tag, np.ndarray.tolist))
+
+    def by_item(
+        self,
+        labels: Sequence[str],
+        with_scores: bool,
+        as_tag: Callable[[str, float], T],
+        as_floats: Callable[[NDArray[np.float32]], list[float]],
+    ) -> Iterator[tuple[list[T], dict[str, float] | None, bool]]:
+        """The fields of `Tagged`, with tags and numbers in the caller's form."""
         columns, scores, spans = self.fired()
-        tags = list(map(Tag, map(labels.__getitem__, columns.tolist()), scores.tolist()))
+        tags = list(map(as_tag, map(labels.__getitem__, columns.tolist()), as_floats(scores)))
         for row, (start, end) in enumerate(spans):
-            every = (
-                dict(zip(labels, self.scores[row].tolist(), strict=True)) if with_scores else None
-            )
-            yield Tagged(tags[start:end], every, self.cut[row])
+            every = None
+            if with_scores:
+                every = dict(zip(labels, as_floats(self.scores[row]), strict=True))
+            yield tags[start:end], every, self.cut[row]
 
 
 class Reasons(NamedTuple):

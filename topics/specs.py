@@ -113,6 +113,11 @@ class Topics:
         return [replace(spec, replication=replication) for spec in specs]
 
 
+def adapter_of(fingerprint: str) -> str:
+    """The agent whose group a model's adapters share, so that a new model reads every job anew."""
+    return f"adapter.{fingerprint}"
+
+
 def client_with_model(fingerprint: str) -> str:
     """An agent's client id, from which anyone who describes its group learns its model."""
     return f"{CLIENT_ID}-{fingerprint}"

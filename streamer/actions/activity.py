@@ -57,7 +57,8 @@ def newest_model(desk: Desk) -> str | None:
 def rates(desk: Desk, span: Span) -> Rates:
     """From the last predictions of each step, which are read once. Backfills do not count."""
     scanner, (steps, length) = desk.cluster.scanner, _STEPS[span]
-    starts = [(now_ms() // length - back) * length for back in reversed(range(steps))]
+    present = now_ms() // length
+    starts = [(present - back) * length for back in reversed(range(steps))]
     bounds = scanner.bounds(desk.topics.predictions)
     edges = [{tp: x.start for tp, x in scanner.since(bounds, ts).items()} for ts in starts]
     edges.append({tp: offsets.stop for tp, offsets in bounds.items()})

@@ -23,7 +23,7 @@ from topics.records import Definition, Policy, digest
 log = logging.getLogger(__name__)
 
 _CLAIMS = ("labels", "not_labels", "retract", "complete", "replace")
-_NO_CONTENT = "needs text or features"
+_NO_CONTENT = "needs text or features; --text-column names another field"
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ def read_items(
         if row.get("id") is None:
             row["id"] = number
         with _naming(source, line):
+            if not _content(row):
+                raise Refused(_NO_CONTENT)
             item = decode_item(_json(row))
             if check:
                 check(item)
@@ -150,5 +152,4 @@ def _naming(source: str, line: int) -> Iterator[None]:
     try:
         yield
     except Refused as reason:
-        remedy = "; --text-column names another field" if str(reason) == _NO_CONTENT else ""
-        raise UserError(f"{place(source, line)}: {reason}{remedy}") from None
+        raise UserError(f"{place(source, line)}: {reason}") from None

@@ -8,6 +8,7 @@ from streamer.actions.views import ModelView
 from streamer.errors import NotFound, UserError
 from topics.codec import key_text, parsed
 from topics.records import HeadRecord, Job
+from topics.specs import adapter_of
 
 
 class StoredHead(NamedTuple):
@@ -44,7 +45,7 @@ def every(desk: Desk) -> list[ModelView]:
     return [
         ModelView(
             model=model,
-            running=desk.cluster.is_running(f"adapter.{model}"),
+            running=desk.cluster.is_running(adapter_of(model)),
             labels=sum(head.serves for head in heads.values()),
             behind=len(labels - heads.keys()) + sum(head.stale for head in heads.values()),
             unusable=sum(head.unusable for head in heads.values()),
@@ -58,14 +59,14 @@ def prune(desk: Desk, model: str) -> int:
     heads = stored_heads(desk)
     if not (own := [head for head in heads if head.model == model]):
         raise NotFound(f"model {model!r} has no heads here: list the models")
-    if desk.cluster.is_running(f"adapter.{model}"):
+    if desk.cluster.is_running(adapter_of(model)):
         raise UserError(f"an adapter is running model {model}: stop its workers first")
     others = {head.label for head in heads if head.model != model}
     if only := {head.label for head in own if head.serves} - others:
         raise UserError(
             f"{len(only)} labels have no other head: let the next model learn them first"
         )
-    desk.cluster.delete_group(f"adapter.{model}")
+    desk.cluster.delete_group(adapter_of(model))
     desk.cluster.produce(desk.topics.heads, ((head.key, None) for head in own))
     return len(own)
 

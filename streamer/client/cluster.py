@@ -7,14 +7,13 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import (
     ClusterAuthorizationFailedError,
     GroupAuthorizationFailedError,
     KafkaError,
     TopicAuthorizationFailedError,
 )
-from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from streamer.client.options import client_options
 from streamer.client.probe import reach
@@ -127,23 +126,11 @@ class Cluster:
 
     def backlog(self, agent: str, topic: str) -> Callable[[], int]:
         """A counter of the records, among those in the topic now, that the agent has left."""
-        (described,) = self.admin.describe_topics([topic])
-        partitions = [TopicPartition(topic, p["partition_index"]) for p in described["partitions"]]
-        starts, ends = (
-            self.admin.list_partition_offsets(
-                dict.fromkeys(partitions, spec), IsolationLevel.READ_COMMITTED
-            )
-            for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
-        )
-        group = self.topics.group(agent)
+        bounds, group = self.scanner.bounds(topic), self.topics.group(agent)
 
         def remaining() -> int:
-            asked = {group: partitions}
-            done = _retried(lambda: self.admin.list_group_offsets(asked))[group]
-            return sum(
-                max(0, ends[tp].offset - max(done[tp].offset, starts[tp].offset))
-                for tp in partitions
-            )
+            done = _retried(lambda: self.admin.list_group_offsets({group: [*bounds]}))[group]
+            return sum(max(0, x.stop - max(done[tp].offset, x.start)) for tp, x in bounds.items())
 
         return remaining
 

@@ -111,8 +111,8 @@ def _if_all_usable(payload: bytes | None, model: "Model") -> list[PlainItem] | N
     items = decode_items(payload) if payload else None
     try:
         for item in items or ():
-            model.encoder.check(model_input(item, model))
-    except ContentError:
+            check_readable(item, model)
+    except Refused:
         return None
     return items
 

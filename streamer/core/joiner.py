@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from sin.labels import example_rank
 from streamer.ledger.ledger import Ledger
-from streamer.ledger.scratch import scratch_database
+from streamer.ledger.scratch import either_side, scratch_database
 from topics.codec import decode_annotation
 from topics.messages import Annotation, Claims, DeadLetter
 from topics.plain import PackedItem, PackedItems
@@ -148,15 +148,14 @@ class Joiner:
 
     def _best(self, item_id: str, ts: int) -> Snapshot | None:
         candidates = self._ledger.snapshots(item_id, ts)
-        for side, order in (("<=", "DESC"), (">", "ASC")):
-            # Within one array message, the later element is the newer.
-            rows = self._db.execute(
-                f"SELECT body FROM snapshots WHERE item = ? AND ts {side} ? "
-                f"ORDER BY ts {order}, offset {order}, rowid {order} LIMIT 1",
-                [example_rank(item_id), ts],
-            )
+        # Within one array message, the later element is the newer.
+        query = (
+            "SELECT body FROM snapshots WHERE item = ? AND ts {side} ? "
+            "ORDER BY ts {order}, offset {order}, rowid {order}"
+        )
+        for body in either_side(self._db, query, example_rank(item_id), ts):
             with suppress(ValidationError):  # a stranger wrote it to `join`
-                candidates += [Snapshot.model_validate_json(body) for (body,) in rows]
+                candidates.append(Snapshot.model_validate_json(body))
         return max(candidates, key=lambda snapshot: snapshot.fit(ts), default=None)
 
     def _evict(self, joined: Joined) -> None:

@@ -17,18 +17,12 @@ DECIMALS = 6
 def predict(
     model: Model, table: Table, items: Sequence[PlainItem], *, scores: bool = False
 ) -> Iterator[PlainPrediction]:
-    labels, inputs = table.labels, [model_input(item, model) for item in items]
-    for first, decisions in model.decide(inputs, table):
-        fired = decisions.fired()
-        names = map(labels.__getitem__, fired.columns.tolist())
-        tags = list(map(PlainTag, names, _rounded(fired.scores)))
-        for row, (start, end) in enumerate(fired.spans):
-            item, best = items[first + row], tags[start:end][:MAX_TAGS]
-            every = (
-                dict(zip(labels, _rounded(decisions.scores[row]), strict=True)) if scores else None
-            )
+    for first, decisions in model.decide([model_input(item, model) for item in items], table):
+        found = decisions.by_item(table.labels, scores, PlainTag, _rounded)
+        for row, (tags, every, cut) in enumerate(found, first):
+            item = items[row]
             yield PlainPrediction(
-                item.id, best, model.fingerprint, item.meta, every, decisions.cut[row]
+                item.id, tags[:MAX_TAGS], model.fingerprint, item.meta, every, cut
             )
 
 

@@ -8,7 +8,7 @@ from sin.labels import example_rank, label_id
 from streamer.ledger import verdict_index
 from streamer.ledger.evidence import Example, LabelEvidence
 from streamer.ledger.label_settings import Register
-from streamer.ledger.scratch import scratch_database
+from streamer.ledger.scratch import either_side, scratch_database
 from streamer.ledger.verdicts import Resolution, Verdict, resolve
 from topics.messages import Content
 from topics.records import Command, Definition, Forgetting, Snapshot, Statement
@@ -137,15 +137,12 @@ class Ledger:
 
     def snapshots(self, item_id: str, ts: int) -> list[Snapshot]:
         """Of the item's stored contents, the newest up to that time and the first after it."""
-        found = []
-        for side, order in (("<=", "DESC"), (">", "ASC")):
-            rows = self._db.execute(
-                f"SELECT body FROM statements WHERE item = ? AND seen {side} ? "
-                f"ORDER BY seen {order}, offset {order}, content DESC LIMIT 1",
-                [example_rank(item_id), ts],
-            )
-            found += [Statement.decode(body).snapshot for (body,) in rows]
-        return [snapshot for snapshot in found if snapshot]
+        query = (
+            "SELECT body FROM statements WHERE item = ? AND seen {side} ? "
+            "ORDER BY seen {order}, offset {order}, content DESC"
+        )
+        found = map(Statement.decode, either_side(self._db, query, example_rank(item_id), ts))
+        return [statement.snapshot for statement in found if statement.snapshot]
 
     def resolutions(self) -> Iterator[Resolution]:
         """One for each item."""

@@ -1,6 +1,7 @@
 """Local state: on disk so that memory stays bounded, and always rebuilt from Kafka."""
 
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -25,3 +26,13 @@ def scratch_database(schema: str) -> sqlite3.Connection:
     )
     connection.execute("BEGIN")
     return connection
+
+
+def either_side(db: sqlite3.Connection, query: str, item: str, ts: int) -> Iterator[bytes]:
+    """Of an item's rows, the newest up to a time and the first after it.
+
+    `query` compares the time by `{side}`, sorts by `{order}`, and selects one column.
+    """
+    for side, order in (("<=", "DESC"), (">", "ASC")):
+        rows = db.execute(f"{query.format(side=side, order=order)} LIMIT 1", [item, ts])
+        yield from (body for (body,) in rows.fetchall())

@@ -23,6 +23,7 @@ from streamer.worker.transport.registry import Registry, RegistryDown
 from topics.codec import key_text
 from topics.messages import DeadLetter
 from topics.records import HeadRecord, JoinSide, decode_evidence
+from topics.specs import adapter_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -50,8 +51,8 @@ class Context:
         self.tagger_behind = False  # tells the adapter to leave it the cores
 
     def group(self, agent: str) -> str:
-        """Adapters have one for each model, so that a new model reads every job anew."""
-        return self.topics.group(agent + f".{self.model.fingerprint}" * (agent == "adapter"))
+        name = adapter_of(self.model.fingerprint) if agent == "adapter" else agent
+        return self.topics.group(name)
 
     async def served(self) -> Served:
         """The heads as far as they have been read."""

@@ -53,10 +53,8 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
             sending = asyncio.create_task(send(outgoing, len(chunk)))
         await sending
 
-    had_more = False
     async for batch in batches:
-        # The last batch of a fetch cannot know what has arrived since, so it takes two to clear.
-        context.tagger_behind, had_more = batch.more or had_more, batch.more
+        context.tagger_behind = batch.more
         if batch.records:
             await tag(batch.records)
             now = now_ms()

@@ -41,7 +41,7 @@ class Batch:
     records: list[ConsumerRecord]
     positions: dict[TopicPartition, int]
     assigned: dict[TopicPartition, int] | None = None
-    more: bool = False  # whether further records were waiting
+    more: bool = False  # whether further records were waiting, now or a batch ago
     again_soon: bool = False  # for an agent to set, while it watches for something else
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -78,6 +78,7 @@ class Source(ConsumerRebalanceListener):
         self._busy = asyncio.Lock()
         self._uncommitted = asyncio.Event()
         self._stopping = False
+        self._behind = False
         self._fresh: list[TopicPartition] | None = None
         self._finished: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
@@ -131,7 +132,9 @@ class Source(ConsumerRebalanceListener):
                 records = [record for records in fetched.values() for record in records]
                 # Unlike the last offset, the position passes transaction markers too.
                 positions = {tp: await self._consumer.position(tp) for tp in self._finished}
-                began, more = time.monotonic(), bool(records and self._beyond(positions))
+                # The last batch of a fetch cannot know what has come since: it takes two to clear.
+                was_behind, self._behind = self._behind, bool(records and self._beyond(positions))
+                began, more = time.monotonic(), self._behind or was_behind
                 batch = await self._hand_over(Batch(records, positions, more=more))
                 self._limit.took(len(records), time.monotonic() - began)
                 for tp, position in batch.positions.items():
