@@ -38,7 +38,6 @@ class Desk:
         self._readers: dict[str, Reader] = {}
         self._register, self._ledger, self._tasks = Register(), Ledger(), Tasks()
         self._model: tuple[int, Model] | None = None
-        self._served: tuple[int, Served] | None = None
 
     def receipts(self) -> Receipts:
         self._receipts.catch_up()
@@ -81,17 +80,12 @@ class Desk:
         return self._model[1]
 
     def heads(self) -> "HeadStore":
-        for _, record in self._news("heads", self.topics.heads, HeadRecord.decode):
-            if record:
-                self._heads.add(record)
+        self._heads.fold(self._news("heads", self.topics.heads, HeadRecord.decode))
         self._heads.superseded.clear()  # they are the adapter's to delete
         return self._heads
 
     def served(self) -> "Served":
-        heads = self.heads()
-        if not self._served or self._served[0] != heads.revision:
-            self._served = heads.revision, heads.served()
-        return self._served[1]
+        return self.heads().served()
 
     @cached_property
     def _receipts(self) -> Receipts:

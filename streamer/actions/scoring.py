@@ -15,13 +15,17 @@ from numpy.typing import NDArray
 import sin.content
 from sin.errors import ContentError
 from sin.heads import Table
+from sin.model import Model
 from sin.review import least_sure
 from streamer.actions.desk import Desk
 from streamer.actions.views import Explanation, ItemView, Preview, ReviewQueue, Said, Tried
 from streamer.core.adapter import as_set, read_evidence
+from streamer.core.heads import HeadStore
 from streamer.core.intake import check_readable, model_input
 from streamer.core.predictions import DECIMALS, predict
 from streamer.errors import NotFound, UserError
+from streamer.ledger.evidence import LabelEvidence
+from streamer.ledger.ledger import Ledger
 from topics.codec import Refused
 from topics.messages import Content, ScoredLabel
 from topics.plain import PlainItem
@@ -33,8 +37,11 @@ _REVIEW_KEEPS_ITS_SAMPLE = 60.0  # seconds: on a fast stream, each answer would 
 
 
 class _Scorer(NamedTuple):
-    desk: Desk
-    label: str
+    """What one request needs, asked of the broker once."""
+
+    model: Model
+    ledger: Ledger
+    evidence: LabelEvidence
     table: Table
     column: int
 
@@ -45,11 +52,13 @@ class _Scorer(NamedTuple):
         (head,) = model.adapt([read_evidence(ledger, model, stored)[0]])
         head = as_set(head, stored)
         head = head if threshold is None else replace(head, threshold=threshold)
-        if model.exclusive:
-            _check_learnt(desk)
-        heads = desk.heads().heads() if model.exclusive else {}
+        heads = _learnt(desk, model).heads() if model.exclusive else {}
         table = model.table(list((heads | {label: head}).values()))
-        return cls(desk, label, table, table.labels.index(head.label))
+        return cls(model, ledger, stored, table, table.labels.index(head.label))
+
+    @property
+    def label(self) -> str:
+        return self.evidence.id
 
     @property
     def name(self) -> str:
@@ -61,7 +70,7 @@ class _Scorer(NamedTuple):
         return threshold and round(threshold, DECIMALS)
 
     def readable(self, items: Sequence[JoinItem]) -> dict[str, sin.content.Content]:
-        model, inputs = self.desk.model(), {}
+        model, inputs = self.model, {}
         for item in items:
             try:
                 model.encoder.check(content := model_input(item.content, model))
@@ -75,7 +84,7 @@ class _Scorer(NamedTuple):
     def decide(self, inputs: Sequence[sin.content.Content]) -> tuple[NDArray, NDArray]:
         """Each item's score, and whether it gets the tag."""
         scores, tagged = np.zeros(len(inputs)), np.zeros(len(inputs), bool)
-        for row, decisions in self.desk.model().decide(inputs, self.table):
+        for row, decisions in self.model.decide(inputs, self.table):
             rows = slice(row, row + len(decisions.cut))
             scores[rows], tagged[rows] = (each[:, self.column] for each in decisions[:2])
         return scores.round(DECIMALS), tagged & (scores > 0)
@@ -103,9 +112,9 @@ def preview(desk: Desk, name: str, threshold: float | None, limit: int) -> Previ
 def review(desk: Desk, name: str, limit: int) -> ReviewQueue:
     """Of items with the same content, one is asked about."""
     scorer, sample = _Scorer.of(desk, name), desk.recent.sample(_REVIEW_KEEPS_ITS_SAMPLE)
-    inputs, ledger = scorer.readable(sample), desk.ledger()
+    inputs, ledger = scorer.readable(sample), scorer.ledger
     judged = {x.content_digest for x in sample if scorer.label in ledger.said(x.id, [scorer.label])}
-    stored = ledger.evidence(scorer.label)
+    stored = scorer.evidence
     judged |= {example.content_digest for example in (*stored.positives, *stored.negatives)}
     distinct = {
         item.content_digest: item
@@ -114,7 +123,7 @@ def review(desk: Desk, name: str, limit: int) -> ReviewQueue:
     }
     items = [item for digest, item in distinct.items() if digest not in judged]
     scores, tagged = scorer.decide([inputs[item.id] for item in items])
-    rows = least_sure(desk.model(), scores, scorer.threshold)[:limit]
+    rows = least_sure(scorer.model, scores, scorer.threshold)[:limit]
     queue = [_view(items[row], score=scores[row], tagged=bool(tagged[row])) for row in rows]
     return ReviewQueue(label=scorer.name, threshold=scorer.threshold, items=queue)
 
@@ -123,12 +132,12 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
     if (item_id is None) == (content is None):
         raise UserError("give either an item's id or its content")
     scorer = _Scorer.of(desk, name)
-    content = content or _find(desk, item_id or "")
-    item = _input(desk, content)
+    content = content or _find(desk, scorer.ledger, item_id or "")
+    item = _input(scorer.model, content)
     if sin.content.is_blank(item):
         raise UserError("the item is blank, so it scores 0 for every label")
     (score,), (tagged,) = scorer.decide([item])
-    said = desk.ledger().said(item_id, [scorer.label]).get(scorer.label) if item_id else None
+    said = scorer.ledger.said(item_id, [scorer.label]).get(scorer.label) if item_id else None
     return Explanation(
         label=scorer.name,
         item=ItemView.of(item_id, content),
@@ -137,42 +146,42 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
         tagged=bool(tagged),
         state=desk.receipt(name).state,
         said=None if said is None else _said(said),
-        nearest=_nearest(desk, scorer.label, item),
+        nearest=_nearest(scorer, item),
         **scorer.table.explain(item, scorer.column)._asdict(),
     )
 
 
 def try_item(desk: Desk, content: Content) -> Tried:
     """What the stream would say of this content, without sending it."""
-    _input(desk, content)
-    _check_learnt(desk)
-    served, item = desk.served(), PlainItem.of(content, id="tried")
-    prediction = next(predict(desk.model(), served.table, [item], scores=True)).full()
+    _input(model := desk.model(), content)
+    served, item = _learnt(desk, model).served(), PlainItem.of(content, id="tried")
+    prediction = next(predict(model, served.table, [item], scores=True)).full()
     scores = prediction.scores or {}
     quiet = set(served.live.values()) - {tag.label for tag in prediction.tags}
     near = sorted(quiet, key=lambda label: (-scores[label], label))[:_NEAR_MISSES]
     return Tried(tags=prediction.tags, near=[ScoredLabel(label=x, score=scores[x]) for x in near])
 
 
-def _check_learnt(desk: Desk) -> None:
-    if desk.heads().to_relearn():
+def _learnt(desk: Desk, model: Model) -> HeadStore:
+    if (heads := desk.heads()).to_relearn():
         raise UserError(
-            f"no adapter has learnt the labels with model {desk.model().fingerprint}: "
+            f"no adapter has learnt the labels with model {model.fingerprint}: "
             "use the workers' SIN_MODEL and SIN_EXCLUSIVE, or wait for them"
         )
+    return heads
 
 
-def _input(desk: Desk, content: Content) -> sin.content.Content:
+def _input(model: Model, content: Content) -> sin.content.Content:
     try:
-        check_readable(content, desk.model())
+        check_readable(content, model)
     except Refused as reason:
         raise UserError(str(reason)) from None
-    return model_input(content, desk.model())
+    return model_input(content, model)
 
 
-def _find(desk: Desk, item_id: str) -> Content:
+def _find(desk: Desk, ledger: Ledger, item_id: str) -> Content:
     found = [
-        *desk.ledger().snapshots(item_id, sys.maxsize),
+        *ledger.snapshots(item_id, sys.maxsize),
         *filter(None, [desk.recent.find(item_id)]),
     ]
     if not found:
@@ -182,10 +191,9 @@ def _find(desk: Desk, item_id: str) -> Content:
     return max(found, key=lambda snapshot: snapshot.order).content
 
 
-def _nearest(desk: Desk, label: str, item: sin.content.Content) -> list[ItemView]:
+def _nearest(scorer: _Scorer, item: sin.content.Content) -> list[ItemView]:
     """Among the examples that the head reads."""
-    model, ledger = desk.model(), desk.ledger()
-    stored = ledger.evidence(label)
+    model, ledger, stored = scorer.model, scorer.ledger, scorer.evidence
     examples = [
         (statement, statement.snapshot.content, yes)
         for yes, group in ((True, stored.positives), (False, stored.negatives))

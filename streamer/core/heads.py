@@ -1,7 +1,8 @@
 """The heads topic, folded: for each label, the head made from the latest evidence."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+import threading
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from sin.content import Content
 from sin.heads import Decisions, Head, Reasons, Shots, Table
 from sin.model import Model
 from streamer.core.adapter import from_wire
+from topics.codec import key_text
 from topics.records import HeadRecord, HeadShots, HeadWeights
 
 
@@ -25,11 +27,21 @@ class HeadStore:
         self.superseded: set[str] = set()  # keys that await a tombstone
         self.revision = 0
         self._model = model
+        self._served: tuple[int, Served] | None = None  # with the revision that it shows
+        self._building = threading.Lock()
         self._past = dict(zip(model.past_labels, model.past_heads(), strict=True))
         # Decoded once, so that a table can tell by identity which heads are new.
         self._decoded: dict[str, tuple[HeadRecord, Head | Shots]] = {}
         self._known_to_other_models: set[str] = set()
         self._latest_elsewhere: dict[str, tuple[int, str]] = {}  # label -> offset and digest
+
+    def fold(self, records: Iterable[tuple[Any, HeadRecord | None]]) -> None:
+        """The topic's records, each with what it decodes to."""
+        for record, head in records:
+            if head:
+                self.add(head)
+            else:
+                self.buried(key_text(record.key))
 
     def add(self, record: HeadRecord) -> None:
         if record.model != self._model.fingerprint:
@@ -58,12 +70,18 @@ class HeadStore:
         return self._heads(self.records)
 
     def served(self, only: Collection[str] | None = None) -> Served:
-        """Safe to call from another thread than the one that adds."""
-        records = dict(self.records)
-        heads = {x: h for x, h in self._heads(records).items() if only is None or x in only}
-        live = {x: h.label for x, h in heads.items() if not (x in records and records[x].muted)}
-        table = self._model.table(list(heads.values()))
-        return Served(table if len(live) == len(heads) else _Muting(table, {*live.values()}), live)
+        """Built again only after a change. Safe to call from other threads than the adding one."""
+        if only is not None:
+            return self._build(only)
+        with self._building:
+            if not self._served or self._served[0] != self.revision:
+                self._served = self.revision, self._build(None)
+            return self._served[1]
+
+    def if_built(self) -> Served | None:
+        """What `served` would give, if that takes no work."""
+        built = self._served
+        return built[1] if built and built[0] == self.revision else None
 
     def to_relearn(self) -> set[str]:
         """Labels that another model has dealt with and that this one has not looked at yet."""
@@ -76,6 +94,13 @@ class HeadStore:
             for label, (offset, digest) in self._latest_elsewhere.items()
             if (own := self.records.get(label)) and own.offset < offset and own.digest != digest
         }
+
+    def _build(self, only: Collection[str] | None) -> Served:
+        records = dict(self.records)
+        heads = {x: h for x, h in self._heads(records).items() if only is None or x in only}
+        live = {x: h.label for x, h in heads.items() if not (x in records and records[x].muted)}
+        table = self._model.table(list(heads.values()))
+        return Served(table if len(live) == len(heads) else _Muting(table, {*live.values()}), live)
 
     def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:
         past = {x: h for x, h in self._past.items() if not (x in records and records[x].withdrawn)}

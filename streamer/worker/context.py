@@ -46,7 +46,6 @@ class Context:
         )
         self.heads_log = Follower(settings, self.offsets, self.topics.heads, self._on_heads)
         self._state_thread = ThreadPoolExecutor(1, "state")
-        self._served = -1, Served(model.table([]), {})
         self.tagged_batches = 0  # tells a backfill that there is live traffic
         self.tagger_behind = False  # tells the adapter to leave it the cores
 
@@ -56,10 +55,7 @@ class Context:
 
     async def served(self) -> Served:
         """The heads as far as they have been read."""
-        if self._served[0] != (revision := self.heads.revision):
-            served = await asyncio.to_thread(self.heads.served)
-            self._served = max(self._served, (revision, served), key=lambda pair: pair[0])
-        return self._served[1]
+        return self.heads.if_built() or await asyncio.to_thread(self.heads.served)
 
     async def in_state(self, work: Callable[..., T], *arguments: Any) -> T:
         """Run `work` on the one thread that touches local state, off the event loop."""
@@ -103,11 +99,7 @@ class Context:
         await self.in_state(fold)
 
     async def _on_heads(self, records: list[ConsumerRecord], position: int) -> None:
-        for record, head in decoded(records, HeadRecord.decode):
-            if head:
-                self.heads.add(head)
-            else:
-                self.heads.buried(key_text(record.key))
+        self.heads.fold(decoded(records, HeadRecord.decode))
 
 
 def _feeds(settings: Settings) -> Feeds:
