@@ -96,6 +96,15 @@ def test_neither_other_queries_nor_the_order_of_classes_and_shots_matter(encoder
     torch.testing.assert_close(reversed_, matcher(classes, queries)[:1], atol=1e-4, rtol=0)
 
 
+def test_a_frozen_matcher_trains_on_the_logits_that_it_serves(encoder):
+    matcher = untrained("mgimn-frozen", encoder)
+    classes, (queries, _) = shots(matcher, world.NEW), matcher.tokens(QUERIES)
+    names = encoder.encode_names(world.NEW)
+    sums = names + torch.stack([matcher.embed(members).sum(0) for members in classes])
+    served, _ = Reranker(matcher, classes, torch.nn.functional.normalize(sums)).logits(queries)
+    torch.testing.assert_close(matcher(classes, queries, names), served, atol=1e-4, rtol=0)
+
+
 def reranked(matcher, classes, queries, ranking=None):
     sums = torch.stack([matcher.embed(members).sum(0) for members in classes])
     prototypes = torch.nn.functional.normalize(sums)

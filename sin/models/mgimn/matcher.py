@@ -13,6 +13,7 @@ from sin.encoders.tokens import Texts, TokenEncoder, by_length
 from sin.errors import SinError
 from sin.heads import Shots
 from sin.models.mgimn.baselines import Matching, Proto
+from sin.models.mgimn.groups import Groups
 from sin.models.mgimn.network import LEVELS, Mgimn
 
 Window: TypeAlias = Sequence[int]  # a text's token ids
@@ -62,15 +63,33 @@ class Matcher(nn.Module):
     def with_retriever(self, logits: Tensor, cosines: Tensor) -> Tensor:
         return logits + self.log_trust.exp() * cosines if self.frozen else logits
 
-    def forward(self, classes: Sequence[Sequence[Window]], queries: Sequence[Window]) -> Tensor:
-        """(queries, classes) logits, from matching every query against every shot."""
-        shots = [shot for members in classes for shot in members]
-        support = self.network.prepare(self.encoder.states(shots), lengths(classes))
+    def forward(
+        self,
+        classes: Sequence[Sequence[Window]],
+        queries: Sequence[Window],
+        names: Tensor | None = None,
+    ) -> Tensor:
+        """(queries, classes) logits, from matching every query against every shot.
+
+        Given the classes' (classes, width) `names`, the retriever's opinion is added.
+        """
+        shots = self.encoder.states([shot for members in classes for shot in members])
+        support, prototypes = self.network.prepare(shots, lengths(classes)), None
+        if names is not None:
+            owners = Groups(list(map(len, classes)), names.device).owner
+            prototypes = normalize(names.index_add(0, owners, self.vectors(shots)), dim=1)
+
+        def match(texts: Texts) -> Tensor:
+            logits = self.network(texts, support)
+            if prototypes is None:
+                return logits
+            return self.with_retriever(logits, self.vectors(texts) @ prototypes.T)
+
         if self.training:
-            return self.network(self.encoder.states(queries), support)
+            return match(self.encoder.states(queries))
         logits = torch.empty(len(queries), len(classes), device=self.encoder.device)
-        for rows, texts in self._passes(queries, len(shots)):
-            logits[rows] = self.network(texts, support)
+        for rows, texts in self._passes(queries, len(shots.states)):
+            logits[rows] = match(texts)
         return logits
 
     def _passes(self, queries: Sequence[Window], shots: int) -> Iterator[tuple[list[int], Texts]]:

@@ -14,7 +14,6 @@ from torch.nn.functional import cross_entropy, normalize
 from sin.data.dataset import Dataset
 from sin.encoders import SentenceEncoder
 from sin.errors import SinError
-from sin.models.mgimn.groups import Groups
 from sin.models.mgimn.matcher import SHOTS, Matcher, Window
 from sin.models.mgimn.rtc import CANDIDATES
 from sin.progress import Track
@@ -47,7 +46,10 @@ class _Episode(NamedTuple):
     classes: list[list[Window]]
     queries: list[Window]
     answers: list[int]
-    names: Tensor  # (classes, width)
+    names: Tensor | None  # (classes, width), for a matcher that corrects the retriever
+
+    def logits(self, matcher: Matcher) -> Tensor:
+        return matcher(self.classes, self.queries, self.names)
 
 
 class _Domain:
@@ -60,11 +62,14 @@ class _Domain:
                 f"training a matcher needs {FEWEST_CLASSES} past and {FEWEST_CLASSES} validation "
                 "labels with 2 training items each: label more items, or use --model builtin"
             )
-        self._windows, _ = matcher.tokens(data.contents)
+        used = np.flatnonzero(data.truth[:, columns].any(1)).tolist()
+        windows, _ = matcher.tokens([data.contents[row] for row in used])
+        self._windows = dict(zip(used, windows, strict=True))
         self._members = [np.flatnonzero(data.truth[:, column]) for column in columns]
-        self._names = matcher.encoder.encode_names([data.labels[column] for column in columns])
-        self._kinship = None
-        if matcher.frozen:  # a re-ranker only ever meets classes that resemble each other
+        self._names, self._kinship = None, None
+        if matcher.frozen:
+            self._names = matcher.encoder.encode_names([data.labels[column] for column in columns])
+            # A re-ranker only ever meets classes that resemble each other.
             samples = ([self._windows[row] for row in rows[:20]] for rows in self._members)
             means = normalize(torch.stack([matcher.embed(x).mean(0) for x in samples]), dim=1)
             self._kinship = (means @ means.T).cpu().numpy()
@@ -74,7 +79,7 @@ class _Domain:
         if self._kinship is not None:
             chosen = np.argsort(-self._kinship[chosen[0]])[:ways]
         shots = min(SHOTS, max(int(np.median([len(self._members[c]) for c in chosen])) - 2, 1))
-        episode = _Episode([], [], [], self._names[chosen])
+        episode = _Episode([], [], [], None if self._names is None else self._names[chosen])
         for answer, column in enumerate(chosen):
             rows = self._members[column]
             drawn = rng.choice(rows, min(len(rows), shots + queries), replace=False)
@@ -124,7 +129,7 @@ def train_matcher(
         for round_ in track(range(regimen.steps // regimen.check_every), f"Training {method}"):
             for step in range(regimen.check_every):
                 episode = domains[step % len(domains)].episode(regimen.ways, regimen.queries, rng)
-                logits = _logits(matcher, episode)
+                logits = episode.logits(matcher)
                 optimiser.zero_grad()
                 cross_entropy(logits, torch.tensor(episode.answers).to(logits.device)).backward()
                 torch.nn.utils.clip_grad_norm_(matcher.parameters(), 5.0)
@@ -155,17 +160,7 @@ def _optimiser(matcher: Matcher, regimen: Regimen) -> torch.optim.Optimizer:
     return torch.optim.Adam(groups, fused=True)
 
 
-def _logits(matcher: Matcher, episode: _Episode) -> Tensor:
-    logits = matcher(episode.classes, episode.queries)
-    if not matcher.frozen:
-        return logits
-    members = Groups(list(map(len, episode.classes)), logits.device)
-    shots = matcher.embed([shot for shots in episode.classes for shot in shots])
-    prototypes = normalize(episode.names.index_add(0, members.owner, shots), dim=1)
-    return matcher.with_retriever(logits, matcher.embed(episode.queries) @ prototypes.T)
-
-
 @torch.no_grad()
 def _accuracy(matcher: Matcher, episodes: Sequence[_Episode]) -> float:
-    chosen = torch.cat([_logits(matcher, episode).argmax(1) for episode in episodes])
+    chosen = torch.cat([episode.logits(matcher).argmax(1) for episode in episodes])
     return float(np.mean(chosen.cpu().numpy() == [x for each in episodes for x in each.answers]))
