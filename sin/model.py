@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
 
@@ -14,7 +14,7 @@ from sin.data.splits import LabelSplit
 from sin.device import in_passes, pass_size
 from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.remembering import Remembering
-from sin.errors import ContentError
+from sin.errors import ContentError, SinError
 from sin.folder import Config, fingerprint, write_folder
 from sin.heads import Decisions, Head, Shots, Table, Tagged
 from sin.labels import Evidence, label_id
@@ -70,6 +70,18 @@ class Model(ABC, Generic[H]):
         twin = copy.copy(self)
         twin.encoder = Remembering(self.encoder, count)
         return twin
+
+    def checked(self, contents: Iterable[Content], name: str) -> list[Content]:
+        """A caller's argument of this name, or an error that names its first unreadable item."""
+        if isinstance(contents, str):
+            raise SinError(f"{name} must be a list of items, not one text")
+        contents = list(contents)
+        for index, content in enumerate(contents):
+            try:
+                self.encoder.check(content)
+            except ContentError as error:
+                raise ContentError(f"{name}[{index}]: {error}") from None
+        return contents
 
     def can_learn_from(self, content: Content) -> bool:
         """Whether the content can be an example: readable, and not blank."""

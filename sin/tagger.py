@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from sin.content import Content, identity
-from sin.errors import ContentError, SinError
+from sin.errors import SinError
 from sin.heads import Table, Tagged
 from sin.labels import MAX_NEGATIVES, MAX_POSITIVES, Evidence, label_id
 from sin.model import Model
@@ -76,7 +76,7 @@ class Tagger:
 
     def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
         """One result an item. With `scores`, each also holds the score of every label."""
-        return self.model.tag(self._checked(items, "items"), self.table(), scores=scores)
+        return self.model.tag(self.model.checked(items, "items"), self.table(), scores=scores)
 
     def table(self) -> Table:
         """The heads as they are now."""
@@ -85,19 +85,8 @@ class Tagger:
             self._table, self._outdated = self.model.table(list(self._heads.values())), False
         return self._table
 
-    def _checked(self, contents: Iterable[Content], name: str) -> list[Content]:
-        if isinstance(contents, str):
-            raise SinError(f"{name} must be a list of items, not one text")
-        contents = list(contents)
-        for index, content in enumerate(contents):
-            try:
-                self.model.encoder.check(content)
-            except ContentError as error:
-                raise ContentError(f"{name}[{index}]: {error}") from None
-        return contents
-
     def _examples(self, contents: Iterable[Content], name: str, limit: int) -> Sequence[Content]:
         """As a set, capped by hash, so that neither order nor repeats matter."""
-        usable = filter(self.model.can_learn_from, self._checked(contents, name))
+        usable = filter(self.model.can_learn_from, self.model.checked(contents, name))
         by_hash = {hashlib.sha256(identity(content)).digest(): content for content in usable}
         return [by_hash[key] for key in sorted(by_hash)[:limit]]

@@ -1,53 +1,14 @@
-"""The Faust application: `faust -A streamer.app worker`."""
+"""The Faust application: `faust -A streamer.app worker`. Agents of your own may be added to it."""
 
-from collections.abc import Awaitable, Callable
-from importlib import import_module
-from typing import Any
-
-from faust.types import StreamT
-
-from streamer.console.server import Web
 from streamer.errors import UserError
+from streamer.plugin import attach
 from streamer.settings import load_settings
-from streamer.worker.faust_overrides import App, exit_on, log_as_json
-from streamer.worker.service import AGENT_ROLES, Streamer
-from streamer.worker.transport.source import Batch
+from streamer.worker.faust_overrides import App, exit_on
 
 try:
     settings = load_settings()
+    app = App.of(settings)
 except UserError as error:
     exit_on(error)
 
-if settings.log_format == "json":
-    log_as_json()
-
-app = App(
-    settings.prefix,
-    broker=[f"kafka://{server}" for server in settings.servers],
-    datadir=settings.home,
-    web_bind=settings.web_host,
-    web_host=settings.web_host,
-    web_port=settings.web_port,
-)
-
-
-def _add_agent(name: str) -> Callable[[Batch], Awaitable[None]]:
-    """Register the agent of this name; return the way into its channel."""
-    channel: Any = app.channel()
-
-    @app.agent(channel, name=name)
-    async def agent(batches: StreamT[Batch]) -> None:
-        context = await streamer.context()
-        try:
-            await getattr(import_module(f"streamer.worker.agents.{name}"), name)(context, batches)
-        except Exception as error:
-            exit_on(error)
-
-    return channel.put
-
-
-streamer = Streamer(
-    settings,
-    {name: _add_agent(name) for name, role in AGENT_ROLES.items() if role in settings.roles},
-)
-app.services += [Web(app, settings, streamer), streamer]
+streamer = attach(app, settings)

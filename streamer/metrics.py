@@ -1,8 +1,9 @@
 """What a worker tells Prometheus. No series holds a label's name, so their number is fixed."""
 
-from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+from collections.abc import Iterator
 
-disable_created_metrics()
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, Metric, generate_latest
+from prometheus_client.registry import Collector
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
 
@@ -26,3 +27,16 @@ model = Gauge("sin_model_info", "The model that this worker runs", ["fingerprint
 
 for _kind in ("item", "annotation"):
     dead_letters.labels(_kind)
+
+
+class _WithoutCreationTimes(Collector):
+    """The library's switch for this would change the metrics of an app that we are attached to."""
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in REGISTRY.collect():
+            metric.samples = [x for x in metric.samples if x.name != f"{metric.name}_created"]
+            yield metric
+
+
+def as_text() -> bytes:
+    return generate_latest(_WithoutCreationTimes())

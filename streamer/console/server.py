@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 from aiokafka import TopicPartition
 from faust.types import AppT
 from mode import Service
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
 from pydantic_core import to_json
 
@@ -23,7 +23,7 @@ from streamer.console.lane import Lane
 from streamer.console.routes import ROUTES, Download, Route
 from streamer.errors import NotFound, Pending, Unreachable, UserError
 from streamer.settings import Settings
-from streamer.worker.faust_overrides import exit_on
+from streamer.worker.faust_overrides import App, exit_on
 from streamer.worker.service import Streamer
 from topics.codec import explain
 from topics.limits import MAX_MESSAGE_BYTES
@@ -36,15 +36,19 @@ _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 _TYPES |= {".svg": "image/svg+xml", ".csv": "text/csv", ".jsonl": "application/jsonl"}
 _STATUSES = {NotFound: 404, Unreachable: 503, Pending: 504}
 _BROKER_ANSWERS_WITHIN = 4.0
+_BESIDE_THE_APP = 1000  # ports: the next ones are those of the app's other workers
 
 
 class Web(Service):
+    mundane_level = "debug"  # for its starting and stopping, which are no news
+
     def __init__(self, app: AppT, settings: Settings, streamer: Streamer) -> None:
         super().__init__()
-        self._conf = app.conf
+        self._app = app
         self._settings = settings
         self._streamer = streamer
         self._token = (settings.web_token and settings.web_token.get_secret_value()) or None
+        self._added: set[web.AbstractRoute] = set()  # the user's own pages, which we do not guard
         self._lanes: dict[str, Lane] = {}
         self._probe: tuple[float, asyncio.Task[Any]] | None = None
         site = web.Application(middlewares=[self._guarded], client_max_size=MAX_MESSAGE_BYTES)
@@ -67,10 +71,14 @@ class Web(Service):
         )
 
     async def on_start(self) -> None:
+        if isinstance(self._app, App):  # any other has a server of its own for its pages
+            for path, view in self._app.web.views.items():
+                for method in view.get_methods():
+                    self._added.add(self._runner.app.router.add_route(method, path, view.__call__))
         await self._runner.setup()
-        if not self._conf.web_enabled:
+        if not self._app.conf.web_enabled:
             return
-        host, port = self._conf.web_bind, self._conf.web_port
+        host, port = self._address()
         try:
             check_address(host, self._token)
             await web.TCPSite(self._runner, host, port).start()
@@ -87,8 +95,23 @@ class Web(Service):
         if self._probe:
             self._probe[1].cancel()
 
+    def _address(self) -> tuple[str, int]:
+        conf, settings = self._app.conf, self._settings
+        if isinstance(
+            self._app, App
+        ):  # made from the settings, which Faust's flags may have beaten
+            return conf.web_bind, conf.web_port
+        if "web_port" in settings.model_fields_set:
+            if settings.web_port != conf.web_port:
+                return settings.web_host, settings.web_port
+            log.warning("SIN_WEB_PORT is the port of the app's own server, so the console moves")
+        step = _BESIDE_THE_APP if conf.web_port + _BESIDE_THE_APP < 2**16 else -_BESIDE_THE_APP
+        return settings.web_host, conf.web_port + step
+
     @web.middleware
     async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.match_info.route in self._added:
+            return await handler(request)
         try:
             if request.path not in self._open:
                 check_request(request, self._token)
@@ -117,7 +140,7 @@ class Web(Service):
         metrics.ready.set(all((await self._readiness()).values()))
         for agent, lag in self._streamer.lags().items():
             metrics.lag.labels(agent).set(lag)
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=metrics.as_text(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _readiness(self) -> dict[str, bool]:
         return {"broker": await self._broker_answers(), "agents": self._streamer.health()["ready"]}

@@ -1,41 +1,82 @@
-"""Every departure from Faust's defaults.
+"""Every departure from Faust's defaults, and every use of its internals.
 
-Faust runs the worker: its command line, signals, logging, agents and channels. Its own consumer
-is off, because it offers one consumer group, reads uncommitted records, and acknowledges an event
-even when the agent raised on it. `streamer.worker.transport` feeds the channels instead.
+Faust runs the worker: its command line, signals, logging, agents and channels. Our agents do not
+use its consumer, which offers one consumer group, reads uncommitted records, and acknowledges an
+event even when the agent raised on it. `streamer.worker.transport` feeds their channels instead.
+
+`SteadyChannel` and `add_services` work in any app, and change nothing else in it. `App` is the
+one behind `streamer.app`.
 """
 
 import logging
 import os
 import sys
-from collections.abc import Iterable
-from typing import Any, ClassVar, NoReturn
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, NoReturn, Self
 
 import faust
 from faust.app import BootStrategy
 from faust.cli.worker import worker as worker_command
+from faust.types import AppT, TopicT
+from faust.types.auth import CredentialsT
+from faust.web.base import BlueprintManager, Web
 from mode import ServiceT
+from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
 from sin.errors import SinError
 from streamer.errors import one_line
-from streamer.worker.logs import JsonFormatter
+from streamer.settings import Settings
+from streamer.worker.logs import JsonFormatter, show_our_news
 from streamer.worker.transport.clients import as_denial
 from topics.records import NewerFormat
 
 log = logging.getLogger(__name__)
 
 
-class _Boot(BootStrategy):
-    def server(self) -> Iterable[ServiceT]:
-        """No consumer, producer or tables, and not Faust's web server, which exposes state.
+class SteadyChannel(faust.Channel):
+    """Faust pauses its channels when the app's consumer rebalances, and drops what they hold.
 
-        Services stop in reverse order, so the agents outlast what feeds them.
-        """
-        app: Any = self.app
-        return [*self.agents(), *app.services]
+    That consumer would deliver it again. Ours would wait for ever for the dropped batch.
+    """
+
+    @property
+    def queue(self) -> ThrowableQueue:
+        if self._queue is None:
+            self._queue = ThrowableQueue(flow_control=FlowControlEvent(initially_suspended=False))
+        return self._queue
+
+
+def add_services(app: AppT, first: Sequence[ServiceT], last: Sequence[ServiceT]) -> None:
+    """They start before and after the app's own, and stop in reverse order.
+
+    Unlike `app.service`, this waits for no table to recover, and starts nothing in an app that
+    only sends.
+    """
+    boot: Any = app.boot_strategy
+    its_own = boot.server
+
+    def server() -> Iterable[ServiceT]:
+        show_our_news()  # only now has Faust set logging up
+        return [*first, *its_own(), *last]
+
+    boot.server = server
+
+
+class _Boot(BootStrategy):
+    app: "App"
+
+    def server(self) -> Iterable[ServiceT]:
+        fausts = super().server() if self.app.uses_kafka else [*self.web_server(), *self.agents()]
+        return [*fausts, *self.app.services]
+
+    def web_server(self) -> Iterable[ServiceT]:
+        """Not Faust's: the console's server has its port, and serves added pages too."""
+        return self.web_components() if self.app.web.views else []
 
 
 class _Worker(faust.Worker):
+    app: "App"
     formatter: ClassVar[logging.Formatter | None] = None
 
     def _say(self, *arguments: Any, **options: Any) -> None:
@@ -43,34 +84,86 @@ class _Worker(faust.Worker):
             super()._say(*arguments, **options)
 
     def on_setup_root_logger(self, logger: logging.Logger, level: int) -> None:
-        """Our few lines are shown at Faust's default level, and no spinner garbles them."""
+        """No spinner garbles our lines."""
         self.spinner = None
         for handler in logger.handlers:
             handler.setLevel(logging.NOTSET)
             handler.setFormatter(self.formatter or handler.formatter)
-        if level == logging.WARNING:
-            logging.getLogger("streamer").setLevel(logging.INFO)
+        if level == logging.WARNING and not self.app.uses_kafka:
             # It reports every rebalance and retry as an error. What it cannot mend, it raises.
             logging.getLogger("aiokafka.consumer.group_coordinator").setLevel(logging.CRITICAL)
 
 
 class App(faust.App):
+    """Faust's own clients start only if someone adds a topic or a table.
+
+    They need a consumer group and a leader topic, which a cluster with ACLs would have to allow.
+    """
+
     BootStrategy = _Boot
 
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, Worker=_Worker, **options)
         self.services: list[ServiceT] = []
+        self._has_topics = False
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        if settings.log_format == "json":
+            log_as_json()
+        replicas = {"topic_replication_factor": settings.replication}
+        return cls(
+            settings.prefix,
+            broker=[f"kafka://{server}" for server in settings.servers],
+            broker_credentials=_credentials(settings),
+            datadir=settings.home,
+            web_bind=settings.web_host,
+            web_host=settings.web_host,
+            web_port=settings.web_port,
+            **(replicas if settings.replication else {}),
+        )
+
+    @cached_property
+    def uses_kafka(self) -> bool:
+        """Settled when the worker starts."""
+        named = any(agent.get_topic_names() for agent in self.agents.values())
+        return named or self._has_topics or bool(self.tables)
+
+    def topic(self, *topics: str, **options: Any) -> TopicT:
+        self._has_topics = True
+        return super().topic(*topics, **options)
 
     async def on_first_start(self) -> None:
-        """Faust would create folders for tables here."""
+        if self.uses_kafka:
+            await super().on_first_start()  # it creates folders for tables
 
     async def on_start(self) -> None:
-        """Channels start suspended until table recovery, and there are no tables."""
+        if self.uses_kafka:
+            return await super().on_start()
         self.finalize()
-        self.flow_control.resume()
+        self.flow_control.resume()  # channels start suspended, until tables have recovered
 
     async def _wait_for_table_recovery_completed(self) -> bool:
-        return False
+        return self.uses_kafka and await super()._wait_for_table_recovery_completed()
+
+    def _new_web(self) -> Web:
+        """Without Faust's own pages, some of which expose the tables."""
+        web = super()._new_web()
+        web.blueprints = BlueprintManager()
+        return web
+
+
+def _credentials(settings: Settings) -> CredentialsT | None:
+    options = settings.security_options()
+    context = options.get("ssl_context")
+    if not settings.uses_sasl:
+        return context and faust.SSLCredentials(context)
+    return faust.SASLCredentials(
+        username=options["sasl_plain_username"],
+        password=options["sasl_plain_password"],
+        mechanism=options["sasl_mechanism"],
+        ssl_context=context,
+    )
 
 
 def log_as_json() -> None:

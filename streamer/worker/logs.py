@@ -1,4 +1,4 @@
-"""Log records as JSON, one a line."""
+"""The worker's log: our few lines of news, and records as JSON."""
 
 import json
 import logging
@@ -17,3 +17,24 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
         return json.dumps(entry)
+
+
+class _Relay(logging.Handler):
+    """Hands our news to the root's handlers that would take only warnings."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for handler in logging.getLogger().handlers:
+            if record.levelno == logging.INFO and handler.level == logging.WARNING:
+                handler.handle(record)
+
+
+_RELAY = _Relay()
+
+
+def show_our_news() -> None:
+    """The model, the console's address and readiness show at Faust's default level too."""
+    ours = logging.getLogger("streamer")
+    if not ours.level:  # else the program has chosen
+        ours.addHandler(_RELAY)
+        if ours.getEffectiveLevel() == logging.WARNING:
+            ours.setLevel(logging.INFO)

@@ -5,20 +5,20 @@ import gc
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mode import Service
 
+from sin.models.loading import load_model
 from streamer import metrics
 from streamer.client.cluster import prepare_topics
 from streamer.errors import UserError
 from streamer.ledger.scratch import keep_scratch_in
 from streamer.settings import Role, Settings
+from streamer.worker.agents.tagger import wait_for_heads
+from streamer.worker.context import Context
 from streamer.worker.faust_overrides import exit_on
 from streamer.worker.transport.source import Batch, Source, skip_backlog
-
-if TYPE_CHECKING:
-    from streamer.worker.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,19 @@ _OBJECTS_A_COLLECTION = 20_000
 class Streamer(Service):
     """Gives each agent a consumer group of its own, and delivers its batches to its channel."""
 
+    mundane_level = "debug"
+
     def __init__(
-        self, settings: Settings, channels: Mapping[str, Callable[[Batch], Awaitable[None]]]
+        self,
+        settings: Settings,
+        channels: Mapping[str, Callable[[Batch], Awaitable[None]]],
+        *,
+        own_process: bool = True,
     ) -> None:
+        """Only in its `own_process` does it tune Python's garbage collector."""
         super().__init__()
+        self.topics = settings.topics
+        self._own_process = own_process
         self._settings = settings
         self._channels = channels
         self._context: Context | None = None
@@ -50,13 +59,13 @@ class Streamer(Service):
         self.reached_broker = False
         self._running: list[asyncio.Task[None]] = []
 
-    async def context(self) -> "Context":
+    async def context(self) -> Context:
         await self._loaded.wait()
         assert self._context
         return self._context
 
     @property
-    def loaded(self) -> "Context | None":
+    def loaded(self) -> Context | None:
         return self._context if self._loaded.is_set() else None
 
     def lags(self) -> dict[str, int]:
@@ -69,6 +78,12 @@ class Streamer(Service):
             "model": self._context and self._context.model.fingerprint,
             "roles": sorted(self._settings.roles),
         }
+
+    async def prepare_topics(self) -> None:
+        """Once: create those that are missing, and refuse any that would lose data."""
+        if not self.reached_broker:
+            await asyncio.to_thread(prepare_topics, self._settings)
+            self.reached_broker = True
 
     async def on_start(self) -> None:
         self._spawn(self._run())
@@ -106,20 +121,15 @@ class Streamer(Service):
             await asyncio.sleep(0.05)
         log.info("Ready as %s", ", ".join(sorted(self._settings.roles)))
 
-    async def _load(self) -> "Context":
+    async def _load(self) -> Context:
         settings = self._settings
-        await asyncio.to_thread(prepare_topics, settings)
-        self.reached_broker = True
+        await self.prepare_topics()
         try:
             keep_scratch_in(settings.home / "scratch")
         except OSError as error:
             raise UserError(
                 f"cannot write to SIN_HOME, {settings.home}: {error.strerror}"
             ) from None
-        # Only a running worker needs torch; `faust --help` does not.
-        from sin.models.loading import load_model
-        from streamer.worker.context import Context
-
         model = await asyncio.to_thread(
             load_model, settings.model_source, settings.device, exclusive=settings.exclusive
         )
@@ -134,14 +144,13 @@ class Streamer(Service):
         )
         metrics.model.labels(model.fingerprint, str(model.device)).set(1)
         context = Context(settings, model)
-        # Or a full collection would walk all of torch, and a batch would set off many small ones.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_A_COLLECTION)
+        if self._own_process:
+            # Or a full collection would walk all of torch, and a batch would set off many others.
+            gc.freeze()
+            gc.set_threshold(_OBJECTS_A_COLLECTION)
         return context
 
-    async def _feed(self, agent: str, context: "Context") -> None:
-        from streamer.worker.agents.tagger import wait_for_heads
-
+    async def _feed(self, agent: str, context: Context) -> None:
         inputs = self._settings.inputs[agent]
         group = context.group(agent)
         if agent in ("tagger", "intake") and self._settings.start == "latest":

@@ -4,12 +4,12 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any, TypeVar
 
-import aiokafka.client
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka.client import AIOKafkaClient
+from aiokafka.conn import AIOKafkaConnection
 from aiokafka.errors import (
     ClusterAuthorizationFailedError,
     GroupAuthorizationFailedError,
@@ -26,8 +26,27 @@ from topics.specs import CLIENT_ID
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# aiokafka has no option for this. A deleted topic would come back with the broker's defaults.
-aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+
+class _NeverCreating(AIOKafkaConnection):
+    def send(self, request: Any, expect_response: bool = True) -> Any:
+        if isinstance(request, MetadataRequest):
+            request._allow_auto_topic_creation = False
+        return super().send(request, expect_response)
+
+
+def never_create_topics(client: AIOKafkaClient) -> None:
+    """Or a deleted topic would come back with the broker's defaults. aiokafka has no option for it.
+
+    Only this client changes: the process may have others, which are not ours.
+    """
+    connect = client._get_conn
+
+    async def connected(*arguments: Any, **options: Any) -> AIOKafkaConnection | None:
+        if link := await connect(*arguments, **options):
+            link.__class__ = _NeverCreating
+        return link
+
+    client._get_conn = connected
 
 
 def connection(settings: Settings) -> dict[str, Any]:
@@ -52,13 +71,15 @@ def as_denial(error: BaseException) -> BaseException:
 
 
 def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
-    return AIOKafkaConsumer(
+    consumer = AIOKafkaConsumer(
         **(connection(settings) | options),
         isolation_level="read_committed",
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         fetch_max_bytes=8 * 2**20,
     )
+    never_create_topics(consumer._client)
+    return consumer
 
 
 async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
@@ -109,6 +130,7 @@ class Offsets:
     async def _admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
         """A new one each time: this client does not refresh what it knows of the cluster."""
         admin = AIOKafkaAdminClient(**connection(self._settings))
+        never_create_topics(admin._client)
         try:
             await admin.start()
             yield admin

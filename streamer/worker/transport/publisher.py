@@ -11,7 +11,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streamer.clock import now_ms
 from streamer.settings import Settings
-from streamer.worker.transport.clients import connection, patiently
+from streamer.worker.transport.clients import connection, never_create_topics, patiently
 from streamer.worker.transport.partitioning import choose_partitions
 
 _Pairs = list[tuple[bytes | None, bytes | None]]
@@ -29,6 +29,7 @@ class Publisher:
         self._producer = AIOKafkaProducer(
             **connection(settings), enable_idempotence=True, max_batch_size=512 * 1024
         )
+        never_create_topics(self._producer.client)
 
     async def start(self) -> None:
         await self._producer.start()

@@ -1,0 +1,185 @@
+"""A cluster's labels, in a process of your own."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from typing import Any, Self
+
+from kafka.errors import KafkaError
+
+from sin.content import Content
+from sin.heads import Tagged
+from sin.models.loading import load_model
+from streamer.client.cluster import Cluster, connect
+from streamer.client.reading import Reader
+from streamer.core.heads import HeadStore
+from streamer.errors import Unreachable, UserError
+from streamer.settings import Settings, load_settings
+from topics.admin import ensure_topics
+from topics.codec import parsed
+from topics.records import HeadRecord
+
+log = logging.getLogger(__name__)
+
+_POLL = 0.1  # seconds: how long `catch_up` and `close` can wait for the thread
+_FETCH_WAIT_MS = 250  # the broker answers sooner when a label changes
+_REMEDY = "use the workers' SIN_MODEL and SIN_EXCLUSIVE, or run an adapter with this model"
+
+
+class LiveTagger:
+    """Tags items as the workers do, with the labels that they have now. Safe to share by threads.
+
+    with LiveTagger() as tagger:
+        tagger.tag(["Where is my parcel?"])[0].tags
+
+    A thread follows the labels, in no consumer group, so `tag` never waits for the broker.
+    """
+
+    def __init__(self, *, patience: float = 15, **settings: Any) -> None:
+        """Returns once it has every label. Keywords beat the environment: `model` is `SIN_MODEL`.
+
+        `patience` is how many seconds the workers may take to learn a label with this model.
+        """
+        self._settings, self._patience = _load_settings(settings), patience
+        self._requests: queue.SimpleQueue[threading.Event] = queue.SimpleQueue()
+        self._closing = threading.Event()
+        self._folded = 0  # records
+        self._failure: Exception | None = None
+        with ExitStack() as stack:
+            cluster = stack.enter_context(connect(self._settings, prepare=False))
+            source, device = self._settings.model_source, self._settings.device
+            self.model = load_model(source, device, exclusive=self._settings.exclusive)
+            self._heads = HeadStore(self.model)
+            reader = _read_heads(cluster)
+            self._await_labels(reader)
+            following = reader, stack.pop_all()
+        self._thread = threading.Thread(None, self._follow, "labels", following, daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def labels(self) -> list[str]:
+        """Those that can tag an item now."""
+        self._check_following()
+        return sorted(self._heads.served().live.values())
+
+    def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
+        """As `sin.Tagger.tag`. While the broker is away, it goes on with the labels that it has."""
+        self._check_following()
+        contents = self.model.checked(items, "items")
+        return self.model.tag(contents, self._heads.served().table, scores=scores)
+
+    def catch_up(self, timeout: float = 30) -> None:
+        """Wait for every change that the workers have by now. Otherwise it takes milliseconds."""
+        self._check_following()
+        deadline = time.monotonic() + timeout
+        self._requests.put(done := threading.Event())
+        while not done.wait(_POLL):
+            self._check_following()
+            if time.monotonic() > deadline:
+                raise Unreachable(
+                    f"Kafka at {self._settings.broker} did not answer in {timeout:g} s"
+                )
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _check_following(self) -> None:
+        if self._failure:
+            raise UserError(f"this LiveTagger has stopped following the labels: {self._failure}")
+        if self._closing.is_set():
+            raise UserError("this LiveTagger is closed: open another")
+        if not self._thread.is_alive():
+            raise UserError("a LiveTagger does not survive a fork: open one in each process")
+
+    def _await_labels(self, reader: Reader) -> None:
+        self._fold(reader.to_end())
+        left, deadline = None, 0.0
+        while missing := len(self._heads.to_relearn()):
+            if missing != left:
+                left, deadline = missing, time.monotonic() + self._patience
+            elif time.monotonic() > deadline:
+                raise UserError(f"{self._lacks(missing)}: {_REMEDY}")
+            self._fold(reader.poll())
+
+    def _follow(self, reader: Reader, clients: ExitStack) -> None:
+        watch, seen = _Watch(self._patience), -1
+        waiting: list[threading.Event] = []
+        try:
+            with clients:
+                while not self._closing.is_set():
+                    self._fold(reader.poll(_POLL))
+                    self._answer(waiting, reader)
+                    if seen != (seen := self._folded):
+                        watch.behind(self._heads.to_relearn() | self._heads.outdated())
+                    if overdue := watch.overdue():
+                        log.warning("Tags may be stale, as %s: %s", self._lacks(overdue), _REMEDY)
+        except Exception as error:
+            self._failure = error
+
+    def _answer(self, waiting: list[threading.Event], reader: Reader) -> None:
+        """If the broker is away, they are left for the next try."""
+        while not self._requests.empty():
+            waiting.append(self._requests.get())
+        with suppress(KafkaError):
+            if waiting:
+                self._fold(reader.to_end())
+            while waiting:
+                waiting.pop().set()
+
+    def _fold(self, records: Iterable[Any]) -> None:
+        for entry in parsed(records, HeadRecord.decode):
+            self._heads.fold([entry])
+            self._folded += 1
+        self._heads.superseded.clear()  # they are the adapter's to delete
+
+    def _lacks(self, labels: int) -> str:
+        return (
+            f"{labels} of the cluster's labels are not learnt with model {self.model.fingerprint}"
+        )
+
+
+class _Watch:
+    """Tells once of each label that stays behind another model's for longer than `patience`."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._due: dict[str, float] = {}
+        self._told: set[str] = set()
+
+    def behind(self, labels: set[str]) -> None:
+        self._told &= labels
+        due = time.monotonic() + self._patience
+        self._due = {label: self._due.get(label, due) for label in labels - self._told}
+
+    def overdue(self) -> int:
+        """How many are behind, if one of them has just become overdue."""
+        if not self._due or time.monotonic() < min(self._due.values()):
+            return 0
+        self._told, self._due = self._told | self._due.keys(), {}
+        return len(self._told)
+
+
+def _load_settings(given: dict[str, Any]) -> Settings:
+    if unknown := given.keys() - Settings.model_fields.keys():
+        raise TypeError(f"LiveTagger() has no setting {min(unknown)!r}")
+    try:
+        return load_settings(**given | {"model": given.get("model") and str(given["model"])})
+    except UserError as error:
+        raise UserError(str(error).removeprefix("--")) from None
+
+
+def _read_heads(cluster: Cluster) -> Reader:
+    """Once the topics exist, it needs no right but to read this one."""
+    if cluster.topics.heads not in cluster.admin.list_topics():
+        ensure_topics(cluster.admin, cluster.settings.topic_specs(foreign=False))
+    return cluster.reader(cluster.topics.heads, from_start=True, wait_ms=_FETCH_WAIT_MS)
