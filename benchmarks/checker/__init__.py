@@ -1,1 +1,1 @@
-"""Judges a run by its topics and by docs/messages.md. It imports nothing of the product."""
+"""Judges a run by its topics and docs/reference/messages.md. It imports nothing of the product."""

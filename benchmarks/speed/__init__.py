@@ -1,1 +1,1 @@
-"""sin-streamer beside the other ways to do its job. docs/speed.md gives the method."""
+"""sin-streamer beside the other ways to do its job. See docs/results/speed.md."""

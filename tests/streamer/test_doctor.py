@@ -35,7 +35,7 @@ def test_the_script_creates_our_topics_and_only_reads_the_users():
 
 
 def test_the_manual_lists_the_acls_that_are_printed():
-    lines = (ROOT / "docs/kafka.md").read_text().splitlines()
+    lines = (ROOT / "docs/guides/kafka.md").read_text().splitlines()
     for acl in cli("topics", "print", "--json").rows[0]["acls"]:
         (row,) = (line for line in lines if line.startswith("|") and f"`{acl['name']}`" in line)
         listed = row.replace(",", " ").split("|", 2)[2].replace("|", " ").split()

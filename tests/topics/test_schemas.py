@@ -12,7 +12,7 @@ SCHEMAS = json_schemas()
 
 @pytest.mark.parametrize("topic", SCHEMAS)
 def test_the_documented_messages_fit_their_schema_and_damaged_ones_do_not(topic):
-    section = (ROOT / "docs/messages.md").read_text().split(f"## `sin.{topic}`")[1]
+    section = (ROOT / "docs/reference/messages.md").read_text().split(f"## `sin.{topic}`")[1]
     lines = re.search(r"```json\n(.*?)```", section, re.DOTALL)[1].splitlines()
     for message in map(json.loads, lines):
         jsonschema.validate(message, SCHEMAS[topic])

@@ -1,4 +1,4 @@
-// The worker's HTTP API; see docs/api.md.
+// The worker's HTTP API; see docs/reference/api.md.
 
 import { askForToken, token } from "./token.js";
 
