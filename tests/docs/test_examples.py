@@ -1,0 +1,75 @@
+"""The manual's examples run, and print what it shows."""
+
+import shutil
+
+import pytest
+
+from tests.command import ROOT, cli
+from tests.docs.pages import PAGES, assert_shows, blocks, read
+
+
+def runs_on_kafka(page, block):
+    """tests/with_broker/test_first_steps.py runs this one, and requires it to be the only one."""
+    return page == "README.md" and "KafkaProducer" in block.text
+
+
+def programs(page):
+    return [x for x in blocks(page) if x.is_program and not runs_on_kafka(page, x)]
+
+
+def offline_commands(page):
+    return [x for x in blocks(page) if x.arguments[:1] == ["tag"] and x.output]
+
+
+def excerpts(page):
+    return [x for x in blocks(page) if x.source]
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A working folder with the files that the examples name."""
+    shutil.copytree(ROOT / "docs/tutorial", tmp_path / "docs/tutorial")
+    rows = "".join(f"Order {number},Where is it?\n" for number in range(50))
+    (tmp_path / "inbox.csv").write_text(f"subject,body\n{rows}")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", list(filter(programs, PAGES)))
+def test_a_pages_python_runs_from_top_to_bottom(page, clone, capsys):
+    names = {"__name__": "__main__"}
+    for block in programs(page):
+        exec(compile("\n" * block.line + block.text, ROOT / page, "exec"), names)
+        printed = capsys.readouterr().out
+        if block.output:
+            assert_shows(block.output, printed)
+
+
+@pytest.mark.parametrize("page", list(filter(offline_commands, PAGES)))
+def test_offline_commands_print_what_the_page_shows(page, clone):
+    for block in offline_commands(page):
+        result = cli(*block.arguments)
+        assert result.status == 0, result.err
+        assert_shows(block.output, result.out)
+
+
+@pytest.mark.parametrize("page", list(filter(excerpts, PAGES)))
+def test_excerpts_are_in_their_files(page):
+    def unindented(text):
+        return "".join(f"\n{line.strip()}" for line in text.splitlines()) + "\n"
+
+    for block in excerpts(page):
+        assert unindented(block.text) in unindented(read(block.source)), f"{page}:{block.line}"
+
+
+def test_no_python_block_is_overlooked():
+    for page in PAGES:
+        assert read(page).count("```py") == sum(x.language.startswith("py") for x in blocks(page))
+    assert programs("docs/reference/python.md")
+    assert offline_commands("docs/tutorial.md")
+
+
+@pytest.mark.parametrize("printed", ["a 0.52\nb\n", "c 0.5\nb\n", "a 0.5\n", "a 0.5\nb\nc\n"])
+def test_another_output_is_noticed(printed):
+    assert_shows("a 0.5\n...\nb\n", "a  0.504\nc\nb\n")
+    with pytest.raises(AssertionError):
+        assert_shows("a 0.5\n...\nb\n", printed)
