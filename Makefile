@@ -9,16 +9,19 @@ PIN := $(BIN)/uv pip compile pyproject.toml --universal --python-version 3.11 \
 # Python compiles what it imports once, unless it may not keep the result.
 COMPILE := $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 
-.PHONY: install demo test pytest lint speed pins
+.PHONY: install demo check test pytest lint speed pins
 
 install: .venv/installed
 
 demo: install
 	$(BIN)/python cli.py demo
 
+check: lint
+	$(BIN)/pytest --numprocesses $(JOBS) --ignore tests/with_broker -m 'not slow'
+
 test: lint pytest
 
-pytest: install
+pytest: install .venv/quix/installed
 	$(BIN)/pytest --numprocesses $(JOBS)
 
 lint: install
@@ -43,16 +46,21 @@ $(BIN)/uv:
 # uv is several times faster than pip, but does not read its settings. So pip does the work where
 # it has an index of its own, or where uv fails.
 define install
-	@echo "Installing into $(@D). The first time can take a few minutes: torch is large."
+	@echo "Installing into $(@D). The first time can take a few minutes."
 	! $(BIN)/pip config list | grep -q index \
-		&& $(BIN)/uv pip install --python $(@D)/bin/python $(COMPILE) $(1) \
-		|| $(@D)/bin/pip install $(1)
+		&& $(BIN)/uv pip install --python $(1)/bin/python $(COMPILE) $(2) \
+		|| $(1)/bin/pip install $(2)
 	@touch $@
 endef
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
-	$(call install,$(PINNED) --editable '.[dev]')
+	$(call install,.venv,$(PINNED) --editable '.[dev]')
+
+# For the test of examples/quix_job.py. Quix Streams needs older clients than ours, so it lies apart.
+.venv/quix/installed: $(PEER_PINS) | .venv/installed
+	rm -rf $(@D)
+	$(call install,.venv,--quiet --constraint $(PEER_PINS) --target $(@D) quixstreams)
 
 .venv-peers/installed: pyproject.toml $(PEER_PINS) | $(BIN)/uv
 	$(PYTHON) -m venv $(@D)
-	$(call install,--quiet --constraint $(PEER_PINS) --editable '.[peers]')
+	$(call install,$(@D),--quiet --constraint $(PEER_PINS) --editable '.[peers]')

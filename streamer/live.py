@@ -25,7 +25,8 @@ from topics.records import HeadRecord
 log = logging.getLogger(__name__)
 
 _POLL = 0.1  # seconds: how long `catch_up` and `close` can wait for the thread
-_FETCH_WAIT_MS = 250  # the broker answers sooner when a label changes
+# The broker answers sooner when a label changes. After an outage, the default pause is 30 s.
+_FOLLOWING = {"fetch_max_wait_ms": 250, "reconnect_backoff_max_ms": 1000}
 _REMEDY = "use the workers' SIN_MODEL and SIN_EXCLUSIVE, or run an adapter with this model"
 
 
@@ -182,4 +183,4 @@ def _read_heads(cluster: Cluster) -> Reader:
     """Once the topics exist, it needs no right but to read this one."""
     if cluster.topics.heads not in cluster.admin.list_topics():
         ensure_topics(cluster.admin, cluster.settings.topic_specs(foreign=False))
-    return cluster.reader(cluster.topics.heads, from_start=True, wait_ms=_FETCH_WAIT_MS)
+    return cluster.reader(cluster.topics.heads, from_start=True, **_FOLLOWING)

@@ -11,7 +11,13 @@ from streamer.console.server import Web
 from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
 from streamer.worker.agents import AGENTS
-from streamer.worker.faust_overrides import App, SteadyChannel, add_services, exit_on
+from streamer.worker.faust_overrides import (
+    App,
+    SteadyChannel,
+    add_services,
+    exit_on,
+    keep_queued_records,
+)
 from streamer.worker.service import AGENT_ROLES, Streamer
 from streamer.worker.transport.source import Batch
 
@@ -46,6 +52,7 @@ def attach(app: AppT, settings: Settings | None = None) -> Streamer:
     agents = [name for name, role in AGENT_ROLES.items() if role in settings.roles]
     streamer = Streamer(settings, {name: add_agent(name) for name in agents}, own_process=own)
     add_services(app, first=[Web(app, settings, streamer), _Topics(streamer)], last=[streamer])
+    keep_queued_records(app)
     _attached.add(app)
     return streamer
 

@@ -43,8 +43,9 @@ class Cluster:
         self._producer: KafkaProducer | None = None
         self._ordered = {spec.name for spec in settings.topic_specs() if spec.ordered}
 
-    def reader(self, topic: str, *, from_start: bool = False, wait_ms: int = 20) -> Reader:
-        return Reader(self._consumer(fetch_max_wait_ms=wait_ms), topic, from_start)
+    def reader(self, topic: str, *, from_start: bool = False, **options: Any) -> Reader:
+        """`options` are kafka-python's."""
+        return Reader(self._consumer(**{"fetch_max_wait_ms": 20} | options), topic, from_start)
 
     @cached_property
     def scanner(self) -> Scanner:

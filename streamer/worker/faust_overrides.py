@@ -4,8 +4,7 @@ Faust runs the worker: its command line, signals, logging, agents and channels. 
 use its consumer, which offers one consumer group, reads uncommitted records, and acknowledges an
 event even when the agent raised on it. `streamer.worker.transport` feeds their channels instead.
 
-`SteadyChannel` and `add_services` work in any app, and change nothing else in it. `App` is the
-one behind `streamer.app`.
+What comes before `_Boot` works in any app. `App` is the one behind `streamer.app`.
 """
 
 import logging
@@ -45,6 +44,16 @@ class SteadyChannel(faust.Channel):
         if self._queue is None:
             self._queue = ThrowableQueue(flow_control=FlowControlEvent(initially_suspended=False))
         return self._queue
+
+
+def keep_queued_records(app: AppT) -> None:
+    """When its tables have recovered, Faust resumes channels that it has already resumed.
+
+    That empties them, and the records that had just come never reach the app's agents.
+    """
+    flow: Any = app.flow_control
+    resume = flow.resume
+    flow.resume = lambda: None if flow.is_active() else resume()
 
 
 def add_services(app: AppT, first: Sequence[ServiceT], last: Sequence[ServiceT]) -> None:

@@ -90,6 +90,22 @@ def test_a_rebalance_of_the_app_drops_no_batch_of_ours(kind, left):
     assert asyncio.run(rebalance()) == left
 
 
+@pytest.mark.parametrize(("attach", "left"), [(streamer.attach, 1), (lambda app: None, 0)])
+def test_the_end_of_table_recovery_drops_no_record_of_the_apps(attach, left):
+    async def recover():
+        attach(app := faust.App("helpdesk"))
+        app.flow_control.resume()
+        reading = aiter(channel := app.channel())
+        await channel.put("record")
+        app.flow_control.resume()
+        assert reading.queue.qsize() == left
+        app.flow_control.suspend()  # a rebalance, after which Faust's consumer reads it again
+        app.flow_control.resume()
+        assert reading.queue.empty()
+
+    asyncio.run(recover())
+
+
 @pytest.mark.parametrize(
     ("add", "needs_kafka"),
     [
