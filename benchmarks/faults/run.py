@@ -13,6 +13,7 @@ from benchmarks.checker.reading import latest, read_topic
 from benchmarks.checker.verdict import COMPACTED, Verdict, check
 from benchmarks.faults.schedule import ADAPTER, Fault, Form, schedule, worker_name
 from benchmarks.faults.workload import ORPHAN, Wave, Workload, encoded
+from benchmarks.rig.compaction import compact
 from benchmarks.rig.deployment import PARTITIONS, TOPICS, Deployment, Exit, Setup, deploy
 from benchmarks.rig.toy import WIDTH
 from streamer.clock import now_ms
@@ -20,10 +21,7 @@ from topics.records import Definition
 
 _ROLES = "tagger,joiner,collector"
 _SHOTS = 5
-# Short, so that `join` is trimmed among the faults. An item and its first annotation are sent
-# within about `_AFTER_AT_MOST` seconds of each other, so they must still meet.
-_JOIN_WINDOW = "20s"
-_AFTER_AT_MOST = 2
+_AFTER_AT_MOST = 2  # seconds, from a wave's items to the annotations behind them
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def run(setup: Setup, form: Form, seed: int, folder: Path) -> Outcome:
     faults = schedule(form, seed)
     workload = Workload(seed, form.items, form.labels, waves=len(faults) + 1)
     outcome, start = Outcome(seed), time.monotonic()
-    with deploy(setup, folder, SIN_JOIN_WINDOW=_JOIN_WINDOW, SIN_SHOTS=str(_SHOTS)) as site:
+    with deploy(setup, folder, SIN_JOIN_WINDOW=form.join_window, SIN_SHOTS=str(_SHOTS)) as site:
         try:
             driver = _Driver(site, form.workers, seed)
             for wave, fault in zip(workload.waves, [None, *faults], strict=True):
@@ -119,6 +117,11 @@ class _Driver:
         def is_due() -> bool:
             return wire.written(watched) - earlier >= due
 
+        def is_over() -> bool:
+            """What is lost never comes, and is for the checker to report."""
+            tagger = TOPICS.group("tagger")
+            return watched == TOPICS.predictions and not wire.uncommitted(tagger, TOPICS.items)
+
         for command in wave.commands:  # as `labels rename` and the like write them
             record = Definition(**command, ts=now_ms())
             wire.send(TOPICS.evidence, [(0, record.key, record.encode())])
@@ -127,7 +130,7 @@ class _Driver:
         late = time.monotonic() + _AFTER_AT_MOST
         site.until("the wave", lambda: time.monotonic() > late or is_due(), 0.02)
         self._scatter(TOPICS.annotations, wave.after)
-        site.until(f"the wave to reach {watched}", is_due, 0.02)
+        site.until(f"the wave to reach {watched}", lambda: is_due() or is_over(), 0.02)
 
         if watched == TOPICS.jobs:
             in_flight = wire.uncommitted(self._adapters, watched)
@@ -143,7 +146,9 @@ class _Driver:
         site.until("all input to be committed", lambda: site.finished(self._adapters))
         site.until("the join window to pass the orphans", self._orphans_are_gone, 1)
         site.until("the receipts to be final", self._receipts_are_final)
-        site.until("compaction", self._compacted, 1)
+        checks = {name: compact(site, TOPICS.name(name)) for name in COMPACTED}
+        for name, done in checks.items():
+            site.until(f"the compaction of {name}", done)
 
     def probe(self, probes: list[dict[str, Any]]) -> list[list[str]]:
         """Sends them to every partition. Returns the ids of those that each worker tagged."""
@@ -193,7 +198,3 @@ class _Driver:
     def _receipts_are_final(self) -> bool:
         receipts = latest(read_topic(self._site.address, TOPICS.labels).records).values()
         return not any(json.loads(receipt).get("adapting") for receipt in receipts)
-
-    def _compacted(self) -> bool:
-        topics = (f"{TOPICS.prefix}.{name}" for name in COMPACTED)
-        return all(read_topic(self._site.address, topic).removed for topic in topics)

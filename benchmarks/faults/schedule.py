@@ -14,12 +14,17 @@ _SESSION_TIMEOUT = 10
 
 @dataclass(frozen=True)
 class Form:
-    """`workers` run from the start, beside the adapter. The seed picks one of each `faults`."""
+    """`workers` run from the start, beside the adapter. The seed picks one of each `faults`.
+
+    `join_window` is short, so that `join` is trimmed among the faults. An item and its first
+    annotation are sent within about two seconds of each other, so they must still meet.
+    """
 
     items: int
     labels: int
     workers: int
     faults: list[list[Kind]]
+    join_window: str = "20s"
 
 
 FULL = Form(

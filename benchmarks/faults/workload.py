@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.rig.toy import WIDTH, features, pattern
 
-ORPHAN = "never-sent"
+GOOD_ITEM, ORPHAN = "item-", "never-sent"  # how their ids begin
 _EPOCH = 1_700_000_000_000
 _EXAMPLES_A_LABEL = 11
 _TOO_WIDE = {"indices": [WIDTH], "values": [1]}
@@ -47,7 +47,7 @@ class Workload:
 
     def _wave(self, number: int, size: int, examples: int) -> Wave:
         rng = self._rng
-        subjects = {f"item-{number}-{n}": rng.choice(self._labels) for n in range(size)}
+        subjects = {f"{GOOD_ITEM}{number}-{n}": rng.choice(self._labels) for n in range(size)}
         items = [{"id": x, "features": features(label, rng)} for x, label in subjects.items()]
         said = [self._first_word(*pair) for pair in rng.sample(list(subjects.items()), examples)]
         said += [self._inline(f"inline-{number}-{n}") for n in range(examples // 10)]

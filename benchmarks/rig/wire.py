@@ -45,12 +45,19 @@ class Wire:
     def close(self) -> None:
         self._consumer.close()
 
-    def send(self, topic: str, messages: Iterable[tuple[int, str | None, bytes]]) -> None:
-        """(partition, key, value). The broker has acknowledged them all when this returns."""
+    def send(
+        self, topic: str, messages: Iterable[tuple[int, str | None, bytes | None]], ts: int = 0
+    ) -> None:
+        """(partition, key, value), stamped `ts` or now. Returns once the broker has them all."""
         errors: list[Any] = []
         for partition, key, value in messages:
             self._producer.produce(
-                topic, value, key, partition, on_delivery=lambda error, _: errors.append(error)
+                topic,
+                value,
+                key,
+                partition,
+                timestamp=ts,
+                on_delivery=lambda error, _: errors.append(error),
             )
         if self._producer.flush(_PATIENCE) or any(errors):
             raise TimeoutError(f"the broker did not take all input for {topic}: {set(errors)}")

@@ -1,5 +1,7 @@
 """The short form of benchmarks/faults."""
 
+import signal
+
 import pytest
 
 from benchmarks.faults.run import run
@@ -20,6 +22,7 @@ def test_nothing_is_lost_and_all_workers_agree_after_faults(kafka_cache, feature
 
 def test_the_checker_fails_a_worker_that_acknowledges_early(kafka_cache, feature_folder, tmp_path):
     setup = Setup(kafka_cache, feature_folder, "benchmarks.faults.early_ack")
-    # One worker and a long wave, so that the kill finds it in the middle of a batch.
-    outcome = run(setup, Form(items=30_000, labels=10, workers=1, faults=[["kill"]]), 0, tmp_path)
+    form = Form(items=1000, labels=10, workers=1, faults=[], join_window="1s")
+    outcome = run(setup, form, 0, tmp_path)
+    assert [each.status for each in outcome.exits] == [-signal.SIGKILL]
     assert any("items without a prediction" in problem for problem in outcome.problems), outcome
