@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 from contextlib import ExitStack
 
@@ -9,6 +10,13 @@ from streamer.broker.jars import NoKafka, java_command
 from streamer.broker.kafka import run_kafka
 from streamer.settings import load_settings
 from tests.with_broker.site import Site
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _children_take_ctrl_c():
+    """A background job ignores SIGINT, and its children inherit that. Not so a handler."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
