@@ -3,11 +3,12 @@
 import http.client
 import itertools
 import json
+import signal
 import sys
 import time
 import urllib.parse
 import urllib.request
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
@@ -60,6 +61,14 @@ class Worker:
         status, answer = self.api(path, body, **query)
         assert status == 200, (answer, self.log.read_text()[-3000:])
         return answer
+
+    @contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def stop(self):
         self.process.terminate()

@@ -22,6 +22,9 @@ def test_a_backfill_outlives_its_worker_and_runs_beside_live_items(site):
 
     for wrong in ("", f"Bearer {TOKEN}x", TOKEN):
         assert call(workers[0], {"offset": 0}, wrong)[0] == 401
+    # Backfills wait while another model has a label that this one lacks.
+    foreign = site.read("heads")[-1] | {"model": "other", "label_id": "violin"}
+    site.send("heads", foreign, key=f"other/violin/{foreign['offset']}".encode())
     _, started = call(workers[0], {"labels": ["comet"], "offset": 0})
     _, unwanted = call(workers[0], {"since": "1h"})
     assert site.cli("backfill", "cancel", unwanted["id"], "--json").rows[0]["state"] == "cancelled"
@@ -29,7 +32,9 @@ def test_a_backfill_outlives_its_worker_and_runs_beside_live_items(site):
     def progress():
         return [task for task in site.read("tasks") if task.get("id") == started["id"]][-1]["items"]
 
-    site.until(progress)
+    assert not site.records("predictions")
+    site.send("annotations", *world.examples("violin"))
+    site.until(lambda: site.records("predictions"))
     site.send("items", world.item("live", "comet"))
     site.until(lambda: any(record.key == b"live" for record in site.records("predictions")))
     site.stop(*workers)

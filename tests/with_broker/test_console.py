@@ -167,6 +167,7 @@ def test_the_token_is_asked_for_until_it_is_right_and_then_kept(console):
     console.sign_in("not-the-right-token")
     expect(console.dialog).to_contain_text("refused that token")
     console.sign_in(TOKEN)
+    expect(page.get_by_role("dialog")).to_have_count(0)
     page.reload()
     expect(page.get_by_label("New labels need approval")).to_be_enabled()
     expect(page.get_by_role("dialog")).to_have_count(0)

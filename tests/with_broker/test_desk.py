@@ -138,6 +138,7 @@ def test_a_forgotten_item_leaves_every_store_and_then_kafka(served):
     secret = world.item("secret-id", "pepper")
     secret["features"][0] = 0.123456789
     served.send("items", secret)
+    served.settle()
     worker.ask("annotations", {"annotations": [{"item_id": "secret-id", "labels": ["HOT"]}]})
     teach(served, "pepper", "hot")
     probe = world.item("x", "pepper", "river")
@@ -246,7 +247,7 @@ def test_the_api_refuses_other_sites_and_bad_requests(served):
     ):
         assert worker.api("label/mute", mute, headers=headers)[0] == status
     assert worker.api("labels", headers={"Sec-Fetch-Site": "cross-site"})[0] == 403
-    assert served.receipt("needle")["state"] == "live"
+    served.expect("needle", "live", 0)
     same = {"Origin": f"http://{own}", "Sec-Fetch-Site": "same-origin"}
     assert worker.api("label/mute", mute, headers=same)[1]["state"] == "muted"
 

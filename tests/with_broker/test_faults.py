@@ -12,24 +12,31 @@ from tests.with_broker.site import Site
 
 
 def test_kill_9_in_mid_stream_loses_nothing(site):
-    features = [world.vector(subject) for subject in world.PAST]
-    items = [{"id": f"i{n}", "features": features[n % 24]} for n in range(20_000)]
-    for start in range(0, len(items), 2000):
-        site.send("items", *items[start : start + 2000], b"junk %d" % start)
-    site.send("annotations", *({"item_id": f"i{n}", "labels": ["x"]} for n in range(0, 20_000, 99)))
+    features, ids = [world.vector(subject) for subject in world.PAST], []
+    worker, items = site.worker(), site.cluster.topics.items
 
-    worker = site.worker(ready=False)
-    predictions = site.cluster.reader(site.cluster.topics.predictions, from_start=True)
-    remaining = site.cluster.backlog("tagger", site.cluster.topics.items)
-    site.until(lambda: remaining() < 19_000 and predictions.poll())
-    worker.kill()
-    assert 0 < len(site.records("predictions")) < len(items)
+    def killed_at_work():
+        """With part of a wave committed. A worker that outruns the test gets another."""
+        wave = [f"i{len(ids) + n}" for n in range(10_000)]
+        ids.extend(wave)
+        with worker.frozen():
+            values = [{"id": x, "features": features[n % 24]} for n, x in enumerate(wave)]
+            for n in range(0, len(wave), 1000):
+                site.send("items", *values[n : n + 1000], f"junk {wave[n]}".encode())
+            site.send("annotations", *({"item_id": x, "labels": ["x"]} for x in wave[::100]))
+            remaining = site.cluster.backlog("tagger", items)
+        site.until(lambda: remaining() < 9000)
+        with worker.frozen():
+            if len({p["id"] for p in site.read("predictions")}) < len(ids):
+                worker.kill()
+        return worker.process.returncode
 
+    site.until(killed_at_work)
     site.worker()
     site.settle()
-    assert {p["id"] for p in site.read("predictions")} == {item["id"] for item in items}
-    assert len({letter["payload_b64"] for letter in site.read("dead-letters")}) == 10
-    site.expect("x", "live", len(range(0, 20_000, 99)))
+    assert {p["id"] for p in site.read("predictions")} == set(ids)
+    assert len({x["payload_b64"] for x in site.read("dead-letters")}) == len(ids) // 1000
+    site.expect("x", "live", len(ids) // 100)
 
 
 def test_a_refused_send_stops_the_worker_with_its_input_uncommitted(site):
@@ -56,6 +63,7 @@ def test_an_empty_disk_recovers_labels_shots_and_the_join_window_after_compactio
     site.send("annotations", {"item_id": "item-to-come", "labels": ["violin"]})
     site.send("items", world.item("note-to-come", "violin"))
     site.expect("comet", "live", 5, 1)
+    site.expect("violin", "collecting", 3)
     site.settle()
     (before,) = site.tags(world.item("x", "comet"))
     assert any(record.value is None for record in site.records("evidence"))
@@ -119,7 +127,7 @@ def test_the_worker_outlasts_a_broker_restart(kafka_cache, tmp_path, feature_fol
         site = Site(stack, broker.address, "sin", tmp_path, feature_folder)
         worker = site.worker()
         site.send("annotations", *world.examples("comet", 4))
-        assert worker.ask("labels")
+        site.until(lambda: worker.ask("labels"))
         items = [world.item(f"i{n}", "apple") for n in range(3000)]
         site.send("items", *(items[n : n + 100] for n in range(0, 3000, 100)))
         brokers.close()

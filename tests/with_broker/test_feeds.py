@@ -5,6 +5,7 @@ import json
 import jsonschema
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamer.actions.teaching import finish
 from tests import registry, world
 from tests.with_broker.site import scores_of
 from topics.schemas import json_schemas
@@ -54,7 +55,9 @@ def test_a_helpdesks_topic_in_avro_and_json_feeds_both_sides(site):
     ]
     assert "comet" in scores_of(site.predictions(["T7"])[0])
     assert len(site.records("tickets")) == 9  # nothing was written to their topic
-    site.until(lambda: not site.cluster.backlog("tagger", theirs)())
+    for agent in ("tagger", "intake"):
+        finish(site.cluster, agent, theirs, 90)
+    site.settle()
     (backfill,) = site.cli("backfill", "start", "--offset", 0, "--json").rows
     assert (backfill["items"], backfill["skipped"]) == (9, 1)
     assert site.receipt("comet")["positives"] == 5
@@ -72,6 +75,7 @@ def test_a_helpdesks_topic_in_avro_and_json_feeds_both_sides(site):
         ("sin_lag", "tagger"): 0,
         ("sin_ready",): 1,
     }
+    site.until(lambda: not metrics(worker)["sin_lag", "tagger"])
     assert {name: metrics(worker)[name] for name in expected} == expected
     assert metrics(worker)["sin_label_delay_seconds_count",] >= 2
     assert [worker.get(path)[0] for path in ("/live", "/ready")] == [200, 200]

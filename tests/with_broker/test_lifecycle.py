@@ -1,6 +1,5 @@
 """Every action on two workers: against annotations still in flight, then across a restart."""
 
-import signal
 from contextlib import contextmanager
 
 import pytest
@@ -32,14 +31,11 @@ def two_taggers(site):
 @contextmanager
 def in_flight(site, joiner, annotations):
     """They are sent before the block's commands, and reach the evidence log only after them."""
-    joiner.process.send_signal(signal.SIGSTOP)
-    try:
+    with joiner.frozen():
         site.send("annotations", *annotations)
         yield
         stored = {entry.get("item_id") for entry in site.read("evidence")}
         assert not stored & {note["item_id"] for note in annotations} - {"doomed-0"}
-    finally:
-        joiner.process.send_signal(signal.SIGCONT)
     site.settle()
 
 

@@ -77,5 +77,5 @@ def test_no_label_is_missing_during_an_upgrade_or_its_rollback(site, feature_mod
     worker = site.worker(model="builtin")
     site.until(lambda: site.receipt("comet").get("unusable") == 6)
     assert site.receipt("comet")["state"] == "collecting"
-    assert "'comet' has 6 examples" in worker.log.read_text()
+    site.until(lambda: "'comet' has 6 examples" in worker.log.read_text())
     assert len(worker.ask("label", label="comet")["positives"]) == 6
