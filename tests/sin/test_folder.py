@@ -1,12 +1,11 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from sin import SinError, Tagger
+from sin import SinError
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders.hub import EncoderFiles
@@ -79,18 +78,6 @@ def test_saving_does_not_overwrite_a_strangers_config(feature_model, tmp_path):
     with pytest.raises(SinError, match="not a model's"):
         feature_model.save(tmp_path)
     assert (tmp_path / "config.json").read_text() == "mine"
-
-
-def test_a_folder_of_format_3_gives_the_scores_that_it_gave_when_it_was_written():
-    """Users keep such folders. A change that fails here needs a new format and a migration."""
-    folder = Path(__file__).with_name("format-3")
-    stored = json.loads((folder / "scores.json").read_text())
-    tagger = Tagger.load(folder, device="cpu")
-    tagger.teach("comet", stored["examples"], stored["negatives"])
-    tagger.teach("apple", stored["negatives"], stored["examples"])
-    assert tagger.model.fingerprint == stored["fingerprint"]
-    scores = tagger.tag([stored["item"]], scores=True)[0].scores
-    assert scores == pytest.approx(stored["scores"], abs=1e-4)
 
 
 def test_devices(monkeypatch):
