@@ -76,7 +76,7 @@ def worker(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
         ours = Ours(stage, workload, stack)
         ours.learn({"first": workload.items[:5]})
         began = time.monotonic()
-        ours.learn(workload.lessons)
+        ours.learn(workload.shots)
         seconds = time.monotonic() - began + size.items / ours.round(size.items).items_a_second
         return seconds, peak_megabytes(ours.process)
 
@@ -106,11 +106,11 @@ def _compare(run: Run, stage: Stage, model: Path, size: Size, grown: str) -> lis
 def _workload(model: Path, size: Size) -> Workload:
     rng, labels = random.Random(0), [f"label-{n}" for n in range(size.labels)]
     items = [{"features": toy.features(rng.choice(labels), rng)} for _ in range(1000)]
-    lessons = {
+    shots = {
         label: [{"features": toy.features(label, rng)} for _ in range(size.examples)]
         for label in labels
     }
-    return Workload(str(model), items, lessons, {})
+    return Workload(str(model), items, shots, {})
 
 
 def _tag(folder: Path, model: Path, size: Size) -> float:
@@ -120,7 +120,7 @@ def _tag(folder: Path, model: Path, size: Size) -> float:
     with items.open("wb") as file:
         file.writelines(value + b"\n" for _, value in workload.messages(0, size.items))
     with examples.open("w") as file:
-        for label, shots in workload.lessons.items():
+        for label, shots in workload.shots.items():
             file.writelines(json.dumps({"labels": [label], **shot}) + "\n" for shot in shots)
     arguments = ["tag", str(items), "--examples", str(examples), "--model", str(model)]
     with (folder / "out.jsonl").open("w") as output, redirect_stdout(output):

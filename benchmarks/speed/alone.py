@@ -47,7 +47,7 @@ class Ceiling(Aside):
 
 
 def _load(workload: Workload) -> None:
-    tagger, contents = taught(workload.model, workload.lessons), list(map(content, workload.items))
+    tagger, contents = taught(workload.model, workload.shots), list(map(content, workload.items))
     model, table = tagger.model, tagger.table()
 
     def tag() -> None:

@@ -77,7 +77,7 @@ class Contender:
             predictions=self.topics.predictions,
             scorer=scorer,
             model=self.workload.model,
-            lessons=self.workload.lessons,
+            shots=self.workload.shots,
         )
         path.write_text(job.model_dump_json())
         self.start(["-m", f"benchmarks.speed.peers.{module}", *arguments], {VARIABLE: str(path)})

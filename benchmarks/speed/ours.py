@@ -11,7 +11,7 @@ from confluent_kafka import Consumer
 
 from benchmarks.speed.contender import Contender
 from benchmarks.speed.stage import Stage
-from benchmarks.speed.workloads import Lessons, Workload
+from benchmarks.speed.workloads import ByLabel, Workload
 from streamer.processes import free_port
 
 NAME = "sin-streamer"
@@ -36,13 +36,13 @@ class Ours(Contender):
         self._more_labels = workload.more_labels()
 
     def warm_up(self) -> None:
-        self.learn(self.workload.lessons)
+        self.learn(self.workload.shots)
         super().warm_up()
 
-    def learn(self, lessons: Lessons) -> None:
+    def learn(self, shots: ByLabel) -> None:
         with self.stage.turn(self.process), self._following(self.topics.labels) as receipts:
-            self._annotate(lessons)
-            self.until("its labels", _all_live(receipts, lessons))
+            self._annotate(shots)
+            self.until("its labels", _all_live(receipts, shots))
 
     def finished(self) -> bool:
         """The joiner must have stored and committed every item too."""
@@ -54,9 +54,9 @@ class Ours(Contender):
 
         Also how many seconds that took.
         """
-        lessons, backlog = dict(islice(self._more_labels, labels)), self.items_in(_BACKLOG_SECONDS)
+        shots, backlog = dict(islice(self._more_labels, labels)), self.items_in(_BACKLOG_SECONDS)
         with self.stage.turn(self.process), self._following(self.topics.labels) as receipts:
-            all_live = _all_live(receipts, lessons)
+            all_live = _all_live(receipts, shots)
 
             def done() -> bool:
                 if self.sent - self.answered() < backlog:
@@ -65,7 +65,7 @@ class Ours(Contender):
 
             with self.frozen():
                 self.send(2 * backlog)
-                self._annotate(lessons)
+                self._annotate(shots)
                 began, before = time.monotonic(), self.answered()
             self.until("its labels", done)
             items, seconds = self.answered() - before, time.monotonic() - began
@@ -94,26 +94,26 @@ class Ours(Contender):
     def _following(self, topic: str) -> AbstractContextManager[Consumer]:
         return self.reading(self.wire.ends(topic))
 
-    def _annotate(self, lessons: Lessons, first: int = 0) -> None:
+    def _annotate(self, shots: ByLabel, first: int = 0) -> None:
         annotations = (
             {"item_id": f"{label}/{n}", "labels": [label], "item": examples[n]}
-            for label, examples in lessons.items()
+            for label, examples in shots.items()
             for n in range(first, len(examples))
         )
         messages = ((0, None, json.dumps(each).encode()) for each in annotations)
         self.wire.send(self.topics.annotations, messages)
 
 
-def _all_live(receipts: Consumer, lessons: Lessons) -> Callable[[], bool]:
+def _all_live(receipts: Consumer, shots: ByLabel) -> Callable[[], bool]:
     """A check to call again and again. A label counts once its head has all its examples."""
-    waiting = set(lessons)
+    waiting = set(shots)
 
     def check() -> bool:
         for record in receipts.consume(10_000, 0):
             receipt = json.loads(record.value() or b"{}")
             if receipt.get("state") == "live" and not receipt.get("adapting"):
                 label = receipt["label"]
-                if receipt["positives"] == len(lessons.get(label, ())):
+                if receipt["positives"] == len(shots.get(label, ())):
                     waiting.discard(label)
         return not waiting
 

@@ -24,8 +24,8 @@ def compare(workload: Workload) -> list[Ratio]:
     model, test = load_model(workload.model, "cpu"), workload.test
     assert isinstance(model, SinModel) and test
     used = {label for label, uses in zip(test.labels, test.truth.sum(0), strict=True) if uses}
-    names = sorted(used & workload.lessons.keys())
-    evidence = [Evidence(name, list(map(content, workload.lessons[name]))) for name in names]
+    names = sorted(used & workload.shots.keys())
+    evidence = [Evidence(name, list(map(content, workload.shots[name]))) for name in names]
     contents, truth = list(test.contents), test.with_labels(names).truth
     outcomes = {
         "tuned": _tuned(model, evidence, contents),

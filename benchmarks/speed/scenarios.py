@@ -91,12 +91,12 @@ def adapting(stage: Stage, workload: Workload, stack: ExitStack) -> list[Ratio]:
 
 def new_label(stage: Stage, workload: Workload, stack: ExitStack) -> list[Ratio]:
     """SetFit runs once, since it takes minutes."""
-    lessons = list(workload.lessons.items())
-    worker = Ours(stage, replace(workload, lessons=dict(lessons[:_KNOWN])), stack)
+    shots = list(workload.shots.items())
+    worker = Ours(stage, replace(workload, shots=dict(shots[:_KNOWN])), stack)
     worker.warm_up()
-    new = islice(lessons[_KNOWN:], stage.rounds)
-    ours = [worker.seconds_to_learn(*lesson) for lesson in new]
-    trained, refitted = Aside(stage, stack).call(seconds_to_learn, dict(lessons[: _KNOWN + 1]))
+    new = islice(shots[_KNOWN:], stage.rounds)
+    ours = [worker.seconds_to_learn(label, examples) for label, examples in new]
+    trained, refitted = Aside(stage, stack).call(seconds_to_learn, dict(shots[: _KNOWN + 1]))
     show(
         f"One more label than {_KNOWN}",
         ["seconds"],

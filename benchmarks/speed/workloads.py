@@ -17,7 +17,7 @@ from sin.data.sources import DataStore
 from sin.folder import read_folder
 
 SHOTS = 5
-Lessons = dict[str, list[Message]]
+ByLabel = dict[str, list[Message]]
 
 _TEXTS = 500  # so that the slowest contender gets through all of them in a round
 _TEXTS_A_SUBJECT = 8
@@ -29,8 +29,8 @@ class Workload:
 
     model: str
     items: list[Message]
-    lessons: Lessons
-    subjects: Lessons
+    shots: ByLabel
+    subjects: ByLabel
     test: Dataset | None = None
     a_message: int = 1
 
@@ -52,7 +52,7 @@ class Workload:
                 yield f"{name} {number}", rng.sample(examples, SHOTS)
 
     def with_labels(self, labels: int) -> "Workload":
-        return replace(self, lessons=dict(islice(self.more_labels(), labels)))
+        return replace(self, shots=dict(islice(self.more_labels(), labels)))
 
 
 def delicious(store: DataStore, model: Path) -> Workload:
@@ -72,7 +72,7 @@ def cooking(store: DataStore, labels: int) -> Workload:
     return Workload("builtin", items, _first_shots(subjects, labels), subjects, data.test)
 
 
-def _examples(data: Dataset) -> Lessons:
+def _examples(data: Dataset) -> ByLabel:
     """The most frequent labels first."""
     found = {}
     for column in np.argsort(-data.truth.sum(0), kind="stable"):
@@ -83,7 +83,7 @@ def _examples(data: Dataset) -> Lessons:
     return found
 
 
-def _first_shots(subjects: Lessons, labels: int) -> Lessons:
+def _first_shots(subjects: ByLabel, labels: int) -> ByLabel:
     return {name: examples[:SHOTS] for name, examples in islice(subjects.items(), labels)}
 
 

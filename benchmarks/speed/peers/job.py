@@ -27,7 +27,7 @@ class Job(BaseModel):
     predictions: str
     scorer: Scorer
     model: str
-    lessons: dict[str, list[Message]]
+    shots: dict[str, list[Message]]
 
     @classmethod
     def given(cls) -> Self:
@@ -43,7 +43,7 @@ class Job(BaseModel):
         return answer
 
     def _by_sin(self) -> Answer:
-        tagger = taught(self.model, self.lessons)
+        tagger = taught(self.model, self.shots)
 
         def answer(items: list[Message]) -> list[Message]:
             results = tagger.tag(map(content, items))
@@ -63,8 +63,8 @@ class Job(BaseModel):
             texts = [item["text"] for item in items]
             return encoder.encode(texts, normalize_embeddings=True, show_progress_bar=False)
 
-        names = list(self.lessons)
-        centroids = np.stack([encode(self.lessons[name]).mean(0) for name in names])
+        names = list(self.shots)
+        centroids = np.stack([encode(self.shots[name]).mean(0) for name in names])
         centroids /= np.linalg.norm(centroids, axis=1, keepdims=True)
 
         def tags(cosines: Any) -> list[Message]:
@@ -81,10 +81,10 @@ def content(item: Message) -> Content:
     return item["text"] if "text" in item else Sparse(**item["features"])
 
 
-def taught(model: str, lessons: dict[str, list[Message]]) -> Any:
+def taught(model: str, shots: dict[str, list[Message]]) -> Any:
     from sin import Tagger
 
     tagger = Tagger.load(model, device="cpu")
-    for label, examples in lessons.items():
+    for label, examples in shots.items():
         tagger.teach(label, map(content, examples))
     return tagger

@@ -11,12 +11,12 @@ from sin.defaults import DEFAULT_ENCODER
 _PAIRS_AN_EXAMPLE = 20  # as in its paper. Its default, all pairs, takes about six times as long.
 
 
-def seconds_to_learn(lessons: dict[str, list[Message]]) -> tuple[float, float]:
+def seconds_to_learn(shots: dict[str, list[Message]]) -> tuple[float, float]:
     """Up to the first prediction: by training, and by fitting only the head of a trained model."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    groups = [{example["text"] for example in examples} for examples in lessons.values()]
+    groups = [{example["text"] for example in examples} for examples in shots.values()]
     texts = sorted(set().union(*groups))
     truth = [[int(text in group) for group in groups] for text in texts]
     model = SetFitModel.from_pretrained(
