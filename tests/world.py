@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.rig.toy import QUICK
 from sin.content import Sparse
 from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
@@ -14,7 +15,6 @@ from sin.models.mgimn.training import Regimen
 from sin.progress import untracked
 from sin.training.pipeline import metatrain
 from sin.training.plan import TrainingPlan
-from sin.training.recipe import Recipe
 
 PAST = (  # noqa: SIM905
     "apple bridge candle desert engine forest guitar harbour island jacket kettle ladder "
@@ -22,16 +22,6 @@ PAST = (  # noqa: SIM905
 ).split()
 NEW = ["comet", "violin", "glacier", "pepper"]
 WIDTH = 4 * len(PAST + NEW)
-QUICK = Recipe(
-    hidden=64,
-    epochs=5,
-    classifier_hidden=64,
-    classifier_epochs=5,
-    folds=2,
-    background=256,
-    meta_steps=60,
-    threshold_tasks=20,
-)
 BRIEF = Regimen(ways=4, steps=60, check_every=30, validation_episodes=2, network_rate=1e-3)
 # Model-written.
 FORMS = [

@@ -7,7 +7,19 @@ from typing import Any
 
 from filelock import FileLock
 
+from sin.training.recipe import Recipe
+
 WIDTH = 112
+QUICK = Recipe(
+    hidden=64,
+    epochs=5,
+    classifier_hidden=64,
+    classifier_epochs=5,
+    folds=2,
+    background=256,
+    meta_steps=60,
+    threshold_tasks=20,
+)
 _PAST = 24
 
 
@@ -38,7 +50,6 @@ def _train(folder: Path) -> None:
     from sin.content import Sparse
     from sin.data.dataset import Dataset
     from sin.training.pipeline import metatrain
-    from sin.training.recipe import Recipe
 
     rng = random.Random(0)
     past = [f"past-{n}" for n in range(_PAST)]
@@ -46,14 +57,4 @@ def _train(folder: Path) -> None:
     subjects = [rng.choice(past) if n % 2 else f"other-{n}" for n in range(2000)]
     rows = ((Sparse(**features(x, rng)), [x] if x in past else []) for x in subjects)
     data = Dataset.from_rows(rows, WIDTH)
-    recipe = Recipe(
-        hidden=64,
-        epochs=5,
-        classifier_hidden=64,
-        classifier_epochs=5,
-        folds=2,
-        background=256,
-        meta_steps=60,
-        threshold_tasks=20,
-    )
-    metatrain([data], recipe=recipe, device="cpu").save(folder)
+    metatrain([data], recipe=QUICK, device="cpu").save(folder)
