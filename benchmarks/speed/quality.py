@@ -1,6 +1,7 @@
 """The tuned path beside the model as it is defined: torch's encoder, dense inputs, whole heads."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,11 +11,13 @@ from benchmarks.speed.peers.job import content
 from benchmarks.speed.report import Ratio, show
 from benchmarks.speed.workloads import Workload
 from sin.content import Content, is_blank
+from sin.heads import Head
 from sin.labels import Evidence
 from sin.metrics import average_precisions, quality
 from sin.models.loading import load_model
 from sin.models.multilabel.mentions import Mentions
 from sin.models.multilabel.model import SinModel
+from sin.models.multilabel.tensors import Linear
 
 Outcome = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (items, labels) scores and tags
 
@@ -49,17 +52,23 @@ def _tuned(model: SinModel, evidence: list[Evidence[Content]], contents: list[Co
     return scores, np.concatenate([each.emitted for each in passes]) & (scores > 0)
 
 
-@torch.no_grad()
 def _as_defined(
     tuned: SinModel, evidence: list[Evidence[Content]], contents: list[Content]
 ) -> Outcome:
     model = SinModel(tuned.config, tuned.tensors, copy.deepcopy(tuned.text_encoder))
-    heads, items = model.adapt(evidence), model.space.represent(model.embed(contents))
-    mentions = Mentions([head.label for head in heads]).find(contents).T
-    logits = [
-        items @ torch.tensor(head.weights) + head.bias + head.mention * mentioned
-        for head, mentioned in zip(heads, mentions, strict=True)
-    ]
-    scores = torch.stack(logits, dim=1).sigmoid().numpy()
+    heads = model.adapt(evidence)
+    scores = by_definition(model, heads, contents)
     scores[list(map(is_blank, contents))] = 0
     return scores, (scores >= [head.threshold for head in heads]) & (scores > 0)
+
+
+@torch.no_grad()
+def by_definition(
+    model: SinModel, heads: Sequence[Head], contents: Sequence[Content]
+) -> NDArray[np.float32]:
+    """(items, labels) scores, with the labels in the order of a table."""
+    heads = sorted(heads, key=lambda head: head.label)
+    parts = ([getattr(head, name) for head in heads] for name in Linear._fields)
+    linear = Linear(*(torch.tensor(np.array(part)).float() for part in parts))
+    mentions = Mentions([head.label for head in heads]).find(contents)
+    return linear.logits(model.space.represent(model.embed(contents)), mentions).sigmoid().numpy()

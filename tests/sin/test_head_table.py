@@ -4,26 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from benchmarks.speed.quality import by_definition
 from sin.content import Sparse
 from sin.heads import Decisions
 from sin.labels import Evidence
 from sin.models.multilabel import head_table
-from sin.models.multilabel.mentions import Mentions
-from sin.models.multilabel.tensors import Linear
 from tests import world
-
-
-def by_definition(model, heads, items):
-    heads = sorted(heads, key=lambda head: head.label)
-    parts = ([getattr(head, name) for head in heads] for name in Linear._fields)
-    linear = Linear(*(torch.tensor(np.array(part)).float() for part in parts))
-    mentions = Mentions([head.label for head in heads]).find(items)
-    return linear.logits(model.space.represent(model.embed(items)), mentions).sigmoid().numpy()
 
 
 def variants(heads, count):
