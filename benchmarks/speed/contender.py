@@ -3,11 +3,13 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from pathlib import Path
+from subprocess import Popen
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -57,19 +59,13 @@ class Contender:
         ]
         self.wire = stack.enter_context(closing(Wire(stage.broker, specs)))
         self.sent = 0
-        self._log = stage.folder / f"{self.topics.prefix}.log"
         self._rate = 0.0
 
-    def start(self, arguments: list[str], environment: Mapping[str, str]) -> None:
-        """`arguments` are Python's."""
-        environment = {"PYTHONPATH": str(ROOT), **environment}
-        with self.stage.starting():
-            started = child([sys.executable, *arguments], self._log, environment)
-            self._child = self._stack.enter_context(started)
-        self.process = psutil.Process(self._child.pid)
+    def watch(self, process: Popen[bytes], log: Path) -> None:
+        self._child, self._log, self.process = process, log, psutil.Process(process.pid)
 
     def start_peer(self, module: str, scorer: Scorer, *arguments: str) -> None:
-        path = self._log.with_suffix(".json")
+        path = self.stage.folder / f"{self.topics.prefix}.json"
         job = Job(
             broker=self.stage.broker,
             group=self.topics.prefix,
@@ -80,7 +76,10 @@ class Contender:
             shots=self.workload.shots,
         )
         path.write_text(job.model_dump_json())
-        self.start(["-m", f"benchmarks.speed.peers.{module}", *arguments], {VARIABLE: str(path)})
+        command = [sys.executable, "-m", f"benchmarks.speed.peers.{module}", *arguments]
+        log, environment = path.with_suffix(".log"), {"PYTHONPATH": str(ROOT), VARIABLE: str(path)}
+        with self.stage.starting():
+            self.watch(self._stack.enter_context(child(command, log, environment)), log)
 
     def warm_up(self) -> None:
         """It also finds out how many items make a round."""

@@ -9,10 +9,10 @@ from typing import Any
 
 from confluent_kafka import Consumer
 
+from benchmarks.rig.worker import APP, Worker
 from benchmarks.speed.contender import Contender
 from benchmarks.speed.stage import Stage
 from benchmarks.speed.workloads import ByLabel, Workload
-from streamer.processes import free_port
 
 NAME = "sin-streamer"
 _BACKLOG_SECONDS = 3
@@ -29,10 +29,11 @@ class Ours(Contender):
             "SIN_PREFIX": self.topics.prefix,
             "SIN_MODEL": workload.model,
             "SIN_DEVICE": "cpu",
-            "SIN_HOME": str(stage.folder / self.topics.prefix),
-            "SIN_WEB_PORT": str(free_port()),
         }
-        self.start(["-m", "faust", "-A", "streamer.app", "worker"], settings)
+        with stage.starting():
+            worker = Worker(self.topics.prefix, stage.folder, APP, settings)
+        stack.callback(worker.stop)
+        self.watch(worker.process, worker.log)
         self._more_labels = workload.more_labels()
 
     def warm_up(self) -> None:
