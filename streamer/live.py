@@ -79,7 +79,7 @@ class LiveTagger:
         return self.model.tag(contents, self._heads.served().table, scores=scores)
 
     def catch_up(self, timeout: float = 30) -> None:
-        """Wait for every change that the workers have by now. Otherwise it takes milliseconds."""
+        """Wait until this tagger has every change that the workers have published by now."""
         self._check_following()
         deadline = time.monotonic() + timeout
         self._requests.put(done := threading.Event())

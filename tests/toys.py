@@ -17,14 +17,15 @@ from sin.models.kinds import Kind
 
 class HashedWords(SentenceEncoder):
     def __init__(self, source, device):
-        self.source, self.device, self.width, self.digest = source, device, 256, "crc32 256"
+        self.source, self.device, self.width, self.digest = source, device, 32, "crc32 32"
 
     def encode(self, contents):
-        counts = torch.zeros(len(contents), self.width)
+        sums = torch.zeros(len(contents), self.width)
         for row, text in enumerate(contents):
             for word in re.findall(r"\w+", text.lower()):
-                counts[row, zlib.crc32(word.encode()) % self.width] += 1
-        return normalize(counts, dim=1).to(self.device), [False] * len(contents)
+                seeded = torch.Generator().manual_seed(zlib.crc32(word.encode()))
+                sums[row] += torch.randn(self.width, generator=seeded)
+        return normalize(sums, dim=1).to(self.device), [False] * len(contents)
 
 
 class MeanModel(Model):

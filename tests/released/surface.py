@@ -100,7 +100,7 @@ def _routes():
     from streamer.app import app
     from streamer.console.server import Web
 
-    (web,) = (service for service in app.services if isinstance(service, Web))
+    (web,) = (service for service in app.boot_strategy.server() if isinstance(service, Web))
     served = ((route.method, route.resource.canonical) for route in web._runner.app.router.routes())
     found = {f"route {verb} {path}": {} for verb, path in served if "/static/" not in path}
     for route in ROUTES:
