@@ -1,9 +1,12 @@
 """The Faust application: `faust -A streamer.app worker`. Agents of your own may be added to it."""
 
 from streamer.errors import UserError
-from streamer.plugin import attach
-from streamer.settings import load_settings
-from streamer.worker.faust_overrides import App, exit_on
+from streamer.processes import collecting_seldom
+
+with collecting_seldom():
+    from streamer.plugin import attach
+    from streamer.settings import load_settings
+    from streamer.worker.faust_overrides import App, exit_on
 
 try:
     settings = load_settings()

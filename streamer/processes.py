@@ -1,6 +1,7 @@
-"""Child processes that never outlive us."""
+"""Child processes that never outlive us, and what makes our own start sooner."""
 
 import ctypes
+import gc
 import os
 import signal
 import socket
@@ -13,6 +14,18 @@ from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
 _STOP_WITHIN = 20
+OBJECTS_A_COLLECTION = 20_000
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """For loading torch or a model, where looking for garbage would take a quarter of the time."""
+    before = gc.get_threshold()
+    gc.set_threshold(OBJECTS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -6,12 +7,18 @@ from filelock import FileLock
 from hypothesis import settings
 
 from sin.models.loading import load_model
+from streamer.processes import OBJECTS_A_COLLECTION
 from tests import world
 
+gc.set_threshold(OBJECTS_A_COLLECTION)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-LONG_TRAININGS = {"test_evaluate", "test_exclusive", "test_single_label", "test_training"}
+# Files that train or build something. `make check` leaves them out.
+SLOW = {
+    *("test_evaluate", "test_exclusive", "test_kinds", "test_matching", "test_methods"),
+    *("test_single_label", "test_training", "test_wheel"),
+}
 
 
 def pytest_configure(config):
@@ -21,10 +28,14 @@ def pytest_configure(config):
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # for a test that asks for more
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Long files go first, so that short ones fill the gaps and no process ends alone."""
     on_kafka = {item.path for item in items if "kafka_cache" in item.fixturenames}
-    items.sort(key=lambda item: (item.path not in on_kafka, item.path.stem not in LONG_TRAININGS))
+    items.sort(key=lambda item: (item.path not in on_kafka, item.path.stem not in SLOW))
+    for item in items:
+        if item.path.stem in SLOW:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,6 +45,12 @@ def _no_outside_settings():
         for name in list(os.environ):
             if name.startswith("SIN_") and name != "SIN_HOME":
                 patch.delenv(name)
+        yield
+
+
+@pytest.fixture
+def hasty():
+    with world.hasty():
         yield
 
 

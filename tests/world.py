@@ -3,6 +3,7 @@
 import json
 import zlib
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 
@@ -74,6 +75,11 @@ def benchmark(count=1500):
     )
     rows = ((vector(*subjects, seed=i), subjects) for i, subjects in enumerate(drawn))
     return Benchmark.of(Dataset.from_rows(rows, WIDTH))
+
+
+def hasty():
+    """For a training whose quality is not tested: its networks take few steps."""
+    return mock.patch("sin.training.past._FEWEST_STEPS", 1)
 
 
 def train(seed=0, device="cpu", recipe=QUICK):

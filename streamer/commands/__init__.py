@@ -28,6 +28,7 @@ from streamer.commands import (
     topics,
 )
 from streamer.errors import one_line
+from streamer.processes import collecting_seldom
 
 app = typer.Typer(
     name="sin-streamer",
@@ -68,7 +69,8 @@ def main() -> None:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+        with collecting_seldom():
+            sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except SinError as error:
         _fail(one_line(error))
     except typer.TyperException as error:

@@ -14,6 +14,7 @@ from streamer import metrics
 from streamer.client.cluster import prepare_topics
 from streamer.errors import UserError
 from streamer.ledger.scratch import keep_scratch_in
+from streamer.processes import OBJECTS_A_COLLECTION
 from streamer.settings import Role, Settings
 from streamer.worker.agents.tagger import wait_for_heads
 from streamer.worker.context import Context
@@ -32,7 +33,6 @@ AGENT_ROLES: dict[str, Role] = {
     "adapter": "adapter",
 }
 _DRAIN_WITHIN = 30.0
-_OBJECTS_A_COLLECTION = 20_000
 
 
 class Streamer(Service):
@@ -130,6 +130,8 @@ class Streamer(Service):
             raise UserError(
                 f"cannot write to SIN_HOME, {settings.home}: {error.strerror}"
             ) from None
+        if self._own_process:  # or loading, and then each batch, would set off many collections
+            gc.set_threshold(OBJECTS_A_COLLECTION)
         model = await asyncio.to_thread(
             load_model, settings.model_source, settings.device, exclusive=settings.exclusive
         )
@@ -145,9 +147,7 @@ class Streamer(Service):
         metrics.model.labels(model.fingerprint, str(model.device)).set(1)
         context = Context(settings, model)
         if self._own_process:
-            # Or a full collection would walk all of torch, and a batch would set off many others.
-            gc.freeze()
-            gc.set_threshold(_OBJECTS_A_COLLECTION)
+            gc.freeze()  # or a full collection would walk all of torch
         return context
 
     async def _feed(self, agent: str, context: Context) -> None:

@@ -114,7 +114,8 @@ def test_a_made_up_label_applies_to_some_texts_with_its_word_and_to_few_others(t
     assert made_up.truth[~holds].mean() < 0.1
 
 
-def test_a_model_for_any_domain_trains_on_another_encoder_and_serves_no_past_label(tmp_path):
+@pytest.mark.slow
+def test_a_model_for_any_domain_trains_on_another_encoder_and_serves_no_past_label(hasty, tmp_path):
     domains = [world.text_data(world.PAST[:12]), world.text_data(world.PAST[12:])]
     domains = [each.with_items(list(range(len(each.contents))) * 2) for each in domains]
     recipe = replace(BUILTIN, meta_steps=8, threshold_tasks=4, shifts=(0.0, 0.3), keywords=12)

@@ -39,7 +39,8 @@ def _with_a_new_kind():
 
 @pytest.fixture(scope="module", params=[*KINDS, "mean"])
 def model(request):
-    return PLAN.train(request.param, None, "cpu", untracked)
+    with world.hasty():
+        return PLAN.train(request.param, None, "cpu", untracked)
 
 
 def scores(model, heads, items=ITEMS):

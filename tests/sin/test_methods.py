@@ -13,7 +13,7 @@ from sin.data.splits import LabelSplit
 from sin.evaluation.methods.episodic.training import Schedule
 from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import read_word_vectors
-from sin.evaluation.methods.names import GIVE_PROBABILITIES, METHODS, PAPER
+from sin.evaluation.methods.names import GIVE_PROBABILITIES, MATCHERS, METHODS, PAPER
 from sin.evaluation.methods.served import ServedSin
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting, reviewed, taught
@@ -24,6 +24,12 @@ from tests import world
 
 SPLIT = LabelSplit(data="toy", seed=0, past=world.PAST, validation=world.NEW, new=world.NEW)
 EPISODES = Setting("episodes", 5, 4)
+ON_VECTORS = [name for name in METHODS if name not in MATCHERS]  # matchers need text
+
+
+@pytest.fixture(autouse=True)
+def _hasty(hasty):
+    """The baselines' extractors need not be good here."""
 
 
 def make_trial(model, pool):
@@ -51,7 +57,7 @@ def exam(pool):
     return TaskSet.draw(pool, world.NEW, EPISODES, 0, 6)
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", ON_VECTORS)
 def test_a_score_depends_on_no_other_query_or_task(split_methods, exam, name):
     method, task = prepared(split_methods, name), exam.tasks[2]
     among, (alone,) = method(exam.tasks)[2], method([replace(task, queries=task.queries[:1])])
@@ -61,7 +67,7 @@ def test_a_score_depends_on_no_other_query_or_task(split_methods, exam, name):
         assert ((among.values >= 0) & (among.values <= 1)).all()
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", ON_VECTORS)
 @pytest.mark.parametrize("protocol", [taught, reviewed])
 def test_it_scores_a_stream_of_any_number_of_labels(split_methods, pool, name, protocol):
     task = protocol(pool, world.NEW + world.PAST[:3], 5, seed=0)

@@ -121,7 +121,7 @@ def test_whitening_divides_by_the_covariance_plus_a_ridge(folds):
     torch.testing.assert_close(squares, (whitened * background[:4]).sum(1), rtol=1e-3, atol=0)
 
 
-def test_the_seed_decides_the_model(request):
+def test_the_seed_decides_the_model(request, hasty):
     threads = torch.get_num_threads()
     request.addfinalizer(lambda: torch.set_num_threads(threads))
     torch.set_num_threads(max(2, threads))  # one thread could not race

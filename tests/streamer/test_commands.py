@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -115,8 +116,8 @@ def test_text_refused_by_a_feature_model_names_the_remedy(examples, feature_fold
     assert tag([], examples, model=feature_folder).refused("--model builtin")
 
 
-def test_metatrain_on_a_file_serves_all_its_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "Recipe", lambda: world.QUICK)
+def test_metatrain_on_a_file_serves_all_its_labels(tmp_path, monkeypatch, hasty):
+    monkeypatch.setattr(plan, "Recipe", lambda: replace(world.QUICK, meta_steps=4))
     rows = ({"features": features, "labels": labels} for features, labels in world.training_rows())
     data, folder = world.write_jsonl(tmp_path / "d", rows), tmp_path / "new" / "model"
     result = cli("metatrain", data, "--out", folder, "--json")

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from dataclasses import replace
 from functools import partial
 from xml.etree import ElementTree
 
@@ -23,8 +24,10 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture
-def cli(home, monkeypatch):
-    quick = partial(run.Evaluator, recipe=world.QUICK, schedule=Schedule(1, 8))
+def cli(home, monkeypatch, hasty):
+    quick = partial(
+        run.Evaluator, recipe=replace(world.QUICK, meta_steps=30), schedule=Schedule(1, 8)
+    )
     monkeypatch.setattr(run, "Evaluator", quick)
     monkeypatch.setattr(task_set, "_TUNING_LESSONS", 10)
     monkeypatch.setattr(task_set, "TEST_EPISODES", 20)
