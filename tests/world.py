@@ -79,7 +79,7 @@ def benchmark(count=1500):
 
 def hasty():
     """For a training whose quality is not tested: its networks take few steps."""
-    return mock.patch("sin.training.past._FEWEST_STEPS", 1)
+    return mock.patch("sin.training.past._FEWEST_STEPS", 30)
 
 
 def train(seed=0, device="cpu", recipe=QUICK):
