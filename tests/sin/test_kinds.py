@@ -39,8 +39,7 @@ def _with_a_new_kind():
 
 @pytest.fixture(scope="module", params=[*KINDS, "mean"])
 def model(request):
-    with world.hasty():
-        return PLAN.train(request.param, None, "cpu", untracked)
+    return PLAN.train(request.param, None, "cpu", untracked)
 
 
 def scores(model, heads, items=ITEMS):
