@@ -5,17 +5,29 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-# The most examples of each kind that one adaptation reads; meta-training covers the same range.
+# The most examples of each kind that a released model reads, and that its training covered.
 MAX_POSITIVES = 128
 MAX_NEGATIVES = 64
 MAX_PASSED_OVER = 32
+MAX_FORMER_NAMES = 8
 MAX_EXCLUSIVE_SHOTS = 32  # positives, in exclusive mode
 _EXACT_UP_TO = 16
 _STEPS_A_DOUBLING = 4
+
+
+class Caps(NamedTuple):
+    """The most examples of each kind that one adaptation reads."""
+
+    positives: int = MAX_POSITIVES
+    negatives: int = MAX_NEGATIVES
+    passed_over: int = MAX_PASSED_OVER
+
+
+WIDEST_CAPS = Caps(1024, 2048, 256)  # of any model
 
 
 def label_id(name: str) -> str:
@@ -43,6 +55,7 @@ class Evidence(Generic[T]):
     `negatives` were rejected for this label by name. `passed_over` were checked for every label
     and did not get this one. `reviewed` counts all items checked that way since the label's
     first example and `reviewed_positives` those that got it: together they reveal its rate.
+    `all_positives` and `all_negatives` count those given, `rounded`, if a cap has left some out.
     """
 
     name: str
@@ -52,3 +65,6 @@ class Evidence(Generic[T]):
     reviewed: int = 0
     reviewed_positives: int = 0
     description: str = ""
+    former_names: Sequence[str] = ()
+    all_positives: int = 0
+    all_negatives: int = 0

@@ -17,7 +17,7 @@ from sin.encoders.remembering import Remembering
 from sin.errors import ContentError, SinError
 from sin.folder import Config, fingerprint, write_folder
 from sin.heads import Decisions, Head, Shots, Table, Tagged
-from sin.labels import Evidence, label_id
+from sin.labels import Caps, Evidence, label_id
 from sin.progress import Track, untracked
 
 H = TypeVar("H", Head, Shots)
@@ -30,6 +30,7 @@ class Model(ABC, Generic[H]):
     """Immutable, and safe to share between threads. `sin.models.loading` opens one."""
 
     exclusive: ClassVar[bool] = False  # whether an item gets at most one tag
+    caps = Caps()  # to which a caller of `adapt` cuts the evidence
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         self.config = config
