@@ -4,13 +4,16 @@ import json
 import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
+from sin.content import is_blank
 from sin.data.arff import read_mulan
 from sin.data.dataset import Dataset
+from sin.data.domains import DOMAINS
 from sin.data.jsonl import read_rows
 from sin.data.labelled import read_dataset
 from sin.data.layout import Layout
@@ -125,6 +128,10 @@ def _stackfaq(store: DataStore) -> Benchmark:
     return Benchmark.of(Dataset.from_rows(rows))
 
 
+def _domain(name: str, store: DataStore) -> Benchmark:
+    return Benchmark.of(Dataset.from_rows(DOMAINS[name](store)))
+
+
 BENCHMARKS: dict[str, Callable[[DataStore], Benchmark]] = {
     "delicious": _delicious,
     "mirflickr": _mirflickr,
@@ -133,6 +140,7 @@ BENCHMARKS: dict[str, Callable[[DataStore], Benchmark]] = {
     "liu54": _liu54,
     "huffpost": _huffpost,
     "stackfaq": _stackfaq,
+    **{name: partial(_domain, name) for name in DOMAINS},
 }
 
 
@@ -140,6 +148,15 @@ def load_benchmark(name: str, store: DataStore) -> Benchmark:
     if name not in BENCHMARKS:
         raise SinError(f"{name!r} is not a benchmark: use {', '.join(BENCHMARKS)}")
     return BENCHMARKS[name](store)
+
+
+def sample_of(name: str, store: DataStore, most: int) -> Dataset:
+    """Always the same items of a benchmark, from both its parts, shuffled, and none blank."""
+    data = load_benchmark(name, store)
+    contents = [*data.train.contents, *data.test.contents]
+    whole = Dataset(contents, data.train.labels, np.vstack([data.train.truth, data.test.truth]))
+    order = np.random.default_rng(0).permutation(len(contents))
+    return whole.with_items([row for row in order if not is_blank(contents[row])][:most])
 
 
 def read_users_file(name: str, layout: Layout = Layout()) -> Dataset:

@@ -11,6 +11,9 @@ _MULAN = (
     f"{_GITHUB}/tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label/delicious"
 )
 _FLICKR = f"{_GITHUB}/sunnyttr/MATH/05208ea5678c7780af112dc8f632291c5a2e3594/dataset/flickr25k"
+_DISASTERS = f"{_GITHUB}/rmunro/disaster_response_messages/1657e1c4e11acbfa56241d2b5cd627adbd989ca2"
+_HINT3 = f"{_GITHUB}/hellohaptik/HINT3/99965c892ea9a6801a87083d3861b0b04c91a4e7/dataset/v2"
+_MEMD = f"{_GITHUB}/NUSTM/MEMD-ABSA/34dd1d96d716e076c6b3ac5cea35505a726155ba"
 
 # Local path -> (address, SHA-256).
 SOURCES = {
@@ -56,6 +59,84 @@ SOURCES = {
         f"{_GITHUB}/ML-Recipes/BERT-FAQ/3c184030c1819b462e29f665465ab4968657440e"
         "/data/StackFAQ/stackExchange-FAQ.xml",
         "9cd0376aa5fb8f19934d4862d1b67e80b5832dc56bdac2e1586d491e6a63b316",
+    ),
+    "robotics/robotics.csv": (
+        f"{_GITHUB}/Jaspereclipse/kaggle-transfer-learning-on-stack-exchange-tags"
+        "/9c94959526ae0e0534cc2cae5a63cfebfc79f091"
+        "/data/train/robotics.csv",
+        "7317017581ab35aa62a3ee716fba6c048d3c4c6a4ed233d72fe84a4303fd79df",
+    ),
+    "travel/travel.csv": (
+        f"{_GITHUB}/mike-camp/stack-exchange-data-analysis"
+        "/f0b9e5147931686765c91d70fce797a6804d7e4b"
+        "/data/travel.csv",
+        "4f0ae119d930d538f732ff1c47824c4250f7f51888c9dcc2546c593f154535a2",
+    ),
+    "emotions/en-annotated.tsv": (
+        f"{_GITHUB}/Helsinki-NLP/XED/76666d251f147cf518071bef4f8415dab6b96115"
+        "/AnnotatedData/en-annotated.tsv",
+        "26ac0254fbdb8b09cf2b00d44041d9084ece31bd200ae7c0e0662fbd8b037d98",
+    ),
+    "corefx/corefx-issues-train.tsv": (
+        f"{_GITHUB}/dotnet/machinelearning-samples/427ccb68ab1da8f0600bf7653b5158ec1f04c3cb"
+        "/samples/CLI/MulticlassClassification_CLI/corefx-issues-train.tsv",
+        "ca82f0c01da9d8009bac9434e7a59443791939b916cacf276dedcd0ab1701230",
+    ),
+    "threats/single_label.json": (
+        f"{_GITHUB}/center-for-threat-informed-defense/tram"
+        "/f29793d8d665f7f552898696e00065ef24a29a20"
+        "/data/tram2-data/single_label.json",
+        "7f9966dd8647e777e28e02aa08d7a38499f4b6ba5682a2366508a7b63b82cc0f",
+    ),
+    "films/movies-2010s.json": (
+        f"{_GITHUB}/prust/wikipedia-movie-data/91ae721d3672e8ef4f15b213c763a634250ef61a"
+        "/movies-2010s.json",
+        "e218edfdd8453cdd938fcb8b07b6b177474b3b18361e3422fdd6480d7e3bf9f9",
+    ),
+    "tweets/en_1000.jsonl": (
+        f"{_GITHUB}/anon7331/tweet_topicXL/2b5db0d017f8084db65741b7868c327d32a6231e"
+        "/data/en/en_1000.jsonl",
+        "50fac2b99c5584be2a44afc31612dfa6234f1e267bc1648a0feeda76af9ffdb8",
+    ),
+    "disasters/disaster_response_test.csv": (
+        f"{_DISASTERS}/disaster_response_test.csv",
+        "566402713139ad7c910737cf5f18f3fef9ba6cc711b6aa5054c65e3fa0ecfc48",
+    ),
+    "disasters/disaster_response_validation.csv": (
+        f"{_DISASTERS}/disaster_response_validation.csv",
+        "2c6d4424e812b068ca2486a3c1b35bc0aea445643d922657e3023ae60387bc0b",
+    ),
+    "clothing/Train.json": (
+        f"{_MEMD}/MEMD_ABSA_Dataset/Clothing/Train.json",
+        "f6c960f9f3e11cbe790c7852679f5c2bfb77e7efdf4136369e85f01bf72a1b80",
+    ),
+    "clothing/Test.json": (
+        f"{_MEMD}/MEMD_ABSA_Dataset/Clothing/Test.json",
+        "995b727956bb9c89399c3c73995212133c8d173445595b0dc164e9a1e961142d",
+    ),
+    "hint3/powerplay11_train.csv": (
+        f"{_HINT3}/train/powerplay11_train.csv",
+        "16847d06e62244ef902fe62a61261e8daec61d14335e535fcddf1752a8c8449b",
+    ),
+    "hint3/powerplay11_test.csv": (
+        f"{_HINT3}/test/powerplay11_test.csv",
+        "a2d5d03202e8ca116444162560647d0a7633c622fa782c09fe5cb7e196d462a9",
+    ),
+    "hint3/curekart_train.csv": (
+        f"{_HINT3}/train/curekart_train.csv",
+        "99620b357d20801cbbebe2823d606d1afecd9414074d97a7386aaf2493f8911f",
+    ),
+    "hint3/curekart_test.csv": (
+        f"{_HINT3}/test/curekart_test.csv",
+        "47bf651cafa8b8f476ca4bea3052ee9a29c5bc6a4d841f2162f12ad16064f5a0",
+    ),
+    "hint3/sofmattress_train.csv": (
+        f"{_HINT3}/train/sofmattress_train.csv",
+        "0addf4dc4b9df1e71509da5318d5a9f6e9a5d6eb98b9584d55cab3da7badf4b1",
+    ),
+    "hint3/sofmattress_test.csv": (
+        f"{_HINT3}/test/sofmattress_test.csv",
+        "9c4746f7cf445b5db276260e1c05b9e7b102fa2bca0ce1ace20f51df0ba53aae",
     ),
 }
 

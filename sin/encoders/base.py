@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
+from sin.encoders.parts import Parted
 from sin.errors import ContentError
 from sin.labels import label_id
 
@@ -44,6 +45,11 @@ class SentenceEncoder(ABC):
 
         A vector depends on no other text. Several threads may call this at once.
         """
+
+    def parted(self, contents: Sequence[Content]) -> Parted:
+        """As `encode`. An encoder that has no states of tokens gives each text as one part."""
+        vectors, cut = self.encode(contents)
+        return Parted(vectors, vectors, torch.ones(len(cut), device=self.device).long(), cut)
 
     def check(self, content: Content) -> None:
         if not isinstance(content, str):

@@ -49,6 +49,14 @@ class CompiledBert:
 
     def pooled(self, windows: Sequence[Sequence[int]], first_token: bool) -> Tensor:
         """(windows, width), in proportion to their lengths, as `TextEncoder.pool` gives it."""
+        states, lengths = self.states(windows).numpy(), np.array(list(map(len, windows)))
+        starts = lengths.cumsum() - lengths
+        if first_token:
+            return torch.from_numpy(states[starts] * lengths[:, None].astype(np.float32))
+        return torch.from_numpy(np.add.reduceat(states, starts))
+
+    def states(self, windows: Sequence[Sequence[int]]) -> Tensor:
+        """(all windows' tokens in a row, width)."""
         lengths = np.array(list(map(len, windows)), np.int32)
         starts, steps = lengths.cumsum() - lengths, np.arange(lengths.max())
         present = steps < lengths[:, None]
@@ -60,10 +68,7 @@ class CompiledBert:
             "lengths": lengths,
             "places": np.flatnonzero(present),
         }
-        (states,) = self._session.run(None, inputs)
-        if first_token:
-            return torch.from_numpy(states[starts] * lengths[:, None].astype(np.float32))
-        return torch.from_numpy(np.add.reduceat(states, starts))
+        return torch.from_numpy(self._session.run(None, inputs)[0])
 
 
 class _Graph:

@@ -1,5 +1,6 @@
 """The encoder of texts and label names: a sentence encoder from the model hub or a folder."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -13,6 +14,7 @@ from sin.device import moved, pass_size
 from sin.encoders.bert import Bert
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.other import OtherArchitecture
+from sin.encoders.parts import Parted, as_parts
 from sin.encoders.tokens import Texts, TokenEncoder, by_length
 from sin.errors import SinError
 
@@ -64,18 +66,30 @@ class TextEncoder(TokenEncoder):
 
     @torch.no_grad()
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        span = self._window - 2
-        windows, rows, cut = [], [], []
-        for row, words in enumerate(self._words(contents)):
-            cut.append(len(words) > span * self._windows)
-            for start in range(0, min(len(words), span * self._windows) or 1, span):
-                windows.append([self._opening, *words[start : start + span], self._closing])
-                rows.append(row)
+        windows, rows, cut = self._in_windows(contents)
         sums = torch.zeros(len(contents), self.width, device=self.device)
         for group in by_length(windows, pass_size(_TOKENS_TO_POOL, self.device)):
             owners = moved(torch.tensor([rows[index] for index in group]), self.device)
             sums.index_add_(0, owners, self._pooled([windows[index] for index in group]))
         return normalize(sums, dim=1), cut
+
+    @torch.no_grad()
+    def parted(self, contents: Sequence[Content]) -> Parted:
+        windows, rows, cut = self._in_windows(contents)
+        sums = torch.zeros(len(contents), self.width, device=self.device)
+        states: list[dict[int, Tensor]] = [{} for _ in contents]
+        parts = [sums[:0]] * len(contents)
+        awaited = Counter(rows)
+        for group in by_length(windows, pass_size(_TOKENS_TO_POOL, self.device)):
+            for index, own in zip(group, self._each([windows[x] for x in group]), strict=True):
+                row = rows[index]
+                sums[row] += own[0] * len(own) if self._first_token else own.sum(0)
+                states[row][index] = own[1:-1] if len(own) > 2 else own[:1]
+                if len(states[row]) == awaited[row]:  # so that long texts do not pile up
+                    parts[row] = as_parts(torch.cat([x for _, x in sorted(states[row].items())]))
+                    states[row].clear()
+        counts = torch.tensor(list(map(len, parts)), dtype=torch.long, device=self.device)
+        return Parted(normalize(sums, dim=1), torch.cat([sums[:0], *parts]), counts, cut)
 
     def tokens(self, contents: Sequence[Content], limit: int) -> tuple[list[list[int]], list[bool]]:
         words, span = self._words(contents), min(limit, self._window) - 2
@@ -95,6 +109,25 @@ class TextEncoder(TokenEncoder):
         if self._first_token:
             return texts.states[:, 0] * texts.present.sum(1, keepdim=True)
         return texts.states.sum(1)
+
+    def _in_windows(
+        self, contents: Sequence[Content]
+    ) -> tuple[list[list[int]], list[int], list[bool]]:
+        """All windows, the text that each is of, and for each text whether more follows."""
+        span = self._window - 2
+        windows, rows, cut = [], [], []
+        for row, words in enumerate(self._words(contents)):
+            cut.append(len(words) > span * self._windows)
+            for start in range(0, min(len(words), span * self._windows) or 1, span):
+                windows.append([self._opening, *words[start : start + span], self._closing])
+                rows.append(row)
+        return windows, rows, cut
+
+    def _each(self, windows: Sequence[Sequence[int]]) -> Sequence[Tensor]:
+        """The (tokens, width) states of each window."""
+        if self._compiled:
+            return self._compiled.states(windows).split(list(map(len, windows)))
+        return [own[: len(x)] for own, x in zip(self.states(windows).states, windows, strict=True)]
 
     def _pooled(self, windows: Sequence[Sequence[int]]) -> Tensor:
         if self._compiled:

@@ -1,0 +1,35 @@
+"""Texts as a vector each, and as the states of their parts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+MOST_PARTS = 48  # of one text. A part is a token, or in a longer text a run of tokens
+
+
+class Parted(NamedTuple):
+    vectors: Tensor  # (items, width), of unit length
+    parts: Tensor  # (all items' parts in a row, width)
+    counts: Tensor  # (items,), at least one each
+    cut: list[bool]  # for each item, whether its end went unread
+
+    @classmethod
+    def joined(cls, groups: Sequence["Parted"]) -> "Parted":
+        vectors, parts, counts, cut = zip(*groups, strict=True)
+        flags = [flag for some in cut for flag in some]
+        return cls(torch.cat(vectors), torch.cat(parts), torch.cat(counts), flags)
+
+    def apart(self) -> list["Parted"]:
+        """One for each item, sharing no memory with the others."""
+        each = self.vectors.split(1), self.parts.split(self.counts.tolist()), self.counts.split(1)
+        rows = zip(*each, self.cut, strict=True)
+        return [Parted(a.clone(), b.clone(), c.clone(), [cut]) for a, b, c, cut in rows]
+
+
+def as_parts(states: Tensor) -> Tensor:
+    """One text's (tokens, width) states -> (parts, width)."""
+    if len(states) <= MOST_PARTS:
+        return states
+    return torch.stack([run.mean(0) for run in states.tensor_split(MOST_PARTS)])
