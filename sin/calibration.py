@@ -3,12 +3,13 @@
 import hashlib
 import heapq
 from collections.abc import Iterable
+from pkgutil import resolve_name
 
 from sin.content import Content, identity
 from sin.errors import SinError
 from sin.model import Model
+from sin.models.kinds import KINDS
 from sin.models.loading import assemble
-from sin.models.multilabel.weights import with_background
 from sin.progress import Track, untracked
 
 FEWEST_ITEMS = 50
@@ -25,7 +26,7 @@ def calibrate(
             f"calibrating needs {FEWEST_ITEMS} different items that are not blank, and there are "
             f"{len(sample)}: collect more, or use the model as it is"
         )
-    tensors = with_background(model.tensors, model.embed(sample, track))
+    tensors = resolve_name(KINDS[model.config.method].calibrator)(model, sample, track)
     return assemble(model.config, tensors, model.text_encoder, model.exclusive)
 
 

@@ -3,8 +3,12 @@
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"  # which MGIMN fine-tunes
 
-# The models in the package.
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+# The models in the package. The first release's keep their fingerprints and scores for good.
+FIRST_BUILTINS = {"builtin-1": DEFAULT_ENCODER, "builtin-multilingual-1": _MULTILINGUAL}
 BUILTIN_ENCODERS = {
     "builtin": DEFAULT_ENCODER,
-    "builtin-multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "builtin-multilingual": _MULTILINGUAL,
+    **FIRST_BUILTINS,
 }

@@ -15,7 +15,8 @@ from sin.data.splits import LabelSplit
 from sin.defaults import BUILTIN_ENCODERS
 from sin.errors import SinError
 
-FORMAT = 3
+FORMAT = 3  # of a model that every release can read
+NEWEST_FORMAT = 4  # of one that learns from answers
 _CONFIG, _WEIGHTS = "config.json", "weights.safetensors"
 
 
@@ -76,9 +77,10 @@ def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
         raise SinError(f"no model in {folder}: train one with metatrain, or use builtin for text")
     try:
         fields = json.loads((folder / _CONFIG).read_bytes())
-        if (found := dict(fields).get("format")) != FORMAT:
+        if (found := dict(fields).get("format")) not in (FORMAT, NEWEST_FORMAT):
             raise SinError(
-                f"the model in {folder} has format {found}, and this release reads {FORMAT}: "
+                f"the model in {folder} has format {found}, and this release reads {FORMAT} "
+                f"and {NEWEST_FORMAT}: "
                 + ("train the model again" if found in range(FORMAT) else "upgrade sin-streamer")
             )
         config, tensors = Config.model_validate(fields), load_file(folder / _WEIGHTS)

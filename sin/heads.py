@@ -15,13 +15,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """All that SIN needs to tag with one label."""
+    """All that SIN needs to tag with one label.
+
+    A model for any domain also scores an item's best part against each of the `probes`, and the
+    `terms` that it holds.
+    """
 
     label: str
     weights: NDArray[np.float32]
     bias: float
     mention: float
     threshold: float
+    probes: NDArray[np.float32] | None = None  # all in a row
+    probe_weights: NDArray[np.float32] | None = None
+    terms: NDArray[np.int32] | None = None
+    term_weights: NDArray[np.float32] | None = None
 
 
 @dataclass(frozen=True, eq=False)

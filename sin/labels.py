@@ -68,3 +68,7 @@ class Evidence(Generic[T]):
     former_names: Sequence[str] = ()
     all_positives: int = 0
     all_negatives: int = 0
+
+    @property
+    def examples(self) -> list[T]:
+        return [*self.positives, *self.negatives, *self.passed_over]

@@ -1,11 +1,13 @@
-"""Teaching without a worker: evidence within a model's caps, and the items still to ask about."""
+"""Evidence as a model wants it, and the items still to ask about."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sin.content import Content, identity, is_blank
 from sin.labels import Caps, Evidence, rounded
+
+_EXAMPLES_A_LABEL = 32
 
 
 def content_key(content: Content) -> bytes:
@@ -30,6 +32,23 @@ def capped(evidence: Evidence[Content], caps: Caps) -> Evidence[Content]:
         all_positives=given(evidence.positives, caps.positives, evidence.all_positives),
         all_negatives=given(evidence.negatives, caps.negatives, evidence.all_negatives),
     )
+
+
+def in_order(evidence: Evidence[Content]) -> Evidence[Content]:
+    """For a learner that deals positives into folds, which must not follow their arrival."""
+    return replace(evidence, positives=sorted(evidence.positives, key=content_key))
+
+
+def passes(evidence: Sequence[Evidence[Content]], most: int) -> Iterator[list[Evidence[Content]]]:
+    """Runs of at most this many labels, and of fewer where they have many examples."""
+    run: list[Evidence[Content]] = []
+    for each in evidence:
+        run.append(each)
+        if len(run) == most or sum(len(x.examples) for x in run) >= most * _EXAMPLES_A_LABEL:
+            yield run
+            run = []
+    if run:
+        yield run
 
 
 def unasked(

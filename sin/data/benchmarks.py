@@ -150,13 +150,14 @@ def load_benchmark(name: str, store: DataStore) -> Benchmark:
     return BENCHMARKS[name](store)
 
 
-def sample_of(name: str, store: DataStore, most: int) -> Dataset:
-    """Always the same items of a benchmark, from both its parts, shuffled, and none blank."""
+def sample_of(name: str, store: DataStore, most: int, *, test_items: bool = True) -> Dataset:
+    """Always the same items of a benchmark, shuffled, and none blank."""
     data = load_benchmark(name, store)
     contents = [*data.train.contents, *data.test.contents]
     whole = Dataset(contents, data.train.labels, np.vstack([data.train.truth, data.test.truth]))
     order = np.random.default_rng(0).permutation(len(contents))
-    return whole.with_items([row for row in order if not is_blank(contents[row])][:most])
+    rows = [row for row in order if not is_blank(contents[row])][:most]
+    return whole.with_items(row for row in rows if test_items or row < len(data.train.contents))
 
 
 def read_users_file(name: str, layout: Layout = Layout()) -> Dataset:

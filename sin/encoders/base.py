@@ -27,6 +27,9 @@ class Encoder(Protocol):
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
         """(items, width) vectors, and for each item whether its end went unread."""
 
+    def parted(self, contents: Sequence[Content]) -> Parted:
+        """As `encode`, with the states of each item's parts."""
+
 
 class SentenceEncoder(ABC):
     """An `Encoder` of texts, and so of label names. Every model has one.
@@ -48,8 +51,7 @@ class SentenceEncoder(ABC):
 
     def parted(self, contents: Sequence[Content]) -> Parted:
         """As `encode`. An encoder that has no states of tokens gives each text as one part."""
-        vectors, cut = self.encode(contents)
-        return Parted(vectors, vectors, torch.ones(len(cut), device=self.device).long(), cut)
+        return Parted.whole(*self.encode(contents))
 
     def check(self, content: Content) -> None:
         if not isinstance(content, str):

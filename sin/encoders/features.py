@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 
 from sin.content import Content, Sparse
 from sin.device import moved
+from sin.encoders.parts import Parted
 from sin.encoders.sparse import SparseRows
 from sin.errors import ContentError
 
@@ -43,6 +44,9 @@ class FeatureEncoder:
             finite = False
         if not finite:
             raise ContentError("features: every value must be a finite number")
+
+    def parted(self, contents: Sequence[Content]) -> Parted:
+        return Parted.whole(*self.encode(contents))
 
     def _check_indices(self, content: Sparse) -> None:
         indices = content.indices

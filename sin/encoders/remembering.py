@@ -2,13 +2,15 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor
 
 from sin.content import Content, identity
 from sin.encoders.base import Encoder
+from sin.encoders.parts import Parted
+
+_PARTS_AN_ITEM = 24  # on average; longer texts leave room for fewer items
 
 
 class Remembering:
@@ -17,21 +19,36 @@ class Remembering:
     def __init__(self, encoder: Encoder, count: int) -> None:
         self.width = encoder.width
         self._encoder, self._count = encoder, count
-        self._kept: OrderedDict[bytes, tuple[Tensor, bool]] = OrderedDict()
+        self._kept: OrderedDict[bytes, Parted] = OrderedDict()
+        self._parts = 0
 
     def check(self, content: Content) -> None:
         self._encoder.check(content)
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
+        def without_parts(contents: Sequence[Content]) -> Parted:
+            vectors, _, counts, cut = Parted.whole(*self._encoder.encode(contents))
+            return Parted(vectors, vectors[:0], counts * 0, cut)
+
+        found = self._recall(contents, without_parts, b"whole")
+        return found.vectors, found.cut
+
+    def parted(self, contents: Sequence[Content]) -> Parted:
+        return self._recall(contents, self._encoder.parted, b"parts")
+
+    def _recall(
+        self, contents: Sequence[Content], read: Callable[[Sequence[Content]], Parted], way: bytes
+    ) -> Parted:
         if not contents:
-            return self._encoder.encode(contents)
-        keys = [hashlib.sha256(identity(content)).digest() for content in contents]
+            return read(contents)
+        keys = [hashlib.sha256(way + identity(content)).digest() for content in contents]
         if new := {key: x for key, x in zip(keys, contents, strict=True) if key not in self._kept}:
-            for key, vector, cut in zip(new, *self._encoder.encode([*new.values()]), strict=True):
-                self._kept[key] = vector.clone(), cut  # a view would keep its whole batch alive
-        found = [self._kept[key] for key in keys]
+            fresh = read([*new.values()])
+            self._kept.update(zip(new, fresh.apart(), strict=True))
+            self._parts += len(fresh.parts)
+        found = Parted.joined([self._kept[key] for key in keys])
         for key in keys:
             self._kept.move_to_end(key)
-        while len(self._kept) > self._count:
-            self._kept.popitem(last=False)
-        return torch.stack([vector for vector, _ in found]), [cut for _, cut in found]
+        while len(self._kept) > self._count or self._parts > self._count * _PARTS_AN_ITEM:
+            self._parts -= len(self._kept.popitem(last=False)[1].parts)
+        return found

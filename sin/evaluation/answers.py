@@ -29,7 +29,7 @@ def answered(
     `truth` is (pool, labels), with the labels in the order of `evidence`.
     """
     if model.config.features is None:
-        examples = sum(len(_examples(each)) for each in evidence)
+        examples = sum(len(each.examples) for each in evidence)
         model = model.remembering(len(pool) + examples)
 
     def orders(evidence: Sequence[Evidence[Content]]) -> list[Iterable[int]]:
@@ -43,7 +43,7 @@ def answered(
     for done in range(0, answers if len(pool) else 0, at_a_time):
         for column, order in enumerate(orders(evidence)):
             each = evidence[column]
-            known = map(content_key, _examples(each))
+            known = map(content_key, each.examples)
             rows = unasked(order, pool, known, min(at_a_time, answers - done))
             evidence[column] = replace(
                 each,
@@ -51,7 +51,3 @@ def answered(
                 negatives=[*each.negatives, *(pool[x] for x in rows if not truth[x, column])],
             )
     return [capped(each, model.caps) for each in evidence]
-
-
-def _examples(evidence: Evidence[Content]) -> list[Content]:
-    return [*evidence.positives, *evidence.negatives, *evidence.passed_over]

@@ -13,20 +13,31 @@ from sin.errors import SinError
 class Kind:
     summary: str  # for `metatrain --help`
     model: str  # (config, tensors, text encoder) -> Model
-    trainer: str  # (TrainingPlan, the kind's name, the encoder's source, device, track) -> Model
+    # (TrainingPlan, the kind's name, the encoder's source, device, track) -> Model
+    trainer: str | None  # None if another kind's trainer makes it
     exclusive_model: str | None = None  # in place of `model`, in exclusive mode
     encoder: str | None = None  # to train with, if not the usual one
     compiled: bool = True  # whether it reads items through the encoder's `encode`
+    # (model, sample of the stream, track) -> the tensors of the calibrated model
+    calibrator: str = "sin.models.multilabel.weights:calibrated"
     scored_as: str | None = None  # the method of `evaluate` that scores it, if not its own name
 
 
-# By the name that `metatrain --method` takes, and that a model folder holds.
+# By the name that a model folder holds.
 KINDS = {
     "sin": Kind(
         summary="any number of labels an item",
         model="sin.models.multilabel.model:SinModel",
         trainer="sin.training.trainers:train_sin",
         exclusive_model="sin.models.exclusive.model:exclusive_sin",
+    ),
+    "sin-general": Kind(
+        summary="what `sin` makes of builtin: SIN for any domain, with no past labels",
+        model="sin.models.general.model:GeneralModel",
+        trainer=None,
+        exclusive_model="sin.models.exclusive.model:exclusive_sin",
+        calibrator="sin.models.general.model:calibrated",
+        scored_as="sin",
     ),
     "mgimn": Kind(
         summary="one label a text, tuning a small encoder",
@@ -45,9 +56,15 @@ KINDS = {
 }
 
 
+def methods() -> list[str]:
+    """What `metatrain --method` takes."""
+    return [name for name, kind in KINDS.items() if kind.trainer]
+
+
 def kind_to_train(method: str) -> Kind:
-    if method not in KINDS:
+    if method not in methods():
         raise SinError(
-            f"unknown method {method!r}: use {', '.join(KINDS)}; evaluate trains the others itself"
+            f"unknown method {method!r}: use {', '.join(methods())}; "
+            "evaluate trains the others itself"
         )
     return KINDS[method]

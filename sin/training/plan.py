@@ -10,13 +10,13 @@ from sin.data.dataset import Dataset
 from sin.data.layout import Layout
 from sin.data.sources import DataStore
 from sin.data.splits import LabelSplit, split_labels
-from sin.defaults import BUILTIN_ENCODERS, DEFAULT_ENCODER
+from sin.defaults import BUILTIN_ENCODERS, DEFAULT_ENCODER, FIRST_BUILTINS
 from sin.errors import SinError
 from sin.model import Model
 from sin.models.kinds import kind_to_train
 from sin.models.mgimn.training import Regimen
 from sin.progress import Track
-from sin.training.recipe import BUILTIN, Recipe
+from sin.training.recipe import BUILTIN, GeneralRecipe, Recipe
 
 _ITEMS_A_DOMAIN = 13_000
 
@@ -31,6 +31,9 @@ class TrainingPlan:
     recipe: Recipe
     seed: int
     regimen: Regimen = field(default_factory=Regimen)
+    # If there is one, SIN is trained by it and on its domains, which the `store` finds.
+    general: GeneralRecipe | None = None
+    store: DataStore | None = None
 
     @classmethod
     def of(
@@ -56,16 +59,24 @@ class TrainingPlan:
     def _for_any_domain(
         cls, data: str, store: DataStore, seed: int, without: Sequence[str]
     ) -> "TrainingPlan":
+        general = None if data in FIRST_BUILTINS else GeneralRecipe()
+        known = (general or BUILTIN).domains
         names = tuple(name for name in BUILTIN.domains if name not in without)
-        if set(without) - set(BUILTIN.domains) or len(names) < 2:
-            raise SinError(f"--without takes one or two of {', '.join(BUILTIN.domains)}")
+        if set(without) - set(known) or len(names) < 2:
+            raise SinError(
+                f"--without takes some of {', '.join(known)}, and at most two of "
+                f"{', '.join(BUILTIN.domains)}"
+            )
+        general = general and replace(general, domains=tuple(x for x in known if x not in without))
         domains = []
         for train in (load_benchmark(name, store).train for name in names):
             items = len(train.contents)
             domains.append(train.with_items(range(0, items, ceil(items / _ITEMS_A_DOMAIN))))
-        return cls(data, domains, None, replace(BUILTIN, domains=names), seed)
+        return cls(
+            data, domains, None, replace(BUILTIN, domains=names), seed, Regimen(), general, store
+        )
 
     def train(self, method: str, encoder: str | None, device: str, track: Track) -> Model:
         kind = kind_to_train(method)
         encoder = encoder or kind.encoder or BUILTIN_ENCODERS.get(self.name, DEFAULT_ENCODER)
-        return resolve_name(kind.trainer)(self, method, encoder, device, track)
+        return resolve_name(str(kind.trainer))(self, method, encoder, device, track)

@@ -48,3 +48,30 @@ BUILTIN = Recipe(
 # For the learner that `calibrate` switches to. Shots that say little look alike for a rare label
 # and a common one, and firing too widely is the worse mistake.
 CALIBRATED_BETA = 0.65
+
+
+@dataclass(frozen=True)
+class GeneralRecipe:
+    """For `builtin`. Each of its two learners is trained with these sizes."""
+
+    domains: tuple[str, ...] = (
+        *("cooking", "robotics", "travel", "corefx", "huffpost", "films", "disasters", "emotions"),
+        *("clinc150", "liu54", "hint3", "hint3-curekart", "hint3-sofmattress", "threats"),
+    )
+    # The package holds no vectors of these: they are long, or people's own messages.
+    unquoted: tuple[str, ...] = (
+        "films",
+        "disasters",
+        "hint3",
+        "hint3-curekart",
+        "hint3-sofmattress",
+    )
+    items: int = 5500  # of each domain, before its test items are left out
+    background: int = 512
+    streams: int = 64
+    tasks: int = 6  # on each stream
+    prior_steps: int = 700
+    waves: tuple[int, ...] = (14, 28)  # of streams on which people answer
+    exercises: int = 3  # on each of those
+    answer_steps: int = 200  # after each wave
+    cutoff_steps: int = 150

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sin.data.benchmarks import sample_of
 from sin.data.splits import split_labels
 from sin.device import pick_device
 from sin.encoders import load_encoder
@@ -11,12 +12,16 @@ from sin.models.mgimn.model import MatchingModel
 from sin.models.mgimn.training import check_single_label, train_matcher
 from sin.progress import Track
 from sin.training.corpus import trainable
+from sin.training.general.pipeline import train_general
 from sin.training.pipeline import check_enough, metatrain
 from sin.training.plan import TrainingPlan
 
 
 def train_sin(plan: TrainingPlan, method: str, source: str, device: str, track: Track) -> Model:
     split, recipe, seed = plan.split, plan.recipe, plan.seed
+    if (general := plan.general) and (store := plan.store):
+        data = {x: sample_of(x, store, general.items, test_items=False) for x in general.domains}
+        return train_general(data, load_encoder(source, pick_device(device)), general, seed, track)
     past = [plan.domains[0].with_labels(split.past)] if split else plan.domains
     return metatrain(
         past, split=split, recipe=recipe, encoder=source, seed=seed, device=device, track=track

@@ -1,9 +1,8 @@
 """SIN's heads, stacked to score items with."""
 
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import count
-from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -15,10 +14,9 @@ from sin.encoders import Encoder
 from sin.encoders.features import FeatureEncoder
 from sin.encoders.sparse import Rows
 from sin.heads import Decisions, Head, Reasons
+from sin.models.blocks import Blocks
 from sin.models.multilabel.mentions import Mentions
 from sin.models.multilabel.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST, Space
-
-_HEADS_A_BLOCK = 256  # on average
 
 
 class _Block:
@@ -33,34 +31,12 @@ class _Block:
         return (inputs @ self._on_inputs).add_(self._bias).addmm_(compact, self._on_compact)
 
 
-class Stacker:
-    """Shares blocks among one model's tables, so that a new head restacks only its own block.
-
-    Labels decide by their hashes where blocks end, so a new one does not shift the others.
-    """
-
+class Stacker(Blocks[_Block]):
     def __init__(self, space: Space, untouched: Sequence[Head]) -> None:
         """`untouched` are the classifier's own heads, whose logits need no product."""
+        super().__init__(partial(_Block, space=space))
         self.space = space
         self.untouched: Mapping[Head, int] = {head: row for row, head in enumerate(untouched)}
-        self._blocks: WeakValueDictionary[tuple[Head, ...], _Block] = WeakValueDictionary()
-
-    def stack(self, heads: Sequence[Head]) -> list[_Block]:
-        return [self._block(tuple(run)) for run in _runs(heads)]
-
-    def _block(self, heads: tuple[Head, ...]) -> _Block:
-        if (block := self._blocks.get(heads)) is None:
-            block = self._blocks[heads] = _Block(heads, self.space)
-        return block
-
-
-def _runs(heads: Sequence[Head]) -> Iterator[Sequence[Head]]:
-    start = 0
-    for end, head in enumerate(heads, 1):
-        hashed = zlib.crc32(head.label.encode(errors="replace"))
-        if hashed % _HEADS_A_BLOCK == 0 or end == len(heads):
-            yield heads[start:end]
-            start = end
 
 
 class HeadTable:

@@ -10,9 +10,10 @@ import math
 import torch
 from torch import Tensor, nn
 
+from sin.models.layers import zeroed
 from sin.models.multilabel.facts import AMOUNT_FACTS, amount_facts
 from sin.models.multilabel.space import PAST, Space
-from sin.models.multilabel.tensors import Kin, Support, zeroed
+from sin.models.multilabel.tensors import Kin, Support
 
 _RELATIONS = 15
 _WIDTH = 32

@@ -15,9 +15,13 @@ _WORD = re.compile(r"[^\W_]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|e|y|(?<!s)s)$")
 
 
+def stem(word: str) -> str:
+    """Less the common English endings."""
+    return _ENDING.sub("", word)
+
+
 def stems(text: str) -> frozenset[str]:
-    """The words of `text`, less the common English endings."""
-    return frozenset(_ENDING.sub("", word) for word in _WORD.findall(label_id(text)))
+    return frozenset(map(stem, _WORD.findall(label_id(text))))
 
 
 _name_stems = lru_cache(2**15)(stems)  # each new table indexes nearly the same names

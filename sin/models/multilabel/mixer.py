@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from sin.models.layers import perceptron, zeroed
 from sin.models.multilabel.facts import AMOUNT_FACTS, KINSHIP_FACTS, amount_facts, kinship_facts
 from sin.models.multilabel.inference import SemanticInference
 from sin.models.multilabel.rarity import rarity_facts
@@ -17,7 +18,7 @@ from sin.models.multilabel.space import (
     Provenance,
     Space,
 )
-from sin.models.multilabel.tensors import Kin, Linear, Support, perceptron, zeroed
+from sin.models.multilabel.tensors import Kin, Linear, Support
 
 _BLOCKS = (INPUT, PAST, LOGITS, FEATURES)
 _PLAIN_BLOCKS = (INPUT, PAST, FEATURES)

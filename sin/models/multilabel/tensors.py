@@ -4,14 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sin.labels import Evidence
 
 T = TypeVar("T")
-
-_HIDDEN = 32
 
 
 class Examples(NamedTuple):
@@ -98,16 +96,3 @@ class Linear(NamedTuple):
         """(labels, examples): each label on its own examples."""
         dense = (examples.items @ self.weights[..., None])[..., 0]
         return dense + self.bias[:, None] + examples.mentions * self.mention[:, None]
-
-
-def zeroed(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
-def perceptron(inputs: int, outputs: int) -> nn.Module:
-    """Starts at zero, and is bounded, so that odd evidence cannot push it to extremes."""
-    last = zeroed(_HIDDEN, outputs)
-    return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.Tanh(), last)

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from sin.models.layers import perceptron, zeroed
 from sin.models.multilabel.facts import AMOUNT_FACTS, amount_facts, rate_estimate
 from sin.models.multilabel.mixer import FACTS, Facts
 from sin.models.multilabel.space import Space
-from sin.models.multilabel.tensors import Linear, Support, perceptron, zeroed
+from sin.models.multilabel.tensors import Linear, Support
 
 _ITERATIONS = 5
 

@@ -1,16 +1,20 @@
 """All that a SIN model stores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from sin.content import Content
 from sin.encoders.sparse import store_by_input
 from sin.folder import stored
+from sin.model import Model
 from sin.models.multilabel.classifier import Classifier
 from sin.models.multilabel.extractor import Extractor
 from sin.models.multilabel.learner import MetaLearner
+from sin.progress import Track
 
 _CALIBRATED = "calibrated."
 
@@ -62,6 +66,10 @@ class Weights:
 def awaits_background(tensors: dict[str, Tensor]) -> bool:
     """Whether this is a model for any domain that has not been calibrated."""
     return any(name.startswith(_CALIBRATED) for name in tensors)
+
+
+def calibrated(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
+    return with_background(model.tensors, model.embed(sample, track))
 
 
 def with_background(tensors: dict[str, Tensor], background: Tensor) -> dict[str, Tensor]:

@@ -1,0 +1,61 @@
+"""All that follows a few-shot head: learning from answers, the threshold, and rejections."""
+
+from typing import Any, NamedTuple
+
+import torch
+from scipy.optimize import nnls
+from torch import Tensor, nn
+
+from sin.labels import Evidence
+from sin.models.answers import NO, YES, Answered, Answers, Change, Scored
+from sin.models.cutoff import Cutoff, cutoff_facts
+
+_MARGIN = 0.3  # by which a rejected item ends below the threshold, in logits
+_MOST_OVERRULED = 64  # among more rejections some are mistakes, which must not bend the head
+_SLACK = 1e-3  # lets the same item be rejected twice
+
+
+class Placed(NamedTuple):
+    """Items under one label's few-shot head."""
+
+    logits: Tensor  # (items,)
+    views: Tensor  # (items, views)
+    vectors: Tensor  # (items, width)
+
+
+class Corrector(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.answers = Answers()
+        self.cutoff = Cutoff()
+
+    def forward(
+        self, evidence: Evidence[Any], examples: Placed, background: Scored, vectors: Tensor
+    ) -> tuple[Change, Tensor]:
+        """One label's change and threshold, a logit. `vectors` are the background's."""
+        answered = Answered.of([evidence], [examples.logits], [examples.views])
+        change = self.answers(answered, examples.vectors[None].double())
+        after = change.applied(answered.examples, change.direction @ examples.vectors.T)
+        background = change.applied(background, change.direction @ vectors.T)
+        positives = answered._replace(examples=after).only(YES)
+        (threshold,) = self.cutoff(cutoff_facts(answered.facts(), background, positives))
+        if 0 < len(evidence.negatives) <= _MOST_OVERRULED:
+            rejected = answered.kinds[0] == NO
+            excess = after.logits[0, rejected] - threshold + _MARGIN
+            push = _least_push(examples.vectors[rejected].double(), excess.double())
+            change = change._replace(direction=change.direction - push.float())
+        return change, threshold
+
+
+def _least_push(vectors: Tensor, excess: Tensor) -> Tensor:
+    """The shortest direction whose product with each vector is at least its excess.
+
+    One negative is weak evidence, so the regression often leaves its item tagged. Whoever rejected
+    the tag does not expect to see it again.
+    """
+    gram = (vectors @ vectors.T).cpu()
+    gram += torch.diag(gram.diagonal() * _SLACK + 1e-6)
+    factor = torch.linalg.cholesky(gram)
+    target = torch.linalg.solve_triangular(factor, excess.cpu()[:, None], upper=False)[:, 0]
+    amounts, _ = nnls(factor.T.numpy(), target.numpy())
+    return torch.from_numpy(amounts).to(vectors) @ vectors

@@ -1,0 +1,96 @@
+"""The background, a sample of the stream: it says what is usual, and so what stands out."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from sin.encoders.parts import Parted
+from sin.models.general.items import Read, Seen
+from sin.models.general.terms import NO_TERMS
+
+# In units of the mean variance. Items are whitened mildly, which tames an encoder's few dominant
+# axes. One view whitens much more.
+_RIDGE, _VIEW_RIDGE = 12.0, 1.0
+_SHARPNESS = 1.4  # of a neighbourhood, in units of the spread of cosines
+_SAME = 0.97  # the cosine from which two items count as one
+_KEY = "background"
+
+
+class Background:
+    @torch.no_grad()
+    def __init__(self, sample: Read) -> None:
+        vectors, parts, *_ = sample.parted
+        self._centre, self._parts_centre = vectors.mean(0), parts.mean(0)
+        self._whitening = _power(_covariance(vectors), _RIDGE, -0.5).to(vectors)
+        self.own = self._whitened(vectors)
+        covariance = _covariance(self.own)
+        self.covariance = covariance.to(vectors)
+        self.precision = _power(covariance, _VIEW_RIDGE, -1).to(vectors)
+        self.spread = float(covariance.norm()) + 1e-3  # of the cosine of two items
+        self.items = self.see(sample)
+
+    def see(self, read: Read) -> Seen:
+        vectors, parts, counts, _ = read.parted
+        own = self._whitened(vectors)
+        cosines = own @ self.own.T
+        # Soft weights, since with "the ten nearest" rounding could move a score.
+        around = (cosines * (_SHARPNESS / self.spread) + apartness(cosines)).softmax(1) @ self.own
+        # A zero vector stands for a name that shares no space with the items.
+        present = vectors.any(1, keepdim=True)
+        parts = unit(parts - self._parts_centre).mul_(present.repeat_interleave(counts, dim=0))
+        return Seen(torch.cat([own, unit(around)], dim=1) * present, parts, counts, read.terms)
+
+    def _whitened(self, vectors: Tensor) -> Tensor:
+        return unit((vectors - self._centre) @ self._whitening)
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Along the last axis. What is nearly zero stays so, and rounding gives it no direction."""
+    return normalize(vectors, dim=-1, eps=1e-3)
+
+
+def apartness(cosines: Tensor) -> Tensor:
+    """To add to logits, so that an item's own copy in the background tells nothing of it."""
+    return (cosines - _SAME).clamp(min=0) * -1000
+
+
+def _covariance(vectors: Tensor) -> Tensor:
+    """In double precision on the CPU, so that all devices agree."""
+    return vectors.cpu().double().T.cov(correction=0)
+
+
+def _power(covariance: Tensor, ridge: float, exponent: float) -> Tensor:
+    variances, axes = torch.linalg.eigh(covariance)
+    return axes * (variances / variances.mean().clamp(min=1e-9) + ridge) ** exponent @ axes.T
+
+
+def packed(sample: Read) -> dict[str, Tensor]:
+    """As a folder holds it. A term that only one item has may be a name, and is left out."""
+    vectors, parts, counts, _ = sample.parted
+    terms, uses = np.unique(np.concatenate([NO_TERMS, *sample.terms]), return_counts=True)
+    shared = [each[np.isin(each, terms[uses > 1], kind="sort")] for each in sample.terms]
+    scales = parts.abs().amax(1, keepdim=True).clamp(min=1e-2) / 127
+    tensors = {
+        _KEY: vectors.half(),
+        f"{_KEY}.parts": (parts / scales).round().to(torch.int8),
+        f"{_KEY}.part_scales": scales.half(),
+        f"{_KEY}.part_counts": counts.int(),
+        f"{_KEY}.terms": torch.from_numpy(np.concatenate(shared)),
+        f"{_KEY}.term_counts": torch.tensor(list(map(len, shared)), dtype=torch.int32),
+    }
+    return {name: value.cpu().contiguous() for name, value in tensors.items()}
+
+
+def unpacked(tensors: Mapping[str, Tensor], device: torch.device) -> Read:
+    vectors = tensors[_KEY].to(device).float()
+    parts = tensors[f"{_KEY}.parts"].to(device) * tensors[f"{_KEY}.part_scales"].to(device).float()
+    counts = tensors[f"{_KEY}.part_counts"].to(device).long()
+    terms = [
+        x.numpy() for x in tensors[f"{_KEY}.terms"].split(tensors[f"{_KEY}.term_counts"].tolist())
+    ]
+    if not len(vectors) == len(counts) == len(terms) or counts.sum() != len(parts):
+        raise RuntimeError("the background's parts do not fit its items")
+    return Read(Parted(vectors, parts, counts, [False] * len(counts)), terms)

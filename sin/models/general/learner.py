@@ -1,0 +1,42 @@
+"""From names and shots to few-shot heads, and all the weights that are meta-learned."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from sin.models.corrector import Corrector
+from sin.models.general.background import Background
+from sin.models.general.items import Seen
+from sin.models.general.prior import Case, Prior, Standard
+from sin.models.general.views import Views, make_views, scores_of
+
+
+class Learner(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.prior = Prior()
+        self.corrector = Corrector()
+
+
+class FewShot(NamedTuple):
+    """Some labels' views, measured against the background."""
+
+    views: list[Views]
+    standard: Standard
+    held_out: list[Tensor]  # for each label, (positives, VIEWS) standardised scores
+    case: Case
+
+    @classmethod
+    def of(cls, background: Background, names: Sequence[Seen], shots: Sequence[Seen]) -> Self:
+        views = [make_views(background, *label) for label in zip(names, shots, strict=True)]
+        scores = scores_of(views, background.items)
+        weights = torch.stack([each.unseen for each in views]).softmax(1)
+        standard = Standard.of(scores, weights)
+        held_out = [standard.of_label(row)(x.held_out)[0] for row, x in enumerate(views)]
+        return cls(views, standard, held_out, Case.of(held_out, standard(scores), weights))
+
+    def scores(self, items: Seen) -> Tensor:
+        """(labels, items, VIEWS), standardised."""
+        return self.standard(scores_of(self.views, items))

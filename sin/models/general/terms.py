@@ -1,0 +1,46 @@
+"""The words of a text or a name, and their pairs, as numbers."""
+
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sin.models.multilabel.mentions import stem
+
+Terms = NDArray[np.int32]  # sorted, each once
+NO_TERMS: Terms = np.empty(0, np.int32)
+
+_MOST_CHARS = 10_000  # about as many as the encoder reads
+# `.NET`, `C++` and `C#` are not `net` and `c`.
+_WORD = re.compile(r"(\.(?=[^\W\d_]))?([^\W_]+(?:(?:\+\+|#)(?!\w))?)")
+_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+
+
+def text_terms(text: str) -> Terms:
+    """`ASP.NET` holds `.net` and `net`, and `HttpClient` also holds `http` and `client`."""
+    found = list(_WORD.finditer(unicodedata.normalize("NFKC", text[:_MOST_CHARS])))
+    words = [stem(x[2].casefold()) for x in found]
+    dotted = (f".{word}" for word, x in zip(words, found, strict=True) if x[1])
+    humps = (part for x in found if len(parts := _HUMP.split(x[2])) > 1 for part in parts)
+    return _hashed([*words, *_pairs(words), *dotted, *(stem(x.casefold()) for x in humps)])
+
+
+def name_terms(name: str) -> Terms:
+    """Of a `label_id`. Only a dot that begins a word belongs to it."""
+    found = list(_WORD.finditer(name))
+    words = [stem(x[2]) for x in found]
+    dotted = (x[1] and not name[: x.start()][-1:].isalnum() for x in found)
+    singles = ("." * bool(dot) + word for dot, word in zip(dotted, words, strict=True))
+    return _hashed([*singles, *_pairs(words)])
+
+
+def _pairs(words: Sequence[str]) -> Iterator[str]:
+    return map(" ".join, pairwise(words))
+
+
+def _hashed(terms: Sequence[str]) -> Terms:
+    return np.unique(np.array([zlib.crc32(x.encode()) >> 1 for x in terms], np.int32))

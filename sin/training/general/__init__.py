@@ -1,0 +1,1 @@
+"""Meta-training the model for any domain."""
