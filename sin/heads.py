@@ -30,6 +30,7 @@ class Head:
     probe_weights: NDArray[np.float32] | None = None
     terms: NDArray[np.int32] | None = None
     term_weights: NDArray[np.float32] | None = None
+    called: str | None = None  # the name whose mention counts, if not `label`
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,10 +67,14 @@ class Model(ABC, Generic[H]):
         return encode_items(contents, self.encoder, track)
 
     def remembering(self, count: int) -> Self:
-        """A copy for one thread. It shares the weights, and keeps the last `count` encodings."""
+        """A copy that shares the weights and keeps the last `count` encodings."""
         twin = copy.copy(self)
         twin.encoder = Remembering(self.encoder, count)
         return twin
+
+    def remembering_texts(self, count: int) -> Self:
+        """As `remembering`, unless it reads features, which are as quickly encoded as found."""
+        return self if self.config.features else self.remembering(count)
 
     def checked(self, contents: Iterable[Content], name: str) -> list[Content]:
         """A caller's argument of this name, or an error that names its first unreadable item."""

@@ -1,16 +1,24 @@
 """The library's front door: load a model, teach it labels, tag items."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from sin.content import Content, identity
+import numpy as np
+
+from sin.content import Content
+from sin.encoders.remembering import Remembering
 from sin.errors import SinError
+from sin.explanation import Word, telling_words
 from sin.heads import Table, Tagged
-from sin.labels import MAX_NEGATIVES, MAX_POSITIVES, Evidence, label_id
+from sin.labels import MAX_FORMER_NAMES, Evidence, label_id
 from sin.model import Model
 from sin.models.loading import load_model
+from sin.review import least_sure
+from sin.teaching import capped, content_key, unasked
+
+_REMEMBERED = 8192  # encodings of examples
 
 
 class Tagger:
@@ -25,8 +33,10 @@ class Tagger:
         self.model = model
         heads = model.past_heads() if past_labels else []
         self._heads = {label_id(head.label): head for head in heads}
+        self._evidence: dict[str, Evidence[Content]] = {}
         self._table: Table | None = None
         self._outdated = False
+        self._learner = model.remembering_texts(_REMEMBERED)
 
     @classmethod
     def load(
@@ -60,19 +70,65 @@ class Tagger:
 
         With `name_alone` it needs no example.
         """
-        key = label_id(label)
-        if not key:
-            raise SinError("a label cannot be blank")
-        positives = self._examples(examples, "examples", MAX_POSITIVES)
-        if not (positives or name_alone or key in self.model.past_labels):
+        key = _key(label)
+        held = self._evidence.get(key, Evidence(self.model.past_labels.get(key, label.strip())))
+        positives = self._examples(examples, "examples")
+        if not (positives or name_alone or label_id(held.name) in self.model.past_labels):
             raise SinError(
                 f"{label!r} needs at least one example that is not blank, or name_alone=True"
             )
-        name = self._heads[key].label if key in self._heads else label.strip()
-        rejected = self._examples(negatives, "negatives", MAX_NEGATIVES)
-        evidence = Evidence(name, positives, rejected, description=description.strip())
-        (self._heads[key],) = self.model.adapt([evidence])
-        self._outdated = True
+        given = Evidence(held.name, positives, self._examples(negatives, "negatives"))
+        shown = self._heads[key].label if key in self._heads else held.name
+        self._learn(
+            shown, replace(given, description=description.strip(), former_names=held.former_names)
+        )
+
+    def rename(self, label: str, name: str) -> None:
+        """The label keeps its examples, and what its former names said of it."""
+        old, new = self._known(label), _key(name)
+        if new != old and (new in self._heads or new in self.model.past_labels):
+            raise SinError(f"there is a label {name!r} already")
+        held = self._evidence.get(old, Evidence(self._heads[old].label))
+        if label_id(held.name) not in self.model.past_labels:  # the model knows those by name
+            first, *later = *held.former_names, old
+            former = [x for x in dict.fromkeys([first, *sorted(later)]) if x != new]
+            held = replace(held, name=name.strip(), former_names=former[:MAX_FORMER_NAMES])
+        self._learn(name.strip(), held)
+        if new != old:
+            del self._heads[old]
+            self._evidence.pop(old, None)
+
+    def review(self, label: str, items: Iterable[Content], count: int = 20) -> list[int]:
+        """Indices into `items`: those most worth an answer, and none that the label was taught.
+
+        Called again with the same texts, it does not encode them again.
+        """
+        key, items = self._known(label), self.model.checked(items, "items")
+        if count < 0:
+            raise SinError(f"count is {count}: ask for none or more")
+        if not items:
+            return []
+        if isinstance(memory := self._learner.encoder, Remembering):
+            memory.make_room(
+                _REMEMBERED + 2 * len(items)
+            )  # for twice as many, as texts may be long
+        rivals = self._heads.values() if self.model.exclusive else [self._heads[key]]
+        table = self._learner.table(list(rivals))
+        column = table.labels.index(self._heads[key].label)
+        scores = np.concatenate(
+            [x.scores[:, column] for _, x in self._learner.decide(items, table)]
+        )
+        taught = map(content_key, self._evidence[key].examples if key in self._evidence else ())
+        return unasked(
+            least_sure(self.model, scores, table.threshold(column)), items, taught, count
+        )
+
+    def explain(self, label: str, text: str) -> list[Word]:
+        """The words of `text` that raise the label's score most."""
+        name, (item,) = self._heads[self._known(label)].label, self.model.checked([text], "text")
+        if not isinstance(item, str):
+            raise SinError("only a text has words to explain a score by")
+        return telling_words(self.model, self.table(), self.table().labels.index(name), item)
 
     def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
         """One result an item. With `scores`, each also holds the score of every label."""
@@ -85,8 +141,24 @@ class Tagger:
             self._table, self._outdated = self.model.table(list(self._heads.values())), False
         return self._table
 
-    def _examples(self, contents: Iterable[Content], name: str, limit: int) -> Sequence[Content]:
-        """As a set, capped by hash, so that neither order nor repeats matter."""
+    def _learn(self, shown: str, evidence: Evidence[Content]) -> None:
+        (head,) = self._learner.adapt([capped(evidence, self.model.caps)])
+        self._heads[label_id(shown)] = replace(head, label=shown)
+        self._evidence[label_id(shown)], self._outdated = evidence, True
+
+    def _known(self, label: str) -> str:
+        if (key := _key(label)) not in self._heads:
+            raise SinError(f"there is no label {label!r}: teach it first")
+        return key
+
+    def _examples(self, contents: Iterable[Content], name: str) -> Sequence[Content]:
+        """As a set, so that neither order nor repeats matter."""
         usable = filter(self.model.can_learn_from, self.model.checked(contents, name))
-        by_hash = {hashlib.sha256(identity(content)).digest(): content for content in usable}
-        return [by_hash[key] for key in sorted(by_hash)[:limit]]
+        by_hash = {content_key(content): content for content in usable}
+        return [by_hash[key] for key in sorted(by_hash)]
+
+
+def _key(label: str) -> str:
+    if not (key := label_id(label)):
+        raise SinError("a label cannot be blank")
+    return key

@@ -35,8 +35,9 @@ def capped(evidence: Evidence[Content], caps: Caps) -> Evidence[Content]:
 
 
 def in_order(evidence: Evidence[Content]) -> Evidence[Content]:
-    """For a learner that deals positives into folds, which must not follow their arrival."""
-    return replace(evidence, positives=sorted(evidence.positives, key=content_key))
+    """For a learner that deals positives into folds. Neither their order nor copies may matter."""
+    by_key = {content_key(content): content for content in evidence.positives}
+    return replace(evidence, positives=[by_key[key] for key in sorted(by_key)])
 
 
 def passes(evidence: Sequence[Evidence[Content]], most: int) -> Iterator[list[Evidence[Content]]]:

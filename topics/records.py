@@ -203,6 +203,12 @@ class HeadWeights(Message):
     bias: float
     mention: float
     threshold: float
+    # Of a model for any domain. `terms` are int32, and the others float32.
+    probes: bytes | None = None
+    probe_weights: bytes | None = None
+    terms: bytes | None = None
+    term_weights: bytes | None = None
+    called: str | None = None  # the name whose mention counts, if it is a former one
 
 
 class HeadShots(Message):

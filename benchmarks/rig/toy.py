@@ -19,6 +19,8 @@ QUICK = Recipe(
     background=256,
     meta_steps=60,
     threshold_tasks=20,
+    exercises=3,
+    answer_steps=4,
 )
 _PAST = 24
 

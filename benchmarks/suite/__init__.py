@@ -1,1 +1,1 @@
-"""Quality on eleven domains, beside what a user could do without us. docs/results.md has the method."""
+"""Quality on eleven domains, beside what a user could do without us."""

@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
 from benchmarks.suite.sets import Draw
 from sin.calibration import calibrate
-from sin.content import Content
 from sin.evaluation.answers import answered
-from sin.evaluation.methods.script import CUT, full_supervision, script_scores
+from sin.evaluation.methods import plain
+from sin.evaluation.methods.any_model import AnyModel
+from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.script import Script, full_supervision
+from sin.evaluation.protocols import Task
+from sin.evaluation.scores import Method, Scores
 from sin.labels import Evidence
 from sin.metrics import best_threshold
 from sin.model import Model
-from sin.teaching import capped
+from sin.progress import untracked
+from sin.review import least_sure
+
+ANSWERED_LABELS = 20
 
 
 class Figures(NamedTuple):
@@ -28,70 +35,59 @@ class Figures(NamedTuple):
     recall: float
 
     @classmethod
-    def of(cls, truth: NDArray, scores: NDArray, tags: NDArray | None = None) -> "Figures":
-        """Without `tags`, at the one threshold that is best on these very items."""
+    def of(cls, truth: NDArray, scores: Scores) -> "Figures":
+        """A method with no threshold of its own gets the one that is best on these very items."""
+        values, tags = scores
         if tags is None:
-            tags = scores >= best_threshold(scores.ravel(), truth.ravel())
+            tags = values >= best_threshold(values.ravel(), truth.ravel())
         hits, emitted, true = (int(x.sum()) for x in (tags & truth, tags, truth))
         rates = 2 * hits / (emitted + true), hits / max(emitted, 1), hits / true
-        return cls(float(average_precision_score(truth, scores)), *rates)
+        return cls(float(average_precision_score(truth, values)), *rates)
 
 
 def of_model(model: Model, draw: Draw) -> dict[str, Figures]:
-    """`model` is not calibrated, and remembers its encodings."""
-    fitted = calibrate(model, draw.pool.contents)
-    fitted.encoder = model.encoder
-    few, shots = draw.to_answer(), draw.evidence
+    """`model` is not calibrated. It should remember its encodings."""
+    contents, shots, few = draw.data.contents, draw.lessons, draw.lessons[:ANSWERED_LABELS]
+    calibrated = calibrate(model, [contents[row] for row in draw.pool])
+    calibrated.encoder = model.encoder
+    method, truth = AnyModel(calibrated, contents), draw.data.truth[draw.pool, : len(few)]
     suffixed = [replace(x, name=f"{x.name} questions") for x in shots]
     coded = [replace(x, name=f"L{number}") for number, x in enumerate(shots)]
 
-    def renamed(evidence: list[Evidence[Content]]) -> list[Evidence[Content]]:
-        return [replace(x, former_names=[old.name]) for x, old in zip(evidence, shots, strict=True)]
+    def renamed(lessons: list[Evidence[int]]) -> list[Evidence[int]]:
+        return [replace(x, former_names=[old.name]) for x, old in zip(lessons, shots, strict=True)]
 
-    whole = [
-        Evidence(label, *(few.pool.with_items(np.flatnonzero(x)).contents for x in (uses, ~uses)))
-        for label, uses in zip(few.pool.labels, few.pool.truth.T, strict=True)
-    ]
-    asked = answered(fitted, few.evidence, few.pool.contents, few.pool.truth)
-    return {
-        "five shots": _taught(fitted, shots, draw),
-        "uncalibrated": _taught(model, shots, draw),
-        "renamed with a suffix": _taught(fitted, renamed(suffixed), draw),
-        "renamed to a code": _taught(fitted, renamed(coded), draw),
-        "born with a suffix": _taught(fitted, suffixed, draw),
-        "born with a code": _taught(fitted, coded, draw),
-        "before answers": _taught(fitted, few.evidence, few),
-        "twenty answers": _taught(fitted, asked, few),
-        "whole pool": _taught(fitted, [capped(x, model.caps) for x in whole], few),
+    lessons = {
+        "five shots": shots,
+        "renamed with a suffix": renamed(suffixed),
+        "renamed to a code": renamed(coded),
+        "born with a suffix": suffixed,
+        "born with a code": coded,
+        "before answers": few,
+        "twenty answers": answered(method, few, draw.pool, truth, partial(least_sure, calibrated)),
+        "whole pool": [
+            Evidence[int](x.name, draw.pool[uses].tolist(), draw.pool[~uses].tolist())
+            for x, uses in zip(few, truth.T, strict=True)
+        ],
     }
-
-
-def _taught(model: Model, evidence: Sequence[Evidence[Content]], draw: Draw) -> Figures:
-    table = model.table(model.adapt(evidence))
-    columns = [table.labels.index(each.name) for each in evidence]
-    passes = [decisions[:2] for _, decisions in model.decide(draw.scored.contents, table)]
-    scores, tags = (np.vstack(part)[:, columns] for part in zip(*passes, strict=True))
-    return Figures.of(draw.scored.truth, scores, tags)
+    figures = {name: _taught(method, each, draw) for name, each in lessons.items()}
+    return figures | {"uncalibrated": _taught(AnyModel(model, contents), shots, draw)}
 
 
 def of_baselines(model: Model, draw: Draw) -> dict[str, Figures]:
-    """On the vectors of the model's encoder."""
-
-    def vectors(contents: Sequence[Content]) -> NDArray:
-        return model.embed(contents).cpu().numpy()
-
-    pool, items, few = vectors(draw.pool.contents), vectors(draw.scored.contents), draw.to_answer()
-    shots = [vectors(each.positives) for each in draw.evidence]
-    script = np.stack([script_scores(own, pool, items) for own in shots], axis=1)
-    names = model.text_encoder.encode_names(draw.pool.labels).cpu().numpy()
-    directions = _unit(_unit(np.array([own.mean(0) for own in shots])) + names)
-    full = full_supervision(pool, few.pool.truth, items)
+    """On the vectors of the model's encoder. Name plus centroid takes its best form."""
+    items = Items.encode(draw.data, model.encoder, model.text_encoder, untracked)
+    vectors, truth = items.inputs.cpu().numpy(), draw.data.truth[:, :ANSWERED_LABELS]
+    full = full_supervision(vectors[draw.pool], truth[draw.pool], vectors[draw.scored])
+    forms = plain.NameCentroid.forms(plain.views(items, draw.pool, None))
     return {
-        "script": Figures.of(draw.scored.truth, script, script >= CUT),
-        "name plus centroid": Figures.of(draw.scored.truth, items @ directions.T),
-        "full supervision": Figures.of(few.scored.truth, full),
+        "script": _taught(Script(vectors, draw.pool), draw.lessons, draw),
+        "name plus centroid": max(_taught(form, draw.lessons, draw) for form in forms),
+        "full supervision": Figures.of(truth[draw.scored], Scores(full)),
     }
 
 
-def _unit(vectors: NDArray) -> NDArray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+def _taught(method: Method, lessons: Sequence[Evidence[int]], draw: Draw) -> Figures:
+    """The lessons are of the draw's first labels."""
+    (scores,) = method([Task(list(lessons), draw.scored)])
+    return Figures.of(draw.data.truth[draw.scored, : len(lessons)], scores)

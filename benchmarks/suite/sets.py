@@ -1,14 +1,12 @@
 """The suite's sets, how each is drawn, and which weights may score it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from sin.content import Content
-from sin.data.benchmarks import sample_of
 from sin.data.dataset import Dataset
-from sin.data.sources import DataStore
+from sin.evaluation.pool import Rows
 from sin.labels import Evidence
 
 # A set is scored with weights that were trained without its fold. The last fold is in no training.
@@ -22,10 +20,9 @@ SETS = (
     *("cooking", "clinc150", "huffpost", "robotics", "travel", "disasters", "tweets", "emotions"),
     *("clothing", "hint3", "corefx"),
 )
-POOL, SCORED = 3000, 2500
+ITEMS, _POOL = 5500, 3000  # a smaller set is split in the same proportion
 _USES_IN_POOL, _USES_SCORED = 10, 8
 _SHOTS = 5
-_ANSWERED_LABELS = 20
 
 
 def fold_of(name: str) -> str:
@@ -36,26 +33,18 @@ def fold_of(name: str) -> str:
 class Draw:
     """One seed's pool and scored items, with the labels that are common enough, and their shots."""
 
-    pool: Dataset
-    scored: Dataset
-    evidence: list[Evidence[Content]]
+    data: Dataset
+    pool: Rows
+    scored: Rows
+    lessons: list[Evidence[int]]
 
     @classmethod
-    def of(cls, name: str, store: DataStore, seed: int) -> Self:
-        data, rng = sample_of(name, store, POOL + SCORED), np.random.default_rng(seed)
+    def of(cls, data: Dataset, seed: int) -> Self:
+        rng = np.random.default_rng(seed)
         order = rng.permutation(len(data.contents))
-        pool, scored = map(data.with_items, np.split(order, [len(order) * POOL // (POOL + SCORED)]))
-        common = (pool.truth.sum(0) >= _USES_IN_POOL) & (scored.truth.sum(0) >= _USES_SCORED)
-        labels = rng.permutation(np.array(data.labels)[common]).tolist()
-        pool, scored = pool.with_labels(labels), scored.with_labels(labels)
-        shots = (rng.choice(np.flatnonzero(uses), _SHOTS, replace=False) for uses in pool.truth.T)
-        taught = zip(labels, shots, strict=True)
-        return cls(
-            pool, scored, [Evidence(x, pool.with_items(rows).contents) for x, rows in taught]
-        )
-
-    def to_answer(self) -> Self:
-        """With only the labels that get answers."""
-        evidence = self.evidence[:_ANSWERED_LABELS]
-        pool, scored = (x.with_labels([e.name for e in evidence]) for x in (self.pool, self.scored))
-        return replace(self, pool=pool, scored=scored, evidence=evidence)
+        pool, scored = np.split(order, [len(order) * _POOL // ITEMS])
+        uses = data.truth[pool].sum(0), data.truth[scored].sum(0)
+        common = (uses[0] >= _USES_IN_POOL) & (uses[1] >= _USES_SCORED)
+        data = data.with_labels(rng.permutation(np.array(data.labels)[common]).tolist())
+        shots = (rng.choice(pool[x], _SHOTS, replace=False).tolist() for x in data.truth[pool].T)
+        return cls(data, pool, scored, list(map(Evidence[int], data.labels, shots)))

@@ -1,6 +1,7 @@
 """An encoder that does not encode the same item twice."""
 
 import hashlib
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 
@@ -14,13 +15,22 @@ _PARTS_AN_ITEM = 24  # on average; longer texts leave room for fewer items
 
 
 class Remembering:
-    """Keeps the `count` encodings last used. For one thread."""
+    """Keeps the `count` encodings last used. Threads that share it take turns."""
 
     def __init__(self, encoder: Encoder, count: int) -> None:
         self.width = encoder.width
         self._encoder, self._count = encoder, count
         self._kept: OrderedDict[bytes, Parted] = OrderedDict()
         self._parts = 0
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[Encoder, int]]:
+        """A copy starts empty."""
+        return type(self), (self._encoder, self._count)
+
+    def make_room(self, count: int) -> None:
+        """From now on, keep at least this many."""
+        self._count = max(self._count, count)
 
     def check(self, content: Content) -> None:
         self._encoder.check(content)
@@ -30,11 +40,13 @@ class Remembering:
             vectors, _, counts, cut = Parted.whole(*self._encoder.encode(contents))
             return Parted(vectors, vectors[:0], counts * 0, cut)
 
-        found = self._recall(contents, without_parts, b"whole")
+        with self._lock:
+            found = self._recall(contents, without_parts, b"whole")
         return found.vectors, found.cut
 
     def parted(self, contents: Sequence[Content]) -> Parted:
-        return self._recall(contents, self._encoder.parted, b"parts")
+        with self._lock:
+            return self._recall(contents, self._encoder.parted, b"parts")
 
     def _recall(
         self, contents: Sequence[Content], read: Callable[[Sequence[Content]], Parted], way: bytes

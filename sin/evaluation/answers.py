@@ -1,53 +1,56 @@
 """Learning from answers: a method picks items of a pool, and their true labels say yes or no."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sin.content import Content
+from sin.evaluation.pool import Rows
+from sin.evaluation.protocols import Task, arrivals
+from sin.evaluation.scores import Method
+from sin.evaluation.task_set import TaskSet
 from sin.labels import Evidence
-from sin.model import Model
-from sin.review import least_sure
-from sin.teaching import capped, content_key, unasked
 
 ANSWERS = 20
-AT_A_TIME = 2
+POOL = 3000
+_AT_A_TIME = 2
+
+# From one label's scores and its threshold: the order in which to ask.
+Queue: TypeAlias = Callable[[NDArray, float], NDArray[np.intp]]
+
+
+def nearest_the_threshold(scores: NDArray, threshold: float) -> NDArray[np.intp]:
+    return np.argsort(np.abs(scores - threshold), kind="stable")
 
 
 def answered(
-    model: Model,
-    evidence: Sequence[Evidence[Content]],
-    pool: Sequence[Content],
-    truth: NDArray[np.bool_],
-    answers: int = ANSWERS,
-    at_a_time: int = AT_A_TIME,
-) -> list[Evidence[Content]]:
-    """Each label's evidence, within the model's caps, after the model has asked about the pool.
+    method: Method, lessons: Sequence[Evidence[int]], pool: Rows, truth: NDArray, queue: Queue
+) -> list[Evidence[int]]:
+    """The lessons after `ANSWERS` answers each. `truth` is (pool, lessons)."""
+    lessons = list(lessons)
+    for _ in range(ANSWERS // _AT_A_TIME):
+        (result,) = method([Task(lessons, pool)])
+        for column, lesson in enumerate(lessons):
+            scores, known = result.values[:, column], set(lesson.examples)
+            threshold = scores[result.decisions[:, column]].min(initial=scores.max())
+            fresh = (x for x in queue(scores, threshold) if pool[x] not in known)
+            asked = [(int(pool[x]), truth[x, column]) for x in islice(fresh, _AT_A_TIME)]
+            yes, no = ([row for row, said in asked if said == kind] for kind in (True, False))
+            positives, negatives = [*lesson.positives, *yes], [*lesson.negatives, *no]
+            lessons[column] = replace(lesson, positives=positives, negatives=negatives)
+    return lessons
 
-    `truth` is (pool, labels), with the labels in the order of `evidence`.
-    """
-    if model.config.features is None:
-        examples = sum(len(each.examples) for each in evidence)
-        model = model.remembering(len(pool) + examples)
 
-    def orders(evidence: Sequence[Evidence[Content]]) -> list[Iterable[int]]:
-        heads = model.adapt([capped(each, model.caps) for each in evidence])
-        table = model.table(heads)
-        scores = np.vstack([decisions.scores for _, decisions in model.decide(pool, table)])
-        columns = (table.labels.index(head.label) for head in heads)
-        return [least_sure(model, scores[:, x], table.threshold(x)) for x in columns]
-
-    evidence = list(evidence)
-    for done in range(0, answers if len(pool) else 0, at_a_time):
-        for column, order in enumerate(orders(evidence)):
-            each = evidence[column]
-            known = map(content_key, each.examples)
-            rows = unasked(order, pool, known, min(at_a_time, answers - done))
-            evidence[column] = replace(
-                each,
-                positives=[*each.positives, *(pool[x] for x in rows if truth[x, column])],
-                negatives=[*each.negatives, *(pool[x] for x in rows if not truth[x, column])],
-            )
-    return [capped(each, model.caps) for each in evidence]
+def with_answers(exam: TaskSet, method: Method, queue: Queue, seed: int) -> TaskSet:
+    """The method asks about the first of the teaching items."""
+    pool = arrivals(exam.pool, seed)[:POOL]
+    tasks = [
+        replace(
+            x, lessons=answered(method, x.lessons, pool, exam.pool.truth(pool, x.labels), queue)
+        )
+        for x in exam.tasks
+    ]
+    return replace(exam, tasks=tasks)

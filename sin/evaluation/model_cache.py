@@ -23,7 +23,13 @@ from sin.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parent.parent
-_TRAINING_CODE = ("encoders/*.py", "models/multilabel/*.py", "training/*.py", "labels.py")
+_TRAINING_CODE = (
+    "encoders/*.py",
+    "models/*.py",
+    "models/multilabel/*.py",
+    "training/*.py",
+    "labels.py",
+)
 
 
 def trained_model(

@@ -97,6 +97,7 @@ STREAM_PROTOCOLS: dict[str, Callable[[Pool, Sequence[str], int, int], Task]] = {
     "taught": taught,
     "reviewed": reviewed,
     "gfsl": gfsl,
+    "answers": taught,  # which each method then adds to; see `sin.evaluation.answers`
 }
 
 

@@ -13,7 +13,7 @@ from sin.models.kinds import KINDS
 if TYPE_CHECKING:
     from sin.data.dataset import Dataset
 
-PROTOCOLS = ("taught", "reviewed", "episodes", "gfsl")
+PROTOCOLS = ("taught", "reviewed", "episodes", "gfsl", "answers")
 SEEDS = (0, 1, 2)
 
 
@@ -49,7 +49,9 @@ class Request:
             raise SinError("--ways is the size of an episode: add --protocol episodes")
         if self.studies and self.protocol in ("episodes", "gfsl"):
             raise SinError("--studies needs a stream: use --protocol taught or reviewed")
-        if "rate-only" in self.methods and self.protocol == "taught":
+        if self.studies and self.protocol == "answers":
+            raise SinError("--studies changes the evidence itself: use --protocol taught")
+        if "rate-only" in self.methods and self.protocol in ("taught", "answers"):
             raise SinError("rate-only needs the rates that reviews reveal: use --protocol reviewed")
         if self.label_vectors and not set(self.rows) & {*PAPER, *FEW_SHOT}:
             raise SinError("--label-vectors is for the paper's methods: add --method sin-paper")

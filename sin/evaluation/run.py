@@ -14,11 +14,12 @@ from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders import item_encoder, load_encoder
 from sin.errors import SinError
+from sin.evaluation.answers import nearest_the_threshold, with_answers
 from sin.evaluation.matchers import Matchers
 from sin.evaluation.methods.episodic.training import Schedule
 from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import read_word_vectors
-from sin.evaluation.methods.names import MATCHERS, SERVED_AS
+from sin.evaluation.methods.names import MATCHERS, SERVED_AS, TUNED
 from sin.evaluation.model_cache import trained_model
 from sin.evaluation.plan import USUAL_SHOTS, Plan, TaskSets, plan
 from sin.evaluation.pool import Pool
@@ -30,9 +31,11 @@ from sin.evaluation.studies import corrected, mistaught
 from sin.evaluation.task_set import Figures, TaskSet
 from sin.model import Model
 from sin.models.exclusive.model import KernelModel
+from sin.models.general.model import GeneralModel
 from sin.models.mgimn.training import Regimen
 from sin.models.multilabel.model import SinModel
 from sin.progress import Track, untracked
+from sin.review import least_sure
 from sin.training.corpus import check_items
 from sin.training.pipeline import check_enough
 from sin.training.recipe import Recipe
@@ -65,7 +68,7 @@ class Evaluator:
             kind = model.config.method
             request = replace(request, methods=[SERVED_AS.get(kind, kind)])
         request = request.fitted(pool.name, pool.data)
-        if isinstance(model, SinModel):
+        if isinstance(model, SinModel | GeneralModel):
             if request.encoder:
                 raise SinError("a model has its own encoder: leave out --encoder or --model")
         elif model and "sin" in request.rows:
@@ -136,7 +139,10 @@ class Evaluator:
                 title = f"Seed {plan.seed}, {exam.setting}"
                 scores, figures = {}, {}
                 for name in self.track(list(methods), title):
-                    scores[name], figures[name] = _sit(exam, methods[name], name in MATCHERS)
+                    own, method = exam, methods[name]
+                    if exam.setting.protocol == "answers":
+                        own, method = _after_answers(name, method, exams, split_methods, plan.seed)
+                    scores[name], figures[name] = _sit(own, method, name in MATCHERS)
                 found[part].append(Marks(exam, figures))
                 if exams is plan.tables[headline]:
                     answers = Answers(exam, scores)
@@ -175,9 +181,21 @@ class Evaluator:
     def _notes(self, name: str) -> list[str]:
         if not self.model or name not in self.model.config.trained_on:
             return []
-        if self.request.single and self.model.config.method == "sin":
+        if self.request.single and SERVED_AS[self.model.config.method] == "sin":
             return []  # exclusive mode uses none of its trained weights
         return [f"This model was trained on {name}: these labels are not new to it."]
+
+
+def _after_answers(
+    name: str, method: Method, exams: TaskSets, split_methods: SplitMethods, seed: int
+) -> tuple[TaskSet, Method]:
+    """Each method asks its own questions. A tuned threshold is tuned again, after answers too."""
+    queue = partial(least_sure, split_methods.model) if name in SERVED_AS else nearest_the_threshold
+    exam = with_answers(exams.testing, method, queue, seed)
+    if name not in TUNED:
+        return exam, method
+    tuning = with_answers(exams.tuning, method, queue, seed)
+    return exam, tuning.tune([lambda tasks: [Scores(x.values) for x in method(tasks)]])
 
 
 def _sit(exam: TaskSet, method: Method, timed: bool) -> tuple[list[Scores], Figures]:
@@ -194,7 +212,7 @@ def encode_pool(
     pool: Pool, model: Model | None, encoder: str | None, device: str, track: Track
 ) -> Items:
     """Not by a matcher's small encoder, which would make the baselines weaker than a user's."""
-    if isinstance(model, SinModel | KernelModel):
+    if isinstance(model, SinModel | GeneralModel | KernelModel):
         return Items.encode(pool.data, model.encoder, model.text_encoder, track)
     names = load_encoder(
         encoder or DEFAULT_ENCODER, pick_device(device), compiled=not pool.data.width

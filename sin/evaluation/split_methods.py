@@ -17,6 +17,7 @@ from sin.evaluation.methods.episodic.trainer import Trainer
 from sin.evaluation.methods.episodic.training import Schedule
 from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import like_word_vectors
+from sin.evaluation.methods.script import Script
 from sin.evaluation.methods.served import ServedSin
 from sin.evaluation.pool import Pool, Rows
 from sin.evaluation.protocols import arrivals
@@ -66,6 +67,8 @@ class SplitMethods:
         match name:
             case "always-yes":
                 return [plain.always_yes]
+            case "script":
+                return [Script(self.items.inputs.cpu().numpy(), self._background)]
             case "rate-only":
                 return [plain.RateOnly()]
             case "name-only":
@@ -95,8 +98,9 @@ class SplitMethods:
 
     @cached_property
     def _served(self) -> Method:
-        assert isinstance(self.model, SinModel)
-        return ServedSin(self.model, self.items)
+        if isinstance(self.model, SinModel):
+            return ServedSin(self.model, self.items)
+        return AnyModel(self.model, self.pool.data.contents)
 
     @cached_property
     def _views(self) -> list[plain.View]:

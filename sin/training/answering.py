@@ -71,9 +71,8 @@ class Person(NamedTuple):
             for each, truth in zip(evidence, self.exercise.truth, strict=True):
                 others = [row for row in rows if not truth[row]][:96]
                 hits = len(each.positives)
-                facts = {"reviewed": hits + len(others), "reviewed_positives": hits}
-                given = {"passed_over": others, **facts} if as_reviews else {"negatives": others}
-                labels.append(replace(each, **given))  # type: ignore[arg-type]
+                reviews = Evidence("", each.positives, (), others, hits + len(others), hits)
+                labels.append(reviews if as_reviews else replace(each, negatives=others))
             self.show(labels)
 
     def _by_full_reviews(self) -> None:

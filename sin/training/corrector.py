@@ -33,7 +33,9 @@ class _Kept:
     @classmethod
     def of(cls, items: Scored, vectors: Tensor, rank: Tensor, truth: Tensor | None = None) -> Self:
         rows, weights = thinned(rank, items.weights, KEPT, truth)
-        return cls(Scored(*(picked(x, rows) for x in items[:2]), weights), rows, vectors)
+        return cls(
+            Scored(picked(items.logits, rows), picked(items.views, rows), weights), rows, vectors
+        )
 
     def after(self, change: Change) -> Scored:
         return change.applied(self.scored, (change.direction @ self.vectors.T).gather(1, self.rows))

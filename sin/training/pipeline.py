@@ -13,7 +13,7 @@ from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders import SentenceEncoder, item_encoder, load_encoder
 from sin.errors import SinError
-from sin.folder import Config
+from sin.folder import FORMAT, NEWEST_FORMAT, Config
 from sin.labels import MAX_EXCLUSIVE_SHOTS
 from sin.metrics import best_threshold
 from sin.models.exclusive.kernel import ROWS_AT_ONCE
@@ -26,6 +26,7 @@ from sin.training.folds import Fold, build_folds, relabelled, shuffled, where
 from sin.training.keywords import keyword_labels
 from sin.training.meta import new_learner
 from sin.training.past import Past, train_classifier, train_extractor
+from sin.training.past_answers import new_corrector
 from sin.training.recipe import CALIBRATED_BETA, Recipe
 from sin.training.streams import build_streams
 
@@ -73,6 +74,7 @@ def train_model(
     with seeded(seed):
         weights, past_threshold = _train(corpus, recipe, track)
     config = Config(
+        format=NEWEST_FORMAT if weights.corrector else FORMAT,
         encoder=text_encoder.source,
         encoder_digest=text_encoder.digest,
         features=None if corpus.text else corpus.inputs.shape[1],
@@ -101,7 +103,9 @@ def _train(corpus: Corpus, recipe: Recipe, track: Track) -> tuple[Weights, float
     extractor = train_extractor(past, corpus.names, recipe, track, "Final extractor")
     background = corpus.inputs[torch.randperm(len(corpus.inputs))[: recipe.background]]
     past_shots = _past_shots(corpus) if corpus.text and recipe.serve_past else None
-    weights = Weights(classifier, extractor, learner, background, calibrated, past_shots)
+    answering = recipe.serve_past and recipe.exercises
+    corrector = new_corrector(learner, folds, recipe, track) if answering else None
+    weights = Weights(classifier, extractor, learner, background, calibrated, past_shots, corrector)
     return weights, _past_threshold(folds) if recipe.serve_past else 0.5
 
 

@@ -27,9 +27,11 @@ class Recipe:
     shifts: tuple[float, ...] = (0.0,)
     keywords: int = 0  # made-up labels for each domain; see `sin.training.keywords`
     domains: tuple[str, ...] = ()  # the benchmarks that a model for any domain is trained on
+    exercises: int = 60  # of simulated answers; with none, the model is of format 3
+    answer_steps: int = 150
 
 
-# Small enough to ship in the package. Its past labels inform new ones but are not served:
+# For `builtin-1`. Its past labels inform new ones but are not served:
 # nobody wants cooking tags on their tickets.
 BUILTIN = Recipe(
     hidden=96,
@@ -42,6 +44,7 @@ BUILTIN = Recipe(
     narrow_share=0.5,
     shifts=(0.0, 0.2, 0.4, 0.6),
     keywords=150,
+    exercises=0,
     domains=("cooking", "clinc150", "liu54", "huffpost"),
 )
 

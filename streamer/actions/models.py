@@ -21,6 +21,7 @@ class StoredHead(NamedTuple):
     serves: bool
     stale: bool
     unusable: int
+    threshold: float | None = None
 
 
 def stored_heads(desk: Desk) -> list[StoredHead]:
@@ -35,23 +36,38 @@ def stored_heads(desk: Desk) -> list[StoredHead]:
             job = latest.get(x.label_id)
             stale = bool(job and x.offset < job.offset and x.digest != job.digest)
             facts = x.model, x.label_id, x.offset, bool(x.head), stale, x.unusable
-            found[x.key] = StoredHead(x.key, *facts)
+            threshold = x.head.threshold if x.head else None
+            found[x.key] = StoredHead(x.key, *facts, threshold)
     return sorted(found.values(), key=lambda head: head.offset)
 
 
 def every(desk: Desk) -> list[ModelView]:
     models = _by_model(stored_heads(desk))
     labels = {x for heads in models.values() for x, head in heads.items() if head.serves}
+    running = {model for model in models if desk.cluster.is_running(adapter_of(model))}
     return [
         ModelView(
             model=model,
-            running=desk.cluster.is_running(adapter_of(model)),
+            running=model in running,
             labels=sum(head.serves for head in heads.values()),
             behind=len(labels - heads.keys()) + sum(head.stale for head in heads.values()),
             unusable=sum(head.unusable for head in heads.values()),
+            inherited_thresholds=_inherited(desk, models, model) if model in running else [],
         )
         for model, heads in sorted(models.items())
     ]
+
+
+def _inherited(desk: Desk, models: dict[str, dict[str, StoredHead]], model: str) -> list[str]:
+    """The labels whose threshold a person set while another model served them."""
+    register = desk.register()
+    found = {
+        label
+        for other in models.keys() - {model}
+        for label, head in models[other].items()
+        if head.serves and head.threshold and head.threshold == register.settings(label).threshold
+    }
+    return sorted(register.names.shown(label) or label for label in found)
 
 
 def prune(desk: Desk, model: str) -> int:

@@ -14,11 +14,21 @@ from numpy.typing import NDArray
 
 import sin.content
 from sin.errors import ContentError
+from sin.explanation import telling_words
 from sin.heads import Table
+from sin.labels import Caps
 from sin.model import Model
 from sin.review import least_sure
 from streamer.actions.desk import Desk
-from streamer.actions.views import Explanation, ItemView, Preview, ReviewQueue, Said, Tried
+from streamer.actions.views import (
+    Explanation,
+    ItemView,
+    Preview,
+    ReviewQueue,
+    Said,
+    Tried,
+    WordView,
+)
 from streamer.core.adapter import as_set, read_evidence
 from streamer.core.heads import HeadStore
 from streamer.core.intake import check_readable, model_input
@@ -137,6 +147,9 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
     if sin.content.is_blank(item):
         raise UserError("the item is blank, so it scores 0 for every label")
     (score,), (tagged,) = scorer.decide([item])
+    words = []
+    if isinstance(item, str):
+        words = telling_words(scorer.model, scorer.table, scorer.column, item)
     said = scorer.ledger.said(item_id, [scorer.label]).get(scorer.label) if item_id else None
     return Explanation(
         label=scorer.name,
@@ -147,6 +160,7 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
         state=desk.receipt(name).state,
         said=None if said is None else _said(said),
         nearest=_nearest(scorer, item),
+        words=[WordView(**word._asdict()) for word in words],
         **scorer.table.explain(item, scorer.column)._asdict(),
     )
 
@@ -192,12 +206,13 @@ def _find(desk: Desk, ledger: Ledger, item_id: str) -> Content:
 
 
 def _nearest(scorer: _Scorer, item: sin.content.Content) -> list[ItemView]:
-    """Among the examples that the head reads."""
+    """Of a label with many examples, among a fixed sample of them."""
     model, ledger, stored = scorer.model, scorer.ledger, scorer.evidence
+    groups = stored.positives, stored.negatives
     examples = [
         (statement, statement.snapshot.content, yes)
-        for yes, group in ((True, stored.positives), (False, stored.negatives))
-        for statement in ledger.sources(group)
+        for yes, group, cap in zip((True, False), groups, Caps(), strict=False)
+        for statement in ledger.sources(group[:cap])
         if statement.snapshot
         and model.can_learn_from(model_input(statement.snapshot.content, model))
     ]

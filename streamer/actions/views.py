@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, Self
 
+from pydantic import Field
+
 from streamer.core.tasks import BackfillState
 from topics.messages import (
     Content,
@@ -60,6 +62,15 @@ class Tried(Message):
     near: list[ScoredLabel]
 
 
+class WordView(Message):
+    """`start` and `end` count code points. Without it, the score's logit falls by `weight`."""
+
+    text: str
+    start: int
+    end: int
+    weight: float
+
+
 class Explanation(Message):
     label: str
     item: ItemView
@@ -71,6 +82,7 @@ class Explanation(Message):
     levels: dict[str, float] | None
     factors: dict[str, float] | None
     nearest: list[ItemView]
+    words: list[WordView] = Field(default_factory=list)
 
 
 class Rates(Message):
@@ -101,6 +113,7 @@ class ModelView(Message):
     labels: int
     behind: int
     unusable: int
+    inherited_thresholds: list[str] = Field(default_factory=list)  # labels
 
 
 class Forgotten(Message):

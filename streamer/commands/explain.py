@@ -1,5 +1,6 @@
 """The `explain` command."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -25,6 +26,9 @@ def explain(
     ] = None,
     model: ModelOption = None,
     as_json: Json = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Also show the parts that make up the score.")
+    ] = False,
 ) -> None:
     """Show why an item gets a label's tag, or does not."""
     from streamer.actions import scoring
@@ -38,4 +42,5 @@ def explain(
     except ValidationError as error:
         raise UserError(codec.explain(error)) from None
     with open_desk(model=model) as desk:
-        views.report(scoring.explain(desk, label, item_id, content), views.explanation, as_json)
+        why = scoring.explain(desk, label, item_id, content)
+    views.report(why, partial(views.explanation, details=details), as_json)

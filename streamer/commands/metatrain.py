@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sin.data.layout import Layout
-from sin.models.kinds import KINDS, kind_to_train
+from sin.models.kinds import KINDS, kind_to_train, methods
 from streamer.commands.layout import with_layout
 from streamer.commands.options import Device, EncoderOption, Json, Out
 from streamer.commands.output import out, print_json, track
@@ -19,12 +19,12 @@ def metatrain(
         str,
         typer.Argument(
             help="A file of labelled items; a benchmark, as for evaluate; or builtin or "
-            "builtin-multilingual, to rebuild those."
+            "another model in the package, to rebuild it."
         ),
     ] = "delicious",
     folder: Out = DEFAULT_MODEL,
     method: Annotated[
-        str, typer.Option(help=" ".join(f"{name}: {x.summary}." for name, x in KINDS.items()))
+        str, typer.Option(help=" ".join(f"{name}: {KINDS[name].summary}." for name in methods()))
     ] = "sin",
     encoder: EncoderOption = None,
     without: Annotated[

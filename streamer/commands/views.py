@@ -25,7 +25,9 @@ _PARTS = {
     "label": "label level",
     "attention": "attention level",
     "input": "the item's own vector",
-    "mention": "the name in the text",
+    "neighbours": "similar items of the background",
+    "passage": "the best passage",
+    "mention": "words in the text",
     "activity": "overall activity",
     "prior": "prior",
     "choice": "share among the labels",
@@ -70,7 +72,7 @@ def review(view: ReviewQueue) -> None:
     print_rows(("score", "tagged", "id", "item"), rows, "No recent item is left to judge.")
 
 
-def explanation(view: Explanation) -> None:
+def explanation(view: Explanation, details: bool = False) -> None:
     say(_excerpt(view.item.text))
     verdict = "tags it" if view.tagged else "does not tag it"
     if view.state != "live":
@@ -78,11 +80,20 @@ def explanation(view: Explanation) -> None:
     against = "" if view.threshold is None else f", threshold {view.threshold:.3f}"
     said = f" A person said {view.said}." if view.said else ""
     say(f"{view.label} {verdict}: score {view.score:.3f}{against}.{said}")
-    levels = [(_PARTS[name], f"{value:+.2f}") for name, value in (view.levels or {}).items()]
-    factors = [(_PARTS[name], f"{value:.3f}") for name, value in (view.factors or {}).items()]
-    print_rows(("part", "logit" if levels else "factor"), levels or factors, right=(1,), gap=True)
+    if view.words:
+        say("Words that raise the score: " + ", ".join(f'"{_excerpt(x.text)}"' for x in view.words))
+    if details:
+        _parts(view)
     rows = [(f"{x.similarity:.2f}", x.said, x.id, _excerpt(x.text)) for x in view.nearest]
     print_rows(("cosine", "said", "id", "nearest examples"), rows, gap=True)
+
+
+def _parts(view: Explanation) -> None:
+    levels = [
+        (_PARTS[name], f"{value:+.2f}") for name, value in (view.levels or {}).items() if value
+    ]
+    factors = [(_PARTS[name], f"{value:.3f}") for name, value in (view.factors or {}).items()]
+    print_rows(("part", "logit" if levels else "factor"), levels or factors, right=(1,), gap=True)
 
 
 def forgotten(view: Forgotten) -> None:
@@ -111,6 +122,9 @@ def models(views: Sequence[ModelView]) -> None:
     ]
     headings = "model", "adapter running", "labels", "behind", "unreadable examples"
     print_rows(headings, rows, "No model has learnt a label yet.", right=(2, 3, 4))
+    if inherited := sorted({label for x in views for label in x.inherited_thresholds}):
+        say(f"\nThese labels have a threshold that was set while another model served them: "
+            f"{', '.join(inherited)}. Preview each, then set it again or unset it.")  # fmt: skip
 
 
 def letters(views: Sequence[LetterView]) -> None:

@@ -44,12 +44,14 @@ def read_evidence(
         contents = (model_input(content, model) for content in ledger.contents(examples))
         return [content for content in contents if model.can_learn_from(content)]
 
-    groups = stored.positives, stored.negatives, stored.passed_over
+    whole = stored.positives, stored.negatives, stored.passed_over
+    groups = [examples[:cap] for examples, cap in zip(whole, model.caps, strict=True)]
     positives, negatives, passed_over = map(usable, groups)
-    unusable = len(stored.positives) + len(stored.negatives) - len(positives) - len(negatives)
+    unusable = len(groups[0]) + len(groups[1]) - len(positives) - len(negatives)
     name = model.past_labels.get(stored.id, stored.name)  # by which the model knows it
     facts = stored.reviewed, stored.reviewed_positives, stored.settings.description
-    return Evidence(name, positives, negatives, passed_over, *facts), unusable
+    later = stored.former_names, stored.all_positives, stored.all_negatives
+    return Evidence(name, positives, negatives, passed_over, *facts, *later), unusable
 
 
 def adapt(model: Model, lessons: Sequence[Reading]) -> list[HeadRecord]:
@@ -79,7 +81,7 @@ def as_set(head: Head | Shots, stored: LabelEvidence) -> Head | Shots:
 
 def _to_wire(head: Head | Shots) -> HeadWeights | HeadShots:
     fields = {
-        name: value.astype("<f4").tobytes() if isinstance(value, np.ndarray) else value
+        name: value.astype(_kind(name)).tobytes() if isinstance(value, np.ndarray) else value
         for name, value in vars(head).items()
     }
     if isinstance(head, Shots):
@@ -87,9 +89,15 @@ def _to_wire(head: Head | Shots) -> HeadWeights | HeadShots:
     return HeadWeights.model_validate(fields)
 
 
+def _kind(field: str) -> str:
+    return "<i4" if field == "terms" else "<f4"
+
+
 def from_wire(head: HeadWeights | HeadShots) -> Head | Shots:
     if isinstance(head, HeadWeights):
-        return Head(**{**dict(head), "weights": np.frombuffer(head.weights, "<f4")})
+        fields = dict(head)
+        fields |= {name: np.frombuffer(x, _kind(name)) for name, x in head if isinstance(x, bytes)}
+        return Head(**fields)
     parts = head.names, head.positives, head.negatives
     names, positives, negatives = (np.frombuffer(x, "<f4").reshape(-1, head.width) for x in parts)
     return Shots(head.label, names, positives, negatives, head.tokens, head.threshold)

@@ -1,7 +1,7 @@
 """What the ledger holds of one label, and whether that calls for a head."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamer.ledger.label_settings import LabelSettings
 from topics.records import digest
@@ -26,6 +26,9 @@ class LabelExamples:
     passed_over: list[Example]
     reviewed: int
     reviewed_positives: int
+    # Rounded, and zero unless the widest caps leave some out.
+    all_positives: int = field(default=0, kw_only=True)
+    all_negatives: int = field(default=0, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class LabelEvidence(LabelExamples):
     settings: LabelSettings
     withdrawn: bool  # retired, or merged into another
     held: bool  # approval is required, and it has none
+    former_names: tuple[str, ...] = ()  # and those of the labels that were merged into it
 
     def needs(self, usual: int) -> int:
         """The positives that make it live."""
@@ -62,4 +66,6 @@ class LabelEvidence(LabelExamples):
         contents = [[example.content_digest for example in group] for group in groups]
         counts = self.reviewed, self.reviewed_positives
         facts = [self.name, needed, contents, *counts, said.description, *(serving * adjusted)]
-        return digest(json.dumps(facts).encode())
+        later = [self.former_names, self.all_positives, self.all_negatives]
+        # Only where they say something, so that other labels keep the first release's digests.
+        return digest(json.dumps([*facts, *(later * any(later))]).encode())

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from sin.labels import example_rank, label_id
+from sin.labels import MAX_FORMER_NAMES, example_rank, label_id
 from streamer.ledger import verdict_index
 from streamer.ledger.evidence import Example, LabelEvidence
 from streamer.ledger.label_settings import Register
@@ -108,6 +108,7 @@ class Ledger:
 
     def evidence(self, label: str) -> LabelEvidence:
         settings, shown = self.register.settings(label), self.names.shown(label)
+        former = [x for x in self.names.members(label) if x != label_id(shown or label)]
         return LabelEvidence(
             **vars(self._index.examples(label)),
             id=label,
@@ -116,6 +117,7 @@ class Ledger:
             settings=settings,
             withdrawn=settings.retired or self.names.of(label) != label,
             held=self.register.approval and not settings.approved,
+            former_names=tuple(former[:MAX_FORMER_NAMES]),
         )
 
     def sources(self, examples: Iterable[Example]) -> list[Statement]:

@@ -4,7 +4,7 @@ import math
 import sqlite3
 from collections.abc import Iterable
 
-from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES, rounded
+from sin.labels import MAX_PASSED_OVER, WIDEST_CAPS, rounded
 from streamer.ledger.evidence import Example, LabelExamples
 from streamer.ledger.verdicts import Resolution, Verdict
 from topics.records import Statement
@@ -20,6 +20,7 @@ CREATE INDEX reviews_item ON reviews (item, ts);
 CREATE INDEX reviews_ts ON reviews (ts);
 """
 _RARE = 50  # misses for each hit
+_REVIEWS_A_CHANGE = 8
 
 
 class VerdictIndex:
@@ -80,21 +81,24 @@ class VerdictIndex:
         # A review counts from the label's earliest surviving positive on.
         since = math.inf if born is None else born
         hits, misses, passed_over = self._reviews(label, since, math.inf)
-        rejected = self._judged(label, Verdict.NO, MAX_NEGATIVES)
-        others = self._passed_over(label, since) if passed_over else []
+        rejected = self._judged(label, Verdict.NO, WIDEST_CAPS.negatives)
+        others = self._passed_over(label, since, _sample_size(passed_over)) if passed_over else []
         # Examples taught in a row say nothing of the rate, nor do the next labels' examples.
         # Until a positive comes after a miss, reviews can only show that a label is rare.
         unproven = 0 < misses < _RARE * max(hits, 1)
         if unproven and not self._reviews(label, since + 1, (latest or 0) - 1)[1]:
-            rejected, others, hits, misses = [*rejected, *others][:MAX_NEGATIVES], [], 0, 0
+            rejected = [*rejected, *others[:MAX_PASSED_OVER]][: WIDEST_CAPS.negatives]
+            others, hits, misses = [], 0, 0
         return LabelExamples(
             positive_count=positives,
             negative_count=negatives + passed_over,
-            positives=self._judged(label, Verdict.YES, MAX_POSITIVES),
+            positives=self._judged(label, Verdict.YES, WIDEST_CAPS.positives),
             negatives=rejected,
             passed_over=others,
             reviewed=rounded(hits) + rounded(misses),
             reviewed_positives=rounded(hits),
+            all_positives=rounded(positives) * (positives > WIDEST_CAPS.positives),
+            all_negatives=rounded(negatives) * (negatives > WIDEST_CAPS.negatives),
         )
 
     def _tally(self, label: str, verdict: Verdict) -> tuple[int, int | None, int | None]:
@@ -124,14 +128,22 @@ class VerdictIndex:
         )
         return [Example(*row) for row in rows]
 
-    def _passed_over(self, label: str, since: float) -> list[Example]:
+    def _passed_over(self, label: str, since: float, limit: int) -> list[Example]:
         rows = self._db.execute(
             "SELECT key, content FROM reviews WHERE ts >= ? AND NOT EXISTS "
             "(SELECT 1 FROM verdicts WHERE item = reviews.item AND label = ?) "
             "ORDER BY item LIMIT ?",
-            [since, label, MAX_PASSED_OVER],
+            [since, label, limit],
         )
         return [Example(*row) for row in rows]
+
+
+def _sample_size(passed_over: int) -> int:
+    """It doubles with their number, and stays so small a share that few reviews change it."""
+    size = MAX_PASSED_OVER
+    while size < WIDEST_CAPS.passed_over and 2 * size * _REVIEWS_A_CHANGE <= passed_over:
+        size *= 2
+    return size
 
 
 def _pointer(statement: Statement) -> tuple[int, str, str]:

@@ -41,7 +41,7 @@ def test_a_preview_and_an_explanation_give_the_scores_that_the_stream_then_gets(
     assert sorted(x["id"] for x in why["nearest"]) == [f"tail-{i}" for i in range(4)]
     own = served.cli("explain", "tail", "tail-2", "--json").rows[0]
     assert (own["said"], own["nearest"][0]["id"]) == ("yes", "tail-2")
-    assert "attention level" in served.cli("explain", "tail", "seen-7").out
+    assert "attention level" in served.cli("explain", "tail", "seen-7", "--details").out
     assert served.cli("explain", "tail", "never").refused("no item 'never'")
     assert served.cli("explain", "tail", "--text", "hi").refused("features")
     assert served.cli("explain", "tial", "seen-0").refused("did you mean 'tail'")

@@ -11,11 +11,12 @@ from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Scores
 from sin.labels import Evidence
 from sin.model import Model
+from sin.teaching import capped
 
 
 class AnyModel:
     def __init__(self, model: Model, contents: Sequence[Content]) -> None:
-        self._model, self._contents = model.remembering(len(contents)), contents
+        self._model, self._contents = model.remembering_texts(2 * len(contents)), contents
 
     def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
         return [self._scores(task) for task in tasks]
@@ -34,4 +35,5 @@ class AnyModel:
         groups = lesson.positives, lesson.negatives, lesson.passed_over
         yes, no, passed_over = ([self._contents[row] for row in rows] for rows in groups)
         evidence = cast(Evidence[Content], lesson)
-        return replace(evidence, positives=yes, negatives=no, passed_over=passed_over)
+        evidence = replace(evidence, positives=yes, negatives=no, passed_over=passed_over)
+        return capped(evidence, self._model.caps)

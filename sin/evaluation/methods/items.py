@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sin.content import is_blank
+from sin.content import Content, is_blank
 from sin.data.dataset import Dataset
 from sin.encoders import Encoder, SentenceEncoder, encode_items
 from sin.models.multilabel.mentions import Mentions
@@ -23,6 +23,7 @@ class Items:
     name_vectors: Tensor  # (labels, label_width)
     label_columns: dict[str, int]
     name_encoder: SentenceEncoder
+    contents: Sequence[Content] = ()
 
     @classmethod
     def encode(
@@ -38,6 +39,7 @@ class Items:
             name_vectors=name_encoder.encode_names(data.labels),
             label_columns={label: column for column, label in enumerate(data.labels)},
             name_encoder=name_encoder,
+            contents=data.contents,
         )
 
     def columns(self, labels: Sequence[str]) -> list[int]:

@@ -6,7 +6,8 @@ ABLATIONS = ("no-feature", "no-label", "no-attention", "no-inference", "no-thres
 PAPER = ("sin-paper", *(f"sin-paper-{ablation}" for ablation in ABLATIONS))
 FEW_SHOT = ("protonet", "am3", "maml", "maml-names")
 CHOOSING = ("name-only", "centroid", "name-centroid", "logistic")  # the plain ones that can
-PLAIN = ("always-yes", "rate-only", *CHOOSING)
+PLAIN = ("always-yes", "rate-only", *CHOOSING, "script")
+TUNED = (*CHOOSING, *FEW_SHOT)  # their thresholds come from the validation labels
 
 # For single-label text.
 MGIMN = ("mgimn", *(f"mgimn-no-{x}" for x in ("episode", "class", "instance", "alignment")))
@@ -19,4 +20,4 @@ GROUPS = {"ablations": PAPER, "few-shot": FEW_SHOT, "mgimn-ablations": MGIMN, "r
 # What `metatrain` trains, and the method as which each is served.
 SERVED_AS = {name: kind.scored_as or name for name, kind in KINDS.items()}
 # The others' scores only rank.
-GIVE_PROBABILITIES = ("sin", *PAPER, *FEW_SHOT, *MATCHERS, "logistic")
+GIVE_PROBABILITIES = ("sin", *PAPER, *FEW_SHOT, *MATCHERS, "logistic", "script")

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 
 import torch
+from torch import Tensor
 
 from sin.device import in_passes
 from sin.evaluation.methods.items import Items
@@ -12,6 +15,7 @@ from sin.evaluation.scores import Scores
 from sin.labels import MAX_PASSED_OVER, Evidence
 from sin.models.multilabel.model import SinModel
 from sin.models.multilabel.tensors import Examples, Linear, Support
+from sin.teaching import content_key
 
 
 class ServedSin:
@@ -22,10 +26,12 @@ class ServedSin:
 
     def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
         lessons = [lesson for task in tasks for lesson in task.lessons]
-        model = self._model
-        learnt = list(
-            in_passes(lambda x: model.learn(self._support(x)), lessons, model.labels_a_pass)
-        )
+        learnt: list[tuple[Linear, Tensor]] = []
+        for answered, run in groupby(lessons, self._has_answers):
+            if answered:
+                learnt += map(self._answered, run)
+            else:
+                learnt += in_passes(self._few_shot, list(run), self._model.labels_a_pass)
         sizes = [len(task.lessons) for task in tasks]
         parts = zip(*((*heads, thresholds) for heads, thresholds in learnt), strict=True)
         by_task = zip(tasks, *(torch.cat(part).split(sizes) for part in parts), strict=True)
@@ -40,16 +46,23 @@ class ServedSin:
             results.append(Scores(values.numpy(), emitted))
         return results
 
-    def _support(self, lessons: Sequence[Evidence[int]]) -> Support:
+    def _has_answers(self, lesson: Evidence[int]) -> bool:
+        return bool(lesson.negatives) and self._model.learns_from_answers(lesson)
+
+    def _answered(self, lesson: Evidence[int]) -> tuple[Linear, Tensor]:
+        by_key = {content_key(self._items.contents[row]): row for row in lesson.positives}
+        lesson = replace(lesson, positives=[by_key[key] for key in sorted(by_key)])
+        examples = self._examples([lesson.name], [lesson.examples])
+        return self._model.learn_answered(lesson, self._items.names([lesson.name])[0], examples)
+
+    def _few_shot(self, lessons: Sequence[Evidence[int]]) -> tuple[Linear, Tensor]:
         # An episode can hold more than a worker would keep. Row order is as blind as a hash.
         lessons = [replace(x, passed_over=sorted(x.passed_over)[:MAX_PASSED_OVER]) for x in lessons]
         labels = [lesson.name for lesson in lessons]
+        examples = partial(self._examples, labels)
+        return self._model.learn(Support.of(lessons, self._items.names(labels), examples))
 
-        def examples(groups: list[Sequence[int]]) -> Examples:
-            pairs = zip(groups, self._items.columns(labels), strict=True)
-            mentions = [self._items.mentions[list(rows), column] for rows, column in pairs]
-            return Examples.padded(
-                self._represented[[i for rows in groups for i in rows]], mentions
-            )
-
-        return Support.of(lessons, self._items.names(labels), examples)
+    def _examples(self, labels: Sequence[str], groups: Sequence[Sequence[int]]) -> Examples:
+        pairs = zip(groups, self._items.columns(labels), strict=True)
+        mentions = [self._items.mentions[list(rows), column] for rows, column in pairs]
+        return Examples.padded(self._represented[[i for rows in groups for i in rows]], mentions)

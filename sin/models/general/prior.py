@@ -120,8 +120,8 @@ def _mix_facts(background: Scored, shots: Scored) -> Tensor:
         (background.mean(squares.square()) + 1).log() - 2,
     ]
     levels = _above(mean[:, None] * mean.new_tensor(_LEVELS), stream, background.weights)
-    named = (x.views[..., NAME_WORDS] for x in (shots, background))
-    bounds = (_rate_bounds(*x, shots.weights, background.weights) for x in ((own, stream), named))
+    pairs = (own, stream), (shots.views[..., NAME_WORDS], background.views[..., NAME_WORDS])
+    bounds = (_rate_bounds(x, y, shots.weights, background.weights) for x, y in pairs)
     return torch.cat([torch.stack(facts, dim=1), levels / 2 + 2, *bounds], dim=1)
 
 

@@ -93,7 +93,7 @@ def _dense(
 
 
 def _probes(shots: Seen, kept: Tensor, name: Tensor) -> Tensor:
-    """(sets, PROBES, width): the parts that the shots have in common with each other and the name."""
+    """(sets, PROBES, width): what the shots' parts share with each other and with the name."""
     if not len(shots):
         return name[:, None]
     owners, references = torch.repeat_interleave(shots.counts), shots.span(0, _REFERENCES)

@@ -51,7 +51,7 @@ class HeadTable:
         in_blocks = count(self._space.widths[LOGITS])
         places = [untouched[head] if head in untouched else next(in_blocks) for head in heads]
         self._places = torch.tensor(places, dtype=torch.long, device=self._device)
-        self._mentions = Mentions(self.labels if self._space.text else [])
+        self._mentions = Mentions([x.called or x.label for x in heads] if self._space.text else [])
         self._mention_weights = np.array([head.mention for head in heads], np.float32)
 
     @torch.inference_mode()

@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,15 +15,17 @@ from sin.device import in_passes
 from sin.encoders import SentenceEncoder
 from sin.folder import Config
 from sin.heads import Head, Table
-from sin.labels import Evidence, label_id
+from sin.labels import WIDEST_CAPS, Caps, Evidence, label_id
 from sin.model import Model
+from sin.models.multilabel.answering import has_answers, learn_from_answers
 from sin.models.multilabel.facts import amount_facts
 from sin.models.multilabel.head_table import HeadTable, Stacker
 from sin.models.multilabel.mentions import Mentions
 from sin.models.multilabel.overrule import overrule
-from sin.models.multilabel.space import Provenance, Space
+from sin.models.multilabel.space import FEATURES, INPUT, Provenance, Space
 from sin.models.multilabel.tensors import Examples, Linear, Support
 from sin.models.multilabel.weights import Weights, awaits_background
+from sin.teaching import capped, in_order
 
 _Labels = Sequence[Evidence[Content]]
 
@@ -32,7 +37,9 @@ class SinModel(Model[Head]):
         names_fit = len(self.past_labels) in (0, len(weights.extractor.past_vectors))
         if not names_fit or weights.background.shape[1] != self.encoder.width:
             raise RuntimeError("the configuration does not describe these weights")
-        self._learner = weights.learner
+        self._learner, self._corrector = weights.learner, weights.corrector
+        if self._corrector:
+            self.caps = WIDEST_CAPS
         borrowed = Provenance.FOREIGN if awaits_background(tensors) else Provenance.CALIBRATED
         self.space = Space(
             weights.classifier,
@@ -56,6 +63,7 @@ class SinModel(Model[Head]):
         kinds: dict[Callable[[_Labels], list[Head]], list[int]] = defaultdict(list)
         for row, each in enumerate(evidence):
             new = self._adapt_new if each.positives else self._adapt_named
+            new = self._adapt_answered if self.learns_from_answers(each) else new
             kinds[self._adapt_past if label_id(each.name) in self._past_rows else new].append(row)
         heads: dict[int, Head] = {}
         for adapt, rows in kinds.items():
@@ -72,9 +80,46 @@ class SinModel(Model[Head]):
         linear = self._learner(self.space, support)
         return overrule(self.space, support.negatives, linear, thresholds), thresholds.sigmoid()
 
+    def learns_from_answers(self, evidence: Evidence[Any]) -> bool:
+        """Whether a new label's head is `learn_answered`'s to make, and not `learn`'s."""
+        return bool(self._corrector) and has_answers(evidence)
+
+    def learn_answered(
+        self, evidence: Evidence[Any], name: Tensor, examples: Examples
+    ) -> tuple[Linear, Tensor]:
+        """As `learn`, for one label. Its positives are `in_order`."""
+        assert self._corrector
+        networks = self._learner, self._corrector
+        linear, threshold = learn_from_answers(networks, self.space, evidence, name, examples)
+        return linear, threshold.sigmoid()
+
     def _adapt_new(self, evidence: _Labels) -> list[Head]:
-        linear, thresholds = self.learn(self._support(evidence))
-        return _heads([e.name for e in evidence], linear, thresholds.tolist())
+        called = list(map(self._under_best_name, evidence))
+        linear, thresholds = self.learn(self._support(called))
+        heads = _heads([e.name for e in called], linear, thresholds.tolist())
+        return list(map(_shown_as, heads, evidence))
+
+    def _adapt_answered(self, evidence: _Labels) -> list[Head]:
+        heads = []
+        for each in map(self._under_best_name, map(in_order, evidence)):
+            (name,) = self.text_encoder.encode_names([each.name], [each.description])
+            examples = self._examples([each.name], [each.examples])
+            linear, threshold = self.learn_answered(each, name, examples)
+            heads += _heads([each.name], linear, threshold.tolist())
+        return list(map(_shown_as, heads, evidence))
+
+    def _under_best_name(self, evidence: Evidence[Content]) -> Evidence[Content]:
+        """Of its present and former names, the one that the shots bear out best."""
+        if not (self._corrector and evidence.former_names):
+            return evidence
+        names = [evidence.name, *evidence.former_names]
+        encoded = self.text_encoder.encode_names(names, [evidence.description] * len(names))
+        blocks = self.space.split(self._examples(names[:1], [evidence.positives]).centroid()[0])
+        fits = (
+            self.space.extractor.label_vectors(encoded)
+            @ blocks[INPUT if self.space.text else FEATURES]
+        )
+        return replace(evidence, name=names[int(fits.argmax())])
 
     def _adapt_named(self, evidence: _Labels) -> list[Head]:
         support, from_name = self._support(evidence), self._learner.from_name
@@ -94,17 +139,22 @@ class SinModel(Model[Head]):
         return _heads(names, linear, [self.config.past_threshold] * len(rows))
 
     def _support(self, evidence: _Labels) -> Support:
+        if self._corrector:  # the few-shot learner reads no more than it was trained on
+            evidence = [capped(each, Caps()) for each in evidence]
         names = [e.name for e in evidence]
-
-        def examples(groups: list[Sequence[Content]]) -> Examples:
-            inputs, _ = self.encoder.encode([content for group in groups for content in group])
-            found = [
-                Mentions([n]).find(group)[:, 0] for n, group in zip(names, groups, strict=True)
-            ]
-            return Examples.padded(self.space.represent(inputs), found)
-
         vectors = self.text_encoder.encode_names(names, [e.description for e in evidence])
-        return Support.of(evidence, vectors, examples)
+        return Support.of(evidence, vectors, partial(self._examples, names))
+
+    def _examples(self, names: Sequence[str], groups: Sequence[Sequence[Content]]) -> Examples:
+        inputs, _ = self.encoder.encode([content for group in groups for content in group])
+        found = [Mentions([n]).find(group)[:, 0] for n, group in zip(names, groups, strict=True)]
+        return Examples.padded(self.space.represent(inputs), found)
+
+
+def _shown_as(head: Head, evidence: Evidence[Content]) -> Head:
+    if head.label == evidence.name:
+        return head
+    return replace(head, label=evidence.name, called=head.label)
 
 
 def _heads(names: Sequence[str], linear: Linear, thresholds: Sequence[float]) -> list[Head]:

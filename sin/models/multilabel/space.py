@@ -15,6 +15,7 @@ INPUT, PAST, LOGITS, FEATURES, ACTIVITY = range(5)
 ACTIVITY_WIDTH = 3
 _AXES = 192  # beyond these, a background's variances are too noisy to be worth evening out
 _NAME_RIDGE = 0.5
+_ANSWER_RIDGE = 3.0  # in units of the mean variance
 _ANY_RATE = 0.01
 _POWER = 0.65  # of a probability: it evens out the variance of frequent and rare labels
 
@@ -82,6 +83,21 @@ class Space:
         cosines = (self.directions @ self.directions.T).fill_diagonal_(0).double()
         spread = cosines.square().mean().sqrt() + 1e-3
         return float((spread / 0.1).log() * 3), float((cosines / spread).pow(3).mean() - 1.5)
+
+    @cached_property
+    def answer_axes(self) -> Tensor:
+        """(width, axes): to the vectors in which answers move a head, of about unit length."""
+        blocks = []
+        for block in INPUT, PAST:
+            axes, variances = self._spectra[block]
+            even = axes * (variances + _ANSWER_RIDGE * variances.mean() + 1e-6).rsqrt()
+            length = (self.split(self.background)[block] @ even).square().sum(1).mean().sqrt()
+            blocks.append(self.placed(even.T / (length * 2**0.5 + 1e-6), block))
+        return torch.cat(blocks).T.contiguous()
+
+    @cached_property
+    def answer_background(self) -> Tensor:
+        return self.background @ self.answer_axes
 
     def on(self, background: Tensor) -> "Space":
         """The same networks, measured against a sample of a stream from another domain."""

@@ -11,12 +11,13 @@ from sin.content import Content
 from sin.encoders.sparse import store_by_input
 from sin.folder import stored
 from sin.model import Model
+from sin.models.corrector import Corrector
 from sin.models.multilabel.classifier import Classifier
 from sin.models.multilabel.extractor import Extractor
 from sin.models.multilabel.learner import MetaLearner
 from sin.progress import Track
 
-_CALIBRATED = "calibrated."
+_CALIBRATED, _CORRECTOR = "calibrated.", "corrector."
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Weights:
     background: Tensor  # (background, inputs)
     calibrated: MetaLearner | None = None
     past_shots: Tensor | None = None  # (past, shots, inputs), zero-padded; for exclusive mode
+    corrector: Corrector | None = None  # from format 4 on
 
     def packed(self) -> dict[str, Tensor]:
         """As stored. A fresh model is built from these too, so saving changes no score."""
@@ -49,7 +51,8 @@ class Weights:
         past, label_width = state["extractor.past_vectors"].shape
         classifier = Classifier(inputs, hidden, past)
         extractor = Extractor(inputs, len(state["extractor.layers.1.weight"]), past, label_width)
-        weights = cls(classifier, extractor, MetaLearner(), background)
+        corrector = Corrector() if any(name.startswith(_CORRECTOR) for name in state) else None
+        weights = cls(classifier, extractor, MetaLearner(), background, corrector=corrector)
         modules = weights._modules()
         modules.load_state_dict(state)
         modules.to(device).requires_grad_(False).eval()
@@ -58,9 +61,8 @@ class Weights:
         return weights
 
     def _modules(self) -> nn.Module:
-        return nn.ModuleDict(
-            {"classifier": self.classifier, "extractor": self.extractor, "learner": self.learner}
-        )
+        names = "classifier", "extractor", "learner", "corrector"
+        return nn.ModuleDict({name: x for name in names if (x := getattr(self, name)) is not None})
 
 
 def awaits_background(tensors: dict[str, Tensor]) -> bool:

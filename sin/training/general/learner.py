@@ -79,8 +79,8 @@ def sample_task(stream: Stream) -> Task:
     # A label short of shots would give its rate away by their number.
     count = min(count, int(truth[:, : stream.pool].sum(1).min()))
     shots = [shuffled(where(row))[:count].tolist() for row in truth[:, : stream.pool]]
-    for rows in shots:
-        rows[2:] = [draw(range(stream.pool)) if happens(_MISTAUGHT_SHARE) else x for x in rows[2:]]
+    for own in shots:
+        own[2:] = [draw(range(stream.pool)) if happens(_MISTAUGHT_SHARE) else x for x in own[2:]]
     few = FewShot.of(stream.background, names, list(map(stream.items.take, shots)))
     views, truth = (
         few.scores(stream.items.span(stream.pool, len(stream.items))),

@@ -4,7 +4,7 @@ import { teach } from "./annotate.js";
 import { post } from "./api.js";
 import { barChart, gauge } from "./charts.js";
 import { openDialog } from "./dialog.js";
-import { fill, h } from "./dom.js";
+import { fill, h, userText } from "./dom.js";
 import { problemLine } from "./feedback.js";
 import * as format from "./format.js";
 import { loader } from "./poll.js";
@@ -15,7 +15,9 @@ const PARTS = {
   label: "The past labels' logits",
   attention: "The past labels' probabilities",
   input: "The encoder's vector itself",
-  mention: "The label's name occurring in the text",
+  neighbours: "The similar items of the background",
+  passage: "The part of the text that fits the label best",
+  mention: "Words of the label's name or examples in the text",
   activity: "How strongly any past label responds",
   prior: "The logit of an average item",
   choice: "The label's share among all labels",
@@ -25,6 +27,7 @@ const PARTS = {
 /** With `onAnswer`, the user can also say "yes" or "no", which it is then told. */
 export function explain(item, label, onAnswer) {
   const problem = problemLine();
+  const quote = h("blockquote", itemText(item));
   const result = h("div.stack", working("Running the model…"));
   const answering = (answer) => async () => {
     await teach([item], label, answer);
@@ -33,7 +36,7 @@ export function explain(item, label, onAnswer) {
   const { signal } = openDialog({
     title: ["Explain ", labelLink(label)],
     wide: true,
-    body: [h("blockquote", itemText(item)), problem.element, result],
+    body: [quote, problem.element, result],
     actions: onAnswer && [
       { name: "Applies", style: "", run: answering("yes") },
       { name: "Does not apply", run: answering("no") },
@@ -41,15 +44,31 @@ export function explain(item, label, onAnswer) {
   });
   const subject = item.content ? { item: item.content } : { item_id: item.id };
   loader(signal, problem, async () => {
-    fill(result, explanation(await post("explain", { label, ...subject })));
+    const answer = await post("explain", { label, ...subject });
+    if (answer.words?.length) fill(quote, marked(answer.item.text, answer.words));
+    fill(result, explanation(answer));
   })();
 }
 
+/** The words' places count code points, which a string's own indices do not. */
+function marked(text, words) {
+  const letters = [...text];
+  const piece = (start, end) => userText(letters.slice(start, end).join("")).textContent;
+  const shown = words.filter((word) => word.start < letters.length);
+  let done = 0;
+  const pieces = shown
+    .sort((a, b) => a.start - b.start)
+    .map(({ start, end }) => [piece(done, start), h("mark", piece(start, (done = end)))]);
+  return h("p.text", h("bdi", pieces, piece(done)));
+}
+
 function explanation(answer) {
-  const { score, threshold, said, levels, factors, nearest } = answer;
+  const { score, threshold, said, levels, factors, nearest, words } = answer;
   const bar = threshold === undefined ? "" : `, threshold ${format.score(threshold)}`;
   const bars = (parts) =>
-    Object.entries(parts).map(([name, value]) => ({ name, value, hint: PARTS[name] }));
+    Object.entries(parts)
+      .filter(([, value]) => factors || value)
+      .map(([name, value]) => ({ name, value, hint: PARTS[name] }));
   return [
     h(
       "div.verdict",
@@ -57,17 +76,25 @@ function explanation(answer) {
       said && saidBadge(said, `a person said ${said}`),
     ),
     gauge(score, threshold),
-    levels && section("Levels", "They add up to the score's logit.", barChart(bars(levels))),
-    factors && section("Factors", "Their product is the score.", barChart(bars(factors), 1)),
+    words?.length > 0 &&
+      section("Words that raise the score", "The strongest first.", h("p.words", words.map(word))),
     nearest?.length > 0 &&
       section("Nearest examples", "By similarity.", h("ol.rows.scored", nearest.map(exampleRow))),
+    h(
+      "details",
+      h("summary", "Details"),
+      levels && section("Levels", "They add up to the score's logit.", barChart(bars(levels))),
+      factors && section("Factors", "Their product is the score.", barChart(bars(factors), 1)),
+    ),
   ];
 }
 
 function verdict({ tagged, state }) {
-  if (state === "live") return tagged ? "It fires." : "It does not fire.";
-  return `It is ${state}; if live, it would ${tagged ? "fire" : "not fire"}.`;
+  if (state === "live") return tagged ? "It gets the tag." : "It does not get the tag.";
+  return `The label is ${state}. If live, it would ${tagged ? "" : "not "}tag this item.`;
 }
+
+const word = ({ text }) => h("mark", userText(text.length > 80 ? `${text.slice(0, 79)}…` : text));
 
 const section = (title, note, body) => h("section", h("h3", title, " ", h("small", note)), body);
 

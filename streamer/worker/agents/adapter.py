@@ -20,6 +20,10 @@ _SHARE = 0.1  # of the time, while this worker's tagger has a backlog
 _LONGEST_REST = 10.0  # seconds; a rebalance or a stop waits for it
 _TEXTS_REMEMBERED = 8192
 _UNUSABLE = "Label %r has %d examples that are blank or that model %s cannot read. They are kept."
+_INHERITED = (
+    "Label %r has a threshold of %g that was set for another model than %s, whose scores differ. "
+    "Preview it, then set it again or unset it."
+)
 
 
 async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
@@ -43,6 +47,12 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
             await context.evidence_log.reach(max(job.offset for job in chunk))
             await context.heads_log.catch_up()
             readings = list(filter(is_news, await context.in_state(read, chunk)))
+            inherited = heads.to_relearn()
+            for stored in (reading.stored for reading in readings if reading.evidence):
+                if stored.id in inherited and stored.settings.threshold is not None:
+                    log.warning(
+                        _INHERITED, stored.name, stored.settings.threshold, model.fingerprint
+                    )
             if forgettings != (forgettings := context.ledger.register.forgettings):
                 learner = _learner(model)
             records, spent = await asyncio.to_thread(_timed, learner, readings)
@@ -60,7 +70,7 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
 
 def _learner(model: Model) -> Model:
     """A label that gets one more example then has only that one to encode."""
-    return model if model.config.features else model.remembering(_TEXTS_REMEMBERED)
+    return model.remembering_texts(_TEXTS_REMEMBERED)
 
 
 def _timed(model: Model, readings: list[Reading]) -> tuple[list[HeadRecord], float]:

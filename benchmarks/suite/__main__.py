@@ -1,0 +1,78 @@
+"""`python -m benchmarks.suite`. docs/results.md has the method."""
+
+import os
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+import typer
+
+from benchmarks.suite.measure import Figures, of_baselines, of_model
+from benchmarks.suite.sets import FOLDS, ITEMS, SETS, Draw, fold_of
+from benchmarks.suite.tables import Results, print_tables
+from sin.data.benchmarks import sample_of
+from sin.models.loading import load_model
+from sin.progress import untracked
+from sin.training.plan import TrainingPlan
+from streamer.commands.output import print_json, track
+from streamer.settings import load_settings
+
+RELEASED = "builtin-1"
+_SEEDS = (0, 1)
+
+
+def main(
+    sets: Annotated[list[str] | None, typer.Argument(help=f"Default: {' '.join(SETS)}.")] = None,
+    models: Annotated[
+        Path, typer.Option(help="For the folds' models. Those that it lacks are trained.")
+    ] = Path("models/suite"),
+    jobs: Annotated[int, typer.Option(min=1, help="Processes.")] = os.cpu_count() or 1,
+    as_json: Annotated[bool, typer.Option("--json")] = False,
+) -> None:
+    """Score builtin's recipe on sets that it was not trained on, beside the alternatives."""
+    sets = sets or list(SETS)
+    if unknown := set(sets) - set(SETS):
+        raise typer.BadParameter(f"{min(unknown)} is not one of {', '.join(SETS)}")
+    folders = {x: x if x == "builtin" else str(models / x) for x in map(fold_of, sets)}
+    missing = [x for x in folders if x != "builtin" and not (models / x / "config.json").exists()]
+    with ProcessPoolExecutor(jobs, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+        list(track(pool.map(_train, missing, [models / x for x in missing]), "Training folds"))
+        scored = pool.map(score, sets, [folders[fold_of(name)] for name in sets])
+        results: Results = dict(zip(sets, track(scored, "Scoring sets"), strict=True))
+    if as_json:
+        return print_json({s: {k: x._asdict() for k, x in r.items()} for s, r in results.items()})
+    print_tables(results)
+
+
+def _train(fold: str, folder: Path) -> None:
+    """As `metatrain builtin --without ...` does."""
+    settings = load_settings()
+    plan = TrainingPlan.of("builtin", settings.data_store, 0, FOLDS[fold])
+    plan.train("sin", None, settings.device, untracked).save(folder)
+
+
+def score(name: str, source: str) -> dict[str, Figures]:
+    """Means over the seeds."""
+    settings = load_settings()
+    data = sample_of(name, settings.data_store, ITEMS)
+    new, released = (load_model(x, settings.device) for x in (source, RELEASED))
+    if name in new.config.trained_on:
+        raise ValueError(f"the model in {source} was trained on {name}: delete it")
+    models = {"": new.remembering(4 * ITEMS), "released ": released.remembering(ITEMS)}
+    found = defaultdict(list)
+    for seed, (prefix, model) in product(_SEEDS, models.items()):
+        draw = Draw.of(data, seed)
+        for row, figures in of_model(model, draw).items():
+            found[prefix + row].append(figures)
+        for row, figures in (of_baselines(model, draw) if prefix else {}).items():
+            found[row].append(figures)
+    return {row: Figures(*np.mean(each, axis=0).tolist()) for row, each in found.items()}
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,46 @@
+"""Which words of a text raise a label's score. It works for any model, by leaving them out."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from sin.heads import Table
+from sin.model import Model
+
+# Scripts without spaces are taken two characters at a time.
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|\S{1,40}?(?=\s|$)|\S{40}")
+_READ_CHARS = 12_000  # no encoder reads further
+_CHARS_IN_ALL = 60_000  # of the texts that are scored, which bounds the time
+_FEWEST_SPANS, _MOST_SPANS = 6, 64
+_LEAST_WEIGHT = 0.1  # in logits
+_LEAST_SHARE = 0.25  # of the highest weight
+_MOST_WORDS = 6
+
+
+class Word(NamedTuple):
+    """A word, or in a long text a run of words. `start` and `end` count code points."""
+
+    text: str
+    start: int
+    end: int
+    weight: float  # by how much the score's logit falls without it
+
+
+def telling_words(model: Model, table: Table, column: int, text: str) -> list[Word]:
+    """The few that matter most, in the order of their weights."""
+    text = text[:_READ_CHARS]
+    words = np.array([found.span() for found in _WORD.finditer(text)])
+    if len(words) < 2:  # a text without its only word is blank
+        return []
+    count = min(max(_CHARS_IN_ALL // len(text), _FEWEST_SPANS), _MOST_SPANS, len(words))
+    spans = [(int(run[0, 0]), int(run[-1, 1])) for run in np.array_split(words, count)]
+    texts = [text, *(text[:start] + text[end:] for start, end in spans)]
+    scores = np.concatenate([x.scores[:, column] for _, x in model.decide(texts, table)])
+    scores = scores.astype(float).clip(1e-12, 1 - 1e-7)
+    whole, *without = np.log(scores / (1 - scores))
+    weights = whole - np.array(without)
+    least = max(_LEAST_WEIGHT, _LEAST_SHARE * weights.max())
+    best = [x for x in np.argsort(-weights, kind="stable")[:_MOST_WORDS] if weights[x] >= least]
+    found = ((*spans[x], round(float(weights[x]), 2)) for x in best)
+    return [Word(text[start:end], start, end, weight) for start, end, weight in found]
