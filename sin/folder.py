@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from sin.data.splits import LabelSplit
-from sin.defaults import BUILTIN_ENCODERS
+from sin.defaults import BUILTIN_ENCODERS, SAME_MODEL
 from sin.errors import SinError
 
 FORMAT = 3  # of a model that every release can read
@@ -72,7 +72,9 @@ def write_folder(folder: Path, config: Config, tensors: dict[str, Tensor]) -> No
 
 
 def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
-    folder = Path(__file__).with_name(str(source)) if source in BUILTIN_ENCODERS else Path(source)
+    folder = Path(source)
+    if source in BUILTIN_ENCODERS:
+        folder = Path(__file__).with_name(SAME_MODEL.get(str(source), str(source)))
     if not (folder / _CONFIG).is_file():
         raise SinError(f"no model in {folder}: train one with metatrain, or use builtin for text")
     try:

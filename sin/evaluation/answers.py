@@ -22,10 +22,6 @@ _AT_A_TIME = 2
 Queue: TypeAlias = Callable[[NDArray, float], NDArray[np.intp]]
 
 
-def nearest_the_threshold(scores: NDArray, threshold: float) -> NDArray[np.intp]:
-    return np.argsort(np.abs(scores - threshold), kind="stable")
-
-
 def answered(
     method: Method, lessons: Sequence[Evidence[int]], pool: Rows, truth: NDArray, queue: Queue
 ) -> list[Evidence[int]]:

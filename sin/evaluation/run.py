@@ -14,7 +14,7 @@ from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders import item_encoder, load_encoder
 from sin.errors import SinError
-from sin.evaluation.answers import nearest_the_threshold, with_answers
+from sin.evaluation.answers import with_answers
 from sin.evaluation.matchers import Matchers
 from sin.evaluation.methods.episodic.training import Schedule
 from sin.evaluation.methods.items import Items
@@ -35,7 +35,7 @@ from sin.models.general.model import GeneralModel
 from sin.models.mgimn.training import Regimen
 from sin.models.multilabel.model import SinModel
 from sin.progress import Track, untracked
-from sin.review import least_sure
+from sin.review import least_sure, nearest_the_threshold
 from sin.training.corpus import check_items
 from sin.training.pipeline import check_enough
 from sin.training.recipe import Recipe

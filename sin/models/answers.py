@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
+from torch.nn.functional import logsigmoid, one_hot
 from torch.nn.utils.rnn import pad_sequence
 
 from sin.labels import Evidence
@@ -18,9 +18,9 @@ from sin.models.layers import perceptron
 
 YES, NO, PASSED_OVER = range(3)
 ANSWER_FACTS = 10
-_MOST_ITERATIONS = 40
-_LONGEST_STEP = 3.0  # in any example's logit
-_SPREADS = (1.5, 0.2, 0.15, 2.0)  # of the offset, the slope, the views and the direction, at first
+_USUAL_SHOTS = 5
+_STEP_LIMITS = (4.0, 4.0, 4.0, 3.0, 3.0, 2.0)  # on the change in any example's logit
+_SPREADS = (1.0, 0.2, 0.06, 2.0)  # of the offset, the slope, the views and the direction, at first
 
 
 class Scored(NamedTuple):
@@ -94,73 +94,106 @@ class Change(NamedTuple):
 class Answers(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.weigh_label = perceptron(ANSWER_FACTS, len(_SPREADS) + 2)
+        self.usual = nn.Parameter(torch.zeros(len(_SPREADS) + 3))
+        self.weigh_label = perceptron(ANSWER_FACTS, len(_SPREADS) + 3)
         self.weigh_example = perceptron(ANSWER_FACTS + 5, 2)
 
-    def forward(self, answered: Answered, vectors: Tensor) -> Change:
-        """`vectors` is (labels, examples, width), of unit length, and sets the precision.
+    def forward(
+        self, answered: Answered, vectors: Tensor, background: Scored, background_vectors: Tensor
+    ) -> Change:
+        """Vectors are (labels, items, width), of about unit length. They set the precision.
 
         Without a negative or a passed-over item, nothing changes.
         """
         logits, views, weights = answered.examples
         facts, yes = answered.facts(), answered.kinds == YES
         contrasted = (answered.only(NO, PASSED_OVER).weights.sum(1) > 0)[:, None]
-        gates = self.weigh_label(facts) * contrasted
-        spreads = gates[:, :-2].exp() * gates.new_tensor(_SPREADS)
-        offset, slope = gates[:, -2], gates[:, -1].exp()
+        if not contrasted.any():
+            none = facts.new_zeros(len(facts), 1)
+            return Change(
+                none[:, 0], none[:, 0] + 1, *(none.expand(-1, x.shape[2]) for x in (views, vectors))
+            )
+        gates = (self.usual + self.weigh_label(facts)) * contrasted
+        spreads = gates[:, :-3].exp() * gates.new_tensor(_SPREADS)
+        offset, slope = gates[:, -3, None], gates[:, -2, None].exp()
 
         own = [(logits / 3).asinh(), (logits / 2).tanh()]
         each = [facts[:, None].expand(-1, logits.shape[1], -1), torch.stack(own, dim=2)]
-        worth, shift = self.weigh_example(torch.cat([*each, one_hot(answered.kinds, 3)], 2)).unbind(
-            2
-        )
+        each_gates = self.weigh_example(torch.cat([*each, one_hot(answered.kinds, 3)], dim=2))
+        worth, shift = each_gates.unbind(2)
         worth = weights * contrasted * (2 * worth.sigmoid())
-        start = offset[:, None] + slope[:, None] * logits + shift
+        sought = (worth * yes).sum(1) * (_share_sought(answered).logit() + gates[:, -1]).sigmoid()
 
-        coordinates, basis = _in_own_span(vectors)
-        blocks = [torch.ones_like(logits)[..., None], logits[..., None], views, coordinates]
-        sizes = [block.shape[2] for block in blocks]
+        # Fewer examples than axes span a smaller space, in which the regression is cheaper.
+        basis = torch.linalg.qr(vectors.mT).Q if vectors.shape[1] < vectors.shape[2] else None
+        sizes = [1, 1, views.shape[2], min(vectors.shape[1:])]
         scales = spreads.repeat_interleave(torch.tensor(sizes, device=gates.device), dim=1)
-        features = torch.cat([block.to(vectors) for block in blocks], dim=2) * scales[:, None]
-        moves = _most_likely(features, start.to(vectors), yes, worth.to(vectors)) * scales
+
+        def rows(items: Scored, vectors: Tensor, shift: Tensor | float) -> _Rows:
+            logits, coordinates = (
+                items.logits[..., None],
+                vectors if basis is None else vectors @ basis,
+            )
+            features = torch.cat([torch.ones_like(logits), logits, items.views, coordinates], dim=2)
+            start = offset + slope * items.logits + shift
+            return _Rows(features * scales[:, None], start.to(vectors), items.weights.to(vectors))
+
+        examples = rows(answered.examples._replace(weights=worth), vectors, shift)
+        stream = rows(background, background_vectors, 0.0)
+        moves = _most_likely(examples, yes, stream, sought.to(vectors)) * scales
         on_offset, on_slope, on_views, direction = moves.split(sizes, dim=1)
-        if basis is not None:
-            direction = (direction[:, None] @ basis)[:, 0]
-        parts = offset + on_offset[:, 0], slope + on_slope[:, 0], on_views, direction
+        direction = direction if basis is None else (basis @ direction[..., None])[..., 0]
+        parts = (offset + on_offset)[:, 0], (slope + on_slope)[:, 0], on_views, direction
         return Change(*(part.float() for part in parts))
 
 
-def _in_own_span(vectors: Tensor) -> tuple[Tensor, Tensor | None]:
-    """Coordinates in a basis with as many axes as there are vectors, if that is the smaller."""
-    if vectors.shape[1] >= vectors.shape[2]:
-        return vectors, None
-    basis, coordinates = torch.linalg.qr(vectors.mT)
-    return coordinates.mT, basis.mT
+def _share_sought(answered: Answered) -> Tensor:
+    """A first guess at the share of the positives that someone went looking for."""
+    yeses = answered.only(YES).weights.sum(1).clamp(min=1)
+    noes = answered.only(NO, PASSED_OVER).weights.sum(1)
+    share = torch.maximum(_USUAL_SHOTS / yeses, 1 - 2 * noes / yeses).clamp(max=1)
+    return (share * (1 - answered.reviewed)).clamp(0.01, 0.95)
 
 
-def _most_likely(features: Tensor, start: Tensor, yes: Tensor, worth: Tensor) -> Tensor:
-    """(labels, features) weights under a standard normal prior, by Newton's method."""
+class _Rows(NamedTuple):
+    features: Tensor  # (labels, items, features)
+    start: Tensor  # (labels, items) logits
+    weights: Tensor  # (labels, items)
+
+    def logits(self, moves: Tensor) -> Tensor:
+        return self.start + (self.features @ moves[..., None])[..., 0]
+
+
+def _most_likely(examples: _Rows, yes: Tensor, stream: _Rows, sought: Tensor) -> Tensor:
+    """(labels, features) weights under a standard normal prior, by Newton's method.
+
+    A positive that was sought is a draw from the label's items, not a draw from the stream that
+    turned out to be one. So for each of those, the likelihood is divided by the label's rate.
+    """
+    features = examples.features
     identity = torch.eye(features.shape[2]).to(features)
 
-    def newton_step(weights: Tensor) -> Tensor:
-        chances = (start + (features @ weights[..., None])[..., 0]).sigmoid()
-        ascent = ((worth * (yes.to(chances) - chances))[:, None] @ features)[:, 0] - weights
+    def newton_step(moves: Tensor) -> Tensor:
+        chances, usual = examples.logits(moves).sigmoid(), stream.logits(moves)
+        shares = (logsigmoid(usual) + (stream.weights + 1e-12).log()).softmax(1)
+        slopes = stream.features * (-usual).sigmoid()[..., None]
+        of_rate = shares[:, None] @ slopes  # the gradient of the rate's log
+        errors = examples.weights * (yes.to(chances) - chances)
+        ascent = (errors[:, None] @ features - sought[:, None, None] * of_rate)[:, 0] - moves
         with torch.no_grad():
-            scaled = features * (worth * chances * (1 - chances)).sqrt()[..., None]
-            factor = torch.linalg.cholesky(scaled.mT @ scaled + identity)
+            own = features * (examples.weights * chances * (1 - chances)).sqrt()[..., None]
+            other = (slopes - of_rate) * (shares * sought[:, None]).sqrt()[..., None]
+            factor = torch.linalg.cholesky(own.mT @ own + other.mT @ other + identity)
         return torch.cholesky_solve(ascent[..., None], factor)[..., 0]
 
-    weights = features.new_zeros(len(features), features.shape[2])
-    settled = torch.finfo(features.dtype).eps ** 0.25  # the next step squares it
+    def limited(step: Tensor, limit: float) -> Tensor:
+        shifts = (features @ step[..., None])[..., 0].detach().abs() * (examples.weights > 0)
+        return step * (limit / (shifts.amax(1, keepdim=True) + 1e-12)).clamp(max=1)
+
+    moves = features.new_zeros(len(features), features.shape[2])
     with torch.no_grad():
-        for iteration in range(_MOST_ITERATIONS):
-            step = newton_step(weights)
-            longest = ((features @ step[..., None])[..., 0].abs() * (worth > 0)).amax(
-                1, keepdim=True
-            )
-            # The limit tightens, so that steps cannot swing to and fro for ever.
-            weights += step * (_LONGEST_STEP * 0.93**iteration / (longest + 1e-12)).clamp(max=1)
-            if longest.max() < settled:
-                break
+        # Always the same steps, so that rounding cannot change their number and so a score.
+        for limit in _STEP_LIMITS:
+            moves += limited(newton_step(moves), limit)
     # At the optimum, the gradient of one more step is that of the optimum itself.
-    return weights + newton_step(weights).clamp(-1, 1)
+    return moves + limited(newton_step(moves), _STEP_LIMITS[-1])

@@ -34,7 +34,9 @@ class Corrector(nn.Module):
     ) -> tuple[Change, Tensor]:
         """One label's change and threshold, a logit. `vectors` are the background's."""
         answered = Answered.of([evidence], [examples.logits], [examples.views])
-        change = self.answers(answered, examples.vectors[None].double())
+        change = self.answers(
+            answered, examples.vectors[None].double(), background, vectors[None].double()
+        )
         after = change.applied(answered.examples, change.direction @ examples.vectors.T)
         background = change.applied(background, change.direction @ vectors.T)
         positives = answered._replace(examples=after).only(YES)

@@ -45,7 +45,7 @@ class Person(NamedTuple):
 
     def _in_review(self) -> None:
         """Answers what the queue asks."""
-        asked_at = draw((-1.0, -0.4, 0.0))
+        asked_at = draw((-2.0, -1.5, -1.2, -0.8))
         evidence = self.exercise.shots(draw(_SHOTS))
         for count in draw(((2, 4, 6, 8), (4, 6, 10), (3, 7, 10, 30))):
             evidence = self._answered(evidence, -(self.show(evidence) - asked_at).abs(), count)

@@ -37,6 +37,11 @@ class _Kept:
             Scored(picked(items.logits, rows), picked(items.views, rows), weights), rows, vectors
         )
 
+    @property
+    def whole(self) -> tuple[Scored, Tensor]:
+        """With each item's vector."""
+        return self.scored, self.vectors[self.rows]
+
     def after(self, change: Change) -> Scored:
         return change.applied(self.scored, (change.direction @ self.vectors.T).gather(1, self.rows))
 
@@ -57,14 +62,16 @@ class Round:
     def contrasted(self) -> bool:
         return bool(self.answered.only(NO, PASSED_OVER).weights.any())
 
+    def change(self, answers: Answers) -> Change:
+        return answers(self.answered, self.vectors[self.rows], *self.background.whole)
+
     def loss(self, answers: Answers) -> Tensor:
-        logits, _, weights = self.tested.after(answers(self.answered, self.vectors[self.rows]))
+        logits, _, weights = self.tested.after(self.change(answers))
         return head_loss(logits, self.truth, weights, logits.new_tensor(self.usual))
 
     @torch.no_grad()
     def tally(self, answers: Answers) -> Tally:
-        vectors = self.vectors[self.rows]
-        change = answers(self.answered, vectors)
+        change, vectors = self.change(answers), self.vectors[self.rows]
         after = change.applied(
             self.answered.examples, (vectors @ change.direction[..., None])[..., 0]
         )
@@ -102,12 +109,12 @@ def _play(
     own = [torch.tensor(each.examples, device=vectors.device) for each in evidence]
     scores = ([part[label, rows] for label, rows in enumerate(own)] for part in items[:2])
     answered, rows = Answered.of(evidence, *scores), pad_sequence(own, batch_first=True)
-    change = answers(answered, vectors[rows])
+    kept = _Kept.of(background, exercise.background_vectors, background.logits)
+    change = answers(answered, vectors[rows], *kept.whole)
     logits = change.applied(items, change.direction @ vectors.T).logits
     truth = exercise.truth[: len(evidence), pool:].float()
     queries = Scored(*(part[:, pool:] for part in items))
     tested = _Kept.of(queries, vectors[pool:], logits[:, pool:], truth)
-    kept = _Kept.of(background, exercise.background_vectors, background.logits)
     truth = truth.gather(1, tested.rows)
     rounds.append(Round(answered, rows, vectors, kept, tested, truth, exercise.usual))
     return logits[:, :pool]

@@ -11,7 +11,7 @@ from sin.models.cutoff import Cutoff
 
 _GRID = torch.linspace(-7, 3, 101)
 _RANKING = 1.0  # its weight beside the cross-entropy
-_LEAST_RECALL = 0.22  # below it, people take a label for broken, whatever its precision
+_LEAST_RECALL = 0.25  # below it, people take a label for broken, whatever its precision
 _RECALL_COST = 1.0
 _MACRO = 0.5
 

@@ -10,7 +10,7 @@ from sin.data.dataset import Dataset
 from sin.data.layout import Layout
 from sin.data.sources import DataStore
 from sin.data.splits import LabelSplit, split_labels
-from sin.defaults import BUILTIN_ENCODERS, DEFAULT_ENCODER, FIRST_BUILTINS
+from sin.defaults import BUILTIN_ENCODERS, DEFAULT_ENCODER
 from sin.errors import SinError
 from sin.model import Model
 from sin.models.kinds import kind_to_train
@@ -59,7 +59,7 @@ class TrainingPlan:
     def _for_any_domain(
         cls, data: str, store: DataStore, seed: int, without: Sequence[str]
     ) -> "TrainingPlan":
-        general = None if data in FIRST_BUILTINS else GeneralRecipe()
+        general = GeneralRecipe() if data == "builtin" else None
         known = (general or BUILTIN).domains
         names = tuple(name for name in BUILTIN.domains if name not in without)
         if set(without) - set(known) or len(names) < 2:

@@ -71,10 +71,10 @@ class GeneralRecipe:
     )
     items: int = 5500  # of each domain, before its test items are left out
     background: int = 512
-    streams: int = 64
+    streams: int = 60
     tasks: int = 6  # on each stream
-    prior_steps: int = 700
-    waves: tuple[int, ...] = (14, 28)  # of streams on which people answer
+    prior_steps: int = 600
+    waves: tuple[int, ...] = (10, 24)  # of streams on which people answer
     exercises: int = 3  # on each of those
-    answer_steps: int = 200  # after each wave
+    answer_steps: int = 130  # after each wave
     cutoff_steps: int = 150

@@ -26,7 +26,7 @@ _LABELS = 16  # of a task
 _SHOTS = (0, 1, 1, 2, 3, 5, 5, 5, 5, 5, 5, 5, 7, 10, 10, 20, 60)
 _MISTAUGHT_SHARE = 0.02  # of the shots after a label's second
 _BATCH = 128
-_DECAY = 4.0
+_DECAY = 6.0
 
 
 class Task(NamedTuple):

@@ -18,7 +18,8 @@ from sin.training.folds import shuffled, where
 from sin.training.sampling import draw, happens
 
 _FEWEST_USES = 10  # of a label, in a whole stream
-_QUEUE_SHARE, _TOPIC_SHARE = 0.12, 0.1  # of streams
+_QUEUE_SHARE, _TOPIC_SHARE = 0.1, 0.21  # of streams
+_VAGUE_SHARE = 0.6  # of the streams of topics
 _POOL, _TESTED = 2048, 1500
 _SMALL_BACKGROUNDS = (60, 200, 600)
 _SUFFIXES = ("questions", "issues", "related", "other", "requests", "v2", "team", "new")
@@ -99,12 +100,21 @@ def sample_stream(domain: Domain, foreign: Read | None) -> Stream | None:
 
 
 def _topics(domain: Domain, count: int) -> tuple[Tensor, Tensor]:
-    """Broad labels: each joins the labels that are most like a frequent one, and has its name."""
+    """Broad labels: each joins a frequent label, whose name it has, with others.
+
+    They are the most similar ones, as in a topic, or nearly any, as in a mood or an urgency.
+    """
     vectors, truth = domain.items.parted.vectors, domain.truth.float()
     means = normalize(truth.T @ (vectors - vectors.mean(0)), dim=1)
     seeds = truth.sum(0).multinomial(count)
-    members = torch.nn.functional.one_hot((means @ means[seeds].T).argmax(1), count)
-    return truth @ members.float() > 0, seeds
+    likeness = means @ means[seeds].T
+    if vague := happens(_VAGUE_SHARE):
+        likeness += 0.2 * torch.randn(likeness.shape).to(likeness)
+    joined = truth @ torch.nn.functional.one_hot(likeness.argmax(1), count).float() > 0
+    if vague:  # people also disagree on such labels
+        swapped = torch.rand(len(joined)).to(joined.device) < draw((0.2, 0.4, 0.6))
+        joined = torch.where(swapped[:, None], joined[torch.randperm(len(joined))], joined)
+    return joined, seeds
 
 
 def _as_vectors(read: Read, scale: float = 1.0) -> Read:
