@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults train on Delicious in under five minutes on two cores."""
+    """For a model with past labels. The defaults train on Delicious in minutes."""
 
     hidden: int = 512  # of the extractor
     epochs: int = 15

@@ -52,13 +52,15 @@ def every(desk: Desk) -> list[ModelView]:
             labels=sum(head.serves for head in heads.values()),
             behind=len(labels - heads.keys()) + sum(head.stale for head in heads.values()),
             unusable=sum(head.unusable for head in heads.values()),
-            inherited_thresholds=_inherited(desk, models, model) if model in running else [],
+            inherited_thresholds=_inherited(desk, models, model) if model in running else None,
         )
         for model, heads in sorted(models.items())
     ]
 
 
-def _inherited(desk: Desk, models: dict[str, dict[str, StoredHead]], model: str) -> list[str]:
+def _inherited(
+    desk: Desk, models: dict[str, dict[str, StoredHead]], model: str
+) -> list[str] | None:
     """The labels whose threshold a person set while another model served them."""
     register = desk.register()
     found = {
@@ -67,7 +69,7 @@ def _inherited(desk: Desk, models: dict[str, dict[str, StoredHead]], model: str)
         for label, head in models[other].items()
         if head.serves and head.threshold and head.threshold == register.settings(label).threshold
     }
-    return sorted(register.names.shown(label) or label for label in found)
+    return sorted(register.names.shown(label) or label for label in found) or None
 
 
 def prune(desk: Desk, model: str) -> int:

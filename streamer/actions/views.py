@@ -113,7 +113,7 @@ class ModelView(Message):
     labels: int
     behind: int
     unusable: int
-    inherited_thresholds: list[str] = Field(default_factory=list)  # labels
+    inherited_thresholds: list[str] | None = None  # the labels that have one
 
 
 class Forgotten(Message):

@@ -11,8 +11,8 @@ ModelOption = Annotated[
     typer.Option(
         "--model",
         metavar="DIR",
-        help="A model folder, builtin or builtin-multilingual. Default: SIN_MODEL, else "
-        "models/default, else builtin.",
+        help="A model folder, builtin, builtin-multilingual, or either with -1. Default: "
+        "SIN_MODEL, else models/default, else builtin.",
     ),
 ]
 Device = Annotated[

@@ -122,7 +122,7 @@ def models(views: Sequence[ModelView]) -> None:
     ]
     headings = "model", "adapter running", "labels", "behind", "unreadable examples"
     print_rows(headings, rows, "No model has learnt a label yet.", right=(2, 3, 4))
-    if inherited := sorted({label for x in views for label in x.inherited_thresholds}):
+    if inherited := sorted({label for x in views for label in x.inherited_thresholds or ()}):
         say(f"\nThese labels have a threshold that was set while another model served them: "
             f"{', '.join(inherited)}. Preview each, then set it again or unset it.")  # fmt: skip
 

@@ -27,6 +27,9 @@ class Record(NamedTuple):
     value: bytes | None
 
 
+NUMBERS = {"d556c25": 1}  # under which each release's built-in models live on
+
+
 @dataclass(frozen=True)
 class Release:
     folder: Path
@@ -41,7 +44,7 @@ class Release:
         """What to load. A config names an encoder's folder by its absolute path."""
         name = name.removesuffix(" exclusive")
         if name.startswith("builtin"):
-            return name
+            return f"{name}-{NUMBERS[self.folder.name]}"
         copy = shutil.copytree(self.folder / "models" / name, scratch / name, dirs_exist_ok=True)
         config = json.loads((copy / "config.json").read_text())
         if (encoder := self.folder / config["encoder"]).is_dir():

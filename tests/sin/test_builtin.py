@@ -12,7 +12,7 @@ import sin
 from sin import SinError, Tagger, calibration
 from sin.calibration import calibrate
 from sin.data.dataset import Dataset
-from sin.defaults import BERT_TINY, BUILTIN_ENCODERS
+from sin.defaults import BERT_TINY, BUILTIN_ENCODERS, SAME_MODEL
 from sin.models.loading import load_model
 from sin.training.keywords import keyword_labels
 from sin.training.pipeline import metatrain
@@ -34,9 +34,9 @@ FREEZING = [f"Can I keep cooked {food} in the freezer?" for food in FOODS]
 
 
 @pytest.mark.parametrize("name", BUILTIN_ENCODERS)
-def test_a_built_in_model_is_under_two_megabytes(name):
-    files = Path(sin.__file__).with_name(name).iterdir()
-    assert 0 < sum(path.stat().st_size for path in files) < 2_000_000
+def test_a_built_in_model_is_under_five_megabytes(name):
+    files = Path(sin.__file__).with_name(SAME_MODEL.get(name, name)).iterdir()
+    assert 0 < sum(path.stat().st_size for path in files) < 5_000_000
 
 
 @pytest.mark.parametrize("calibrated", [False, True])

@@ -8,7 +8,7 @@ import pytest
 from sin import SinError, Tagger, encoders
 from sin.data.splits import LabelSplit
 from sin.labels import Evidence
-from sin.models.kinds import KINDS
+from sin.models.kinds import KINDS, methods
 from sin.models.loading import load_model
 from sin.progress import untracked
 from sin.training.plan import TrainingPlan
@@ -37,8 +37,10 @@ def _with_a_new_kind():
         yield
 
 
-@pytest.fixture(scope="module", params=[*KINDS, "mean"])
+@pytest.fixture(scope="module", params=[*methods(), "mean", "builtin"])
 def model(request):
+    if request.param == "builtin":
+        return load_model("builtin", "cpu")
     return PLAN.train(request.param, None, "cpu", untracked)
 
 

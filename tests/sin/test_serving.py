@@ -1,5 +1,6 @@
 """Embeddings, thresholds and reasons, on every kind of model."""
 
+import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -59,7 +60,8 @@ def test_the_reasons_make_up_the_score(case):
         assert made == pytest.approx(score, rel=1e-3)
 
 
-def test_each_level_is_its_own_part_of_the_head(text_model):
+def test_each_level_is_its_own_part_of_the_head():
+    text_model = load_model("builtin-1", "cpu")
     (head,) = text_model.adapt([Evidence("sourdough", world.SOURDOUGH)])
     blocks = np.repeat(np.arange(5), text_model.space.widths)
     nothing = replace(head, weights=head.weights * 0, bias=0.0, mention=0.0)
@@ -114,8 +116,11 @@ def test_a_remembering_copy_scores_the_same_and_encodes_an_item_once(case, monke
     expected = case.model.table(case.heads).decide(case.items).scores
     encoder, twin, seen = case.model.encoder, case.model.remembering(100), []
     twin.table(twin.adapt(case.evidence)).decide(case.items)
-    encode = encoder.encode
-    monkeypatch.setattr(encoder, "encode", lambda items: seen.extend(items) or encode(items))
+    for way in "encode", "parted":
+        read = getattr(encoder, way)
+        monkeypatch.setattr(
+            encoder, way, lambda items, read=read: seen.extend(items) or read(items)
+        )
     scores = twin.table(twin.adapt(case.evidence)).decide(case.items).scores
     assert scores == pytest.approx(expected, abs=1e-4)
     assert all(content in world.NEW for content in seen)  # names only
@@ -132,8 +137,18 @@ def test_the_encoding_used_longest_ago_is_forgotten(monkeypatch):
     assert seen == [a, b, c, b, c]
 
 
+def of_format_3(model):
+    twin = copy.copy(model)
+    twin.config = model.config.model_copy(update={"format": 3})
+    return twin
+
+
 def test_the_least_sure_items_come_first(text_model, feature_model):
     scores = np.array([0, 0.02, 0.1, 0.3, 0.6, 1], np.float32)
+    assert least_sure(text_model, scores, 0.12).tolist() == [2, 1, 0, 3, 4, 5]
+    assert least_sure(feature_model, scores, 0.12).tolist() == [2, 1, 0, 3, 4, 5]
+
+    text_model, feature_model = map(of_format_3, (text_model, feature_model))
     for threshold in None, 0.1:
         assert least_sure(text_model, scores, threshold).tolist() == [4, 3, 2, 1, 0, 5]
     assert least_sure(text_model, scores, 0.9).tolist() == [5, 4, 3, 2, 1, 0]

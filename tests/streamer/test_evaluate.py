@@ -15,7 +15,7 @@ from sin.evaluation import run, task_set
 from sin.evaluation.methods.episodic.training import Schedule
 from tests import command, world
 
-PLAIN = ["always-yes", "name-only", "centroid", "name-centroid", "logistic"]
+PLAIN = ["always-yes", "name-only", "centroid", "name-centroid", "logistic", "script"]
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +59,19 @@ def texts(home):
     ]
     rows += [{"text": f"<img src=x> {text}", "labels": []} for text in subjects.values()] * 5
     return world.write_jsonl(home / "texts.jsonl", rows)
+
+
+def test_twenty_answers_are_a_protocol_and_leave_the_name_alone_as_it_was(cli, texts):
+    options = texts, "--model", "builtin", "--seed", 0, "--json"
+    before, after = (
+        cli(*options, "--protocol", x).rows[0]["tables"][0]["methods"]
+        for x in ("taught", "answers")
+    )
+    assert list(after) == ["sin", *PLAIN]
+    assert after["name-only"]["map"] == before["name-only"]["map"]
+    assert after["sin"]["mean_score"] != before["sin"]["mean_score"]
+    assert after["sin"]["micro_f1"]["mean"] > 0.8
+    assert cli(*options, "--protocol", "answers", "--studies").refused("--protocol taught")
 
 
 def test_a_file_is_scored_over_its_splits_and_its_models_are_kept(cli, features):

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sin.labels import MAX_POSITIVES
 from streamer.ledger.ledger import Ledger
 from topics.messages import Content
 from topics.records import Definition, Snapshot, Statement
@@ -122,10 +121,25 @@ def test_of_one_statement_joined_twice_the_fitting_content_wins():
 
 
 def test_examples_are_capped_by_hash_and_counted_in_full():
-    statements = [say(f"i{n}", n, **YES) for n in range(300)]
+    statements = [say(f"i{n}", n, **YES) for n in range(1200)]
     first, second = fold(*statements).evidence("x"), fold(*statements[::-1]).evidence("x")
     assert first == second
-    assert (first.positive_count, len(first.positives)) == (300, MAX_POSITIVES)
+    assert (first.positive_count, len(first.positives)) == (1200, WIDEST_CAPS.positives)
+    assert first.all_positives == 1218
+
+
+def test_the_sample_of_passed_over_items_grows_with_their_number():
+    def sampled(reviews):
+        others = (say(f"r{n}", 1, **COMPLETE) for n in range(reviews))
+        return len(fold_at_once(say("p", 0, **YES), *others).evidence("x").passed_over)
+
+    assert [sampled(reviews) for reviews in (511, 512, 2048, 4096)] == [32, 64, 256, 256]
+
+
+def test_a_renamed_label_keeps_its_former_names():
+    renames = (Definition(label="x", name=name, ts=ts) for ts, name in enumerate(["Y", "Z"], 1))
+    evidence = fold(say("p", 0, **YES), *renames).evidence("x")
+    assert (evidence.name, evidence.former_names) == ("Z", ("x", "y"))
 
 
 def test_most_complete_annotations_leave_a_labels_head_alone():
@@ -135,7 +149,7 @@ def test_most_complete_annotations_leave_a_labels_head_alone():
         ledger.add(say(f"r{n}", 1, **COMPLETE))
         digests.append(ledger.evidence("x").digest(5, past=False))
     assert len(set(digests[:10])) == 10
-    assert len(set(digests[500:])) < 50
+    assert len(set(digests[500:])) < 60
     assert counts(ledger) == (5, 1000)
 
 

@@ -94,7 +94,7 @@ def test_a_method_and_data_that_do_not_fit_are_refused(cli, table, tmp_path):
     assert cli("metatrain", several, "--method", "mgimn", *COLUMNS, "--out", tmp_path).refused(
         "30 items", "--label-separator none"
     )
-    assert cli("metatrain", "builtin", "--without", "amzn").refused("one or two of cooking")
+    assert cli("metatrain", "builtin", "--without", "amzn").refused("takes some of cooking")
 
 
 def test_metatrain_mgimn_serves_the_files_labels_and_new_ones(cli, tmp_path):

@@ -47,10 +47,13 @@ def test_no_label_is_missing_during_an_upgrade_or_its_rollback(site, feature_mod
     site.send("annotations", *world.examples("comet"), *world.examples("glacier"))
     site.expect("comet", "live", 5)
     site.expect("glacier", "live", 5)
+    assert site.cli("labels", "set", "comet", "--threshold", 0.2).status == 0
     with flowing(site, subjects) as sent:
         site.until(lambda: tagging(old, 0))
         second = site.worker(model=tmp_path / "next")
         site.until(lambda: tagging(new, 0))
+        assert "'comet' has a threshold of 0.2 that was set for another" in second.log.read_text()
+        assert models()[new]["inherited_thresholds"] == ["comet"]
         assert site.cli("models", "prune", old).refused("stop its workers")
         first.stop()
 

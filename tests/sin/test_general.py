@@ -1,0 +1,104 @@
+"""The model for any domain: its words, its views and its training. All texts are model-written."""
+
+import numpy as np
+import pytest
+import torch
+
+from sin import Tagger
+from sin.calibration import calibrate
+from sin.defaults import BERT_TINY
+from sin.encoders import load_encoder
+from sin.encoders.parts import Parted
+from sin.labels import label_id
+from sin.models.general.background import Background, packed, unpacked
+from sin.models.general.items import Read, read_items, read_names
+from sin.models.general.learner import FewShot
+from sin.models.general.terms import name_terms, text_terms
+from sin.models.loading import load_model
+from sin.training.general.pipeline import train_general
+from sin.training.recipe import GeneralRecipe
+from tests import world
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "holds", "lacks"),
+    [
+        ("C++", "A crash in my c++ code", "A crash in my C# code, and in C"),
+        ("C#", "Is C# fast?", "Is C++ or C fast?"),
+        (".NET", "Moving to ASP.NET today", "A fishing net"),
+        ("late-delivery", "Late deliveries again", "The delivery was late"),
+        ("http client", "HttpClient hangs, like any http client", "The client hangs"),
+    ],
+)
+def test_symbols_and_word_order_count_in_a_name(name, holds, lacks):
+    wanted = name_terms(label_id(name))
+    assert np.isin(wanted, text_terms(holds)).all()
+    assert not np.isin(wanted, text_terms(lacks)).all()
+
+
+@pytest.fixture(scope="module")
+def stream(text_model):
+    return read_items(text_model.encoder, world.text_data(world.PAST[:6]).contents)
+
+
+def test_turning_the_encoders_axes_changes_nothing_that_the_weights_read(text_model, stream):
+    name = read_names(text_model.text_encoder, ["bridge"])
+    turn = torch.linalg.qr(torch.randn(384, 384, generator=torch.Generator().manual_seed(0))).Q
+
+    def case(matrix):
+        def turned(read):
+            vectors, parts, *rest = read.parted
+            return Read(Parted(vectors @ matrix, parts @ matrix, *rest), read.terms)
+
+        background = Background(turned(stream))
+        shots = background.items.span(12, 17)
+        return FewShot.of(background, [background.see(turned(name))], [shots]).case
+
+    for mine, theirs in zip(case(torch.eye(384)), case(turn), strict=True):
+        torch.testing.assert_close(mine, theirs, atol=2e-3, rtol=0)
+
+
+def test_terms_are_found_alike_from_either_side(stream):
+    items = Background(stream).items.span(0, 3)
+    many = np.unique(np.concatenate(stream.terms))
+    for terms in many, many[::20], many[:0]:
+        expected = np.array([np.isin(terms, own) for own in items.terms])
+        assert (items.holding(terms).toarray() == expected).all()
+
+
+def test_a_stored_background_keeps_no_word_of_one_item_alone(text_model):
+    read = read_items(text_model.encoder, ["Call Zyxwv today", "Call me today"])
+    stored = unpacked(packed(read), CPU)
+    assert [x.tolist() for x in stored.terms] == [np.intersect1d(*read.terms).tolist()] * 2
+    torch.testing.assert_close(stored.parted.parts, read.parted.parts, atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize("source", ["builtin", "builtin-1"])
+def test_an_explanation_names_the_word_that_matters(source):
+    tagger = Tagger.load(source, device="cpu")
+    tagger.teach("violin", world.texts("violin", 5))
+    text = "🎈 Yesterday my neighbour sold her violin at the market"
+    word, *others = tagger.explain("violin", text)
+    assert word.text == text[word.start : word.end] == "violin"
+    assert all(other.weight < word.weight for other in others)
+    assert tagger.explain("violin", "violin") == tagger.explain("violin", " ") == []
+
+
+@pytest.mark.slow
+def test_it_trains_on_another_encoder_and_the_seed_decides(tmp_path):
+    parts = {"one": world.PAST[:12], "two": world.PAST[12:]}
+    data = {name: world.text_data(subjects) for name, subjects in parts.items()}
+    sizes = {"streams": 2, "tasks": 2, "waves": (2,), "exercises": 1, "background": 60}
+    recipe = GeneralRecipe(prior_steps=20, answer_steps=2, cutoff_steps=3, **sizes)
+    encoder = load_encoder(BERT_TINY, CPU)
+    first, again = (train_general(data, encoder, recipe) for _ in range(2))
+    first.save(tmp_path)
+    model = load_model(tmp_path, "cpu")
+    assert model.fingerprint == again.fingerprint
+    assert (model.config.format, model.config.trained_on) == (4, ["one", "two"])
+    tagger = Tagger(calibrate(model, world.text_data().contents))
+    tagger.teach("violin", world.texts("violin", 5))
+    right, wrong = tagger.tag(["Show me a violin", "Show me a glacier"], scores=True)
+    assert right.scores["violin"] > wrong.scores["violin"]
