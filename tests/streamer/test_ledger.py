@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sin.labels import WIDEST_CAPS
 from streamer.ledger.ledger import Ledger
 from topics.messages import Content
 from topics.records import Definition, Snapshot, Statement

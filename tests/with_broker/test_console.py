@@ -1,6 +1,7 @@
 """The console in a real browser, on a real worker. Effects are checked on Kafka as well."""
 
 import json
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -91,6 +92,13 @@ def test_the_life_of_a_label(site, console):
 
     assert "late delivery" in site.tags({"text": EARLY})[0]
     console.visit("Stream")
+    console.row(EARLY).get_by_role("button", name=re.compile("^late delivery")).click()
+    expect(page.locator("dialog blockquote mark").first).to_be_visible()
+    expect(page.locator("dialog blockquote")).to_have_text(EARLY)
+    expect(page.get_by_role("heading", name="Levels")).to_be_hidden()
+    page.get_by_text("Details", exact=True).click()
+    expect(page.get_by_role("heading", name="Levels")).to_be_visible()
+    page.keyboard.press("Escape")
     console.press("Reject late delivery", console.row(EARLY))
     expect(console.row(EARLY).get_by_role("button", pressed=True)).to_be_visible()
     site.expect("late delivery", "live", 5, negatives=1)

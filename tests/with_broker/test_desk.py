@@ -63,15 +63,15 @@ def test_a_preview_and_an_explanation_give_the_scores_that_the_stream_then_gets(
     assert served.cli("labels", "set", "tail", "--threshold", 2).refused("threshold")
 
 
-def test_the_review_queue_starts_below_the_threshold_and_drops_what_is_answered(served):
+def test_the_review_queue_starts_at_the_threshold_and_drops_what_is_answered(served):
     (worker,) = served.workers
     served.send("items", world.item("twin", "violin", seed=0))
     stream(served, "unsure", ["violin", "guitar", "kettle"] * 4)
     teach(served, "violin", "strings")
     queue = worker.ask("review", label="strings", limit=1000)
-    missed = [x["score"] for x in queue["items"] if not x["tagged"]]
-    assert len(missed) >= 8
-    assert [x["score"] for x in queue["items"][: len(missed)]] == sorted(missed, reverse=True)
+    distances = [abs(x["score"] - queue["threshold"]) for x in queue["items"]]
+    assert len(distances) >= 8
+    assert distances == sorted(distances)
     assert any(x["tagged"] for x in queue["items"])
     assert "twin" not in [x["id"] for x in queue["items"]]  # its content is an example
     first = queue["items"][0]["id"]
