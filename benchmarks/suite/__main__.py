@@ -67,7 +67,7 @@ def score(name: str, source: str) -> dict[str, Figures]:
     found = defaultdict(list)
     for seed, (prefix, model) in product(_SEEDS, models.items()):
         draw = Draw.of(data, seed)
-        for row, figures in of_model(model, draw).items():
+        for row, figures in of_model(model, draw, briefly=bool(prefix)).items():
             found[prefix + row].append(figures)
         for row, figures in (of_baselines(model, draw) if prefix else {}).items():
             found[row].append(figures)

@@ -45,8 +45,11 @@ class Figures(NamedTuple):
         return cls(float(average_precision_score(truth, values)), *rates)
 
 
-def of_model(model: Model, draw: Draw) -> dict[str, Figures]:
-    """`model` is not calibrated. It should remember its encodings."""
+def of_model(model: Model, draw: Draw, briefly: bool = False) -> dict[str, Figures]:
+    """`model` is not calibrated. It should remember its encodings.
+
+    `briefly` leaves out the other names and the whole pool.
+    """
     contents, shots, few = draw.data.contents, draw.lessons, draw.lessons[:ANSWERED_LABELS]
     calibrated = calibrate(model, [contents[row] for row in draw.pool])
     calibrated.encoder = model.encoder
@@ -59,17 +62,20 @@ def of_model(model: Model, draw: Draw) -> dict[str, Figures]:
 
     lessons = {
         "five shots": shots,
+        "before answers": few,
+        "twenty answers": answered(method, few, draw.pool, truth, partial(least_sure, calibrated)),
+    }
+    further = {
         "renamed with a suffix": renamed(suffixed),
         "renamed to a code": renamed(coded),
         "born with a suffix": suffixed,
         "born with a code": coded,
-        "before answers": few,
-        "twenty answers": answered(method, few, draw.pool, truth, partial(least_sure, calibrated)),
         "whole pool": [
             Evidence[int](x.name, draw.pool[uses].tolist(), draw.pool[~uses].tolist())
             for x, uses in zip(few, truth.T, strict=True)
         ],
     }
+    lessons |= {} if briefly else further
     figures = {name: _taught(method, each, draw) for name, each in lessons.items()}
     return figures | {"uncalibrated": _taught(AnyModel(model, contents), shots, draw)}
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from scipy.optimize import nnls
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from sin.labels import Evidence
 from sin.models.answers import NO, YES, Answered, Answers, Change, Scored
@@ -12,6 +13,7 @@ from sin.models.cutoff import Cutoff, cutoff_facts
 
 _MARGIN = 0.3  # by which a rejected item ends below the threshold, in logits
 _MOST_OVERRULED = 64  # among more rejections some are mistakes, which must not bend the head
+_SPARED = 0.95
 _SLACK = 1e-3  # lets the same item be rejected twice
 
 
@@ -44,20 +46,25 @@ class Corrector(nn.Module):
         if 0 < len(evidence.negatives) <= _MOST_OVERRULED:
             rejected = answered.kinds[0] == NO
             excess = after.logits[0, rejected] - threshold + _MARGIN
-            push = _least_push(examples.vectors[rejected].double(), excess.double())
+            spared = normalize(examples.vectors[answered.kinds[0] == YES].sum(0), dim=0, eps=1e-3)
+            push = _least_push(
+                examples.vectors[rejected].double(), excess.double(), spared.double()
+            )
             change = change._replace(direction=change.direction - push.float())
         return change, threshold
 
 
-def _least_push(vectors: Tensor, excess: Tensor) -> Tensor:
+def _least_push(vectors: Tensor, excess: Tensor, spared: Tensor) -> Tensor:
     """The shortest direction whose product with each vector is at least its excess.
 
     One negative is weak evidence, so the regression often leaves its item tagged. Whoever rejected
-    the tag does not expect to see it again.
+    the tag does not expect to see it again. Length along `spared`, the positives' direction, costs
+    more, so that the push falls on what sets the rejected items apart.
     """
-    gram = (vectors @ vectors.T).cpu()
+    directions = vectors - _SPARED * (vectors @ spared)[:, None] * spared
+    gram = (directions @ vectors.T).cpu()
     gram += torch.diag(gram.diagonal() * _SLACK + 1e-6)
     factor = torch.linalg.cholesky(gram)
     target = torch.linalg.solve_triangular(factor, excess.cpu()[:, None], upper=False)[:, 0]
     amounts, _ = nnls(factor.T.numpy(), target.numpy())
-    return torch.from_numpy(amounts).to(vectors) @ vectors
+    return torch.from_numpy(amounts).to(vectors) @ directions

@@ -35,7 +35,7 @@ def decided(model, evidence, items):
     return scores[:, 0], emitted[:, 0]
 
 
-def test_yeses_widen_a_label_and_noes_narrow_it(case):
+def test_yeses_widen_a_label_and_noes_do_not(case):
     shots, others = case.items("comet", 5), case.items("apple", 4)
     asked, unseen = case.items("violin", 10)[:6], case.items("violin", 10)[6:]
     before, widened, narrowed = (
@@ -43,7 +43,7 @@ def test_yeses_widen_a_label_and_noes_narrow_it(case):
         for yes, no in [([], []), (asked, []), ([], asked)]
     )
     assert widened[1].all() and not narrowed[1].any()
-    assert narrowed[0].mean() < before[0].mean() < widened[0].mean()
+    assert max(narrowed[0].max(), before[0].max()) < widened[0].min()
 
 
 def test_a_rejected_item_loses_the_tag_and_most_like_it_keep_it(case):

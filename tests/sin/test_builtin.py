@@ -34,9 +34,9 @@ FREEZING = [f"Can I keep cooked {food} in the freezer?" for food in FOODS]
 
 
 @pytest.mark.parametrize("name", BUILTIN_ENCODERS)
-def test_a_built_in_model_is_under_five_megabytes(name):
+def test_a_built_in_model_is_under_three_megabytes(name):
     files = Path(sin.__file__).with_name(SAME_MODEL.get(name, name)).iterdir()
-    assert 0 < sum(path.stat().st_size for path in files) < 5_000_000
+    assert 0 < sum(path.stat().st_size for path in files) < 3_000_000
 
 
 @pytest.mark.parametrize("calibrated", [False, True])
@@ -56,7 +56,7 @@ def test_what_the_whole_stream_shares_with_the_shots_counts_for_little(text_mode
         return np.mean([result.scores["P2"] for result in tagger.tag(asked, scores=True)])
 
     frozen = [form.format(f"frozen {food}") for form in world.FORMS[:6] for food in FOODS]
-    assert mean_score(frozen) < mean_score(KITCHEN) - 0.2
+    assert mean_score(frozen) < mean_score(KITCHEN) / 2
 
 
 def test_the_sample_depends_on_the_seed_and_not_on_order_repeats_or_blanks(text_model, monkeypatch):

@@ -12,7 +12,6 @@ from benchmarks.speed.quality import by_definition
 from sin.content import Sparse
 from sin.heads import Decisions
 from sin.labels import Evidence
-from sin.models.multilabel import head_table
 from tests import world
 
 
@@ -52,8 +51,8 @@ def test_texts_score_as_defined_with_their_mentions(text_model):
 def test_a_change_restacks_only_its_own_block(feature_model, taught, monkeypatch):
     heads, stacked = variants(taught, 1000), []
     tables = [feature_model.table(heads)]
-    block = head_table._Block
-    monkeypatch.setattr(head_table, "_Block", lambda x, space: stacked.extend(x) or block(x, space))
+    block = feature_model._stacker._stacked
+    monkeypatch.setattr(feature_model._stacker, "_stacked", lambda x: stacked.extend(x) or block(x))
     for changed in (
         [*heads, replace(taught[0], label="a first label")],
         [replace(heads[0], bias=3.0), *heads[1:]],

@@ -188,7 +188,10 @@ def test_a_description_gives_meaning_to_a_name_that_has_none(exclusive):
 
 def test_a_higher_reviewed_rate_raises_scores(text_model):
     rare, common = text_model.adapt(
-        [Evidence("sourdough", world.SOURDOUGH, (), (), reviewed, 5) for reviewed in (2000, 25)]
+        [
+            Evidence("sourdough", world.SOURDOUGH, (), world.UNRELATED, reviewed, 5)
+            for reviewed in (2000, 25)
+        ]
     )
     results = [
         text_model.tag(["Why did my bread not rise?"], text_model.table([head]), scores=True)[0]
