@@ -109,10 +109,11 @@ class Answers(nn.Module):
         facts, yes = answered.facts(), answered.kinds == YES
         contrasted = (answered.only(NO, PASSED_OVER).weights.sum(1) > 0)[:, None]
         if not contrasted.any():
-            none = facts.new_zeros(len(facts), 1)
-            return Change(
-                none[:, 0], none[:, 0] + 1, *(none.expand(-1, x.shape[2]) for x in (views, vectors))
+            none = facts.new_zeros(len(facts))
+            on_views, direction = (
+                facts.new_zeros(len(facts), x.shape[2]) for x in (views, vectors)
             )
+            return Change(none, none + 1, on_views, direction)
         gates = (self.usual + self.weigh_label(facts)) * contrasted
         spreads = gates[:, :-3].exp() * gates.new_tensor(_SPREADS)
         offset, slope = gates[:, -3, None], gates[:, -2, None].exp()
@@ -125,15 +126,13 @@ class Answers(nn.Module):
         sought = (worth * yes).sum(1) * (_share_sought(answered).logit() + gates[:, -1]).sigmoid()
 
         # Fewer examples than axes span a smaller space, in which the regression is cheaper.
-        basis = torch.linalg.qr(vectors.mT).Q if vectors.shape[1] < vectors.shape[2] else None
+        basis = _span(vectors) if vectors.shape[1] < vectors.shape[2] else None
         sizes = [1, 1, views.shape[2], min(vectors.shape[1:])]
         scales = spreads.repeat_interleave(torch.tensor(sizes, device=gates.device), dim=1)
 
         def rows(items: Scored, vectors: Tensor, shift: Tensor | float) -> _Rows:
-            logits, coordinates = (
-                items.logits[..., None],
-                vectors if basis is None else vectors @ basis,
-            )
+            logits = items.logits[..., None]
+            coordinates = vectors if basis is None else vectors @ basis
             features = torch.cat([torch.ones_like(logits), logits, items.views, coordinates], dim=2)
             start = offset + slope * items.logits + shift
             return _Rows(features * scales[:, None], start.to(vectors), items.weights.to(vectors))
@@ -145,6 +144,12 @@ class Answers(nn.Module):
         direction = direction if basis is None else (basis @ direction[..., None])[..., 0]
         parts = (offset + on_offset)[:, 0], (slope + on_slope)[:, 0], on_views, direction
         return Change(*(part.float() for part in parts))
+
+
+def _span(vectors: Tensor) -> Tensor:
+    """(labels, width, examples): orthonormal axes. A copy of an example adds one of no length."""
+    variances, mixes = torch.linalg.eigh(vectors @ vectors.mT)
+    return vectors.mT @ mixes * (variances.clamp(min=0) + 1e-4).rsqrt()[:, None]
 
 
 def _share_sought(answered: Answered) -> Tensor:

@@ -54,7 +54,7 @@ def test_a_rejected_item_loses_the_tag_and_most_like_it_keep_it(case):
 
 
 def test_order_copies_and_other_labels_change_no_score(case):
-    yes, no = case.items("comet", 9), case.items("violin", 7) + case.items("pepper", 3)
+    yes, no = case.items("comet", 9), case.items("violin", 7) + case.items("pepper", 3) * 2
     items = [case.items(subject, 11)[-1] for subject in world.NEW]
     expected, _ = decided(case.model, Evidence("comet", yes, no), items)
     muddled = Evidence("comet", *(random.Random(0).sample(x, len(x)) for x in (yes * 2, no)))
