@@ -42,5 +42,5 @@ def telling_words(model: Model, table: Table, column: int, text: str) -> list[Wo
     weights = whole - np.array(without)
     least = max(_LEAST_WEIGHT, _LEAST_SHARE * weights.max())
     best = [x for x in np.argsort(-weights, kind="stable")[:_MOST_WORDS] if weights[x] >= least]
-    found = ((*spans[x], round(float(weights[x]), 2)) for x in best)
-    return [Word(text[start:end], start, end, weight) for start, end, weight in found]
+    found = ((spans[x], round(float(weights[x]), 2)) for x in best)
+    return [Word(text[start:end], start, end, weight) for (start, end), weight in found]

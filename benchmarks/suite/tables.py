@@ -11,7 +11,7 @@ Results: TypeAlias = Mapping[str, Mapping[str, Figures]]  # by set, then by row 
 
 _BOTH, _F1 = ("map", "f1"), ("f1",)
 # Each column has its heading, its row of `measure`, and its figures.
-_TABLES = {
+_TABLES: dict[str, list[tuple[str, str, tuple[str, ...]]]] = {
     "Five shots: mAP and micro-F1": [
         ("script", "script", _BOTH),
         ("name plus centroid", "name plus centroid", _BOTH),

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from sin.labels import Evidence
-from sin.models.answers import NO, YES, Answered, Answers, Change, Scored
+from sin.models.answers import YES, Answered, Answers, Change, Scored
 from sin.models.cutoff import Cutoff, cutoff_facts
 
 _MARGIN = 0.3  # by which a rejected item ends below the threshold, in logits
-_MOST_OVERRULED = 64  # among more rejections some are mistakes, which must not bend the head
+_MOST_OVERRULED = 64
 _SPARED = 0.95
 _SLACK = 1e-3  # lets the same item be rejected twice
 
@@ -43,15 +43,25 @@ class Corrector(nn.Module):
         background = change.applied(background, change.direction @ vectors.T)
         positives = answered._replace(examples=after).only(YES)
         (threshold,) = self.cutoff(cutoff_facts(answered.facts(), background, positives))
-        if 0 < len(evidence.negatives) <= _MOST_OVERRULED:
-            rejected = answered.kinds[0] == NO
-            excess = after.logits[0, rejected] - threshold + _MARGIN
-            spared = normalize(examples.vectors[answered.kinds[0] == YES].sum(0), dim=0, eps=1e-3)
-            push = _least_push(
-                examples.vectors[rejected].double(), excess.double(), spared.double()
-            )
-            change = change._replace(direction=change.direction - push.float())
         return change, threshold
+
+
+def can_overrule(evidence: Evidence[Any]) -> bool:
+    """Among more rejections than a few, some are mistakes, which must not bend the head."""
+    return 0 < len(evidence.negatives) <= _MOST_OVERRULED
+
+
+def overruled(
+    evidence: Evidence[Any], examples: Placed, change: Change, threshold: Tensor
+) -> Change:
+    """The change with which every negative ends below the threshold."""
+    yes, no = len(evidence.positives), len(evidence.negatives)
+    logits, views, vectors = (part[yes : yes + no] for part in examples)
+    scored = Scored(logits[None], views[None], torch.ones_like(logits)[None])
+    excess = change.applied(scored, change.direction @ vectors.T).logits[0] - threshold + _MARGIN
+    spared = normalize(examples.vectors[:yes].sum(0), dim=0, eps=1e-3)
+    push = _least_push(vectors.double(), excess.double(), spared.double())
+    return change._replace(direction=change.direction - push.float())
 
 
 def _least_push(vectors: Tensor, excess: Tensor, spared: Tensor) -> Tensor:

@@ -97,6 +97,7 @@ def test_a_backfill_is_marked_and_never_contradicts_a_person(served):
         {"item_id": "past-4", "labels": ["ice"]},
     ]
     worker.ask("annotations", {"annotations": said})
+    worker.ask("label/set", {"label": "ice", "threshold": 0.1})  # two noes leave it unsure
     worker.ask("forget", {"item_ids": ["past-3"]})
 
     (done,) = served.cli("backfill", "start", "ICE", "--since", since, "--json").rows

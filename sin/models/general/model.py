@@ -16,7 +16,7 @@ from sin.labels import WIDEST_CAPS, Evidence
 from sin.model import Model
 from sin.models.answers import Change
 from sin.models.blocks import Blocks
-from sin.models.corrector import Placed
+from sin.models.corrector import Placed, can_overrule, overruled
 from sin.models.general.background import Background, packed, unpacked
 from sin.models.general.items import Read, Seen, read_items, read_names
 from sin.models.general.learner import FewShot, Learner
@@ -77,6 +77,8 @@ class GeneralModel(Model[Head]):
             placed = Placed(scores @ mix.weights[0] + mix.bias, scores, items.own)
             usual = mix.scored(few.case.background[row, None], few.case.weights[row, None])
             change, threshold = self._learner.corrector(each, placed, usual, background.own)
+            if can_overrule(each):
+                change = overruled(each, placed, change, threshold)
             heads.append(_head(each.name, views, standard, mix, change, threshold))
         return heads
 

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from sin.labels import MAX_PASSED_OVER, MAX_POSITIVES, Evidence
 from sin.models.answers import Scored
-from sin.models.corrector import Corrector, Placed
+from sin.models.corrector import Corrector, Placed, can_overrule
 from sin.models.multilabel.learner import MetaLearner
+from sin.models.multilabel.overrule import overrule
 from sin.models.multilabel.space import ACTIVITY, Space
 from sin.models.multilabel.tensors import Examples, Linear, Support
 
@@ -76,4 +77,8 @@ def learn_from_answers(
     change, threshold = corrector(evidence, placed, *background)
     weights, bias, mention = (part * change.slope for part in start.heads)
     weights = weights + change.views @ start.views[0] + change.direction @ space.answer_axes.T
-    return Linear(weights, bias + change.offset, mention), threshold[None]
+    head = Linear(weights, bias + change.offset, mention)
+    if can_overrule(evidence):  # in the whole representation, where an item stands further apart
+        negatives = Examples(*(x[:, count : count + len(evidence.negatives)] for x in examples))
+        head = overrule(space, negatives, head, threshold[None])
+    return head, threshold[None]
