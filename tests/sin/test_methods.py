@@ -19,6 +19,7 @@ from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting, reviewed, taught
 from sin.evaluation.split_methods import SplitMethods
 from sin.evaluation.task_set import TaskSet
+from sin.models.loading import load_model
 from sin.progress import untracked
 from tests import world
 
@@ -109,8 +110,11 @@ def test_the_labels_that_play_new_ones_are_masked_out_of_the_past(split_methods,
 
 @pytest.mark.parametrize("kind", ["features", "text"])
 def test_sin_scores_as_the_tagger_does(request, kind):
-
-    model = request.getfixturevalue("text_model" if kind == "text" else "feature_model")
+    model = (
+        load_model("builtin-1", "cpu")
+        if kind == "text"
+        else request.getfixturevalue("feature_model")
+    )
     label, shots, others = "sourdough", world.SOURDOUGH, ["", "Old sourdough", *world.UNRELATED]
     if kind == "features":
         label, shots = "comet", world.vectors("comet", 5)
