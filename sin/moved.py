@@ -79,6 +79,10 @@ NAMES = {
     "sin.models.exclusive.classes": {"Verdict": "Weighing"},
     "sin.models.mgimn.network": {"Support": "SupportTokens"},
     "sin.models.multilabel.space": {"Origin": "Provenance"},
+    "sin.models.multilabel.tensors": {
+        "perceptron": "sin.models.layers:perceptron",
+        "zeroed": "sin.models.layers:zeroed",
+    },
     "sin.training.tasks": {"Task": "TrainingTask"},
     "streamer.actions.scoring": {"trial": "try_item"},
     "streamer.actions.teaching": {

@@ -15,6 +15,8 @@ from topics.records import HeadRecord, Job
 # How long a receipt waits for its head before it goes out marked `adapting`, in seconds.
 PATIENCE = 5.0
 _SWEPT_A_STEP = 500
+# An adapter of an earlier release can take a job and see nothing new in it.
+_REPEAT_JOBS_AFTER = 120.0
 
 
 @dataclass
@@ -36,6 +38,7 @@ class _Change:
     noticed: float
     after: int | None  # the ledger's position before it; None once some receipt has told of it
     told: dict[str, str] | None = None  # the digests of the heads behind that receipt
+    repeats: int = 0  # of its jobs
 
 
 class Collector:
@@ -95,6 +98,10 @@ class Collector:
 
         for label, change in list(self._open.items()):
             made = {x: heads[x].digest if x in heads else "" for x in change.digests}
+            if now - change.noticed > _REPEAT_JOBS_AFTER * (change.repeats + 1):
+                change.repeats = int((now - change.noticed) / _REPEAT_JOBS_AFTER)
+                awaited = (x for x in made if made[x] != change.digests[x] and x in self._jobs)
+                outbox.jobs += [self._jobs[x] for x in awaited]
             if settled := made == change.digests:
                 del self._open[label]
                 outbox.waits += [now - change.noticed] if now > change.noticed else []

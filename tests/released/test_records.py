@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from sin.models.loading import load_model
 from sin.progress import untracked
 from streamer.actions.offline import learn
-from streamer.core.adapter import read_label
+from streamer.core.adapter import adapt, read_label
 from streamer.core.collector import Collector
 from streamer.core.heads import HeadStore
 from streamer.core.joiner import Joiner
@@ -110,18 +110,21 @@ def test_the_join_window_gives_the_statements_that_it_gave(release, stream):
     assert keys == {record.key.decode() for record, x in said if isinstance(x, Statement)}
 
 
-def test_the_evidence_and_the_heads_give_the_same_receipts_with_nothing_to_learn_again(
+def test_the_evidence_and_the_heads_give_the_same_receipts_and_only_renamed_labels_new_jobs(
     release, stream, tmp_path
 ):
     model = load_model(release.model(stream, tmp_path), "cpu")
     ledger, heads = ledger_of(release, stream), heads_of(release, stream, model).records
     jobs = {job.label_id: job for _, job in decoded(release, stream, "jobs")}
-    for label, job in jobs.items():
-        assert read_label(ledger, model, label, job.needed).digest == heads[label].digest
+    readings = [read_label(ledger, model, label, job.needed) for label, job in jobs.items()]
+    changed = [x for x in readings if x.digest != heads[x.stored.id].digest]
+    assert all(x.stored.former_names for x in changed) and len(changed) < len(readings)
+    heads |= {record.label_id: record for record in adapt(model, changed)}
     outbox = Collector(ledger, model.past_labels, 5, 100, {}, jobs).step(heads, 0)
     now = {x.label: json.loads(x.encode()) for x in outbox.receipts.values()}
     then = {x["label"]: x for x in release.read(f"{stream}/seen.json")["receipts"]}
-    assert (now.keys(), outbox.jobs) == (then.keys(), [])
+    assert now.keys() == then.keys()
+    assert {job.label_id for job in outbox.jobs} == {x.stored.id for x in changed}
     for label, receipt in then.items():  # a version tells only when the receipt was written
         assert_holds(now[label] | {"version": receipt["version"]}, receipt)
 

@@ -30,7 +30,7 @@ def edit_weights(path, name, change):
 
 def test_a_folder_is_json_and_safetensors(folder):
     assert sorted(path.name for path in folder.iterdir()) == ["config.json", "weights.safetensors"]
-    assert json.loads((folder / "config.json").read_text())["format"] == 3
+    assert json.loads((folder / "config.json").read_text())["format"] == 4
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_another_encoder_of_the_same_width_is_noticed(folder, feature_model, tmp
 
 DAMAGE = {
     "no model in": lambda f: (f / "config.json").unlink(),
-    "has format 4.*upgrade": lambda f: edit_config(f, format=4),
+    "has format 5.*upgrade": lambda f: edit_config(f, format=5),
     "has format 2.*train the model again": lambda f: edit_config(f, format=2),
     "damaged .Expecting": lambda f: (f / "config.json").write_text("{"),
     "damaged": lambda f: (f / "weights.safetensors").write_bytes(b"\x80\x04pickle"),

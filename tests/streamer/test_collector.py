@@ -332,3 +332,10 @@ def test_a_model_that_was_away_knows_which_of_its_heads_are_outdated(loop):
     for offset, digest, expected in ((9, own.digest, set()), (10, "later", {"comet"})):
         loop.heads.add(own.model_copy(update={"model": "x", "offset": offset, "digest": digest}))
         assert loop.heads.outdated() == expected
+
+
+def test_a_job_that_no_head_answers_is_repeated():
+    ledger = Ledger()
+    ledger.add(Definition(label="x", shots=0, ts=1))
+    collector = Collector(ledger, {}, 5, 100, {}, {})
+    assert [len(collector.step({}, now).jobs) for now in (0, 60, 121, 130, 241)] == [1, 0, 1, 0, 1]

@@ -150,7 +150,7 @@ def test_most_complete_annotations_leave_a_labels_head_alone():
         ledger.add(say(f"r{n}", 1, **COMPLETE))
         digests.append(ledger.evidence("x").digest(5, past=False))
     assert len(set(digests[:10])) == 10
-    assert len(set(digests[500:])) < 60
+    assert len(set(digests[500:])) < 500 / 7  # the sample is at most an eighth of them
     assert counts(ledger) == (5, 1000)
 
 

@@ -7,9 +7,8 @@ from torch import Tensor
 
 from sin.labels import MAX_PASSED_OVER, MAX_POSITIVES, Evidence
 from sin.models.answers import Scored
-from sin.models.corrector import Corrector, Placed, can_overrule
+from sin.models.corrector import Corrector, Placed, can_overrule, overruled
 from sin.models.multilabel.learner import MetaLearner
-from sin.models.multilabel.overrule import overrule
 from sin.models.multilabel.space import ACTIVITY, Space
 from sin.models.multilabel.tensors import Examples, Linear, Support
 
@@ -75,10 +74,8 @@ def learn_from_answers(
     placed = Placed(logits, views, examples.items[0] @ space.answer_axes)
     background = start.scored(space.background), space.answer_background
     change, threshold = corrector(evidence, placed, *background)
+    if can_overrule(evidence):
+        change = overruled(evidence, placed, change, threshold)
     weights, bias, mention = (part * change.slope for part in start.heads)
     weights = weights + change.views @ start.views[0] + change.direction @ space.answer_axes.T
-    head = Linear(weights, bias + change.offset, mention)
-    if can_overrule(evidence):  # in the whole representation, where an item stands further apart
-        negatives = Examples(*(x[:, count : count + len(evidence.negatives)] for x in examples))
-        head = overrule(space, negatives, head, threshold[None])
-    return head, threshold[None]
+    return Linear(weights, bias + change.offset, mention), threshold[None]
