@@ -16,7 +16,7 @@ from sin.labels import MAX_FORMER_NAMES, Evidence, label_id
 from sin.model import Model
 from sin.models.loading import load_model
 from sin.review import least_sure
-from sin.teaching import capped, content_key, unasked
+from sin.teaching import capped, content_key, distinct, unasked
 
 _REMEMBERED = 8192  # encodings of examples
 
@@ -152,10 +152,7 @@ class Tagger:
         return key
 
     def _examples(self, contents: Iterable[Content], name: str) -> Sequence[Content]:
-        """As a set, so that neither order nor repeats matter."""
-        usable = filter(self.model.can_learn_from, self.model.checked(contents, name))
-        by_hash = {content_key(content): content for content in usable}
-        return [by_hash[key] for key in sorted(by_hash)]
+        return distinct(filter(self.model.can_learn_from, self.model.checked(contents, name)))
 
 
 def _key(label: str) -> str:

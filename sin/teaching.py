@@ -15,6 +15,12 @@ def content_key(content: Content) -> bytes:
     return hashlib.sha256(identity(content)).digest()
 
 
+def distinct(contents: Iterable[Content]) -> list[Content]:
+    """As a set, so that neither order nor repeats matter."""
+    by_key = {content_key(content): content for content in contents}
+    return [by_key[key] for key in sorted(by_key)]
+
+
 def capped(evidence: Evidence[Content], caps: Caps) -> Evidence[Content]:
     """With the counts of the positives and the negatives, if a cap leaves some of them out."""
 
@@ -36,8 +42,7 @@ def capped(evidence: Evidence[Content], caps: Caps) -> Evidence[Content]:
 
 def in_order(evidence: Evidence[Content]) -> Evidence[Content]:
     """For a learner that deals positives into folds. Neither their order nor copies may matter."""
-    by_key = {content_key(content): content for content in evidence.positives}
-    return replace(evidence, positives=[by_key[key] for key in sorted(by_key)])
+    return replace(evidence, positives=distinct(evidence.positives))
 
 
 def passes(evidence: Sequence[Evidence[Content]], most: int) -> Iterator[list[Evidence[Content]]]:

@@ -1,7 +1,6 @@
 """Sampling tasks: labels taught as people teach them, and tested at the stream's prevalence."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -10,8 +9,7 @@ from sin.labels import MAX_NEGATIVES, MAX_PASSED_OVER, MAX_POSITIVES
 from sin.models.multilabel.tensors import Examples, Linear, Support
 from sin.training.folds import Fold, shuffled, where
 from sin.training.recipe import Recipe
-
-T = TypeVar("T")
+from sin.training.sampling import draw, happens
 
 _SHOTS = (1, 1, 2, 3, 5, 5, 5, 5, 5, 5, 7, 10, 10, 20, 40, MAX_POSITIVES)
 _CORRECTIONS = (0, 0, 0, 0, 0, 0, 0, 1, 3, 10, 20, MAX_NEGATIVES)
@@ -42,18 +40,18 @@ class TrainingTask:
     @torch.no_grad()
     def corrected(self, heads: Linear) -> Support:
         """With negatives as people give them: the first false tags that they come across."""
-        if not (count := _draw(_CORRECTIONS)):
+        if not (count := draw(_CORRECTIONS)):
             return self.support
-        seen = self.stream[: _draw(_WATCHED)]
-        false = (self.logits(heads, seen) > _draw((-3.0, -2.0, -2.0, -1.0))) & ~self.truth[seen]
+        seen = self.stream[: draw(_WATCHED)]
+        false = (self.logits(heads, seen) > draw((-3.0, -2.0, -2.0, -1.0))) & ~self.truth[seen]
         positions, present = _first(false.T, count)
         negatives = _examples(self.fold, self.mentions, seen[positions], present)
         return self.support._replace(negatives=negatives)
 
 
 def sample_task(fold: Fold, recipe: Recipe) -> TrainingTask:
-    queue = _happens(recipe.queue_share)
-    shots = _draw(_QUEUE_SHOTS if queue else _SHOTS)
+    queue = happens(recipe.queue_share)
+    shots = draw(_QUEUE_SHOTS if queue else _SHOTS)
     # A label short of shots would give its rate away by their number.
     uses = fold.truth[fold.teachers].sum(0)
     shots = min(shots, int(uses.max()))
@@ -67,7 +65,7 @@ def sample_task(fold: Fold, recipe: Recipe) -> TrainingTask:
     mentions = (fold.mentions[:, labels] & ~misnamed).float()
 
     stream, queries = shuffled(fold.teachers), shuffled(fold.queries)
-    if _happens(recipe.narrow_share):
+    if happens(recipe.narrow_share):
         stream, queries = (rows[truth[rows].any(1)] for rows in (stream, queries))
     queries = queries[: recipe.queries]
     # Each label has an order of arrival of its own, since a few labels are drawn many times.
@@ -77,13 +75,13 @@ def sample_task(fold: Fold, recipe: Recipe) -> TrainingTask:
     weights = torch.ones(len(queries), len(labels), device=device)
     usual_rate: Tensor | float = fold.usual_rate
 
-    if queue and len(eligible) >= (ways := _draw(_WAYS)):
+    if queue and len(eligible) >= (ways := draw(_WAYS)):
         rows = order.gather(1, _first(applies, shots)[0]).view(-1, ways * shots)
         order = rows.repeat_interleave(ways, dim=0)
         applies = truth.T.gather(1, order)
         shots, reviewed = int(applies.sum(1).max()), torch.full_like(labels, order.shape[1])
         weights, usual_rate = _queue_weights(truth[queries], ways), _QUEUE_RATE
-    elif _happens(recipe.reviewed_share):
+    elif happens(recipe.reviewed_share):
         reviewed = _reviewed(applies, shots)
     else:
         reviewed = torch.zeros_like(labels)
@@ -114,7 +112,7 @@ def _reviewed(applies: Tensor, shots: int) -> Tensor:
     """Items from each label's first positive to its last shot, or on towards the next positive."""
     positions, _ = _first(applies, shots + 1)
     beyond = (positions[:, -1] - positions[:, -2]) * torch.rand(len(applies)).to(applies.device)
-    return positions[:, -2] - positions[:, 0] + 1 + beyond.long() * _happens(0.5)
+    return positions[:, -2] - positions[:, 0] + 1 + beyond.long() * happens(0.5)
 
 
 def _queue_weights(truth: Tensor, ways: int) -> Tensor:
@@ -125,14 +123,6 @@ def _queue_weights(truth: Tensor, ways: int) -> Tensor:
 
 def _examples(fold: Fold, mentions: Tensor, rows: Tensor, present: Tensor) -> Examples:
     return Examples(fold.items[rows], present.float(), mentions.T.gather(1, rows))
-
-
-def _happens(share: float) -> bool:
-    return bool(torch.rand(()) < share)
-
-
-def _draw(choices: tuple[T, ...]) -> T:
-    return choices[int(torch.randint(len(choices), ()))]
 
 
 def _first(mask: Tensor, count: int) -> tuple[Tensor, Tensor]:
