@@ -2,15 +2,30 @@
 
 import hashlib
 import heapq
-from collections.abc import Iterable
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
 from pkgutil import resolve_name
 
-from sin.content import Content, identity
+import torch
+from torch import Tensor
+
+from sin.content import Content, identity, is_blank
+from sin.data.width import Width
+from sin.device import pick_device
+from sin.encoders import SentenceEncoder, load_encoder
+from sin.encoders.base import WIDEST
 from sin.errors import SinError
+from sin.folder import read_folder
 from sin.model import Model
+from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, FOR_VECTORS, fitted, under
+from sin.models.general.background import packed, unpacked
+from sin.models.general.model import KIND, background_of, general_encoder
 from sin.models.kinds import KINDS
 from sin.models.loading import assemble
 from sin.progress import Track, untracked
+
+log = logging.getLogger(__name__)
 
 FEWEST_ITEMS = 50
 MOST_ITEMS = 2048
@@ -21,21 +36,115 @@ def calibrate(
 ) -> Model:
     """A copy of `model`. `items` are read once, and neither their order nor repeats matter."""
     sample = _sample(filter(model.can_learn_from, items), seed)
-    if len(sample) < FEWEST_ITEMS:
-        raise SinError(
-            f"calibrating needs {FEWEST_ITEMS} different items that are not blank, and there are "
-            f"{len(sample)}: collect more, or use the model as it is"
-        )
-    tensors = resolve_name(KINDS[model.config.method].calibrator)(model, sample, track)
+    return with_background(model, encode_background(model, sample, track))
+
+
+def calibrate_encoder(
+    encoder: SentenceEncoder,
+    texts: Iterable[Content],
+    seed: int = 0,
+    track: Track = untracked,
+    *,
+    base: str | Path = "builtin",
+    exclusive: bool = False,
+) -> Model:
+    """The learner of `base` on another encoder. It reads no encoder's axes, so any will do."""
+    config, tensors = read_folder(base)
+    if config.method != KIND or config.features:
+        raise SinError(f"{base} is bound to its encoder: use --encoder with --model builtin")
+    sample = _enough(_sample(texts, seed))
+    for text in sample:
+        encoder.check(text)
+    named = {"encoder_digest": encoder.digest, "encoder_revision": encoder.revision}
+    config = config.model_copy(update={"encoder": encoder.source, **named})
+    tensors = fitted(tensors, background_of(encoder, sample, track), FOR_TEXTS)
+    return assemble(config, tensors, encoder, exclusive)
+
+
+def calibrate_vectors(
+    items: Iterable[Content],
+    seed: int = 0,
+    track: Track = untracked,
+    *,
+    width: Width | None = None,
+    base: str | Path = "builtin",
+    device: str = "auto",
+    exclusive: bool = False,
+) -> Model:
+    """A model for vectors like these. `width` may hold what else is known of them."""
+    config, tensors = read_folder(base)
+    if not under(FOR_VECTORS, tensors):
+        raise SinError(f"{base} has no learner for your own vectors: use builtin")
+    width = width or Width()
+    sample = _enough(_sample(_measured(items, width), seed))
+    features, no_text = _features(width), load_encoder("", pick_device(device))
+    encoder = general_encoder(features, no_text)
+    for item in sample:
+        encoder.check(item)
+    unnamed = {"encoder": "", "encoder_digest": "", "encoder_revision": None}
+    config = config.model_copy(update={"features": features, **unnamed})
+    tensors = fitted(tensors, background_of(encoder, sample, track), FOR_VECTORS)
+    return assemble(config, tensors, no_text, exclusive)
+
+
+def learns_vectors(base: str | Path) -> bool:
+    """Whether `calibrate_vectors` can start from this model."""
+    return bool(under(FOR_VECTORS, read_folder(base)[1]))
+
+
+def encode_background(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
+    """With a row for each of these different items, in their order."""
+    encode = resolve_name(KINDS[model.config.method].calibrator)
+    return encode(model.encoder, _enough(sample), track)
+
+
+def with_background(model: Model, background: dict[str, Tensor]) -> Model:
+    tensors = fitted(model.tensors, background)
     return assemble(model.config, tensors, model.text_encoder, model.exclusive)
 
 
+def without_rows(background: dict[str, Tensor], rows: Collection[int]) -> dict[str, Tensor]:
+    kept = [row for row in range(len(background[BACKGROUND])) if row not in rows]
+    if background.keys() == {BACKGROUND}:
+        return {BACKGROUND: background[BACKGROUND][kept]}
+    return packed(unpacked(background, torch.device("cpu")).take(kept))
+
+
+def _measured(items: Iterable[Content], width: Width) -> Iterator[Content]:
+    for item in items:
+        width.add(item)
+        yield item
+
+
+def _features(width: Width) -> int:
+    if width.is_known:
+        return width.least
+    # Wide vectors cost the same at any width, so they get room for indices not yet seen.
+    features = width.least if width.least <= WIDEST else 1 << (width.least - 1).bit_length()
+    log.warning(
+        "No item states its width, so the model reads indices below %d and refuses others. "
+        "`calibrate --width` sets it.",
+        features,
+    )
+    return features
+
+
+def _enough(sample: Sequence[Content]) -> Sequence[Content]:
+    if len(sample) < FEWEST_ITEMS:
+        raise SinError(
+            f"calibrating needs {FEWEST_ITEMS} different items that are not blank, and there are "
+            f"{len(sample)}: collect more"
+        )
+    return sample
+
+
 def _sample(items: Iterable[Content], seed: int) -> list[Content]:
-    """Those with the highest hashes."""
+    """Of those that are not blank, the ones with the highest hashes."""
     kept: dict[bytes, Content] = {}
     lowest: list[bytes] = []
     for item in items:
-        if (rank := hashlib.sha256(b"%d " % seed + identity(item)).digest()) not in kept:
+        rank = hashlib.sha256(b"%d " % seed + identity(item)).digest()
+        if rank not in kept and not is_blank(item):
             kept[rank] = item
             heapq.heappush(lowest, rank)
             if len(kept) > MOST_ITEMS:

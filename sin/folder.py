@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from sin.data.splits import LabelSplit
-from sin.defaults import BUILTIN_ENCODERS, SAME_MODEL
+from sin.defaults import BUILTIN_ENCODERS
 from sin.errors import SinError
 
 FORMAT = 3  # of a model that every release can read
@@ -27,6 +27,7 @@ class Config(BaseModel, frozen=True):
     method: str = "sin"  # its kind, from `sin.models.kinds`
     encoder: str
     encoder_digest: str
+    encoder_revision: str | None = None  # its commit on the model hub
     features: int | None
     past_labels: list[str]
     past_threshold: float = 0.5
@@ -74,7 +75,7 @@ def write_folder(folder: Path, config: Config, tensors: dict[str, Tensor]) -> No
 def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
     folder = Path(source)
     if source in BUILTIN_ENCODERS:
-        folder = Path(__file__).with_name(SAME_MODEL.get(str(source), str(source)))
+        folder = Path(__file__).with_name(str(source))
     if not (folder / _CONFIG).is_file():
         raise SinError(f"no model in {folder}: train one with metatrain, or use builtin for text")
     try:

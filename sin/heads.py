@@ -31,6 +31,11 @@ class Head:
     terms: NDArray[np.int32] | None = None
     term_weights: NDArray[np.float32] | None = None
     called: str | None = None  # the name whose mention counts, if not `label`
+    group: str | None = None  # an item gets at most one tag of a group
+    # What a model for any domain needs of a label in a group. Each holds its rows end to end.
+    shots: NDArray[np.float32] | None = None  # the name, then positives
+    rejected: NDArray[np.float32] | None = None
+    standing: NDArray[np.float32] | None = None
 
 
 @dataclass(frozen=True, eq=False)

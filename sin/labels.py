@@ -68,6 +68,7 @@ class Evidence(Generic[T]):
     former_names: Sequence[str] = ()
     all_positives: int = 0
     all_negatives: int = 0
+    group: str | None = None  # in which it competes
 
     @property
     def examples(self) -> list[T]:

@@ -30,6 +30,7 @@ class Model(ABC, Generic[H]):
     """Immutable, and safe to share between threads. `sin.models.loading` opens one."""
 
     exclusive: ClassVar[bool] = False  # whether an item gets at most one tag
+    awaits_background = False  # whether calibrating is known to help it
     caps = Caps()  # to which a caller of `adapt` cuts the evidence
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
@@ -55,12 +56,20 @@ class Model(ABC, Generic[H]):
     def table(self, heads: Sequence[H]) -> Table:
         """These heads, ready to tag with."""
 
+    def competes(self, head: H, other: H | None = None) -> bool:
+        """Whether the head's tags depend on `other`, or on any other head."""
+        if self.exclusive or not isinstance(head, Head):
+            return True
+        return head.group is not None and head.group == getattr(other or head, "group", None)
+
     @property
     def split(self) -> LabelSplit | None:
         return self.config.split
 
     def save(self, folder: str | Path) -> None:
-        write_folder(Path(folder), self.config, self.tensors)
+        revision = self.config.encoder_revision or self.text_encoder.revision
+        config = self.config.model_copy(update={"encoder_revision": revision})
+        write_folder(Path(folder), config, self.tensors)
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """(items, width) unit vectors, in the space in which this model compares items."""

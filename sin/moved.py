@@ -77,6 +77,7 @@ NAMES = {
     "sin.evaluation.split_methods": {"Trial": "SplitMethods"},
     "sin.evaluation.task_set": {"Exam": "TaskSet"},
     "sin.models.exclusive.classes": {"Verdict": "Weighing"},
+    "sin.models.exclusive.model": {"best_tag": "sin.models.best_tag:best_tag"},
     "sin.models.mgimn.network": {"Support": "SupportTokens"},
     "sin.models.multilabel.space": {"Origin": "Provenance"},
     "sin.models.multilabel.tensors": {

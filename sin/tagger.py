@@ -19,6 +19,7 @@ from sin.review import least_sure
 from sin.teaching import capped, content_key, distinct, unasked
 
 _REMEMBERED = 8192  # encodings of examples
+_CHARS_A_PASSAGE = 50  # of a long text, each of which is encoded apart
 
 
 class Tagger:
@@ -65,12 +66,15 @@ class Tagger:
         *,
         description: str = "",
         name_alone: bool = False,
+        group: str | None = None,
     ) -> None:
         """Learn `label` from these items, in place of any that it was taught before.
 
-        With `name_alone` it needs no example.
+        With `name_alone` it needs no example. An item gets at most one tag of a `group`.
         """
         key = _key(label)
+        if not isinstance(group, str | None):
+            raise SinError(f"group must be a name, not {type(group).__name__}")
         held = self._evidence.get(key, Evidence(self.model.past_labels.get(key, label.strip())))
         positives = self._examples(examples, "examples")
         if not (positives or name_alone or label_id(held.name) in self.model.past_labels):
@@ -79,9 +83,8 @@ class Tagger:
             )
         given = Evidence(held.name, positives, self._examples(negatives, "negatives"))
         shown = self._heads[key].label if key in self._heads else held.name
-        self._learn(
-            shown, replace(given, description=description.strip(), former_names=held.former_names)
-        )
+        given = replace(given, description=description.strip(), group=label_id(group or "") or None)
+        self._learn(shown, replace(given, former_names=held.former_names))
 
     def rename(self, label: str, name: str) -> None:
         """The label keeps its examples, and what its former names said of it."""
@@ -109,12 +112,11 @@ class Tagger:
         if not items:
             return []
         if isinstance(memory := self._learner.encoder, Remembering):
-            memory.make_room(
-                _REMEMBERED + 2 * len(items)
-            )  # for twice as many, as texts may be long
-        rivals = self._heads.values() if self.model.exclusive else [self._heads[key]]
-        table = self._learner.table(list(rivals))
-        column = table.labels.index(self._heads[key].label)
+            memory.make_room(_REMEMBERED + sum(2 + len(x) // _CHARS_A_PASSAGE for x in items))
+        head = self._heads[key]
+        rivals = [x for x in self._heads.values() if x is head or self.model.competes(head, x)]
+        table = self._learner.table(rivals)
+        column = table.labels.index(head.label)
         scores = np.concatenate(
             [x.scores[:, column] for _, x in self._learner.decide(items, table)]
         )

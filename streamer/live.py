@@ -12,15 +12,16 @@ from kafka.errors import KafkaError
 
 from sin.content import Content
 from sin.heads import Tagged
+from sin.model import Model
 from sin.models.loading import load_model
 from streamer.client.cluster import Cluster, connect
 from streamer.client.reading import Reader
-from streamer.core.heads import HeadStore
+from streamer.core.lineup import Lineup
 from streamer.errors import Unreachable, UserError
 from streamer.settings import Settings, load_settings
 from topics.admin import ensure_topics
+from topics.backgrounds import decode_heads_entry
 from topics.codec import parsed
-from topics.records import HeadRecord
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +53,7 @@ class LiveTagger:
         with ExitStack() as stack:
             cluster = stack.enter_context(connect(self._settings, prepare=False))
             source, device = self._settings.model_source, self._settings.device
-            self.model = load_model(source, device, exclusive=self._settings.exclusive)
-            self._heads = HeadStore(self.model)
+            self._lineup = Lineup(load_model(source, device, exclusive=self._settings.exclusive))
             reader = _read_heads(cluster)
             self._await_labels(reader)
             following = reader, stack.pop_all()
@@ -67,16 +67,22 @@ class LiveTagger:
         self.close()
 
     @property
+    def model(self) -> Model:
+        """The one that tags now: calibrating the cluster from its stream changes it."""
+        return self._lineup.serving.model
+
+    @property
     def labels(self) -> list[str]:
         """Those that can tag an item now."""
         self._check_following()
-        return sorted(self._heads.served().live.values())
+        return sorted(self._lineup.serving.served().live.values())
 
     def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
         """As `sin.Tagger.tag`. While the broker is away, it goes on with the labels that it has."""
         self._check_following()
-        contents = self.model.checked(items, "items")
-        return self.model.tag(contents, self._heads.served().table, scores=scores)
+        heads = self._lineup.serving
+        contents = heads.model.checked(items, "items")
+        return heads.model.tag(contents, heads.served().table, scores=scores)
 
     def catch_up(self, timeout: float = 30) -> None:
         """Wait until this tagger has every change that the workers have published by now."""
@@ -105,7 +111,7 @@ class LiveTagger:
     def _await_labels(self, reader: Reader) -> None:
         self._fold(reader.to_end())
         left, deadline = None, 0.0
-        while missing := len(self._heads.to_relearn()):
+        while missing := len(self._lineup.serving.to_relearn()):
             if missing != left:
                 left, deadline = missing, time.monotonic() + self._patience
             elif time.monotonic() > deadline:
@@ -121,7 +127,8 @@ class LiveTagger:
                     self._fold(reader.poll(_POLL))
                     self._answer(waiting, reader)
                     if seen != (seen := self._folded):
-                        watch.behind(self._heads.to_relearn() | self._heads.outdated())
+                        heads = self._lineup.serving
+                        watch.behind(heads.to_relearn() | heads.outdated())
                     if overdue := watch.overdue():
                         log.warning("Tags may be stale, as %s: %s", self._lacks(overdue), _REMEDY)
         except Exception as error:
@@ -138,15 +145,14 @@ class LiveTagger:
                 waiting.pop().set()
 
     def _fold(self, records: Iterable[Any]) -> None:
-        for entry in parsed(records, HeadRecord.decode):
-            self._heads.fold([entry])
+        for entry in parsed(records, decode_heads_entry):
+            self._lineup.fold([entry])
             self._folded += 1
-        self._heads.superseded.clear()  # they are the adapter's to delete
+        self._lineup.leave_deleting_to_others()
 
     def _lacks(self, labels: int) -> str:
-        return (
-            f"{labels} of the cluster's labels are not learnt with model {self.model.fingerprint}"
-        )
+        model = self._lineup.serving.fingerprint
+        return f"{labels} of the cluster's labels are not learnt with model {model}"
 
 
 class _Watch:

@@ -26,15 +26,15 @@ def _number_as_text(value: Any) -> Any:
     return value
 
 
-def _label(name: str) -> str:
+def _label(name: str, kind: str = "label") -> str:
     name = name.strip()
     normal = unicodedata.normalize("NFKC", name).strip()
     if not normal:
-        raise ValueError("a label is blank")
+        raise ValueError(f"a {kind} is blank")
     if max(len(name), len(normal)) > MAX_LABEL_CHARS:
-        raise ValueError(f"a label is longer than {MAX_LABEL_CHARS} characters")
+        raise ValueError(f"a {kind} is longer than {MAX_LABEL_CHARS} characters")
     if any(unicodedata.category(character) == "Cc" for character in name):
-        raise ValueError("a label holds a control character")
+        raise ValueError(f"a {kind} holds a control character")
     return name
 
 
@@ -80,6 +80,11 @@ Label = Annotated[
     BeforeValidator(_number_as_text),
     AfterValidator(_label),
     _accepting("string", "number", minLength=1, maxLength=MAX_LABEL_CHARS),
+]
+Group = Annotated[
+    str,
+    BeforeValidator(_number_as_text),
+    AfterValidator(lambda name: name.strip() and _label(name, "group")),
 ]
 Meta = Annotated[Any, AfterValidator(_small)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]

@@ -143,6 +143,7 @@ class Receipt(Message):
     aliases: list[str] | None = None
     awaiting_approval: Literal[True] | None = None
     over_limit: Literal[True] | None = None
+    group: str | None = None
 
 
 class DeadLetter(Message):

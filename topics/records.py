@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from topics.codec import Origin, dead_letter
-from topics.fields import Label
+from topics.fields import Group, Label
 from topics.limits import MAX_DESCRIPTION_CHARS, MAX_SHOTS
 from topics.messages import Claims, Content, DeadLetter, Message
 
@@ -136,6 +136,7 @@ class Definition(_Evidence):
     """`evidence`: what a person has set for a label. For each field, the latest one wins.
 
     `name` renames the label, `into` merges it into another, and `unset` restores defaults.
+    An empty `group` is none: the first release would skip a record that unset it.
     """
 
     label: Label
@@ -149,6 +150,7 @@ class Definition(_Evidence):
     unset: list[Literal["description", "shots", "threshold"]] | None = None
     name: Label | None = None
     into: Label | None = None
+    group: Group | None = None
 
 
 class Policy(_Evidence):
@@ -209,6 +211,10 @@ class HeadWeights(Message):
     terms: bytes | None = None
     term_weights: bytes | None = None
     called: str | None = None  # the name whose mention counts, if it is a former one
+    group: str | None = None
+    shots: bytes | None = None
+    rejected: bytes | None = None
+    standing: bytes | None = None
 
 
 class HeadShots(Message):

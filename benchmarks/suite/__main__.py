@@ -1,4 +1,4 @@
-"""`python -m benchmarks.suite`. docs/results.md has the method."""
+"""`python -m benchmarks.suite`. docs/results/text.md has the method."""
 
 import os
 from collections import defaultdict
@@ -13,12 +13,10 @@ import torch
 import typer
 
 from benchmarks.suite.measure import Figures, of_baselines, of_model
-from benchmarks.suite.sets import FOLDS, ITEMS, SETS, Draw, fold_of
+from benchmarks.suite.sets import ITEMS, SETS, Draw, fold_model, fold_of
 from benchmarks.suite.tables import Results, print_tables
 from sin.data.benchmarks import sample_of
 from sin.models.loading import load_model
-from sin.progress import untracked
-from sin.training.plan import TrainingPlan
 from streamer.commands.output import print_json, track
 from streamer.settings import load_settings
 
@@ -38,22 +36,15 @@ def main(
     sets = sets or list(SETS)
     if unknown := set(sets) - set(SETS):
         raise typer.BadParameter(f"{min(unknown)} is not one of {', '.join(SETS)}")
-    folders = {x: x if x == "builtin" else str(models / x) for x in map(fold_of, sets)}
-    missing = [x for x in folders if x != "builtin" and not (models / x / "config.json").exists()]
+    folds = list(dict.fromkeys(map(fold_of, sets)))
     with ProcessPoolExecutor(jobs, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
-        list(track(pool.map(_train, missing, [models / x for x in missing]), "Training folds"))
+        trained = pool.map(fold_model, folds, [models] * len(folds))
+        folders = dict(zip(folds, track(trained, "Training folds"), strict=True))
         scored = pool.map(score, sets, [folders[fold_of(name)] for name in sets])
         results: Results = dict(zip(sets, track(scored, "Scoring sets"), strict=True))
     if as_json:
         return print_json({s: {k: x._asdict() for k, x in r.items()} for s, r in results.items()})
     print_tables(results)
-
-
-def _train(fold: str, folder: Path) -> None:
-    """As `metatrain builtin --without ...` does."""
-    settings = load_settings()
-    plan = TrainingPlan.of("builtin", settings.data_store, 0, FOLDS[fold])
-    plan.train("sin", None, settings.device, untracked).save(folder)
 
 
 def score(name: str, source: str) -> dict[str, Figures]:

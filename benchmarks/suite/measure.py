@@ -76,8 +76,8 @@ def of_model(model: Model, draw: Draw, briefly: bool = False) -> dict[str, Figur
         ],
     }
     lessons |= {} if briefly else further
-    figures = {name: _taught(method, each, draw) for name, each in lessons.items()}
-    return figures | {"uncalibrated": _taught(AnyModel(model, contents), shots, draw)}
+    figures = {name: figures_of(method, each, draw) for name, each in lessons.items()}
+    return figures | {"uncalibrated": figures_of(AnyModel(model, contents), shots, draw)}
 
 
 def of_baselines(model: Model, draw: Draw) -> dict[str, Figures]:
@@ -87,13 +87,13 @@ def of_baselines(model: Model, draw: Draw) -> dict[str, Figures]:
     full = full_supervision(vectors[draw.pool], truth[draw.pool], vectors[draw.scored])
     forms = plain.NameCentroid.forms(plain.views(items, draw.pool, None))
     return {
-        "script": _taught(Script(vectors, draw.pool), draw.lessons, draw),
-        "name plus centroid": max(_taught(form, draw.lessons, draw) for form in forms),
+        "script": figures_of(Script(vectors, draw.pool), draw.lessons, draw),
+        "name plus centroid": max(figures_of(form, draw.lessons, draw) for form in forms),
         "full supervision": Figures.of(truth[draw.scored], Scores(full)),
     }
 
 
-def _taught(method: Method, lessons: Sequence[Evidence[int]], draw: Draw) -> Figures:
+def figures_of(method: Method, lessons: Sequence[Evidence[int]], draw: Draw) -> Figures:
     """The lessons are of the draw's first labels."""
     (scores,) = method([Task(list(lessons), draw.scored)])
     return Figures.of(draw.data.truth[draw.scored, : len(lessons)], scores)

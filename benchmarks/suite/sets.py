@@ -1,13 +1,19 @@
 """The suite's sets, how each is drawn, and which weights may score it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from sin.data.dataset import Dataset
-from sin.evaluation.pool import Rows
+from sin.evaluation.pool import Pool, Rows
+from sin.evaluation.protocols import taught
 from sin.labels import Evidence
+from sin.progress import untracked
+from sin.training.plan import TrainingPlan
+from streamer.settings import load_settings
 
 # A set is scored with weights that were trained without its fold. The last fold is in no training.
 FOLDS = {
@@ -29,6 +35,17 @@ def fold_of(name: str) -> str:
     return next(fold for fold, sets in FOLDS.items() if name in sets)
 
 
+def fold_model(fold: str, models: Path) -> str:
+    """Where its weights are. They are trained if need be, as `metatrain builtin --without` does."""
+    if fold == "builtin":
+        return fold
+    if not (models / fold / "config.json").exists():
+        settings = load_settings()
+        plan = TrainingPlan.of("builtin", settings.data_store, 0, FOLDS[fold])
+        plan.train("sin", None, settings.device, untracked).save(models / fold)
+    return str(models / fold)
+
+
 @dataclass(frozen=True)
 class Draw:
     """One seed's pool and scored items, with the labels that are common enough, and their shots."""
@@ -48,3 +65,10 @@ class Draw:
         data = data.with_labels(rng.permutation(np.array(data.labels)[common]).tolist())
         shots = (rng.choice(pool[x], _SHOTS, replace=False).tolist() for x in data.truth[pool].T)
         return cls(data, pool, scored, list(map(Evidence[int], data.labels, shots)))
+
+    @classmethod
+    def of_split(cls, split: Pool, labels: Sequence[str], seed: int) -> Self:
+        """For data with test items of its own. The pool is a sample of the others."""
+        pool = np.random.default_rng(seed).permutation(split.teachers)[:_POOL]
+        lessons = taught(split, labels, _SHOTS, seed).lessons
+        return cls(split.data.with_labels(labels), pool, split.queries, lessons)

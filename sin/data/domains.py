@@ -65,10 +65,9 @@ def _films(store: DataStore) -> _Rows:
     return ((row["extract"], row["genres"]) for row in rows if row.get("extract"))
 
 
-def _tweets(store: DataStore) -> _Rows:
-    return (
-        (row["text"], row["topics"]) for _, row in read_rows(store.find("tweets/en_1000.jsonl"))
-    )
+def _tweets(language: str, store: DataStore) -> _Rows:
+    rows = read_rows(store.find(f"tweets/{language}_1000.jsonl"))
+    return ((row["text"], row["topics"]) for _, row in rows)
 
 
 def _clothing(store: DataStore) -> _Rows:
@@ -88,6 +87,7 @@ DOMAINS: dict[str, Callable[[DataStore], _Rows]] = {
     "corefx": _corefx,
     "threats": _threats,
     "films": _films,
-    "tweets": _tweets,
+    "tweets": partial(_tweets, "en"),
+    **{f"tweets-{language}": partial(_tweets, language) for language in ("es", "gr", "ja")},
     "clothing": _clothing,
 }

@@ -10,7 +10,8 @@ from sin.data.dataset import Dataset
 from sin.data.files import place
 from sin.data.layout import Layout
 from sin.data.rows import read_rows
-from sin.errors import SinError
+from sin.data.width import Width
+from sin.errors import ContentError, SinError
 
 
 class _SparseRow(BaseModel):
@@ -28,7 +29,7 @@ class _TrainingRow(BaseModel):
 def read_dataset(source: str | Path, layout: Layout = Layout()) -> Dataset:
     """All rows of a file. Sparse rows alone, without a `width`, are as wide as they need."""
     rows: list[tuple[Content, list[str]]] = []
-    dense_width, sparse_width = 0, 0
+    width = Width()
     for number, fields in read_rows(source, layout):
         where = place(source, number)
         row = _validated(fields, where)
@@ -41,22 +42,13 @@ def read_dataset(source: str | Path, layout: Layout = Layout()) -> Dataset:
             raise SinError(
                 f"{where}: needs either text or features; --text-column names another field"
             )
-        elif isinstance(row.features, _SparseRow):
-            content = Sparse(row.features.indices, row.features.values)
-            if not len(content.values) == len(content.indices) == len(set(content.indices)):
-                raise SinError(f"{where}: features: give each index once, with one value")
-            reach = max(content.indices, default=0) + 1
-            sparse_width = max(sparse_width, reach, row.features.width)
         else:
-            content = row.features
-            dense_width = dense_width or len(content)
-            if len(content) != dense_width:
-                raise SinError(f"{where}: expected {dense_width} features, got {len(content)}")
-        if 0 < dense_width < sparse_width:
-            raise SinError(
-                f"{where}: dense rows have {dense_width} features and sparse rows {sparse_width}; "
-                "give all one width"
-            )
+            given = row.features
+            content = given if isinstance(given, list) else Sparse(given.indices, given.values)
+            try:
+                width.add(content, getattr(given, "width", None))
+            except ContentError as error:
+                raise SinError(f"{where}: {error}") from None
         if rows and isinstance(content, str) != isinstance(rows[0][0], str):
             raise SinError(f"{where}: the file mixes text and features; keep one kind")
         rows.append((content, row.labels or []))
@@ -64,7 +56,7 @@ def read_dataset(source: str | Path, layout: Layout = Layout()) -> Dataset:
         raise SinError(
             f"{source} holds no labels: call their column labels, or name it with --label-column"
         )
-    return Dataset.from_rows(rows, dense_width or sparse_width or None)
+    return Dataset.from_rows(rows, width.least or None)
 
 
 def _validated(fields: dict[str, Any], where: str) -> _TrainingRow:

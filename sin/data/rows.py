@@ -32,7 +32,7 @@ _ITEM_COLUMNS = {
     EXPORTED_TIME: (EXPORTED_TIME,),
 }
 _DEFINITION_COLUMNS = Columns(
-    {"label": ("label", "name", "labels"), "description": ("description",)},
+    {"label": ("label", "name", "labels"), "description": ("description",), "group": ("group",)},
     needed=("label",),
     remedy="no header with a label column: call it label or name",
 )
@@ -84,6 +84,11 @@ def read_definitions(
     source: str | Path, layout: Layout = Layout()
 ) -> Iterator[tuple[int, str, str]]:
     """Each row's number, its label, and the label's description or ""."""
+    return (row[:3] for row in read_label_rows(source, layout))
+
+
+def read_label_rows(source: str | Path, layout: Layout) -> Iterator[tuple[int, str, str, str]]:
+    """As `read_definitions`, and the label's group or ""."""
     for number, row in read_records(source, layout, _DEFINITION_COLUMNS):
         plain = row.get("text") if len(row) == 1 else None
         label, description = _name(row.get("label", plain)), row.get("description") or ""
@@ -91,7 +96,9 @@ def read_definitions(
             raise SinError(f"{place(source, number)}: no label; give one name as label or name")
         if not isinstance(description, str):
             raise SinError(f"{place(source, number)}: the description is not text; write a string")
-        yield number, label, description.strip()
+        if not isinstance(group := _name("" if row.get("group") is None else row["group"]), str):
+            raise SinError(f"{place(source, number)}: the group is not a name; give a label one")
+        yield number, label, description.strip(), group
 
 
 def _restore_exported(row: dict[str, Any]) -> None:

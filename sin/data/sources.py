@@ -13,6 +13,7 @@ _MULAN = (
 _FLICKR = f"{_GITHUB}/sunnyttr/MATH/05208ea5678c7780af112dc8f632291c5a2e3594/dataset/flickr25k"
 _DISASTERS = f"{_GITHUB}/rmunro/disaster_response_messages/1657e1c4e11acbfa56241d2b5cd627adbd989ca2"
 _HINT3 = f"{_GITHUB}/hellohaptik/HINT3/99965c892ea9a6801a87083d3861b0b04c91a4e7/dataset/v2"
+_TWEETS = f"{_GITHUB}/anon7331/tweet_topicXL/2b5db0d017f8084db65741b7868c327d32a6231e/data"
 _MEMD = f"{_GITHUB}/NUSTM/MEMD-ABSA/34dd1d96d716e076c6b3ac5cea35505a726155ba"
 
 # Local path -> (address, SHA-256).
@@ -94,9 +95,20 @@ SOURCES = {
         "e218edfdd8453cdd938fcb8b07b6b177474b3b18361e3422fdd6480d7e3bf9f9",
     ),
     "tweets/en_1000.jsonl": (
-        f"{_GITHUB}/anon7331/tweet_topicXL/2b5db0d017f8084db65741b7868c327d32a6231e"
-        "/data/en/en_1000.jsonl",
+        f"{_TWEETS}/en/en_1000.jsonl",
         "50fac2b99c5584be2a44afc31612dfa6234f1e267bc1648a0feeda76af9ffdb8",
+    ),
+    "tweets/es_1000.jsonl": (
+        f"{_TWEETS}/es/es_1000.jsonl",
+        "bb931e16b4263c5ceb25b522050c682a8244627181d217c5dd9410edb4ec1949",
+    ),
+    "tweets/gr_1000.jsonl": (
+        f"{_TWEETS}/gr/gr_1000.jsonl",
+        "5297b80fe4f6b26ddc0d284a271585b668ac0af59f89bf3bb4d661764cf91030",
+    ),
+    "tweets/ja_1000.jsonl": (
+        f"{_TWEETS}/ja/ja_1000.jsonl",
+        "d00a399ea0d06c62c569adc6c2bcdcf2e893f94c3627012b254f520a646e6081",
     ),
     "disasters/disaster_response_test.csv": (
         f"{_DISASTERS}/disaster_response_test.csv",

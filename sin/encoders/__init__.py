@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
-from sin.encoders.base import Encoder, SentenceEncoder
+from sin.encoders.base import Encoder, NoText, SentenceEncoder
 from sin.encoders.features import FeatureEncoder
 from sin.encoders.text import TextEncoder
 from sin.progress import Track
@@ -16,12 +16,22 @@ __all__ = ["Encoder", "SentenceEncoder", "encode_items", "item_encoder", "load_e
 _CHUNK = 1024
 
 
-def load_encoder(source: str, device: torch.device, *, compiled: bool = True) -> SentenceEncoder:
+def load_encoder(
+    source: str,
+    device: torch.device,
+    *,
+    compiled: bool = True,
+    revision: str | None = None,
+    digest: str | None = None,
+) -> SentenceEncoder:
     """From a name on the model hub, or a folder. Only this function chooses an encoder's class.
 
-    Compiling takes a second, and pays only if `encode` is to read many texts.
+    Compiling takes a second, and pays only if `encode` is to read many texts. The `revision`
+    and the `digest` that a model names find the very encoder that it was made with.
     """
-    return TextEncoder(source, device, only_names=not compiled)
+    if not source:
+        return NoText(device)
+    return TextEncoder(source, device, only_names=not compiled, revision=revision, digest=digest)
 
 
 def item_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:

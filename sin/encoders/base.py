@@ -13,6 +13,7 @@ from sin.encoders.parts import Parted
 from sin.errors import ContentError
 from sin.labels import label_id
 
+WIDEST = 1536  # of a vector, so that a label's shots fit in one record
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -41,6 +42,7 @@ class SentenceEncoder(ABC):
     digest: str  # changes with anything that can change a vector, and is part of a fingerprint
     width: int
     device: torch.device
+    revision: str | None = None  # of `source`, if that is on the model hub
 
     @abstractmethod
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
@@ -56,8 +58,8 @@ class SentenceEncoder(ABC):
     def check(self, content: Content) -> None:
         if not isinstance(content, str):
             raise ContentError(
-                "features: this model reads text, not features; "
-                "train one on features with metatrain and set SIN_MODEL or pass --model"
+                "features: this model reads text, not features; make one for your vectors with "
+                "`calibrate ITEMS --model builtin --out DIR`, and set SIN_MODEL or pass --model"
             )
         if _SURROGATE.search(content):
             raise ContentError("text: holds half of a surrogate pair, which is not Unicode text")
@@ -66,6 +68,16 @@ class SentenceEncoder(ABC):
         """(names, width). Every spelling of a label gives the same vector."""
         described = zip(names, descriptions or [""] * len(names), strict=True)
         return self.encode([as_text(*label) for label in described])[0]
+
+
+class NoText(SentenceEncoder):
+    """For a model of the user's own vectors, which share no space with label names."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.source, self.digest, self.width, self.device = "", "", 1, device
+
+    def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
+        return torch.zeros(len(contents), 1, device=self.device), [False] * len(contents)
 
 
 def as_text(name: str, description: str = "") -> str:

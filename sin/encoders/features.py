@@ -6,16 +6,19 @@ from itertools import chain
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from sin.content import Content, Sparse
 from sin.device import moved
+from sin.encoders.base import WIDEST
 from sin.encoders.parts import Parted
 from sin.encoders.sparse import SparseRows
 from sin.errors import ContentError
 
 _DENSEST = 0.1  # the share of non-zeros from which a dense product is as fast
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class FeatureEncoder:
@@ -80,3 +83,41 @@ class FeatureEncoder:
         values /= np.sqrt(np.bincount(rows, values**2)).clip(min=1e-12)[rows]
         parts = columns, values.astype(np.float32), sizes.cumsum() - sizes
         return SparseRows(*(moved(torch.from_numpy(part), self._device) for part in parts))
+
+
+class FoldedFeatures:
+    """For more than `WIDEST` features: each adds to one axis, with a sign, as its hash says.
+
+    That keeps cosines to within about 0.03, and the cost independent of the width.
+    """
+
+    width = WIDEST
+
+    def __init__(self, features: int, device: torch.device) -> None:
+        self.check, self._device = FeatureEncoder(features, device).check, device
+
+    def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
+        rows = np.zeros((len(contents), WIDEST))
+        for row, content in zip(rows, contents, strict=True):
+            indices, values = entries(content)
+            hashes = indices.astype(np.uint64)
+            for _ in range(2):
+                hashes = (hashes + np.uint64(1)) * _MIXER
+                hashes ^= hashes >> np.uint64(32)
+            places, odd = np.divmod((hashes % np.uint64(2 * WIDEST)).astype(np.int64), 2)
+            row[:] = np.bincount(places, np.arcsinh(values) * (1 - 2 * odd), WIDEST)
+        vectors = normalize(torch.from_numpy(rows), dim=1)
+        return moved(vectors.float(), self._device), [False] * len(contents)
+
+    def parted(self, contents: Sequence[Content]) -> Parted:
+        return Parted.whole(*self.encode(contents))
+
+
+def entries(content: Content) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The indices and the values that are not zero, in order, whichever form the vector has."""
+    values = np.asarray(content.values if isinstance(content, Sparse) else content, float)
+    indices = content.indices if isinstance(content, Sparse) else range(len(values))
+    places = np.asarray(indices, np.int64)
+    order = places.argsort()
+    order = order[values[order] != 0]
+    return places[order], values[order]

@@ -2,19 +2,26 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from huggingface_hub import snapshot_download, try_to_load_from_cache
+from huggingface_hub import constants, snapshot_download
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+from huggingface_hub.file_download import repo_folder_name
+from huggingface_hub.utils import validate_repo_id
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
 from sin.errors import SinError
 
-_WEIGHTS = "model.safetensors"
-_NEEDED = (("config.json",), ("tokenizer.json", "vocab.txt"), (_WEIGHTS,))  # one of each
-_OPTIONAL = ("tokenizer_config.json", "sentence_bert_config.json", "1_Pooling/config.json")
+_NEEDED = (("config.json",), ("tokenizer.json", "vocab.txt"), ("model.safetensors",))  # one of each
+_OPTIONAL = (
+    *("tokenizer_config.json", "modules.json", "sentence_bert_config.json"),
+    *("config_sentence_transformers.json", "[0-9]_*/config.json", "[0-9]_*/model.safetensors"),
+)
 
 
 @dataclass(frozen=True)
@@ -23,22 +30,51 @@ class EncoderFiles:
 
     source: str
     folder: Path
+    revision: str | None = None  # the commit on the hub
 
     @classmethod
-    def find(cls, source: str) -> Self:
-        """`source` itself if it is a folder, else the hub's cache, else a fresh download."""
+    def find(cls, source: str, revision: str | None = None) -> Self:
+        """`source` itself if it is a folder. Else the hub's files, or offline its cache's."""
         if (folder := Path(source).expanduser()).is_dir():
-            source = str(folder := folder.resolve())
+            files = cls(str(folder.resolve()), folder.resolve())
         else:
-            folder = _from_hub(source)
-        if missing := _missing(folder):
-            raise SinError(f"the encoder {source} lacks {', '.join(missing)}")
-        return cls(source, folder)
+            folder = _from_hub(source, revision)
+            files = cls(source, folder, folder.name)
+        if missing := _missing(files.folder):
+            raise SinError(f"the encoder {files.source} lacks {', '.join(missing)}")
+        return files
 
-    def settings(self, name: str) -> dict[str, Any]:
+    @classmethod
+    def at_hand(cls, source: str, revision: str | None) -> Iterator[Self]:
+        """What needs no network: the folder, or each cached revision, with this one first."""
+        if Path(source).expanduser().is_dir():
+            yield cls.find(source)
+            return
+        with suppress(HFValidationError):
+            validate_repo_id(source)
+            name = repo_folder_name(repo_id=source, repo_type="model")
+            folders = Path(constants.HF_HUB_CACHE, name).glob("snapshots/*")
+            for folder in sorted(folders, key=lambda each: each.name != revision):
+                if not _missing(folder):
+                    yield cls(source, folder, folder.name)
+
+    def settings(self, name: str) -> Any:
         """A JSON file's fields, or none if there is no such file."""
         path = self.folder / name
         return json.loads(path.read_bytes()) if path.is_file() else {}
+
+    def modules(self) -> list[tuple[str, str]]:
+        """The class and the folder of each step of sentence-transformers."""
+        found = ((x["type"], x["path"]) for x in self.settings("modules.json"))
+        return [
+            (kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind, path)
+            for kind, path in found
+        ]
+
+    def module(self, path: str) -> dict[str, Any]:
+        if not (config := self.settings(f"{path}/config.json")):
+            raise SinError(f"the encoder {self.source} lacks {path}/config.json")
+        return dict(config)
 
     def tokenizer(self) -> Tokenizer:
         if (path := self.folder / "tokenizer.json").is_file():
@@ -51,33 +87,37 @@ class EncoderFiles:
         tokenizer.no_truncation()
         return tokenizer
 
-    def digest(self, preprocessing: str) -> str:
-        digest = hashlib.sha256(preprocessing.encode())
-        for choices in _NEEDED:
-            path = next(self.folder / x for x in choices if (self.folder / x).is_file())
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+    def digest(self, preprocessing: str, further: Iterable[str] = ()) -> str:
+        """Of the network, its tokenizer and these `further` files."""
+        hashes = self._needed_hashes + b"".join(map(self._hash, further))
+        return hashlib.sha256(preprocessing.encode() + hashes).hexdigest()
+
+    @cached_property
+    def _needed_hashes(self) -> bytes:
+        names = (next(x for x in choices if (self.folder / x).is_file()) for choices in _NEEDED)
+        return b"".join(map(self._hash, names))
+
+    def _hash(self, name: str) -> bytes:
+        with (self.folder / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
 
 
 def _missing(folder: Path) -> list[str]:
     return [names[0] for names in _NEEDED if not any((folder / x).is_file() for x in names)]
 
 
-def _from_hub(source: str) -> Path:
+def _from_hub(source: str, revision: str | None) -> Path:
+    wanted = [*(name for choices in _NEEDED for name in choices), *_OPTIONAL]
     try:
-        cached = try_to_load_from_cache(source, _WEIGHTS)
-        if isinstance(cached, str) and not _missing(Path(cached).parent):
-            return Path(cached).parent
-        wanted = [*(name for choices in _NEEDED for name in choices), *_OPTIONAL]
-        return Path(snapshot_download(source, allow_patterns=wanted))
+        return Path(snapshot_download(source, revision=revision, allow_patterns=wanted))
     except (HFValidationError, RepositoryNotFoundError):
         raise SinError(
             f"the text encoder {source} is neither a folder nor a model on huggingface.co: "
             "check its spelling"
         ) from None
     except Exception as error:  # the hub's client raises its HTTP library's errors too
+        at = f" at revision {revision}" if revision else ""
         raise SinError(
-            f"cannot fetch the text encoder {source} ({type(error).__name__}): check its name, "
+            f"cannot fetch the text encoder {source}{at} ({type(error).__name__}): check its name, "
             "and connect to huggingface.co once or set HF_HOME to a cache that holds it"
         ) from error

@@ -181,7 +181,7 @@ class Evaluator:
     def _notes(self, name: str) -> list[str]:
         if not self.model or name not in self.model.config.trained_on:
             return []
-        if self.request.single and SERVED_AS[self.model.config.method] == "sin":
+        if self.request.single and self.model.config.method == "sin":
             return []  # exclusive mode uses none of its trained weights
         return [f"This model was trained on {name}: these labels are not new to it."]
 
@@ -212,9 +212,10 @@ def encode_pool(
     pool: Pool, model: Model | None, encoder: str | None, device: str, track: Track
 ) -> Items:
     """Not by a matcher's small encoder, which would make the baselines weaker than a user's."""
-    if isinstance(model, SinModel | GeneralModel | KernelModel):
+    if isinstance(model, SinModel | GeneralModel | KernelModel) and model.config.encoder:
         return Items.encode(pool.data, model.encoder, model.text_encoder, track)
     names = load_encoder(
         encoder or DEFAULT_ENCODER, pick_device(device), compiled=not pool.data.width
     )
-    return Items.encode(pool.data, item_encoder(pool.data.width, names), names, track)
+    own = model.encoder if isinstance(model, GeneralModel) else None
+    return Items.encode(pool.data, own or item_encoder(pool.data.width, names), names, track)

@@ -24,7 +24,8 @@ from sin.evaluation.protocols import arrivals
 from sin.evaluation.scores import Method, Scores
 from sin.evaluation.task_set import TaskSet
 from sin.model import Model
-from sin.models.exclusive.model import best_tag
+from sin.models.best_tag import best_tag
+from sin.models.general.model import GeneralModel, OneGroupModel
 from sin.models.kinds import KINDS
 from sin.models.multilabel.model import SinModel
 from sin.progress import Track, untracked
@@ -84,7 +85,10 @@ class SplitMethods:
         return [self._trainer.method(name, tuning.setting)]
 
     def _exclusive(self) -> Method:
-        """On text it has no weights, so nothing is trained for it."""
+        """Of other kinds of model it uses no weights on text, so nothing is trained for it."""
+        if isinstance(given := self.given, GeneralModel):
+            grouped = OneGroupModel(given.config, given.tensors, given.text_encoder)
+            return AnyModel(grouped, self.pool.data.contents)
         if not self.items.text:
             served = self._served
             return lambda tasks: [Scores(x[0], best_tag(x[0], x.decisions)) for x in served(tasks)]

@@ -56,10 +56,16 @@ def overruled(
 ) -> Change:
     """The change with which every negative ends below the threshold."""
     yes, no = len(evidence.positives), len(evidence.negatives)
-    logits, views, vectors = (part[yes : yes + no] for part in examples)
+    rejected = Placed(*(part[yes : yes + no] for part in examples))
+    return pushed_below(rejected, examples.vectors[:yes], change, threshold)
+
+
+def pushed_below(rejected: Placed, positives: Tensor, change: Change, threshold: Tensor) -> Change:
+    """`positives` are (items, width) vectors. `threshold` is one logit, or one for each item."""
+    logits, views, vectors = rejected
     scored = Scored(logits[None], views[None], torch.ones_like(logits)[None])
     excess = change.applied(scored, change.direction @ vectors.T).logits[0] - threshold + _MARGIN
-    spared = normalize(examples.vectors[:yes].sum(0), dim=0, eps=1e-3)
+    spared = normalize(positives.sum(0), dim=0, eps=1e-3)
     push = _least_push(vectors.double(), excess.double(), spared.double())
     return change._replace(direction=change.direction - push.float())
 

@@ -18,8 +18,8 @@ class Kind:
     exclusive_model: str | None = None  # in place of `model`, in exclusive mode
     encoder: str | None = None  # to train with, if not the usual one
     compiled: bool = True  # whether it reads items through the encoder's `encode`
-    # (model, sample of the stream, track) -> the tensors of the calibrated model
-    calibrator: str = "sin.models.multilabel.weights:calibrated"
+    # (item encoder, sample of the stream, track) -> the tensors of that background
+    calibrator: str = "sin.models.multilabel.weights:background_of"
     scored_as: str | None = None  # the method of `evaluate` that scores it, if not its own name
 
 
@@ -35,8 +35,8 @@ KINDS = {
         summary="what `sin` makes of builtin: SIN for any domain, with no past labels",
         model="sin.models.general.model:GeneralModel",
         trainer=None,
-        exclusive_model="sin.models.exclusive.model:exclusive_sin",
-        calibrator="sin.models.general.model:calibrated",
+        exclusive_model="sin.models.general.model:OneGroupModel",
+        calibrator="sin.models.general.model:background_of",
         scored_as="sin",
     ),
     "mgimn": Kind(

@@ -21,7 +21,13 @@ def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = Fa
     """`source` is a folder, or the name of a model in the package. MGIMN is always exclusive."""
     config, tensors = read_folder(source)
     compiled = _kind(config).compiled and config.features is None
-    text_encoder = load_encoder(config.encoder, pick_device(device), compiled=compiled)
+    text_encoder = load_encoder(
+        config.encoder,
+        pick_device(device),
+        compiled=compiled,
+        revision=config.encoder_revision,
+        digest=config.encoder_digest,
+    )
     if text_encoder.digest != config.encoder_digest:
         log.warning(
             "%s is not the encoder that %s was trained with. The fingerprint changes, so "

@@ -11,7 +11,7 @@ from sin.models.cutoff import Cutoff
 
 _GRID = torch.linspace(-7, 3, 101)
 _RANKING = 1.0  # its weight beside the cross-entropy
-_LEAST_RECALL = 0.25  # below it, people take a label for broken, whatever its precision
+LEAST_RECALL = 0.25  # below it, people take a label for broken, whatever its precision
 _RECALL_COST = 1.0
 _MACRO = 0.5
 
@@ -66,7 +66,13 @@ class Tally(NamedTuple):
         return cls(facts, (fires * truth[..., None]).sum(1), fires.sum(1), (truth * weights).sum(1))
 
 
-def train_cutoff(cutoff: Cutoff, tallies: Sequence[Tally], steps: int, decay: float = 0.3) -> None:
+def train_cutoff(
+    cutoff: Cutoff,
+    tallies: Sequence[Tally],
+    steps: int,
+    decay: float = 0.3,
+    least_recall: float = LEAST_RECALL,
+) -> None:
     """Maximises the mean of the micro- and macro-averaged F1, with a floor under the recall."""
     facts, hits, emitted, positives = map(torch.cat, zip(*tallies, strict=True))
     sizes = torch.tensor([len(tally.facts) for tally in tallies], device=facts.device)
@@ -78,7 +84,7 @@ def train_cutoff(cutoff: Cutoff, tallies: Sequence[Tally], steps: int, decay: fl
         each = torch.stack([(kernel * hits).sum(1), (kernel * emitted).sum(1), positives], dim=1)
         summed = each.new_zeros(len(tallies), 3).index_add(0, owners, each)
         micro, macro = ((2 * x[:, 0] / (x[:, 1] + x[:, 2] + 1)).mean() for x in (summed, each))
-        shortfall = (_LEAST_RECALL - summed[:, 0] / (summed[:, 2] + 1)).relu().mean()
+        shortfall = (least_recall - summed[:, 0] / (summed[:, 2] + 1)).relu().mean()
         return _RECALL_COST * shortfall - (micro + _MACRO * macro) / (1 + _MACRO)
 
     minimise(cutoff, loss, range(steps), steps, decay)

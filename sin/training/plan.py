@@ -19,6 +19,7 @@ from sin.progress import Track
 from sin.training.recipe import BUILTIN, GeneralRecipe, Recipe
 
 _ITEMS_A_DOMAIN = 13_000
+_GENERAL = {"builtin": GeneralRecipe(), "builtin-multilingual": GeneralRecipe(vectors=False)}
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class TrainingPlan:
     def _for_any_domain(
         cls, data: str, store: DataStore, seed: int, without: Sequence[str]
     ) -> "TrainingPlan":
-        general = GeneralRecipe() if data == "builtin" else None
+        general = _GENERAL.get(data)
         known = (general or BUILTIN).domains
         names = tuple(name for name in BUILTIN.domains if name not in without)
         if set(without) - set(known) or len(names) < 2:

@@ -55,7 +55,7 @@ CALIBRATED_BETA = 0.65
 
 @dataclass(frozen=True)
 class GeneralRecipe:
-    """For `builtin`. Each of its two learners is trained with these sizes."""
+    """For `builtin`. Each of its learners is trained with these sizes."""
 
     domains: tuple[str, ...] = (
         *("cooking", "robotics", "travel", "corefx", "huffpost", "films", "disasters", "emotions"),
@@ -78,3 +78,7 @@ class GeneralRecipe:
     exercises: int = 3  # on each of those
     answer_steps: int = 130  # after each wave
     cutoff_steps: int = 150
+    group_streams: int = 44
+    referee_steps: int = 700
+    referees: int = 3  # of a learner whose background is the stream's own; otherwise one
+    vectors: bool = True  # whether to add a learner for users' own vectors

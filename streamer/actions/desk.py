@@ -13,16 +13,19 @@ from streamer.core.tasks import Tasks
 from streamer.errors import NotFound
 from streamer.ledger.label_settings import Register
 from streamer.ledger.ledger import Ledger
+from topics.backgrounds import decode_heads_entry
 from topics.codec import key_text, parsed
 from topics.messages import Receipt
-from topics.records import HeadRecord, decode_command, decode_evidence
+from topics.records import decode_command, decode_evidence
 from topics.tasks import decode_task
 
 if TYPE_CHECKING:
     from sin.model import Model
     from streamer.core.heads import HeadStore, Served
+    from streamer.core.lineup import Lineup
 
 T = TypeVar("T")
+_REMEMBERED = 5 * SAMPLE  # encodings: a long text has one for each passage
 
 
 class Desk:
@@ -37,7 +40,7 @@ class Desk:
         self._load = load
         self._readers: dict[str, Reader] = {}
         self._register, self._ledger, self._tasks = Register(), Ledger(), Tasks()
-        self._model: tuple[int, Model] | None = None
+        self._model: tuple[object, Model] | None = None
 
     def receipts(self) -> Receipts:
         self._receipts.catch_up()
@@ -73,16 +76,20 @@ class Desk:
         return self._tasks
 
     def model(self) -> "Model":
-        """It remembers the encodings of recent items, until some item is forgotten."""
-        forgettings = self.register().forgettings
-        if not self._model or self._model[0] != forgettings:
-            self._model = forgettings, self._loaded.remembering(2 * SAMPLE)
+        """The one that tags. It remembers recent encodings, until some item is forgotten."""
+        heads = self.heads()
+        state = heads.fingerprint, self.register().forgettings
+        if not self._model or self._model[0] != state:
+            self._model = state, heads.model.remembering(_REMEMBERED)
         return self._model[1]
 
+    def lineup(self) -> "Lineup":
+        self._lineup.fold(self._news("heads", self.topics.heads, decode_heads_entry))
+        self._lineup.leave_deleting_to_others()
+        return self._lineup
+
     def heads(self) -> "HeadStore":
-        self._heads.fold(self._news("heads", self.topics.heads, HeadRecord.decode))
-        self._heads.superseded.clear()  # they are the adapter's to delete
-        return self._heads
+        return self.lineup().serving
 
     def served(self) -> "Served":
         return self.heads().served()
@@ -92,14 +99,10 @@ class Desk:
         return Receipts(self.cluster)
 
     @cached_property
-    def _loaded(self) -> "Model":
-        return self._load()
+    def _lineup(self) -> "Lineup":
+        from streamer.core.lineup import Lineup  # which imports torch
 
-    @cached_property
-    def _heads(self) -> "HeadStore":
-        from streamer.core.heads import HeadStore  # which imports torch
-
-        return HeadStore(self._loaded)
+        return Lineup(self._load())
 
     def _news(
         self, fold: str, topic: str, decode: Callable[[bytes], T]

@@ -3,12 +3,17 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from sin.errors import SinError
 from streamer.actions.checkup import Check, check_broker, check_workers, summarise_topics
+from streamer.actions.desk import Desk
 from streamer.client.cluster import connect, explained
 from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from sin.model import Model
 
 
 def examine(model: str | None, device: str | None) -> list[Check]:
@@ -40,8 +45,7 @@ def _check_home(settings: Settings, checks: list[Check]) -> None:
         checks.append(Check("home", "ok", str(home)))
 
 
-def _check_model(settings: Settings, checks: list[Check]) -> str | None:
-    """Returns its fingerprint."""
+def _check_model(settings: Settings, checks: list[Check]) -> "Model | None":
     from sin.device import pick_device
     from sin.models.loading import load_model
 
@@ -54,11 +58,11 @@ def _check_model(settings: Settings, checks: list[Check]) -> str | None:
         reads = f"{model.config.features} features" if model.config.features else "text"
         detail = f"{settings.model_source} ({model.fingerprint}) reads {reads}"
         checks.append(Check("model", "ok", detail, models=[model.fingerprint]))
-        return model.fingerprint
+        return model
     return None
 
 
-def _check_cluster(settings: Settings, fingerprint: str | None, checks: list[Check]) -> None:
+def _check_cluster(settings: Settings, model: "Model | None", checks: list[Check]) -> None:
     with ExitStack() as stack:
         cluster = None
         with _checking("broker", checks):
@@ -71,4 +75,24 @@ def _check_cluster(settings: Settings, fingerprint: str | None, checks: list[Che
         with _checking("topics", checks), explained(settings):
             checks += summarise_topics(cluster)
         with _checking("workers", checks), explained(settings):
-            checks += check_workers(cluster, fingerprint)
+            checks += check_workers(cluster, model.fingerprint if model else None)
+        # Without workers there may be no topics, and reading one could create it.
+        if model and all(x.status != "fix" and x.workers != 0 for x in checks):
+            with _checking("calibration", checks), explained(settings):
+                checks += _check_calibration(Desk(cluster, lambda: model, 0))
+
+
+def _check_calibration(desk: Desk) -> Iterator[Check]:
+    from streamer.actions.calibrating import state
+
+    view = state(desk)
+    if view.suggested:
+        detail = (
+            "the model is not fitted to this stream: `calibrate --from-stream` improves its tags"
+        )
+        yield Check("calibration", "note", detail)
+    elif view.relearning:
+        yield Check("calibration", "note", f"{view.relearning} labels are still to be relearnt")
+    elif view.calibrated:
+        detail = f"model {view.model} is fitted to {view.items:,} items of this stream"
+        yield Check("calibration", "ok", detail, models=[view.model])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sin.labels import example_rank
+from streamer.actions.backgrounds import purge
 from streamer.actions.desk import Desk
 from streamer.actions.lifecycle import publish
 from streamer.actions.models import stored_heads
@@ -37,13 +38,17 @@ def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
         for item_id, statements in stored.items()
     ]
     publish(desk, forgettings)
+    successors = [calibration.model for calibration in purge(desk)]
     try:
         changed = ledger.label_ids() if reviewed else judged
         await_receipts(desk.cluster, desk.receipts(), changed, desk.patience)
     finally:
         _delete_stale_heads(desk)
     examples = sum(map(bool, stored.values()))
-    return Forgotten(items=len(stored), examples=examples, receipts=desk.receipts().of(judged))
+    receipts = desk.receipts().of(judged)
+    return Forgotten(
+        items=len(stored), examples=examples, receipts=receipts, recalibrated=successors or None
+    )
 
 
 def _delete_stale_heads(desk: Desk) -> None:

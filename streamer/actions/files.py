@@ -2,16 +2,17 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from sin.data.files import place
 from sin.data.layout import Layout
-from sin.data.rows import EXPORTED_SETTINGS, read_definitions, read_rows
+from sin.data.rows import EXPORTED_SETTINGS, read_label_rows, read_rows
+from sin.errors import ContentError
 from sin.labels import label_id
 from streamer.actions.export import read_settings
 from streamer.clock import now_ms
@@ -41,6 +42,25 @@ def read_items(
     source: str, check: Callable[[Content], None] | None = None, layout: Layout = Layout()
 ) -> Iterator[Item]:
     """A row without an id takes its number, counted from 1."""
+    return checked(source, read_item_rows(source, layout), lambda row: check and check(row.item))
+
+
+class ItemRow(NamedTuple):
+    line: int
+    item: Item
+    width: Any  # that its sparse features state, or None
+
+
+def checked(
+    source: str, rows: Iterable[ItemRow], check: Callable[[ItemRow], object]
+) -> Iterator[Item]:
+    for row in rows:
+        with _naming(source, row.line):
+            check(row)
+        yield row.item
+
+
+def read_item_rows(source: str, layout: Layout) -> Iterator[ItemRow]:
     rows = read_rows(source, replace(layout, label_column=None))
     for number, (line, row) in enumerate(rows, 1):
         if row.get("id") is None:
@@ -49,9 +69,8 @@ def read_items(
             if not _content(row):
                 raise Refused(_NO_CONTENT)
             item = decode_item(_json(row))
-            if check:
-                check(item)
-        yield item
+        features = row.get("features")
+        yield ItemRow(line, item, features.get("width") if isinstance(features, dict) else None)
 
 
 @dataclass(frozen=True)
@@ -104,14 +123,16 @@ def definition(label: str, description: str | None = None, **said: Any) -> Defin
 
 
 def read_labels(source: str, shots: int | None, layout: Layout = Layout()) -> list[Definition]:
-    """Each gets `shots`. An empty description leaves the label's own as it is."""
+    """Each gets `shots`. An empty description or group leaves the label's own as it is."""
     definitions: dict[str, Definition] = {}
-    for line, label, description in read_definitions(source, layout):
+    for line, label, description, group in read_label_rows(source, layout):
         try:
-            defined = definition(label, description or None, shots=shots)
+            defined = definition(label, description or None, shots=shots, group=group or None)
             first = definitions.setdefault(label_id(label), defined)
             if first.description != defined.description:
                 raise UserError(f"{label!r} has another description in an earlier row: keep one")
+            if label_id(first.group or "") != label_id(group):
+                raise UserError(f"{label!r} has another group in an earlier row: keep one")
         except UserError as error:
             raise UserError(f"{place(source, line)}: {error}") from None
     if not definitions:
@@ -151,5 +172,5 @@ def _json(value: Any) -> bytes:
 def _naming(source: str, line: int) -> Iterator[None]:
     try:
         yield
-    except Refused as reason:
+    except (Refused, ContentError) as reason:
         raise UserError(f"{place(source, line)}: {reason}") from None

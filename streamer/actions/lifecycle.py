@@ -34,6 +34,7 @@ def adjust(desk: Desk, name: str, settings: Mapping[str, Any]) -> Receipt:
 
 def setting(name: str, settings: Mapping[str, Any]) -> Definition:
     """A setting of None goes back to its default."""
+    settings = {**settings, "group": settings["group"] or ""} if "group" in settings else settings
     unset = [field for field, value in settings.items() if value is None]
     return definition(name, unset=unset or None, **settings)
 
@@ -118,6 +119,7 @@ def _check_room(desk: Desk, definitions: Sequence[Definition]) -> None:
         held = receipts.get(each.label)
         restored = held and held.state == "retired" and each.retired is False
         given = (each.description, each.shots, each.threshold) != (None, None, None)
+        given |= bool(each.group)
         if restored or (given and not (held or each.retired)):
             added.add(label_id(each.label))
     taught = sum(not r.past and r.state in ("live", "muted") for r in receipts.all())

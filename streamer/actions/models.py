@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from streamer.actions.backgrounds import calibrations, discard
 from streamer.actions.desk import Desk
 from streamer.actions.views import ModelView
 from streamer.errors import NotFound, UserError
@@ -42,7 +43,9 @@ def stored_heads(desk: Desk) -> list[StoredHead]:
 
 
 def every(desk: Desk) -> list[ModelView]:
+    bases = {x.model: x.base for x in calibrations(desk) if not x.undoes}
     models = _by_model(stored_heads(desk))
+    models |= {model: {} for model in bases if model not in models}
     labels = {x for heads in models.values() for x, head in heads.items() if head.serves}
     running = {model for model in models if desk.cluster.is_running(adapter_of(model))}
     return [
@@ -53,6 +56,7 @@ def every(desk: Desk) -> list[ModelView]:
             behind=len(labels - heads.keys()) + sum(head.stale for head in heads.values()),
             unusable=sum(head.unusable for head in heads.values()),
             inherited_thresholds=_inherited(desk, models, model) if model in running else None,
+            calibration_of=bases.get(model),
         )
         for model, heads in sorted(models.items())
     ]
@@ -75,7 +79,9 @@ def _inherited(
 def prune(desk: Desk, model: str) -> int:
     """Deletes a model's heads. Its group goes first, so that it would learn every label again."""
     heads = stored_heads(desk)
-    if not (own := [head for head in heads if head.model == model]):
+    own = [head for head in heads if head.model == model]
+    backgrounds = [x for x in calibrations(desk) if x.model == model and not x.undoes]
+    if not (own or backgrounds):
         raise NotFound(f"model {model!r} has no heads here: list the models")
     if desk.cluster.is_running(adapter_of(model)):
         raise UserError(f"an adapter is running model {model}: stop its workers first")
@@ -85,6 +91,8 @@ def prune(desk: Desk, model: str) -> int:
             f"{len(only)} labels have no other head: let the next model learn them first"
         )
     desk.cluster.delete_group(adapter_of(model))
+    for calibration in backgrounds:
+        discard(desk, calibration)
     desk.cluster.produce(desk.topics.heads, ((head.key, None) for head in own))
     return len(own)
 

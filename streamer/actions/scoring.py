@@ -33,7 +33,7 @@ from streamer.core.adapter import as_set, read_evidence
 from streamer.core.heads import HeadStore
 from streamer.core.intake import check_readable, model_input
 from streamer.core.predictions import DECIMALS, predict
-from streamer.errors import NotFound, UserError
+from streamer.errors import NotFound, Pending, UserError
 from streamer.ledger.evidence import LabelEvidence
 from streamer.ledger.ledger import Ledger
 from topics.codec import Refused
@@ -62,7 +62,8 @@ class _Scorer(NamedTuple):
         (head,) = model.adapt([read_evidence(ledger, model, stored)[0]])
         head = as_set(head, stored)
         head = head if threshold is None else replace(head, threshold=threshold)
-        heads = _learnt(desk, model).heads() if model.exclusive else {}
+        others = _learnt(desk, model).heads() if model.competes(head) else {}
+        heads = {x: other for x, other in others.items() if model.competes(head, other)}
         table = model.table(list((heads | {label: head}).values()))
         return cls(model, ledger, stored, table, table.labels.index(head.label))
 
@@ -177,7 +178,9 @@ def try_item(desk: Desk, content: Content) -> Tried:
 
 
 def _learnt(desk: Desk, model: Model) -> HeadStore:
-    if (heads := desk.heads()).to_relearn():
+    if (heads := desk.heads()).fingerprint != model.fingerprint:
+        raise Pending("the cluster has just switched to another model: try again")
+    if heads.to_relearn():
         raise UserError(
             f"no adapter has learnt the labels with model {model.fingerprint}: "
             "use the workers' SIN_MODEL and SIN_EXCLUSIVE, or wait for them"

@@ -114,12 +114,27 @@ class ModelView(Message):
     behind: int
     unusable: int
     inherited_thresholds: list[str] | None = None  # the labels that have one
+    calibration_of: str | None = None  # the deployed model, if this was made from the stream
+
+
+class CalibrationView(Message):
+    """`model` tags now. `calibrated`, `items` and `ts` tell of the latest change."""
+
+    model: str
+    deployed: str
+    calibrated: bool
+    items: int
+    ts: int | None
+    relearning: int  # labels, before that change takes effect
+    suggested: bool
+    thresholds: list[str]  # the labels for which a person has set one
 
 
 class Forgotten(Message):
     items: int
     examples: int
     receipts: list[Receipt]
+    recalibrated: list[str] | None = None  # the models that replace those whose background had one
 
 
 class LetterView(DeadLetter):

@@ -1,47 +1,120 @@
 """The `calibrate` command."""
 
-from functools import partial
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sin.data.layout import Layout
+from streamer.commands import views
 from streamer.commands.layout import with_layout
-from streamer.commands.opening import open_model
-from streamer.commands.options import Device, Json, ModelOption, Out
-from streamer.commands.output import out, print_json, track
-from streamer.settings import load_settings
+from streamer.commands.opening import open_desk, open_model
+from streamer.commands.options import Device, Json, ModelOption, Timeout
+from streamer.commands.output import print_json, say, track
+from streamer.errors import UserError
+from streamer.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from sin.model import Model
+    from streamer.actions.files import ItemRow
 
 
 @with_layout
 def calibrate(
     items: Annotated[
-        str, typer.Argument(help="A file of items as they come, or - for standard input.")
-    ],
-    folder: Out,
+        str | None, typer.Argument(help="A file of items as they come, or - for standard input.")
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", help="Where to write the model.")
+    ] = None,
     model: ModelOption = None,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the sample of a large file.")] = 0,
     device: Device = None,
     as_json: Json = False,
     layout: Layout = Layout(),
+    encoder: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Another text encoder: on the model hub, or a folder."),
+    ] = None,
+    width: Annotated[
+        int | None,
+        typer.Option(min=1, max=2**31, help="Of sparse vectors. Default: what the items show."),
+    ] = None,
+    from_stream: Annotated[
+        bool, typer.Option("--from-stream", help="Fit the running cluster to its recent items.")
+    ] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Return the cluster to its model as deployed.")
+    ] = False,
+    timeout: Timeout = 60,
 ) -> None:
-    """Copy a model, fitted to your stream. It reads a sample of the items, and no labels."""
+    """Fit a model to your texts or vectors. It reads a sample of the items, and no labels."""
     settings = load_settings(model=model, device=device)
-    from sin import calibration
+    if from_stream or undo:
+        if (items, encoder, width) != (None, None, None):
+            raise UserError("a running cluster is calibrated without ITEMS, --encoder or --width")
+        if undo and folder:
+            raise UserError("--undo writes no model: leave out --out")
+    elif items is None or folder is None:
+        missing = "ITEMS, or --from-stream for a running cluster" if items is None else "--out DIR"
+        raise typer.BadParameter(f"give {missing}")
+    if encoder is not None and (width or not encoder.strip()):
+        raise UserError("--encoder names an encoder of texts, and takes no --width")
     from sin.folder import check_writable
-    from streamer.actions.files import read_items
-    from streamer.core.intake import check_readable, model_input
+    from streamer.actions import calibrating
 
-    check_writable(folder)
-    loaded = open_model(settings)
-    rows = track(read_items(items, partial(check_readable, model=loaded), layout), "Reading items")
-    fitted = calibration.calibrate(loaded, (model_input(x, loaded) for x in rows), seed, track)
+    if folder:
+        check_writable(folder)
+    if items is None:
+        with open_desk(timeout, model, device) as desk:
+            state = calibrating.undo(desk) if undo else calibrating.from_stream(desk, track)
+            if folder:
+                desk.model().save(folder)
+        return views.report(state, views.calibration, as_json)
+    assert folder
+    fitted = _from_file(items, layout, settings, encoder, width, seed)
     fitted.save(folder)
     sample = len(fitted.tensors["background"])
     if as_json:
         return print_json({"folder": str(folder), "model": fitted.fingerprint, "items": sample})
-    out.print(
+    say(
         f"Wrote model {fitted.fingerprint} to {folder}, fitted to {sample:,} items. "
-        f"Use it with --model {folder} or SIN_MODEL={folder}",
-        markup=False,
+        f"Use it with --model {folder} or SIN_MODEL={folder}"
     )
+
+
+def _from_file(
+    source: str,
+    layout: Layout,
+    settings: Settings,
+    encoder: str | None,
+    width: int | None,
+    seed: int,
+) -> "Model":
+    from sin import calibration
+    from sin.device import pick_device
+    from sin.encoders import load_encoder
+    from streamer.actions.files import checked, read_item_rows
+    from streamer.actions.vectors import OwnVectors, peeked
+    from streamer.core.intake import check_readable, model_input
+    from topics.codec import Refused
+
+    has_vectors, rows = peeked(track(read_item_rows(source, layout), "Reading items"))
+    base = (settings.model or "builtin") if encoder or width else settings.model_source
+    if encoder:
+
+        def has_text(row: "ItemRow") -> None:
+            if row.item.text is None:
+                raise Refused("has no text, and --encoder reads texts")
+
+        texts = (item.text or "" for item in checked(source, rows, has_text))
+        reader = load_encoder(encoder, pick_device(settings.device))
+        return calibration.calibrate_encoder(
+            reader, texts, seed, track, base=base, exclusive=settings.exclusive
+        )
+    if width or (has_vectors and calibration.learns_vectors(base)):
+        own = OwnVectors(base, settings, width)
+        return own.calibrated(own.read(source, rows), seed, track)
+    loaded = open_model(settings)
+    items = checked(source, rows, lambda row: check_readable(row.item, loaded))
+    return calibration.calibrate(loaded, (model_input(x, loaded) for x in items), seed, track)

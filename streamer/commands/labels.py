@@ -67,17 +67,21 @@ def set_label(
     ] = None,
     file: Annotated[
         str | None,
-        typer.Option("--from", metavar="FILE", help="Many labels: columns label and description."),
+        typer.Option("--from", metavar="FILE", help="Many: columns label, description and group."),
     ] = None,
     timeout: Timeout = 30,
     as_json: Json = False,
     layout: Layout = Layout(),
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="An item gets one tag of a group. Empty clears it."),
+    ] = None,
 ) -> None:
-    """Give a label a description, a threshold or its own number of shots."""
+    """Give a label a description, a threshold, a group or its own number of shots."""
     from streamer.actions import lifecycle
     from streamer.actions.files import read_labels
 
-    given = {"description": description, "threshold": threshold, "shots": shots}
+    given = {"description": description, "threshold": threshold, "shots": shots, "group": group}
     said: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     said |= {name: None for name in ("threshold", "shots") if given[name] in ("auto", "default")}
     if label is not None and file is None and said:
@@ -86,12 +90,15 @@ def set_label(
         described = read_labels(file, None, layout)
         definitions = [
             lifecycle.setting(
-                each.label, said | each.model_dump(include={"description"}, exclude_none=True)
+                each.label,
+                said | each.model_dump(include={"description", "group"}, exclude_none=True),
             )
             for each in described
         ]
     else:
-        raise UserError("give a LABEL with --threshold, --description or --shots, or --from FILE")
+        raise UserError(
+            "give a LABEL with --threshold, --description, --group or --shots, or --from FILE"
+        )
     with open_desk(timeout) as desk:
         print_receipts(lifecycle.define(desk, definitions), as_json)
 

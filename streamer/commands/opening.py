@@ -25,15 +25,19 @@ def open_model(settings: Settings) -> "Model":
 
 
 @contextmanager
-def open_desk(patience: float = 30, model: str | None = None) -> Iterator["Desk"]:
+def open_desk(
+    patience: float = 30, model: str | None = None, device: str | None = None
+) -> Iterator["Desk"]:
     """The model is loaded only if the command scores something."""
     from streamer.actions.activity import newest_model
+    from streamer.actions.backgrounds import calibrations
     from streamer.actions.desk import Desk
     from streamer.client.cluster import connect
 
     def load() -> "Model":
         loaded = open_model(settings)
-        if (theirs := newest_model(desk)) not in (None, loaded.fingerprint):
+        theirs, ours = newest_model(desk), loaded.fingerprint
+        if theirs not in (None, ours) and ours not in (x.base for x in calibrations(desk)):
             log.warning(
                 "The workers last tagged with model %s, so their scores differ from these. "
                 "Give this command their SIN_MODEL and SIN_EXCLUSIVE.",
@@ -41,7 +45,7 @@ def open_desk(patience: float = 30, model: str | None = None) -> Iterator["Desk"
             )
         return loaded
 
-    settings = load_settings(model=model)
+    settings = load_settings(model=model, device=device)
     with connect(settings) as cluster:
         desk = Desk(cluster, load, patience)
         yield desk

@@ -95,6 +95,7 @@ def _note(r: Receipt) -> str:
         f"needs {short} more": r.state == "collecting" and short > 0,
         f"{r.unusable} blank or unreadable": r.unusable,
         f"threshold {r.threshold}": r.threshold,
+        f"group {r.group}": r.group,
     }
     return ", ".join(text for text, applies in notes.items() if applies)
 

@@ -1,10 +1,12 @@
 """The `tag` command, which needs no broker."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,7 +18,11 @@ from streamer.commands.options import Device, ModelOption
 from streamer.commands.output import print_line, track
 from streamer.errors import UserError
 from streamer.settings import load_settings
-from topics.messages import Item
+from topics.messages import Content, Item
+
+if TYPE_CHECKING:
+    from sin.heads import Table
+    from sin.model import Model
 
 _ITEMS_A_ROUND = 256
 
@@ -31,7 +37,7 @@ def tag(
         str | None,
         typer.Option(
             metavar="FILE",
-            help="Labels and their descriptions. Those without examples are learnt from these.",
+            help="Labels, descriptions and groups. Those without examples are learnt from these.",
         ),
     ] = None,
     model: ModelOption = None,
@@ -53,27 +59,47 @@ def tag(
         raise UserError("there are no labels to tag with: give --examples FILE")
     if [items, examples, labels].count("-") > 1:
         raise UserError("only one of ITEMS, --examples and --labels can be standard input")
-    from streamer.actions.files import ExampleFile, read_examples, read_items, read_labels
+    from streamer.actions.files import (
+        ExampleFile,
+        checked,
+        read_examples,
+        read_item_rows,
+        read_labels,
+    )
     from streamer.actions.offline import fold_examples, learn
+    from streamer.actions.vectors import OwnVectors, peeked
     from streamer.core.intake import check_readable
+
+    def taught_by(check: Callable[[Content], None]) -> ExampleFile:
+        return ExampleFile([], []) if examples is None else read_examples(examples, check, shown)
+
+    shown = replace(layout, format=None)  # --format is for the items: other files show their form
+    rows, has_vectors = read_item_rows(items, layout), False
+    if settings.model is None and settings.model_source == "builtin":
+        has_vectors, rows = peeked(rows)
+    with ExitStack() as stack:
+        if has_vectors:
+            own, spool = OwnVectors("builtin", settings), stack.enter_context(TemporaryFile())
+            taught = taught_by(own.check)
+            loaded, read = own.for_tagging(own.read(items, rows), taught.rows, spool, track)
+        else:
+            loaded = open_model(settings)
+            taught = taught_by(partial(check_readable, model=loaded))
+            read = checked(items, rows, lambda row: check_readable(row.item, loaded))
+        defined = [] if labels is None else read_labels(labels, 0, shown)
+        commands = [*taught.settings, *defined]
+        ledger = fold_examples(examples or "", taught.rows, commands, settings.max_labels)
+        _print_tags(loaded, learn(loaded, ledger, past_labels, track), read, scores)
+
+
+def _print_tags(model: "Model", table: "Table", items: Iterator[Item], scores: bool) -> None:
     from streamer.core.predictions import predict
     from topics.plain import encode, plain
 
-    loaded = open_model(settings)
-    check = partial(check_readable, model=loaded)
-    # --format is for the items: a file with labels shows its form.
-    by_content = replace(layout, format=None)
-    taught = ExampleFile([], []) if examples is None else read_examples(examples, check, by_content)
-    defined = [] if labels is None else read_labels(labels, 0, by_content)
-    ledger = fold_examples(
-        examples or "", taught.rows, [*taught.settings, *defined], settings.max_labels
-    )
-    table = learn(loaded, ledger, past_labels, track)
-    rows = read_items(items, check, layout)
     if not sys.stdout.isatty():  # on a terminal, the predictions are the progress
-        rows = track(rows, "Tagging")
-    for chunk in _rounds(rows):
-        for prediction in predict(loaded, table, list(map(plain, chunk)), scores=scores):
+        items = track(items, "Tagging")
+    for chunk in _rounds(items):
+        for prediction in predict(model, table, list(map(plain, chunk)), scores=scores):
             print_line(encode(prediction))
         sys.stdout.flush()
 

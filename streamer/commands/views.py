@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from streamer.actions.views import (
     BackfillView,
+    CalibrationView,
     Explanation,
     Forgotten,
     LabelView,
@@ -98,8 +99,21 @@ def _parts(view: Explanation) -> None:
 
 def forgotten(view: Forgotten) -> None:
     say(f"Forgot {count(view.items, 'item')}, {view.examples:,} of them annotated.")
+    for model in view.recalibrated or ():
+        say(f"A stored background held some. It is deleted, and the workers move to model {model}.")
     if view.receipts:
         print_receipts(view.receipts, False)
+
+
+def calibration(view: CalibrationView) -> None:
+    if view.calibrated:
+        say(f"The workers now tag with model {view.model}, fitted to {view.items:,} recent items. "
+            "`calibrate --undo` goes back.")  # fmt: skip
+    else:
+        say(f"The workers tag with model {view.model}, as it was deployed.")
+    if view.thresholds:
+        say(f"Scores have changed, and these labels have a threshold of their own: "
+            f"{', '.join(view.thresholds)}. Preview each, then set it or unset it.")  # fmt: skip
 
 
 def backfills(views: Sequence[BackfillView]) -> None:
@@ -122,6 +136,9 @@ def models(views: Sequence[ModelView]) -> None:
     ]
     headings = "model", "adapter running", "labels", "behind", "unreadable examples"
     print_rows(headings, rows, "No model has learnt a label yet.", right=(2, 3, 4))
+    for x in views:
+        if x.calibration_of:
+            say(f"Model {x.model} is {x.calibration_of}, calibrated from the stream.")
     if inherited := sorted({label for x in views for label in x.inherited_thresholds or ()}):
         say(f"\nThese labels have a threshold that was set while another model served them: "
             f"{', '.join(inherited)}. Preview each, then set it again or unset it.")  # fmt: skip

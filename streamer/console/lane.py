@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _PATIENCE = 15.0
+_PATIENCE_OF = {"calibrating": 60.0}  # adapters first move to another consumer group
 _CLOSE_AFTER = 600.0  # idle seconds
 _MOST_WAITING = 64
 
@@ -31,6 +32,7 @@ class Lane:
     def __init__(self, name: str, settings: Settings, model: "Model") -> None:
         self._settings = settings
         self._model = model
+        self._patience = _PATIENCE_OF.get(name, _PATIENCE)
         self._waiting: queue.Queue[tuple[Callable[[Desk], Any], Future]] = queue.Queue(
             _MOST_WAITING
         )
@@ -68,7 +70,7 @@ class Lane:
     def _open(self) -> Desk:
         if not self._desk:
             cluster = self._stack.enter_context(connect(self._settings))
-            self._desk = Desk(cluster, lambda: self._model, _PATIENCE)
+            self._desk = Desk(cluster, lambda: self._model, self._patience)
         return self._desk
 
     def _close(self) -> None:

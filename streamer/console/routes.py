@@ -11,6 +11,7 @@ from sin.progress import untracked
 from streamer.actions import (
     activity,
     backfills,
+    calibrating,
     dead_letters,
     examples,
     export,
@@ -25,8 +26,8 @@ from streamer.errors import UserError
 from topics.fields import Id, Label
 from topics.messages import Annotation, Content, Receipt
 
-# Polling, changes, and work on the ledger or the model: none waits for another.
-LaneName = Literal["watching", "changing", "studying"]
+# Polling, changes, work on the ledger or the model, and calibrating: none waits for another.
+LaneName = Literal["watching", "changing", "studying", "calibrating"]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -63,6 +64,7 @@ class _Set(_OfLabel):
     description: str | None = None
     threshold: float | None = Field(None, strict=True)
     shots: int | None = Field(None, strict=True)
+    group: str | None = None
 
 
 class _Rename(_OfLabel):
@@ -118,6 +120,10 @@ class _Cancel(_Fields):
 
 class _Forget(_Fields):
     item_ids: list[Id] = Field(min_length=1, max_length=10_000)
+
+
+class _Calibrate(_Fields):
+    undo: bool = Field(False, strict=True)
 
 
 class _Letters(_Some):
@@ -197,6 +203,9 @@ ROUTES = [Route(*route) for route in [  # type: ignore[arg-type]
         lambda desk, x: backfills.start(desk, x.labels, x.since, x.offset)),
     ("POST", "backfills/cancel", "changing", _Cancel, lambda desk, x: backfills.cancel(desk, x.id)),
     ("POST", "forget", "studying", _Forget, lambda desk, x: examples.forget(desk, x.item_ids)),
+    ("GET", "calibrate", "studying", _Fields, lambda desk, _: calibrating.state(desk)),
+    ("POST", "calibrate", "calibrating", _Calibrate,
+        lambda desk, x: calibrating.undo(desk) if x.undo else calibrating.from_stream(desk)),
     ("GET", "dead-letters", "watching", _Letters,
         lambda desk, x: dead_letters.newest(desk, x.limit, x.reason)),
     ("POST", "dead-letters/resend", "changing", _Resend, _resend),

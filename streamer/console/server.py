@@ -149,7 +149,7 @@ class Web(Service):
         status = {"ready": self._streamer.health()["ready"], "prefix": self._settings.prefix}
         if context := self._streamer.loaded:
             model = context.model
-            status |= {"model": model.fingerprint, "exclusive": model.exclusive}
+            status |= {"model": context.heads.fingerprint, "exclusive": model.exclusive}
             status |= {"features": model.config.features} if model.config.features else {}
         return _json(status | {"broker": await self._broker_answers()})
 

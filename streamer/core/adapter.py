@@ -51,7 +51,8 @@ def read_evidence(
     name = model.past_labels.get(stored.id, stored.name)  # by which the model knows it
     facts = stored.reviewed, stored.reviewed_positives, stored.settings.description
     later = stored.former_names, stored.all_positives, stored.all_negatives
-    return Evidence(name, positives, negatives, passed_over, *facts, *later), unusable
+    group = stored.settings.group_id
+    return Evidence(name, positives, negatives, passed_over, *facts, *later, group), unusable
 
 
 def adapt(model: Model, lessons: Sequence[Reading]) -> list[HeadRecord]:

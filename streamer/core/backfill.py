@@ -1,6 +1,7 @@
 """What a backfill says of a past item: the model's tags, unless a person has spoken."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 
 from streamer.ledger.ledger import Ledger
 from topics.limits import MAX_TAGS
@@ -21,9 +22,14 @@ def amend(
     ledger: Ledger,
     exclusive: bool,
 ) -> None:
-    """Marks the predictions, and limits them to `labels`."""
+    """Marks the predictions, and limits them to `labels`. A confirmed tag fills its group."""
     mark = BackfillMark(id=backfill.id, labels=sorted(labels.values()) if backfill.labels else None)
     ids = {name: label for label, name in labels.items()}
+    settings = cache(ledger.register.settings)
+
+    def group(label: str) -> str | None:
+        return "" if exclusive else settings(label).group_id
+
     for prediction in predictions:
         guessed = {ids[tag.label]: tag for tag in prediction.tags if tag.label in ids}
         said = ledger.said(prediction.id, guessed)
@@ -32,10 +38,7 @@ def amend(
             for label in sorted(said)
             if said[label] and label in labels
         ]
-        if not (exclusive and _any_in_use([x for x in said if said[x]], ledger)):
-            tags += [tag for label, tag in guessed.items() if label not in said]
+        confirmed = (x for x in said if said[x] and not settings(x).retired)
+        taken = set(map(group, confirmed)) - {None}
+        tags += [tag for x, tag in guessed.items() if x not in said and group(x) not in taken]
         prediction.tags, prediction.backfill = tags[:MAX_TAGS], mark
-
-
-def _any_in_use(labels: Collection[str], ledger: Ledger) -> bool:
-    return any(not ledger.register.settings(label).retired for label in labels)

@@ -176,6 +176,7 @@ class Collector:
                 description=said.description or None,
                 threshold=said.threshold,
                 shots=said.shots,
+                group=said.group or None,
                 aliases=[x for x in members if x != key][:MAX_ALIASES] or None,
                 awaiting_approval=evidence.awaits_approval(self._needed, past) or None,
                 over_limit=change.over_limit or None,

@@ -1,7 +1,8 @@
 """The heads topic, folded: for each label, the head made from the latest evidence."""
 
 import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,21 +20,46 @@ class Served(NamedTuple):
     live: dict[str, str]  # the id and the name of each label that can fire
 
 
+class Unbuilt(NamedTuple):
+    """A model that takes seconds to make, and may never be needed."""
+
+    fingerprint: str
+    build: Callable[[], Model]
+
+
 class HeadStore:
     """Keeps the heads of one model. `revision` grows whenever they change."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model | Unbuilt) -> None:
+        self.fingerprint = model.fingerprint
         self.records: dict[str, HeadRecord] = {}
         self.superseded: set[str] = set()  # keys that await a tombstone
         self.revision = 0
         self._model = model
         self._served: tuple[int, Served] | None = None  # with the revision that it shows
-        self._building = threading.Lock()
-        self._past = dict(zip(model.past_labels, model.past_heads(), strict=True))
+        self._building = threading.RLock()
         # Decoded once, so that a table can tell by identity which heads are new.
         self._decoded: dict[str, tuple[HeadRecord, Head | Shots]] = {}
         self._known_to_other_models: set[str] = set()
         self._latest_elsewhere: dict[str, tuple[int, str]] = {}  # label -> offset and digest
+
+    @property
+    def model(self) -> Model:
+        """The first call may build it, so that is not for an event loop."""
+        if isinstance(self._model, Unbuilt):
+            with self._building:
+                if isinstance(self._model, Unbuilt):
+                    self._model = self._model.build()
+        return self._model
+
+    def successor(self, model: Unbuilt) -> "HeadStore":
+        """An empty store that knows which labels other models, and this one, have."""
+        heir = HeadStore(model)
+        heir._known_to_other_models = set(self._known_to_other_models)
+        heir._latest_elsewhere = dict(self._latest_elsewhere)
+        for record in self.records.values():
+            heir.add(record)
+        return heir
 
     def fold(self, records: Iterable[tuple[Any, HeadRecord | None]]) -> None:
         """The topic's records, each with what it decodes to."""
@@ -44,7 +70,7 @@ class HeadStore:
                 self.buried(key_text(record.key))
 
     def add(self, record: HeadRecord) -> None:
-        if record.model != self._model.fingerprint:
+        if record.model != self.fingerprint:
             if record.head or record.withdrawn:
                 self._known_to_other_models.add(record.label_id)
             seen = self._latest_elsewhere.get(record.label_id, (-1, ""))
@@ -95,11 +121,15 @@ class HeadStore:
             if (own := self.records.get(label)) and own.offset < offset and own.digest != digest
         }
 
+    @cached_property
+    def _past(self) -> dict[str, Head | Shots]:
+        return dict(zip(self.model.past_labels, self.model.past_heads(), strict=True))
+
     def _build(self, only: Collection[str] | None) -> Served:
         records = dict(self.records)
         heads = {x: h for x, h in self._heads(records).items() if only is None or x in only}
         live = {x: h.label for x, h in heads.items() if not (x in records and records[x].muted)}
-        table = self._model.table(list(heads.values()))
+        table = self.model.table(list(heads.values()))
         return Served(table if len(live) == len(heads) else _Muting(table, {*live.values()}), live)
 
     def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:

@@ -27,7 +27,8 @@ class ReceiptCache(dict[str, Receipt]):
         self[key] = receipt
         self.states[receipt.state] += 1
         settings = receipt.description, receipt.threshold, receipt.shots, receipt.aliases
-        if receipt.state == "collecting" and settings.count(None) == len(settings):
+        plain = settings.count(None) == len(settings) and not receipt.group
+        if receipt.state == "collecting" and plain:
             queue = self._short if receipt.positives < receipt.needed else self._complete
             queue[key] = None
 

@@ -58,6 +58,7 @@ class LabelEvidence(LabelExamples):
         adjusted = said.threshold is not None or said.muted or self.renamed
         if past:
             wanted = bool(self.positives or self.negatives or said.description or adjusted)
+            wanted |= bool(said.group)
         else:
             wanted = self.positive_count >= needed and not self.held
         if not wanted:
@@ -68,4 +69,5 @@ class LabelEvidence(LabelExamples):
         facts = [self.name, needed, contents, *counts, said.description, *(serving * adjusted)]
         later = [self.former_names, self.all_positives, self.all_negatives]
         # Only where they say something, so that other labels keep the first release's digests.
-        return digest(json.dumps([*facts, *(later * any(later))]).encode())
+        group = [{"group": said.group_id}] if said.group else []
+        return digest(json.dumps([*facts, *(later * any(later)), *group]).encode())

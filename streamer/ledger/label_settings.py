@@ -19,6 +19,12 @@ class LabelSettings:
     muted: bool = False
     retired: bool = False
     approved: bool = False
+    group: str = ""
+
+    @property
+    def group_id(self) -> str | None:
+        """Spellings of a group are equal as those of a label are."""
+        return label_id(self.group) or None
 
 
 _FIELDS = [field.name for field in fields(LabelSettings)]
@@ -73,10 +79,12 @@ class Register:
 
     def has_forgotten(self, item_id: str, ts: int) -> bool:
         """Whether what was sent or said of this item at that time is to be forgotten."""
-        if not self.forgettings:
-            return False
+        return bool(self.forgettings) and self.has_forgotten_rank(example_rank(item_id), ts)
+
+    def has_forgotten_rank(self, rank: str, ts: int) -> bool:
+        """As `has_forgotten`, by the hash of the id."""
         query = "SELECT 1 FROM forgotten WHERE item = ? AND ts >= ?"
-        return bool(self._db.execute(query, [example_rank(item_id), ts]).fetchone())
+        return bool(self._db.execute(query, [rank, ts]).fetchone())
 
     def _set(self, definition: Definition) -> None:
         said = self._settings.setdefault(label_id(definition.label), {})

@@ -13,6 +13,7 @@ from streamer import metrics
 from streamer.clock import now_ms
 from streamer.core.feeds import Feeds
 from streamer.core.heads import HeadStore, Served
+from streamer.core.lineup import Lineup
 from streamer.core.rekey import pack
 from streamer.ledger.ledger import Ledger
 from streamer.settings import Settings
@@ -20,9 +21,10 @@ from streamer.worker.transport.clients import Offsets
 from streamer.worker.transport.follower import Follower, decoded
 from streamer.worker.transport.publisher import Outgoing, Publisher
 from streamer.worker.transport.registry import Registry, RegistryDown
+from topics.backgrounds import decode_heads_entry
 from topics.codec import key_text
 from topics.messages import DeadLetter
-from topics.records import HeadRecord, JoinSide, decode_evidence
+from topics.records import JoinSide, decode_evidence
 from topics.specs import adapter_of
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,10 @@ T = TypeVar("T")
 
 
 class Context:
-    """`heads` belongs to the event loop. `ledger` and the join stores belong to `in_state`."""
+    """`lineup` belongs to the event loop. `ledger` and the join stores belong to `in_state`.
+
+    `model` is the one that was deployed. A calibration of it reads the same items.
+    """
 
     def __init__(self, settings: Settings, model: Model) -> None:
         self.settings = settings
@@ -40,7 +45,8 @@ class Context:
         self.offsets = Offsets(settings)
         self.feeds = _feeds(settings)
         self.ledger = Ledger()
-        self.heads = HeadStore(model)
+        self.lineup = Lineup(model)
+        self.adapting = self.lineup.learning  # whose consumer group the adapter is in
         self.evidence_log = Follower(
             settings, self.offsets, self.topics.evidence, self._on_evidence
         )
@@ -49,13 +55,24 @@ class Context:
         self.tagged_batches = 0  # tells a backfill that there is live traffic
         self.tagger_behind = False  # tells the adapter to leave it the cores
 
+    @property
+    def heads(self) -> HeadStore:
+        """Of the model that tags."""
+        return self.lineup.serving
+
     def group(self, agent: str) -> str:
-        name = adapter_of(self.model.fingerprint) if agent == "adapter" else agent
+        name = adapter_of(self.adapting.fingerprint) if agent == "adapter" else agent
         return self.topics.group(name)
 
     async def served(self) -> Served:
         """The heads as far as they have been read."""
-        return self.heads.if_built() or await asyncio.to_thread(self.heads.served)
+        return (await self.serving())[1]
+
+    async def serving(self) -> tuple[Model, Served]:
+        """`served`, and the model that those heads are of."""
+        heads = self.heads
+        served = heads.if_built() or await asyncio.to_thread(heads.served)
+        return heads.model, served
 
     async def in_state(self, work: Callable[..., T], *arguments: Any) -> T:
         """Run `work` on the one thread that touches local state, off the event loop."""
@@ -99,7 +116,7 @@ class Context:
         await self.in_state(fold)
 
     async def _on_heads(self, records: list[ConsumerRecord], position: int) -> None:
-        self.heads.fold(decoded(records, HeadRecord.decode))
+        self.lineup.fold(decoded(records, decode_heads_entry))
 
 
 def _feeds(settings: Settings) -> Feeds:

@@ -33,6 +33,7 @@ AGENT_ROLES: dict[str, Role] = {
     "adapter": "adapter",
 }
 _DRAIN_WITHIN = 30.0
+_LOOK_EVERY = 0.2  # seconds, for a new calibration
 
 
 class Streamer(Service):
@@ -56,6 +57,7 @@ class Streamer(Service):
         self._context: Context | None = None
         self._loaded = asyncio.Event()
         self._sources: dict[str, Source] = {}
+        self._moving: set[str] = set()  # agents that are between two consumer groups
         self.reached_broker = False
         self._running: list[asyncio.Task[None]] = []
 
@@ -72,10 +74,10 @@ class Streamer(Service):
         return {agent: source.lag() for agent, source in self._sources.items()}
 
     def health(self) -> dict[str, Any]:
-        owning = [name for name, source in self._sources.items() if source.owning]
+        owning = {name for name, source in self._sources.items() if source.owning} | self._moving
         return {
             "ready": len(owning) == len(self._channels) and not self.should_stop,
-            "model": self._context and self._context.model.fingerprint,
+            "model": self._context and self._context.heads.fingerprint,
             "roles": sorted(self._settings.roles),
         }
 
@@ -99,19 +101,21 @@ class Streamer(Service):
                     await self._context.publisher.stop()
                     await self._context.offsets.stop()
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def ended(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()) and not self.should_stop:
                 exit_on(error)
 
         self._running.append(asyncio.create_task(work))
         self._running[-1].add_done_callback(ended)
+        return self._running[-1]
 
     async def _run(self) -> None:
         context = self._context = await self._load()
         await context.publisher.start()
         await context.offsets.start()
         self._spawn(context.heads_log.run())
+        self._spawn(_follow_calibrations(context))
         if self._settings.roles != {"tagger"}:
             self._spawn(context.evidence_log.run())
         self._loaded.set()
@@ -151,15 +155,51 @@ class Streamer(Service):
         return context
 
     async def _feed(self, agent: str, context: Context) -> None:
-        inputs = self._settings.inputs[agent]
-        group = context.group(agent)
+        if agent == "adapter":
+            return await self._feed_adapter(context)
+        inputs, group = self._settings.inputs[agent], context.group(agent)
         if agent in ("tagger", "intake") and self._settings.start == "latest":
             for topic in inputs:
                 ends = await context.offsets.ends(await context.publisher.partitions(topic))
                 await skip_backlog(self._settings, group, ends)
         if agent == "tagger":
             await wait_for_heads(context)
-        model = context.model.fingerprint
-        source = Source(self._settings, inputs, group, self._channels[agent], model)
-        self._sources[agent] = source
-        await source.run()
+        await self._source(agent, context).run()
+
+    async def _feed_adapter(self, context: Context) -> None:
+        """A calibration is a new model, so the adapter moves to its group and reads every job."""
+        await context.heads_log.catch_up()
+        while not self.should_stop:
+            context.adapting = context.lineup.learning
+            source = self._source("adapter", context)
+            running = self._spawn(source.run())
+            while context.adapting is context.lineup.learning:
+                await asyncio.sleep(_LOOK_EVERY)
+                if source.owning:
+                    self._moving.discard("adapter")
+            if source.owning:
+                self._moving.add("adapter")
+            await source.drain()
+            running.cancel()
+            await asyncio.wait([running])
+            self._running.remove(running)
+
+    def _source(self, agent: str, context: Context) -> Source:
+        inputs, deliver = self._settings.inputs[agent], self._channels[agent]
+        group, deployed = context.group(agent), context.model.fingerprint
+        self._sources[agent] = Source(self._settings, inputs, group, deliver, deployed)
+        return self._sources[agent]
+
+
+async def _follow_calibrations(context: Context) -> None:
+    """Builds each new model while the old one still tags, and tells of the switch."""
+    await context.heads_log.catch_up()
+    built, told = None, context.model.fingerprint
+    while True:
+        if built is not (built := context.lineup.learning):
+            await asyncio.to_thread(getattr, built, "model")
+        if told != (told := context.heads.fingerprint):
+            log.info("Tagging with model %s", told)
+            metrics.model.clear()
+            metrics.model.labels(told, str(context.model.device)).set(1)
+        await asyncio.sleep(_LOOK_EVERY)

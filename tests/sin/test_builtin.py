@@ -12,7 +12,7 @@ import sin
 from sin import SinError, Tagger, calibration
 from sin.calibration import calibrate
 from sin.data.dataset import Dataset
-from sin.defaults import BERT_TINY, BUILTIN_ENCODERS, SAME_MODEL
+from sin.defaults import BERT_TINY, BUILTIN_ENCODERS
 from sin.models.loading import load_model
 from sin.training.keywords import keyword_labels
 from sin.training.pipeline import metatrain
@@ -35,7 +35,7 @@ FREEZING = [f"Can I keep cooked {food} in the freezer?" for food in FOODS]
 
 @pytest.mark.parametrize("name", BUILTIN_ENCODERS)
 def test_a_built_in_model_is_under_three_megabytes(name):
-    files = Path(sin.__file__).with_name(SAME_MODEL.get(name, name)).iterdir()
+    files = Path(sin.__file__).with_name(name).iterdir()
     assert 0 < sum(path.stat().st_size for path in files) < 3_000_000
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sin import Tagger
-from sin.calibration import calibrate
+from sin.calibration import calibrate, calibrate_vectors
 from sin.defaults import BERT_TINY
 from sin.encoders import load_encoder
 from sin.encoders.parts import Parted
@@ -91,6 +91,7 @@ def test_it_trains_on_another_encoder_and_the_seed_decides(tmp_path):
     parts = {"one": world.PAST[:12], "two": world.PAST[12:]}
     data = {name: world.text_data(subjects) for name, subjects in parts.items()}
     sizes = {"streams": 2, "tasks": 2, "waves": (2,), "exercises": 1, "background": 60}
+    sizes |= {"group_streams": 1, "referee_steps": 4, "referees": 2}
     recipe = GeneralRecipe(prior_steps=20, answer_steps=2, cutoff_steps=3, **sizes)
     encoder = load_encoder(BERT_TINY, CPU)
     first, again = (train_general(data, encoder, recipe) for _ in range(2))
@@ -102,3 +103,4 @@ def test_it_trains_on_another_encoder_and_the_seed_decides(tmp_path):
     tagger.teach("violin", world.texts("violin", 5))
     right, wrong = tagger.tag(["Show me a violin", "Show me a glacier"], scores=True)
     assert right.scores["violin"] > wrong.scores["violin"]
+    assert calibrate_vectors(world.vectors("comet", 50), base=tmp_path).config.features

@@ -51,6 +51,12 @@ def test_in_exclusive_mode_any_label_that_a_person_gave_rules_out_the_rest():
     assert retagged([other, retired], ["x"], exclusive=True) == [("X", 0.5)]
 
 
+def test_a_label_that_a_person_gave_rules_out_only_its_own_group():
+    said = say("a", 2, labels=["y"]), Definition(label="y", ts=3, group="Kind")
+    assert retagged([*said, Definition(label="x", ts=3, group="kind")]) == [("y", 1)]
+    assert retagged([*said, Definition(label="x", ts=3, group="mood")]) == [("y", 1), ("X", 0.5)]
+
+
 def test_progress_never_goes_back_and_a_cancellation_outlasts_it():
     tasks, cancellation = Tasks(), Cancellation(cancel="b")
     for task in (backfill(reached=4), cancellation, backfill(reached=6), backfill(reached=2)):

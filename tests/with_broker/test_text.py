@@ -18,7 +18,7 @@ def test_a_label_lives_by_its_description_and_is_relearnt_in_exclusive_mode(site
     assert site.tags(jam) == [{}]
     assert "from its name" in site.cli("labels", "set", "q7", "--shots", 0).out
     assert [list(x) for x in site.tags(jam, text("My flight was cancelled"))] == [["Q7"], []]
-    assert site.cli("labels", "set", "Q7").refused("--description or --shots")
+    assert site.cli("labels", "set", "Q7").refused("--group or --shots")
     assert site.cli("labels", "set", "Q8", "--shots", 0, SIN_MAX_LABELS=1).refused("more than 1")
 
     # Faint labels, so that other evidence gives other figures.

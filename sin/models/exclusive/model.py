@@ -1,7 +1,6 @@
 """A SIN model in exclusive mode."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,9 +10,10 @@ from torch import Tensor
 from sin.content import Content
 from sin.encoders import SentenceEncoder
 from sin.folder import Config
-from sin.heads import Decisions, Head, Reasons, Shots, Table
+from sin.heads import Head, Shots, Table
 from sin.labels import MAX_EXCLUSIVE_SHOTS, Evidence, label_id
 from sin.model import Model
+from sin.models.best_tag import BestTags
 from sin.models.exclusive.classes import Classes
 from sin.models.exclusive.kernel import KernelClassifier
 from sin.models.exclusive.shots import Reader, ShotsModel
@@ -69,26 +69,4 @@ class BestTagModel(SinModel):
 
     def table(self, heads: Sequence[Head]) -> Table:
         every = super().table(heads)
-        return _BestTag(every.labels, every)
-
-
-@dataclass
-class _BestTag:
-    labels: list[str]
-    every: Table
-
-    def decide(self, contents: Sequence[Content]) -> Decisions:
-        scores, emitted, cut = self.every.decide(contents)
-        return Decisions(scores, best_tag(scores, emitted), cut)
-
-    def threshold(self, column: int) -> float | None:
-        return self.every.threshold(column)
-
-    def explain(self, content: Content, column: int) -> Reasons:
-        return self.every.explain(content, column)
-
-
-def best_tag(scores: NDArray[np.floating], emitted: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Of each item's tags, the first with the highest score. All are (items, labels)."""
-    best = emitted & (scores == (scores * emitted).max(1, keepdims=True, initial=0))
-    return best & (best.cumsum(1) == 1)
+        return BestTags(every.labels, every, [list(range(len(every.labels)))])

@@ -1,6 +1,7 @@
 """The background, a sample of the stream: it says what is usual, and so what stands out."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from sin.encoders.parts import Parted
+from sin.models.backgrounds import BACKGROUND
 from sin.models.general.items import Read, Seen
 from sin.models.general.terms import NO_TERMS
 
@@ -15,16 +17,24 @@ from sin.models.general.terms import NO_TERMS
 # axes. One view whitens much more.
 _RIDGE, _VIEW_RIDGE = 12.0, 1.0
 _SHARPNESS = 1.4  # of a neighbourhood, in units of the spread of cosines
+# In place of the first and the last of those, for a user's own vectors. Their widest axes are
+# often beside the point, as light and angle are in photos.
+_VECTORS_RIDGE, _VECTORS_SHARPNESS = 2.0, 0.8
 _SAME = 0.97  # the cosine from which two items count as one
-_KEY = "background"
+_KERNEL_SHARPNESS, _KERNEL_RIDGE = 2.0, 1.0
 
 
 class Background:
     @torch.no_grad()
-    def __init__(self, sample: Read) -> None:
+    def __init__(self, sample: Read, named: bool = True) -> None:
+        """`named` says whether labels' names share a space with the items."""
         vectors, parts, *_ = sample.parted
+        self.named = named
+        ridge, self._sharpness = (
+            (_RIDGE, _SHARPNESS) if named else (_VECTORS_RIDGE, _VECTORS_SHARPNESS)
+        )
         self._centre, self._parts_centre = vectors.mean(0), parts.mean(0)
-        self._whitening = _power(_covariance(vectors), _RIDGE, -0.5).to(vectors)
+        self._whitening = _power(_covariance(vectors), ridge, -0.5).to(vectors)
         self.own = self._whitened(vectors)
         covariance = _covariance(self.own)
         self.covariance = covariance.to(vectors)
@@ -36,12 +46,26 @@ class Background:
         vectors, parts, counts, _ = read.parted
         own = self._whitened(vectors)
         cosines = own @ self.own.T
-        # Soft weights, since with "the ten nearest" rounding could move a score.
-        around = (cosines * (_SHARPNESS / self.spread) + apartness(cosines)).softmax(1) @ self.own
+        around = self.neighbours(cosines, self._sharpness) @ self.own
         # A zero vector stands for a name that shares no space with the items.
         present = vectors.any(1, keepdim=True)
         parts = unit(parts - self._parts_centre).mul_(present.repeat_interleave(counts, dim=0))
         return Seen(torch.cat([own, unit(around)], dim=1) * present, parts, counts, read.terms)
+
+    def neighbours(self, cosines: Tensor, sharpness: float) -> Tensor:
+        """(items, background) weights. With "the ten nearest", rounding could move a score."""
+        return (cosines * (sharpness / self.spread) + apartness(cosines)).softmax(1)
+
+    @staticmethod
+    def kernel(cosines: Tensor) -> Tensor:
+        return ((cosines - 1) * _KERNEL_SHARPNESS).exp()
+
+    @cached_property
+    def kernel_inverse(self) -> Tensor:
+        """(background, background): from values at its items to a kernel regression's weights."""
+        gram = self.kernel(self.own @ self.own.T)
+        gram.diagonal().add_(_KERNEL_RIDGE)
+        return torch.cholesky_inverse(torch.linalg.cholesky(gram))
 
     def _whitened(self, vectors: Tensor) -> Tensor:
         return unit((vectors - self._centre) @ self._whitening)
@@ -59,7 +83,7 @@ def apartness(cosines: Tensor) -> Tensor:
 
 def _covariance(vectors: Tensor) -> Tensor:
     """In double precision on the CPU, so that all devices agree."""
-    return vectors.cpu().double().T.cov(correction=0)
+    return torch.atleast_2d(vectors.cpu().double().T.cov(correction=0))
 
 
 def _power(covariance: Tensor, ridge: float, exponent: float) -> Tensor:
@@ -74,22 +98,26 @@ def packed(sample: Read) -> dict[str, Tensor]:
     shared = [each[np.isin(each, terms[uses > 1], kind="sort")] for each in sample.terms]
     scales = parts.abs().amax(1, keepdim=True).clamp(min=1e-2) / 127
     tensors = {
-        _KEY: vectors.half(),
-        f"{_KEY}.parts": (parts / scales).round().to(torch.int8),
-        f"{_KEY}.part_scales": scales.half(),
-        f"{_KEY}.part_counts": counts.int(),
-        f"{_KEY}.terms": torch.from_numpy(np.concatenate(shared)),
-        f"{_KEY}.term_counts": torch.tensor(list(map(len, shared)), dtype=torch.int32),
+        BACKGROUND: vectors.half(),
+        f"{BACKGROUND}.parts": (parts / scales).round().to(torch.int8),
+        f"{BACKGROUND}.part_scales": scales.half(),
+        f"{BACKGROUND}.part_counts": counts.int(),
+        f"{BACKGROUND}.terms": torch.from_numpy(np.concatenate(shared)),
+        f"{BACKGROUND}.term_counts": torch.tensor(list(map(len, shared)), dtype=torch.int32),
     }
     return {name: value.cpu().contiguous() for name, value in tensors.items()}
 
 
 def unpacked(tensors: Mapping[str, Tensor], device: torch.device) -> Read:
-    vectors = tensors[_KEY].to(device).float()
-    parts = tensors[f"{_KEY}.parts"].to(device) * tensors[f"{_KEY}.part_scales"].to(device).float()
-    counts = tensors[f"{_KEY}.part_counts"].to(device).long()
+    vectors = tensors[BACKGROUND].to(device).float()
+    parts = (
+        tensors[f"{BACKGROUND}.parts"].to(device)
+        * tensors[f"{BACKGROUND}.part_scales"].to(device).float()
+    )
+    counts = tensors[f"{BACKGROUND}.part_counts"].to(device).long()
     terms = [
-        x.numpy() for x in tensors[f"{_KEY}.terms"].split(tensors[f"{_KEY}.term_counts"].tolist())
+        x.numpy()
+        for x in tensors[f"{BACKGROUND}.terms"].split(tensors[f"{BACKGROUND}.term_counts"].tolist())
     ]
     if not len(vectors) == len(counts) == len(terms) or counts.sum() != len(parts):
         raise RuntimeError("the background's parts do not fit its items")

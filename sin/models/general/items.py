@@ -17,7 +17,7 @@ from sin.encoders import Encoder, SentenceEncoder
 from sin.encoders.base import as_text
 from sin.encoders.parts import Parted, part_rows
 from sin.labels import label_id
-from sin.models.general.terms import NO_TERMS, Terms, name_terms, text_terms
+from sin.models.general.terms import NO_TERMS, Terms, feature_terms, name_terms, text_terms
 
 
 class Read(NamedTuple):
@@ -37,7 +37,7 @@ class Read(NamedTuple):
 
 
 def read_items(encoder: Encoder, contents: Sequence[Content]) -> Read:
-    terms = [text_terms(x) if isinstance(x, str) else NO_TERMS for x in contents]
+    terms = [text_terms(x) if isinstance(x, str) else feature_terms(x) for x in contents]
     return Read(encoder.parted(contents), terms)
 
 
@@ -48,6 +48,12 @@ def read_names(
     described = zip(names, descriptions or [""] * len(names), strict=True)
     terms = [name_terms(label_id(name)) for name in names]
     return Read(encoder.parted([as_text(*label) for label in described]), terms)
+
+
+def nameless(count: int, width: int, device: torch.device) -> Read:
+    """In place of names, for items that share no space with them."""
+    vectors = torch.zeros(count, width, device=device)
+    return Read(Parted.whole(vectors, [False] * count), [NO_TERMS] * count)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """From names and shots to few-shot heads, and all the weights that are meta-learned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -10,6 +10,7 @@ from sin.models.corrector import Corrector
 from sin.models.general.background import Background
 from sin.models.general.items import Seen
 from sin.models.general.prior import Case, Prior, Standard
+from sin.models.general.referee import referees
 from sin.models.general.views import Views, make_views, scores_of
 
 
@@ -18,6 +19,15 @@ class Learner(nn.Module):
         super().__init__()
         self.prior = Prior()
         self.corrector = Corrector()
+        self.referees = nn.ModuleList()  # of groups; they are trained last
+
+    @classmethod
+    def of(cls, state: Mapping[str, Tensor]) -> Self:
+        learner = cls()
+        turns = {name.split(".")[1] for name in state if name.startswith("referees.")}
+        learner.referees = referees(max(len(turns), 1))
+        learner.load_state_dict(state)
+        return learner.requires_grad_(False)
 
 
 class FewShot(NamedTuple):

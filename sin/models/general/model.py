@@ -1,34 +1,35 @@
 """SIN for any domain, as served."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, chain, pairwise
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from sin.content import Content
 from sin.device import in_passes
-from sin.encoders import SentenceEncoder
+from sin.encoders import Encoder, SentenceEncoder, item_encoder
+from sin.encoders.base import WIDEST
+from sin.encoders.features import FoldedFeatures
 from sin.folder import Config, stored
 from sin.heads import Head, Table
 from sin.labels import WIDEST_CAPS, Evidence
 from sin.model import Model
-from sin.models.answers import Change
-from sin.models.blocks import Blocks
-from sin.models.corrector import Placed, can_overrule, overruled
+from sin.models.backgrounds import LEARNER, awaits_background, under
 from sin.models.general.background import Background, packed, unpacked
-from sin.models.general.items import Read, Seen, read_items, read_names
-from sin.models.general.learner import FewShot, Learner
-from sin.models.general.prior import Mix, Standard
-from sin.models.general.table import Block, GeneralTable
-from sin.models.general.views import SIZES, Views, scores_of
-from sin.progress import Track, untracked
+from sin.models.general.heads import make_heads
+from sin.models.general.items import Read, Seen, nameless, read_items, read_names
+from sin.models.general.learner import Learner
+from sin.models.general.passages import Passages
+from sin.models.general.referee import Referee
+from sin.models.general.table import GeneralTable, Shelf
+from sin.progress import Track
 from sin.teaching import in_order, passes
 
-# A model in the package has a background from other streams, and a learner that expects one.
-# Calibrating replaces the first, and puts the spare learner in place of the second.
-_LEARNER, _SPARE = "learner.", "calibrated."
+KIND = "sin-general"
 _ITEMS_A_READ = 512
 
 
@@ -37,13 +38,13 @@ class GeneralModel(Model[Head]):
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
-        self._learner = Learner()
-        self._learner.load_state_dict(_under(_LEARNER, tensors))
-        self._learner.to(self.device).requires_grad_(False)
+        self.encoder = general_encoder(config.features, text_encoder)
+        self.awaits_background = awaits_background(tensors)
+        self._learner = Learner.of(under(LEARNER, tensors)).to(self.device)
         if self.past_labels or tensors["background"].shape[1] != self.encoder.width:
             raise RuntimeError("the configuration does not describe these weights")
-        self._background = Background(unpacked(tensors, self.device))
-        self._blocks = Blocks(partial(Block, device=self.device))
+        self._background = Background(unpacked(tensors, self.device), not config.features)
+        self._shelf = Shelf(self._background, cast(list[Referee], [*self._learner.referees]))
 
     def past_heads(self) -> list[Head]:
         return []
@@ -54,69 +55,48 @@ class GeneralModel(Model[Head]):
         return [x for group in groups for x in chain(*in_passes(self._adapt, group, len(group)))]
 
     def table(self, heads: Sequence[Head]) -> Table:
-        return GeneralTable(heads, self.encoder, self._background, self._blocks)
+        return GeneralTable(heads, self.encoder, self._shelf)
 
     def _adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
-        background = self._background
         called = [[each.name, *each.former_names] for each in evidence]
         described = [
             e.description for e, names in zip(evidence, called, strict=True) for _ in names
         ]
-        names = self._apart(read_names(self.text_encoder, [*chain(*called)], described), called)
-        given = [each.examples for each in evidence]
+        if self.config.features:
+            named = nameless(len(described), self.encoder.width, self.device)
+        else:
+            named = read_names(self.text_encoder, [*chain(*called)], described)
+        names, given = self._apart(named, called), [each.examples for each in evidence]
         examples = self._apart(read_items(self.encoder, [*chain(*given)]), given)
-        shots = [x.span(0, len(e.positives)) for x, e in zip(examples, evidence, strict=True)]
-        few = FewShot.of(background, names, shots)
-        mixes = self._learner.prior(few.case)
-
-        heads = []
-        for row, (each, items) in enumerate(zip(evidence, examples, strict=True)):
-            views, standard, mix = few.views[row], few.standard.of_label(row), mixes.of_label(row)
-            others = standard(scores_of([views], items.span(len(each.positives), len(items))))
-            scores = torch.cat([few.held_out[row], others[0]])
-            placed = Placed(scores @ mix.weights[0] + mix.bias, scores, items.own)
-            usual = mix.scored(few.case.background[row, None], few.case.weights[row, None])
-            change, threshold = self._learner.corrector(each, placed, usual, background.own)
-            if can_overrule(each):
-                change = overruled(each, placed, change, threshold)
-            heads.append(_head(each.name, views, standard, mix, change, threshold))
-        return heads
+        passages = partial(Passages.of, encoder=self.encoder, against=self._background)
+        return make_heads(self._learner, self._background, evidence, names, examples, passages)
 
     def _apart(self, read: Read, groups: Sequence[Sequence[object]]) -> list[Seen]:
         seen = self._background.see(read)
         return [seen.span(*ends) for ends in pairwise(accumulate(map(len, groups), initial=0))]
 
 
-def _head(
-    label: str, views: Views, standard: Standard, mix: Mix, change: Change, threshold: Tensor
-) -> Head:
-    """Folds the standardising and the answers into the views."""
-    weights = (change.slope * mix.weights + change.views)[0] / standard.spread[0, 0]
-    bias = change.slope * mix.bias + change.offset - weights @ standard.centre[0, 0]
-    on_dense, on_probes, on_words = weights.split(list(SIZES))
-    dense = on_dense @ views.dense
-    dense[: change.direction.shape[1]] += change.direction[0]
-    parts = dense, views.probes.flatten(), on_probes, views.words @ on_words
-    dense_, probes, probe_weights, term_weights = (x.cpu().numpy().copy() for x in parts)
-    sparse = probes, probe_weights, views.terms, term_weights
-    return Head(label, dense_, float(bias), 0.0, float(threshold.sigmoid()), *sparse)
+class OneGroupModel(GeneralModel):
+    """Exclusive mode."""
+
+    exclusive = True
+
+    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
+        return super().adapt([replace(each, group="") for each in evidence])
 
 
-def pack(learner: Learner, calibrated: Learner, background: Read) -> dict[str, Tensor]:
+def general_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
+    if features and features > WIDEST:
+        return FoldedFeatures(features, text_encoder.device)
+    return item_encoder(features, text_encoder)
+
+
+def pack(learners: Mapping[str, Learner], background: Read) -> dict[str, Tensor]:
     """What a folder holds of a model that awaits a background of the user's own."""
-    state = learner.state_dict(prefix=_LEARNER) | calibrated.state_dict(prefix=_SPARE)
-    return stored(state) | packed(background)
+    states = (learner.state_dict(prefix=prefix) for prefix, learner in learners.items())
+    return stored({name: x for state in states for name, x in state.items()}) | packed(background)
 
 
-def calibrated(
-    model: Model, sample: Sequence[Content], track: Track = untracked
-) -> dict[str, Tensor]:
-    """The model's tensors, for this sample of the stream that it tags."""
+def background_of(encoder: Encoder, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
     starts = track(range(0, len(sample), _ITEMS_A_READ), "Encoding items")
-    read = Read.joined([read_items(model.encoder, sample[x : x + _ITEMS_A_READ]) for x in starts])
-    learner = _under(_SPARE, model.tensors) or _under(_LEARNER, model.tensors)
-    return {_LEARNER + name: value for name, value in learner.items()} | packed(read)
-
-
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {x.removeprefix(prefix): value for x, value in tensors.items() if x.startswith(prefix)}
+    return packed(Read.joined([read_items(encoder, sample[x : x + _ITEMS_A_READ]) for x in starts]))

@@ -9,11 +9,15 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from sin.content import Content
+from sin.encoders.features import entries
 from sin.models.multilabel.mentions import stem
 
 Terms = NDArray[np.int32]  # sorted, each once
 NO_TERMS: Terms = np.empty(0, np.int32)
 
+_SPARSE = 0.25  # the most entries that are not zero, as a share
+_MOST_ENTRIES = 256
 _MOST_CHARS = 10_000  # about as many as the encoder reads
 # `.NET`, `C++` and `C#` are not `net` and `c`.
 _WORD = re.compile(r"(\.(?=[^\W\d_]))?([^\W_]+(?:(?:\+\+|#)(?!\w))?)")
@@ -27,6 +31,15 @@ def text_terms(text: str) -> Terms:
     dotted = (f".{word}" for word, x in zip(words, found, strict=True) if x[1])
     humps = (part for x in found if len(parts := _HUMP.split(x[2])) > 1 for part in parts)
     return _hashed([*words, *_pairs(words), *dotted, *(stem(x.casefold()) for x in humps)])
+
+
+def feature_terms(features: Content) -> Terms:
+    """The strongest indices of a sparse vector, which serve as its words."""
+    indices, values = entries(features)
+    if not len(indices) or len(indices) > _SPARSE * indices[-1]:
+        return NO_TERMS
+    strongest = np.argsort(-np.abs(values), kind="stable")[:_MOST_ENTRIES]
+    return np.sort(indices[strongest]).astype(np.int32)
 
 
 def name_terms(name: str) -> Terms:

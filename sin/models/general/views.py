@@ -86,8 +86,10 @@ def _dense(
     feedback = ((shares - unseen.softmax(0)) @ stream).unbind(1)
     # The covariance favours what is broad in the stream, and its inverse what is peculiar.
     broad, peculiar = mean @ background.covariance / background.spread, mean @ background.precision
-    on_own = unit(torch.stack([mean, name, both, *feedback, broad, peculiar], dim=1))
-    on_around = unit(torch.stack([mean, name, around], dim=1))
+    # Where names say nothing, their two views go to more of what is peculiar.
+    names = (name, name) if background.named else (around @ background.precision, peculiar)
+    on_own = unit(torch.stack([mean, names[0], both, *feedback, broad, peculiar], dim=1))
+    on_around = unit(torch.stack([mean, names[1], around], dim=1))
     width = name.shape[1]
     return torch.cat([pad(on_own, (0, width)), pad(on_around, (width, 0))], dim=1)
 

@@ -17,6 +17,8 @@ from sin.folder import Config
 from sin.heads import Head, Table
 from sin.labels import WIDEST_CAPS, Caps, Evidence, label_id
 from sin.model import Model
+from sin.models.backgrounds import awaits_background
+from sin.models.best_tag import BestTags, columns_by_group
 from sin.models.multilabel.answering import has_answers, learn_from_answers
 from sin.models.multilabel.facts import amount_facts
 from sin.models.multilabel.head_table import HeadTable, Stacker
@@ -24,7 +26,7 @@ from sin.models.multilabel.mentions import Mentions
 from sin.models.multilabel.overrule import overrule
 from sin.models.multilabel.space import FEATURES, INPUT, Provenance, Space
 from sin.models.multilabel.tensors import Examples, Linear, Support
-from sin.models.multilabel.weights import Weights, awaits_background
+from sin.models.multilabel.weights import Weights
 from sin.teaching import capped, in_order
 
 _Labels = Sequence[Evidence[Content]]
@@ -40,7 +42,8 @@ class SinModel(Model[Head]):
         self._learner, self._corrector = weights.learner, weights.corrector
         if self._corrector:
             self.caps = WIDEST_CAPS
-        borrowed = Provenance.FOREIGN if awaits_background(tensors) else Provenance.CALIBRATED
+        self.awaits_background = awaits_background(tensors)
+        borrowed = Provenance.FOREIGN if self.awaits_background else Provenance.CALIBRATED
         self.space = Space(
             weights.classifier,
             weights.extractor,
@@ -69,10 +72,17 @@ class SinModel(Model[Head]):
         for adapt, rows in kinds.items():
             passes = in_passes(adapt, [evidence[row] for row in rows], self.labels_a_pass)
             heads.update(zip(rows, chain.from_iterable(passes), strict=True))
-        return [heads[row] for row in range(len(evidence))]
+        return [
+            heads[row] if each.group is None else replace(heads[row], group=each.group)
+            for row, each in enumerate(evidence)
+        ]
 
     def table(self, heads: Sequence[Head]) -> Table:
-        return HeadTable(heads, self.encoder, self._stacker)
+        table = HeadTable(heads, self.encoder, self._stacker)
+        groups = {head.label: head.group for head in heads if head.group is not None}
+        if not groups:
+            return table
+        return BestTags(table.labels, table, columns_by_group(map(groups.get, table.labels)))
 
     def learn(self, support: Support) -> tuple[Linear, Tensor]:
         """Heads for new labels with positives, and the (labels,) scores from which they fire."""

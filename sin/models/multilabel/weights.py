@@ -8,16 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from sin.content import Content
+from sin.encoders import Encoder, encode_items
 from sin.encoders.sparse import store_by_input
 from sin.folder import stored
-from sin.model import Model
+from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, fitted
 from sin.models.corrector import Corrector
 from sin.models.multilabel.classifier import Classifier
 from sin.models.multilabel.extractor import Extractor
 from sin.models.multilabel.learner import MetaLearner
 from sin.progress import Track
 
-_CALIBRATED, _CORRECTOR = "calibrated.", "corrector."
+_CORRECTOR = "corrector."
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Weights:
         """As stored. A fresh model is built from these too, so saving changes no score."""
         state = {**self._modules().state_dict(), "background": self.background}
         if self.calibrated:
-            state |= self.calibrated.state_dict(prefix=_CALIBRATED)
+            state |= self.calibrated.state_dict(prefix=FOR_TEXTS)
         if self.past_shots is not None:
             state["past_shots"] = self.past_shots
         return stored(state)
@@ -44,7 +45,7 @@ class Weights:
     @classmethod
     def unpack(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
         """What is needed to tag in multi-label mode."""
-        spare = _CALIBRATED, "past_shots"
+        spare = FOR_TEXTS, "past_shots"
         state = {name: x.float() for name, x in tensors.items() if not name.startswith(spare)}
         background = state.pop("background").to(device)
         hidden, inputs = state["classifier.hidden.weight"].shape
@@ -65,18 +66,10 @@ class Weights:
         return nn.ModuleDict({name: x for name in names if (x := getattr(self, name)) is not None})
 
 
-def awaits_background(tensors: dict[str, Tensor]) -> bool:
-    """Whether this is a model for any domain that has not been calibrated."""
-    return any(name.startswith(_CALIBRATED) for name in tensors)
-
-
-def calibrated(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
-    return with_background(model.tensors, model.embed(sample, track))
+def background_of(encoder: Encoder, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
+    return stored({BACKGROUND: encode_items(sample, encoder, track)})
 
 
 def with_background(tensors: dict[str, Tensor], background: Tensor) -> dict[str, Tensor]:
     """A stored model's tensors, for a (background, inputs) sample of the stream that it tags."""
-    kept = {name: x for name, x in tensors.items() if not name.startswith(_CALIBRATED)}
-    for name in tensors.keys() - kept.keys():
-        kept[f"learner.{name.removeprefix(_CALIBRATED)}"] = tensors[name]
-    return kept | stored({"background": background})
+    return fitted(tensors, stored({BACKGROUND: background}))

@@ -53,7 +53,10 @@ class Task(NamedTuple):
 
 
 def train_learner(
-    streams: Callable[[int], Iterable[Stream]], recipe: GeneralRecipe, track: Track
+    streams: Callable[[int], Iterable[Stream]],
+    recipe: GeneralRecipe,
+    track: Track,
+    least_recall: float,
 ) -> Learner:
     """`streams` gives this many fresh streams."""
     tasks = [sample_task(x) for x in streams(recipe.streams) for _ in range(recipe.tasks)]
@@ -67,7 +70,7 @@ def train_learner(
     answers, waves = learner.corrector.answers, list(map(wave, recipe.waves))
     rounds = train_answers(answers, waves, recipe.answer_steps, track)
     tallies = [*(x.tally(learner.prior) for x in tasks), *(x.tally(answers) for x in rounds)]
-    train_cutoff(learner.corrector.cutoff, tallies, recipe.cutoff_steps)
+    train_cutoff(learner.corrector.cutoff, tallies, recipe.cutoff_steps, least_recall=least_recall)
     return learner
 
 

@@ -4,20 +4,27 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 import torch
+from torch import nn
 
 from sin.data.dataset import Dataset
 from sin.encoders import SentenceEncoder
 from sin.errors import SinError
 from sin.folder import NEWEST_FORMAT, Config
+from sin.models.backgrounds import FOR_TEXTS, FOR_VECTORS, LEARNER
 from sin.models.general.items import Read
-from sin.models.general.model import GeneralModel, pack
+from sin.models.general.learner import Learner
+from sin.models.general.model import KIND, GeneralModel, pack
 from sin.progress import Track, untracked
 from sin.seeding import seeded
+from sin.training.general.groups import train_referees
 from sin.training.general.learner import train_learner
 from sin.training.general.streams import Domain, Stream, mixed_sample, sample_stream
+from sin.training.general.vectors import as_own_vectors
+from sin.training.objectives import LEAST_RECALL
 from sin.training.recipe import GeneralRecipe
 
-KIND = "sin-general"
+# Five vectors with no name often say little, and a higher floor would then flood the stream.
+_LEAST_VECTORS_RECALL = 0.1
 _ATTEMPTS = 20  # at a stream with a label that is common enough
 
 
@@ -28,36 +35,64 @@ def train_general(
     seed: int = 0,
     track: Track = untracked,
 ) -> GeneralModel:
-    """Trains two learners: for a background from other streams, and for the stream's own."""
+    """Trains a learner for a background from other streams, and spares for the stream's own."""
     domains = {name: Domain.of(data[name], encoder) for name in track(list(data), "Encoding")}
-    quoted = {name: x for name, x in domains.items() if name not in recipe.unquoted}
-    if len(quoted) < 2:
-        raise SinError("a model for any domain takes its background from two data sets or more")
-
-    def background(without: str = "") -> Read:
-        return mixed_sample([x for name, x in quoted.items() if name != without], recipe.background)
-
-    def streams(foreign: bool, count: int) -> Iterator[Stream]:
-        for name in track(_shared_out(domains, count), "Simulating streams"):
-            other = background(name) if foreign else None
-            attempts = (sample_stream(domains[name], other) for _ in range(_ATTEMPTS))
-            if not (stream := next(filter(None, attempts), None)):
-                raise SinError(f"{name} is too small to meta-train on: label more items")
-            yield stream
-
+    school = School(domains, recipe, track)
     with seeded(seed):
-        learners = [train_learner(partial(streams, x), recipe, track) for x in (True, False)]
-        tensors = pack(learners[0], learners[1], background())
+        learners = {use: school.learner(use) for use in (LEARNER, FOR_TEXTS)}
+        background = school.background()
+    if recipe.vectors:
+        with seeded(seed + 1):
+            learners[FOR_VECTORS] = school.learner(FOR_VECTORS)
+    for use, learner in learners.items():
+        with seeded(seed + 2):
+            learner.referees = school.referees(use, learner)
     config = Config(
         format=NEWEST_FORMAT,
         method=KIND,
         encoder=encoder.source,
         encoder_digest=encoder.digest,
+        encoder_revision=encoder.revision,
         features=None,
         past_labels=[],
         trained_on=list(data),
     )
-    return GeneralModel(config, tensors, encoder)
+    return GeneralModel(config, pack(learners, background), encoder)
+
+
+class School:
+    """Trains each learner on streams like those that it will meet. A `use` is its prefix."""
+
+    def __init__(self, domains: Mapping[str, Domain], recipe: GeneralRecipe, track: Track) -> None:
+        self._domains, self._recipe, self._track = domains, recipe, track
+        self._quoted = {name: x for name, x in domains.items() if name not in recipe.unquoted}
+        if len(self._quoted) < 2:
+            raise SinError("a model for any domain takes its background from two data sets or more")
+
+    def background(self, without: str = "") -> Read:
+        others = [x for name, x in self._quoted.items() if name != without]
+        return mixed_sample(others, self._recipe.background)
+
+    def learner(self, use: str) -> Learner:
+        recall = _LEAST_VECTORS_RECALL if use == FOR_VECTORS else LEAST_RECALL
+        return train_learner(partial(self._streams, use), self._recipe, self._track, recall)
+
+    def referees(self, use: str, learner: Learner) -> nn.ModuleList:
+        recipe = self._recipe
+        # A background from other streams says nothing of how this one is shared out.
+        count = 1 if use == LEARNER else recipe.referees
+        streams = self._streams(use, recipe.group_streams)
+        return train_referees(learner, streams, count, recipe.referee_steps, self._track)
+
+    def _streams(self, use: str, count: int) -> Iterator[Stream]:
+        for name in self._track(_shared_out(self._domains, count), "Simulating streams"):
+            domain = self._domains[name]
+            domain = as_own_vectors(domain) if use == FOR_VECTORS else domain
+            other = self.background(name) if use == LEARNER else None
+            attempts = (sample_stream(domain, other) for _ in range(_ATTEMPTS))
+            if not (stream := next(filter(None, attempts), None)):
+                raise SinError(f"{name} is too small to meta-train on: label more items")
+            yield stream
 
 
 def _shared_out(domains: Mapping[str, Domain], count: int) -> list[str]:

@@ -33,6 +33,7 @@ class Domain:
     items: Read
     truth: Tensor  # (items, labels)
     names: Read  # the labels' names, then each with a suffix, then names that say nothing
+    named: bool = True  # whether those share a space with the items
 
     @classmethod
     def of(cls, data: Dataset, encoder: SentenceEncoder) -> Self:
@@ -94,7 +95,7 @@ def sample_stream(domain: Domain, foreign: Read | None) -> Stream | None:
     reads.append(foreign or reads[0].take(range(size)))
     if not foreign and happens(0.1):
         reads = [_as_vectors(reads[0]), _as_vectors(reads[1], 0.0), _as_vectors(reads[2])]
-    background = Background(reads[2])
+    background = Background(reads[2], domain.named)
     items, names = map(background.see, reads[:2])
     return Stream(background, items, pool, truth[usable], names, columns[usable])
 

@@ -26,9 +26,10 @@ export async function get(route, fields = {}, signal, patience) {
 }
 
 /** Takes no signal: a change goes through even if the user moves on. */
-export async function post(route, fields) {
+export async function post(route, fields, patience) {
   const headers = { "Content-Type": "application/json" };
-  const body = await request(route, { method: "POST", headers, body: JSON.stringify(fields) });
+  const options = { method: "POST", headers, body: JSON.stringify(fields) };
+  const body = await request(route, options, patience);
   return JSON.parse(await body.text());
 }
 

@@ -25,12 +25,12 @@ export function watchLabels(signal, problem, show) {
   });
 }
 
-/** The receipts whose names or description hold every word of the query. */
+/** The receipts whose names, group or description hold every word of the query. */
 export function search(receipts, query) {
   const words = fold(query).split(/\s+/).filter(Boolean);
   if (!words.length) return receipts;
   return receipts.filter((receipt) => {
-    const text = fold([...namesOf(receipt), receipt.description].join(" "));
+    const text = fold([...namesOf(receipt), receipt.group, receipt.description].join(" "));
     return words.every((word) => text.includes(word));
   });
 }

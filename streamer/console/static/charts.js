@@ -29,7 +29,7 @@ const peak = (steps) => format.percent(Math.max(0, ...steps.map(({ share }) => s
 
 export function sparkline(steps) {
   const entries = steps.map(({ share }) => ({ value: share }));
-  return columns("sparkline", `Firing rate, at most ${peak(steps)}`, entries);
+  return columns("sparkline", `Share of items, at most ${peak(steps)}`, entries);
 }
 
 export function rateChart(steps) {
@@ -42,7 +42,7 @@ export function rateChart(steps) {
   return h(
     "figure",
     axis(peak(steps)),
-    columns("chart", `Firing rate over time, at most ${peak(steps)}`, entries),
+    columns("chart", `Share of items over time, at most ${peak(steps)}`, entries),
     axis(when(first), when(steps[steps.length >> 1].start), "now"),
   );
 }

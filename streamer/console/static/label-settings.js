@@ -1,4 +1,4 @@
-// A label's description, threshold and N_s. An empty box means the default.
+// A label's description, group, threshold and N_s. An empty box means the default.
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
@@ -10,11 +10,12 @@ export function labelSettings(label) {
   const numeric = { type: "number", placeholder: "Default" };
   const inputs = {
     description: h("textarea", { rows: 2, dir: "auto" }),
+    group: h("input", { dir: "auto", maxlength: 128, placeholder: "None" }),
     threshold: h("input", { ...numeric, min: 0, max: 1, step: "any" }),
     shots: h("input", { ...numeric, min: 0, max: 128, step: 1 }),
   };
   // What each box held when it last agreed with the receipt. A box that differs is being edited.
-  const agreed = { description: "", threshold: "", shots: "" };
+  const agreed = { description: "", group: "", threshold: "", shots: "" };
   const isEdited = (name) => inputs[name].value !== agreed[name];
   const resets = { threshold: reset("threshold"), shots: reset("shots") };
 
@@ -32,7 +33,7 @@ export function labelSettings(label) {
   function valueOf(name) {
     const text = inputs[name].value.trim();
     if (!text) return null;
-    return name === "description" ? text : Number(text);
+    return inputs[name].type === "number" ? Number(text) : text;
   }
 
   // Only what was edited is sent, so that someone else's change to another setting survives.
@@ -55,6 +56,7 @@ export function labelSettings(label) {
 
   const body = [
     field("Description", inputs.description),
+    field("Group", inputs.group, "An item gets at most one tag of a group."),
     field(
       "Threshold",
       inputs.threshold,

@@ -1,4 +1,4 @@
-// One label: where it stands, what it was taught, and how often it fires.
+// One label: where it stands, what it was taught, and how often it tags.
 
 import { get } from "./api.js";
 import { rateChart } from "./charts.js";
@@ -91,6 +91,7 @@ function describe(receipt) {
     h(
       "p.muted",
       MEANINGS[stateOf(receipt)],
+      receipt.group && [" It competes in the group ", userText(receipt.group), "."],
       past && " The model was trained on it.",
       adapting && " Its newest examples are not applied yet.",
       receipt.over_limit && " There is no room for it: retire a label, or raise SIN_MAX_LABELS.",
@@ -113,5 +114,5 @@ function rateCard(label, signal) {
       share > 0 && rateChart(rates.steps(label.receipt)),
     );
   });
-  return card("Firing rate", [problem.element, chart], span);
+  return card("Share of items", [problem.element, chart], span);
 }

@@ -30,7 +30,7 @@ const STATES = {
   muted: "Muted",
   retired: "Retired",
 };
-const ORDERS = { "": "Taught first", rate: "Firing most", examples: "Most examples" };
+const ORDERS = { "": "Taught first", rate: "Tagging most", examples: "Most examples" };
 
 export function labelsView(query, signal) {
   const labelsProblem = problemLine({ polled: true });
@@ -38,7 +38,7 @@ export function labelsView(query, signal) {
   const words = h("input", {
     type: "search",
     value: query.q,
-    placeholder: "Search names and descriptions",
+    placeholder: "Search names, groups and descriptions",
     "aria-label": "Search labels",
     oninput: () => turnTo(0),
   });
@@ -114,17 +114,22 @@ function tableHead() {
     h("th", "State"),
     h("th", "Examples"),
     h("th.number.optional", "Counterexamples"),
-    h("th.number", "Firing rate"),
+    h("th.number", "Share of items"),
   ];
   return h("thead", h("tr", cells));
 }
 
 function labelRow({ receipt, share, steps }) {
-  const { label, description, negatives } = receipt;
+  const { label, description, group, negatives } = receipt;
   const rate = h("span.number", share ? format.percent(share) : "–");
   return h(
     "tr",
-    h("td", labelLink(label), description && h("span.description", userText(description))),
+    h(
+      "td",
+      labelLink(label),
+      group && h("span.description", "Group: ", userText(group)),
+      description && h("span.description", userText(description)),
+    ),
     h("td", stateBadge(receipt)),
     h("td", progress(receipt)),
     h("td.number.optional", negatives ? format.number(negatives) : "–"),

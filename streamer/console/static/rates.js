@@ -43,7 +43,7 @@ export const NO_RATES = new Rates({ starts: [], sampled: [], tagged: {} });
 
 /** Gives `show` the rates now and then. Returns the control that chooses their span. */
 export function watchRates(signal, problem, show) {
-  const span = select(SPANS, "hour", { "aria-label": "Span of the firing rate" });
+  const span = select(SPANS, "hour", { "aria-label": "Span of time" });
   const refresh = poll(signal, EVERY, problem, async (own) => {
     show(new Rates(await get("rates", { span: span.value }, own)));
   });

@@ -1,6 +1,7 @@
-// What concerns the whole cluster: approval, export and forgetting.
+// What concerns the whole cluster: calibration, approval, export and forgetting.
 
 import { download, get, post } from "./api.js";
+import { calibration } from "./calibration.js";
 import { h } from "./dom.js";
 import { attempt, notify, problemLine } from "./feedback.js";
 import { confirmForget } from "./forget.js";
@@ -16,6 +17,7 @@ export function settingsView(query, signal) {
     heading("Settings"),
     h(
       "div.stack",
+      card("Calibration", calibration(signal)),
       card("Approval", approval(signal)),
       card("Export", exportForm()),
       card("Forget items", forgetForm()),

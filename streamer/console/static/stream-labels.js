@@ -61,7 +61,7 @@ export function busiestLabels(signal) {
     h("header.heading", h("div.tools", button("New label…", newLabel))),
     labelsProblem.element,
     ratesProblem.element,
-    h("div.stack", card("Firing most", [firingList, none], span), waiting),
+    h("div.stack", card("Tagging most", [firingList, none], span), waiting),
   );
 }
 

@@ -1,6 +1,7 @@
 // The live stream, with the busiest labels beside it.
 
 import { get } from "./api.js";
+import { calibrationHint } from "./calibration.js";
 import { fill, h, say } from "./dom.js";
 import { problemLine } from "./feedback.js";
 import { keyedList } from "./list.js";
@@ -78,6 +79,7 @@ export function streamView(query, signal) {
     h(
       "div",
       heading("Stream", flow, h("div.tools", catchUp, pause)),
+      calibrationHint(signal),
       problem.element,
       h("div.card.flush", list, placeholder),
     ),

@@ -35,8 +35,8 @@ export function tryView() {
       );
     fill(
       results,
-      card("Tags", tags.length ? rows(tags) : h("p.muted", "No live label fires on this.")),
-      near.length > 0 && card("Nearest that do not fire", rows(near)),
+      card("Tags", tags.length ? rows(tags) : h("p.muted", "No live label tags this.")),
+      near.length > 0 && card("Nearest that do not tag it", rows(near)),
     );
     tried = typed;
     edited();

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterable
 from sin.model import Model
 from streamer import metrics
 from streamer.core.adapter import Reading, adapt, read_label
+from streamer.core.heads import HeadStore
 from streamer.worker.context import Context
 from streamer.worker.transport.follower import decoded
 from streamer.worker.transport.publisher import Outgoing
@@ -27,50 +28,52 @@ _INHERITED = (
 
 
 async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
-    model, heads, topic = context.model, context.heads, context.topics.heads
-
-    learner, forgettings, rested = _learner(model), 0, 0.0
+    lineup, topic, publish = context.lineup, context.topics.heads, context.publisher.publish
+    learner, made_at, rested = context.model, None, 0.0
 
     def read(jobs: list[Job]) -> list[Reading]:
-        return [read_label(context.ledger, model, job.label_id, job.needed) for job in jobs]
+        return [read_label(context.ledger, context.model, x.label_id, x.needed) for x in jobs]
 
     def is_news(reading: Reading) -> bool:
-        held = heads.records.get(reading.stored.id)
-        return not held or held.digest != reading.digest
+        held = context.adapting.records.get(reading.stored.id)
+        return not held or held.digest != reading.digest or reading.stored.id in lineup.behind
 
     async for batch in batches:
+        heads, size = context.adapting, context.model.labels_a_pass
         jobs = list({j.label_id: j for _, j in decoded(batch.records, Job.decode) if j}.values())
-        for start in range(0, len(jobs), model.labels_a_pass):
-            chunk = jobs[start : start + model.labels_a_pass]
+        for start in range(0, len(jobs), size):
+            chunk = jobs[start : start + size]
             while context.tagger_behind and time.monotonic() < rested:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
             await context.evidence_log.reach(max(job.offset for job in chunk))
             await context.heads_log.catch_up()
             readings = list(filter(is_news, await context.in_state(read, chunk)))
-            inherited = heads.to_relearn()
-            for stored in (reading.stored for reading in readings if reading.evidence):
-                if stored.id in inherited and stored.settings.threshold is not None:
-                    log.warning(
-                        _INHERITED, stored.name, stored.settings.threshold, model.fingerprint
-                    )
-            if forgettings != (forgettings := context.ledger.register.forgettings):
-                learner = _learner(model)
+            _warn_of_thresholds(readings, heads)
+            if made_at != (made_at := (heads.fingerprint, context.ledger.register.forgettings)):
+                learner = await asyncio.to_thread(_learner, heads)
             records, spent = await asyncio.to_thread(_timed, learner, readings)
             rested = time.monotonic() + min(spent * (1 / _SHARE - 1), _LONGEST_REST)
-            await context.publisher.publish(Outgoing(topic, r.key, r.encode(), 0) for r in records)
+            await publish(Outgoing(topic, r.key, r.encode(), 0) for r in records)
             metrics.heads.inc(len(records))
             for record in records:
                 if record.unusable:
-                    log.warning(_UNUSABLE, record.label_id, record.unusable, model.fingerprint)
-        if superseded := list(heads.superseded):
-            await context.publisher.publish(Outgoing(topic, key, None, 0) for key in superseded)
-            heads.superseded.difference_update(superseded)
+                    log.warning(_UNUSABLE, record.label_id, record.unusable, heads.fingerprint)
+        if superseded := lineup.superseded():
+            await publish(Outgoing(topic, key, None, 0) for key in superseded)
+            await context.heads_log.catch_up()
         batch.acknowledge()
 
 
-def _learner(model: Model) -> Model:
+def _warn_of_thresholds(readings: list[Reading], heads: HeadStore) -> None:
+    inherited = heads.to_relearn()
+    for stored in (reading.stored for reading in readings if reading.evidence):
+        if stored.id in inherited and stored.settings.threshold is not None:
+            log.warning(_INHERITED, stored.name, stored.settings.threshold, heads.fingerprint)
+
+
+def _learner(heads: HeadStore) -> Model:
     """A label that gets one more example then has only that one to encode."""
-    return model.remembering_texts(_TEXTS_REMEMBERED)
+    return heads.model.remembering_texts(_TEXTS_REMEMBERED)
 
 
 def _timed(model: Model, readings: list[Reading]) -> tuple[list[HeadRecord], float]:

@@ -80,7 +80,7 @@ async def _step(context: Context, backfill: Backfill) -> Backfill | None:
 
 
 async def _tag(context: Context, backfill: Backfill, arrivals: list[Arrival]) -> None:
-    model, ledger, served = context.model, context.ledger, await context.served()
+    ledger, (model, served) = context.ledger, await context.serving()
     items = [arrival.item for arrival in arrivals]
     predictions = await asyncio.to_thread(
         lambda: [each.full() for each in predict(model, served.table, items)]

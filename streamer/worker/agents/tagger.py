@@ -8,6 +8,7 @@ from collections.abc import AsyncIterable
 from aiokafka import ConsumerRecord
 
 from sin.heads import Table
+from sin.model import Model
 from streamer import metrics
 from streamer.clock import now_ms
 from streamer.core.intake import Arrival, read_items
@@ -22,10 +23,10 @@ log = logging.getLogger(__name__)
 
 
 async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
-    model, publish = context.model, context.publisher.publish
+    publish = context.publisher.publish
     join_partitions = len(await context.publisher.partitions(context.topics.join))
 
-    def answer(arrivals: list[Arrival], table: Table) -> list[Outgoing]:
+    def answer(arrivals: list[Arrival], model: Model, table: Table) -> list[Outgoing]:
         outgoing = context.to_join("items", map(Arrival.for_join, arrivals), join_partitions)
         topic, tagged = context.topics.predictions, 0
         for prediction in predict(model, table, [arrival.item for arrival in arrivals]):
@@ -44,11 +45,11 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
         _, (arrivals, dead) = await asyncio.gather(
             context.heads_log.catch_up(), context.read(read_items, records)
         )
-        table = (await context.served()).table
+        model, served = await context.serving()
         sending = asyncio.create_task(publish(context.to_dead_letters(dead)))
         for start in range(0, len(arrivals), model.items_a_pass):
             chunk = arrivals[start : start + model.items_a_pass]
-            outgoing = await asyncio.to_thread(answer, chunk, table)
+            outgoing = await asyncio.to_thread(answer, chunk, model, served.table)
             await sending  # the broker took one pass while the model made the next
             sending = asyncio.create_task(send(outgoing, len(chunk)))
         await sending
@@ -76,7 +77,7 @@ async def wait_for_heads(context: Context) -> None:
         if rounds % 50 == 0:
             log.info(
                 "Waiting for an adapter with model %s to relearn %d labels before tagging",
-                context.model.fingerprint,
+                context.heads.fingerprint,
                 len(waiting),
             )
         await asyncio.sleep(0.2)

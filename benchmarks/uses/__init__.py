@@ -1,0 +1,1 @@
+"""The built-in learner beyond short English texts with independent labels."""

@@ -1,0 +1,56 @@
+"""`python -m benchmarks.uses`. docs/results/uses.md has the methods."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks.suite.sets import fold_model, fold_of
+from benchmarks.uses import groups, inputs, long_texts
+from benchmarks.uses.rows import print_means
+
+Models = Annotated[Path, typer.Option(help="For the folds' models. One that it lacks is trained.")]
+_MODELS = Path("models/suite")
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def vectors(
+    train: Annotated[Path | None, typer.Argument(help="Default: Delicious.")] = None,
+    test: Annotated[Path | None, typer.Argument(help="Its labelled test items.")] = None,
+) -> None:
+    """A user's own vectors, calibrated and never trained on."""
+    if bool(train) != bool(test):
+        raise typer.BadParameter("give both files, or none")
+    print_means(inputs.of_files(train, test) if train and test else inputs.of_delicious())
+
+
+@app.command()
+def encoder(name: str, models: Models = _MODELS) -> None:
+    """Another text encoder."""
+    sets = "tweets", "clothing", "travel"
+    print_means(inputs.of_encoder(name, {x: fold_model(fold_of(x), models) for x in sets}))
+
+
+@app.command()
+def languages() -> None:
+    """Tweets in four languages."""
+    print_means(inputs.of_languages())
+
+
+@app.command("groups")
+def in_groups(models: Models = _MODELS) -> None:
+    """Some intents of CLINC150 as a group, and all of them."""
+    for rows in groups.measure(fold_model(fold_of("clinc150"), models)):
+        print_means(rows)
+
+
+@app.command()
+def long(models: Models = _MODELS) -> None:
+    """One sentence of CLINC150 in a long text about films."""
+    print_means(long_texts.measure(fold_model(fold_of("clinc150"), models)))
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,62 @@
+"""A sentence alone, and placed in a long text that is about something else."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.suite.sets import ITEMS, Draw
+from benchmarks.uses.rows import Row
+from sin.calibration import calibrate
+from sin.data.benchmarks import load_benchmark, sample_of
+from sin.data.dataset import Dataset
+from sin.evaluation.methods.any_model import AnyModel
+from sin.evaluation.pool import Pool
+from sin.evaluation.protocols import Task
+from sin.models.loading import load_model
+from streamer.settings import load_settings
+
+_LABELS = 15
+_ITEMS = 150  # that have one of the labels, and as many that have another
+_WORDS = 1150  # of the other text: about 1,500 tokens
+
+
+def measure(source: str) -> Iterator[Row]:
+    settings, rng = load_settings(), np.random.default_rng(0)
+    split = Pool.of("clinc150", load_benchmark("clinc150", settings.data_store))
+    labels = rng.permutation(np.array(split.data.labels))[:_LABELS].tolist()
+    draw = Draw.of_split(split, labels, 0)
+    fits = draw.data.truth[draw.scored].any(1)
+    rows = np.concatenate([rng.permutation(draw.scored[x])[:_ITEMS] for x in (fits, ~fits)])
+    films = sample_of("films", settings.data_store, ITEMS)
+    contents = [*draw.data.contents]
+    placed = np.arange(len(rows)) + len(contents)
+    contents += [_placed(str(contents[row]), films, rng) for row in rows]
+
+    model = load_model(source, settings.device).remembering(5 * ITEMS)
+    fitted = calibrate(model, [contents[row] for row in draw.pool])
+    fitted.encoder = model.encoder
+    grouped = [replace(lesson, group="intent") for lesson in draw.lessons]
+    for name, each, lessons in (
+        ("uncalibrated", model, draw.lessons),
+        ("calibrated", fitted, draw.lessons),
+        ("calibrated, a group", fitted, grouped),
+    ):
+        found = AnyModel(each, contents)([Task(lessons, queries) for queries in (rows, placed)])
+        alone, within = (_rates(draw.data.truth[rows], np.asarray(x.emitted)) for x in found)
+        headings = "recall alone", "in the text", "false tags an item alone", "and in the text"
+        yield name, dict(zip(headings, (alone[0], within[0], alone[1], within[1]), strict=True))
+
+
+def _placed(sentence: str, others: Dataset, rng: np.random.Generator) -> str:
+    """Between two of the other texts, anywhere."""
+    texts: list[str] = []
+    while sum(len(text.split()) for text in texts) < _WORDS:
+        texts.append(str(others.contents[int(rng.integers(len(others.contents)))]))
+    texts.insert(int(rng.integers(len(texts) + 1)), f"{sentence}.")
+    return " ".join(texts)
+
+
+def _rates(truth: NDArray[np.bool_], tags: NDArray[np.bool_]) -> Sequence[float]:
+    return (tags & truth).sum() / truth.sum(), (tags & ~truth).sum() / len(truth)

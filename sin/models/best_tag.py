@@ -1,0 +1,45 @@
+"""Groups for a model whose labels cannot compete: of a group's tags, an item keeps the best."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sin.content import Content
+from sin.heads import Decisions, Reasons, Table
+
+
+def columns_by_group(groups: Iterable[str | None]) -> list[list[int]]:
+    """From each column's group, or None."""
+    columns = defaultdict(list)
+    for column, group in enumerate(groups):
+        if group is not None:
+            columns[group].append(column)
+    return list(columns.values())
+
+
+@dataclass
+class BestTags:
+    labels: list[str]
+    every: Table
+    groups: Sequence[list[int]]  # the columns of each
+
+    def decide(self, contents: Sequence[Content]) -> Decisions:
+        scores, emitted, cut = self.every.decide(contents)
+        for columns in self.groups:
+            emitted[:, columns] = best_tag(scores[:, columns], emitted[:, columns])
+        return Decisions(scores, emitted, cut)
+
+    def threshold(self, column: int) -> float | None:
+        return self.every.threshold(column)
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        return self.every.explain(content, column)
+
+
+def best_tag(scores: NDArray[np.floating], emitted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Of each item's tags, the first with the highest score. All are (items, labels)."""
+    best = emitted & (scores == (scores * emitted).max(1, keepdims=True, initial=0))
+    return best & (best.cumsum(1) == 1)

@@ -1,0 +1,72 @@
+"""The passages of a long text. Each is scored apart, or one sentence would drown in the rest."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from sin.content import Content
+from sin.encoders import Encoder
+from sin.models.general.background import Background
+from sin.models.general.items import Seen, read_items
+
+# In bytes of UTF-8, which count about alike for the same meaning in any script.
+_LONG, _READ = 600, 14_000  # of a text
+_SHORTEST, _LONGEST, _PIECE = 16, 240, 120  # of a passage
+_BREAK = re.compile(r"(?<=[.!?\u061f\u0964])\s+|(?<=[\u3002\uff01\uff1f])|\n")
+_WORD = re.compile(r"\S{1,12}\s*")
+# Among many passages, one is likelier to score high by chance. This is in logits, for each
+# e-fold of their number.
+_COST = 0.6
+
+
+def passages(content: Content) -> list[str]:
+    """None of a short text. Otherwise its sentences, with the longest in overlapping pieces."""
+    if not isinstance(content, str) or len(head := content[:_READ].encode()) <= _LONG:
+        return []
+    sentences = map(str.strip, _BREAK.split(head[:_READ].decode(errors="ignore")))
+    return list(dict.fromkeys(x for joined in _long_enough(sentences) for x in _pieces(joined)))
+
+
+def _long_enough(sentences: Iterator[str]) -> Iterator[str]:
+    held = ""
+    for sentence in sentences:
+        if len((held := f"{held} {sentence}".strip()).encode()) >= _SHORTEST:
+            yield held
+            held = ""
+    if held:
+        yield held
+
+
+def _pieces(sentence: str) -> list[str]:
+    if (size := len(sentence.encode())) <= _LONGEST:
+        return [sentence]
+    words, halves = _WORD.findall(sentence), round(2 * size / _PIECE)
+    marks = [len(words) * half // halves for half in range(halves + 1)]
+    return ["".join(words[a:b]).strip() for a, b in zip(marks, marks[2:], strict=False)]
+
+
+class Passages(NamedTuple):
+    """Those of some items, in a row."""
+
+    seen: Seen
+    owners: Tensor  # (passages,), the item of each
+    costs: Tensor  # (passages,), to take from their logits
+
+    @classmethod
+    def of(cls, contents: Sequence[Content], encoder: Encoder, against: Background) -> Self | None:
+        each = list(map(passages, contents))
+        if not (texts := [text for own in each for text in own]):
+            return None
+        seen = against.see(read_items(encoder, texts))
+        owners = [row for row, own in enumerate(each) for _ in own]
+        costs = [_COST * math.log(len(each[row])) for row in owners]
+        return cls(seen, torch.tensor(owners).to(seen.counts), seen.vectors.new_tensor(costs))
+
+    def raised(self, whole: Tensor, own: Tensor) -> Tensor:
+        """The items' (items, labels) logits, given their passages' (passages, labels) too."""
+        rows = self.owners[:, None].expand_as(own)
+        return whole.scatter_reduce(0, rows, own - self.costs[:, None], "amax")

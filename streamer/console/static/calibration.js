@@ -1,0 +1,64 @@
+// Fitting the cluster's model to its recent items, and undoing that.
+
+import { get, post } from "./api.js";
+import { fill, h, userText } from "./dom.js";
+import { notify, problemLine } from "./feedback.js";
+import { form } from "./form.js";
+import { count } from "./format.js";
+import { poll } from "./poll.js";
+import { href } from "./router.js";
+
+const EVERY = 10_000;
+const PATIENCE = 900_000; // long texts take minutes to encode, and many labels to relearn
+
+/** The body of a card. */
+export function calibration(signal) {
+  const problem = problemLine({ polled: true });
+  const summary = h("p", { role: "status" });
+  const controls = form(
+    h("small", "Every worker relearns its labels and then switches. Tagging goes on meanwhile."),
+    [
+      { name: "Calibrate from the stream", run: () => change({}) },
+      { name: "Undo calibration", run: () => change({ undo: true }) },
+    ],
+  );
+  const undo = controls.querySelectorAll("button")[1];
+  undo.hidden = true;
+
+  function show(state) {
+    fill(summary, describe(state));
+    undo.hidden = !state.calibrated;
+  }
+
+  async function change(fields) {
+    const state = await post("calibrate", fields, PATIENCE);
+    show(state);
+    const names = state.thresholds.map((name, position) => [position > 0 && ", ", userText(name)]);
+    notify(
+      `The workers now tag with model ${state.model}.`,
+      names.length > 0 && [" Scores have changed, so check the thresholds of ", names, "."],
+    );
+  }
+
+  poll(signal, EVERY, problem, async (own) => show(await get("calibrate", {}, own)));
+  return [problem.element, summary, controls];
+}
+
+/** A line that appears if the cluster would gain from calibrating. */
+export function calibrationHint(signal) {
+  const link = h("a", { href: href("settings") }, "Calibrate it in Settings");
+  const hint = h("p.muted", { hidden: true }, "The model is not fitted to this stream. ", link, ".");
+  // The page reports an outage by itself, and can do without the hint.
+  get("calibrate", {}, signal).then(
+    ({ suggested }) => (hint.hidden = !suggested),
+    () => {},
+  );
+  return hint;
+}
+
+function describe({ calibrated, items, ts, relearning, suggested }) {
+  if (relearning) return `The workers switch after relearning ${count(relearning, "more label")}.`;
+  if (calibrated) return `Fitted to ${count(items, "item")} on ${new Date(ts).toLocaleString()}.`;
+  const advice = suggested ? " There are enough recent items, and calibrating improves tags." : "";
+  return `The model is as it was deployed.${advice}`;
+}

@@ -1,0 +1,77 @@
+"""Calibrating two workers from their stream, while items flow and one of them dies."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sin import Tagger
+from sin.calibration import calibrate_vectors
+from sin.labels import example_rank
+from streamer import LiveTagger
+from tests import world
+from tests.with_broker.site import scores_of
+from tests.with_broker.test_upgrade import flowing
+
+
+def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
+    deployed = calibrate_vectors(content for content, _ in world.training_rows(200))
+    deployed.save(tmp_path / "deployed")
+    site.environment["SIN_MODEL"] = str(tmp_path / "deployed")
+    first, doomed = site.worker(ready=False), site.worker(ready=False)
+    site.send("annotations", *world.examples("comet"), *world.examples("violin"))
+    site.until(lambda: sorted(map(len, site.assignments("tagger"))) == [2, 2])
+    assert first.ask("label/set", {"label": "violin", "group": "kind"})["group"] == "kind"
+    site.expect("comet", "live", 5)
+    site.expect("violin", "live", 5)
+    assert site.cli("calibrate", "--from-stream").refused("needs 50", "holds 0")
+    assert site.cli("calibrate", "--undo").refused("nothing to undo")
+    stream = [world.item(f"s{n}", x) for n, x in enumerate((world.PAST + world.NEW) * 4)]
+    site.tags(*stream[1:])
+    site.send("items", stream[0])
+    site.predictions(["s0"])
+
+    def manifests():
+        latest = {record.key: record.value for record in site.records("heads")}
+        return [json.loads(x) for key, x in latest.items() if x and key.startswith(b"calibration/")]
+
+    def alike(model):
+        probe, tagger = world.item("p", "comet", "violin"), Tagger.load(model)
+        tagger.teach("comet", world.vectors("comet", 5))
+        tagger.teach("violin", world.vectors("violin", 5), group="kind")
+        (expected,) = tagger.tag([probe["features"]])
+        online = [site.tags(probe, partition=n)[0] for n in range(4)]
+        return expected.tags and online == [pytest.approx(dict(expected.tags), abs=1e-4)] * 4
+
+    with flowing(site, ["comet", "violin"]) as sent, ThreadPoolExecutor(1) as pool:
+        out = "--out", tmp_path / "fitted"
+        asked = pool.submit(site.cli, "calibrate", "--from-stream", *out, "--json")
+        site.until(lambda: manifests() or asked.done())
+        doomed.kill()
+        second = site.worker(ready=False)  # with an empty disk
+        (state,) = asked.result().rows
+        assert state["model"] == first.health()["model"] != deployed.fingerprint
+        site.until(second.health)
+        site.until(lambda: sorted(map(len, site.assignments("tagger"))) == [2, 2])
+    predictions = site.predictions(sent)
+    assert all(list(scores_of(x)) == [x["id"].partition("/")[0]] for x in predictions)
+    assert predictions[-1]["model"] == second.health()["model"] == state["model"]
+    assert alike(tmp_path / "fitted")
+    with LiveTagger(broker=site.broker, prefix=site.prefix, model=tmp_path / "deployed") as live:
+        assert (live.model.fingerprint, live.labels) == (state["model"], ["comet", "violin"])
+
+    (reduced,) = second.ask("forget", {"item_ids": ["s0"]})["recalibrated"]
+    site.until(lambda: [x["model"] for x in manifests()] == [reduced])
+    (ranks,) = ([rank for rank, _ in x["items"]] for x in manifests())
+    assert len(ranks) == state["items"] - 1
+    assert example_rank("s0") not in ranks
+    assert site.cli("doctor").status == 0
+
+    site.send("annotations", *world.examples("glacier"))
+    site.expect("glacier", "live", 5)
+    assert first.ask("calibrate", {"undo": True})["model"] == deployed.fingerprint
+    assert list(site.tags(world.item("g", "glacier"))[0]) == ["glacier"]
+    assert alike(tmp_path / "deployed")
+    site.until(lambda: [x["model"] for x in manifests()] == [deployed.fingerprint])
+    (left,) = site.cli("models", "list", "--json").rows[0]
+    assert left["model"] == deployed.fingerprint
