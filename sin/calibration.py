@@ -17,6 +17,7 @@ from sin.encoders import SentenceEncoder, load_encoder
 from sin.encoders.base import WIDEST
 from sin.errors import SinError
 from sin.folder import read_folder
+from sin.inputs import as_items
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, FOR_VECTORS, fitted, under
 from sin.models.general.background import packed, unpacked
@@ -35,7 +36,7 @@ def calibrate(
     model: Model, items: Iterable[Content], seed: int = 0, track: Track = untracked
 ) -> Model:
     """A copy of `model`. `items` are read once, and neither their order nor repeats matter."""
-    sample = _sample(filter(model.can_learn_from, items), seed)
+    sample = _sample(filter(model.can_learn_from, _each(items, not model.config.features)), seed)
     return with_background(model, encode_background(model, sample, track))
 
 
@@ -52,9 +53,7 @@ def calibrate_encoder(
     config, tensors = read_folder(base)
     if config.method != KIND or config.features:
         raise SinError(f"{base} is bound to its encoder: use --encoder with --model builtin")
-    sample = _enough(_sample(texts, seed))
-    for text in sample:
-        encoder.check(text)
+    sample = _enough(_sample(_prepared(texts, encoder), seed))
     named = {"encoder_digest": encoder.digest, "encoder_revision": encoder.revision}
     config = config.model_copy(update={"encoder": encoder.source, **named})
     tensors = fitted(tensors, background_of(encoder, sample, track), FOR_TEXTS)
@@ -70,13 +69,14 @@ def calibrate_vectors(
     base: str | Path = "builtin",
     device: str = "auto",
     exclusive: bool = False,
+    fewest: int = FEWEST_ITEMS,
 ) -> Model:
     """A model for vectors like these. `width` may hold what else is known of them."""
     config, tensors = read_folder(base)
     if not under(FOR_VECTORS, tensors):
         raise SinError(f"{base} has no learner for your own vectors: use builtin")
     width = width or Width()
-    sample = _enough(_sample(_measured(items, width), seed))
+    sample = _enough(_sample(_measured(_each(items, False), width), seed), fewest)
     features, no_text = _features(width), load_encoder("", pick_device(device))
     encoder = general_encoder(features, no_text)
     for item in sample:
@@ -95,7 +95,7 @@ def learns_vectors(base: str | Path) -> bool:
 def encode_background(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
     """With a row for each of these different items, in their order."""
     encode = resolve_name(KINDS[model.config.method].calibrator)
-    return encode(model.encoder, _enough(sample), track)
+    return encode(model.encoder, model.prepared(_enough(sample)), track)
 
 
 def with_background(model: Model, background: dict[str, Tensor]) -> Model:
@@ -110,10 +110,21 @@ def without_rows(background: dict[str, Tensor], rows: Collection[int]) -> dict[s
     return packed(unpacked(background, torch.device("cpu")).take(kept))
 
 
+def _prepared(texts: Iterable[Content], encoder: SentenceEncoder) -> Iterator[str]:
+    for text in _each(texts, True):
+        encoder.check(text)
+        yield encoder.prepared(str(text))
+
+
 def _measured(items: Iterable[Content], width: Width) -> Iterator[Content]:
     for item in items:
         width.add(item)
         yield item
+
+
+def _each(items: Iterable[Content], texts: bool) -> Iterable[Content]:
+    """An iterator is not read whole."""
+    return items if isinstance(items, Iterator) else as_items(items, "items", texts)
 
 
 def _features(width: Width) -> int:
@@ -129,10 +140,10 @@ def _features(width: Width) -> int:
     return features
 
 
-def _enough(sample: Sequence[Content]) -> Sequence[Content]:
-    if len(sample) < FEWEST_ITEMS:
+def _enough(sample: Sequence[Content], fewest: int = FEWEST_ITEMS) -> Sequence[Content]:
+    if len(sample) < fewest:
         raise SinError(
-            f"calibrating needs {FEWEST_ITEMS} different items that are not blank, and there are "
+            f"calibrating needs {fewest} different items that are not blank, and there are "
             f"{len(sample)}: collect more"
         )
     return sample

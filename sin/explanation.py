@@ -10,6 +10,7 @@ from sin.model import Model
 
 # Scripts without spaces are taken two characters at a time.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|\S{1,40}?(?=\s|$)|\S{40}")
+_MARKUP = re.compile(r"<(head|style|script)\b.*?(?:</\1>|$)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 _READ_CHARS = 12_000  # no encoder reads further
 _CHARS_IN_ALL = 60_000  # of the texts that are scored, which bounds the time
 _FEWEST_SPANS, _MOST_SPANS = 6, 64
@@ -29,8 +30,10 @@ class Word(NamedTuple):
 
 def telling_words(model: Model, table: Table, column: int, text: str) -> list[Word]:
     """The few that matter most, in the order of their weights."""
+    is_page = model.prepared([text])[0] != text
     text = text[:_READ_CHARS]
-    words = np.array([found.span() for found in _WORD.finditer(text)])
+    seen = _MARKUP.sub(lambda found: " " * len(found[0]), text) if is_page else text
+    words = np.array([found.span() for found in _WORD.finditer(seen)])
     if len(words) < 2:  # a text without its only word is blank
         return []
     count = min(max(_CHARS_IN_ALL // len(text), _FEWEST_SPANS), _MOST_SPANS, len(words))

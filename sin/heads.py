@@ -36,6 +36,7 @@ class Head:
     shots: NDArray[np.float32] | None = None  # the name, then positives
     rejected: NDArray[np.float32] | None = None
     standing: NDArray[np.float32] | None = None
+    bar: float | None = None  # the logit of the model's own threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,7 @@ class Tagged:
     tags: list[Tag]
     scores: dict[str, float] | None = None
     truncated: bool = False
+    unreadable: bool = False  # in a script that the encoder does not know
 
 
 class Fired(NamedTuple):

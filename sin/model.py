@@ -3,20 +3,25 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Generic, Self, TypeVar
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sin.content import Content, is_blank
+from sin.data.markup import visible_text
 from sin.data.splits import LabelSplit
 from sin.device import in_passes, pass_size
 from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.remembering import Remembering
-from sin.errors import ContentError, SinError
-from sin.folder import Config, fingerprint, write_folder
+from sin.errors import ContentError
+from sin.folder import FORMAT, Config, fingerprint, write_folder
 from sin.heads import Decisions, Head, Shots, Table, Tagged
+from sin.inputs import as_items
 from sin.labels import Caps, Evidence, label_id
 from sin.progress import Track, untracked
 
@@ -42,6 +47,7 @@ class Model(ABC, Generic[H]):
         self.items_a_pass = pass_size(_ITEMS_A_PASS, self.device)
         self.encoder: Encoder = item_encoder(config.features, text_encoder)
         self.fingerprint = fingerprint(config, tensors, text_encoder.digest, self.exclusive)
+        self._prepares = config.format > FORMAT and not config.features
         self.past_labels = {label_id(name): name for name in config.past_labels}
 
     @abstractmethod
@@ -66,14 +72,50 @@ class Model(ABC, Generic[H]):
     def split(self) -> LabelSplit | None:
         return self.config.split
 
+    @property
+    def _revision(self) -> str | None:
+        return self.config.encoder_revision or self.text_encoder.revision
+
+    def _prepared_evidence(self, evidence: Sequence[Evidence[Content]]) -> list[Evidence[Content]]:
+        return [
+            replace(
+                each,
+                positives=self.prepared(each.positives),
+                negatives=self.prepared(each.negatives),
+                passed_over=self.prepared(each.passed_over),
+            )
+            for each in evidence
+        ]
+
     def save(self, folder: str | Path) -> None:
-        revision = self.config.encoder_revision or self.text_encoder.revision
-        config = self.config.model_copy(update={"encoder_revision": revision})
+        config = self.config.model_copy(update={"encoder_revision": self._revision})
         write_folder(Path(folder), config, self.tensors)
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """(items, width) unit vectors, in the space in which this model compares items."""
-        return encode_items(contents, self.encoder, track)
+        return encode_items(self.prepared(contents), self.encoder, track)
+
+    def prepared(self, contents: Sequence[Content]) -> Sequence[Content]:
+        """As the encoder gets them. `adapt`, `decide` and `embed` call this themselves."""
+        if not self._prepares:
+            return contents
+        return [self.text_encoder.prepared(x) if isinstance(x, str) else x for x in contents]
+
+    def cannot_read(self, content: Content) -> bool:
+        """Whether it is a text in a script that the encoder does not know."""
+        is_text = self._prepares and isinstance(content, str)
+        return is_text and not self.text_encoder.can_read(visible_text(str(content)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle names the encoder, as a folder does."""
+        config = self.config.model_copy(update={"encoder_revision": self._revision})
+        restore = resolve_name("sin.models.loading:restore")
+        return restore, (config, self.tensors, self.exclusive, self.fingerprint)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def remembering(self, count: int) -> Self:
         """A copy that shares the weights and keeps the last `count` encodings."""
@@ -87,9 +129,7 @@ class Model(ABC, Generic[H]):
 
     def checked(self, contents: Iterable[Content], name: str) -> list[Content]:
         """A caller's argument of this name, or an error that names its first unreadable item."""
-        if isinstance(contents, str):
-            raise SinError(f"{name} must be a list of items, not one text")
-        contents = list(contents)
+        contents = as_items(contents, name, not self.config.features)
         for index, content in enumerate(contents):
             try:
                 self.encoder.check(content)
@@ -103,19 +143,31 @@ class Model(ABC, Generic[H]):
             self.encoder.check(content)
         except ContentError:
             return False
-        return not is_blank(content)
+        return not is_blank(*self.prepared([content]))
 
     def tag(
         self, contents: Sequence[Content], table: Table, *, scores: bool = False
     ) -> list[Tagged]:
         """Blank items score zero. `contents` must have passed `encoder.check`."""
         passes = self.decide(contents, table)
-        return [each for _, decisions in passes for each in decisions.tagged(table.labels, scores)]
+        found = (each for _, decisions in passes for each in decisions.tagged(table.labels, scores))
+        return [
+            replace(each, unreadable=True) if not each.tags and self.cannot_read(content) else each
+            for each, content in zip(found, contents, strict=False)
+        ]
+
+    def decisions(self, contents: Sequence[Content], table: Table) -> Decisions:
+        """Of all the items at once. A blank one has no tag."""
+        passes: list[Decisions] = [x for _, x in self.decide(contents, table)] if contents else []
+        none = np.zeros((0, len(table.labels)), np.float32)
+        scores = np.vstack([none, *(each.scores for each in passes)])
+        emitted = np.vstack([none > 0, *(each.emitted for each in passes)])
+        return Decisions(scores, emitted & (scores > 0), [x for each in passes for x in each.cut])
 
     @torch.no_grad()
     def decide(self, contents: Sequence[Content], table: Table) -> Iterator[tuple[int, Decisions]]:
         """What `tag` reads its results from: a few items at a time, with the first one's place."""
-        start = 0
+        start, contents = 0, self.prepared(contents)
         for decisions in in_passes(table.decide, contents, self.items_a_pass):
             end = start + len(decisions.cut)
             decisions.scores[list(map(is_blank, contents[start:end]))] = 0

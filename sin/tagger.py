@@ -1,23 +1,29 @@
 """The library's front door: load a model, teach it labels, tag items."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
-
-import numpy as np
+from pkgutil import resolve_name
+from typing import Any, Self
 
 from sin.content import Content
+from sin.data.cells import as_name, label_names
+from sin.defaults import BUILTIN_ENCODERS
 from sin.encoders.remembering import Remembering
 from sin.errors import SinError
 from sin.explanation import Word, telling_words
 from sin.heads import Table, Tagged
 from sin.labels import MAX_FORMER_NAMES, Evidence, label_id
+from sin.lessons import Lessons, Taught
 from sin.model import Model
 from sin.models.loading import load_model
 from sin.review import least_sure
 from sin.teaching import capped, content_key, distinct, unasked
 
+log = logging.getLogger(__name__)
+
+_MULTILINGUAL = "builtin-multilingual reads most scripts"
 _REMEMBERED = 8192  # encodings of examples
 _CHARS_A_PASSAGE = 50  # of a long text, each of which is encoded apart
 
@@ -34,7 +40,7 @@ class Tagger:
         self.model = model
         heads = model.past_heads() if past_labels else []
         self._heads = {label_id(head.label): head for head in heads}
-        self._evidence: dict[str, Evidence[Content]] = {}
+        self._taught: dict[str, Taught] = {}
         self._table: Table | None = None
         self._outdated = False
         self._learner = model.remembering_texts(_REMEMBERED)
@@ -48,11 +54,46 @@ class Tagger:
         past_labels: bool = True,
         exclusive: bool = False,
     ) -> Self:
-        """Open a model folder, or `builtin`. `device` is `auto`, `cpu` or `cuda`.
+        """Open `builtin`, a model folder, or a saved tagger. `device` is `auto`, `cpu` or `cuda`.
 
         If `exclusive`, an item gets at most one tag.
         """
-        return cls(load_model(source, device, exclusive=exclusive), past_labels=past_labels)
+        saved = None if source in BUILTIN_ENCODERS else Lessons.read(source)
+        model = load_model(source, device, exclusive=exclusive or bool(saved and saved.exclusive))
+        if not saved:
+            return cls(model, past_labels=past_labels)
+        return cls._restored(model, saved.past_labels if past_labels else [], saved.taught)
+
+    @classmethod
+    def from_export(cls, file: str | Path, source: str | Path = "builtin", **options: Any) -> Self:
+        """With the labels of a file from `labels export`. The other arguments are `load`'s."""
+        tagger = cls.load(source, **options)
+        # The export is folded by the worker's own code, so that the scores are the cluster's.
+        fold = resolve_name("streamer.actions.offline:lessons_in")
+        taught, withdrawn = fold(str(file), tagger.model)
+        tagger._heads = {x: head for x, head in tagger._heads.items() if x not in withdrawn}
+        tagger.learn(taught)
+        return tagger
+
+    @classmethod
+    def _restored(cls, model: Model, past_labels: Sequence[str], taught: Sequence[Taught]) -> Self:
+        tagger = cls(model, past_labels=bool(past_labels))
+        tagger._heads = {x: tagger._heads[x] for x in past_labels if x in tagger._heads}
+        tagger.learn(taught)
+        return tagger
+
+    def save(self, folder: str | Path) -> None:
+        """The model, and all that it was taught. The folder holds the examples as they are."""
+        lessons = Lessons.of(self.model.exclusive, self._as_trained, [*self._taught.values()])
+        self.model.save(folder)
+        lessons.write(Path(folder))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restored, (self.model, self._as_trained, [*self._taught.values()])
+
+    @property
+    def _as_trained(self) -> list[str]:
+        return [label for label in self._heads if label not in self._taught]
 
     @property
     def labels(self) -> list[str]:
@@ -72,34 +113,52 @@ class Tagger:
 
         With `name_alone` it needs no example. An item gets at most one tag of a `group`.
         """
-        key = _key(label)
-        if not isinstance(group, str | None):
-            raise SinError(f"group must be a name, not {type(group).__name__}")
-        held = self._evidence.get(key, Evidence(self.model.past_labels.get(key, label.strip())))
-        positives = self._examples(examples, "examples")
-        if not (positives or name_alone or label_id(held.name) in self.model.past_labels):
-            raise SinError(
-                f"{label!r} needs at least one example that is not blank, or name_alone=True"
-            )
-        given = Evidence(held.name, positives, self._examples(negatives, "negatives"))
-        shown = self._heads[key].label if key in self._heads else held.name
-        given = replace(given, description=description.strip(), group=label_id(group or "") or None)
-        self._learn(shown, replace(given, former_names=held.former_names))
+        self.learn([self._lesson(label, examples, negatives, description, name_alone, group)])
+
+    def teach_many(
+        self,
+        examples: Mapping[str, Iterable[Content]] | Iterable[Content],
+        labels: Iterable[Any] | None = None,
+        *,
+        group: str | None = None,
+    ) -> None:
+        """As `teach` for each label: from a mapping of labels to items, or from items and `labels`.
+
+        Each of `labels` is one item's name, its list of names, or None. All are learnt or none.
+        """
+        if labels is not None:
+            items = self.model.checked(examples, "examples")
+            examples = _by_label(items, labels)
+        if not isinstance(examples, Mapping):
+            raise SinError("give a mapping of labels to their items, or items and their labels")
+        if len(set(map(_key, examples))) < len(examples):
+            raise SinError("two of the labels differ only in case or spaces: join their examples")
+        self.learn([self._lesson(x, own, (), "", False, group) for x, own in examples.items()])
+
+    def learn(self, lessons: Sequence[Taught]) -> None:
+        """From evidence that is complete and checked."""
+        evidence = [capped(each.evidence, self.model.caps) for each in lessons]
+        for each, head in zip(
+            lessons, self._learner.adapt(evidence) if evidence else (), strict=True
+        ):
+            head = replace(head, label=each.shown, threshold=each.threshold or head.threshold)
+            self._heads[label_id(each.shown)], self._taught[label_id(each.shown)] = head, each
+        self._outdated = True
 
     def rename(self, label: str, name: str) -> None:
         """The label keeps its examples, and what its former names said of it."""
-        old, new = self._known(label), _key(name)
+        old, new, name = self._known(label), _key(name), _name(name)
         if new != old and (new in self._heads or new in self.model.past_labels):
             raise SinError(f"there is a label {name!r} already")
-        held = self._evidence.get(old, Evidence(self._heads[old].label))
-        if label_id(held.name) not in self.model.past_labels:  # the model knows those by name
-            first, *later = *held.former_names, old
+        taught = self._taught.get(old, Taught(name, Evidence(self._heads[old].label)))
+        if label_id((held := taught.evidence).name) not in self.model.past_labels:
+            first, *later = *held.former_names, old  # the model knows a past label by its name
             former = [x for x in dict.fromkeys([first, *sorted(later)]) if x != new]
-            held = replace(held, name=name.strip(), former_names=former[:MAX_FORMER_NAMES])
-        self._learn(name.strip(), held)
+            held = replace(held, name=name, former_names=former[:MAX_FORMER_NAMES])
+        self.learn([replace(taught, shown=name, evidence=held)])
         if new != old:
             del self._heads[old]
-            self._evidence.pop(old, None)
+            self._taught.pop(old, None)
 
     def review(self, label: str, items: Iterable[Content], count: int = 20) -> list[int]:
         """Indices into `items`: those most worth an answer, and none that the label was taught.
@@ -117,10 +176,10 @@ class Tagger:
         rivals = [x for x in self._heads.values() if x is head or self.model.competes(head, x)]
         table = self._learner.table(rivals)
         column = table.labels.index(head.label)
-        scores = np.concatenate(
-            [x.scores[:, column] for _, x in self._learner.decide(items, table)]
+        scores = self._learner.decisions(items, table).scores[:, column]
+        taught = map(
+            content_key, self._taught[key].evidence.examples if key in self._taught else ()
         )
-        taught = map(content_key, self._evidence[key].examples if key in self._evidence else ())
         return unasked(
             least_sure(self.model, scores, table.threshold(column)), items, taught, count
         )
@@ -132,9 +191,17 @@ class Tagger:
             raise SinError("only a text has words to explain a score by")
         return telling_words(self.model, self.table(), self.table().labels.index(name), item)
 
-    def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
+    def tag(
+        self, items: Iterable[Content], *, scores: bool = False, max_tags: int | None = None
+    ) -> list[Tagged]:
         """One result an item. With `scores`, each also holds the score of every label."""
-        return self.model.tag(self.model.checked(items, "items"), self.table(), scores=scores)
+        if max_tags is not None and max_tags < 1:
+            raise SinError(f"max_tags is {max_tags}: allow one or more")
+        found = self.model.tag(self.model.checked(items, "items"), self.table(), scores=scores)
+        if not ((muted := {x.shown for x in self._taught.values() if x.muted}) or max_tags):
+            return found
+        heard = ([tag for tag in each.tags if tag.label not in muted] for each in found)
+        return [replace(x, tags=tags[:max_tags]) for x, tags in zip(found, heard, strict=True)]
 
     def table(self) -> Table:
         """The heads as they are now."""
@@ -143,21 +210,74 @@ class Tagger:
             self._table, self._outdated = self.model.table(list(self._heads.values())), False
         return self._table
 
-    def _learn(self, shown: str, evidence: Evidence[Content]) -> None:
-        (head,) = self._learner.adapt([capped(evidence, self.model.caps)])
-        self._heads[label_id(shown)] = replace(head, label=shown)
-        self._evidence[label_id(shown)], self._outdated = evidence, True
+    def _lesson(
+        self,
+        label: str,
+        examples: Iterable[Content],
+        negatives: Iterable[Content],
+        description: str,
+        name_alone: bool,
+        group: str | None,
+    ) -> Taught:
+        key = _key(label)
+        if not isinstance(group, str | None):
+            raise SinError(f"group must be a name, not {type(group).__name__}")
+        if not isinstance(description, str):
+            raise SinError(f"description must be a text, not {type(description).__name__}")
+        name = self.model.past_labels.get(key, _name(label))
+        held = self._taught.get(key, Taught(name, Evidence(name)))
+        given = self.model.checked(examples, "examples")
+        if not (positives := self._usable(given)) and any(map(self.model.cannot_read, given)):
+            raise SinError(f"this model cannot read the examples of {label!r}: {_MULTILINGUAL}")
+        if not (positives or name_alone or label_id(held.evidence.name) in self.model.past_labels):
+            raise SinError(
+                f"{label!r} needs at least one example that is not blank, or name_alone=True"
+            )
+        evidence = Evidence(
+            held.evidence.name,
+            positives,
+            self._usable(self.model.checked(negatives, "negatives")),
+            description=description.strip(),
+            former_names=held.evidence.former_names,
+            group=label_id(group or "") or None,
+        )
+        return replace(held, evidence=evidence)
 
     def _known(self, label: str) -> str:
         if (key := _key(label)) not in self._heads:
             raise SinError(f"there is no label {label!r}: teach it first")
         return key
 
-    def _examples(self, contents: Iterable[Content], name: str) -> Sequence[Content]:
-        return distinct(filter(self.model.can_learn_from, self.model.checked(contents, name)))
+    def _usable(self, contents: Sequence[Content]) -> Sequence[Content]:
+        if unreadable := sum(map(self.model.cannot_read, contents)):
+            log.warning("%d unreadable examples are left out: %s", unreadable, _MULTILINGUAL)
+        return distinct(filter(self.model.can_learn_from, contents))
 
 
-def _key(label: str) -> str:
-    if not (key := label_id(label)):
+def _name(label: Any) -> str:
+    """A number counts as its digits, as in a file."""
+    if not isinstance(name := as_name(label.item() if hasattr(label, "item") else label), str):
+        raise SinError(f"a label is a text or a number, and {label!r:.40} is neither")
+    return name
+
+
+def _key(label: Any) -> str:
+    if not (key := label_id(_name(label))):
         raise SinError("a label cannot be blank")
     return key
+
+
+def _by_label(items: Sequence[Content], labels: Iterable[Any]) -> dict[str, list[Content]]:
+    if isinstance(labels, str | Mapping) or hasattr(labels, "columns"):
+        raise SinError("labels must be a list or a column, with an entry for each item")
+    if len(cells := list(labels)) != len(items):
+        raise SinError(f"there are {len(items)} items and {len(cells)} entries in labels")
+    found: dict[str, tuple[str, list[Content]]] = {}
+    for item, cell in zip(items, cells, strict=True):
+        cell = cell.tolist() if hasattr(cell, "tolist") else cell
+        missing = type(cell).__name__ == "NAType"  # pandas' own
+        for name in (
+            () if missing else label_names([*cell] if isinstance(cell, set | tuple) else cell, "")
+        ):
+            found.setdefault(_key(name), (name, []))[1].append(item)
+    return dict(found.values())

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any, Self
 
 from kafka.errors import KafkaError
@@ -82,7 +83,8 @@ class LiveTagger:
         self._check_following()
         heads = self._lineup.serving
         contents = heads.model.checked(items, "items")
-        return heads.model.tag(contents, heads.served().table, scores=scores)
+        found = heads.model.tag(contents, heads.served().table, scores=scores)
+        return [replace(each, tags=each.tags[: self._settings.max_tags]) for each in found]
 
     def catch_up(self, timeout: float = 30) -> None:
         """Wait until this tagger has every change that the workers have published by now."""

@@ -1,4 +1,4 @@
-"""What a worker tells Prometheus. No series holds a label's name, so their number is fixed."""
+"""What a worker tells Prometheus. The number of series is bounded."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 36
 
 items = Counter("sin_items", "Items that got a prediction")
 items_tagged = Counter("sin_items_tagged", "Items that got at least one tag")
+items_unreadable = Counter("sin_items_unreadable", "Texts in a script that the encoder lacks")
 annotations = Counter("sin_annotations", "Annotations that were taken in")
 annotations_ignored = Counter("sin_annotations_ignored", "Messages that were to teach nothing")
 dead_letters = Counter("sin_dead_letters", "Dead letters, by what they held", ["kind"])
@@ -22,6 +23,9 @@ label_delay = Histogram(
 )
 lag = Gauge("sin_lag", "Unfinished offsets in this worker's partitions", ["agent"])
 labels = Gauge("sin_labels", "Labels by state; only the collector's owner has them", ["state"])
+MOST_AUDITED = 50
+accuracy = Gauge("sin_label_accuracy", "Of the most audited labels", ["label", "figure"])
+drift = Gauge("sin_drift_alerts", "Changes in the stream; as sin_labels, on one worker", ["kind"])
 ready = Gauge("sin_ready", "1 while /ready answers 200")
 model = Gauge("sin_model_info", "The model that this worker runs", ["fingerprint", "device"])
 

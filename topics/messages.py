@@ -123,6 +123,29 @@ class Prediction(Message):
     scores: dict[str, float] | None = None
     truncated: Literal[True] | None = None
     backfill: BackfillMark | None = None
+    unreadable: Literal[True] | None = None
+
+
+class Estimate(Message):
+    """Each figure has its 90% interval. `threshold` is the one that they are for."""
+
+    precision: float
+    low: float
+    high: float
+    answers: int
+    threshold: float | None = None
+    recall: float | None = None
+    recall_low: float | None = None
+    recall_high: float | None = None
+    widened: Literal[True] | None = None  # since something has changed after the audit
+
+
+class Target(Message):
+    """A precision that a person has asked for, and whether the audits bear it out."""
+
+    precision: float
+    state: Literal["met", "unproven", "out of reach"]
+    answers_needed: int | None = None
 
 
 class Receipt(Message):
@@ -144,6 +167,8 @@ class Receipt(Message):
     awaiting_approval: Literal[True] | None = None
     over_limit: Literal[True] | None = None
     group: str | None = None
+    accuracy: Estimate | None = None
+    target: Target | None = None
 
 
 class DeadLetter(Message):

@@ -58,6 +58,7 @@ class PlainPrediction(Struct, gc=False, omit_defaults=True):
     meta: Raw = _NOTHING
     scores: dict[str, float] | None = None
     truncated: bool = False
+    unreadable: bool = False
 
     def full(self) -> Prediction:
         return Prediction.model_validate_json(encode(self))

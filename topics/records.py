@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from topics.codec import Origin, dead_letter
 from topics.fields import Group, Label
 from topics.limits import MAX_DESCRIPTION_CHARS, MAX_SHOTS
-from topics.messages import Claims, Content, DeadLetter, Message
+from topics.messages import Claims, Content, DeadLetter, Estimate, Message, Target
 
 FORMAT = 1
 JoinSide = Literal["items", "annotations"]
@@ -136,7 +136,8 @@ class Definition(_Evidence):
     """`evidence`: what a person has set for a label. For each field, the latest one wins.
 
     `name` renames the label, `into` merges it into another, and `unset` restores defaults.
-    An empty `group` is none: the first release would skip a record that unset it.
+    An empty `group` is none, as is a `precision` of 0: the first release would skip a record
+    that unset them.
     """
 
     label: Label
@@ -151,6 +152,7 @@ class Definition(_Evidence):
     name: Label | None = None
     into: Label | None = None
     group: Group | None = None
+    precision: float | None = Field(default=None, ge=0, lt=1)
 
 
 class Policy(_Evidence):
@@ -167,7 +169,55 @@ class Forgetting(_Evidence):
     ts: int
 
 
-Command: TypeAlias = Definition | Policy | Forgetting
+class Basis(Message):
+    """What a label was when something was said of it."""
+
+    model: str
+    meaning: str  # a digest of its description, its group, and the labels merged into it
+    examples: int
+
+
+class Answer(Record):
+    """`evidence`: notes on the verdict that a person gave in the console or in an audit.
+
+    The verdict itself is a statement. `verdicts` ends with it, after those that an undo goes back
+    to. `item` hashes the id, and `request` tells a repeat from a new answer. The last record wins.
+    """
+
+    answered: str  # the label's id
+    item: str
+    ts: int
+    verdicts: list[bool | None]
+    request: str | None = None
+    audited: Basis | None = None  # whose `examples` leaves out the audits' own
+
+    @property
+    def key(self) -> str:
+        return f"answer/{self.item}/{self.answered}"
+
+
+class Measurement(Record):
+    """`evidence`: what the audits say of a label. The last record wins.
+
+    `threshold` is the one for the `target`. `stream_changed` is the time of the latest drift.
+    """
+
+    measured: str  # the label's id
+    ts: int
+    basis: Basis
+    digest: str  # of the label's examples
+    set_threshold: float | None = None  # the person's, at the time
+    accuracy: Estimate | None = None
+    target: Target | None = None
+    threshold: float | None = None
+    stream_changed: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"measurement/{self.measured}"
+
+
+Command: TypeAlias = Definition | Policy | Forgetting | Answer | Measurement
 
 
 def decode_any(kinds: Sequence[type[Record]], payload: bytes) -> Any:
@@ -179,7 +229,7 @@ def decode_any(kinds: Sequence[type[Record]], payload: bytes) -> Any:
 
 
 def decode_evidence(payload: bytes) -> Statement | Command:
-    return decode_any((Statement, Definition, Forgetting, Policy), payload)
+    return decode_any((Statement, Definition, Forgetting, Policy, Answer, Measurement), payload)
 
 
 def decode_command(payload: bytes) -> Command | None:
@@ -215,6 +265,7 @@ class HeadWeights(Message):
     shots: bytes | None = None
     rejected: bytes | None = None
     standing: bytes | None = None
+    bar: float | None = None
 
 
 class HeadShots(Message):

@@ -1,6 +1,6 @@
-"""The records of `tasks`: backfills, and which dead letters have been sent again."""
+"""The records of `tasks`: backfills, and what people have dealt with or are looking at."""
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from topics.messages import Message
 from topics.records import Record, decode_any, digest
@@ -26,6 +26,8 @@ class Backfill(Record):
     items: int = 0
     tagged: int = 0
     skipped: int = 0
+    since: int | None = None
+    interrupted: list[str] | None = None  # those of the `labels` that were not live throughout
 
     @property
     def key(self) -> str:
@@ -51,18 +53,44 @@ class Cancellation(Record):
 
 
 class Resent(Record):
-    """Offsets in one partition of `dead-letters`."""
+    """Offsets in one partition of `dead-letters`. Without an `outcome`, they were sent again."""
 
     partition: int
     offsets: list[int]
+    outcome: Literal["failed", "dismissed"] | None = None
 
     @property
     def key(self) -> str:
         return f"resent/{digest(self.encode())}"
 
 
-Task: TypeAlias = Backfill | Cancellation | Resent
+class Lease(Record):
+    """The hashed ids of the items that one person is about to review."""
+
+    reviewer: str
+    label_id: str
+    items: list[str]
+    ts: int
+
+    @property
+    def key(self) -> str:
+        return f"lease/{self.reviewer}"
+
+
+class Dismissal(Record):
+    """A proposed label that is to stay away, with the mean of its typical items in one `space`."""
+
+    dismissed: str  # its name
+    space: str
+    mean: bytes  # little-endian float32
+
+    @property
+    def key(self) -> str:
+        return f"dismissed/{digest(self.encode())}"
+
+
+Task: TypeAlias = Backfill | Cancellation | Resent | Lease | Dismissal
 
 
 def decode_task(payload: bytes) -> Task:
-    return decode_any((Backfill, Cancellation, Resent), payload)
+    return decode_any((Backfill, Cancellation, Resent, Lease, Dismissal), payload)

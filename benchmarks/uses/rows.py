@@ -18,4 +18,10 @@ def print_means(rows: Iterable[Row]) -> None:
     print("\n| |", " | ".join(headings), "|")
     print("|---" * (len(headings) + 1) + "|")
     for name, each in draws.items():
-        print(f"| {name} |", " | ".join(f"{x:.3f}" for x in np.mean(each, axis=0)), "|")
+        print(
+            f"| {name} |",
+            " | ".join(
+                f"{x:,.0f}" if x == round(x) > 1 else f"{x:.3f}" for x in np.mean(each, axis=0)
+            ),
+            "|",
+        )

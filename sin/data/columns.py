@@ -5,15 +5,29 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from sin.errors import SinError
 from sin.labels import label_id
 
 log = logging.getLogger(__name__)
 
+SOURCE = "sin_source"
+
 
 def _key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", label_id(name))
+
+
+class Source(NamedTuple):
+    """A row as its file has it."""
+
+    names: Sequence[str]
+    values: Sequence[Any]
+
+
+class Cells(list[tuple[str, Any]]):
+    """The values of a role that has several columns, each with its column's name."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,8 @@ class Columns:
     needed: Collection[str]
     remedy: str
     named: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    repeatable: Collection[str] = ()  # roles that take `Cells`, and all columns of their name
+    keep: bool = False  # whether a row also has its `Source`, under `SOURCE`
 
     def known(self, names: Sequence[str]) -> int:
         """How many of these names have a role."""
@@ -57,12 +73,12 @@ class Columns:
         found: dict[str, list[int]] = {}
         for role, usual in self.usual.items():
             for match in positions(self.named.get(role, ())) or positions(usual)[:1]:
-                if len(match) > 1:
+                if len(match) > 1 and role not in self.repeatable:
                     raise SinError(
                         f"{where}: {len(match)} columns are called {names[match[0]]!r}; "
                         "rename all but one"
                     )
-                found.setdefault(role, []).append(match[0])
+                found.setdefault(role, []).extend(match)
         return found
 
     def warn_of_missing(self, names: Collection[str], source: str | Path) -> None:

@@ -25,7 +25,8 @@ def suffix(source: str | Path) -> str:
 
 def place(source: str | Path, number: int) -> str:
     """How a message names a row. Workbooks and JSON arrays have no lines."""
-    return f"{source}, {'row' if suffix(source) in ('.xlsx', '.json') else 'line'} {number}"
+    unit = "row" if suffix(source) in (".xlsx", ".json", ".parquet") else "line"
+    return f"{source}, {unit} {number}"
 
 
 @contextmanager

@@ -7,13 +7,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sin.data.columns import Columns
+from sin.data.columns import SOURCE, Cells, Columns, Source
 from sin.data.delimited import delimited_records, find_header, looks_like_a_table
 from sin.data.files import Line, decoded, filled, opened, place, suffix
 from sin.data.jsonl import json_array, json_lines
 from sin.data.layout import Layout
+from sin.data.parquet import parquet_rows
 from sin.data.table import HEADER_WITHIN
 from sin.errors import SinError
+from topics.paths import find
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +27,6 @@ _BY_SUFFIX = {
 }  # fmt: skip
 _UNREAD = {
     rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or has a password; save it as plain .xlsx or CSV",
-    rb"PAR1[\x00-\x1f]": "Parquet; export it as JSON Lines or CSV",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|(?s:.{257})ustar[\0 ]": "packed, and not only by gzip; "
     "unpack it first",
     rb"%PDF-|\{\\rtf|(?i:\s*<(\?xml|!doctype|html))": "a document; save its rows as CSV or text",
@@ -36,6 +37,13 @@ _FASTTEXT = "__label__"
 
 def read_records(source: str | Path, layout: Layout, columns: Columns) -> Records:
     """Each row's number and its values by role. A plain line is a `text`."""
+    for number, row in _records(source, layout, columns):
+        if columns.keep and SOURCE not in row:
+            row[SOURCE] = Source(list(row), list(row.values()))
+        yield number, row
+
+
+def _records(source: str | Path, layout: Layout, columns: Columns) -> Records:
     with opened(source) as stream:
         start = stream.peek(512)
         for pattern, what in _UNREAD.items():
@@ -45,6 +53,8 @@ def read_records(source: str | Path, layout: Layout, columns: Columns) -> Record
             from sin.data.xlsx import xlsx_records
 
             yield from xlsx_records(stream, layout.sheet, columns, source)
+        elif re.match(rb"PAR1[\x00-\x1f]", start) or layout.format == "parquet":
+            yield from _by_role(parquet_rows(stream, source), source, columns)
         else:
             yield from _of_text(decoded(stream, source, layout.encoding), source, layout, columns)
 
@@ -127,16 +137,35 @@ def _by_role(rows: Records, source: str | Path, columns: Columns) -> Records:
     """JSON objects gain their roles' names, and keep their other fields."""
     known: tuple[str, ...] | None = None
     seen: set[str] = set()
+    paths = [name for group in columns.named.values() for name in group if "." in name]
     for number, row in rows:
-        if (names := tuple(row)) != known:
+        original = Source(list(row), list(row.values())) if columns.keep else None
+        nested = {path: _at(row, path) for path in paths if path not in row}
+        fields = row | {path: x[0] for path, x in nested.items() if x} if paths else row
+        if (names := tuple(fields)) != known:
             known, roles = names, columns.find(names, place(source, number))
             seen.update(names if any(columns.named.values()) else ())
-        values = list(row.values())
+        values = list(fields.values())
         for role, positions in roles.items():
             parts = [values[i] for i in positions if values[i] is not None]
-            if len(parts) > 1:
-                row[role] = "\n".join(filter(None, map(str, parts)))
+            if len(positions) > 1 and role in columns.repeatable:
+                row[role] = Cells((names[i], values[i]) for i in positions)
+            elif role == "text" and (len(parts) > 1 or "*" in names[positions[0]]):
+                row[role] = _joined(parts, place(source, number))
             else:
                 row[role] = parts[0] if parts else None
-        yield number, row
+        yield number, row | {SOURCE: original} if original else row
     columns.warn_of_missing(seen, source)
+
+
+def _at(row: dict[str, Any], path: str) -> list[Any]:
+    """The value at a path, alone in a list. That is empty if the path leads nowhere."""
+    found = find(row, path)
+    return [] if found is None else [found] if "*" in path.split(".") else found
+
+
+def _joined(parts: list[Any], where: str) -> str:
+    texts = [text for part in parts for text in (part if isinstance(part, list) else [part])]
+    if any(isinstance(text, dict | list) for text in texts):
+        raise SinError(f"{where}: expected text; extend --text-column to a field that holds it")
+    return "\n".join(str(text) for text in texts if text not in (None, "") and text == text)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from sin.errors import SinError
 
-FORMATS = ("jsonl", "csv", "tsv", "xlsx", "fasttext", "arff", "text")
+FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "fasttext", "arff", "text")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """None means the usual, or what the file shows. Columns are also JSON fields.
+    """None means the usual, or what the file shows. Columns are also paths into JSON.
 
     Several `text_columns` are joined into one text. A `label_separator` of "" splits nothing.
     """
@@ -23,6 +23,7 @@ class Layout:
     sheet: str | None = None
     label_xml: str | None = None
     format: str | None = None
+    more_label_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

@@ -1,20 +1,18 @@
 """A user's file, in any form, as items or as definitions of labels."""
 
-import ast
 import json
-import math
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sin.data.columns import Columns
+from sin.data.cells import VECTOR, as_name, label_names
+from sin.data.columns import Cells, Columns
 from sin.data.files import place
 from sin.data.forms import read_records
 from sin.data.layout import Layout
-from sin.errors import SinError
+from sin.errors import ContentError, SinError
 
 # Only `labels export` writes these. A row with such a time has inert cells.
 EXPORTED_SETTINGS, EXPORTED_TIME = "sin_settings", "sin_time"
@@ -28,9 +26,11 @@ _ITEM_COLUMNS = {
     "retract": ("retract",),
     "complete": ("complete",),
     "meta": ("meta",),
+    "answer": ("answer",),
     EXPORTED_SETTINGS: (EXPORTED_SETTINGS,),
     EXPORTED_TIME: (EXPORTED_TIME,),
 }
+_CLAIMS = ("labels", "not_labels", "retract")
 _DEFINITION_COLUMNS = Columns(
     {"label": ("label", "name", "labels"), "description": ("description",), "group": ("group",)},
     needed=("label",),
@@ -49,16 +49,23 @@ def as_inert_cell(text: str) -> str:
 
 
 def read_rows(
-    source: str | Path, layout: Layout = Layout()
+    source: str | Path, layout: Layout = Layout(), *, labelled: bool = True, keep: bool = False
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each row's line or row number, and the row as JSON Lines would give it, read as needed."""
+    """Each row's line or row number, and the row as JSON Lines would give it, read as needed.
+
+    Unless they are `labelled`, no label cell is read. With `keep`, each has its `Source`.
+    """
+    label_columns = [x for x in (layout.label_column, *layout.more_label_columns) if x and labelled]
     named = {
         "text": layout.text_columns,
-        "labels": [layout.label_column] if layout.label_column else [],
+        "labels": label_columns,
         "id": [layout.id_column] if layout.id_column else [],
     }
     remedy = "no header with a text column: call it text, or name it with --text-column"
-    columns = Columns(_ITEM_COLUMNS, ("text", "features"), remedy, named)
+    columns = Columns(
+        _ITEM_COLUMNS, ("text", "features"), remedy, named, (*_CLAIMS, "answer"), keep
+    )
+    is_first = True
     for number, row in read_records(source, layout, columns):
         if "item_id" not in row and _ROUNDED.fullmatch(str(row.get("id"))):
             raise SinError(
@@ -67,12 +74,12 @@ def read_rows(
             )
         if row.get(EXPORTED_TIME) is not None:
             _restore_exported(row)
-        # JSON could have held a list, so its singular `label` is one name.
-        single = row.pop("label", None) == row.get("labels") and layout.label_separator is None
-        for role in ("labels", "not_labels", "retract"):
-            if row.get(role) is not None:
-                separator = "" if single and role == "labels" else layout.label_separator
-                row[role] = _labels(row[role], separator)
+        if labelled:
+            try:
+                _read_claims(row, layout.label_separator, is_first)
+            except ContentError as error:
+                raise SinError(f"{place(source, number)}: {error}") from None
+            is_first &= not row.get("labels")
         if isinstance(said := row.get("complete"), str):
             row["complete"] = _YES_OR_NO.get(said.casefold(), said)
         if isinstance(row.get("features"), str) and row.get("text") is None:
@@ -91,12 +98,12 @@ def read_label_rows(source: str | Path, layout: Layout) -> Iterator[tuple[int, s
     """As `read_definitions`, and the label's group or ""."""
     for number, row in read_records(source, layout, _DEFINITION_COLUMNS):
         plain = row.get("text") if len(row) == 1 else None
-        label, description = _name(row.get("label", plain)), row.get("description") or ""
+        label, description = as_name(row.get("label", plain)), row.get("description") or ""
         if not isinstance(label, str) or not label:
             raise SinError(f"{place(source, number)}: no label; give one name as label or name")
         if not isinstance(description, str):
             raise SinError(f"{place(source, number)}: the description is not text; write a string")
-        if not isinstance(group := _name("" if row.get("group") is None else row["group"]), str):
+        if not isinstance(group := as_name(row.get("group")) or "", str):
             raise SinError(f"{place(source, number)}: the group is not a name; give a label one")
         yield number, label, description.strip(), group
 
@@ -110,38 +117,39 @@ def _restore_exported(row: dict[str, Any]) -> None:
         row["text"] = None  # a retraction has no content
 
 
-def _labels(value: Any, separator: str | None) -> list[Any]:
-    """What is not a name stays as it is, for those who need the labels to refuse."""
-    if isinstance(value, str):
-        value = _list_in(value) if value.startswith("[") else value
-    if isinstance(value, str) and separator != "":
-        value = value.split(separator) if separator else re.split("[,;|]", value)
-    names = map(_name, value if isinstance(value, list) else [value])
-    return [name for name in names if name != ""]
+def _read_claims(row: dict[str, Any], separator: str | None, is_first: bool) -> None:
+    # JSON could have held a list, so its singular `label` is one name.
+    single = row.pop("label", None) == row.get("labels") and separator is None
+    for role in _CLAIMS:
+        if row.get(role) is not None:
+            try:
+                row[role] = _names(row[role], "" if single and role == "labels" else separator)
+            except ContentError as error:
+                raise ContentError(f"{role}: {error}") from None
+    # With two labels, only its being the first such row tells a 0/1 vector from their numbers.
+    if is_first and row.get("labels") in (["0", "1"], ["1", "0"], ["0", "0"], ["1", "1"]):
+        raise ContentError(f"labels: {VECTOR}")
+    # Prodigy keeps the rows whose label a person rejected, or passed over.
+    if (answer := str(row.get("answer")).casefold()) in ("accept", "reject", "ignore"):
+        chosen = isinstance(row.get("accept"), list)  # from several options
+        said = label_names(row["accept"], "") if chosen else row.get("labels")
+        row["labels"] = said if answer == "accept" else None
+        if answer == "reject" and said and not chosen:
+            row["not_labels"] = [*(row.get("not_labels") or ()), *said]
 
 
-def _list_in(cell: str) -> Any:
-    """pandas writes a list of labels as Python does; other programs write JSON."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(cell)
-    # NumPy leaves out the commas, and Python would join such strings.
-    cell_with_commas = re.sub(r"""(?<=['"])\s+(?=['"])""", ", ", cell)
-    with (
-        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        names = ast.literal_eval(cell_with_commas)
-        if isinstance(names, list) and all(isinstance(name, str) for name in names):
-            return names
-    return cell
-
-
-def _name(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is int or (isinstance(value, float) and math.isfinite(value)):
-        return str(value)
-    return value.strip() if isinstance(value, str) else value
+def _names(value: Any, separator: str | None) -> list[Any]:
+    if not isinstance(value, Cells):
+        return label_names(value, separator)
+    if len({name for name, _ in value}) == 1:  # as Jira repeats its column
+        return [name for _, cell in value for name in label_names(cell, separator)]
+    names: list[Any] = []
+    for column, cell in value:
+        said = _YES_OR_NO.get(str(as_name(cell) or "").casefold())
+        if said is None and re.fullmatch(r"[-\d.]+", str(cell)):
+            raise ContentError(f"the column {column!r} holds {cell}; write 0 or 1, or names")
+        names += label_names(cell, separator) if said is None else [column] * said
+    return names
 
 
 def _features(cell: str, where: str) -> Any:

@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from sin.data.columns import Columns
+from sin.data.columns import SOURCE, Cells, Columns, Source
 from sin.data.files import place
 from sin.errors import SinError
 
@@ -17,12 +18,18 @@ class Unreadable(str):
     """Says why a cell has no value. It is an error only in a column that is read."""
 
 
+class Typed(str):
+    """A worksheet's number or date as text, with its `value`."""
+
+    value: Any
+
+
 def table_records(
     header: tuple[int, Sequence[str]],
     rows: Iterable[tuple[int, Sequence[str]]],
     columns: Columns,
     source: str | Path,
-) -> Iterator[tuple[int, dict[str, str]]]:
+) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each row's cells by role. An empty cell is left out, unless it is the text."""
     names = [name.strip() for name in header[1]]
     roles = columns.find(names, place(source, header[0]))
@@ -33,7 +40,9 @@ def table_records(
     for number, cells in rows:
         if len(names) > 1 and [cell.strip() for cell in cells] == names:  # files were joined
             continue
-        record = {}
+        record: dict[str, Any] = {}
+        if columns.keep:
+            record[SOURCE] = _source(names, cells)
         for role, positions in roles.items():
             parts = []
             for i in positions:
@@ -41,11 +50,19 @@ def table_records(
                 if isinstance(cell, Unreadable):
                     raise SinError(f"{place(source, number)}: {names[i]}: {cell}")
                 parts.append(cell.strip())
-            if any(parts) or role == "text":
+            if len(parts) > 1 and role in columns.repeatable:
+                record[role] = Cells(zip((names[i] for i in positions), parts, strict=True))
+            elif any(parts) or role == "text":
                 record[role] = "\n".join(filter(None, parts))
         yield number, record
     if number == header[0]:
         log.warning("%s has no rows under its header", source)
+
+
+def _source(names: list[str], cells: Sequence[str]) -> Source:
+    """A worksheet's row may be wider than its header."""
+    values = [None if isinstance(cell, Unreadable) else cell for cell in cells]
+    return Source(names + [""] * (len(cells) - len(names)), values)
 
 
 def no_header(where: str, rows: Sequence[Sequence[str]], columns: Columns) -> SinError:

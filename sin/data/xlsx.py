@@ -18,7 +18,7 @@ from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from sin.data.columns import Columns
-from sin.data.table import HEADER_WITHIN, Unreadable, no_header, table_records
+from sin.data.table import HEADER_WITHIN, Typed, Unreadable, no_header, table_records
 from sin.errors import SinError
 
 Row = tuple[int, list[str]]
@@ -124,6 +124,15 @@ def _result(cell: Any) -> str:
 
 
 def _text(cell: Any) -> str:
+    text = _shown(cell)
+    if isinstance(cell.value, str | None) or re.fullmatch(r"0\d+", text):  # such as the id 007
+        return text
+    typed = Typed(text)
+    typed.value = cell.value
+    return typed
+
+
+def _shown(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""

@@ -2,13 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from sin.content import Content
+from sin.data.markup import visible_text
 from sin.encoders.parts import Parted
 from sin.errors import ContentError
 from sin.labels import label_id
@@ -55,8 +56,18 @@ class SentenceEncoder(ABC):
         """As `encode`. An encoder that has no states of tokens gives each text as one part."""
         return Parted.whole(*self.encode(contents))
 
+    def can_read(self, text: str) -> bool:
+        """Whether it knows the characters of most of this text."""
+        return True
+
+    def prepared(self, text: str) -> str:
+        """As a model of format 4 reads it: without markup, and blank if it is unreadable."""
+        return text if self.can_read(text := visible_text(text)) else ""
+
     def check(self, content: Content) -> None:
         if not isinstance(content, str):
+            if isinstance(content, bytes | Mapping) or not hasattr(content, "__len__"):
+                raise ContentError(f'text: got {content!r:.40}; give a string, and "" for no text')
             raise ContentError(
                 "features: this model reads text, not features; make one for your vectors with "
                 "`calibrate ITEMS --model builtin --out DIR`, and set SIN_MODEL or pass --model"

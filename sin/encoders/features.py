@@ -1,7 +1,7 @@
 """The encoder of feature vectors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -36,7 +36,7 @@ class FeatureEncoder:
             )
         if isinstance(content, Sparse):
             self._check_indices(content)
-        elif not hasattr(content, "__len__"):
+        elif isinstance(content, Mapping | bytes) or not hasattr(content, "__len__"):
             raise ContentError(f"features: expected numbers, got {type(content).__name__}")
         elif len(content) != self.width:
             raise ContentError(f"features: expected {self.width} values, got {len(content)}")

@@ -19,6 +19,7 @@ from sin.encoders.other import OtherArchitecture
 from sin.encoders.parts import Parted, as_parts
 from sin.encoders.reading import MAX_TOKENS, WINDOW_TOKENS, LastLayers, find
 from sin.encoders.tokens import Texts, TokenEncoder, by_length
+from sin.encoders.vocabulary import mostly_known, token_ids
 from sin.errors import SinError
 
 __all__ = ["MAX_TOKENS", "WINDOW_TOKENS", "TextEncoder"]
@@ -105,6 +106,9 @@ class TextEncoder(TokenEncoder):
         counts = torch.tensor(list(map(len, parts)), dtype=torch.long, device=self.device)
         return Parted(normalize(sums, dim=1), torch.cat([sums[:0], *parts]), counts, cut)
 
+    def can_read(self, text: str) -> bool:
+        return mostly_known(self._tokenizer, text)
+
     def tokens(self, contents: Sequence[Content], limit: int) -> tuple[list[list[int]], list[bool]]:
         if self.width != self.network.width:
             raise SinError(f"{self.source} changes its width after pooling: MGIMN needs another")
@@ -166,7 +170,7 @@ class TextEncoder(TokenEncoder):
 
     def _words(self, contents: Sequence[Content]) -> list[list[int]]:
         texts = [self._reading.prompt + text for text in cast(Sequence[str], contents)]
-        return [text.ids for text in self._tokenizer.encode_batch(texts, add_special_tokens=False)]
+        return token_ids(self._tokenizer, texts, MAX_TOKENS)
 
 
 def _network(files: EncoderFiles, device: torch.device) -> Bert | OtherArchitecture:

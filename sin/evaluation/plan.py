@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sin.data.benchmarks import BENCHMARKS
 from sin.data.splits import LabelSplit, split_labels
 from sin.errors import SinError
 from sin.evaluation.pool import Pool
@@ -130,7 +131,7 @@ def _splits(pool: Pool, request: Request, model: Model | None) -> dict[int, Labe
     if stored and {*stored.past, *stored.validation, *stored.new} == set(labels):
         return dict.fromkeys(request.seeds or [stored.seed], stored)
 
-    # A model from elsewhere: half of the labels that it has never seen tune the baselines.
+    # A model from elsewhere: of a benchmark, half of the unseen labels tune the baselines.
     past = [label for label in labels if label_id(label) in model.past_labels]
     unseen = [label for label in labels if label_id(label) not in model.past_labels]
     if request.single and not past:  # the same episodes as for the methods that train
@@ -140,6 +141,9 @@ def _splits(pool: Pool, request: Request, model: Model | None) -> dict[int, Labe
             f"{name} has {len(unseen)} labels that are new to the model, and 2 are needed: "
             "use --model builtin; or evaluate without --model, which holds labels out"
         )
+    if name not in BENCHMARKS:  # all are scored. The baselines tune on other items of them
+        split = LabelSplit(data=name, seed=0, past=past, validation=unseen, new=unseen)
+        return {seed: split.model_copy(update={"seed": seed}) for seed in seeds}
     splits = {}
     for seed in seeds:
         halves = np.split(np.random.default_rng(seed).permutation(len(unseen)), [len(unseen) // 2])

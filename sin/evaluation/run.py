@@ -2,13 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from sin.calibration import calibrate
-from sin.data.benchmarks import Benchmark
+from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.splits import LabelSplit
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
@@ -39,6 +39,8 @@ from sin.review import least_sure, nearest_the_threshold
 from sin.training.corpus import check_items
 from sin.training.pipeline import check_enough
 from sin.training.recipe import Recipe
+
+_NAMED = 30  # labels in a note
 
 
 @dataclass
@@ -125,7 +127,7 @@ class Evaluator:
             curve=tables["curve"] or None,
             corrected=changed[0],
             mistaught=changed[1],
-            notes=self._notes(name),
+            notes=[*self._notes(name), *_left_out(pool, answers, plans)],
         )
         return results, answers
 
@@ -184,6 +186,17 @@ class Evaluator:
         if self.request.single and self.model.config.method == "sin":
             return []  # exclusive mode uses none of its trained weights
         return [f"This model was trained on {name}: these labels are not new to it."]
+
+
+def _left_out(pool: Pool, answers: Sequence[Answers], plans: Sequence[Plan]) -> Iterator[str]:
+    """Of a user's file, the labels that no seed has scored."""
+    scored = {label for each in answers for task in each.exam.tasks for label in task.labels}
+    new = {label for each in plans for label in each.split.new}
+    causes = {"have too few items": True, "were kept for training or tuning": False}
+    for cause, is_new in causes.items() if pool.name not in BENCHMARKS else ():
+        if left := [x for x in pool.data.labels if x not in scored and (x in new) == is_new]:
+            more = f" and {len(left) - _NAMED} more" if len(left) > _NAMED else ""
+            yield f"These labels {cause}, and are not scored: {', '.join(left[:_NAMED])}{more}."
 
 
 def _after_answers(

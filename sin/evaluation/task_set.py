@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
+from sin.data.benchmarks import BENCHMARKS
 from sin.errors import SinError
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import (
@@ -107,8 +108,9 @@ class TaskSet:
 
 
 def eligible(pool: Pool, labels: Sequence[str], setting: Setting) -> list[str]:
-    """The labels that `setting` can score. If none has the usual number of uses, any will do."""
-    return scored_labels(pool, labels, setting) or scored_labels(pool, labels, setting, 0)
+    """The labels that `setting` can score. In a benchmark, those with enough uses if any has."""
+    usual = scored_labels(pool, labels, setting) if pool.name in BENCHMARKS else None
+    return usual or scored_labels(pool, labels, setting, 0)
 
 
 def usable(pool: Pool, labels: Sequence[str], setting: Setting, kind: str) -> list[str]:

@@ -40,11 +40,11 @@ def _quantiles(positives: Scored) -> Tensor:
 class Cutoff(nn.Module):
     """The logit from which a label is emitted. It is trained last, with all else frozen."""
 
-    def __init__(self) -> None:
+    def __init__(self, facts: int = _FACTS) -> None:
         super().__init__()
         self.theory = nn.Parameter(torch.tensor(0.5))
         self.bias = nn.Parameter(torch.tensor(-0.7))
-        self.weigh = perceptron(_FACTS, 1)
+        self.weigh = perceptron(facts, 1)
 
     def forward(self, facts: Tensor) -> Tensor:
         return self.theory * facts[:, 0] + self.bias + self.weigh(facts)[:, 0]

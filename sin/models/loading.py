@@ -19,7 +19,20 @@ log = logging.getLogger(__name__)
 
 def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = False) -> Model:
     """`source` is a folder, or the name of a model in the package. MGIMN is always exclusive."""
-    config, tensors = read_folder(source)
+    return _opened(*read_folder(source), device, exclusive, source)
+
+
+def restore(config: Config, tensors: dict[str, Tensor], exclusive: bool, known_as: str) -> Model:
+    """From a pickle. A model that was calibrated from a stream has a fingerprint of its own."""
+    model = _opened(config, tensors, "auto", exclusive, "the pickle")
+    if model.text_encoder.digest == config.encoder_digest:
+        model.fingerprint = known_as
+    return model
+
+
+def _opened(
+    config: Config, tensors: dict[str, Tensor], device: str, exclusive: bool, source: str | Path
+) -> Model:
     compiled = _kind(config).compiled and config.features is None
     text_encoder = load_encoder(
         config.encoder,

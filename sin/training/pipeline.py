@@ -53,6 +53,10 @@ def metatrain(
     text_encoder = load_encoder(encoder, pick_device(device), compiled=not domains[0].width)
     reader = item_encoder(domains[0].width, text_encoder)
     domains = [trainable(domain, reader) for domain in domains]
+    if recipe.exercises and not domains[0].width:  # of format 4, so it will read them like this
+        prepared = ([text_encoder.prepared(str(text)) for text in x.contents] for x in domains)
+        pairs = zip(domains, prepared, strict=True)
+        domains = [trainable(replace(x, contents=texts), reader) for x, texts in pairs]
     check_enough(domains, FEWEST_PAST_LABELS if split else FEWEST_LABELS)
     corpus = encode_corpus(domains, reader, text_encoder, track)
     if recipe.keywords:

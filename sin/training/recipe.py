@@ -79,6 +79,8 @@ class GeneralRecipe:
     answer_steps: int = 130  # after each wave
     cutoff_steps: int = 150
     group_streams: int = 44
+    # More of those, with made-up intents as their labels. Four times as many for calibrated texts.
+    intent_streams: int = 9
     referee_steps: int = 700
     referees: int = 3  # of a learner whose background is the stream's own; otherwise one
     vectors: bool = True  # whether to add a learner for users' own vectors

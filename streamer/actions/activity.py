@@ -2,16 +2,20 @@
 
 import heapq
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cache
 from itertools import islice, pairwise
+from sys import intern
 from typing import Any, Literal
 
 from kafka import TopicPartition
 
 from streamer.actions.desk import Desk
 from streamer.actions.views import ItemView, Rates
+from streamer.client.receipts import Receipts
 from streamer.clock import now_ms
 from topics.codec import parsed
-from topics.messages import Prediction
+from topics.messages import Prediction, ScoredLabel
 
 Span = Literal["hour", "day", "week"]
 
@@ -32,21 +36,40 @@ def stream(desk: Desk, limit: int) -> list[ItemView]:
     newest = [
         (r, p) for r, p in _newest(desk, limit) if not register.has_forgotten(p.id, r.timestamp)
     ]
-    wanted, contents = {prediction.id for _, prediction in newest}, {}
-    for item in islice(desk.recent.newest(), limit + _LOOK_BACK if wanted else 0):
-        contents[item.id] = item.content
-        if wanted <= contents.keys():
-            break
-    return [
-        ItemView.of(
-            prediction.id,
-            contents.get(prediction.id),
-            ts=record.timestamp,
-            tags=prediction.tags,
-            backfill=bool(prediction.backfill) or None,
+    wanted, versions = {prediction.id for _, prediction in newest}, defaultdict(list)
+    for at, item in islice(desk.recent.arrivals(), limit + _LOOK_BACK if wanted else 0):
+        if item.id in wanted:
+            versions[item.id].append((at, item.content))
+    latest, receipts, rows = {x: own[0][1] for x, own in versions.items()}, desk.receipts(), []
+    for record, prediction in newest:
+        # A tagger writes an item to the window just before its prediction. A backfill does not.
+        own = versions[prediction.id]
+        while own and own[0][0] > record.timestamp:
+            del own[0]
+        if prediction.backfill:
+            content = own[0][1] if own and all(x == own[0][1] for _, x in own) else None
+        else:
+            content = own.pop(0)[1] if own else None
+        rows.append(
+            ItemView.of(
+                prediction.id,
+                content,
+                ts=record.timestamp,
+                tags=under_present_names(prediction.tags, receipts),
+                backfill=bool(prediction.backfill) or None,
+                replaced=(content and content != latest[prediction.id]) or None,
+            )
         )
-        for record, prediction in newest
-    ]
+    return rows
+
+
+def under_present_names(tags: Sequence[ScoredLabel], receipts: Receipts) -> list[ScoredLabel]:
+    """Of tags that have since been merged, the best."""
+    found: dict[str, ScoredLabel] = {}
+    for tag in tags:
+        name = receipt.label if (receipt := receipts.get(tag.label)) else tag.label
+        found.setdefault(name, tag.model_copy(update={"label": name}))
+    return list(found.values())
 
 
 def newest_model(desk: Desk) -> str | None:
@@ -68,11 +91,11 @@ def rates(desk: Desk, span: Span) -> Rates:
 
     receipts = desk.receipts()
     tagged: dict[str, list[int]] = defaultdict(lambda: [0] * steps)
-    for step, (sampled, names) in enumerate(counts[key] for key in keys):
-        for name, times in names.items():
-            if receipt := receipts.get(name):  # by today's name
-                series = tagged[receipt.label]
-                series[step] = min(series[step] + times, sampled)
+    present_name = cache(lambda name: receipt.label if (receipt := receipts.get(name)) else "")
+    for step, (_, sets) in enumerate(counts[key] for key in keys):
+        for names, times in sets.items():
+            for name in set(map(present_name, names)) - {""}:
+                tagged[name][step] += times
     return Rates(starts=starts, sampled=[counts[key][0] for key in keys], tagged=tagged)
 
 
@@ -84,9 +107,9 @@ def _newest(desk: Desk, limit: int) -> list[tuple[Any, Prediction]]:
     return heapq.nlargest(limit, pairs, key=lambda pair: (pair[0].timestamp, pair[0].offset))
 
 
-def _count(desk: Desk, ranges: _Ranges) -> tuple[int, Counter[str]]:
+def _count(desk: Desk, ranges: _Ranges) -> tuple[int, Counter[tuple[str, ...]]]:
     share = min(1, _READ_A_STEP / max(sum(len(offsets) for _, offsets in ranges), 1))
     tails = {tp: x[len(x) - round(len(x) * share) :] for tp, x in ranges}
     found = parsed(desk.cluster.scanner.read(tails), Prediction.model_validate_json)
     live = [prediction for _, prediction in found if prediction and not prediction.backfill]
-    return len(live), Counter(tag.label for prediction in live for tag in prediction.tags)
+    return len(live), Counter(tuple(intern(tag.label) for tag in x.tags) for x in live)

@@ -8,7 +8,7 @@ from sin.labels import example_rank
 from sin.model import Model
 from sin.progress import Track, untracked
 from sin.teaching import content_key
-from streamer.actions import backgrounds
+from streamer.actions import audits, backgrounds
 from streamer.actions.desk import Desk
 from streamer.actions.teaching import stored_but
 from streamer.actions.views import CalibrationView
@@ -26,7 +26,7 @@ def state(desk: Desk) -> CalibrationView:
     lineup = desk.lineup()
     model, latest = lineup.deployed, lineup.calibration
     wanted = model.awaits_background and not latest
-    thresholds = [x.label for x in desk.receipts().all() if x.threshold is not None]
+    thresholds = [x.label for x in desk.receipts().all() if x.threshold and not x.target]
     return CalibrationView(
         model=lineup.serving.fingerprint,
         deployed=model.fingerprint,
@@ -102,4 +102,5 @@ def _await_switch(desk: Desk, ours: Calibration) -> CalibrationView:
                     f"no adapter has relearnt the last {before} labels in {desk.patience:g} s, "
                     "so the workers tag as before: see their log"
                 )
+    audits.renew(desk, audits.outdated(desk))
     return state(desk)

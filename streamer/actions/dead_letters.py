@@ -4,16 +4,16 @@ import base64
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import islice, starmap
+from typing import Any, NamedTuple, TypeAlias
 
 from kafka import TopicPartition
 
 from streamer.actions.desk import Desk
 from streamer.actions.teaching import finish, settle, stored_but
 from streamer.actions.views import SHOWN_CHARS, LetterView, Resending
-from streamer.client.dead_letters import refusals, with_records
+from streamer.client.dead_letters import item_ids_in, origin_of, refusals, with_records
 from streamer.errors import NotFound, UserError
 from topics.codec import (
     FEED_HEADER,
@@ -31,6 +31,7 @@ _ID = re.compile(r"(?:(\d{1,9})-)?(\d{1,18})", re.ASCII)
 _A_ROUND = 200
 _MOST_REPORTED = 100
 _MAX_CORRECTION_BYTES = 900_000
+_Place: TypeAlias = tuple[int, int]  # a partition and an offset
 
 
 class _Letter(NamedTuple):
@@ -59,35 +60,68 @@ class _Letter(NamedTuple):
         key = base64.b64decode(letter.key_b64) if letter.key_b64 else None
         return key, self.payload if correction is None else correction, headers
 
-    def view(self, resent: bool) -> LetterView:
-        text = self.payload[: 4 * SHOWN_CHARS].decode(errors="replace")[:SHOWN_CHARS]
-        return LetterView(**dict(self.message), id=self.id, resent=resent, payload=text)
+    def view(self, marks: Container[str | None] = ()) -> LetterView:
+        return LetterView(
+            **dict(self.message),
+            id=self.id,
+            payload=self.payload[: 4 * SHOWN_CHARS].decode(errors="replace")[:SHOWN_CHARS],
+            written=self.written,
+            resent=None in marks,
+            failed="failed" in marks or None,
+            dismissed="dismissed" in marks or None,
+        )
+
+    def holds(self, reason: str, text: str) -> bool:
+        letter = self.message
+        if reason.casefold() not in letter.reason.casefold():
+            return False
+        places = letter.reason, letter.topic, self.payload.decode(errors="replace") if text else ""
+        return any(text.casefold() in place.casefold() for place in places)
 
 
-def newest(desk: Desk, limit: int, reason: str = "") -> list[LetterView]:
-    scanner, resent = desk.cluster.scanner, _resent(desk)
+def newest(
+    desk: Desk, limit: int, reason: str = "", search: str = "", dismissed: bool = False
+) -> list[LetterView]:
+    """`search` looks in the message too. With `dismissed`, those are listed as well."""
+    scanner, marks = desk.cluster.scanner, _marks(desk)
     bounds = scanner.bounds(desk.topics.dead_letters)
-    partitions = (_letters(scanner.backwards(*each), reason) for each in bounds.items())
+    partitions = (_letters(desk, scanner.backwards(*x), reason, search) for x in bounds.items())
     letters = heapq.merge(*partitions, key=lambda letter: letter.written, reverse=True)
-    return [letter.view(letter[:2] in resent) for letter in islice(letters, limit)]
+    views = (letter.view(marks.get(letter[:2], ())) for letter in letters)
+    return list(islice((x for x in views if dismissed or not x.dismissed), limit))
+
+
+def mentioned(desk: Desk, item_ids: Iterable[str]) -> set[str]:
+    """Those of the ids that a dead letter has."""
+    scanner, wanted = desk.cluster.scanner, set(item_ids)
+    letters = _letters(desk, scanner.read(scanner.bounds(desk.topics.dead_letters)))
+    return {x for letter in letters for x in item_ids_in(letter.message) if x in wanted}
+
+
+def dismiss(desk: Desk, ids: Sequence[str], every: bool, reason: str = "", search: str = "") -> int:
+    """Takes them off the list, and out of `resend`'s `every`. Returns their number."""
+    letters, count = _chosen(desk, ids, every, reason, search, {"dismissed"}), 0
+    while chunk := list(islice(letters, _A_ROUND)):
+        _mark(desk, [letter[:2] for letter in chunk], "dismissed")
+        count += len(chunk)
+    return count
 
 
 def resend(
-    desk: Desk, ids: Sequence[str], every: bool, reason: str = "", payload: bytes | None = None
+    desk: Desk,
+    ids: Sequence[str],
+    every: bool,
+    reason: str = "",
+    payload: bytes | None = None,
+    search: str = "",
 ) -> Resending:
     """`every` means all that have not been sent again. Each keeps the time of its original."""
-    if every == bool(ids) or (reason and not every):
-        raise UserError("give either the dead letters' ids, or all of them, perhaps by a reason")
+    letters = _chosen(desk, ids, every, reason, search, {None, "dismissed"})
     if payload is not None and len(ids) != 1:
         raise UserError("a corrected message replaces one dead letter: give exactly one id")
     scanner, topics = desk.cluster.scanner, desk.topics
     bounds = scanner.bounds(topics.dead_letters)
-    if every:
-        resent = _resent(desk)
-        letters = (x for x in _letters(scanner.read(bounds), reason) if x[:2] not in resent)
-    else:
-        letters = (x for x in [_by_id(desk, each, bounds) for each in dict.fromkeys(ids)])
-    sent: set[Origin] = set()
+    sent: dict[Origin, _Place] = {}
     skipped: dict[str, str] = {}
     while chunk := list(islice(letters, _A_ROUND)):
         obstacles = {x.id: why for x in chunk if (why := _obstacle(desk, x.message, payload))}
@@ -101,15 +135,44 @@ def resend(
             finish(desk.cluster, "tagger", topics.items, desk.patience)
         if sent:
             settle(desk.cluster, desk.patience)
-    again = islice(refusals(desk.cluster, bounds, sent), _MOST_REPORTED)
-    refused = [_Letter.of(*each).view(False) for each in again]
+    refused: list[LetterView] = []
+    failed = set()
+    for record, letter in refusals(desk.cluster, bounds, sent):
+        failed.add(sent[origin_of(letter)])
+        refused += [_Letter.of(record, letter).view()] if len(refused) < _MOST_REPORTED else []
+    _mark(desk, failed, "failed")
+    # One that failed at an earlier try may have been mended now.
+    for mark in desk.tasks().resent():
+        mended = {x for at, x in set(sent.values()) - failed if at == mark.partition}
+        if mark.outcome == "failed" and not mended.isdisjoint(mark.offsets):
+            _mark(desk, [(mark.partition, x) for x in mark.offsets if x not in mended], "failed")
+            desk.cluster.produce(topics.tasks, [(mark.key, None)])
     return Resending(sent=len(sent), refused=refused, skipped=skipped)
 
 
-def _letters(records: Iterable[Any], reason: str = "") -> Iterator[_Letter]:
-    for record, letter in with_records(records):
-        if reason.casefold() in letter.reason.casefold():
-            yield _Letter.of(record, letter)
+def _chosen(
+    desk: Desk, ids: Sequence[str], every: bool, reason: str, search: str, done: set[str | None]
+) -> Iterator[_Letter]:
+    if every == bool(ids) or ((reason or search) and not every):
+        raise UserError("give either the dead letters' ids, or all of them, perhaps by a reason")
+    scanner, marks = desk.cluster.scanner, _marks(desk)
+    bounds = scanner.bounds(desk.topics.dead_letters)
+    if not every:
+        return iter([_by_id(desk, each, bounds) for each in dict.fromkeys(ids)])
+    letters = _letters(desk, scanner.read(bounds), reason, search)
+    return (letter for letter in letters if done.isdisjoint(marks.get(letter[:2], ())))
+
+
+def _letters(
+    desk: Desk, records: Iterable[Any], reason: str = "", search: str = ""
+) -> Iterator[_Letter]:
+    """Without those of forgotten items."""
+    register = desk.register()
+    for letter in starmap(_Letter.of, with_records(records)):
+        ids = item_ids_in(letter.message) if register.forgettings else ()
+        sent = min(letter.written, letter.message.ts or letter.written)
+        if letter.holds(reason, search) and not any(register.has_forgotten(x, sent) for x in ids):
+            yield letter
 
 
 def _by_id(desk: Desk, letter_id: str, bounds: dict[TopicPartition, range]) -> _Letter:
@@ -117,7 +180,7 @@ def _by_id(desk: Desk, letter_id: str, bounds: dict[TopicPartition, range]) -> _
         partition, offset = TopicPartition(desk.topics.dead_letters, int(match[1] or 0)), match[2]
         if int(offset) in bounds.get(partition, ()):
             wanted = {partition: range(int(offset), int(offset) + 1)}
-            for letter in list(_letters(desk.cluster.scanner.read(wanted))):
+            for letter in list(_letters(desk, desk.cluster.scanner.read(wanted))):
                 return letter
     raise NotFound(f"there is no dead letter {letter_id!r}: list them to see their ids")
 
@@ -149,20 +212,36 @@ def _obstacle(desk: Desk, letter: DeadLetter, correction: bytes | None) -> str |
     return None
 
 
-def _send(desk: Desk, letters: list[_Letter], payload: bytes | None, sent: set[Origin]) -> None:
+def _send(
+    desk: Desk, letters: list[_Letter], payload: bytes | None, sent: dict[Origin, _Place]
+) -> None:
     """They are marked only once the broker has them."""
     for topic in (desk.topics.items, desk.topics.annotations):
-        messages = (x.again(payload) for x in letters if _target(desk, x.message) == topic)
-        desk.cluster.produce(topic, messages, sent.add)
+        own = [letter for letter in letters if _target(desk, letter.message) == topic]
+        origins: list[Origin] = []
+        desk.cluster.produce(topic, (letter.again(payload) for letter in own), origins.append)
+        sent |= {origin: letter[:2] for origin, letter in zip(origins, own, strict=True)}
+    _mark(desk, [letter[:2] for letter in letters], None)
+
+
+def _mark(desk: Desk, places: Iterable[_Place], outcome: Any) -> None:
     offsets = defaultdict(list)
-    for letter in letters:
-        offsets[letter.partition].append(letter.offset)
-    marks = (Resent(partition=partition, offsets=each) for partition, each in offsets.items())
+    for partition, offset in sorted(places):
+        offsets[partition].append(offset)
+    marks = (
+        Resent(partition=partition, offsets=own[start : start + _A_ROUND], outcome=outcome)
+        for partition, own in offsets.items()
+        for start in range(0, len(own), _A_ROUND)
+    )
     desk.cluster.produce(desk.topics.tasks, ((mark.key, mark.encode()) for mark in marks))
 
 
-def _resent(desk: Desk) -> set[tuple[int, int]]:
-    return {(mark.partition, offset) for mark in desk.tasks().resent() for offset in mark.offsets}
+def _marks(desk: Desk) -> dict[_Place, set[str | None]]:
+    found: dict[_Place, set[str | None]] = defaultdict(set)
+    for mark in desk.tasks().resent():
+        for offset in mark.offsets:
+            found[mark.partition, offset].add(mark.outcome)
+    return found
 
 
 def _drop_old_marks(desk: Desk, bounds: dict[TopicPartition, range]) -> None:

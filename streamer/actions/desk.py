@@ -31,13 +31,19 @@ _REMEMBERED = 5 * SAMPLE  # encodings: a long text has one for each passage
 class Desk:
     """For one thread. `patience` is how many seconds the workers may make no progress."""
 
-    def __init__(self, cluster: Cluster, load: Callable[[], "Model"], patience: float) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        load: Callable[[], "Model"],
+        patience: float,
+        remembered: int = _REMEMBERED,
+    ) -> None:
         self.cluster = cluster
         self.topics = cluster.topics
         self.patience = patience
         self.recent = Recent(cluster, self.register)
         self.counted: dict[str, dict] = {}  # what `activity.rates` has read, by span
-        self._load = load
+        self._load, self._remembered = load, remembered
         self._readers: dict[str, Reader] = {}
         self._register, self._ledger, self._tasks = Register(), Ledger(), Tasks()
         self._model: tuple[object, Model] | None = None
@@ -80,7 +86,7 @@ class Desk:
         heads = self.heads()
         state = heads.fingerprint, self.register().forgettings
         if not self._model or self._model[0] != state:
-            self._model = state, heads.model.remembering(_REMEMBERED)
+            self._model = state, heads.model.remembering(self._remembered)
         return self._model[1]
 
     def lineup(self) -> "Lineup":

@@ -4,17 +4,19 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from sin.data.columns import SOURCE, Source
 from sin.data.files import place
 from sin.data.layout import Layout
 from sin.data.rows import EXPORTED_SETTINGS, read_label_rows, read_rows
 from sin.errors import ContentError
 from sin.labels import label_id
 from streamer.actions.export import read_settings
+from streamer.actions.mistakes import suspicions
 from streamer.clock import now_ms
 from streamer.errors import UserError
 from topics.codec import Refused, decode_annotation, decode_item, explain
@@ -60,15 +62,20 @@ def checked(
         yield row.item
 
 
-def read_item_rows(source: str, layout: Layout) -> Iterator[ItemRow]:
-    rows = read_rows(source, replace(layout, label_column=None))
+def read_item_rows(
+    source: str, layout: Layout, keep: Callable[[Source], None] | None = None
+) -> Iterator[ItemRow]:
+    """`keep` is given each row as the file has it."""
+    rows = read_rows(source, layout, labelled=False, keep=bool(keep))
     for number, (line, row) in enumerate(rows, 1):
+        if keep:
+            keep(row[SOURCE])
         if row.get("id") is None:
             row["id"] = number
         with _naming(source, line):
             if not _content(row):
                 raise Refused(_NO_CONTENT)
-            item = decode_item(_json(row))
+            item = decode_item(_json({x: row[x] for x in Item.model_fields if x in row}))
         features = row.get("features")
         yield ItemRow(line, item, features.get("width") if isinstance(features, dict) else None)
 
@@ -111,6 +118,8 @@ def read_examples(
         )
     if unlabelled:
         log.info("Passed over the rows of %s that have no labels: %d", source, len(unlabelled))
+    for suspicion in suspicions([row.annotation for row in examples]):
+        log.warning("%s: %s", source, suspicion)
     return ExampleFile(examples, settings)
 
 
@@ -164,7 +173,7 @@ def _annotation(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _json(value: Any) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
     return text.encode(errors="surrogatepass")
 
 

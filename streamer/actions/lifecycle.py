@@ -35,12 +35,26 @@ def adjust(desk: Desk, name: str, settings: Mapping[str, Any]) -> Receipt:
 def setting(name: str, settings: Mapping[str, Any]) -> Definition:
     """A setting of None goes back to its default."""
     settings = {**settings, "group": settings["group"] or ""} if "group" in settings else settings
+    if "precision" in settings:
+        settings = {**settings, "precision": _target(settings)}
     unset = [field for field, value in settings.items() if value is None]
-    return definition(name, unset=unset or None, **settings)
+    ended = {"precision": 0} if settings.get("threshold") is not None else {}
+    return definition(name, unset=unset or None, **{**ended, **settings})
 
 
-def rename(desk: Desk, name: str, new: str) -> Receipt:
-    receipt = desk.receipt(name)
+def _target(settings: Mapping[str, Any]) -> Any:
+    if (precision := settings["precision"]) is None:
+        return 0
+    if settings.get("threshold") is not None:
+        raise UserError("a precision target sets the threshold: give one of the two")
+    if not (definition("label", precision=precision).precision or 0) > 0:
+        raise UserError("a precision target is above 0 and below 1, such as 0.9")
+    return precision
+
+
+def rename(desk: Desk, name: str, new: str, exact: bool = False) -> Receipt:
+    """With `exact`, an alias will not do for `name`."""
+    receipt = _named(desk, name, exact)
     other = desk.receipts().get(new)
     if other and other.label != receipt.label:
         owner = "" if label_id(other.label) == label_id(new) else f" as a name of {other.label!r}"
@@ -51,8 +65,8 @@ def rename(desk: Desk, name: str, new: str) -> Receipt:
     return changed
 
 
-def merge(desk: Desk, name: str, into: str) -> Receipt:
-    source, target = desk.receipt(name), _in_use(desk, into)
+def merge(desk: Desk, name: str, into: str, exact: bool = False) -> Receipt:
+    source, target = _named(desk, name, exact), _in_use(desk, into)
     if source.label == target.label:
         if label_id(name) == label_id(into):
             raise UserError(f"{name!r} cannot be merged into itself: name another label")
@@ -63,6 +77,26 @@ def merge(desk: Desk, name: str, into: str) -> Receipt:
             f"{target.label!r}, which is not live: merge them the other way round, then rename"
         )
     return _change(desk, definition(source.label, into=target.label))
+
+
+def merge_warnings(desk: Desk, name: str, into: str) -> list[str]:
+    """What a person may not expect of this merge."""
+    source, target = desk.receipt(name), _in_use(desk, into)
+    if source.label == target.label:
+        return []
+    found, needs = [], target.needed - target.positives - source.positives
+    held = desk.register().approval and not desk.register().settings(desk.label(into)).approved
+    if source.state == "live" and target.state != "live":
+        causes = {"is muted": target.state == "muted", "is not approved": held}
+        causes[f"would need {needs} more examples"] = needs > 0
+        if cause := " and ".join(text for text, holds in causes.items() if holds):
+            found.append(f"{target.label!r} {cause}, so the items of {source.label!r} get no tag")
+    own = {"description": "description", "group": "group", "threshold": "threshold"}
+    own |= {"shots": "number of shots", "target": "precision target", "accuracy": "accuracy"}
+    lost = [text for x, text in own.items() if getattr(source, x) not in (None, getattr(target, x))]
+    if lost:
+        found.append(f"{source.label!r} loses its {', '.join(lost)}")
+    return found
 
 
 def require_approval(desk: Desk, required: bool) -> None:
@@ -106,6 +140,16 @@ def _dated(commands: Sequence[Definition | Policy], ts: int) -> Iterator[Command
         ts += isinstance(command, Definition) and bool(command.name or command.into)
 
 
+def _named(desk: Desk, name: str, exact: bool) -> Receipt:
+    receipt = desk.receipt(name)
+    if exact and label_id(receipt.label) != label_id(name):
+        raise UserError(
+            f"{name!r} has meanwhile been renamed or merged, and is now {receipt.label!r}: "
+            "nothing was changed"
+        )
+    return receipt
+
+
 def _in_use(desk: Desk, name: str) -> Receipt:
     if (receipt := desk.receipt(name)).state == "retired":
         raise UserError(f"{receipt.label!r} is retired: restore it first")
@@ -119,7 +163,7 @@ def _check_room(desk: Desk, definitions: Sequence[Definition]) -> None:
         held = receipts.get(each.label)
         restored = held and held.state == "retired" and each.retired is False
         given = (each.description, each.shots, each.threshold) != (None, None, None)
-        given |= bool(each.group)
+        given |= bool(each.group or each.precision)
         if restored or (given and not (held or each.retired)):
             added.add(label_id(each.label))
     taught = sum(not r.past and r.state in ("live", "muted") for r in receipts.all())

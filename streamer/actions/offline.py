@@ -1,17 +1,24 @@
 """`tag` without Kafka: the worker's own joiner, ledger and adapter, fed from a file."""
 
 import logging
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
 
+from sin.content import Content
 from sin.data.files import place
 from sin.heads import Table
+from sin.labels import Evidence
+from sin.lessons import Taught
 from sin.model import Model
 from sin.progress import Track
-from streamer.actions.files import ExampleRow
+from streamer.actions.files import ExampleRow, read_examples
 from streamer.clock import now_ms
-from streamer.core.adapter import adapt, read_label
+from streamer.core.adapter import Reading, adapt, read_label
 from streamer.core.heads import HeadStore
+from streamer.core.intake import check_readable, model_input
 from streamer.core.joiner import Joiner
+from streamer.core.predictions import UNREADABLE
 from streamer.errors import UserError
 from streamer.ledger.ledger import Ledger
 from topics.codec import Origin
@@ -19,6 +26,8 @@ from topics.messages import DeadLetter
 from topics.records import Command, JoinAnnotation, JoinBatch
 
 log = logging.getLogger(__name__)
+
+_LISTED = 200  # labels
 
 
 def fold_examples(
@@ -50,16 +59,49 @@ def fold_examples(
 def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Table:
     """Heads for every label in the ledger, however few its examples."""
     store, labels = HeadStore(model), ledger.label_ids()
+    learnt: list[str] = []
     labels += [alias for alias in ledger.names.aliases() if alias in model.past_labels]
     for start in track(range(0, len(labels), model.labels_a_pass), "Learning labels"):
         chunk = labels[start : start + model.labels_a_pass]
         readings = [read_label(ledger, model, label, 1) for label in chunk]
         for reading, record in zip(readings, adapt(model, readings), strict=True):
             store.add(record)
+            if reading.evidence:
+                learnt.append(_counted(reading.stored.name, reading.evidence))
+            if reading.unusable and any(map(model.cannot_read, _inputs(model, ledger, reading))):
+                log.warning("examples of %r are left out: %s", reading.stored.name, UNREADABLE)
             if not (record.head or record.withdrawn or record.label_id in model.past_labels):
                 lacks = "awaits approval" if reading.stored.held else "has no usable example"
                 log.warning("%r %s, so it tags nothing", reading.stored.name, lacks)
+    if learnt:
+        more = f", and {len(learnt) - _LISTED:,} more" if len(learnt) > _LISTED else ""
+        noun = "label" if len(learnt) == 1 else "labels"
+        log.info("Learnt %d %s: %s%s", len(learnt), noun, ", ".join(learnt[:_LISTED]), more)
     return store.served(None if past_labels else set(labels)).table
+
+
+def lessons_in(source: str, model: Model) -> tuple[list[Taught], set[str]]:
+    """For `Tagger.from_export`: what a file teaches, and the labels that it replaces or ends."""
+    file = read_examples(source, partial(check_readable, model=model))
+    ledger = fold_examples(source, file.rows, file.settings, sys.maxsize)
+    readings = [read_label(ledger, model, label, 1) for label in ledger.label_ids()]
+    gone = {x.stored.id for x in readings if x.evidence or x.stored.withdrawn}
+    taught = [
+        Taught(x.stored.name, x.evidence, x.stored.settings.threshold, x.stored.settings.muted)
+        for x in readings
+        if x.evidence
+    ]
+    return taught, gone.union(ledger.names.aliases())
+
+
+def _counted(name: str, evidence: Evidence[Content]) -> str:
+    yes, no = len(evidence.positives), len(evidence.negatives)
+    return f"{name} ({yes} example{'s' * (yes != 1)}{f', {no} against' * bool(no)})"
+
+
+def _inputs(model: Model, ledger: Ledger, reading: Reading) -> Iterator[Content]:
+    contents = ledger.contents([*reading.stored.positives, *reading.stored.negatives])
+    return (model_input(content, model) for content in contents)
 
 
 def _refuse(dead: list[DeadLetter]) -> None:

@@ -1,9 +1,11 @@
 """Recent items, as the join window holds them."""
 
 import heapq
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -18,6 +20,7 @@ from topics.records import JoinBatch, JoinItem
 SAMPLE = 3000
 _SAMPLE_CHARS = 500_000  # bounds the time to encode it. Ten features count as one character
 _MOST_RECORDS = 20_000  # to look through for them: the window also holds annotations
+_ID = re.compile(rb'"id":("(?:[^"\\]|\\.)*")')
 
 
 class Recent:
@@ -31,46 +34,80 @@ class Recent:
 
     def newest(self) -> Iterator[JoinItem]:
         """Newest first, each id once."""
-        scanner, register, seen = self._cluster.scanner, self._register(), set()
+        seen = set()
+        for _, item in self.arrivals():
+            if item.id not in seen:
+                seen.add(item.id)
+                yield item
+
+    def arrivals(self) -> Iterator[tuple[int, JoinItem]]:
+        """Newest first, each with the time at which a tagger took it."""
+        scanner, register = self._cluster.scanner, self._register()
         bounds = scanner.bounds(self._cluster.topics.join)
-        partitions = (
-            (batch for _, batch in parsed(scanner.backwards(*each), JoinBatch.decode) if batch)
-            for each in bounds.items()
-        )
+        partitions = (_batches(scanner.backwards(*each)) for each in bounds.items())
         batches = heapq.merge(*partitions, key=lambda batch: batch.at, reverse=True)
         for batch in islice(batches, _MOST_RECORDS):
             for item in reversed(batch.items):
-                if item.id not in seen and not register.has_forgotten(item.id, item.ts):
-                    seen.add(item.id)
-                    yield item
+                if not register.has_forgotten(item.id, item.ts):
+                    yield batch.at, item
 
     def sample(self, within: float = 0.0) -> list[JoinItem]:
         """The newest items, or a large sample that was taken at most `within` seconds ago."""
         register, (state, taken) = self._register(), self._taken
         now = self._cluster.scanner.bounds(self._cluster.topics.join)
         if now != state and (_size(self._sample) < 0.5 or time.monotonic() - taken > within):
-            self._sample, self._taken = _affordable(self.newest()), (now, time.monotonic())
+            self._sample, self._taken = affordable(self.newest()), (now, time.monotonic())
         self._sample = [x for x in self._sample if not register.has_forgotten(x.id, x.ts)]
         return self._sample
 
+    def oldest(self, since: int = 0) -> Iterator[JoinItem]:
+        """Oldest first, from this time on."""
+        scanner, register = self._cluster.scanner, self._register()
+        bounds = scanner.since(scanner.bounds(self._cluster.topics.join), since)
+        partitions = (_batches(scanner.forwards(*each)) for each in bounds.items())
+        for batch in islice(heapq.merge(*partitions, key=lambda batch: batch.at), _MOST_RECORDS):
+            yield from (x for x in batch.items if not register.has_forgotten(x.id, x.ts))
+
+    def holding(self, item_ids: Collection[str]) -> dict[str, JoinItem]:
+        """The newest version of each that the window has, forgotten or not."""
+        found: dict[str, JoinItem] = {}
+        for item in self._search(item_ids, found):
+            found.setdefault(item.id, item)
+        return found
+
+    def versions(self, item_id: str) -> Iterator[JoinItem]:
+        """Newest first. Searches the whole window."""
+        register = self._register()
+        return (x for x in self._search([item_id], ()) if not register.has_forgotten(x.id, x.ts))
+
     def find(self, item_id: str) -> JoinItem | None:
-        """Searches the whole window."""
-        scanner, written = self._cluster.scanner, b'"id":' + to_json(item_id)
+        return next(self.versions(item_id), None)
+
+    def _search(self, item_ids: Iterable[str], found: Container[str]) -> Iterator[JoinItem]:
+        """Newest first in each partition, until all of its ids are among the `found`."""
+        scanner = self._cluster.scanner
         bounds = list(scanner.bounds(self._cluster.topics.join).items())
-        records = scanner.backwards(*bounds[partition_of(item_id, len(bounds))])
-        likely = (record for record in records if written in (record.value or b""))
-        for _, batch in parsed(likely, JoinBatch.decode):
-            for item in reversed(batch.items if batch else []):
-                if item.id == item_id:
-                    return None if self._register().has_forgotten(item_id, item.ts) else item
-        return None
+        for number, partition in enumerate(bounds):
+            wanted = {x: to_json(x) for x in item_ids if partition_of(x, len(bounds)) == number}
+            written = set(wanted.values())
+            for record in scanner.backwards(*partition) if wanted else ():
+                if not written.isdisjoint(_ID.findall(record.value or b"")):
+                    items = (x for batch in _batches([record]) for x in reversed(batch.items))
+                    yield from (item for item in items if item.id in wanted)
+                    if all(x in found for x in wanted):
+                        break
 
 
-def _affordable(items: Iterable[JoinItem]) -> list[JoinItem]:
+def _batches(records: Iterable[Any]) -> Iterator[JoinBatch]:
+    return (batch for _, batch in parsed(records, JoinBatch.decode) if batch)
+
+
+def affordable(items: Iterable[JoinItem], most: int = SAMPLE) -> list[JoinItem]:
+    """The first of them, and fewer if they are long."""
     sample, chars = [], 0
-    for item in islice(items, SAMPLE):
+    for item in islice(items, most):
         sample.append(item)
-        if (chars := chars + _chars(item)) >= _SAMPLE_CHARS:
+        if (chars := chars + _chars(item)) >= _SAMPLE_CHARS * most / SAMPLE:
             break
     return sample
 

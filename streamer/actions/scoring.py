@@ -5,21 +5,17 @@ would serve if the label were live.
 """
 
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 import sin.content
-from sin.errors import ContentError
 from sin.explanation import telling_words
-from sin.heads import Table
-from sin.labels import Caps
+from sin.labels import Caps, example_rank
 from sin.model import Model
 from sin.review import least_sure
+from streamer.actions import audits
 from streamer.actions.desk import Desk
+from streamer.actions.scorer import Scorer, learnt, readable
 from streamer.actions.views import (
     Explanation,
     ItemView,
@@ -29,83 +25,27 @@ from streamer.actions.views import (
     Tried,
     WordView,
 )
-from streamer.core.adapter import as_set, read_evidence
-from streamer.core.heads import HeadStore
+from streamer.clock import now_ms
 from streamer.core.intake import check_readable, model_input
-from streamer.core.predictions import DECIMALS, predict
-from streamer.errors import NotFound, Pending, UserError
-from streamer.ledger.evidence import LabelEvidence
+from streamer.core.predictions import DECIMALS, UNREADABLE, predict
+from streamer.errors import NotFound, UserError
 from streamer.ledger.ledger import Ledger
 from topics.codec import Refused
 from topics.messages import Content, ScoredLabel
 from topics.plain import PlainItem
 from topics.records import JoinItem
+from topics.tasks import Lease
 
 _NEAREST = 5
 _NEAR_MISSES = 5
-_REVIEW_KEEPS_ITS_SAMPLE = 60.0  # seconds: on a fast stream, each answer would encode a new one
-
-
-class _Scorer(NamedTuple):
-    """What one request needs, asked of the broker once."""
-
-    model: Model
-    ledger: Ledger
-    evidence: LabelEvidence
-    table: Table
-    column: int
-
-    @classmethod
-    def of(cls, desk: Desk, name: str, threshold: float | None = None) -> "_Scorer":
-        label, model, ledger = desk.label(name), desk.model(), desk.ledger()
-        stored = ledger.evidence(label)
-        (head,) = model.adapt([read_evidence(ledger, model, stored)[0]])
-        head = as_set(head, stored)
-        head = head if threshold is None else replace(head, threshold=threshold)
-        others = _learnt(desk, model).heads() if model.competes(head) else {}
-        heads = {x: other for x, other in others.items() if model.competes(head, other)}
-        table = model.table(list((heads | {label: head}).values()))
-        return cls(model, ledger, stored, table, table.labels.index(head.label))
-
-    @property
-    def label(self) -> str:
-        return self.evidence.id
-
-    @property
-    def name(self) -> str:
-        return self.table.labels[self.column]
-
-    @property
-    def threshold(self) -> float | None:
-        threshold = self.table.threshold(self.column)
-        return threshold and round(threshold, DECIMALS)
-
-    def readable(self, items: Sequence[JoinItem]) -> dict[str, sin.content.Content]:
-        model, inputs = self.model, {}
-        for item in items:
-            try:
-                model.encoder.check(content := model_input(item.content, model))
-            except ContentError:
-                continue
-            inputs[item.id] = content
-        if items and not inputs:
-            raise UserError("this model cannot read the stream's items: use the workers' SIN_MODEL")
-        return inputs
-
-    def decide(self, inputs: Sequence[sin.content.Content]) -> tuple[NDArray, NDArray]:
-        """Each item's score, and whether it gets the tag."""
-        scores, tagged = np.zeros(len(inputs)), np.zeros(len(inputs), bool)
-        for row, decisions in self.model.decide(inputs, self.table):
-            rows = slice(row, row + len(decisions.cut))
-            scores[rows], tagged[rows] = (each[:, self.column] for each in decisions[:2])
-        return scores.round(DECIMALS), tagged & (scores > 0)
+_LEASED, _LEASE_MS = 12, 120_000
 
 
 def preview(desk: Desk, name: str, threshold: float | None, limit: int) -> Preview:
     if threshold is not None and not 0 < threshold <= 1:
         raise UserError(f"a threshold of {threshold:g} is no score: give one above 0, up to 1")
-    scorer, sample = _Scorer.of(desk, name, threshold), desk.recent.sample()
-    inputs = scorer.readable(sample)
+    scorer, sample = Scorer.of(desk, name, threshold), desk.recent.sample()
+    inputs = readable(scorer.model, sample)
     items = [item for item in sample if item.id in inputs]
     scores, tagged = scorer.decide(list(inputs.values()))
     order = np.argsort(-scores, kind="stable")
@@ -115,36 +55,41 @@ def preview(desk: Desk, name: str, threshold: float | None, limit: int) -> Previ
         sampled=len(items),
         tagged=tagged.sum(),
         share=tagged.mean() if items else 0,
-        items=[_view(items[row], score=scores[row]) for row in order[tagged[order]][:limit]],
+        items=[item_view(items[row], score=scores[row]) for row in order[tagged[order]][:limit]],
         scores=scores[order].tolist(),
+        curve=audits.curve_points(desk, scorer),
     )
 
 
-def review(desk: Desk, name: str, limit: int) -> ReviewQueue:
-    """Of items with the same content, one is asked about."""
-    scorer, sample = _Scorer.of(desk, name), desk.recent.sample(_REVIEW_KEEPS_ITS_SAMPLE)
-    inputs, ledger = scorer.readable(sample), scorer.ledger
-    judged = {x.content_digest for x in sample if scorer.label in ledger.said(x.id, [scorer.label])}
-    stored = scorer.evidence
-    judged |= {example.content_digest for example in (*stored.positives, *stored.negatives)}
-    distinct = {
-        item.content_digest: item
-        for item in reversed(sample)
-        if item.id in inputs and not sin.content.is_blank(inputs[item.id])
-    }
-    items = [item for digest, item in distinct.items() if digest not in judged]
-    scores, tagged = scorer.decide([inputs[item.id] for item in items])
-    rows = least_sure(scorer.model, scores, scorer.threshold)[:limit]
-    queue = [_view(items[row], score=scores[row], tagged=bool(tagged[row])) for row in rows]
+def review(desk: Desk, name: str, limit: int, reviewer: str | None = None) -> ReviewQueue:
+    """A `reviewer` gets last what others are about to answer."""
+    scorer = Scorer.of(desk, name)
+    items, inputs = scorer.unjudged(desk)
+    scores, tagged = scorer.decide(inputs)
+    rows = least_sure(scorer.model, scores, scorer.threshold).tolist()
+    if reviewer:
+        taken = _leased_to_others(desk, scorer.label, reviewer)
+        rows.sort(key=lambda row: example_rank(items[row].id) in taken)
+        ours = [example_rank(items[row].id) for row in rows[:_LEASED]]
+        lease = Lease(reviewer=reviewer, label_id=scorer.label, items=ours, ts=now_ms())
+        desk.cluster.produce(desk.topics.tasks, [(lease.key, lease.encode())])
+    queue = [item_view(items[x], score=scores[x], tagged=bool(tagged[x])) for x in rows[:limit]]
     return ReviewQueue(label=scorer.name, threshold=scorer.threshold, items=queue)
+
+
+def _leased_to_others(desk: Desk, label: str, reviewer: str) -> set[str]:
+    others = [lease for lease in desk.tasks().of(Lease) if lease.reviewer != reviewer]
+    lapsed = [lease for lease in others if lease.ts < now_ms() - _LEASE_MS]
+    desk.cluster.produce(desk.topics.tasks, ((lease.key, None) for lease in lapsed))
+    return {item for x in others if x.label_id == label and x not in lapsed for item in x.items}
 
 
 def explain(desk: Desk, name: str, item_id: str | None, content: Content | None) -> Explanation:
     if (item_id is None) == (content is None):
         raise UserError("give either an item's id or its content")
-    scorer = _Scorer.of(desk, name)
-    content = content or _find(desk, scorer.ledger, item_id or "")
-    item = _input(scorer.model, content)
+    scorer = Scorer.of(desk, name)
+    content = content or content_of(desk, scorer.ledger, item_id or "")
+    item = checked_input(scorer.model, content)
     if sin.content.is_blank(item):
         raise UserError("the item is blank, so it scores 0 for every label")
     (score,), (tagged,) = scorer.decide([item])
@@ -158,7 +103,7 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
         score=score,
         threshold=scorer.threshold,
         tagged=bool(tagged),
-        state=desk.receipt(name).state,
+        **desk.receipt(name).model_dump(include={"state", "awaiting_approval"}),
         said=None if said is None else _said(said),
         nearest=_nearest(scorer, item),
         words=[WordView(**word._asdict()) for word in words],
@@ -168,27 +113,19 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
 
 def try_item(desk: Desk, content: Content) -> Tried:
     """What the stream would say of this content, without sending it."""
-    _input(model := desk.model(), content)
-    served, item = _learnt(desk, model).served(), PlainItem.of(content, id="tried")
-    prediction = next(predict(model, served.table, [item], scores=True)).full()
+    checked_input(model := desk.model(), content)
+    served, item = learnt(desk, model).served(), PlainItem.of(content, id="tried")
+    most = desk.cluster.settings.max_tags
+    prediction = next(predict(model, served.table, [item], scores=True, max_tags=most)).full()
+    if prediction.unreadable:
+        raise UserError(f"such texts get no tags: {UNREADABLE}")
     scores = prediction.scores or {}
     quiet = set(served.live.values()) - {tag.label for tag in prediction.tags}
     near = sorted(quiet, key=lambda label: (-scores[label], label))[:_NEAR_MISSES]
     return Tried(tags=prediction.tags, near=[ScoredLabel(label=x, score=scores[x]) for x in near])
 
 
-def _learnt(desk: Desk, model: Model) -> HeadStore:
-    if (heads := desk.heads()).fingerprint != model.fingerprint:
-        raise Pending("the cluster has just switched to another model: try again")
-    if heads.to_relearn():
-        raise UserError(
-            f"no adapter has learnt the labels with model {model.fingerprint}: "
-            "use the workers' SIN_MODEL and SIN_EXCLUSIVE, or wait for them"
-        )
-    return heads
-
-
-def _input(model: Model, content: Content) -> sin.content.Content:
+def checked_input(model: Model, content: Content) -> sin.content.Content:
     try:
         check_readable(content, model)
     except Refused as reason:
@@ -196,7 +133,7 @@ def _input(model: Model, content: Content) -> sin.content.Content:
     return model_input(content, model)
 
 
-def _find(desk: Desk, ledger: Ledger, item_id: str) -> Content:
+def content_of(desk: Desk, ledger: Ledger, item_id: str) -> Content:
     found = [
         *ledger.snapshots(item_id, sys.maxsize),
         *filter(None, [desk.recent.find(item_id)]),
@@ -208,7 +145,7 @@ def _find(desk: Desk, ledger: Ledger, item_id: str) -> Content:
     return max(found, key=lambda snapshot: snapshot.order).content
 
 
-def _nearest(scorer: _Scorer, item: sin.content.Content) -> list[ItemView]:
+def _nearest(scorer: Scorer, item: sin.content.Content) -> list[ItemView]:
     """Of a label with many examples, among a fixed sample of them."""
     model, ledger, stored = scorer.model, scorer.ledger, scorer.evidence
     groups = stored.positives, stored.negatives
@@ -233,5 +170,5 @@ def _said(yes: bool) -> Said:
     return "yes" if yes else "no"
 
 
-def _view(item: JoinItem, **facts: object) -> ItemView:
+def item_view(item: JoinItem, **facts: object) -> ItemView:
     return ItemView.of(item.id, item.content, ts=item.ts, **facts)

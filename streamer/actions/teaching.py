@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sin.progress import Track
+from sin.progress import Track, untracked
+from streamer.actions.desk import Desk
 from streamer.actions.files import ExampleRow
 from streamer.client.cluster import Cluster, wait_for
 from streamer.client.dead_letters import origin_of, refusals
@@ -13,7 +14,7 @@ from streamer.client.receipts import Receipts, listing_order
 from streamer.clock import now_ms
 from streamer.errors import Pending, UserError
 from topics.codec import Origin
-from topics.messages import Receipt
+from topics.messages import Annotation, Receipt
 
 NO_WORKER = "start one with `faust -A streamer.app worker`, with the same SIN_BROKER and SIN_PREFIX"
 
@@ -46,6 +47,19 @@ def teach(
     lines = dict(zip(origins, (row.line for row in rows), strict=True))
     refused = {lines[origin_of(x)]: x.reason for _, x in refusals(cluster, before, lines)}
     return Taught(sorted(receipts.of(labels), key=listing_order), refused)
+
+
+def annotate(desk: Desk, annotations: Sequence[Annotation]) -> list[Receipt]:
+    """Raises `UserError` if the workers refuse one."""
+    rows = [ExampleRow(*row) for row in enumerate(annotations)]
+    taught = teach(desk.cluster, rows, desk.patience, untracked, desk.receipts())
+    if taught.refused:
+        place, reason = min(taught.refused.items())
+        raise UserError(
+            f"annotations.{place}: {reason} ({len(taught.refused)} of {len(rows)} were refused, "
+            "and are dead letters)"
+        )
+    return taught.receipts
 
 
 def await_receipts(

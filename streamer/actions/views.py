@@ -14,6 +14,7 @@ from topics.messages import (
     ScoredLabel,
     SparseFeatures,
 )
+from topics.records import digest
 
 SHOWN_CHARS = 1000
 Said = Literal["yes", "no"]
@@ -29,16 +30,35 @@ class ItemView(Message):
     similarity: float | None = None
     tags: list[ScoredLabel] | None = None
     backfill: Literal[True] | None = None
+    replaced: Literal[True] | None = None  # the id has since come with other content
+    more: str | None = None  # if `text` is cut: the digest by which to ask for all of it
 
     @classmethod
     def of(cls, item_id: str | None, content: Content | None, **facts: Any) -> Self:
-        return cls(id=item_id, text=_summary(content)[:SHOWN_CHARS] if content else None, **facts)
+        text = summary(content) if content else None
+        more = digest(content.encode()) if content and len(text or "") > SHOWN_CHARS else None
+        return cls(id=item_id, text=text and text[:SHOWN_CHARS], more=more, **facts)
+
+
+class Items(Message):
+    items: list[ItemView]
 
 
 class LabelView(Message):
     receipt: Receipt
     positives: list[ItemView]
     negatives: list[ItemView]
+
+
+class CurvePoint(Message):
+    """What the audits say of one threshold."""
+
+    threshold: float
+    share: float
+    precision: float
+    low: float
+    high: float
+    answers: int
 
 
 class Preview(Message):
@@ -49,12 +69,52 @@ class Preview(Message):
     share: float
     items: list[ItemView]
     scores: list[float]
+    curve: list[CurvePoint] | None = None
 
 
 class ReviewQueue(Message):
     label: str
     threshold: float | None
     items: list[ItemView]
+
+
+class Standing(Message):
+    """What is stored of an item. All that was sent of it up to `forgotten` is void."""
+
+    said: dict[str, bool]
+    forgotten: int | None
+
+
+class ProposalView(Message):
+    name: str
+    keywords: list[str]
+    size: int
+    share: float
+    growth: float
+    part_of: str | None
+    examples: list[ItemView]
+
+
+class Alert(Message):
+    """A kind of item, or a label's tag, has `share` of the newest `window` items."""
+
+    kind: Literal["topic", "rate"]
+    label: str | None = None
+    keywords: list[str]
+    share: float
+    before: float
+    window: int
+    since: int
+    items: list[ItemView]
+
+
+class Drift(Message):
+    """`newest` items were compared with `earlier` ones."""
+
+    newest: int
+    earlier: int
+    compared: bool  # whether there were enough of both
+    alerts: list[Alert]
 
 
 class Tried(Message):
@@ -83,6 +143,7 @@ class Explanation(Message):
     factors: dict[str, float] | None
     nearest: list[ItemView]
     words: list[WordView] = Field(default_factory=list)
+    awaiting_approval: Literal[True] | None = None
 
 
 class Rates(Message):
@@ -105,6 +166,8 @@ class BackfillView(Message):
     items: int
     tagged: int
     skipped: int
+    since: int | None = None
+    interrupted: list[str] | None = None
 
 
 class ModelView(Message):
@@ -135,12 +198,16 @@ class Forgotten(Message):
     examples: int
     receipts: list[Receipt]
     recalibrated: list[str] | None = None  # the models that replace those whose background had one
+    unknown: list[str] = Field(default_factory=list)  # the ids of which nothing was found
 
 
 class LetterView(DeadLetter):
     id: str
     resent: bool
     payload: str
+    written: int | None = None
+    failed: Literal[True] | None = None  # when it was sent again
+    dismissed: Literal[True] | None = None
 
 
 class Resending(Message):
@@ -149,7 +216,7 @@ class Resending(Message):
     skipped: dict[str, str]
 
 
-def _summary(content: Content) -> str:
+def summary(content: Content) -> str:
     if content.text is not None:
         return content.text
     features = content.features

@@ -1,14 +1,20 @@
 """Reading the dead letters topic."""
 
 import base64
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from kafka import TopicPartition
+from pydantic_core import from_json
 
 from streamer.client.cluster import Cluster
 from topics.codec import Origin, parsed
 from topics.messages import DeadLetter
+
+_VALUE = rb'"\s*:\s*("(?:[^"\\]|\\.){1,3072}"|-?\d+)'
+_ID, _ANY_VALUE = re.compile(rb'"(?:item_)?id' + _VALUE), re.compile(_VALUE)
 
 
 def with_records(records: Iterable[Any]) -> Iterator[tuple[Any, DeadLetter]]:
@@ -20,6 +26,20 @@ def with_records(records: Iterable[Any]) -> Iterator[tuple[Any, DeadLetter]]:
 
 def read_dead_letters(records: Iterable[Any]) -> Iterator[DeadLetter]:
     return (letter for _, letter in with_records(records))
+
+
+def item_ids_in(letter: DeadLetter) -> set[str]:
+    """What may be an item's id, also in a message that is cut or broken.
+
+    In a user's own format that is any short value, and the record's key.
+    """
+    payload = base64.b64decode(letter.payload_b64)
+    values = (_ANY_VALUE if letter.feed else _ID).findall(payload)
+    found = {base64.b64decode(letter.key_b64 or "").decode(errors="replace")} - {""}
+    for value in values:
+        with suppress(ValueError):
+            found.add(str(from_json(value)))
+    return found
 
 
 def origin_of(letter: DeadLetter) -> Origin:

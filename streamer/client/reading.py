@@ -65,6 +65,11 @@ class Scanner:
             if record.offset in ranges[TopicPartition(record.topic, record.partition)]:
                 yield record
 
+    def forwards(self, partition: TopicPartition, offsets: range) -> Iterator[Any]:
+        """It may be interleaved with other reads."""
+        for start in range(0, len(offsets), _LARGEST_BLOCK):
+            yield from list(self.read({partition: offsets[start : start + _LARGEST_BLOCK]}))
+
     def backwards(self, partition: TopicPartition, offsets: range) -> Iterator[Any]:
         """Newest first. It may be interleaved with other reads."""
         size = _FIRST_BLOCK

@@ -15,6 +15,7 @@ from streamer.commands import (
     calibrate,
     dead_letters,
     demo,
+    discover,
     doctor,
     evaluate,
     explain,
@@ -27,7 +28,7 @@ from streamer.commands import (
     tag,
     topics,
 )
-from streamer.errors import one_line
+from streamer.errors import one_line, visible
 from streamer.processes import collecting_seldom
 
 app = typer.Typer(
@@ -43,12 +44,15 @@ for command in (
     calibrate.calibrate,
     evaluate.evaluate,
     tag.tag,
+    discover.discover,
     broker.broker,
     replay.replay,
     stream.send,
     stream.teach,
     stream.tail,
     explain.explain,
+    discover.search,
+    discover.drift,
     forget.forget,
     doctor.doctor,
 ):
@@ -60,8 +64,18 @@ app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(topics.app, name="topics")
 
 
+class _Lines(logging.Formatter):
+    """A message may hold a user's text, which must stay text."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        text = "\n".join(map(visible, record.message.split("\n")))
+        return f"warning: {text}" if record.levelno == logging.WARNING else text
+
+
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Lines())
+    logging.basicConfig(handlers=[handler])
     for package in ("sin", "streamer"):
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("kafka").setLevel(logging.CRITICAL)  # its failures reach us as exceptions

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamer.commands import views
 from streamer.commands.opening import open_desk
-from streamer.commands.options import Json, Timeout
+from streamer.commands.options import Json, Limit, Timeout
 from streamer.commands.output import track
 from streamer.errors import Pending
 
@@ -25,7 +26,10 @@ def start(
     ] = None,
     since: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="An age such as 2h, ISO 8601, or epoch milliseconds."),
+        typer.Option(
+            metavar="TIME",
+            help="An age such as 2h, a local time in ISO 8601, or epoch milliseconds.",
+        ),
     ] = None,
     offset: Annotated[
         int | None, typer.Option(min=0, help="In every partition of the items topic.")
@@ -38,7 +42,7 @@ def start(
     from streamer.actions import backfills
 
     with open_desk(timeout) as desk:
-        started = backfills.start(desk, labels or [], since, offset)
+        started = backfills.start(desk, labels or [], since and _in_local_time(since), offset)
         if wait:
             steps = _progress(desk, started.id)
             for _ in zip(
@@ -58,6 +62,19 @@ def list_backfills(as_json: Json = False) -> None:
 
 
 @app.command()
+def show(
+    backfill_id: Annotated[str, typer.Argument(metavar="ID")],
+    limit: Limit = 20,
+    as_json: Json = False,
+) -> None:
+    """List the items that a backfill has tagged."""
+    from streamer.actions import backfills
+
+    with open_desk() as desk:
+        views.report(backfills.tagged(desk, backfill_id, limit), views.tagged_items, as_json)
+
+
+@app.command()
 def cancel(
     backfill_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False
 ) -> None:
@@ -66,6 +83,16 @@ def cancel(
 
     with open_desk() as desk:
         views.report(backfills.cancel(desk, backfill_id), lambda x: views.backfills([x]), as_json)
+
+
+def _in_local_time(since: str) -> str:
+    """Times are shown in this machine's zone, so one without a zone is read in it."""
+    if since.isdecimal() and len(since) != len("YYYYMMDD"):
+        return since
+    try:
+        return datetime.fromisoformat(since).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        return since
 
 
 def _progress(desk: "Desk", backfill_id: str) -> Iterator[int]:

@@ -8,21 +8,48 @@ from sin.data.files import opened
 from streamer.commands import views
 from streamer.commands.opening import open_desk
 from streamer.commands.options import Json, Limit, Timeout
+from streamer.commands.output import print_json, say
 from streamer.errors import UserError
 from topics.limits import MAX_MESSAGE_BYTES
 
 app = typer.Typer(help="See what could not be used, and send it again.")
 
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Only those whose reason holds this.")]
+Search = Annotated[str, typer.Option(metavar="TEXT", help="Only those that hold this anywhere.")]
 
 
 @app.command("list")
-def list_letters(reason: Reason = "", limit: Limit = 20, as_json: Json = False) -> None:
+def list_letters(
+    reason: Reason = "",
+    limit: Limit = 20,
+    as_json: Json = False,
+    search: Search = "",
+    dismissed: Annotated[bool, typer.Option("--dismissed", help="List those too.")] = False,
+) -> None:
     """Show the newest dead letters with their reasons."""
     from streamer.actions import dead_letters
 
     with open_desk() as desk:
-        views.report(dead_letters.newest(desk, limit, reason), views.letters, as_json)
+        letters = dead_letters.newest(desk, limit, reason, search, dismissed)
+    views.report(letters, views.letters, as_json)
+
+
+@app.command()
+def dismiss(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    every: Annotated[bool, typer.Option("--all")] = False,
+    reason: Reason = "",
+    search: Search = "",
+    as_json: Json = False,
+) -> None:
+    """Take dead letters off the list. They stay in their topic."""
+    from streamer.actions import dead_letters
+
+    with open_desk() as desk:
+        count = dead_letters.dismiss(desk, ids or [], every, reason, search)
+    if as_json:
+        return print_json({"dismissed": count})
+    say(f"Dismissed {views.count(count, 'dead letter')}.")
 
 
 @app.command()

@@ -1,5 +1,7 @@
 """The `demo` command."""
 
+from functools import partial
+from itertools import count
 from typing import Annotated
 
 import typer
@@ -7,6 +9,7 @@ from rich.console import Console
 
 from sin.data.layout import Layout
 from streamer.commands.layout import with_layout
+from streamer.commands.opening import open_model
 from streamer.commands.options import Json, ModelOption
 from streamer.commands.output import out, print_json, print_report, track
 from streamer.commands.replay import model_for
@@ -31,21 +34,27 @@ def demo(
     as_json: Json = False,
     layout: Layout = Layout(),
 ) -> None:
-    """Show new labels going live on a throwaway cluster."""
+    """Show labels being taught, discovered and measured, on a throwaway cluster."""
+    from streamer.actions.desk import Desk
     from streamer.client.cluster import connect
+    from streamer.demo import sequel
     from streamer.demo.stack import local_stack
     from streamer.demo.story import tell
 
     user = load_settings(FeedSettings, SecuritySettings, TopicSettings, model=model)
     if data is None:
-        with local_stack(user, model or "builtin", standin=True, web=stay) as stack:
-            with connect(stack.settings) as cluster:
-                messages = tell(cluster, Console(quiet=True) if as_json else out)
+        with (
+            local_stack(user, model or "builtin", standin=True, web=stay) as stack,
+            connect(stack.settings) as cluster,
+        ):
+            console = Console(quiet=True) if as_json else out
+            desk = Desk(cluster, partial(open_model, stack.settings), _PATIENCE)
+            messages = tell(cluster, console) | sequel.tell(desk, console)
             if as_json:
                 print_json(messages)
             elif not stay:
                 out.print("To look around in the console, run `python cli.py demo --stay`.")
-            return stack.stay() if stay else None
+            return stack.stay(partial(sequel.send_another, cluster, count())) if stay else None
 
     from sin.data.benchmarks import load_data
     from streamer.actions.replay import Replay

@@ -1,21 +1,24 @@
 """The `evaluate` command."""
 
 import logging
-import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sin.data.layout import Layout
 from sin.evaluation.methods.names import GROUPS, METHODS
 from sin.evaluation.request import PROTOCOLS, Request
+from streamer.commands.audit import print_scores
 from streamer.commands.layout import with_layout
-from streamer.commands.opening import open_model
+from streamer.commands.opening import check_report, open_files, open_model
 from streamer.commands.options import Data, Device, EncoderOption, Json
 from streamer.commands.output import print_json, print_results, track
 from streamer.errors import UserError
-from streamer.settings import load_settings
+from streamer.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from sin.evaluation.gold import GoldScores
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +78,27 @@ def evaluate(
     device: Device = None,
     as_json: Json = False,
     layout: Layout = Layout(),
+    examples: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Score the labels as this file teaches them, on all DATA."
+        ),
+    ] = None,
 ) -> None:
     """Score methods on labels that they were not trained on, with baselines beside them."""
+    if examples is not None:
+        others = method, encoder, shots, ways, seed, studies, validation, label_vectors
+        if any(others) or protocol != "taught":
+            raise UserError(
+                "--examples scores labels as they are taught: leave out the other flags"
+            )
+        if report:
+            check_report(report, data)
+            check_report(report, examples)
+        scores = _as_taught(
+            data, examples, load_settings(model=model, device=device), calibrate, layout
+        )
+        return print_scores(scores, data, report, as_json)
     settings = load_settings(model=model, device=device, exclusive=False)
     request = Request(
         protocol=protocol,
@@ -91,11 +113,16 @@ def evaluate(
         calibrate=calibrate,
     )
     if report:
-        _check_writable(report, data)
+        check_report(report, data)
     from sin.data.benchmarks import load_data
     from sin.evaluation.run import Evaluator
+    from sin.training.pipeline import FEWEST_LABELS
 
     benchmark = load_data(data, settings.data_store, layout)
+    few = len(benchmark.train.labels) < FEWEST_LABELS and not benchmark.train.width
+    if few and not (model or method or encoder) and protocol not in ("gfsl", "episodes"):
+        log.info("%s has too few labels to train on, so the built-in model is scored", data)
+        settings.model = model = "builtin"
     loaded = open_model(settings) if model else None
     evaluator = Evaluator(request, settings.home / "evaluate", loaded, settings.device, track)
     results, answers = evaluator.run(data, benchmark)
@@ -110,12 +137,17 @@ def evaluate(
         log.info("Wrote %s", report)
 
 
-def _check_writable(report: Path, data: str) -> None:
-    """Fail before a long training rather than after it."""
-    if report.is_dir() or report.resolve() == Path(data).resolve():
-        raise UserError(f"--report would overwrite {report}: name a file such as report.html")
-    try:
-        report.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=report.parent).close()
-    except OSError as error:
-        raise UserError(f"cannot write the report to {report}: {error.strerror}") from None
+def _as_taught(
+    data: str, examples: str, settings: Settings, calibrate: bool, layout: Layout
+) -> "GoldScores":
+    from sin import calibration
+    from streamer.actions.gold import of_table
+    from streamer.actions.offline import learn
+    from streamer.core.intake import model_input
+
+    if data == "-":
+        raise UserError("with --examples, DATA is read twice: give it as a file")
+    with open_files(settings, data, examples, None, layout) as (model, ledger, items):
+        if calibrate:
+            model = calibration.calibrate(model, (model_input(x, model) for x in items), 0, track)
+    return of_table(model, learn(model, ledger, True, track), ledger, data, layout, track)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -12,12 +13,14 @@ import typer
 
 from sin.data.files import suffix
 from sin.data.layout import Layout
-from streamer.commands import views
+from streamer.commands import audit, discover, views
 from streamer.commands.layout import with_layout
 from streamer.commands.opening import open_desk
 from streamer.commands.options import Json, LabelArgument, Limit, ModelOption, Timeout
 from streamer.commands.output import out, print_json, print_receipts
 from streamer.errors import UserError
+
+log = logging.getLogger(__name__)
 
 app = typer.Typer(help="Look at the cluster's labels, and change them on all workers.")
 
@@ -76,14 +79,23 @@ def set_label(
         str | None,
         typer.Option(metavar="NAME", help="An item gets one tag of a group. Empty clears it."),
     ] = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE", help="Keep the threshold where audits support this, or auto."
+        ),
+    ] = None,
+    model: ModelOption = None,
 ) -> None:
-    """Give a label a description, a threshold, a group or its own number of shots."""
+    """Give a label a description, a group, a threshold or a target, or its own number of shots."""
     from streamer.actions import lifecycle
     from streamer.actions.files import read_labels
 
     given = {"description": description, "threshold": threshold, "shots": shots, "group": group}
+    given["precision"] = precision
     said: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    said |= {name: None for name in ("threshold", "shots") if given[name] in ("auto", "default")}
+    numbers = "threshold", "shots", "precision"
+    said |= {name: None for name in numbers if given[name] in ("auto", "default", "off")}
     if label is not None and file is None and said:
         definitions = [lifecycle.setting(label, said)]
     elif file is not None and (label, description) == (None, None):
@@ -97,10 +109,41 @@ def set_label(
         ]
     else:
         raise UserError(
-            "give a LABEL with --threshold, --description, --group or --shots, or --from FILE"
+            "give a LABEL with --threshold, --precision, --description, --group or --shots, "
+            "or --from FILE"
         )
+    with open_desk(timeout, model) as desk:
+        if not desk.register().measurements:
+            return print_receipts(lifecycle.define(desk, definitions), as_json)
+        from streamer.actions import audits  # which imports torch
+
+        print_receipts(audits.adjust(desk, definitions), as_json)
+
+
+@app.command()
+def add(
+    label: Annotated[str, typer.Argument(help="A label, new or not.")],
+    item_ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    others: Annotated[
+        list[str] | None, typer.Option("--not", metavar="ID", help="A negative. Repeatable.")
+    ] = None,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Teach recent items to a label, by their ids."""
+    from streamer.actions import answers
+    from streamer.actions.files import definition
+
+    said = dict.fromkeys(item_ids or (), True) | dict.fromkeys(others or (), False)
+    if not said or set(item_ids or ()) & set(others or ()):
+        raise UserError("give the ids of some items, each either as an example or with --not")
     with open_desk(timeout) as desk:
-        print_receipts(lifecycle.define(desk, definitions), as_json)
+        print_receipts([answers.give(desk, definition(label).label, said)], as_json)
+
+
+app.command()(audit.audit)
+app.command()(audit.score)
+app.command("discover")(discover.discover_labels)
 
 
 @app.command()
@@ -128,6 +171,8 @@ def merge(
     from streamer.actions import lifecycle
 
     with open_desk(timeout) as desk:
+        for warning in lifecycle.merge_warnings(desk, label, into):
+            log.warning("%s", warning)
         print_receipts([lifecycle.merge(desk, label, into)], as_json)
 
 

@@ -20,7 +20,8 @@ def _layout(
         _flag("--text-column", "NAME", "The text's column or field. Repeat it to join several."),
     ] = None,
     label_column: Annotated[
-        str | None, _flag("--label-column", "NAME", "The labels' column. Default: labels or label.")
+        list[str] | None,
+        _flag("--label-column", "NAME", "Default: labels or label. Repeat it for 0/1 columns."),
     ] = None,
     id_column: Annotated[
         str | None, _flag("--id-column", "NAME", "The ids' column. Default: id.")
@@ -49,9 +50,11 @@ def _layout(
 ) -> Layout:
     if label_separator is not None and label_separator.lower() == "none":
         label_separator = ""
+    first, *more = [label_column] if isinstance(label_column, str) else label_column or [""]
     return Layout(
         text_columns=tuple(text_columns or ()),
-        label_column=label_column,
+        label_column=first or None,
+        more_label_columns=tuple(more),
         id_column=id_column,
         label_separator=label_separator,
         delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,

@@ -1,15 +1,25 @@
-"""The model and the cluster that a command works on."""
+"""The model, the cluster and the files that a command works on."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sin.data.columns import Source
+from sin.data.layout import Layout
+from streamer.commands.output import track
+from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
+from topics.messages import Content, Item
 
 if TYPE_CHECKING:
     from sin.model import Model
     from streamer.actions.desk import Desk
+    from streamer.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -49,3 +59,62 @@ def open_desk(
     with connect(settings) as cluster:
         desk = Desk(cluster, load, patience)
         yield desk
+
+
+@contextmanager
+def open_files(
+    settings: Settings,
+    items: str,
+    examples: str | None,
+    labels: str | None,
+    layout: Layout,
+    keep: Callable[[Source], None] | None = None,
+) -> Iterator[tuple["Model", "Ledger", Iterator[Item]]]:
+    """For a command that needs no broker. With no model named, vectors get one of their own."""
+    if [items, examples, labels].count("-") > 1:
+        raise UserError("only one of ITEMS, --examples and --labels can be standard input")
+    from streamer.actions.files import (
+        ExampleFile,
+        checked,
+        read_examples,
+        read_item_rows,
+        read_labels,
+    )
+    from streamer.actions.offline import fold_examples
+    from streamer.actions.vectors import OwnVectors, peeked
+    from streamer.core.intake import check_readable
+
+    def taught_by(check: Callable[[Content], None]) -> ExampleFile:
+        return ExampleFile([], []) if examples is None else read_examples(examples, check, shown)
+
+    shown = replace(layout, format=None)  # --format is for the items: other files show their form
+    rows, has_vectors = read_item_rows(items, layout, keep), False
+    if settings.model is None and settings.model_source == "builtin":
+        has_vectors, rows = peeked(rows)
+    with ExitStack() as stack:
+        if has_vectors:
+            own, spool = (
+                OwnVectors("builtin", settings),
+                stack.enter_context(tempfile.TemporaryFile()),
+            )
+            taught = taught_by(own.check)
+            loaded, read = own.for_tagging(own.read(items, rows), taught.rows, spool, track)
+        else:
+            loaded = open_model(settings)
+            taught = taught_by(partial(check_readable, model=loaded))
+            read = checked(items, rows, lambda row: check_readable(row.item, loaded))
+        defined = [] if labels is None else read_labels(labels, 0, shown)
+        commands = [*taught.settings, *defined]
+        ledger = fold_examples(examples or "", taught.rows, commands, settings.max_labels)
+        yield loaded, ledger, read
+
+
+def check_report(report: Path, data: str) -> None:
+    """Fail before a long training rather than after it."""
+    if report.is_dir() or report.resolve() == Path(data).resolve():
+        raise UserError(f"--report would overwrite {report}: name a file such as report.html")
+    try:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=report.parent).close()
+    except OSError as error:
+        raise UserError(f"cannot write the report to {report}: {error.strerror}") from None

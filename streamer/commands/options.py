@@ -23,6 +23,9 @@ Timeout = Annotated[
 ]
 LabelArgument = Annotated[str, typer.Argument(metavar="LABEL", help="By any of its names.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="The most to show.")]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Write a page with the mistakes.")
+]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to write the model.")]
 Data = Annotated[
     str,

@@ -97,7 +97,19 @@ def _note(r: Receipt) -> str:
         f"threshold {r.threshold}": r.threshold,
         f"group {r.group}": r.group,
     }
-    return ", ".join(text for text, applies in notes.items() if applies)
+    return ", ".join([*(text for text, applies in notes.items() if applies), *_audited(r)])
+
+
+def _audited(receipt: Receipt) -> Iterator[str]:
+    if x := receipt.accuracy:
+        recall = ""
+        if x.recall is not None:
+            recall = f" and recall {x.recall:.2f} ({x.recall_low:.2f} to {x.recall_high:.2f})"
+        precision = f"precision {x.precision:.2f} ({x.low:.2f} to {x.high:.2f})"
+        yield f"{precision}{recall} from {x.answers} answers"
+    if target := receipt.target:
+        needed = f": about {target.answers_needed} more answers" if target.answers_needed else ""
+        yield f"target {target.precision:g} {target.state}{needed}"
 
 
 def print_results(results: "Results") -> None:
@@ -105,7 +117,7 @@ def print_results(results: "Results") -> None:
     from sin.evaluation.report.tables import caption, grids
 
     wide = Console(highlight=False, markup=False, emoji=False, width=_WIDEST)
-    wide.print(caption(results), *results.notes, sep="\n", soft_wrap=True)
+    wide.print(caption(results), *map(visible, results.notes), sep="\n", soft_wrap=True)
     for title, headings, rows in grids(results):
         table = _table(*headings, left=(0,))
         for row in rows:

@@ -1,5 +1,6 @@
 """The commands that write to the stream and read it: `send`, `teach` and `tail`."""
 
+import logging
 import sys
 from contextlib import suppress
 from typing import Annotated
@@ -21,6 +22,8 @@ from streamer.commands.output import (
 )
 from streamer.errors import UserError
 from streamer.settings import load_settings
+
+log = logging.getLogger(__name__)
 
 File = Annotated[
     str, typer.Argument(help="JSON Lines, CSV, xlsx or the like; - is standard input.")
@@ -67,6 +70,12 @@ def teach(
             desk.cluster, examples.rows, timeout, track, desk.receipts(), defined
         )
     print_receipts(taught.receipts, as_json)
+    if unusable := [receipt.label for receipt in taught.receipts if receipt.unusable]:
+        log.warning(
+            "some examples of %s are blank, or the workers' model cannot read them. "
+            "builtin-multilingual reads most scripts",
+            ", ".join(unusable),
+        )
     if taught.refused:
         line = min(taught.refused)
         raise UserError(

@@ -1,11 +1,10 @@
 """The `tag` command, which needs no broker."""
 
+import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
-from tempfile import TemporaryFile
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,16 +12,19 @@ import typer
 from sin.data.layout import Layout
 from sin.errors import SinError
 from streamer.commands.layout import with_layout
-from streamer.commands.opening import open_model
+from streamer.commands.opening import open_files
 from streamer.commands.options import Device, ModelOption
 from streamer.commands.output import print_line, track
 from streamer.errors import UserError
 from streamer.settings import load_settings
-from topics.messages import Content, Item
+from topics.messages import Item
+from topics.plain import PlainPrediction, encode, plain
 
 if TYPE_CHECKING:
     from sin.heads import Table
     from sin.model import Model
+
+log = logging.getLogger(__name__)
 
 _ITEMS_A_ROUND = 256
 
@@ -52,56 +54,53 @@ def tag(
     device: Device = None,
     as_json: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = True,
     layout: Layout = Layout(),
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Your rows with their tags: .csv, .tsv, .xlsx, .jsonl or .parquet."
+        ),
+    ] = None,
+    max_tags: Annotated[
+        int | None, typer.Option(metavar="N", help="The most for an item. Default: SIN_MAX_TAGS.")
+    ] = None,
 ) -> None:
     """Tag a file offline. Learns the examples' labels as the worker would."""
-    settings = load_settings(model=model, device=device, exclusive=exclusive)
+    settings = load_settings(model=model, device=device, exclusive=exclusive, max_tags=max_tags)
     if examples is None and labels is None and not past_labels:
         raise UserError("there are no labels to tag with: give --examples FILE")
-    if [items, examples, labels].count("-") > 1:
-        raise UserError("only one of ITEMS, --examples and --labels can be standard input")
-    from streamer.actions.files import (
-        ExampleFile,
-        checked,
-        read_examples,
-        read_item_rows,
-        read_labels,
-    )
-    from streamer.actions.offline import fold_examples, learn
-    from streamer.actions.vectors import OwnVectors, peeked
-    from streamer.core.intake import check_readable
+    from streamer.actions.offline import learn
+    from streamer.actions.results import open_results
 
-    def taught_by(check: Callable[[Content], None]) -> ExampleFile:
-        return ExampleFile([], []) if examples is None else read_examples(examples, check, shown)
-
-    shown = replace(layout, format=None)  # --format is for the items: other files show their form
-    rows, has_vectors = read_item_rows(items, layout), False
-    if settings.model is None and settings.model_source == "builtin":
-        has_vectors, rows = peeked(rows)
     with ExitStack() as stack:
-        if has_vectors:
-            own, spool = OwnVectors("builtin", settings), stack.enter_context(TemporaryFile())
-            taught = taught_by(own.check)
-            loaded, read = own.for_tagging(own.read(items, rows), taught.rows, spool, track)
-        else:
-            loaded = open_model(settings)
-            taught = taught_by(partial(check_readable, model=loaded))
-            read = checked(items, rows, lambda row: check_readable(row.item, loaded))
-        defined = [] if labels is None else read_labels(labels, 0, shown)
-        commands = [*taught.settings, *defined]
-        ledger = fold_examples(examples or "", taught.rows, commands, settings.max_labels)
-        _print_tags(loaded, learn(loaded, ledger, past_labels, track), read, scores)
+        results = stack.enter_context(open_results(out, [items, examples, labels])) if out else None
+        files = open_files(
+            settings, items, examples, labels, layout, results.add_row if results else None
+        )
+        loaded, ledger, read = stack.enter_context(files)
+        table = learn(loaded, ledger, past_labels, track)
+        if results or not sys.stdout.isatty():  # on a terminal, the predictions are the progress
+            read = track(read, "Tagging")
+        for prediction in _predictions(loaded, table, read, scores, settings.max_tags):
+            results.add_prediction(prediction) if results else print_line(encode(prediction))
+    if results:
+        log.info("Wrote %s: %d of %d rows have a tag", out, results.tagged, results.count)
 
 
-def _print_tags(model: "Model", table: "Table", items: Iterator[Item], scores: bool) -> None:
-    from streamer.core.predictions import predict
-    from topics.plain import encode, plain
+def _predictions(
+    model: "Model", table: "Table", items: Iterator[Item], scores: bool, max_tags: int
+) -> Iterator[PlainPrediction]:
+    from streamer.core.predictions import UNREADABLE, predict
 
-    if not sys.stdout.isatty():  # on a terminal, the predictions are the progress
-        items = track(items, "Tagging")
+    unreadable = 0
     for chunk in _rounds(items):
-        for prediction in predict(model, table, list(map(plain, chunk)), scores=scores):
-            print_line(encode(prediction))
+        for each in predict(
+            model, table, list(map(plain, chunk)), scores=scores, max_tags=max_tags
+        ):
+            unreadable += each.unreadable
+            yield each
         sys.stdout.flush()
+    if unreadable:
+        log.warning("%d of the items got no tag: %s", unreadable, UNREADABLE)
 
 
 def _rounds(items: Iterator[Item]) -> Iterator[list[Item]]:

@@ -9,6 +9,7 @@ from streamer.actions.views import (
     CalibrationView,
     Explanation,
     Forgotten,
+    Items,
     LabelView,
     LetterView,
     ModelView,
@@ -21,6 +22,7 @@ from streamer.commands.output import print_json, print_receipts, print_rows, say
 T = TypeVar("T")
 
 _EXCERPT_CHARS = 120
+_CURVE_ROWS = 8
 _PARTS = {
     "feature": "feature level",
     "label": "label level",
@@ -54,7 +56,7 @@ def label(view: LabelView) -> None:
         if value:
             say(f"{name}: {value}")
     examples = [("yes", x) for x in view.positives] + [("no", x) for x in view.negatives]
-    rows = [(said, x.id, _time(x.ts), _excerpt(x.text)) for said, x in examples]
+    rows = [(said, x.id, _time(x.ts), excerpt(x.text)) for said, x in examples]
     print_rows(("said", "id", "when", "item"), rows, gap=True)
 
 
@@ -64,28 +66,35 @@ def preview(view: Preview) -> None:
     at = "" if view.threshold is None else f" at a threshold of {view.threshold:.3g}"
     say(f"{view.label} would tag {view.tagged:,} of the last {count(view.sampled, 'item')} "
         f"({view.share:.1%}){at}.")  # fmt: skip
-    rows = [(f"{x.score:.3f}", x.id, _excerpt(x.text)) for x in view.items]
+    points = [
+        (f"{x.threshold:.3f}", f"{x.share:.1%}", f"{x.precision:.2f} ({x.low:.2f} to {x.high:.2f})")
+        for x in (view.curve or [])[:: len(view.curve or ()) // _CURVE_ROWS + 1]
+    ]
+    answers = view.curve[0].answers if view.curve else 0
+    print_rows(("threshold", "share", f"precision, from {answers} answers"), points, gap=True)
+    rows = [(f"{x.score:.3f}", x.id, excerpt(x.text)) for x in view.items]
     print_rows(("score", "id", "item"), rows, gap=True)
 
 
 def review(view: ReviewQueue) -> None:
-    rows = [(f"{x.score:.3f}", _yes(x.tagged), x.id, _excerpt(x.text)) for x in view.items]
+    rows = [(f"{x.score:.3f}", _yes(x.tagged), x.id, excerpt(x.text)) for x in view.items]
     print_rows(("score", "tagged", "id", "item"), rows, "No recent item is left to judge.")
 
 
 def explanation(view: Explanation, details: bool = False) -> None:
-    say(_excerpt(view.item.text))
+    say(excerpt(view.item.text))
     verdict = "tags it" if view.tagged else "does not tag it"
     if view.state != "live":
-        verdict = f"is {view.state}; live, it would{'' if view.tagged else ' not'} tag it"
+        state = "awaits approval" if view.awaiting_approval else f"is {view.state}"
+        verdict = f"{state}; live, it would{'' if view.tagged else ' not'} tag it"
     against = "" if view.threshold is None else f", threshold {view.threshold:.3f}"
     said = f" A person said {view.said}." if view.said else ""
     say(f"{view.label} {verdict}: score {view.score:.3f}{against}.{said}")
     if view.words:
-        say("Words that raise the score: " + ", ".join(f'"{_excerpt(x.text)}"' for x in view.words))
+        say("Words that raise the score: " + ", ".join(f'"{excerpt(x.text)}"' for x in view.words))
     if details:
         _parts(view)
-    rows = [(f"{x.similarity:.2f}", x.said, x.id, _excerpt(x.text)) for x in view.nearest]
+    rows = [(f"{x.similarity:.2f}", x.said, x.id, excerpt(x.text)) for x in view.nearest]
     print_rows(("cosine", "said", "id", "nearest examples"), rows, gap=True)
 
 
@@ -98,7 +107,10 @@ def _parts(view: Explanation) -> None:
 
 
 def forgotten(view: Forgotten) -> None:
-    say(f"Forgot {count(view.items, 'item')}, {view.examples:,} of them annotated.")
+    known = view.items - len(view.unknown)
+    say(f"Forgot {count(known, 'item')}, {view.examples:,} of them annotated.")
+    if view.unknown:
+        say(f"Nothing was found of: {', '.join(map(repr, view.unknown))}. Check the spelling.")
     for model in view.recalibrated or ():
         say(f"A stored background held some. It is deleted, and the workers move to model {model}.")
     if view.receipts:
@@ -119,14 +131,28 @@ def calibration(view: CalibrationView) -> None:
 def backfills(views: Sequence[BackfillView]) -> None:
     rows = [
         (
-            *(x.id, _time(x.started), x.state, f"{x.done / x.total if x.total else 1:.0%}"),
+            *(
+                x.id,
+                _time(x.since),
+                _time(x.started),
+                x.state,
+                f"{x.done / x.total if x.total else 1:.0%}",
+            ),
             *(f"{number:,}" for number in (x.items, x.tagged, x.skipped)),
             ", ".join(x.labels) or "(all)",
         )
         for x in views
     ]
-    headings = "id", "started", "state", "done", "items", "tagged", "skipped", "labels"
-    print_rows(headings, rows, "No backfills yet.", right=(3, 4, 5, 6))
+    headings = "id", "from", "started", "state", "done", "items", "tagged", "skipped", "labels"
+    print_rows(headings, rows, "No backfills yet.", right=(4, 5, 6, 7))
+    for x in views:
+        if x.interrupted:
+            say(f"During {x.id}, these labels were not always live: {', '.join(x.interrupted)}.")
+
+
+def tagged_items(view: Items) -> None:
+    rows = [(x.id, ", ".join(t.label for t in x.tags or ()), excerpt(x.text)) for x in view.items]
+    print_rows(("id", "tags", "item"), rows, "It has tagged no item.")
 
 
 def models(views: Sequence[ModelView]) -> None:
@@ -149,10 +175,12 @@ def letters(views: Sequence[LetterView]) -> None:
         say("No dead letters.")
     for x in views:
         element = "" if x.index is None else f", element {x.index}"
+        marks = {"dismissed": x.dismissed, "refused again": x.failed, "sent again": x.resent}
+        mark = next((f"  ({text})" for text, holds in marks.items() if holds), "")
         say(f"{x.id}  {x.topic}, partition {x.partition}, offset {x.offset}{element}  "
-            f"{_time(x.ts)}{'  (sent again)' * x.resent}")  # fmt: skip
+            f"{_time(x.ts or x.written)}{mark}")  # fmt: skip
         say(f"    {x.reason}")
-        say(f"    {_excerpt(x.payload)}")
+        say(f"    {excerpt(x.payload)}")
 
 
 def resending(view: Resending) -> None:
@@ -175,6 +203,6 @@ def _time(ts: int | None) -> str:
         return str(ts)
 
 
-def _excerpt(text: str | None) -> str:
+def excerpt(text: str | None) -> str:
     text = " ".join((text or "").split())
     return text if len(text) <= _EXCERPT_CHARS else f"{text[: _EXCERPT_CHARS - 3]}..."

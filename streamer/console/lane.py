@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from sin.errors import SinError
 from streamer.actions.desk import Desk
@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+# Polling; changes; verdicts, which need the ledger; work on the model; and two slow jobs.
+LaneName = Literal["watching", "changing", "answering", "studying", "calibrating", "monitoring"]
+
 _PATIENCE = 15.0
 _PATIENCE_OF = {"calibrating": 60.0}  # adapters first move to another consumer group
+_ROOM_OF = {"monitoring": {"remembered": 3500}}  # it runs for good, so it keeps few encodings
 _CLOSE_AFTER = 600.0  # idle seconds
 _MOST_WAITING = 64
 
@@ -33,6 +37,7 @@ class Lane:
         self._settings = settings
         self._model = model
         self._patience = _PATIENCE_OF.get(name, _PATIENCE)
+        self._room = _ROOM_OF.get(name, {})
         self._waiting: queue.Queue[tuple[Callable[[Desk], Any], Future]] = queue.Queue(
             _MOST_WAITING
         )
@@ -70,7 +75,7 @@ class Lane:
     def _open(self) -> Desk:
         if not self._desk:
             cluster = self._stack.enter_context(connect(self._settings))
-            self._desk = Desk(cluster, lambda: self._model, self._patience)
+            self._desk = Desk(cluster, lambda: self._model, self._patience, **self._room)
         return self._desk
 
     def _close(self) -> None:

@@ -1,34 +1,40 @@
 """The API: each route's fields, and the desk's function that answers it."""
 
 import io
+import re
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import IO, Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, Base64Bytes, BaseModel, ConfigDict, Field, StrictBool
 
-from sin.progress import untracked
+from sin.data.layout import Layout
+from sin.errors import SinError
 from streamer.actions import (
     activity,
+    answers,
+    audits,
     backfills,
     calibrating,
     dead_letters,
+    discovery,
+    drift,
     examples,
     export,
+    gold,
     lifecycle,
     scoring,
     teaching,
 )
 from streamer.actions.desk import Desk
-from streamer.actions.files import ExampleRow
 from streamer.actions.views import Approval
-from streamer.errors import UserError
+from streamer.console.lane import LaneName
 from topics.fields import Id, Label
 from topics.messages import Annotation, Content, Receipt
 
-# Polling, changes, work on the ledger or the model, and calibrating: none waits for another.
-LaneName = Literal["watching", "changing", "studying", "calibrating"]
 Limit = Annotated[int, Field(ge=1, le=1000)]
+Token = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
 
 
 class Route(NamedTuple):
@@ -65,14 +71,62 @@ class _Set(_OfLabel):
     threshold: float | None = Field(None, strict=True)
     shots: int | None = Field(None, strict=True)
     group: str | None = None
+    precision: float | None = Field(None, strict=True)
 
 
 class _Rename(_OfLabel):
     name: Label
+    exact: StrictBool = False
 
 
-class _Merge(_OfLabel):
+class _Into(_OfLabel):
     into: Label
+
+
+class _Merge(_Into):
+    exact: StrictBool = False
+
+
+class _Answers(_OfLabel):
+    answers: dict[Id, StrictBool] = Field(min_length=1, max_length=1000)
+    request: Token | None = None
+
+
+class _Undo(_OfLabel):
+    item_id: Id
+    request: Token | None = None
+
+
+class _Item(_Fields):
+    id: Id
+    more: Token | None = None
+
+
+class _Score(_Fields):
+    name: str = Field(max_length=255)
+    data: Base64Bytes
+
+
+class _Discover(_Fields):
+    count: int = Field(20, ge=1, le=200, validation_alias=AliasChoices("count", "limit"))
+
+
+class _Accept(_OfLabel):
+    item_ids: list[Id] = Field(min_length=1, max_length=500)
+    not_item_ids: list[Id] = Field([], max_length=500)
+
+
+class _Dismiss(_Fields):
+    name: Label
+    item_ids: list[Id] = Field(min_length=1, max_length=500)
+
+
+class _Search(_Fields):
+    text: str | None = Field(
+        None, max_length=2000, validation_alias=AliasChoices("text", "q", "query")
+    )
+    like: Id | None = None
+    limit: Limit = 20
 
 
 class _Approval(_Fields):
@@ -95,8 +149,12 @@ class _Preview(_Show):
     threshold: float | None = None
 
 
-class _Review(_OfLabel):
+class _Queue(_OfLabel):
     limit: Limit = 20
+
+
+class _Review(_Queue):
+    reviewer: Token | None = None
 
 
 class _Try(_Fields, Content):
@@ -118,7 +176,11 @@ class _Cancel(_Fields):
     id: str
 
 
-class _Forget(_Fields):
+class _Tagged(_Cancel, _Some):
+    pass
+
+
+class _ItemIds(_Fields):
     item_ids: list[Id] = Field(min_length=1, max_length=10_000)
 
 
@@ -128,18 +190,24 @@ class _Calibrate(_Fields):
 
 class _Letters(_Some):
     reason: str = ""
+    search: str = ""
+    dismissed: bool = False
 
 
-class _Resend(_Fields):
+class _SomeLetters(_Fields):
     ids: list[Id] = Field([], max_length=1000)
     all: bool = False
     reason: str = ""
+    search: str = ""
+
+
+class _Resend(_SomeLetters):
     payload: str | None = None
 
 
 def _set(desk: Desk, fields: _Set) -> Receipt:
     settings = fields.model_dump(exclude={"label"}, exclude_unset=True)
-    return lifecycle.adjust(desk, fields.label, settings)
+    return audits.adjust(desk, [lifecycle.setting(fields.label, settings)])[0]
 
 
 def _switch(action: str) -> Callable[[Desk, _OfLabel], Receipt]:
@@ -152,18 +220,6 @@ def _approval(desk: Desk, fields: _Fields) -> Approval:
     return Approval(required=desk.register().approval)
 
 
-def _annotate(desk: Desk, fields: _Annotations) -> list[Receipt]:
-    rows = [ExampleRow(*row) for row in enumerate(fields.annotations)]
-    taught = teaching.teach(desk.cluster, rows, desk.patience, untracked, desk.receipts())
-    if taught.refused:
-        place, reason = min(taught.refused.items())
-        raise UserError(
-            f"annotations.{place}: {reason} ({len(taught.refused)} of {len(rows)} were refused, "
-            "and are dead letters)"
-        )
-    return taught.receipts
-
-
 def _export(desk: Desk, fields: _Export) -> Download:
     file = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115
     export.write(desk.ledger(), file, fields.format)
@@ -173,7 +229,23 @@ def _export(desk: Desk, fields: _Export) -> Download:
 
 def _resend(desk: Desk, fields: _Resend) -> Any:
     payload = None if fields.payload is None else fields.payload.encode()
-    return dead_letters.resend(desk, fields.ids, fields.all, fields.reason, payload)
+    return dead_letters.resend(desk, fields.ids, fields.all, fields.reason, payload, fields.search)
+
+
+def _dismiss_letters(desk: Desk, fields: _SomeLetters) -> dict[str, int]:
+    chosen = fields.ids, fields.all, fields.reason, fields.search
+    return {"dismissed": dead_letters.dismiss(desk, *chosen)}
+
+
+def _score(desk: Desk, fields: _Score) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        # Only the name's ending is used, to tell the format.
+        path = Path(folder, "upload" + "".join(re.findall(r"\.\w{1,8}(?=(?:\.gz)?$)", fields.name)))
+        path.write_bytes(fields.data)
+        try:
+            return gold.of_cluster(desk, str(path), Layout())
+        except SinError as error:
+            raise type(error)(str(error).replace(str(path), fields.name)) from None
 
 
 # fmt: off
@@ -182,32 +254,59 @@ ROUTES = [Route(*route) for route in [  # type: ignore[arg-type]
     ("GET", "label", "studying", _Show, lambda desk, x: examples.show(desk, x.label, x.limit)),
     ("POST", "label/set", "changing", _Set, _set),
     ("POST", "label/rename", "changing", _Rename,
-        lambda desk, x: lifecycle.rename(desk, x.label, x.name)),
+        lambda desk, x: lifecycle.rename(desk, x.label, x.name, x.exact)),
     ("POST", "label/merge", "changing", _Merge,
-        lambda desk, x: lifecycle.merge(desk, x.label, x.into)),
+        lambda desk, x: lifecycle.merge(desk, x.label, x.into, x.exact)),
+    ("GET", "label/merge", "watching", _Into,
+        lambda desk, x: {"warnings": lifecycle.merge_warnings(desk, x.label, x.into)}),
     *(("POST", f"label/{x}", "changing", _OfLabel, _switch(x)) for x in lifecycle.SWITCHES),
     ("GET", "approval", "watching", _Fields, _approval),
     ("POST", "approval", "changing", _Approval, _approval),
-    ("POST", "annotations", "changing", _Annotations, _annotate),
+    ("POST", "annotations", "changing", _Annotations,
+        lambda desk, x: teaching.annotate(desk, x.annotations)),
+    ("POST", "answers", "answering", _Answers,
+        lambda desk, x: answers.give(desk, x.label, x.answers, x.request)),
+    ("POST", "answers/undo", "answering", _Undo,
+        lambda desk, x: audits.undo(desk, x.label, x.item_id, x.request)),
+    ("POST", "verdicts", "answering", _ItemIds, lambda desk, x: answers.standing(desk, x.item_ids)),
+    ("GET", "item", "answering", _Item, lambda desk, x: examples.whole(desk, x.id, x.more)),
+    ("GET", "audit", "studying", _Queue, lambda desk, x: audits.questions(desk, x.label, x.limit)),
+    ("POST", "audit", "studying", _Answers,
+        lambda desk, x: audits.answer(desk, x.label, x.answers, x.request)),
+    ("POST", "score", "studying", _Score, _score),
+    ("GET", "discover", "studying", _Discover, lambda desk, x: discovery.proposals(desk, x.count)),
+    ("POST", "discover/accept", "answering", _Accept,
+        lambda desk, x: discovery.accept(desk, x.label, x.item_ids, x.not_item_ids)),
+    ("POST", "discover/dismiss", "studying", _Dismiss,
+        lambda desk, x: {"dismissed": discovery.dismiss(desk, x.name, x.item_ids)}),
+    ("POST", "discover/restore", "studying", _Fields,
+        lambda desk, _: {"restored": discovery.restore(desk)}),
+    ("GET", "search", "studying", _Search,
+        lambda desk, x: discovery.search(desk, x.text, x.like, x.limit)),
+    ("GET", "drift", "monitoring", _Fields, lambda desk, _: drift.look(desk)),
     ("GET", "export", "studying", _Export, _export),
     ("GET", "stream", "watching", _Some, lambda desk, x: activity.stream(desk, x.limit)),
     ("GET", "rates", "watching", _Rates, lambda desk, x: activity.rates(desk, x.span)),
     ("GET", "preview", "studying", _Preview,
         lambda desk, x: scoring.preview(desk, x.label, x.threshold, x.limit)),
-    ("GET", "review", "studying", _Review, lambda desk, x: scoring.review(desk, x.label, x.limit)),
+    ("GET", "review", "studying", _Review,
+        lambda desk, x: scoring.review(desk, x.label, x.limit, x.reviewer)),
     ("POST", "try", "studying", _Try, scoring.try_item),
     ("POST", "explain", "studying", _Explain,
         lambda desk, x: scoring.explain(desk, x.label, x.item_id, x.item)),
     ("GET", "backfills", "watching", _Fields, lambda desk, _: backfills.every(desk)),
+    ("GET", "backfills/tagged", "answering", _Tagged,
+        lambda desk, x: backfills.tagged(desk, x.id, x.limit)),
     ("POST", "backfills", "changing", _Backfill,
         lambda desk, x: backfills.start(desk, x.labels, x.since, x.offset)),
     ("POST", "backfills/cancel", "changing", _Cancel, lambda desk, x: backfills.cancel(desk, x.id)),
-    ("POST", "forget", "studying", _Forget, lambda desk, x: examples.forget(desk, x.item_ids)),
+    ("POST", "forget", "studying", _ItemIds, lambda desk, x: examples.forget(desk, x.item_ids)),
     ("GET", "calibrate", "studying", _Fields, lambda desk, _: calibrating.state(desk)),
     ("POST", "calibrate", "calibrating", _Calibrate,
         lambda desk, x: calibrating.undo(desk) if x.undo else calibrating.from_stream(desk)),
     ("GET", "dead-letters", "watching", _Letters,
-        lambda desk, x: dead_letters.newest(desk, x.limit, x.reason)),
+        lambda desk, x: dead_letters.newest(desk, x.limit, x.reason, x.search, x.dismissed)),
+    ("POST", "dead-letters/dismiss", "changing", _SomeLetters, _dismiss_letters),
     ("POST", "dead-letters/resend", "changing", _Resend, _resend),
 ]]
 # fmt: on

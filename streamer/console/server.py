@@ -19,7 +19,8 @@ from pydantic_core import to_json
 from sin.errors import SinError
 from streamer import metrics
 from streamer.console.guard import HEADERS, check_address, check_request
-from streamer.console.lane import Lane
+from streamer.console.lane import Lane, LaneName
+from streamer.console.monitor import Monitor
 from streamer.console.routes import ROUTES, Download, Route
 from streamer.errors import NotFound, Pending, Unreachable, UserError
 from streamer.settings import Settings
@@ -51,6 +52,7 @@ class Web(Service):
         self._added: set[web.AbstractRoute] = set()  # the user's own pages, which we do not guard
         self._lanes: dict[str, Lane] = {}
         self._probe: tuple[float, asyncio.Task[Any]] | None = None
+        self._monitoring: asyncio.Task[None] | None = None
         site = web.Application(middlewares=[self._guarded], client_max_size=MAX_MESSAGE_BYTES)
         self._open: dict[str, Handler] = {  # they tell nothing of items or labels
             "/health": self._on_health,
@@ -76,6 +78,9 @@ class Web(Service):
                 for method in view.get_methods():
                     self._added.add(self._runner.app.router.add_route(method, path, view.__call__))
         await self._runner.setup()
+        if self._settings.watch_every and "collector" in self._settings.roles:
+            monitor = Monitor(self._streamer, self._lane, self._settings.watch_every)
+            self._monitoring = asyncio.create_task(monitor.run())
         if not self._app.conf.web_enabled:
             return
         host, port = self._address()
@@ -92,8 +97,8 @@ class Web(Service):
 
     async def on_stop(self) -> None:
         await self._runner.cleanup()
-        if self._probe:
-            self._probe[1].cancel()
+        for task in filter(None, [self._probe and self._probe[1], self._monitoring]):
+            task.cancel()
 
     def _address(self) -> tuple[str, int]:
         conf, settings = self._app.conf, self._settings
@@ -161,13 +166,11 @@ class Web(Service):
                 fields = route.fields.model_validate_json(await request.read())
         except ValidationError as error:
             raise UserError(explain(error)) from None
-        if not (context := self._streamer.loaded):
+        if not self._streamer.loaded:
             raise Unreachable("the worker is starting: try again shortly")
         if not await self._broker_answers():
             raise Unreachable(f"Kafka at {self._settings.broker} does not answer: check the broker")
-        if route.lane not in self._lanes:
-            self._lanes[route.lane] = Lane(route.lane, self._settings, context.model)
-        work = self._lanes[route.lane].submit(lambda desk: route.answer(desk, fields))
+        work = self._lane(route.lane).submit(lambda desk: route.answer(desk, fields))
         # A change is made even if its sender has not waited for the answer.
         answer = await (work if route.method == "GET" else asyncio.shield(work))
         if not isinstance(answer, Download):
@@ -178,6 +181,12 @@ class Web(Service):
             charset="utf-8",
             headers={"Content-Disposition": f'attachment; filename="{answer.name}"'},
         )
+
+    def _lane(self, name: LaneName) -> Lane:
+        if name not in self._lanes:
+            assert self._streamer.loaded
+            self._lanes[name] = Lane(name, self._settings, self._streamer.loaded.model)
+        return self._lanes[name]
 
     async def _broker_answers(self) -> bool:
         """One question at a time, so an outage is known at once after its first seconds."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sin.labels import label_id
+from streamer.core.accuracy import standing_accuracy, standing_target
 from streamer.core.receipt_cache import ReceiptCache
 from streamer.ledger.evidence import WITHDRAWN, LabelEvidence
 from streamer.ledger.label_settings import LabelSettings
@@ -180,6 +181,8 @@ class Collector:
                 aliases=[x for x in members if x != key][:MAX_ALIASES] or None,
                 awaiting_approval=evidence.awaits_approval(self._needed, past) or None,
                 over_limit=change.over_limit or None,
+                accuracy=standing_accuracy(evidence, head.model if head else None),
+                target=standing_target(evidence, head.model if head else None),
             )
             # Other examples in the same number are news too.
             if receipt != earlier.get(key) or self._ledger.touched_at(label) > receipt.version:

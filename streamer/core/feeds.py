@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
+from sin.data.cells import label_names
+from sin.errors import ContentError
 from sin.labels import label_id
 from streamer.settings.feeds import FeedSettings
 from topics.codec import BOM, Refused
@@ -16,6 +18,7 @@ from topics.paths import KEY, find
 
 # Epoch times below this are in seconds, and those above 1,000 times it in a finer unit than ours.
 _EARLIEST_MS = 10**11  # 1973
+_UNAVAILABLE = "__debezium_unavailable_value"
 
 
 class Feeds:
@@ -32,8 +35,12 @@ class Feeds:
         self._ignored_source = _matcher(settings.ignore_sources)
 
     def item(self, topic: str, payload: bytes, key: bytes | None) -> tuple[bytes, Any] | None:
-        """Our message and its time, if it has one. None for what is only an annotation."""
+        """Our message and its time, if it has one. None for what brings no content."""
         paths, document = self.settings, self._document(payload, key)
+        if _is_deletion(document) or _is_left_out(
+            document, [*paths.items_text, paths.items_features]
+        ):
+            return None
         content = _content(document, paths.items_text, paths.items_features)
         if not content:
             if topic in self._shared and self._claims(document):
@@ -47,6 +54,8 @@ class Feeds:
     def annotation(self, topic: str, payload: bytes, key: bytes | None) -> bytes | None:
         """Our message, or None if this one says nothing of labels."""
         paths, document = self.settings, self._document(payload, key)
+        if _is_deletion(document) or _is_left_out(document, paths.annotations_labels):
+            return None
         if not (claims := self._claims(document)):
             if topic in self._shared:
                 return None
@@ -56,9 +65,12 @@ class Feeds:
         if not any(claims.values()):
             return None
         sources = None if self._label_sources else find(document, paths.annotations_source)
+        content = _content(document, paths.annotations_text, paths.annotations_features)
+        if _is_left_out(document, [*paths.annotations_text, paths.annotations_features]):
+            content = {}
         fields = {
             "item_id": _id(document, paths.annotations_id, "SIN_ANNOTATIONS_ID"),
-            "item": _content(document, paths.annotations_text, paths.annotations_features) or None,
+            "item": content or None,
             "ts": _time(document, paths.annotations_time),
             "source": sources and sources[0],
         }
@@ -123,10 +135,24 @@ class Feeds:
         if self._label_sources and path.partition("*")[0] == paths.annotations_source.split("*")[0]:
             sources = find(document, paths.annotations_source) or []
             values = [x for x, by in zip(values, sources, strict=False) if not self._is_ignored(by)]
-        names = _flat(values)
-        if mark := paths.annotations_separator:
-            names = _flat(x.split(mark) if isinstance(x, str) else x for x in names)
-        return [name for name in names if not (isinstance(name, str) and not name.strip())]
+        mark = paths.annotations_separator or ""
+        try:  # An element of a list is one name, whatever it looks like.
+            names = label_names(_flat(values) if "*" in path else values[0], mark)
+            return _flat(label_names(x, mark) if mark and mark in str(x) else x for x in names)
+        except ContentError as error:
+            raise Refused(f"{path}: {error}") from None
+
+
+def _is_deletion(document: dict[str, Any]) -> bool:
+    """Debezium's event for a deleted row or an emptied table, whole or flattened."""
+    event = document["payload"] if isinstance(document.get("payload"), dict) else document
+    gone = event.get("op") in ("d", "t") and ("before" in event or "source" in event)
+    return (gone and not event.get("after")) or event.get("__deleted") in ("true", True)
+
+
+def _is_left_out(document: dict[str, Any], paths: Iterable[str | None]) -> bool:
+    """Debezium leaves a long value out of an update that did not change it."""
+    return any(_UNAVAILABLE in _flat(find(document, path) or ()) for path in paths if path)
 
 
 def _matcher(patterns: Sequence[str]) -> Callable[[str], Any]:

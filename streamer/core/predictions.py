@@ -12,17 +12,24 @@ from topics.limits import MAX_TAGS
 from topics.plain import PlainItem, PlainPrediction, PlainTag
 
 DECIMALS = 6
+UNREADABLE = "the encoder cannot read their script. builtin-multilingual reads most scripts"
 
 
 def predict(
-    model: Model, table: Table, items: Sequence[PlainItem], *, scores: bool = False
+    model: Model,
+    table: Table,
+    items: Sequence[PlainItem],
+    *,
+    scores: bool = False,
+    max_tags: int = MAX_TAGS,
 ) -> Iterator[PlainPrediction]:
-    for first, decisions in model.decide([model_input(item, model) for item in items], table):
+    inputs = [model_input(item, model) for item in items]
+    for first, decisions in model.decide(inputs, table):
         found = decisions.by_item(table.labels, scores, PlainTag, _rounded)
         for row, (tags, every, cut) in enumerate(found, first):
-            item = items[row]
+            item, unreadable = items[row], not tags and model.cannot_read(inputs[row])
             yield PlainPrediction(
-                item.id, tags[:MAX_TAGS], model.fingerprint, item.meta, every, cut
+                item.id, tags[:max_tags], model.fingerprint, item.meta, every, cut, unreadable
             )
 
 

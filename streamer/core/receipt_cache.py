@@ -16,6 +16,7 @@ class ReceiptCache(dict[str, Receipt]):
     def __init__(self, receipts: Mapping[str, Receipt], limit: int) -> None:
         super().__init__()
         self.states: Counter[str] = Counter()
+        self.audited: dict[str, Receipt] = {}
         self._limit = limit
         self._short: OrderedDict[str, None] = OrderedDict()
         self._complete: OrderedDict[str, None] = OrderedDict()
@@ -26,8 +27,10 @@ class ReceiptCache(dict[str, Receipt]):
         self.remove(key)
         self[key] = receipt
         self.states[receipt.state] += 1
+        if receipt.accuracy:
+            self.audited[key] = receipt
         settings = receipt.description, receipt.threshold, receipt.shots, receipt.aliases
-        plain = settings.count(None) == len(settings) and not receipt.group
+        plain = settings.count(None) == len(settings) and not (receipt.group or receipt.target)
         if receipt.state == "collecting" and plain:
             queue = self._short if receipt.positives < receipt.needed else self._complete
             queue[key] = None
@@ -35,7 +38,7 @@ class ReceiptCache(dict[str, Receipt]):
     def remove(self, key: str) -> None:
         if receipt := self.pop(key, None):
             self.states[receipt.state] -= 1
-        for queue in (self._short, self._complete):
+        for queue in (self._short, self._complete, self.audited):
             queue.pop(key, None)
 
     def trim(self) -> list[str]:

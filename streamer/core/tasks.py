@@ -1,10 +1,11 @@
 """The tasks topic, folded."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 from topics.tasks import Backfill, Cancellation, Resent, Task
 
-BackfillState = Literal["running", "done", "cancelled"]
+BackfillState = Literal["running", "done", "incomplete", "cancelled"]
+T = TypeVar("T")
 
 
 class Tasks:
@@ -23,13 +24,15 @@ class Tasks:
 
     def backfills(self) -> list[Backfill]:
         """Oldest first."""
-        found = (task for task in self._latest.values() if isinstance(task, Backfill))
-        return sorted(found, key=lambda backfill: (backfill.started, backfill.id))
+        return sorted(self.of(Backfill), key=lambda backfill: (backfill.started, backfill.id))
 
     def state(self, backfill: Backfill) -> BackfillState:
         if backfill.done >= backfill.total:
-            return "done"
+            return "incomplete" if backfill.interrupted else "done"
         return "cancelled" if Cancellation(cancel=backfill.id).key in self._latest else "running"
 
     def resent(self) -> list[Resent]:
-        return [task for task in self._latest.values() if isinstance(task, Resent)]
+        return self.of(Resent)
+
+    def of(self, kind: type[T]) -> list[T]:
+        return [task for task in self._latest.values() if isinstance(task, kind)]

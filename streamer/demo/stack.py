@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,7 @@ from streamer.settings import SETTINGS_FILE, Settings
 log = logging.getLogger(__name__)
 
 _READY_WITHIN = 600  # the first start downloads the text encoder
+_PAUSE = 1.5
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Stack:
     log: Path
     settings_file: Path
 
-    def stay(self) -> None:
-        """Until Ctrl-C."""
+    def stay(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Until Ctrl-C. `meanwhile` is called every second or two."""
         sys.stdout.flush()
         settings = self.settings
         with suppress(KeyboardInterrupt):
@@ -44,7 +45,8 @@ class Stack:
                 shlex.quote(str(self.settings_file)),
             )
             log.info("Ctrl-C stops it and deletes its topics.")
-            self.worker.wait()
+            while not wait_for(lambda: self.worker.poll() is not None, _PAUSE):
+                meanwhile()
             raise UserError(f"the worker stopped: {last_line(self.log).removeprefix('error: ')}")
 
 

@@ -58,5 +58,4 @@ def tell(cluster: Cluster, console: Console) -> dict[str, list]:
     after = show(tickets[_EARLY_TICKETS:])
     if not any(prediction.tags for prediction in after):
         raise UserError("the demo's labels tagged no later ticket")
-    console.print("\nNo retraining and no restart. The tickets and their labels are model-written.")
     return {"before": before, "receipts": heard, "after": after}

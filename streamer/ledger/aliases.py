@@ -45,6 +45,10 @@ class Names:
         """The id itself, then every other normalised name that means it."""
         return [label, *sorted(self._members.get(label, ()))]
 
+    def merged(self, label: str) -> list[str]:
+        """The labels that were merged into this one."""
+        return [name for name in self.members(label)[1:] if self._links[name][1] != _ALWAYS]
+
     def shown(self, label: str) -> str | None:
         """The name that it was last renamed to."""
         return self._shown.get(label)

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from streamer.ledger.label_settings import LabelSettings
-from topics.records import digest
+from topics.records import Measurement, digest
 
 WITHDRAWN = "withdrawn"  # the digest of a label that must not be served, not even as trained
 
@@ -40,6 +40,23 @@ class LabelEvidence(LabelExamples):
     withdrawn: bool  # retired, or merged into another
     held: bool  # approval is required, and it has none
     former_names: tuple[str, ...] = ()  # and those of the labels that were merged into it
+    measurement: Measurement | None = None
+    merged: tuple[str, ...] = ()
+
+    @property
+    def meaning(self) -> str:
+        """A digest of what, beside its examples, says which items the label is for."""
+        said = self.settings
+        return digest(json.dumps([said.description, said.group_id, self.merged]).encode())
+
+    @property
+    def examples_digest(self) -> str:
+        groups = self.positives, self.negatives, self.passed_over
+        return digest(json.dumps([[x.content_digest for x in group] for group in groups]).encode())
+
+    @property
+    def example_count(self) -> int:
+        return len(self.positives) + len(self.negatives) + len(self.passed_over)
 
     def needs(self, usual: int) -> int:
         """The positives that make it live."""

@@ -1,14 +1,17 @@
-"""The commands in the evidence log, folded: names, settings, approval, and forgotten items."""
+"""The commands in the evidence log, folded: names, settings, audits, and forgotten items."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sin.labels import example_rank, label_id
 from streamer.ledger.aliases import Names
 from streamer.ledger.scratch import scratch_database
-from topics.records import Command, Definition, Forgetting, Policy
+from topics.records import Answer, Command, Definition, Forgetting, Measurement, Policy
 
-_SCHEMA = "CREATE TABLE forgotten (item TEXT PRIMARY KEY, ts INT);"
+_SCHEMA = """
+CREATE TABLE forgotten (item TEXT PRIMARY KEY, ts INT);
+CREATE TABLE answers (label TEXT, item TEXT, audited INT, body BLOB, PRIMARY KEY (label, item));
+"""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class LabelSettings:
     retired: bool = False
     approved: bool = False
     group: str = ""
+    precision: float = 0.0  # a target
 
     @property
     def group_id(self) -> str | None:
@@ -31,7 +35,10 @@ _FIELDS = [field.name for field in fields(LabelSettings)]
 
 
 class Register:
-    """Its state is a function of the set of commands. `latest` is the time of the newest."""
+    """Its state is a function of the set of commands. `latest` is the time of the newest.
+
+    Answers and measurements replace the earlier ones of their key, as they do in the log.
+    """
 
     def __init__(self) -> None:
         self.names = Names()
@@ -39,6 +46,7 @@ class Register:
         self.forgettings = 0  # grows whenever more is forgotten
         self._settings: dict[str, dict[str, tuple[int, str, Any]]] = {}
         self._policy = Policy(approval=False, ts=-1)
+        self.measurements: dict[str, Measurement] = {}
         self._db = scratch_database(_SCHEMA)
 
     @property
@@ -55,6 +63,13 @@ class Register:
                 dict(command),
             ).rowcount
             return set()
+        if isinstance(command, Measurement):
+            self.measurements[command.measured] = command
+            return set()
+        if isinstance(command, Answer):
+            row = command.answered, command.item, command.audited and command.ts, command.encode()
+            self._db.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", row)
+            return set()
         self.latest = max(self.latest, command.ts)
         if isinstance(command, Policy):
             self._policy = max(self._policy, command, key=lambda each: (each.ts, each.key))
@@ -63,6 +78,13 @@ class Register:
         return self.names.add(command)
 
     def settings(self, label: str) -> LabelSettings:
+        """With the threshold that the audits give for its target, if there is one."""
+        said, found = self.as_set(label), self.measurements.get(label)
+        if found and found.threshold and found.target and found.target.precision == said.precision:
+            return replace(said, threshold=found.threshold)
+        return said
+
+    def as_set(self, label: str) -> LabelSettings:
         """A label that was merged into this one brings its examples, but not its settings."""
         said = sorted(
             (ts, key, field, value)
@@ -73,6 +95,19 @@ class Register:
         latest = {field: value for *_, field, value in said}
         return LabelSettings(**{k: value for k, value in latest.items() if value is not None})
 
+    def answer(self, label: str, item_id: str) -> Answer | None:
+        query = "SELECT body FROM answers WHERE label = ? AND item = ?"
+        row = self._db.execute(query, [label, example_rank(item_id)]).fetchone()
+        return row and Answer.decode(row[0])
+
+    def audited(self, label: str, since: int = 0, limit: int = -1) -> list[Answer]:
+        """Newest first."""
+        query = (
+            "SELECT body FROM answers WHERE label = ? AND audited >= ? "
+            "ORDER BY audited DESC, item LIMIT ?"
+        )
+        return [Answer.decode(body) for (body,) in self._db.execute(query, [label, since, limit])]
+
     def defined(self) -> set[str]:
         """The labels that a command has named."""
         return set(map(self.names.of, self._settings))
@@ -80,6 +115,10 @@ class Register:
     def has_forgotten(self, item_id: str, ts: int) -> bool:
         """Whether what was sent or said of this item at that time is to be forgotten."""
         return bool(self.forgettings) and self.has_forgotten_rank(example_rank(item_id), ts)
+
+    def forgotten_until(self, item_id: str) -> int | None:
+        query = "SELECT ts FROM forgotten WHERE item = ?"
+        return (self._db.execute(query, [example_rank(item_id)]).fetchone() or [None])[0]
 
     def has_forgotten_rank(self, rank: str, ts: int) -> bool:
         """As `has_forgotten`, by the hash of the id."""

@@ -11,7 +11,7 @@ from streamer.ledger.label_settings import Register
 from streamer.ledger.scratch import either_side, scratch_database
 from streamer.ledger.verdicts import Resolution, Verdict, resolve
 from topics.messages import Content
-from topics.records import Command, Definition, Forgetting, Snapshot, Statement
+from topics.records import Command, Definition, Forgetting, Measurement, Policy, Snapshot, Statement
 
 # `item` is the hash of an item's id, and the next three columns are its snapshot's order.
 # `labels` holds each name's first spelling, and its source.
@@ -76,7 +76,9 @@ class Ledger:
             found = (item for label in regrouped for item in self._index.items(label))
             for item in self._items() if self.names.refolds != refolds else set(found):
                 self._settle(item)
-        else:
+        elif isinstance(record, Measurement):
+            self._touch([self.names.of(record.measured)])
+        elif isinstance(record, Policy):
             self.all_touched = self.position
 
     def label_ids(self) -> list[str]:
@@ -118,6 +120,8 @@ class Ledger:
             withdrawn=settings.retired or self.names.of(label) != label,
             held=self.register.approval and not settings.approved,
             former_names=tuple(former[:MAX_FORMER_NAMES]),
+            measurement=self.register.measurements.get(label),
+            merged=tuple(self.names.merged(label)),
         )
 
     def sources(self, examples: Iterable[Example]) -> list[Statement]:
@@ -133,6 +137,11 @@ class Ledger:
     def said(self, item_id: str, labels: Iterable[str]) -> dict[str, bool]:
         """What people hold of an item. A review's silence counts as a no only for `labels`."""
         return self._index.said(example_rank(item_id), labels)
+
+    def verdict(self, rank: str, label: str) -> tuple[bool, Content] | None:
+        """By the hash of an item's id: a yes or a no by name, with the content that it is for."""
+        found = self._index.verdict(rank, label)
+        return found and next(((found[0], x) for x in self.contents(found[1:])), None)
 
     def statements(self, item_id: str) -> list[Statement]:
         return self._statements(example_rank(item_id))

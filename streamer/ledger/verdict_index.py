@@ -75,6 +75,13 @@ class VerdictIndex:
                     said[label] = False
         return said
 
+    def verdict(self, item: str, label: str) -> tuple[bool, Example] | None:
+        query = "SELECT verdict, key, content FROM verdicts WHERE item = ? AND label = ?"
+        row = self._db.execute(query, [item, label]).fetchone()
+        if not row or row[0] == Verdict.CLEARED:
+            return None
+        return row[0] == Verdict.YES, Example(*row[1:])
+
     def examples(self, label: str) -> LabelExamples:
         positives, born, latest = self._tally(label, Verdict.YES)
         negatives, *_ = self._tally(label, Verdict.NO)

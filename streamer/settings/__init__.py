@@ -19,6 +19,7 @@ from streamer.settings.feeds import FeedSettings
 from streamer.settings.security import SecuritySettings
 from streamer.settings.topics import TopicSettings
 from topics.codec import explain
+from topics.limits import MAX_TAGS
 from topics.specs import KINDS, TopicSpec
 
 Role = Literal["tagger", "joiner", "collector", "adapter"]
@@ -45,7 +46,9 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     join_window: timedelta = Field(timedelta(days=7), ge=timedelta(seconds=1))
     join_bytes: int = Field(2**30, ge=1)
     max_labels: int = Field(20_000, ge=1)
+    max_tags: int = Field(MAX_TAGS, ge=1, le=MAX_TAGS)
     max_pending: int = Field(1_000_000, ge=1)
+    watch_every: float = Field(20, ge=0, allow_inf_nan=False)  # seconds
     log_format: Literal["text", "json"] = "text"
     standin: bool = False  # set by the demo when its broker is the in-memory stand-in
     exclusive: bool = False
@@ -162,7 +165,7 @@ def load_settings(*ignored: type[BaseSettings], **flags: Any) -> Settings:
         if not error.errors()[0]["loc"]:  # about several settings, which it names itself
             raise UserError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
         name = str(error.errors()[0]["loc"][0])
-        shown = f"--{name}" if name in given else f"SIN_{name.upper()}"
+        shown = f"--{name.replace('_', '-')}" if name in given else f"SIN_{name.upper()}"
         raise UserError(f"{shown}: {explain(error).split(': ', 1)[1]}") from None
 
 

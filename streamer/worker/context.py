@@ -52,6 +52,7 @@ class Context:
         )
         self.heads_log = Follower(settings, self.offsets, self.topics.heads, self._on_heads)
         self._state_thread = ThreadPoolExecutor(1, "state")
+        self.collecting = False  # whether this worker's collector is the active one
         self.tagged_batches = 0  # tells a backfill that there is live traffic
         self.tagger_behind = False  # tells the adapter to leave it the cores
 

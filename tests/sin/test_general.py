@@ -91,7 +91,7 @@ def test_it_trains_on_another_encoder_and_the_seed_decides(tmp_path):
     parts = {"one": world.PAST[:12], "two": world.PAST[12:]}
     data = {name: world.text_data(subjects) for name, subjects in parts.items()}
     sizes = {"streams": 2, "tasks": 2, "waves": (2,), "exercises": 1, "background": 60}
-    sizes |= {"group_streams": 1, "referee_steps": 4, "referees": 2}
+    sizes |= {"group_streams": 1, "intent_streams": 1, "referee_steps": 4, "referees": 2}
     recipe = GeneralRecipe(prior_steps=20, answer_steps=2, cutoff_steps=3, **sizes)
     encoder = load_encoder(BERT_TINY, CPU)
     first, again = (train_general(data, encoder, recipe) for _ in range(2))

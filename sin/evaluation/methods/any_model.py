@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-import numpy as np
-
 from sin.content import Content
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Scores
@@ -26,10 +24,8 @@ class AnyModel:
         table = self._model.table(heads)
         columns = [table.labels.index(head.label) for head in heads]
         queries = [self._contents[row] for row in task.queries]
-        passes = [decisions for _, decisions in self._model.decide(queries, table)]
-        values = np.vstack([each.scores for each in passes])[:, columns]
-        emitted = np.vstack([each.emitted for each in passes])[:, columns]
-        return Scores(values, emitted & (values > 0))
+        values, emitted, _ = self._model.decisions(queries, table)
+        return Scores(values[:, columns], emitted[:, columns])
 
     def _with_contents(self, lesson: Evidence[int]) -> Evidence[Content]:
         groups = lesson.positives, lesson.negatives, lesson.passed_over

@@ -36,6 +36,7 @@ class KernelModel(ShotsModel):
         self._past = self._by_past_label([rows[rows.any(1)] for rows in past])
 
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
+        evidence = self._prepared_evidence(evidence)
         names = self.text_encoder.encode_names(
             [e.name for e in evidence], [e.description for e in evidence]
         )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sin.encoders.parts import Parted
+from sin.encoders.parts import MOST_PARTS, Parted
 from sin.models.backgrounds import BACKGROUND
 from sin.models.general.items import Read, Seen
 from sin.models.general.terms import NO_TERMS
@@ -21,15 +21,19 @@ _SHARPNESS = 1.4  # of a neighbourhood, in units of the spread of cosines
 # often beside the point, as light and angle are in photos.
 _VECTORS_RIDGE, _VECTORS_SHARPNESS = 2.0, 0.8
 _SAME = 0.97  # the cosine from which two items count as one
+_REACHES = (0.003, 0.014, 0.06)  # shares of the background
 _KERNEL_SHARPNESS, _KERNEL_RIDGE = 2.0, 1.0
 
 
 class Background:
     @torch.no_grad()
-    def __init__(self, sample: Read, named: bool = True) -> None:
-        """`named` says whether labels' names share a space with the items."""
+    def __init__(self, sample: Read, named: bool = True, foreign: bool = False) -> None:
+        """`named` says whether labels' names share a space with the items.
+
+        A `foreign` sample is of other streams.
+        """
         vectors, parts, *_ = sample.parted
-        self.named = named
+        self.named, self._foreign = named, foreign
         ridge, self._sharpness = (
             (_RIDGE, _SHARPNESS) if named else (_VECTORS_RIDGE, _VECTORS_SHARPNESS)
         )
@@ -55,6 +59,26 @@ class Background:
     def neighbours(self, cosines: Tensor, sharpness: float) -> Tensor:
         """(items, background) weights. With "the ten nearest", rounding could move a score."""
         return (cosines * (sharpness / self.spread) + apartness(cosines)).softmax(1)
+
+    def reach(self, vectors: Tensor) -> Tensor:
+        """(vectors, 3): the mean cosine to the nearest few items, and to ever more of them."""
+        cosines = vectors @ self.own.T
+        counts = [min(round(share * len(self.own)) + 2, len(self.own)) for share in _REACHES]
+        nearest = (cosines + apartness(cosines)).clamp(min=0).topk(counts[-1]).values
+        return torch.stack([nearest[:, :count].mean(1) for count in counts], dim=1)
+
+    @cached_property
+    def own_reach(self) -> Tensor:
+        return self.reach(self.own)
+
+    def strangeness(self, vectors: Tensor) -> Tensor:
+        """(vectors,): by how much they are further from their nearest items than most items are.
+
+        It is zero beside a background of other streams or of long texts, which none resembles.
+        """
+        if self._foreign or self.items.counts.median() == MOST_PARTS:
+            return vectors.new_zeros(len(vectors))
+        return (self.own_reach[:, 0].quantile(0.25) - self.reach(vectors)[:, 0]).clamp(min=0)
 
     @staticmethod
     def kernel(cosines: Tensor) -> Tensor:

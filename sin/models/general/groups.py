@@ -23,6 +23,8 @@ _NEIGHBOURLY = 2.5  # how sharply neighbours are weighed, in units of the spread
 _SHARED_WEIGHT = 0.5  # of a background item in a prototype, beside a shot
 _REJECTED_FROM, _VETO = 0.95, 1000.0  # a cosine to a rejected item, and the logits lost beyond it
 _CELLS_A_PASS = 2**18
+_KERNEL, _MEAN, _SHARED_MEAN = 2, 3, 13  # places among a contest's measures
+_LOOSE, _TIGHT, _MOST_TIGHTNESS = 0.42, 0.56, 0.7  # cosines of a shot to its label's other shots
 
 
 def chances(logits: Tensor) -> Tensor:
@@ -48,13 +50,20 @@ class Rivals:
         counts = (self.sizes - 1) * (self.sizes > 2)
         nearness = (vectors * unit(self.sums[owners] - vectors)).sum(1) * (counts[owners] > 0)
         pooled = (nearness.sum() + 0.4) / (counts.sum() + 1)
+        self.tightness = _MOST_TIGHTNESS * ((pooled - _LOOSE) / (_TIGHT - _LOOSE)).clamp(0, 1)
         tight = pooled.repeat(self.count).index_add(0, owners, nearness) / (counts + 1)
         crowded = torch.cat([self._nearest_rival(x) for x in self._prototypes.split(512)])
         named = classes.names.vectors.norm(dim=1)
         facts = [4 * tight - 1.5, 4 * crowded - 1.5, named, (self.sizes == 1).float()]
         facts += [(4 * pooled - 1.5).expand(self.count), named * 0 + np.log(self.count) / 2 - 1]
         standing = torch.from_numpy(np.array([head.standing for head in heads])).to(device)
-        self.facts = torch.cat([standing, torch.stack(facts, dim=1)], dim=1)
+        # How much nearer a shot is to the others than to its neighbours shows the label's breadth.
+        leads = 6 * (nearness[:, None] - background.reach(vectors)) * (counts[owners, None] > 0)
+        usual = leads.sum(0) / (counts.sum() + 1)
+        lead = usual.repeat(self.count, 1).index_add(0, owners, leads) / (counts[:, None] + 1)
+        shared = torch.cat([usual, standing[:, 3:5].mean(0)]).expand(self.count, -1)
+        around = 6 * background.reach(self._prototypes) - 2
+        self.facts = torch.cat([standing, torch.stack(facts, dim=1), lead, around, shared], dim=1)
 
     def by_label(self, values: Tensor) -> Tensor:
         """(shots, columns) -> (labels, columns), summed."""
@@ -68,6 +77,10 @@ class Rivals:
         measures += [4 * cosines - 1.5, 4 * nearest - 1.5]
         overall = (logits.logsumexp(1) / 2).asinh(), 4 * cosines.amax(1) - 1.5
         measures += [each[:, None].expand_as(logits) for each in overall]
+        # An item that its neighbours in the background explain better fits none of the labels.
+        stream = self.background
+        reach = stream.own_reach if items is stream.own else stream.reach(items)
+        measures += [6 * (cosines - each[:, None]) for each in reach.unbind(1)]
         return Contest(torch.stack(measures, dim=2), self.facts)
 
     def veto(self, items: Tensor) -> Tensor | float:
@@ -147,6 +160,9 @@ class Group:
                 if referee is not panel[-1]:
                     contest = self._sharing.informed(plain, background, None)
                 self._referee = referee
+        shared = [self._sharing.facts] if self._sharing else []
+        bars = self._referee.bar(torch.cat([rivals.facts, *shared], dim=1))
+        self.odds = bars.exp().cpu().numpy()  # (labels,): against none, from which each is a tag
 
     def logits(self, items: Tensor, logits: Tensor) -> Tensor:
         """The heads' (items, labels) logits, as the group has them."""
@@ -157,4 +173,11 @@ class Group:
         contest = self._rivals.contest(items, logits)
         if self._sharing:
             contest = self._sharing.informed(contest, self._rivals.background, items)
-        return self._referee(contest) + self._rivals.veto(items)
+        logits, measures = self._referee(contest), contest.measures
+        # Among tight labels, the regression and the mean choose better than a referee, which has
+        # seen few real intents. Whether any label fits is still the referee's to say.
+        plain = (
+            6 * measures[..., _KERNEL] + 3 * measures[..., _SHARED_MEAN if self._sharing else _MEAN]
+        )
+        choice = logits.lerp(plain, self._rivals.tightness).log_softmax(1)
+        return logits.logsumexp(1, keepdim=True) + choice + self._rivals.veto(items)

@@ -33,8 +33,9 @@ def make_heads(
     names: Sequence[Seen],
     examples: Sequence[Seen],
     passages: Callable[[Sequence[Any]], Passages | None] = lambda examples: None,
+    footers: Sequence[Sequence[str]] = (),
 ) -> list[Head]:
-    """Each label's `examples` are in the order of `Evidence.examples`."""
+    """Each label's `examples` are in the order of `Evidence.examples`. Its `footers` get no tag."""
     shots = [x.span(0, len(e.positives)) for x, e in zip(examples, evidence, strict=True)]
     few = FewShot.of(background, names, shots)
     mixes = learner.prior(few.case)
@@ -46,11 +47,12 @@ def make_heads(
         usual = mix.scored(few.case.background[row, None], few.case.weights[row, None])
         change, threshold = learner.corrector(each, placed, usual, background.own)
         rejected = items.own[:0]
-        if can_overrule(each):
+        negatives, footer = each.negatives if can_overrule(each) else (), footers and footers[row]
+        if negatives or footer:
             yes = len(each.positives)
-            pushed = Placed(*(part[yes : yes + len(each.negatives)] for part in placed))
+            pushed = Placed(*(part[yes : yes + len(negatives)] for part in placed))
             offsets = torch.zeros_like(pushed.logits)
-            if within := passages(each.negatives):
+            if within := passages([*negatives, *(f"{x}\n" for x in footer)]):
                 own = _placed(mix, standard(scores_of([views], within.seen))[0], within.seen)
                 worst = (own.logits - within.costs).argsort(descending=True, stable=True)
                 worst = worst[:_PASSAGES_OVERRULED]
@@ -85,7 +87,9 @@ def _head(
     parts = dense, views.probes, on_probes, views.words @ on_words
     dense_, probes, probe_weights, term_weights = map(_flat, parts)
     sparse = probes, probe_weights, views.terms, term_weights
-    return Head(label, dense_, float(bias), 0.0, float(threshold.sigmoid()), *sparse)
+    return Head(
+        label, dense_, float(bias), 0.0, float(threshold.sigmoid()), *sparse, bar=float(threshold)
+    )
 
 
 def _standing(evidence: Evidence[Any], placed: Placed, usual: Scored, threshold: Tensor) -> Tensor:
@@ -111,7 +115,7 @@ def _competing(
     shots = torch.cat([name, examples.own[: min(len(evidence.positives), MAX_EXCLUSIVE_SHOTS)]])
     rejected = rejected[: _MOST_REJECTED_NUMBERS // rejected.shape[1]]
     vectors = {"shots": _flat(shots), "rejected": _flat(rejected), "standing": _flat(standing)}
-    return replace(head, threshold=0.0, group=evidence.group, **vectors)  # type: ignore[arg-type]
+    return replace(head, threshold=0.0, bar=0.0, group=evidence.group, **vectors)  # type: ignore[arg-type]
 
 
 def _flat(values: Tensor) -> NDArray[np.float32]:

@@ -20,13 +20,14 @@ from sin.labels import WIDEST_CAPS, Evidence
 from sin.model import Model
 from sin.models.backgrounds import LEARNER, awaits_background, under
 from sin.models.general.background import Background, packed, unpacked
+from sin.models.general.footers import without_footer
 from sin.models.general.heads import make_heads
 from sin.models.general.items import Read, Seen, nameless, read_items, read_names
 from sin.models.general.learner import Learner
 from sin.models.general.passages import Passages
 from sin.models.general.referee import Referee
 from sin.models.general.table import GeneralTable, Shelf
-from sin.progress import Track
+from sin.progress import Track, untracked
 from sin.teaching import in_order, passes
 
 KIND = "sin-general"
@@ -43,7 +44,9 @@ class GeneralModel(Model[Head]):
         self._learner = Learner.of(under(LEARNER, tensors)).to(self.device)
         if self.past_labels or tensors["background"].shape[1] != self.encoder.width:
             raise RuntimeError("the configuration does not describe these weights")
-        self._background = Background(unpacked(tensors, self.device), not config.features)
+        self._background = Background(
+            unpacked(tensors, self.device), not config.features, self.awaits_background
+        )
         self._shelf = Shelf(self._background, cast(list[Referee], [*self._learner.referees]))
 
     def past_heads(self) -> list[Head]:
@@ -51,13 +54,24 @@ class GeneralModel(Model[Head]):
 
     @torch.no_grad()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
-        groups = passes(list(map(in_order, evidence)), self.labels_a_pass)
+        groups = passes(list(map(in_order, self._prepared_evidence(evidence))), self.labels_a_pass)
         return [x for group in groups for x in chain(*in_passes(self._adapt, group, len(group)))]
+
+    def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
+        """By way of the parts, so that what is remembered serves for tagging too."""
+        contents = self.prepared(contents)
+        starts = track(range(0, len(contents) or 1, _ITEMS_A_READ), "Encoding items")
+        parts = (self.encoder.parted(contents[x : x + _ITEMS_A_READ]) for x in starts)
+        return torch.cat([each.vectors for each in parts])
 
     def table(self, heads: Sequence[Head]) -> Table:
         return GeneralTable(heads, self.encoder, self._shelf)
 
     def _adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
+        footers: Sequence[list[str]] = [[] for _ in evidence]
+        if not self.config.features:
+            cleaned = (without_footer(each, self.text_encoder) for each in evidence)
+            evidence, footers = zip(*cleaned, strict=True)
         called = [[each.name, *each.former_names] for each in evidence]
         described = [
             e.description for e, names in zip(evidence, called, strict=True) for _ in names
@@ -69,7 +83,9 @@ class GeneralModel(Model[Head]):
         names, given = self._apart(named, called), [each.examples for each in evidence]
         examples = self._apart(read_items(self.encoder, [*chain(*given)]), given)
         passages = partial(Passages.of, encoder=self.encoder, against=self._background)
-        return make_heads(self._learner, self._background, evidence, names, examples, passages)
+        return make_heads(
+            self._learner, self._background, evidence, names, examples, passages, footers
+        )
 
     def _apart(self, read: Read, groups: Sequence[Sequence[object]]) -> list[Seen]:
         seen = self._background.see(read)

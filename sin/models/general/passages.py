@@ -15,17 +15,22 @@ from sin.models.general.items import Seen, read_items
 
 # In bytes of UTF-8, which count about alike for the same meaning in any script.
 _LONG, _READ = 600, 14_000  # of a text
+SEVERAL_LINES = 120  # from which a text with a line break is long too: it may end in a footer
 _SHORTEST, _LONGEST, _PIECE = 16, 240, 120  # of a passage
 _BREAK = re.compile(r"(?<=[.!?\u061f\u0964])\s+|(?<=[\u3002\uff01\uff1f])|\n")
 _WORD = re.compile(r"\S{1,12}\s*")
-# Among many passages, one is likelier to score high by chance. This is in logits, for each
-# e-fold of their number.
-_COST = 0.6
+# A passage that is unlike all the background may score high by chance, and the likelier the more
+# there are. This is in logits, for each e-fold of their number and each unit of missing cosine.
+_COST = 8.0
+# A passage must also stand out. It loses logits if the best few of its text are near the threshold.
+_FEW, _FEW_SHARE, _NEAR, _MOST_LOST = 4, 0.15, 4.0, 3.0
 
 
 def passages(content: Content) -> list[str]:
     """None of a short text. Otherwise its sentences, with the longest in overlapping pieces."""
-    if not isinstance(content, str) or len(head := content[:_READ].encode()) <= _LONG:
+    if not isinstance(content, str):
+        return []
+    if len(head := content[:_READ].encode()) <= (SEVERAL_LINES if "\n" in content else _LONG):
         return []
     sentences = map(str.strip, _BREAK.split(head[:_READ].decode(errors="ignore")))
     return list(dict.fromkeys(x for joined in _long_enough(sentences) for x in _pieces(joined)))
@@ -63,10 +68,19 @@ class Passages(NamedTuple):
             return None
         seen = against.see(read_items(encoder, texts))
         owners = [row for row, own in enumerate(each) for _ in own]
-        costs = [_COST * math.log(len(each[row])) for row in owners]
-        return cls(seen, torch.tensor(owners).to(seen.counts), seen.vectors.new_tensor(costs))
+        costs = seen.vectors.new_tensor([_COST * math.log(len(each[row])) for row in owners])
+        return cls(
+            seen, torch.tensor(owners).to(seen.counts), costs * against.strangeness(seen.own)
+        )
 
-    def raised(self, whole: Tensor, own: Tensor) -> Tensor:
-        """The items' (items, labels) logits, given their passages' (passages, labels) too."""
-        rows = self.owners[:, None].expand_as(own)
-        return whole.scatter_reduce(0, rows, own - self.costs[:, None], "amax")
+    def raised(self, whole: Tensor, own: Tensor, thresholds: Tensor) -> Tensor:
+        """The items' (items, labels) logits, given their passages' and (labels,) thresholds."""
+        whole = whole.clone()
+        for row in self.owners.unique().tolist():
+            logits, costs = own[self.owners == row], self.costs[self.owners == row]
+            best = (logits - costs[:, None]).amax(0)
+            if len(logits) >= (few := max(_FEW, math.ceil(_FEW_SHARE * len(logits)))):
+                usual = logits.topk(few, dim=0).values[-1]
+                best -= (usual - thresholds + _NEAR).clamp(0, _MOST_LOST)
+            whole[row] = whole[row].maximum(best)
+        return whole

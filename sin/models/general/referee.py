@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from sin.models.cutoff import Cutoff
 from sin.models.layers import perceptron, zeroed
 
 STANDING = 6  # facts that a label's head brings to its group
-_MEASURES, _SHARED_MEASURES = 7, 5
-_FACTS, _SHARED_FACTS = STANDING + 6, 8
+_MEASURES, _SHARED_MEASURES = 10, 5
+_FACTS, _SHARED_FACTS = STANDING + 17, 8
 _HIDDEN = 16
 
 
@@ -26,6 +27,7 @@ class Referee(nn.Module):
         self.weigh_facts = perceptron(facts, measures + _HIDDEN + 1)
         self.weigh_in = nn.Linear(measures, _HIDDEN)
         self.weigh_out = zeroed(_HIDDEN, 1)
+        self.bar = Cutoff(facts)  # the logit from which the likeliest label is the tag
 
     def forward(self, contest: Contest) -> Tensor:
         """(items, labels) logits."""

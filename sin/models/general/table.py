@@ -24,9 +24,6 @@ from sin.models.general.views import PROBES
 
 _MOST_SHARING = 512  # labels; a larger group is too slow to share the background out anew
 _PASSAGES_A_PASS = 512
-# A group's likeliest label is its tag from these odds against none. For F1, a miss costs more
-# than a false tag.
-_ODDS = 0.6
 
 
 class Block:
@@ -83,6 +80,8 @@ class GeneralTable:
         self.labels = [head.label for head in heads]
         self._encoder, self._background = encoder, shelf.background
         self._thresholds = np.array([head.threshold for head in heads])
+        # A threshold that a person sets must change no score, so passages go by the model's own.
+        self._bars = shelf.background.own.new_tensor([head.bar or 0.0 for head in heads])
         self._blocks = shelf.blocks.stack(heads)
         self._groups = [
             (columns, shelf.group(tuple(heads[column] for column in columns)))
@@ -96,9 +95,9 @@ class GeneralTable:
         shares = [chances(logits[:, columns]).cpu().numpy() for columns, _ in self._groups]
         scores = logits.sigmoid_().cpu().numpy()
         emitted = scores >= self._thresholds
-        for (columns, _), every in zip(self._groups, shares, strict=True):
+        for (columns, group), every in zip(self._groups, shares, strict=True):
             scores[:, columns] = every[:, :-1]
-            emitted[:, columns] = _winners(every, self._thresholds[columns])
+            emitted[:, columns] = _winners(every, self._thresholds[columns], group.odds)
         return Decisions(scores, emitted, read.parted.cut)
 
     def threshold(self, column: int) -> float | None:
@@ -139,7 +138,7 @@ class GeneralTable:
         for rows in _long_texts(contents) if self.labels else ():
             some = Passages.of([contents[row] for row in rows], self._encoder, self._background)
             assert some
-            logits[rows] = some.raised(logits[rows], self._logits(some.seen))
+            logits[rows] = some.raised(logits[rows], self._logits(some.seen), self._bars)
         return logits
 
 
@@ -155,8 +154,8 @@ def _long_texts(contents: Sequence[Content]) -> Iterator[list[int]]:
         yield rows
 
 
-def _winners(every: NDArray[np.float32], thresholds: NDArray) -> NDArray[np.bool_]:
+def _winners(every: NDArray[np.float32], thresholds: NDArray, odds: NDArray) -> NDArray[np.bool_]:
     """From (items, labels + 1) chances. A threshold that a person has set replaces the odds."""
     scores, none = every[:, :-1], every[:, -1:]
     likeliest = scores.argmax(1)[:, None] == np.arange(scores.shape[1])
-    return likeliest & (scores >= np.where(thresholds > 0, thresholds, _ODDS * none))
+    return likeliest & (scores >= np.where(thresholds > 0, thresholds, odds * none))

@@ -64,6 +64,7 @@ class SinModel(Model[Head]):
     @torch.no_grad()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         kinds: dict[Callable[[_Labels], list[Head]], list[int]] = defaultdict(list)
+        evidence = self._prepared_evidence(evidence)
         for row, each in enumerate(evidence):
             new = self._adapt_new if each.positives else self._adapt_named
             new = self._adapt_answered if self.learns_from_answers(each) else new

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from sin.heads import Head
 from sin.labels import Evidence
+from sin.models.general.background import Background
 from sin.models.general.groups import Rivals, Sharing
 from sin.models.general.heads import make_heads
 from sin.models.general.items import Seen
@@ -19,7 +20,7 @@ from sin.models.general.table import Block
 from sin.progress import Track
 from sin.training.folds import shuffled, where
 from sin.training.general.streams import Stream
-from sin.training.objectives import minimise
+from sin.training.objectives import Tally, minimise, train_cutoff
 from sin.training.sampling import draw, happens, picked, thinned
 
 _MOST_LABELS = 100
@@ -28,7 +29,7 @@ _SIZES = (1, 2, 3, 4, 6, 10, 15, 25)  # of the groups that are a part of a strea
 _PARTS = 4  # such groups on each stream
 _ITEMS = 300  # of a group's tested items, that are kept
 _LIKELIEST, _OTHERS = 6, 3  # of a kept item's labels
-_BATCH, _DECAY = 1024, 1.0
+_BATCH, _DECAY, _BAR_DECAY = 1024, 1.0, 2.0
 
 
 @dataclass
@@ -38,16 +39,35 @@ class _Match:
     rivals: Rivals
     items: Tensor  # (items, width)
     truth: Tensor  # (items, labels)
-    weights: Tensor  # (items,)
+    weights: Tensor  # (items,), how many each stands for
+    worth: float  # of one item, beside those of other matches
     plain: tuple[Contest, Contest]  # of the items, and of the background
     contest: Contest
     usual: Contest
+
+    @torch.no_grad()
+    def tally(self, referee: Referee) -> Tally:
+        logits = referee(self.contest)
+        logits = logits.masked_fill(logits < logits.amax(1, keepdim=True), -torch.inf).T
+        weights = self.weights.expand_as(logits)
+        return Tally.of(self.contest.facts, logits, self.truth.T.float(), weights)
 
     @torch.no_grad()
     def pass_on(self, referee: Referee) -> None:
         sharing, background = Sharing.of(self.rivals, referee(self.usual)), self.rivals.background
         self.contest = sharing.informed(self.plain[0], background, self.items)
         self.usual = sharing.informed(self.plain[1], background, None)
+
+
+class _Field(NamedTuple):
+    """The labels of one stream, taught. The tensors are of its tested items, but for `usual`."""
+
+    heads: list[Head]
+    background: Background
+    items: Tensor  # (items, width)
+    logits: Tensor  # (items, labels)
+    truth: Tensor  # (items, labels)
+    usual: Tensor  # (background, labels) logits
 
 
 class _Cases(NamedTuple):
@@ -63,16 +83,16 @@ class _Cases(NamedTuple):
 def train_referees(
     learner: Learner, streams: Iterable[Stream], count: int, steps: int, track: Track
 ) -> nn.ModuleList:
-    matches = [match for stream in streams for match in _matches(learner, stream)]
+    matches = [match for stream in streams for match in _matches(_field(learner, stream))]
     panel = referees(count).to(matches[0].items.device)
-    for referee in panel:
+    for referee in cast(Iterable[Referee], panel):
         _train(referee, matches, track(range(steps), "Learning to referee groups"), steps)
         for match in matches if referee is not panel[-1] else ():
-            match.pass_on(referee)  # type: ignore[arg-type]
+            match.pass_on(referee)
     return panel
 
 
-def _train(referee: nn.Module, matches: Sequence[_Match], steps: Iterable[int], count: int) -> None:
+def _train(referee: Referee, matches: Sequence[_Match], steps: Iterable[int], count: int) -> None:
     cases = _Cases(*map(torch.cat, zip(*map(_cases, matches), strict=True)))
     bounds = cases.weights.cumsum(0)
 
@@ -84,6 +104,8 @@ def _train(referee: nn.Module, matches: Sequence[_Match], steps: Iterable[int], 
         return -logs.masked_fill(~cases.truth[rows], -1e4).logsumexp(1).mean()
 
     minimise(referee, loss, steps, count, _DECAY)
+    tallies = [match.tally(referee) for match in matches]
+    train_cutoff(referee.bar, tallies, count // 5 + 2, _BAR_DECAY)
 
 
 def _cases(match: _Match) -> _Cases:
@@ -99,29 +121,37 @@ def _cases(match: _Match) -> _Cases:
     truth = pad(match.truth.gather(1, columns), (0, missing))
     columns, offsets = pad(columns, (0, missing)), pad(offsets, (0, missing), value=-1e3)
     truth = torch.cat([truth, ~truth.any(1, keepdim=True)], dim=1)
-    return _Cases(picked(measures, columns), facts[columns], offsets, truth, match.weights)
+    return _Cases(
+        picked(measures, columns), facts[columns], offsets, truth, match.weights * match.worth
+    )
 
 
 @torch.no_grad()
-def _matches(learner: Learner, stream: Stream) -> Iterator[_Match]:
+def _field(learner: Learner, stream: Stream) -> _Field:
     labels, names = stream.labels(min(len(stream.truth), _MOST_LABELS), shots=1)
     truth, background = stream.truth[labels], stream.background
     heads = _taught(learner, stream, truth[:, : stream.pool], names)
     block, tested = Block(heads, truth.device), stream.items.span(stream.pool, len(stream.items))
     logits, usual = block.logits(tested), block.logits(background.items)
+    return _Field(heads, background, tested.own, logits, truth[:, stream.pool :].T, usual)
+
+
+@torch.no_grad()
+def _matches(field: _Field) -> Iterator[_Match]:
+    heads, background, vectors, logits, truth, usual = field
     most = (round(len(heads) * x) for x in (1, draw((0.3, 0.5, 0.7, 0.9))))
     for size in [*most, *(draw(_SIZES) for _ in range(_PARTS))]:
         chosen = torch.randperm(len(heads))[: max(size, 1)].tolist()
         rivals = Rivals([heads[x] for x in chosen], background)
-        own = truth[chosen, stream.pool :].T
+        own = truth[:, chosen]
         fitting, best = own.any(1).float()[None], logits[:, chosen].amax(1)[None]
         (rows,), (weights,) = thinned(best, torch.ones_like(best), _ITEMS, fitting)
         # A group that few items fit counts for nearly as much as one that all do.
-        weights = weights / len(own) / (fitting.mean() + 0.05) ** 0.75
-        items = tested.own[rows]
+        worth = 1 / len(own) / (float(fitting.mean()) + 0.05) ** 0.75
+        items = vectors[rows]
         contest = rivals.contest(items, logits[rows][:, chosen])
         plain = contest, rivals.contest(background.own, usual[:, chosen])
-        yield _Match(rivals, items, own[rows], weights, plain, *plain)
+        yield _Match(rivals, items, own[rows], weights, worth, plain, *plain)
 
 
 def _taught(learner: Learner, stream: Stream, pool: Tensor, names: Sequence[Seen]) -> list[Head]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 
 import torch
 from torch import nn
@@ -17,6 +18,7 @@ from sin.models.general.model import KIND, GeneralModel, pack
 from sin.progress import Track, untracked
 from sin.seeding import seeded
 from sin.training.general.groups import train_referees
+from sin.training.general.intents import as_intents
 from sin.training.general.learner import train_learner
 from sin.training.general.streams import Domain, Stream, mixed_sample, sample_stream
 from sin.training.general.vectors import as_own_vectors
@@ -81,12 +83,14 @@ class School:
         recipe = self._recipe
         # A background from other streams says nothing of how this one is shared out.
         count = 1 if use == LEARNER else recipe.referees
-        streams = self._streams(use, recipe.group_streams)
+        intents = recipe.intent_streams * (4 if use == FOR_TEXTS else 1)
+        made_up = self._streams(use, intents, intents=True)
+        streams = chain(self._streams(use, recipe.group_streams), made_up)
         return train_referees(learner, streams, count, recipe.referee_steps, self._track)
 
-    def _streams(self, use: str, count: int) -> Iterator[Stream]:
+    def _streams(self, use: str, count: int, intents: bool = False) -> Iterator[Stream]:
         for name in self._track(_shared_out(self._domains, count), "Simulating streams"):
-            domain = self._domains[name]
+            domain = as_intents(self._domains[name]) if intents else self._domains[name]
             domain = as_own_vectors(domain) if use == FOR_VECTORS else domain
             other = self.background(name) if use == LEARNER else None
             attempts = (sample_stream(domain, other) for _ in range(_ATTEMPTS))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import normalize
 
 from sin.content import Sparse
@@ -14,7 +15,9 @@ from sin.training.sampling import draw, happens
 
 _WORDS_SHARE = 0.35  # of streams
 _VOCABULARIES = (300, 500, 500, 900)
-_PULLS = (0.0, 0.0, 0.5, 1.0, 2.0)  # of an item towards its labels' means
+_PULLS = (0.0, 0.0, 0.3, 0.6, 1.2)  # of an item towards its labels' means
+_KINSHIPS = (0.0, 0.6, 1.2)  # and towards their families
+_DECAYS = (0.0, 0.25, 0.5)  # how steeply the axes' scales fall
 _SETTINGS = (0.0, 0.0, 0.5, 0.9)  # how much of an item is not about its labels
 
 
@@ -26,15 +29,23 @@ def as_own_vectors(domain: Domain) -> Domain:
 
 
 def _embeddings(domain: Domain) -> Read:
-    """Other encoders draw a label's items closer, or mix in what light and angle are to photos."""
+    """Other encoders draw a label's items closer, or let what is beside the point stand out."""
     vectors, truth = domain.items.parted.vectors, domain.truth.float()
     means = truth.T @ (vectors - vectors.mean(0)) / truth.sum(0).clamp(min=1)[:, None]
-    pulled = normalize(vectors + draw(_PULLS) * normalize(truth, p=1) @ means)
+    shifts = draw(_PULLS) * means + draw(_KINSHIPS) * _families(means)
+    pulled = normalize(vectors + normalize(truth, p=1) @ shifts)
     factors = draw((3, 10, 30))
     axes = normalize(torch.randn(factors, vectors.shape[1]))
     setting = torch.randn(len(vectors), factors) @ axes * (draw(_SETTINGS) / factors**0.5)
-    vectors = normalize(pulled + setting.to(pulled))
+    scales = torch.arange(1, vectors.shape[1] + 1) ** -draw(_DECAYS)
+    vectors = normalize((pulled + setting.to(pulled)) * scales.to(pulled))
     return Read(Parted.whole(vectors, [False] * len(vectors)), [NO_TERMS] * len(vectors))
+
+
+def _families(means: Tensor) -> Tensor:
+    """(labels, width): a direction that similar labels share, as all kinds of apple do."""
+    heads = means[torch.randperm(len(means))[: max(len(means) // draw((3, 6, 12)), 2)]]
+    return normalize(torch.randn(heads.shape)).to(heads)[(means @ normalize(heads).T).argmax(1)]
 
 
 def _bags_of_words(domain: Domain) -> Read:

@@ -1,14 +1,19 @@
 // Saying that a label applies to an item, that it does not, or taking that back.
 
-import { post } from "./api.js";
+import { nonce, post } from "./api.js";
 import { notify } from "./feedback.js";
 import { count } from "./format.js";
-import { labelName, stateOf } from "./widgets.js";
+import { labelName, stateOf, stateWords } from "./widgets.js";
 
 const FIELDS = { yes: "labels", no: "not_labels", retract: "retract" };
 
 /** `answer` is "yes", "no" or "retract". Returns the label's receipt. */
 export async function annotate(items, label, answer) {
+  // For an item of the stream, the worker notes the earlier verdict, so that it can be undone.
+  if (answer !== "retract" && !items.some(({ content }) => content)) {
+    const answers = Object.fromEntries(items.map(({ id }) => [id, answer === "yes"]));
+    return post("answers", { label, answers, request: nonce() });
+  }
   const annotations = items.map(({ id, content }) => ({
     item_id: id,
     [FIELDS[answer]]: [label],
@@ -20,7 +25,15 @@ export async function annotate(items, label, answer) {
 
 /** The same, with a notice of where the label now stands. */
 export async function teach(items, label, answer) {
-  const receipt = await annotate(items, label, answer);
+  announce(await annotate(items, label, answer));
+}
+
+/** The verdict before the last stands again. */
+export async function undo(item, label) {
+  announce(await post("answers/undo", { label, item_id: item.id, request: nonce() }));
+}
+
+export function announce(receipt) {
   if (receipt) notify(labelName(receipt.label), ` ${standing(receipt)}.`);
 }
 
@@ -28,6 +41,6 @@ function standing(receipt) {
   const { positives, negatives, needed } = receipt;
   const state = stateOf(receipt);
   if (state === "collecting") return `has ${positives} of the ${count(needed, "example")} it needs`;
-  const now = state === "awaiting" ? "needs approval" : `is ${state}`;
-  return `${now}, with ${count(positives, "example")} and ${count(negatives, "counterexample")}`;
+  const taught = `${count(positives, "example")} and ${count(negatives, "counterexample")}`;
+  return `${stateWords(receipt)}, with ${taught}`;
 }

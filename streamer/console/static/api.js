@@ -5,17 +5,27 @@ import { askForToken, token } from "./token.js";
 const PATIENCE = 120_000;
 
 export class ApiError extends Error {
-  /** `status` is 0 when no answer came. */
-  constructor(message, status) {
+  /** `status` is 0 when no answer came. `own` is false if a proxy gave it, and not the worker. */
+  constructor(message, status, own = false) {
     super(message);
     this.status = status;
+    this.own = own;
   }
 
-  /** Whether the same request may work later. 502 is a proxy's word for a worker that is down. */
+  /** Whether the same request may work later. */
   get isOutage() {
-    return [0, 502, 503].includes(this.status);
+    if (this.own) return this.status === 503;
+    return this.status >= 500 || [0, 408, 429].includes(this.status);
+  }
+
+  /** Whether the change is stored, and only not applied yet. */
+  get isPending() {
+    return this.own && this.status === 504;
   }
 }
+
+/** Tells a repeated request from a new one. */
+export const nonce = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
 
 /** Fields that are undefined are left out. Once `signal` aborts, this never returns an answer. */
 export async function get(route, fields = {}, signal, patience) {
@@ -25,8 +35,15 @@ export async function get(route, fields = {}, signal, patience) {
   return answer;
 }
 
-/** Takes no signal: a change goes through even if the user moves on. */
+/** Takes no signal: a change goes through even if the user moves on. Views hear "changed". */
 export async function post(route, fields, patience) {
+  const answer = await ask(route, fields, patience);
+  document.dispatchEvent(new Event("changed"));
+  return answer;
+}
+
+/** A POST that changes nothing. */
+export async function ask(route, fields, patience) {
   const headers = { "Content-Type": "application/json" };
   const options = { method: "POST", headers, body: JSON.stringify(fields) };
   const body = await request(route, options, patience);
@@ -50,7 +67,7 @@ async function request(route, options, patience = PATIENCE) {
     const sent = token();
     const { response, body } = await exchange(route, options, sent, patience);
     if (response.ok) return body;
-    if (response.status !== 401) throw new ApiError(await reason(response, body), response.status);
+    if (response.status !== 401) throw await failure(response, body);
     if (token() === sent) await askForToken();
   }
 }
@@ -70,11 +87,22 @@ async function exchange(route, { signal, headers, ...options }, bearer, patience
   }
 }
 
-async function reason(response, body) {
-  const fallback = `the worker answered ${response.status} ${response.statusText}`;
+async function failure({ status, statusText, headers }, body) {
+  const other = new ApiError(`the worker could not be reached (${status} ${statusText})`, status);
   try {
-    return JSON.parse(await body.text()).error ?? fallback;
+    const { error } = JSON.parse(await body.text());
+    return headers.has("X-Sin-Streamer") ? new ApiError(plain(error), status, true) : other;
   } catch {
-    return fallback;
+    return other;
   }
+}
+
+/** The worker names a field by its path, as in `annotations.0.labels.0: a label is blank`. */
+function plain(message) {
+  const [, path, rest] = message.match(/^([a-z_]+(?:\.[^\s:]+)*): (.*)$/s) ?? [];
+  if (!path) return message;
+  const subject = rest.match(/^(?:input|string|list|dictionary|value) (should .*)/s);
+  if (!subject) return rest;
+  const field = path.split(".").findLast((part) => /^[a-z_]+$/.test(part));
+  return `the ${field.replaceAll("_", " ")} ${subject[1]}`;
 }

@@ -2,16 +2,33 @@
 
 import { get, post } from "./api.js";
 import { labelPicker } from "./catalogue.js";
+import { openDialog } from "./dialog.js";
 import { fill, h, say, userText } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
 import { form } from "./form.js";
 import * as format from "./format.js";
 import { keyedList } from "./list.js";
-import { poll } from "./poll.js";
-import { badge, button, card, empty, field, heading, select, timeOf } from "./widgets.js";
+import { loader, poll } from "./poll.js";
+import { badge, button, card, empty, field, heading, itemText, select, timeOf } from "./widgets.js";
 
 const [BUSY, IDLE] = [1000, 5000];
-const TONES = { running: "collecting", done: "live" };
+const TONES = { running: "collecting", done: "live", incomplete: "awaiting" };
+const UNITS = { s: 1e3, m: 60e3, h: 3600e3, d: 86_400e3 };
+const LISTED = 200;
+
+/** Epoch milliseconds, or NaN. A time without a zone is local, as the page shows times. */
+function moment(typed) {
+  const age = typed.match(/^(\d+(?:\.\d+)?) *([smhd])$/i);
+  if (age) return Math.max(Date.now() - Math.round(age[1] * UNITS[age[2].toLowerCase()]), 0);
+  if (/^(0|\d{12,14})$/.test(typed)) return Number(typed);
+  if (/^\d{10}$/.test(typed)) return 1000 * typed;
+  const [, year, month, day, time = "00:00"] =
+    typed.match(/^(\d{4})-?(\d\d)-?(\d\d)(?:[T ](.+))?$/) ?? [];
+  const exists = new Date(year, month - 1, day).getDate() === Number(day);
+  return exists ? Date.parse(`${year}-${month}-${day}T${time}`) : NaN;
+}
+
+const local = (ts) => new Date(ts).toLocaleString([], { hourCycle: "h23", timeZoneName: "short" });
 
 export function backfillsView({ label }, signal) {
   const problem = problemLine({ polled: true });
@@ -49,7 +66,17 @@ function startForm(label, onStarted) {
     "aria-label": "Kind of start",
   });
   const from = h("input", { required: true, value: "1h" });
-  kind.addEventListener("change", () => (from.value = kind.value === "since" ? "1h" : "0"));
+  const range = h("p.muted", { role: "status" });
+  from.addEventListener("input", showRange);
+  kind.addEventListener("change", () => {
+    from.value = kind.value === "since" ? "1h" : "0";
+    showRange();
+  });
+
+  function showRange() {
+    const start = kind.value === "since" ? moment(from.value.trim()) : NaN;
+    say(range, Number.isNaN(start) ? "" : `It covers the items from ${local(start)} until now.`);
+  }
 
   function showChosen() {
     fill(chips, [...chosen].map(chip));
@@ -81,49 +108,68 @@ function startForm(label, onStarted) {
   async function run() {
     add();
     const start = from.value.trim();
-    const value = /^\d+$/.test(start) ? Number(start) : start;
+    const value = kind.value === "since" ? moment(start) : Number(start);
+    if (Number.isNaN(value)) throw new Error(`that is no start. ${hint}`);
     await post("backfills", { labels: [...chosen], [kind.value]: value });
     notify("The backfill has started.");
     await onStarted();
   }
 
   showChosen();
-  const hint = "An age such as 2h or 7d, a time in ISO 8601, or an offset of the items topic.";
+  showRange();
+  const hint = "Give an age such as 2h or 7d, a local time such as 2026-01-31 08:00, or an offset.";
   const body = [
     field("Labels", input, null, [suggestions, button("Add", add)]),
     chips,
     field("From", from, hint, kind),
+    range,
   ];
   return form(body, [{ name: "Start backfill", run }]);
 }
 
-function row({ id, labels, started }, onCancelled) {
+function row({ id, labels, started, since }, onCancelled) {
   const names = labels.map((name, position) => [position > 0 && ", ", userText(name)]);
   const cancel = () => post("backfills/cancel", { id }).then(onCancelled);
+  const list = button("List tagged…", () => listTagged(id), { class: "quiet" });
   return h(
     "li",
     h(
       "div.line",
       h("span.state"),
       h("strong", labels.length ? names : "All labels"),
-      h("div.tools", timeOf(started), button("Cancel", cancel)),
+      h("div.tools", timeOf(started), button("Cancel", cancel), list),
     ),
+    since !== undefined && h("small", `Items from ${local(since)} to ${local(started)}`),
     h("progress", { "aria-label": "Progress" }),
     h("p.muted"),
   );
 }
 
+function listTagged(id) {
+  const [problem, list] = [problemLine(), h("ol.rows.scrolling")];
+  const { signal } = openDialog({ title: "Tagged items", wide: true, body: [problem.element, list] });
+  loader(signal, problem, async (own) => {
+    const { items } = await get("backfills/tagged", { id, limit: LISTED }, own);
+    const tags = (item) => h("div.tags", item.tags.map(({ label }) => badge(userText(label))));
+    const rows = items.map((item) => h("li", h("code", userText(item.id)), itemText(item), tags(item)));
+    const note = items.length === LISTED ? `These are the first ${LISTED}.` : !items.length && "None.";
+    fill(list, rows, note && h("li.muted", note));
+  })();
+}
+
 // In place, since a button that is replaced every second can miss a click.
-function update(node, { state, total, done, items, tagged, skipped }) {
+function update(node, { state, total, done, items, tagged, skipped, interrupted }) {
   const share = total ? done / total : Number(state === "done");
   const counts = [
     format.percent(share),
     format.count(items, "item"),
     `${format.number(tagged)} tagged`,
     skipped > 0 && `${format.number(skipped)} skipped`,
+    interrupted && `${interrupted.join(", ")} stopped tagging during it`,
   ];
   fill(node.querySelector(".state"), badge(state, TONES[state]));
   node.querySelector("progress").value = share;
   node.querySelector("progress").hidden = node.querySelector("button").hidden = state !== "running";
+  node.querySelector("button.quiet").hidden = !tagged;
   say(node.querySelector("p"), counts.filter(Boolean).join(" · "));
 }

@@ -1,7 +1,8 @@
 // The list of all labels: keeping it fresh, searching it, and picking from it.
 
 import { get } from "./api.js";
-import { fill, h } from "./dom.js";
+import { confirm } from "./dialog.js";
+import { fill, h, userText } from "./dom.js";
 import { notifyError } from "./feedback.js";
 import { poll } from "./poll.js";
 
@@ -11,26 +12,48 @@ const SUGGESTIONS = 12;
 let pickers = 0;
 
 /** As the workers compare names, nearly: JavaScript has no case folding. */
-export const fold = (text) => text.normalize("NFKC").trim().toLowerCase();
+const fold = (text) => text.normalize("NFKC").trim().toLowerCase().toUpperCase().toLowerCase();
 
-export const namesOf = (receipt) => [receipt.label, ...(receipt.aliases ?? [])];
+/** For searching, also without accents. */
+const bare = (text) =>
+  fold(text)
+    .normalize("NFD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .replaceAll("ς", "σ");
+
+const namesOf = (receipt) => [receipt.label, ...(receipt.aliases ?? [])];
+
+export const findLabel = (receipts, name) =>
+  receipts.find((receipt) => namesOf(receipt).map(fold).includes(fold(name)));
+
+export async function exists(label) {
+  return Boolean(findLabel(await get("labels"), label));
+}
+
+/** A no for a name that is no label's is likely a slip. Resolves to whether to go on. */
+export async function meant(label) {
+  if (await exists(label)) return true;
+  const body = h("p", "No label is called ", h("strong", userText(label)), ". Is it misspelt?");
+  return confirm("Create a new label?", body, "Create it");
+}
 
 /** Gives `show` the receipts again and again; less often when there are thousands. */
 export function watchLabels(signal, problem, show) {
   let receipts = [];
   const pause = () => Math.max(EVERY, receipts.length);
-  return poll(signal, pause, problem, async (own) => {
+  const refresh = poll(signal, pause, problem, async (own) => {
     receipts = await get("labels", {}, own);
     show(receipts);
   });
+  document.addEventListener("changed", refresh, { signal });
 }
 
 /** The receipts whose names, group or description hold every word of the query. */
 export function search(receipts, query) {
-  const words = fold(query).split(/\s+/).filter(Boolean);
+  const words = bare(query).split(/\s+/).filter(Boolean);
   if (!words.length) return receipts;
   return receipts.filter((receipt) => {
-    const text = fold([...namesOf(receipt), receipt.group, receipt.description].join(" "));
+    const text = bare([...namesOf(receipt), receipt.group, receipt.description].join(" "));
     return words.every((word) => text.includes(word));
   });
 }

@@ -60,6 +60,27 @@ export function histogram(scores, threshold) {
   return columns("chart", "The scores of recent items", entries);
 }
 
+/** Precision with its interval, against the share of items tagged. `chosen` is marked. */
+export function precisionChart(curve, chosen) {
+  const most = curve.at(-1).share;
+  const x = ({ share }) => (100 * share) / most;
+  const path = (points, name) => points.map((each) => `${x(each)},${100 - 100 * each[name]}`);
+  const band = [...path(curve, "high"), ...path(curve.toReversed(), "low")];
+  const frame = { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img" };
+  return h(
+    "figure",
+    axis("precision 100%"),
+    h(
+      "svg.chart.curve",
+      { ...frame, "aria-label": "Precision against the share of items tagged" },
+      h("path.band", { d: `M${band.join("L")}Z` }),
+      h("path.estimate", { d: `M${path(curve, "precision").join("L")}` }),
+      h("line", { x1: x(chosen), x2: x(chosen), y1: 0, y2: 100 }),
+    ),
+    axis("0%", "share of items tagged", format.percent(most)),
+  );
+}
+
 /** A score on the way from 0 to 1, with a mark at the threshold if there is one. */
 export function gauge(score, threshold) {
   const mark = threshold !== undefined && placed(h("span.mark"), threshold, 0);

@@ -7,7 +7,7 @@ import { notify, problemLine } from "./feedback.js";
 import { count, number } from "./format.js";
 import { keyedList } from "./list.js";
 import { debounced, poll } from "./poll.js";
-import { badge, button, empty, field, heading, working } from "./widgets.js";
+import { badge, button, empty, field, heading, timeOf, working } from "./widgets.js";
 
 const EVERY = 10_000;
 const [PAGE, MOST] = [50, 1000];
@@ -16,29 +16,39 @@ export function deadLettersView(query, signal) {
   const problem = problemLine({ polled: true });
   const filter = h("input", {
     type: "search",
-    placeholder: "Filter by reason",
-    "aria-label": "Filter by reason",
+    placeholder: "Search reasons and messages",
+    "aria-label": "Filter by reason or message",
     oninput: debounced(() => refresh()),
   });
   const list = h("ol.rows.letters");
   const placeholder = h("div", working("Reading the dead letters…"));
   const more = button("Show more", showMore, { class: "quiet", hidden: true });
   const all = button("Resend all…", () => confirmAll(reason(), resend), { hidden: true });
-  const showRows = keyedList(list, { key: ({ id }) => id, render: (one) => row(one, resend) });
+  const away = button("Dismiss all…", () => confirmDismissal(reason(), dismiss), { hidden: true });
+  const dismissed = h("input", { type: "checkbox", onchange: () => refresh() });
+  const render = (letter) => row(letter, resend, dismiss);
+  const showRows = keyedList(list, { key: ({ id }) => id, render });
   const reason = () => filter.value.trim() || undefined;
   let limit = PAGE;
 
   const refresh = poll(signal, EVERY, problem, async (own) => {
-    const letters = await get("dead-letters", { limit, reason: reason() }, own);
+    const fields = { limit, search: reason(), dismissed: dismissed.checked };
+    const letters = await get("dead-letters", fields, own);
     showRows(letters);
     fill(placeholder, !letters.length && none(reason()));
     more.hidden = letters.length < limit || limit === MOST;
-    all.hidden = !letters.length;
+    all.hidden = away.hidden = !letters.length;
   });
 
   function showMore() {
     limit = Math.min(2 * limit, MOST);
     return refresh();
+  }
+
+  async function dismiss(fields) {
+    const { dismissed: total } = await post("dead-letters/dismiss", fields);
+    notify(`Dismissed ${count(total, "dead letter")}.`);
+    await refresh();
   }
 
   async function resend(fields) {
@@ -50,7 +60,7 @@ export function deadLettersView(query, signal) {
   return h(
     "div",
     heading("Dead letters"),
-    h("div.toolbar", filter, h("div.tools", all)),
+    h("div.toolbar", filter, h("label.line", dismissed, "Show dismissed"), h("div.tools", away, all)),
     problem.element,
     h("div.card.flush", list, placeholder),
     more,
@@ -58,27 +68,29 @@ export function deadLettersView(query, signal) {
 }
 
 function none(reason) {
-  if (reason) return empty("No dead letter matches", "No reason holds that text.");
+  if (reason) return empty("No dead letter matches", "No reason or message holds that text.");
   return empty("No dead letters", "Input that cannot be used appears here, with its reason.");
 }
 
-function row(letter, resend) {
-  const { id, topic, partition, offset, index, reason, payload, resent } = letter;
+function row(letter, resend, dismiss) {
+  const { id, topic, partition, offset, index, reason, payload, resent, failed, dismissed } = letter;
   const element = index === undefined ? "" : `, element ${index}`;
   return h(
     "li",
     h(
       "div.line",
       h("strong", userText(reason)),
-      resent && badge("resent"),
+      resent && (failed ? badge("failed again", "bad") : badge("resent", "live")),
+      dismissed && badge("dismissed"),
       h(
         "div.tools",
         button("Correct…", () => correct(letter, resend), { class: "quiet" }),
         button("Resend", () => resend({ ids: [id] }), { class: "quiet" }),
+        !dismissed && button("Dismiss", () => dismiss({ ids: [id] }), { class: "quiet" }),
       ),
     ),
     payload && h("pre", userText(payload)),
-    h("small", `${topic}, partition ${partition}, offset ${offset}${element}`),
+    h("small", timeOf(letter.ts ?? letter.written), ` · ${topic}, partition ${partition}, offset ${offset}${element}`),
   );
 }
 
@@ -111,11 +123,20 @@ function wholePayload({ payload_b64: encoded, payload }) {
   return new TextDecoder().decode(Uint8Array.from(atob(encoded), (byte) => byte.charCodeAt(0)));
 }
 
-function confirmAll(reason, resend) {
-  const which = reason ? [" whose reason holds ", h("code", userText(reason))] : "";
+const which = (search) => ["The dead letters", search && [" that hold ", h("code", userText(search))]];
+
+function confirmDismissal(search, dismiss) {
+  openDialog({
+    title: "Dismiss all?",
+    body: h("p", which(search), " leave this list. They stay in their topic."),
+    actions: [{ name: "Dismiss all", run: () => dismiss({ all: true, search }) }],
+  });
+}
+
+function confirmAll(search, resend) {
   openDialog({
     title: "Resend all?",
-    body: h("p", "The dead letters", which, " go back unchanged, except those already resent."),
-    actions: [{ name: "Resend all", run: () => resend({ all: true, reason }) }],
+    body: h("p", which(search), " go back unchanged, except those resent or dismissed."),
+    actions: [{ name: "Resend all", run: () => resend({ all: true, search }) }],
   });
 }

@@ -5,9 +5,16 @@ import { form } from "./form.js";
 
 let opened = 0;
 
+/** Resolves to whether the user agreed. */
+export async function confirm(title, body, name) {
+  let agreed = false;
+  await openDialog({ title, body, actions: [{ name, run: () => (agreed = true) }] }).closed;
+  return agreed;
+}
+
 /**
- * `actions` are those of a form; one that succeeds closes the dialog, unless it has `stay`. A
- * `required` dialog closes in no other way. Returns `closed`, a promise, and `signal`, which
+ * `actions` are those of a form; one that succeeds closes the dialog, unless it has `stay` or
+ * returns false. A `required` dialog closes in no other way. Returns `closed`, a promise, and `signal`, which
  * aborts on closing.
  */
 export function openDialog({ title, body, actions = [], wide = false, required = false }) {
@@ -18,8 +25,7 @@ export function openDialog({ title, body, actions = [], wide = false, required =
   const closing = actions.map((action) => ({
     ...action,
     async run() {
-      await action.run();
-      done = !action.stay;
+      done = (await action.run()) !== false && !action.stay;
       if (done) dialog.close();
     },
   }));

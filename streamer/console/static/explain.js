@@ -1,14 +1,14 @@
 // Why a label does or does not fire on an item.
 
 import { teach } from "./annotate.js";
-import { post } from "./api.js";
+import { ask, get } from "./api.js";
 import { barChart, gauge } from "./charts.js";
 import { openDialog } from "./dialog.js";
 import { fill, h, userText } from "./dom.js";
 import { problemLine } from "./feedback.js";
 import * as format from "./format.js";
 import { loader } from "./poll.js";
-import { badge, itemText, labelLink, working } from "./widgets.js";
+import { badge, itemText, labelLink, stateWords, working } from "./widgets.js";
 
 const PARTS = {
   feature: "The extractor's features",
@@ -44,8 +44,12 @@ export function explain(item, label, onAnswer) {
   });
   const subject = item.content ? { item: item.content } : { item_id: item.id };
   loader(signal, problem, async () => {
-    const answer = await post("explain", { label, ...subject });
-    if (answer.words?.length) fill(quote, marked(answer.item.text, answer.words));
+    const answer = await ask("explain", { label, ...subject });
+    if (answer.words?.length) {
+      const { id, more } = answer.item;
+      const cut = more && !item.content && (await get("item", { id, more }));
+      fill(quote, marked(item.content?.text ?? (cut || answer.item).text, answer.words));
+    }
     fill(result, explanation(answer));
   })();
 }
@@ -89,9 +93,9 @@ function explanation(answer) {
   ];
 }
 
-function verdict({ tagged, state }) {
+function verdict({ tagged, state, awaiting_approval }) {
   if (state === "live") return tagged ? "It gets the tag." : "It does not get the tag.";
-  return `The label is ${state}. If live, it would ${tagged ? "" : "not "}tag this item.`;
+  return `The label ${stateWords({ state, awaiting_approval })}. If live, it would ${tagged ? "" : "not "}tag this item.`;
 }
 
 const word = ({ text }) => h("mark", userText(text.length > 80 ? `${text.slice(0, 79)}…` : text));

@@ -20,6 +20,14 @@ export function notifyError(error) {
   const dismiss = h("button.quiet", { onclick: () => notice.remove() }, "Dismiss");
   const notice = h("p.notice.error", { role: "alert" }, userText(error.message), dismiss);
   document.getElementById("notices").append(notice);
+  afterOutage(error, () => notice.remove());
+}
+
+/** What an outage caused is no longer true once it is over. */
+function afterOutage(error, clear) {
+  if (error.isOutage || error.isPending) {
+    document.addEventListener("recovered", clear, { once: true });
+  }
 }
 
 /**
@@ -29,17 +37,20 @@ export function notifyError(error) {
 export function problemLine({ polled = false } = {}) {
   const element = h("p.problem", { role: "alert" });
   let shown = null;
-  return {
+  const line = {
     element,
     show(error) {
       element.classList.toggle("outage", polled && Boolean(error.isOutage));
-      if (error.message !== shown) fill(element, userText((shown = error.message)));
+      if (error.message === shown) return;
+      fill(element, userText((shown = error.message)));
+      afterOutage(error, () => shown === error.message && line.clear());
     },
     clear() {
       shown = null;
       fill(element);
     },
   };
+  return line;
 }
 
 /**

@@ -3,17 +3,29 @@
 import { post } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { h, userText } from "./dom.js";
-import { notify } from "./feedback.js";
+import { notify, notifyError } from "./feedback.js";
 import { count, number } from "./format.js";
 
 const MOST_SHOWN = 5;
 
+function some(ids) {
+  const rest = ids.length > MOST_SHOWN ? ` and ${number(ids.length - MOST_SHOWN)} more` : "";
+  return ids.slice(0, MOST_SHOWN).map((id) => `“${id}”`).join(", ") + rest;
+}
+
+/** `onForgotten` is given the ids of which nothing was found. */
 export function confirmForget(ids, onForgotten) {
   async function run() {
-    const { items, examples, receipts } = await post("forget", { item_ids: ids });
+    const { items, examples, receipts, unknown } = await post("forget", { item_ids: ids });
     const lost = `${count(receipts.length, "label")} lost ${count(examples, "example")}`;
-    notify(`Forgot ${count(items, "item")}.`, examples > 0 && ` ${lost}.`);
-    onForgotten();
+    const known = ids.filter((id) => !unknown.includes(id));
+    const forgot = `Forgot ${count(items - unknown.length, "item")}`;
+    if (known.length) notify(`${forgot}: `, userText(some(known)), ".", examples > 0 && ` ${lost}.`);
+    if (unknown.length) {
+      const advice = "Check the spelling, and give one id a line.";
+      notifyError(new Error(`Nothing was found of ${some(unknown)}. ${advice}`));
+    }
+    onForgotten(unknown);
   }
 
   const shown = ids.slice(0, MOST_SHOWN).map((id) => h("li", h("code", userText(id))));

@@ -1,7 +1,7 @@
 // What can be done with one item: teach it to any label, ask about it, or forget it.
 
 import { teach } from "./annotate.js";
-import { labelPicker } from "./catalogue.js";
+import { labelPicker, meant } from "./catalogue.js";
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { explain } from "./explain.js";
@@ -30,7 +30,7 @@ export function openItem(item, onForgotten) {
     ],
     actions: [
       { name: "Applies", run: () => teach([item], label(), "yes") },
-      { name: "Does not apply", run: () => teach([item], label(), "no") },
+      { name: "Does not apply", run: async () => (await meant(label())) && teach([item], label(), "no") },
       { name: "Explain", stay: true, run: () => explain(item, label()) },
       ...(onForgotten ? [forget] : []),
     ],

@@ -1,14 +1,14 @@
 // Creating a label, and changing its name or its state.
 
 import { get, post } from "./api.js";
-import { labelPicker } from "./catalogue.js";
-import { openDialog } from "./dialog.js";
-import { h } from "./dom.js";
+import { exists, labelPicker } from "./catalogue.js";
+import { confirm, openDialog } from "./dialog.js";
+import { h, userText } from "./dom.js";
 import { notify } from "./feedback.js";
 import { keyedList } from "./list.js";
 import { preview } from "./preview.js";
 import { go } from "./router.js";
-import { button, field, labelName } from "./widgets.js";
+import { button, field, labelName, stateWords } from "./widgets.js";
 
 const nameInput = (value) => h("input", { required: true, dir: "auto", autofocus: true, value });
 
@@ -33,16 +33,6 @@ export function newLabel() {
   });
 }
 
-async function exists(label) {
-  try {
-    await get("label", { label, limit: 1 });
-    return true;
-  } catch (error) {
-    if (error.status === 404) return false;
-    throw error;
-  }
-}
-
 /** Returns a function that fills `parent` with the buttons that suit the label's state. */
 export function labelActions(parent, label) {
   const show = keyedList(parent, {
@@ -62,6 +52,7 @@ function actionsFor(label) {
       ? action("preview", "Preview and approve…", () => preview(label), "primary")
       : action("preview", "Preview…", () => preview(label)),
     action("review", "Review", () => go("review", { label: label.receipt.label })),
+    action("audit", "Audit", () => go("audit", { label: label.receipt.label })),
     state === "live" &&
       action("backfill", "Backfill…", () => go("backfills", { label: label.receipt.label })),
     action("rename", "Rename…", () => rename(label)),
@@ -75,23 +66,35 @@ function actionsFor(label) {
 
 async function change(label, route, fields) {
   const receipt = await post(`label/${route}`, { label: label.receipt.label, ...fields });
-  notify(labelName(receipt.label), ` is ${receipt.state}.`);
+  notify(labelName(receipt.label), ` ${stateWords(receipt)}.`);
   await label.refresh();
 }
 
+/** The page follows a label that a colleague merges. An open dialog must not. */
+const pinned = (label) => ({ label: label.receipt.label, exact: true });
+
 function rename(label) {
+  const subject = pinned(label);
   const name = nameInput(label.receipt.label);
   openDialog({
     title: ["Rename ", labelName(label.receipt.label)],
     body: field("New name", name, "New tags carry it. The old name keeps working."),
-    actions: [{ name: "Rename", run: () => change(label, "rename", { name: name.value }) }],
+    actions: [{ name: "Rename", run: () => change(label, "rename", { ...subject, name: name.value }) }],
   });
   name.select();
 }
 
 function merge(label) {
   const { input, suggestions } = labelPicker({ autofocus: true });
-  const run = () => change(label, "merge", { into: input.value });
+  const subject = pinned(label);
+
+  async function run() {
+    const { warnings } = await get("label/merge", { label: subject.label, into: input.value });
+    const body = h("ul", warnings.map((warning) => h("li", userText(`${warning}.`))));
+    if (warnings.length && !(await confirm("Merge all the same?", body, "Merge anyway"))) return false;
+    await change(label, "merge", { ...subject, into: input.value });
+  }
+
   openDialog({
     title: ["Merge ", labelName(label.receipt.label)],
     body: [

@@ -1,4 +1,4 @@
-// A label's description, group, threshold and N_s. An empty box means the default.
+// A label's description, group, threshold, target and N_s. An empty box means the default.
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
@@ -12,15 +12,20 @@ export function labelSettings(label) {
     description: h("textarea", { rows: 2, dir: "auto" }),
     group: h("input", { dir: "auto", maxlength: 128, placeholder: "None" }),
     threshold: h("input", { ...numeric, min: 0, max: 1, step: "any" }),
+    precision: h("input", { ...numeric, placeholder: "None", min: 0.01, max: 0.999, step: "any" }),
     shots: h("input", { ...numeric, min: 0, max: 128, step: 1 }),
   };
   // What each box held when it last agreed with the receipt. A box that differs is being edited.
-  const agreed = { description: "", group: "", threshold: "", shots: "" };
+  const agreed = { description: "", group: "", threshold: "", precision: "", shots: "" };
   const isEdited = (name) => inputs[name].value !== agreed[name];
   const resets = { threshold: reset("threshold"), shots: reset("shots") };
 
   function show() {
-    const { receipt } = label;
+    // With a target, the threshold is the audits' and not the person's.
+    const { target, threshold } = label.receipt;
+    const own = { precision: target?.precision, threshold: target ? undefined : threshold };
+    const receipt = { ...label.receipt, ...own };
+    inputs.threshold.placeholder = target && threshold ? `From audits (${threshold})` : "Default";
     for (const [name, input] of Object.entries(inputs)) {
       const value = String(receipt[name] ?? "");
       if (!isEdited(name) && input.value !== value) input.value = value;
@@ -63,6 +68,7 @@ export function labelSettings(label) {
       "Preview shows what each value would tag.",
       resets.threshold,
     ),
+    field("Precision target", inputs.precision, "Such as 0.9. Audits then set the threshold."),
     field("Examples needed", inputs.shots, "With 0, it is live from its name alone.", resets.shots),
   ];
   const run = () => save(Object.keys(inputs).filter(isEdited));

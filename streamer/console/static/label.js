@@ -1,5 +1,6 @@
 // One label: where it stands, what it was taught, and how often it tags.
 
+import { accuracy } from "./accuracy.js";
 import { get } from "./api.js";
 import { rateChart } from "./charts.js";
 import { fill, h, userText } from "./dom.js";
@@ -56,7 +57,7 @@ export function labelView({ name = "" }, signal) {
 
 /** Fills the page, and returns the function that brings it up to date. */
 function build(page, label, signal) {
-  const [summary, actions] = [h("div"), h("div.tools")];
+  const [summary, actions, measured] = [h("div"), h("div.tools"), h("div")];
   const showSummary = keyedList(summary, { key: () => "", render: describe });
   const showActions = labelActions(actions, label);
   const settings = labelSettings(label);
@@ -69,13 +70,19 @@ function build(page, label, signal) {
     h(
       "div.beside.even",
       h("div.stack", card("Teach", teachingForm(label)), positives.element, negatives.element),
-      h("div.stack", rateCard(label, signal), card("Settings", settings.element)),
+      h(
+        "div.stack",
+        card("Accuracy", measured),
+        rateCard(label, signal),
+        card("Settings", settings.element),
+      ),
     ),
   );
 
   return (answer) => {
     showSummary([answer.receipt]);
     showActions();
+    fill(measured, accuracy(answer.receipt));
     settings.show();
     positives.show(answer.positives, answer.receipt.positives);
     negatives.show(answer.negatives, answer.receipt.negatives);

@@ -1,5 +1,6 @@
 // Every label, a page at a time.
 
+import { briefAccuracy } from "./accuracy.js";
 import { search, watchLabels } from "./catalogue.js";
 import { sparkline } from "./charts.js";
 import { fill, h, say, userText } from "./dom.js";
@@ -114,6 +115,7 @@ function tableHead() {
     h("th", "State"),
     h("th", "Examples"),
     h("th.number.optional", "Counterexamples"),
+    h("th.number.optional", "Precision"),
     h("th.number", "Share of items"),
   ];
   return h("thead", h("tr", cells));
@@ -133,6 +135,7 @@ function labelRow({ receipt, share, steps }) {
     h("td", stateBadge(receipt)),
     h("td", progress(receipt)),
     h("td.number.optional", negatives ? format.number(negatives) : "–"),
+    h("td.number.optional", briefAccuracy(receipt)),
     h("td", h("span.rate", share > 0 && sparkline(steps), rate)),
   );
 }

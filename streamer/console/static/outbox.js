@@ -1,15 +1,16 @@
-// Review answers on their way to the worker. It outlives the view, so none is lost by leaving.
+// Answers of reviews and audits on their way to the worker. It outlives the view, so none is lost by leaving.
 //
-// Answers go one at a time, so that an undo follows what it undoes. An outage is waited out. An
+// Answers go in order, so that an undo follows what it undoes. An outage is waited out. An
 // answer that the worker refuses stays in a banner until the user retries or discards it.
 
-import { annotate } from "./annotate.js";
+import { nonce, post } from "./api.js";
 import { fill, h, userText } from "./dom.js";
 import { notifyError } from "./feedback.js";
 import { count } from "./format.js";
 import { button } from "./widgets.js";
 
 const RETRY_AFTER = 3000;
+const MOST = 200;
 
 const pending = [];
 let refused = [];
@@ -22,34 +23,61 @@ export const outbox = new EventTarget();
 /** The answers for a label that the worker does not have. */
 export const unsent = (label) => [...pending, ...refused].filter((entry) => entry.label === label);
 
-export function submit(item, label, answer) {
-  refused = refused.filter((entry) => entry.item.id !== item.id || entry.label !== label);
-  pending.push({ item, label, answer });
-  if (pending.length === 1) drain();
+/** `answer` is "yes", "no" or "undo". `route` is "answers" or "audit". */
+export function submit(item, label, answer, route) {
+  const before = refused.length;
+  refused = refused.filter((entry) => !isAbout(entry, item, label));
+  // An answer that was refused needs no undoing.
+  if (answer !== "undo" || refused.length === before) {
+    pending.push({ item, label, answer, route });
+    if (pending.length === 1) drain();
+  }
   changed();
+}
+
+const isAbout = (entry, item, label) => entry.item.id === item.id && entry.label === label;
+
+/** The first entries that can go in one request. A retry sends the very same. */
+function nextBatch() {
+  const [first] = pending;
+  if (!first.request) {
+    const fits = ({ label, route, answer, alone }) =>
+      label === first.label && route === first.route && answer !== "undo" && !alone;
+    const end = pending.findIndex((entry) => !fits(entry));
+    const request = nonce();
+    for (const entry of pending.slice(0, end < 0 ? MOST : end || 1)) entry.request = request;
+  }
+  return pending.filter(({ request }) => request === first.request);
 }
 
 async function drain() {
   while (pending.length) {
-    stalled = !(await deliver(pending[0]));
-    if (!stalled) pending.shift();
+    stalled = !(await deliver(nextBatch()));
     changed();
     if (stalled) await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER));
   }
 }
 
 /** Returns false if it is worth trying again. */
-async function deliver(entry) {
-  const { item, label, answer } = entry;
+async function deliver(batch) {
+  const [{ item, label, answer, route, request }] = batch;
+  const answers = Object.fromEntries(batch.map((entry) => [entry.item.id, entry.answer === "yes"]));
   try {
-    await annotate([item], label, answer);
+    if (answer === "undo") await post("answers/undo", { label, item_id: item.id, request });
+    else await post(route, { label, answers, request });
   } catch (error) {
     if (error.isOutage) return false;
-    const superseded = pending.slice(1).some((e) => e.item.id === item.id && e.label === label);
-    // With 504 the answer is stored, and only not applied yet.
-    if (error.status === 504) notifyError(error);
-    else if (!superseded) refused.push({ ...entry, reason: error.message });
+    if (error.isPending) notifyError(error);
+    else if (batch.length > 1) {
+      for (const entry of batch) Object.assign(entry, { request: undefined, alone: true });
+      return true;
+    } else {
+      const undone = pending.findIndex((entry, place) => place && isAbout(entry, item, label));
+      if (pending[undone]?.answer === "undo") pending.splice(undone, 1);
+      else refused.push({ ...batch[0], reason: error.message });
+    }
   }
+  pending.splice(0, batch.length);
   return true;
 }
 
@@ -67,7 +95,7 @@ function stalledLine() {
 
 function refusedLine() {
   if (!refused.length) return null;
-  const retry = () => refused.forEach(({ item, label, answer }) => submit(item, label, answer));
+  const retry = () => refused.splice(0).forEach((x) => submit(x.item, x.label, x.answer, x.route));
   const discard = () => {
     refused = [];
     changed();

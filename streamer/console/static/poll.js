@@ -4,11 +4,13 @@ const RETRY_WITHIN = 4000;
 
 /**
  * Returns a function that runs `task(signal)`, aborting the run before it. `problem` shows what
- * went wrong. It resolves to whether the run succeeded.
+ * went wrong. It resolves to whether the run succeeded, and runs again after an outage.
  */
 export function loader(signal, problem, task) {
   let latest;
-  return async () => {
+  let interrupted = false;
+  const load = async () => {
+    interrupted = false;
     latest?.abort();
     latest = new AbortController();
     const own = AbortSignal.any([signal, latest.signal]);
@@ -17,10 +19,14 @@ export function loader(signal, problem, task) {
       if (!own.aborted) problem.clear();
       return true;
     } catch (error) {
-      if (!own.aborted) problem.show(error);
+      if (own.aborted) return false;
+      interrupted = Boolean(error.isOutage);
+      problem.show(error);
       return false;
     }
   };
+  document.addEventListener("recovered", () => interrupted && load(), { signal });
+  return load;
 }
 
 /**

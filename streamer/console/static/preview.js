@@ -1,13 +1,14 @@
 // What a label would tag among recent items, before it is approved or its threshold is changed.
 
+import { interval } from "./accuracy.js";
 import { get, post } from "./api.js";
-import { histogram } from "./charts.js";
+import { histogram, precisionChart } from "./charts.js";
 import { openDialog } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
 import * as format from "./format.js";
 import { debounced, loader } from "./poll.js";
-import { empty, itemText, labelName, working } from "./widgets.js";
+import { empty, itemText, labelName, stateWords, working } from "./widgets.js";
 
 const LIMIT = 200;
 const STEP = 0.001;
@@ -17,12 +18,14 @@ export function preview(label) {
   const problem = problemLine();
   const slider = h("input", { type: "range", min: STEP, max: 1, step: STEP, oninput: slide });
   const [share, chart, reading] = [h("p.muted", { role: "status" }), h("div"), h("output")];
+  const audited = h("div");
   const controls = h(
     "div.preview",
     { hidden: true },
     share,
     chart,
     h("label", slider, h("span", "Threshold ", reading)),
+    audited,
   );
   const items = h("div", working("Scoring recent items…"));
   let answer;
@@ -34,6 +37,7 @@ export function preview(label) {
     fill(share, h("strong.figure", format.percent(tagged / sampled)), " would be tagged: ", part);
     fill(chart, histogram(scores, threshold ?? scores[tagged - 1] ?? 1));
     fill(reading, threshold?.toFixed(3) ?? "not set");
+    fill(audited, answer.curve?.length > 0 && byAudits(answer.curve, threshold));
     const passing = answer.items.filter(({ score }) => chosen === undefined || score >= chosen);
     fill(items, itemList(passing, tagged));
   }
@@ -60,7 +64,7 @@ export function preview(label) {
   // What is approved is what was previewed.
   async function approve() {
     if (chosen !== undefined) await setThreshold();
-    notify(labelName(name), ` is ${(await change("approve")).state}.`);
+    notify(labelName(name), ` ${stateWords(await change("approve"))}.`);
   }
 
   const { signal } = openDialog({
@@ -84,6 +88,16 @@ export function preview(label) {
   });
   const loadSoon = debounced(load, 500);
   load();
+}
+
+function byAudits(curve, threshold = 0) {
+  const point = curve.findLast((each) => each.threshold >= threshold - 1e-6) ?? curve[0];
+  const { precision, low, high, answers } = point;
+  const basis = `likely ${interval(low, high)}, from ${format.count(answers, "answer")}`;
+  return [
+    h("p.muted", h("strong.figure", format.percent(precision)), ` precision here, ${basis}`),
+    precisionChart(curve, point),
+  ];
 }
 
 function itemList(items, tagged) {

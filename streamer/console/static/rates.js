@@ -1,11 +1,10 @@
-// How often labels fire.
+// How often labels tag.
 
 import { get } from "./api.js";
-import { namesOf } from "./catalogue.js";
 import { poll } from "./poll.js";
 import { select } from "./widgets.js";
 
-const EVERY = 60_000;
+const EVERY = 10_000;
 const SPANS = { hour: "Last hour", day: "Last day", week: "Last week" };
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -20,22 +19,20 @@ class Rates {
 
   /** The share of all sampled items that had the label's tag. */
   share(receipt) {
-    return this.total ? sum(this.#series(receipt).map(sum)) / this.total : 0;
+    return this.total ? sum(this.#series(receipt)) / this.total : 0;
   }
 
   /** For each step its `start`, `sampled`, `tagged` and `share`. */
   steps(receipt) {
     const series = this.#series(receipt);
     return this.starts.map((start, step) => {
-      const [sampled, tagged] = [this.sampled[step], sum(series.map((counts) => counts[step]))];
+      const [sampled, tagged] = [this.sampled[step], series[step] ?? 0];
       return { start, sampled, tagged, share: sampled ? tagged / sampled : 0 };
     });
   }
 
   #series(receipt) {
-    return namesOf(receipt)
-      .map((name) => this.tagged.get(name))
-      .filter(Boolean);
+    return this.tagged.get(receipt.label) ?? [];
   }
 }
 
@@ -48,5 +45,6 @@ export function watchRates(signal, problem, show) {
     show(new Rates(await get("rates", { span: span.value }, own)));
   });
   span.addEventListener("change", refresh);
+  document.addEventListener("changed", refresh, { signal });
   return span;
 }

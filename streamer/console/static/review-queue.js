@@ -1,11 +1,13 @@
 // The items that wait for an answer. It runs ahead of the worker, so that nobody waits for it.
 
-import { get } from "./api.js";
+import { get, nonce } from "./api.js";
 import { outbox, submit, unsent } from "./outbox.js";
 import { loader } from "./poll.js";
+import { watchVerdicts } from "./verdicts.js";
 
 const BATCH = 20;
 const MOST = 1000;
+const REVIEWER = nonce(); // by which the workers give this tab other items than the next
 
 export class ReviewQueue {
   /** The first is on screen. */
@@ -17,13 +19,16 @@ export class ReviewQueue {
   failed = false;
 
   #label;
+  #audit;
   #signal;
   #attempt;
   #onChange;
   #passed;
   #outdated = false;
 
-  constructor(label, signal, problem, onChange) {
+  /** With `audit`, the items are a random sample. */
+  constructor(label, audit, signal, problem, onChange) {
+    this.#audit = audit;
     this.#label = label;
     this.#signal = signal;
     this.#attempt = loader(signal, problem, () => this.#fetch());
@@ -31,7 +36,12 @@ export class ReviewQueue {
     this.#passed = new Set(unsent(label).map(({ item }) => item.id));
     // What was just taught changes what the label is unsure of.
     outbox.addEventListener("change", () => this.#afterDelivery(), { signal });
-    document.addEventListener("recovered", () => this.failed && this.load(), { signal });
+    const shown = () => [...this.items, ...this.history.map(({ item }) => item)];
+    watchVerdicts(signal, shown, ({ isForgotten }) => {
+      this.items = this.items.filter((item) => !isForgotten(item));
+      this.history = this.history.filter(({ item }) => !isForgotten(item));
+      onChange();
+    });
   }
 
   get saving() {
@@ -43,7 +53,7 @@ export class ReviewQueue {
     if (!item) return;
     this.#passed.add(item.id);
     this.history.push({ item, answer });
-    if (answer !== "skip") submit(item, this.#label, answer);
+    if (answer !== "skip") this.#submit(item, answer);
     if (this.items.length < BATCH / 4) this.load();
     this.#onChange();
   }
@@ -53,7 +63,7 @@ export class ReviewQueue {
     const { item, answer } = this.history.pop();
     this.#passed.delete(item.id);
     this.items.unshift(item);
-    if (answer !== "skip") submit(item, this.#label, "retract");
+    if (answer !== "skip") this.#submit(item, "undo");
     this.#onChange();
   }
 
@@ -83,13 +93,20 @@ export class ReviewQueue {
     // The worker offers skipped items again, and those whose answers it has not got.
     const skipped = this.history.filter(({ answer }) => answer === "skip").length;
     const limit = Math.min(BATCH + skipped + this.saving, MOST);
-    const { items, threshold } = await get("review", { label: this.#label, limit }, this.#signal);
+    const [route, reviewer] = this.#audit ? ["audit"] : ["review", REVIEWER];
+    const fields = { label: this.#label, limit, reviewer };
+    const { items, threshold } = await get(route, fields, this.#signal);
+    this.failed = false;
     // The item on screen stays: the next key is meant for it.
     const shown = this.items.slice(0, 1);
     const fresh = items.filter(({ id }) => !this.#passed.has(id) && id !== shown[0]?.id);
     this.items = [...shown, ...fresh];
     this.threshold = threshold;
     this.#onChange();
+  }
+
+  #submit(item, answer) {
+    submit(item, this.#label, answer, this.#audit ? "audit" : "answers");
   }
 
   #afterDelivery() {

@@ -1,6 +1,7 @@
-// The review queue: the items that a label is least sure of, answered from the keyboard.
+// Answering from the keyboard: the items that a label is least sure of, or an audit's sample.
 
-import { labelPicker, watchLabels } from "./catalogue.js";
+import { accuracy } from "./accuracy.js";
+import { findLabel, labelPicker, watchLabels } from "./catalogue.js";
 import { gauge } from "./charts.js";
 import { fill, h, say, userText } from "./dom.js";
 import { explain } from "./explain.js";
@@ -29,15 +30,22 @@ const SUGGESTED = 12;
 const RECENT = 6;
 const TONES = { yes: "live", no: "bad" };
 
-export function reviewView({ label }, signal) {
-  return label ? reviewing(label, signal) : choosing(signal);
-}
+const MODES = {
+  review: ["Review", "You answer yes or no for the recent items that it is least sure of."],
+  audit: ["Audit", "You answer yes or no for a random sample, which shows how accurate it is."],
+};
 
-function choosing(signal) {
+const view = (mode) => (query, signal) =>
+  query.label ? reviewing(mode, query.label, signal) : choosing(mode, signal);
+
+export const [reviewView, auditView] = [view("review"), view("audit")];
+
+function choosing(mode, signal) {
   const problem = problemLine({ polled: true });
   const { input, suggestions } = labelPicker();
   const list = h("ul.rows.brief");
-  const showRows = keyedList(list, { key: ({ label }) => label, render: suggestionRow });
+  const render = (receipt) => suggestionRow(mode, receipt);
+  const showRows = keyedList(list, { key: ({ label }) => label, render });
   const none = h("p.muted", { hidden: true }, "No label has an example yet. Teach one first.");
   watchLabels(signal, problem, (receipts) => {
     const taught = receipts.filter(({ state, positives }) => state !== "retired" && positives > 0);
@@ -45,11 +53,12 @@ function choosing(signal) {
     showRows(taught.slice(0, SUGGESTED));
     none.hidden = taught.length > 0;
   });
-  const hint = "You answer yes or no for the recent items that it is least sure of.";
-  const start = { name: "Start", run: () => go("review", { label: input.value.trim() }) };
+  const [title, hint] = MODES[mode];
+  const byFile = h("div.tools", h("a", { href: href("score") }, "Score against a file"));
+  const start = { name: "Start", run: () => go(mode, { label: input.value.trim() }) };
   return h(
     "div.narrow",
-    heading("Review"),
+    heading(title, mode === "audit" && byFile),
     problem.element,
     h(
       "div.stack",
@@ -59,18 +68,19 @@ function choosing(signal) {
   );
 }
 
-function suggestionRow(receipt) {
+function suggestionRow(mode, receipt) {
   const { label } = receipt;
-  const link = h("a.name", { href: href("review", { label }) }, userText(label));
+  const link = h("a.name", { href: href(mode, { label }) }, userText(label));
   return h("li", link, stateBadge(receipt), progress(receipt));
 }
 
-function reviewing(label, signal) {
+function reviewing(mode, label, signal) {
   const problem = problemLine();
-  const queue = new ReviewQueue(label, signal, problem, show);
+  const queue = new ReviewQueue(label, mode === "audit", signal, problem, show);
   const question = h("div.question", { "aria-live": "polite" });
   const tally = h("span.muted");
   const recent = h("ol.rows.scored");
+  const showRecent = keyedList(recent, { key: ({ item }) => item.id, render: answerRow });
   const answered = card("Your answers", recent, tally);
   const keys = {
     y: ["Yes", () => queue.answer("yes")],
@@ -79,6 +89,7 @@ function reviewing(label, signal) {
     u: ["Undo", () => queue.undo()],
     e: ["Explain", () => queue.items[0] && explain(queue.items[0], label)],
   };
+  if (mode === "audit") delete keys.e; // the model's view would sway the answer
   const buttons = Object.entries(keys).map(([key, [name, onclick]]) =>
     h(
       "button",
@@ -99,7 +110,7 @@ function reviewing(label, signal) {
       control.ariaDisabled = String(isUndo ? !queue.history.length : !item);
     }
     say(tally, totals(queue));
-    fill(recent, queue.history.slice(-RECENT).reverse().map(answerRow));
+    showRecent(queue.history.slice(-RECENT).reverse());
     answered.hidden = !queue.history.length;
   }
 
@@ -113,27 +124,39 @@ function reviewing(label, signal) {
 
   document.addEventListener("keydown", onKey, { signal });
   queue.load();
-  const other = h("div.tools", h("a", { href: href("review") }, "Another label"));
+  const measured = mode === "audit" && accuracyCard(label, signal);
+  const other = h("div.tools", h("a", { href: href(mode) }, "Another label"));
   return h(
     "div.narrow",
     heading(["Does ", labelLink(label), " apply?"], other),
     problem.element,
-    h("div.stack", h("div.card", question, h("div.actions", buttons)), answered),
+    h("div.stack", h("div.card", question, h("div.actions", buttons)), measured, answered),
   );
 }
 
+function accuracyCard(label, signal) {
+  const [problem, body] = [problemLine({ polled: true }), h("div")];
+  watchLabels(signal, problem, (receipts) => {
+    const receipt = findLabel(receipts, label);
+    if (receipt) fill(body, accuracy(receipt));
+  });
+  return card("Accuracy", [problem.element, body]);
+}
+
 function ask(item, threshold) {
+  const origin = h("div.origin", timeOf(item.ts), h("span.id", userText(item.id)));
+  if (item.score === undefined) return [origin, itemText(item)];
   const bar = threshold === undefined ? "" : `, threshold ${format.score(threshold)}`;
   const guess = `The model says ${item.tagged ? "yes" : "no"}: score ${format.score(item.score)}`;
   return [
-    h("div.origin", timeOf(item.ts), h("span.id", userText(item.id))),
+    origin,
     itemText(item),
     h("div.guess", gauge(item.score, threshold), h("span.muted", guess, bar)),
   ];
 }
 
 function waiting(queue) {
-  if (queue.loading) return working("Looking for uncertain items…");
+  if (queue.loading) return working("Looking for items…");
   const again = button("Look again", () => queue.restart());
   const why = queue.failed
     ? empty("The queue could not be read")

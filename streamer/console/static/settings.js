@@ -2,14 +2,17 @@
 
 import { download, get, post } from "./api.js";
 import { calibration } from "./calibration.js";
-import { h } from "./dom.js";
+import { confirm } from "./dialog.js";
+import { h, userText } from "./dom.js";
 import { attempt, notify, problemLine } from "./feedback.js";
 import { confirmForget } from "./forget.js";
 import { form } from "./form.js";
+import { count } from "./format.js";
 import { poll } from "./poll.js";
 import { card, field, heading } from "./widgets.js";
 
 const EVERY = 10_000;
+const MOST_NAMED = 10;
 
 export function settingsView(query, signal) {
   return h(
@@ -38,6 +41,7 @@ function approval(signal) {
     const wanted = box.checked;
     await attempt(box, async () => {
       box.checked = !wanted; // until the worker agrees
+      if (!wanted && !(await mayRelease())) return;
       box.checked = (await post("approval", { required: wanted })).required;
       notify(box.checked ? "New labels now need approval." : "New labels go live by themselves.");
     });
@@ -49,6 +53,14 @@ function approval(signal) {
     h("label.line", box, "New labels need approval"),
     h("small", "A label that has its examples then waits until someone previews and approves it."),
   ];
+}
+
+async function mayRelease() {
+  const waiting = (await get("labels")).filter((receipt) => receipt.awaiting_approval);
+  if (!waiting.length) return true;
+  const names = waiting.slice(0, MOST_NAMED).map(({ label }) => h("li", userText(label)));
+  const body = [h("p", `${count(waiting.length, "waiting label")} would go live at once.`), h("ul", names)];
+  return confirm("Switch approval off?", body, "Switch it off");
 }
 
 function exportForm() {
@@ -69,7 +81,7 @@ function forgetForm() {
     const ids = new Set(box.value.split("\n").map((id) => id.trim()));
     ids.delete("");
     if (!ids.size) throw new Error("the box is blank: give an id");
-    confirmForget([...ids], () => (box.value = ""));
+    confirmForget([...ids], (unknown) => (box.value = unknown.join("\n")));
   }
 
   const hint = "All that was sent or said of them so far is voided.";

@@ -1,6 +1,6 @@
 // One prediction of the stream.
 
-import { teach } from "./annotate.js";
+import { teach, undo } from "./annotate.js";
 import { h, userText } from "./dom.js";
 import { explain } from "./explain.js";
 import * as format from "./format.js";
@@ -8,9 +8,6 @@ import { openItem } from "./item.js";
 import { badge, button, itemText, timeOf } from "./widgets.js";
 
 const MOST_TAGS = 6;
-
-// A prediction never changes, so the page remembers which tags were rejected on it.
-const rejected = new Set();
 
 export function streamRow(item, onForgotten) {
   const chips = (tags) => tags.map((tag) => tagChip(item, tag));
@@ -20,7 +17,7 @@ export function streamRow(item, onForgotten) {
   function showRest() {
     const added = chips(rest);
     more.replaceWith(...added);
-    added[0].querySelector("button").focus();
+    added[0].querySelector("button")?.focus();
   }
 
   return h(
@@ -34,32 +31,26 @@ export function streamRow(item, onForgotten) {
       more,
       !item.tags.length && !item.backfill && h("span.untagged", "no tag"),
     ),
-    button("Teach…", () => openItem(item, onForgotten), { class: "quiet" }),
+    item.replaced
+      ? badge("replaced")
+      : button("Teach…", () => openItem(item, onForgotten), { class: "quiet" }),
   );
 }
 
 function tagChip(item, { label, score, confirmed }) {
-  const key = JSON.stringify([item.id, label]);
   const figure = h("span.score", confirmed ? "confirmed" : format.score(score));
-  const why = button([userText(label), figure], () => explain(item, label, mark), {
+  // Its id now stands for other content, so an answer would teach that.
+  if (item.replaced) return h("span.chip", h("span.past", userText(label), figure));
+  const rejected = item.rejected.includes(label);
+  const why = button([userText(label), figure], () => explain(item, label, () => {}), {
     title: "Why this tag?",
   });
-  const reject = button("×", toggle, { class: "reject", "aria-label": `Reject ${label}` });
-
-  async function toggle() {
-    const answer = rejected.has(key) ? "retract" : "no";
-    await teach([item], label, answer);
-    mark(answer);
-  }
-
-  function mark(answer) {
-    if (answer === "no") rejected.add(key);
-    else if (answer) rejected.delete(key);
-    reject.ariaPressed = String(rejected.has(key));
-    reject.title = rejected.has(key) ? "Take the rejection back" : "This tag is wrong";
-    reject.textContent = rejected.has(key) ? "↺" : "×";
-  }
-
-  mark();
+  const toggle = () => (rejected ? undo(item, label) : teach([item], label, "no"));
+  const reject = button(rejected ? "↺" : "×", toggle, {
+    class: "reject",
+    title: rejected ? "Take the rejection back" : "This tag is wrong",
+    "aria-label": `Reject ${label}`,
+    "aria-pressed": String(rejected),
+  });
   return h("span.chip", why, reject);
 }

@@ -9,11 +9,12 @@ import { poll } from "./poll.js";
 import { status } from "./status.js";
 import { busiestLabels } from "./stream-labels.js";
 import { streamRow } from "./stream-row.js";
+import { watchVerdicts } from "./verdicts.js";
 import { button, empty, heading, working } from "./widgets.js";
 
 const EVERY = 1500;
 
-const keyOf = ({ id, ts, backfill }) => JSON.stringify([id, ts, backfill]);
+const keyOf = ({ id, ts, backfill, replaced }) => JSON.stringify([id, ts, backfill, replaced]);
 
 export function streamView(query, signal) {
   const problem = problemLine({ polled: true });
@@ -26,7 +27,8 @@ export function streamView(query, signal) {
     key: keyOf,
     render: (item) => streamRow(item, () => refresh().then(show)),
   });
-  let [newest, shown] = [[], new Set()];
+  let [newest, rows, shown] = [[], [], new Set()];
+  let stored = { isForgotten: () => false, said: () => new Map() };
   let [paused, pointing] = [false, false];
 
   // Rows must not move under someone who is about to act on one.
@@ -36,9 +38,16 @@ export function streamView(query, signal) {
   }
 
   function show() {
-    shown = new Set(newest.map(keyOf));
-    showRows(newest);
+    rows = newest;
+    shown = new Set(rows.map(keyOf));
+    draw();
     describe();
+  }
+
+  function draw() {
+    const rejected = (item) => item.tags.filter(({ label }) => stored.said(item).get(label) === false);
+    const kept = rows.filter((item) => !stored.isForgotten(item));
+    showRows(kept.map((item) => ({ ...item, rejected: rejected(item).map(({ label }) => label) })));
   }
 
   function describe() {
@@ -68,8 +77,18 @@ export function streamView(query, signal) {
   list.addEventListener("pointerenter", point);
   list.addEventListener("pointerleave", point);
   list.addEventListener("focusin", describe);
+  const checkVerdicts = watchVerdicts(
+    signal,
+    () => [...rows, ...newest],
+    (fresh) => {
+      stored = fresh;
+      draw();
+    },
+  );
   const refresh = poll(signal, EVERY, problem, async (own) => {
+    const first = !newest.length;
     newest = await get("stream", {}, own);
+    if (first) checkVerdicts();
     fill(placeholder, !newest.length && nothingYet());
     update();
   });

@@ -1,6 +1,6 @@
 // A box to try a text. Nothing is stored unless the user teaches it.
 
-import { post } from "./api.js";
+import { ask } from "./api.js";
 import { gauge } from "./charts.js";
 import { contentBox, contentNoun, typedItem } from "./content.js";
 import { fill, h } from "./dom.js";
@@ -13,7 +13,7 @@ import { button, card, field, heading, labelLink } from "./widgets.js";
 // So that following a link to a label, and coming back, does not lose the text.
 let draft = "";
 
-export function tryView() {
+export function tryView(query, signal) {
   const box = contentBox({ rows: 5, autofocus: true, oninput: edited });
   const results = h("div.stack", { "aria-live": "polite" });
   let tried;
@@ -24,10 +24,13 @@ export function tryView() {
     results.classList.toggle("stale", box.value !== tried);
   }
 
-  async function run() {
-    const typed = box.value;
+  // What was just taught changes the figures.
+  const again = () => tried !== undefined && run(tried).catch(() => fill(results));
+  document.addEventListener("changed", again, { signal });
+
+  async function run(typed = box.value) {
     const item = typedItem(typed);
-    const { tags, near } = await post("try", item.content);
+    const { tags, near } = await ask("try", item.content);
     const rows = (found) =>
       h(
         "ol.rows.brief",

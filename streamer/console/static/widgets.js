@@ -1,6 +1,7 @@
 // Small pieces that several views show.
 
-import { h, userText } from "./dom.js";
+import { get } from "./api.js";
+import { fill, h, userText } from "./dom.js";
 import { attempt } from "./feedback.js";
 import * as format from "./format.js";
 import { href } from "./router.js";
@@ -57,6 +58,10 @@ export function stateBadge(receipt) {
   return badge(state === "awaiting" ? "needs approval" : state, state);
 }
 
+/** What follows a label's name in a sentence. */
+export const stateWords = (receipt) =>
+  receipt.awaiting_approval ? "needs approval" : `is ${receipt.state}`;
+
 /** How far a label is on its way to N_s. */
 export function progress({ positives, needed, past }) {
   if (past && !positives) return h("span.muted", "from training");
@@ -70,9 +75,16 @@ export function progress({ positives, needed, past }) {
   return h("span.progress", { "data-reached": reached }, bar, text);
 }
 
-export function itemText({ text }) {
+/** The worker sends the start of a long text. A button fetches all of it. */
+export function itemText({ id, text, more }) {
   if (text === undefined) return h("p.text.muted", "The content is no longer at hand.");
-  return text.trim() ? h("p.text", userText(text)) : h("p.text.muted", "Blank");
+  if (!text.trim() && !more) return h("p.text.muted", "Blank");
+  const showAll = async () => {
+    fill(element, userText((await get("item", { id, more })).text)).classList.add("whole");
+  };
+  const rest = more && id && button("Show all", showAll, { class: "quiet" });
+  const element = h("p.text", userText(more ? `${text}…` : text), rest);
+  return element;
 }
 
 export function timeOf(ts) {

@@ -93,7 +93,12 @@ async def _tag(context: Context, backfill: Backfill, arrivals: list[Arrival]) ->
             for prediction, arrival in zip(predictions, arrivals, strict=True)
             if not ledger.register.has_forgotten(prediction.id, arrival.ts)
         ]
-        amend(kept, backfill, scope(backfill, ledger, served.live), ledger, model.exclusive)
+        labels = scope(backfill, ledger, served.live)
+        amend(kept, backfill, labels, ledger, model.exclusive)
+        silent = (name for name in backfill.labels if ledger.names.of(name) not in labels)
+        backfill.interrupted = sorted({*silent, *(backfill.interrupted or ())}) or None
+        for prediction in kept:
+            del prediction.tags[context.settings.max_tags :]
         backfill.items += len(kept)
         backfill.tagged += sum(bool(prediction.tags) for prediction in kept)
         backfill.skipped += len(predictions) - len(kept)

@@ -26,7 +26,9 @@ async def collector(context: Context, batches: AsyncIterable[Batch]) -> None:
     async for batch in batches:
         if batch.assigned is not None:
             metrics.labels.clear()
+            metrics.accuracy.clear()
             owner = await _take_over(context) if log in batch.assigned else None
+            context.collecting = bool(owner)
             if owner:
                 _count(owner)
         elif owner:
@@ -63,6 +65,11 @@ async def _step(context: Context, owner: Collector) -> bool:
 def _count(owner: Collector) -> None:
     for state in get_args(LabelState):
         metrics.labels.labels(state).set(owner.receipts.states[state])
+    metrics.accuracy.clear()
+    audited = [(x.label, x.accuracy) for x in owner.receipts.audited.values() if x.accuracy]
+    for label, accuracy in sorted(audited, key=lambda x: -x[1].answers)[: metrics.MOST_AUDITED]:
+        for figure, value in accuracy.model_dump(exclude_none=True, exclude={"widened"}).items():
+            metrics.accuracy.labels(label, figure).set(value)
 
 
 async def _bury(context: Context, keys: list[str]) -> None:

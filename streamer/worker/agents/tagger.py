@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 from collections.abc import AsyncIterable
+from functools import cache
 
 from aiokafka import ConsumerRecord
 
@@ -12,7 +13,7 @@ from sin.model import Model
 from streamer import metrics
 from streamer.clock import now_ms
 from streamer.core.intake import Arrival, read_items
-from streamer.core.predictions import predict
+from streamer.core.predictions import UNREADABLE, predict
 from streamer.worker.context import Context
 from streamer.worker.transport.clients import patiently
 from streamer.worker.transport.publisher import Outgoing
@@ -20,6 +21,7 @@ from streamer.worker.transport.source import Batch
 from topics.plain import encode
 
 log = logging.getLogger(__name__)
+_warn_once = cache(log.warning)
 
 
 async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
@@ -28,11 +30,16 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
 
     def answer(arrivals: list[Arrival], model: Model, table: Table) -> list[Outgoing]:
         outgoing = context.to_join("items", map(Arrival.for_join, arrivals), join_partitions)
-        topic, tagged = context.topics.predictions, 0
-        for prediction in predict(model, table, [arrival.item for arrival in arrivals]):
+        topic, tagged, unreadable = context.topics.predictions, 0, 0
+        items = [arrival.item for arrival in arrivals]
+        for prediction in predict(model, table, items, max_tags=context.settings.max_tags):
             outgoing.append(Outgoing(topic, prediction.id, encode(prediction)))
             tagged += bool(prediction.tags)
+            unreadable += prediction.unreadable
         metrics.items_tagged.inc(tagged)
+        if unreadable:
+            metrics.items_unreadable.inc(unreadable)
+            _warn_once(f"Some items are not tagged: {UNREADABLE}")
         return outgoing
 
     async def send(outgoing: list[Outgoing], items: int) -> None:

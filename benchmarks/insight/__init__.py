@@ -1,0 +1,1 @@
+"""Audits, discovery and drift, simulated from the true labels of the suite's sets."""

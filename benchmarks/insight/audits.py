@@ -1,0 +1,121 @@
+"""Audits that the true labels answer, checked on items that come later."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_curve
+
+from benchmarks.suite.sets import Draw
+from benchmarks.uses.rows import Row
+from sin.content import Content
+from sin.insight import audit
+from sin.insight.accuracy import WIDEST_RECALL, Curve
+from sin.labels import Evidence
+from sin.model import Model
+
+_TARGET = 0.9
+_ROUNDS, _ROUNDS_WITH_TARGET = (15, 15), (25, 25)  # answers
+_FEWEST_LATER = 10  # tags, for a precision on later items to mean something
+
+
+@dataclass
+class Trial:
+    """One label after its audit. `scores` and `truth` are of the later items."""
+
+    targeted: bool
+    curve: Curve
+    threshold: float  # the model's own
+    scores: NDArray
+    truth: NDArray[np.bool_]
+
+
+def simulate(model: Model, draw: Draw, lessons: Sequence[Evidence[int]], seed: int) -> list[Trial]:
+    contents, rng = draw.data.contents, np.random.default_rng(seed)
+    pool, later = ([contents[row] for row in rows] for rows in (draw.pool, draw.scored))
+    # All are scored together, so each has a name of its own for the table.
+    audited = [(x, rounds) for x in lessons for rounds in (_ROUNDS, _ROUNDS_WITH_TARGET)]
+    columns = [list(draw.data.labels).index(lesson.name) for lesson, _ in audited]
+    taught = [Evidence[Content](x.name, [contents[row] for row in x.positives]) for x, _ in audited]
+    answers: list[list[audit.Answer]] = [[] for _ in audited]
+
+    def judge_all(evidence: Sequence[Evidence[Content]], items: Sequence[Content]) -> tuple:
+        heads = [replace(x, label=f"{n:03}") for n, x in enumerate(model.adapt(evidence))]
+        return model.decisions(items, model.table(heads)).scores.T, [x.threshold for x in heads]
+
+    def curve_of(row: int, scores: NDArray, threshold: float) -> Curve:
+        def judge(evidence: Evidence[Content], items: Sequence[Content]) -> NDArray:
+            return judge_all([evidence], items)[0][0].astype(float)
+
+        return audit.measure(judge, taught[row], answers[row], pool, scores, [threshold])
+
+    for turn in range(len(_ROUNDS)):
+        for row, (scores, threshold) in enumerate(zip(*judge_all(taught, pool), strict=True)):
+            rounds, known = audited[row][1], set(taught[row].examples)
+            if turn and rounds is _ROUNDS_WITH_TARGET:
+                threshold = curve_of(row, scores, threshold).choose(_TARGET).threshold
+            fresh = np.array([x for x, item in enumerate(pool) if item not in known])
+            asked = fresh[
+                audit.draw(scores[fresh], scores[fresh] >= threshold, rng)[: rounds[turn]]
+            ]
+            said = [
+                audit.Answer(pool[x], draw.data.truth[draw.pool[x], columns[row]]) for x in asked
+            ]
+            yes, no = ([x.item for x in said if x.yes == kind] for kind in (True, False))
+            held, answers[row] = taught[row], answers[row] + said
+            taught[row] = Evidence(held.name, [*held.positives, *yes], [*held.negatives, *no])
+    every, thresholds = judge_all(taught, [*pool, *later])
+    return [
+        Trial(
+            audited[row][1] is _ROUNDS_WITH_TARGET,
+            curve_of(row, scores[: len(pool)], threshold),
+            threshold,
+            scores[len(pool) :],
+            draw.data.truth[draw.scored, columns[row]],
+        )
+        for row, (scores, threshold) in enumerate(zip(every, thresholds, strict=True))
+    ]
+
+
+def summaries(trials: Sequence[Trial]) -> tuple[list[Row], list[Row]]:
+    targeted = [x for x in trials if x.targeted]
+    return list(_intervals([x for x in trials if not x.targeted])), list(_targets(targeted))
+
+
+def _intervals(trials: Sequence[Trial]) -> Iterator[Row]:
+    found: dict[str, list[tuple[float, ...]]] = {}
+    for x in trials:
+        if (tagged := x.scores >= x.threshold).any() and x.curve.tags_any(x.threshold):
+            precision = (*x.curve.precision(x.threshold), x.truth[tagged].mean())
+            found.setdefault("precision", []).append(precision)
+            if tagged.sum() >= _FEWEST_LATER:
+                found.setdefault(f"with {_FEWEST_LATER} later tags or more", []).append(precision)
+            if (recall := x.curve.recall(x.threshold)).high - recall.low <= WIDEST_RECALL:
+                found.setdefault("recall", []).append((*recall, tagged[x.truth].mean()))
+    for name, rows in found.items():
+        value, low, high, true = np.array(rows).T
+        held = ((low <= true) & (true <= high)).mean()
+        figures = {"held": held, "width": (high - low).mean(), "bias": (value - true).mean()}
+        yield name, {"labels": len(rows), **figures}
+
+
+def _targets(trials: Sequence[Trial]) -> Iterator[Row]:
+    found: dict[str, list[tuple[float, ...]]] = {}
+    for x in trials:
+        choice = x.curve.choose(_TARGET)
+        tagged = x.scores >= choice.threshold
+        precisions, recalls, _ = precision_recall_curve(x.truth, x.scores)
+        counts = x.truth[tagged].sum(), tagged.sum(), tagged[x.truth].mean()
+        found.setdefault(choice.standing, []).append(
+            (*counts, recalls[precisions >= _TARGET].max())
+        )
+    for name, rows in sorted(found.items()):
+        hits, tags, recall, best = np.array(rows).T
+        precision = (hits[tags > 0] / tags[tags > 0]).mean()
+        figures = {
+            "precision": precision,
+            "pooled": hits.sum() / tags.sum(),
+            "recall": recall.mean(),
+        }
+        yield name, {"labels": len(rows), **figures, "best recall at 0.9": best.mean()}

@@ -1,0 +1,148 @@
+"""The built-in learner as a scikit-learn classifier."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from sin import calibration
+from sin.content import Content
+from sin.data.width import Width
+from sin.heads import Decisions
+from sin.inputs import as_items
+from sin.labels import Evidence, label_id, rounded
+from sin.lessons import Taught
+from sin.model import Model
+from sin.models.loading import load_model
+from sin.tagger import Tagger
+from sin.teaching import distinct
+
+_CALIBRATE_FROM = 200  # texts
+_FEW_FEATURES = 32
+
+
+class SinClassifier(ClassifierMixin, BaseEstimator):
+    """`X` is texts, an array or a sparse matrix. `y` has a class a row, or a 0/1 column a label.
+
+    `model` is a built-in model's name or a folder. With `calibrate`, a model for any domain is
+    fitted to `X` if that has 200 texts or more; vectors always are. After `fit`, `tagger_` is the
+    `Tagger`. Classes that are words help, since the model reads them.
+    """
+
+    def __init__(
+        self, model: str | Path = "builtin", *, calibrate: bool = True, device: str = "auto"
+    ) -> None:
+        self.model = model
+        self.calibrate = calibrate
+        self.device = device
+
+    def fit(self, X: Any, y: Any) -> Self:
+        columns = getattr(y, "columns", None)
+        self._texts = _holds_texts(X)
+        if self._texts:
+            y = validate_data(self, y=y, multi_output=True)
+            check_consistent_length(X := as_items(X, "X", True), y)
+        else:
+            X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True)
+        y = y.toarray() if issparse(y) else y
+        self._single = type_of_target(y, "y", raise_unknown=True) != "multilabel-indicator"
+        if self._single:
+            check_classification_targets(y := validate_data(self, y=y, reset=False))
+            self.classes_, places = np.unique(y, return_inverse=True)
+            truth = places[:, None] == np.arange(len(self.classes_))
+        else:
+            self.classes_, truth = np.arange(y.shape[1]), y > 0
+        self._names = _names(self.classes_ if self._single or columns is None else columns)
+        self.tagger_ = Tagger(self._fitted_model(X), past_labels=False)
+        items = self._items(X)
+        self.tagger_.learn(
+            [self._lesson(*each, items) for each in zip(self._names, truth.T, strict=True)]
+        )
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float32]:
+        """(rows, classes). For a single-label target each row adds up to one."""
+        scores = self._decide(X).scores
+        if not self._single:
+            return scores
+        scores = scores + np.float32(1e-30)  # a blank item scores zero for all
+        return scores / scores.sum(1, keepdims=True)
+
+    def predict(self, X: Any) -> NDArray:
+        """For a multi-label target, each label has a threshold of its own, often below 0.5."""
+        found = self._decide(X)
+        return self.classes_[found.scores.argmax(1)] if self._single else found.emitted.astype(int)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = tags.classifier_tags.multi_label = True
+        return tags
+
+    def _fitted_model(self, X: Any) -> Model:
+        self._constant = None
+        if not self._texts and calibration.learns_vectors(self.model):
+            # Vectors are scaled to unit length. With few features, that would lose too much.
+            if X.shape[1] < _FEW_FEATURES:
+                self._constant = float(abs(X).mean()) * X.shape[1] ** 0.5 or 1.0
+            width = Width(stated=X.shape[1] + bool(self._constant))
+            where = {"base": self.model, "device": self.device, "exclusive": self._single}
+            return calibration.calibrate_vectors(self._rows(X), width=width, fewest=1, **where)
+        model = load_model(self.model, self.device, exclusive=self._single)
+        items = distinct(filter(model.can_learn_from, model.checked(X, "X")))
+        wanted = self.calibrate and model.awaits_background and len(items) >= _CALIBRATE_FROM
+        return calibration.calibrate(model, items) if wanted else model
+
+    def _rows(self, X: Any) -> list[Content]:
+        if self._constant:
+            X = np.column_stack([X.toarray() if issparse(X) else X, [self._constant] * X.shape[0]])
+        return as_items(X, "X", self._texts)
+
+    def _items(self, X: Any) -> list[Content]:
+        return self.tagger_.model.checked(self._rows(X), "X")
+
+    def _lesson(self, name: str, truth: NDArray[np.bool_], items: Sequence[Content]) -> Taught:
+        """Every row says yes or no to every label, as a complete annotation does."""
+        usable = self.tagger_.model.can_learn_from
+        yes, no = (
+            distinct(item for item, said in zip(items, truth, strict=True) if said == kind)
+            for kind in (True, False)
+        )
+        yes, no = list(filter(usable, yes)), list(filter(usable, no))
+        if not self._single:
+            return Taught(name, Evidence(name, yes, no))
+        counts = rounded(len(yes)) + rounded(len(no)), rounded(len(yes))
+        return Taught(name, Evidence(name, yes, (), no, *counts))
+
+    def _decide(self, X: Any) -> Decisions:
+        check_is_fitted(self)
+        if not self._texts:
+            X = validate_data(self, X, accept_sparse="csr", reset=False)
+        table = self.tagger_.table()
+        scores, emitted, cut = self.tagger_.model.decisions(self._items(X), table)
+        columns = list(map(table.labels.index, self._names))
+        return Decisions(scores[:, columns], emitted[:, columns], cut)
+
+
+def _holds_texts(X: Any) -> bool:
+    if issparse(X):
+        return False
+    values = np.asarray(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    return values.shape[1:] in ((), (1,)) and any(isinstance(x, str) for x in values.flat)
+
+
+def _names(classes: Sequence[Any] | NDArray) -> list[str]:
+    """A class that is no word gets a code, as does one that differs only in case from another."""
+    names: dict[str, str] = {}
+    for number, given in enumerate(classes):
+        name = given.strip() if isinstance(given, str) and label_id(given) else f"L{number}"
+        while label_id(name) in names:
+            name = f"{name} {number}"
+        names[label_id(name)] = name
+    return list(names.values())

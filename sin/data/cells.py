@@ -1,0 +1,118 @@
+"""The label names in a cell or a field, as other tools and databases write them."""
+
+import ast
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from sin.errors import ContentError
+
+_CALL = re.compile(r"(?:array|c|list|set|frozenset)\((.*?)(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
+_PAIRS = {"[": "]", "{": "}", "(": ")"}
+_QUOTED = r"""\"(?:[^"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'"""
+_NUMBER = r"-?\d+\.?\d*"
+_SPACED = re.compile(rf"\s*(?:(?:{_QUOTED}|{_NUMBER})(?:\s+|$))*", re.DOTALL)
+_ELEMENT = re.compile(rf"\s*({_QUOTED}|[^,\"\[\]{{}}]*?)\s*(?:,|$)", re.DOTALL)
+_LIST_FIELDS = ("choices", "labels", "nodes")  # Label Studio's, and GitHub's
+_NAME_FIELDS = ("name", "label", "title", "value")
+_NULLS = ("NULL", "null", "None", "nan", "NaN")  # within a list, without quotes
+_LONGEST = 200_000  # characters
+
+
+def label_names(value: Any, separator: str | None = None) -> list[Any]:
+    """A cell that is no list is split at `separator`: by default at `,`, `;` and `|`.
+
+    What is neither a name nor a list stays as it is, for those who need the names to refuse.
+    """
+    if isinstance(value, str):
+        cell = value.strip()
+        value = _list_in(cell) if _is_list(cell) else list(_split(cell, separator))
+    if isinstance(value, dict):
+        value = next((value[x] for x in _LIST_FIELDS if isinstance(value.get(x), list)), [value])
+    names = [as_name(each) for each in (value if isinstance(value, list) else [value])]
+    if len(names) > 2 and all(name in ("0", "1", True, False) for name in names):
+        raise ContentError(VECTOR)
+    return [name for name in names if name not in ("", None)]
+
+
+VECTOR = (
+    "this is a vector of 0 and 1, which names no label; give the names, or give each label a "
+    "column and name each with --label-column"
+)
+
+
+def as_name(value: Any) -> Any:
+    """NaN, which pandas writes for a missing value, is None."""
+    if isinstance(value, dict):
+        value = next((value[x] for x in _NAME_FIELDS if x in value), value)
+    if isinstance(value, float) and not math.isinf(value):
+        return None if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    return value.strip() if isinstance(value, str) else str(value) if type(value) is int else value
+
+
+def _is_list(cell: str) -> bool:
+    """`[Bug] crash` and `(none)` are names."""
+    if cell.startswith("("):
+        return cell.endswith(")") and cell[1:].lstrip()[:1] in ("'", '"', ")")
+    if cell[:1] in _PAIRS:
+        return cell.endswith(_PAIRS[cell[0]]) or _PAIRS[cell[0]] not in cell
+    return bool(_CALL.fullmatch(cell[:_LONGEST]))
+
+
+def _list_in(cell: str) -> Any:
+    """JSON, Python, NumPy, R, PostgreSQL, or the bare names that Java and Spark print."""
+    unreadable = ContentError(
+        f'cannot read {cell[:60]!r} as a list of names; write it as ["a", "b"], or as a, b'
+    )
+    if len(cell) > _LONGEST:
+        raise unreadable
+    if call := _CALL.fullmatch(cell):
+        cell = call[1] if call[1][:1] in _PAIRS else f"[{call[1]}]"
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell) or []
+    if not cell.endswith(_PAIRS[cell[0]]):
+        raise unreadable
+    if _SPACED.fullmatch(inner := cell[1:-1]):  # Python would join such strings
+        return [_unquoted(x) for x in re.findall(f"{_QUOTED}|{_NUMBER}", inner, re.DOTALL)]
+    if re.match(r"""\[?\s*\{\s*['"][^'"]*['"]\s*:""", cell):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return _literal(cell)
+        raise unreadable
+    names, place = [], 0
+    while place < len(inner):
+        found = _ELEMENT.match(inner, place)
+        if not found or "..." in found[1].split() or re.match(r"'.*[^']$", found[1], re.DOTALL):
+            raise unreadable
+        names.append(None if found[1] in _NULLS else _unquoted(found[1]))
+        place = found.end()
+    return names
+
+
+def _unquoted(element: str) -> Any:
+    if re.fullmatch(_QUOTED, element, re.DOTALL):
+        with suppress(ValueError, SyntaxError):
+            return _literal(element)
+        return element[1:-1]
+    return float(element) if re.fullmatch(r"-?\d+\.0*", element) else element
+
+
+def _literal(text: str) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(text)
+
+
+def _split(cell: str, separator: str | None) -> Iterator[str]:
+    """Never within brackets, as in `home (garden, patio)`."""
+    if separator == "":
+        yield cell
+        return
+    marks, start = re.escape(separator) if separator else "[,;|]", 0
+    for found in re.finditer(rf"\([^()]*\)|\[[^\[\]]*\]|\{{[^{{}}]*\}}|({marks})", cell):
+        if found[1]:
+            yield cell[start : found.start()]
+            start = found.end()
+    yield cell[start:]

@@ -1,0 +1,40 @@
+"""HTML, as the text that a reader sees."""
+
+import re
+
+from selectolax.lexbor import LexborHTMLParser
+
+_BLOCKS = "p div br hr li tr h1 h2 h3 h4 h5 h6 blockquote pre table section article header footer"
+_INLINE = "a b i u em strong span font code img ul ol td th body html center small sub sup"
+_NAMES = "|".join(f"{_BLOCKS} {_INLINE} head meta style".split())
+_OPENING = re.compile(rf"\s*<(?:!doctype html|\?xml|!--|(?:{_NAMES})[\s/>])", re.IGNORECASE)
+_MARKUP = re.compile(rf"</(?:{_NAMES})>|<br\s*/?>|&nbsp;", re.IGNORECASE)
+_UNSEEN = ["head", "script", "style", "template", "noscript"]
+_HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+_MOST_TAGS = 4000  # parsing takes time in the square of their depth
+_LINE, _CELL = "\ue000", " "  # put in before white space is folded
+
+
+def is_html(text: str) -> bool:
+    """It begins with a tag, or has several. A question that only mentions `<div>` is not."""
+    if "<" not in text:
+        return False
+    marks = _MARKUP.finditer(text)
+    return bool(next(marks, None) and (_OPENING.match(text) or next(marks, None)))
+
+
+def visible_text(text: str) -> str:
+    """Any other text stays as it is."""
+    if not is_html(text):
+        return text
+    page = LexborHTMLParser("<".join(text.split("<", _MOST_TAGS + 1)[: _MOST_TAGS + 1]))
+    page.strip_tags(_UNSEEN)
+    for node in reversed(page.css("body :is([hidden], [style])")):  # inner ones first
+        if "hidden" in node.attributes or _HIDING.search(node.attributes.get("style") or ""):
+            node.decompose()
+    for mark, tags in ((_LINE, _BLOCKS.split()), (_CELL, ["td", "th"])):
+        for node in page.css(", ".join(tags)):
+            node.insert_before(mark)
+            node.insert_after(mark)
+    lines = (" ".join(line.split()) for line in (page.text() or "").split(_LINE))
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,35 @@
+"""A tokenizer's reading of texts, at a cost that follows the part that a model reads."""
+
+from collections.abc import Sequence
+
+from tokenizers import Tokenizer
+
+_CHARS_A_TOKEN = 2  # at the first try, and then twice as many each time
+_SETTLED = 200  # tokens before a cut, beyond which cutting a word changes none
+_JUDGED_CHARS = 2000
+_UNKNOWN = ("[UNK]", "<unk>")
+
+
+def token_ids(tokenizer: Tokenizer, texts: Sequence[str], most: int) -> list[list[int]]:
+    """Of a text with more than `most` tokens, somewhat more than that many."""
+    found: dict[int, list[int]] = {}
+    rows, chars = list(range(len(texts))), 2 * _CHARS_A_TOKEN * most
+    while rows:
+        starts = [texts[row][:chars] for row in rows]
+        encoded = tokenizer.encode_batch_fast(starts, add_special_tokens=False)
+        found.update((row, x.ids[: most + _SETTLED]) for row, x in zip(rows, encoded, strict=True))
+        rows = [x for x in rows if len(texts[x]) > chars and len(found[x]) < most + _SETTLED]
+        chars *= 2
+    return list(found.values())
+
+
+def mostly_known(tokenizer: Tokenizer, text: str) -> bool:
+    """By its characters. Unknown emoji do not count against a text that has known words."""
+    if (text := text[:_JUDGED_CHARS]).isascii():
+        return True
+    unknown = set(map(tokenizer.token_to_id, _UNKNOWN))
+    encoded = tokenizer.encode(text, add_special_tokens=False)
+    spans = (span for x, span in zip(encoded.ids, encoded.offsets, strict=True) if x in unknown)
+    if not (lost := "".join(text[start:end] for start, end in spans)):
+        return True
+    return sum(map(str.isalnum, lost)) < sum(map(str.isalnum, text)) / 2

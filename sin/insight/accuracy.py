@@ -1,0 +1,135 @@
+"""A label's precision and recall at every threshold, from a few answers and many scores.
+
+The answers tell how often an item of a given score has the label. The stream's scores tell how
+many such items there are. Both are uncertain, so every figure is a set of draws from a posterior.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, log_expit, logit
+
+Standing = Literal["met", "unproven", "out of reach"]
+
+FEWEST_ANSWERS = 5
+WIDEST_RECALL = 0.6  # of an interval that still says something
+_COVERAGE = 0.9
+_PROPOSED, _DRAWS = 6000, 1000
+_BANDS = 60  # of scores, narrowest at the top
+# The prior, in logits: a shift and a slope of the model's own scores, and bends at fixed places.
+_SHIFT, _SLOPE, _BEND = 1.3, 0.5, 0.45
+_BENDS_AT = np.arange(-8.0, 8.0, 1.5)
+_SLIPS = (0.6, 14.0)  # a beta prior on the share of the surest items that still lack the label
+_SWAY = 0.25  # logits, by which the head may differ from those that scored the answers
+_SURE, _HOPELESS = 0.75, 0.15  # chances that a target holds
+_FEWEST_TAGGED = 3  # items, for a threshold to be chosen
+_MOST_NEEDED = 500
+
+
+class Range(NamedTuple):
+    """An estimate with its 90% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, draws: NDArray) -> "Range":
+        low, high = np.quantile(draws, [(1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2])
+        return cls(float(draws.mean()), float(low), float(high))
+
+
+class Choice(NamedTuple):
+    """The threshold for a target. `needed` guesses how many more answers would settle it."""
+
+    threshold: float
+    standing: Standing
+    needed: int | None
+
+
+class Curve:
+    """`thresholds` fall. `shares` has the share of the stream that each one tags."""
+
+    def __init__(
+        self,
+        stream: NDArray,
+        scores: NDArray,
+        answers: NDArray[np.bool_],
+        weights: NDArray,
+        cuts: Sequence[float] = (),
+    ) -> None:
+        """No head may have scored an item that it learnt from. `cuts` become thresholds too."""
+        rng, ordered = np.random.default_rng(0), np.sort(stream)[::-1]
+        ranks = np.geomspace(1, len(stream), _BANDS).round().astype(int) - 1
+        self.thresholds = np.unique([*ordered[ranks], *cuts])[::-1]
+        bands = np.searchsorted(-self.thresholds, -stream)
+        counts = np.bincount(bands, minlength=len(self.thresholds))
+        self._tagged, self.answers = counts.cumsum(), float(weights.sum())
+        self.shares = self._tagged / len(stream)
+        logits = np.bincount(bands, _logits(stream), len(counts)) / counts.clip(1)
+        chances = _chances(logits, _logits(scores), answers, weights, rng)
+        sizes = rng.gamma(counts, size=chances.shape)
+        hits = (sizes * chances).cumsum(1)
+        self._precisions = hits / sizes.cumsum(1).clip(1e-12)
+        self._recalls = hits / hits[:, -1:]
+
+    def tags_any(self, threshold: float) -> bool:
+        return bool(self._tagged[self._place(threshold)]) and threshold <= self.thresholds[0]
+
+    def precision(self, threshold: float) -> Range:
+        return Range.of(self._precisions[:, self._place(threshold)])
+
+    def recall(self, threshold: float) -> Range:
+        return Range.of(self._recalls[:, self._place(threshold)])
+
+    def choose(self, target: float) -> Choice:
+        """The lowest threshold that surely or probably holds the target; else the likeliest to."""
+        usable = (self._tagged >= min(_FEWEST_TAGGED, self._tagged[-1])) & (self.thresholds > 0)
+        holds = (self._precisions >= target).mean(0) * usable
+        for bar in (_SURE, 0.5):
+            if len(found := np.flatnonzero(holds >= bar)):
+                place = int(found[-1])
+                break
+        else:
+            place = int((holds + 1e-3 * self._precisions.mean(0) * usable).argmax())
+        threshold, chance = float(self.thresholds[place]), float(holds.max())
+        if chance >= _SURE:
+            return Choice(threshold, "met", None)
+        if chance < _HOPELESS:
+            return Choice(threshold, "out of reach", None)
+        return Choice(threshold, "unproven", self._needed(chance))
+
+    def _needed(self, chance: float) -> int:
+        """If answers go on as they have. The odds' logit grows about as their number's root."""
+        growth = (logit(_SURE) / max(abs(logit(chance)), 0.5)) ** 2 - 1
+        return min(10 * math.ceil(max(growth, 0.5) * self.answers / 10), _MOST_NEEDED)
+
+    def _place(self, threshold: float) -> int:
+        return max(int((self.thresholds >= threshold).sum()) - 1, 0)
+
+
+def _logits(scores: NDArray) -> NDArray:
+    return logit(np.clip(scores.astype(float), 1e-5, 1 - 1e-5))
+
+
+def _chances(
+    logits: NDArray, answered: NDArray, answers: NDArray, weights: NDArray, rng: np.random.Generator
+) -> NDArray:
+    """(draws, logits): the chance that an item has the label, by importance sampling."""
+    shifts = rng.normal(0, _SHIFT, (_PROPOSED, 1))
+    slopes = rng.lognormal(0, _SLOPE, (_PROPOSED, 1))
+    bends = rng.normal(0, _BEND, (_PROPOSED, len(_BENDS_AT)))
+    ceilings = 1 - rng.beta(*_SLIPS, (_PROPOSED, 1))
+
+    def bent(x: NDArray, rows: NDArray | slice) -> NDArray:
+        near = np.exp(-(((x - _BENDS_AT[:, None]) / 1.5) ** 2))
+        return shifts[rows] + slopes[rows] * x + bends[rows] @ near
+
+    yes = log_expit(bent(answered, slice(None))) + np.log(ceilings)
+    fits = np.where(answers, yes, np.log1p(-np.exp(yes) * (1 - 1e-9))) @ weights
+    odds = np.exp(fits - fits.max())
+    rows = rng.choice(_PROPOSED, _DRAWS, p=odds / odds.sum())
+    return ceilings[rows] * expit(bent(logits, rows) + rng.normal(0, _SWAY, (_DRAWS, 1)))

@@ -1,0 +1,89 @@
+"""What a `Tagger` was taught, and how a folder holds that beside its model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from sin.content import Content, Sparse
+from sin.errors import SinError
+from sin.labels import Evidence
+
+_FILE, _FORMAT = "taught.json", 1
+_EXAMPLES = ("positives", "negatives", "passed_over")
+
+
+@dataclass(frozen=True)
+class Taught:
+    """One label. Only a cluster's export brings a threshold, or a label that is muted."""
+
+    shown: str
+    evidence: Evidence[Content]
+    threshold: float | None = None
+    muted: bool = False
+
+
+class _Sparse(BaseModel):
+    indices: list[int]
+    values: list[float]
+
+
+class _Label(BaseModel):
+    shown: str
+    evidence: Evidence[str | list[float] | _Sparse]
+    threshold: float | None
+    muted: bool
+
+
+class Lessons(BaseModel):
+    """`past_labels` are those of the model's that are served as they were trained."""
+
+    format: int = _FORMAT
+    exclusive: bool
+    past_labels: list[str]
+    labels: list[_Label]
+
+    @classmethod
+    def of(cls, exclusive: bool, past_labels: list[str], taught: list[Taught]) -> "Lessons":
+        labels = [vars(x) | {"evidence": vars(_mapped(x.evidence, _stored))} for x in taught]
+        return cls.model_validate(
+            {"exclusive": exclusive, "past_labels": past_labels, "labels": labels}
+        )
+
+    @classmethod
+    def read(cls, folder: str | Path) -> "Lessons | None":
+        if not (path := Path(folder, _FILE)).is_file():
+            return None
+        try:
+            lessons = cls.model_validate_json(path.read_bytes())
+        except (OSError, ValidationError) as error:
+            raise SinError(f"cannot read {path}: save it again, or upgrade sin-streamer") from error
+        if lessons.format != _FORMAT:
+            raise SinError(f"{path} has format {lessons.format}: upgrade sin-streamer")
+        return lessons
+
+    def write(self, folder: Path) -> None:
+        partial = folder / f"{_FILE}.part"
+        partial.write_text(self.model_dump_json(), encoding="utf-8")
+        partial.replace(folder / _FILE)
+
+    @property
+    def taught(self) -> list[Taught]:
+        return [
+            Taught(x.shown, _mapped(x.evidence, _content), x.threshold, x.muted)
+            for x in self.labels
+        ]
+
+
+def _mapped(evidence: Evidence[Any], change: Any) -> Evidence[Any]:
+    groups: dict[str, Any] = {x: list(map(change, getattr(evidence, x))) for x in _EXAMPLES}
+    return replace(evidence, **groups)
+
+
+def _stored(content: Content) -> Any:
+    return content._asdict() if isinstance(content, Sparse) else content
+
+
+def _content(stored: Any) -> Content:
+    return Sparse(stored.indices, stored.values) if isinstance(stored, _Sparse) else stored

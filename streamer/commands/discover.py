@@ -1,0 +1,152 @@
+"""The commands that look at the stream: `discover`, `labels discover`, `search` and `drift`."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from sin.data.layout import Layout
+from streamer.actions.views import Drift, Items, ProposalView
+from streamer.commands import views
+from streamer.commands.layout import with_layout
+from streamer.commands.opening import open_desk, open_files
+from streamer.commands.options import Device, Json, Limit, ModelOption, Timeout
+from streamer.commands.output import print_json, print_receipts, print_rows, say, track
+from streamer.errors import UserError
+from streamer.settings import load_settings
+
+Count = Annotated[int, typer.Option(min=1, max=200, help="The most proposals.")]
+_MOST_ITEMS = 100_000
+_SHOWN = 5  # of a proposal's items
+
+
+@with_layout
+def discover(
+    items: Annotated[str, typer.Argument(help="A file of items, oldest first, or -.")],
+    examples: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Of the labels that you already have.")
+    ] = None,
+    model: ModelOption = None,
+    count: Count = 20,
+    device: Device = None,
+    as_json: Json = False,
+    layout: Layout = Layout(),
+) -> None:
+    """Propose labels for the items of a file that no label covers."""
+    from streamer.actions import discovery
+    from streamer.actions.offline import learn
+    from streamer.core.intake import model_input
+
+    settings = load_settings(model=model, device=device)
+    with open_files(settings, items, examples, None, layout) as (loaded, ledger, rows):
+        if len(read := list(islice(rows, _MOST_ITEMS + 1))) > _MOST_ITEMS:
+            raise UserError(f"{items} has more than {_MOST_ITEMS:,} items: give a sample of them")
+    loaded = loaded.remembering_texts(2 * loaded.items_a_pass)
+    read = [item for item in read if loaded.can_learn_from(model_input(item, loaded))]
+    table = learn(loaded, ledger, False, track)
+    found = discovery.read(loaded, table, [model_input(item, loaded) for item in read], track)
+    proposed = discovery.propose([(item.id, item) for item in read], *found, table.labels, count)
+    views.report(proposed, _proposals, as_json)
+
+
+def discover_labels(
+    count: Count = 20,
+    accept: Annotated[
+        str | None, typer.Option(metavar="PROPOSAL", help="Teach its typical items as a label.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--as", metavar="LABEL", help="The name for --accept.")
+    ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="An item that does not belong. Repeatable."),
+    ] = None,
+    dismiss: Annotated[
+        str | None, typer.Option(metavar="PROPOSAL", help="Keep it away from now on.")
+    ] = None,
+    restore: Annotated[bool, typer.Option("--restore", help="Undo all dismissals.")] = False,
+    model: ModelOption = None,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Propose labels for the recent items that no label covers."""
+    from streamer.actions import discovery
+    from streamer.actions.files import definition
+
+    if bool(accept) + bool(dismiss) + restore > 1 or ((name or without) and not accept):
+        raise UserError("give one of --accept, --dismiss and --restore; --as goes with --accept")
+    with open_desk(timeout, model) as desk:
+        if restore:
+            restored = discovery.restore(desk)
+            said = f"Restored {views.count(restored, 'proposal')}."
+            return print_json({"restored": restored}) if as_json else say(said)
+        found = discovery.proposals(desk, count, track)
+        if not (accept or dismiss):
+            return views.report(found, _proposals, as_json)
+        chosen = discovery.named(found, accept or dismiss or "")
+        ids = [item.id for item in chosen.examples if item.id]
+        if dismiss:
+            discovery.dismiss(desk, dismiss, ids)
+            return print_json({"dismissed": dismiss}) if as_json else say(f"Dismissed {dismiss}.")
+        if strangers := set(without or ()) - set(ids):
+            raise UserError(f"{min(strangers)!r} is not one of this proposal's typical items")
+        label = definition(name or chosen.part_of or chosen.name).label
+        ticked = [x for x in ids if x not in (without or ())]
+        print_receipts([discovery.accept(desk, label, ticked, without or ())], as_json)
+
+
+def search(
+    text: Annotated[str | None, typer.Argument(help="What the items are about.")] = None,
+    like: Annotated[
+        str | None, typer.Option(metavar="ID", help="Find items like this one instead.")
+    ] = None,
+    limit: Limit = 20,
+    model: ModelOption = None,
+    as_json: Json = False,
+) -> None:
+    """Find recent items by meaning. `labels add` teaches those that you pick."""
+    from streamer.actions import discovery
+
+    with open_desk(model=model) as desk:
+        views.report(discovery.search(desk, text, like, limit), _found, as_json)
+
+
+def drift(model: ModelOption = None, as_json: Json = False) -> None:
+    """Say whether the stream has a new topic, or a label's rate has jumped."""
+    from streamer.actions.drift import look
+
+    with open_desk(model=model) as desk:
+        views.report(look(desk, track), _alerts, as_json)
+
+
+def _proposals(found: Sequence[ProposalView]) -> None:
+    if not found:
+        say("No proposal: there is no group of five or more similar items without a label.")
+    for x in found:
+        missed = f", missed by the label {x.part_of}" if x.part_of else ""
+        say(f"\n{x.name}: {x.size:,} items ({x.share:.1%}), growth {x.growth:.1f}x{missed}")
+        if x.keywords:
+            say(f"  words: {', '.join(x.keywords)}")
+        for item in x.examples:
+            say(f"  {item.id}  {views.excerpt(item.text)}")
+
+
+def _found(found: Items) -> None:
+    rows = [(f"{x.similarity:.2f}", x.id, views.excerpt(x.text)) for x in found.items]
+    print_rows(("cosine", "id", "item"), rows, "There are no recent items: send some first.")
+
+
+def _alerts(found: Drift) -> None:
+    if not found.alerts:
+        enough = "No drift" if found.compared else "Too few items to tell"
+        say(f"{enough}: the newest {found.newest:,}, against {found.earlier:,} earlier ones.")
+    for x in found.alerts:
+        what = f"The label {x.label} tags" if x.label else "A new topic makes up"
+        say(
+            f"\n{what} {x.share:.1%} of the last {x.window:,} items, against {x.before:.1%} before."
+        )
+        if x.keywords:
+            say(f"  words: {', '.join(x.keywords)}")
+        for item in x.items[:_SHOWN]:
+            say(f"  {item.id}  {views.excerpt(item.text)}")

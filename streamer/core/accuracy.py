@@ -1,0 +1,36 @@
+"""What a receipt may still say of a label's last measurement."""
+
+from streamer.ledger.evidence import LabelEvidence
+from topics.messages import Estimate, Target
+
+FIRST_ANSWERS = 30  # that a target needs, before any has been given
+_MOST_CHANGE = 0.25  # of the examples, beyond which the figures are withheld
+_LEAST_WIDENING = 0.02
+
+
+def standing_accuracy(evidence: LabelEvidence, model: str | None) -> Estimate | None:
+    """`model` made the label's head. A few more examples widen it, until it is measured again."""
+    if not (found := evidence.measurement) or not found.accuracy:
+        return None
+    basis, threshold = found.basis, found.threshold or found.set_threshold
+    change = abs(evidence.example_count - basis.examples) / max(basis.examples, 1)
+    same = basis.meaning == evidence.meaning and threshold == evidence.settings.threshold
+    if not same or model not in (None, basis.model) or change > _MOST_CHANGE:
+        return None
+    if found.digest == evidence.examples_digest:
+        return found.accuracy
+    by, figures = _LEAST_WIDENING + change / 2, found.accuracy.model_dump(exclude_none=True)
+    lows = {x: round(max(y - by, 0), 3) for x, y in figures.items() if x.endswith("low")}
+    highs = {x: round(min(y + by, 1), 3) for x, y in figures.items() if x.endswith("high")}
+    return found.accuracy.model_copy(update=lows | highs | {"widened": True})
+
+
+def standing_target(evidence: LabelEvidence, model: str | None) -> Target | None:
+    if not (wanted := evidence.settings.precision):
+        return None
+    found = evidence.measurement
+    if not (found and found.target and found.target.precision == wanted):
+        return Target(precision=wanted, state="unproven", answers_needed=FIRST_ANSWERS)
+    if found.accuracy and not standing_accuracy(evidence, model):
+        return Target(precision=wanted, state="unproven")
+    return found.target
