@@ -1,6 +1,7 @@
 # Kafka and two workers with the built-in text model:
 #   export SIN_WEB_TOKEN=$(openssl rand -hex 16)
 #   docker compose -f docker/compose.yaml up
+# To serve a model folder, set WORKER_MODELS to the folder that holds it.
 # With the adapter on a GPU:
 #   WORKER_ROLES=tagger,joiner,collector docker compose -f docker/compose.yaml --profile gpu up
 # Clients on this machine use localhost:9092. The consoles are on ports 6066 and 6067.
@@ -8,13 +9,13 @@ name: sin-streamer
 
 x-settings: &settings
   SIN_BROKER: kafka:29092
-  SIN_MODEL: ${WORKER_MODEL:-builtin} # or a folder of ../models, as /models/NAME
+  SIN_MODEL: ${WORKER_MODEL:-builtin} # or a folder of WORKER_MODELS, as /models/NAME
   SIN_WEB_TOKEN: ${SIN_WEB_TOKEN:?set it to a secret of 16 characters or more}
 
 x-worker: &worker
   depends_on:
     kafka: { condition: service_healthy }
-  volumes: ["../models:/models:ro"]
+  volumes: ["${WORKER_MODELS:-../sin}:/models:ro"]
   init: true
   cap_drop: [ALL]
   restart: on-failure
@@ -41,18 +42,21 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
     healthcheck:
       test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:29092", --list]
-      interval: 30s
+      interval: 15s
+      timeout: 15s
       start_period: 1m
-      start_interval: 3s
 
-  worker:
+  worker: &tagging
     <<: *worker
     build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
     environment:
       <<: *settings
       SIN_ROLES: ${WORKER_ROLES:-tagger,joiner,collector,adapter}
-    ports: ["127.0.0.1:6066-6067:6066"]
-    deploy: { replicas: 2 }
+    ports: ["127.0.0.1:6066:6066"]
+
+  second-worker:
+    <<: *tagging
+    ports: ["127.0.0.1:6067:6066"]
 
   adapter:
     <<: *worker

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ MAX_NEGATIVES = 64
 MAX_PASSED_OVER = 32
 MAX_FORMER_NAMES = 8
 MAX_EXCLUSIVE_SHOTS = 32  # positives, in exclusive mode
+_LONG, _RUN = 1000, re.compile(r"([^\w\s]{64})[^\w\s]+")  # of combining marks, among others
 _EXACT_UP_TO = 16
 _STEPS_A_DOUBLING = 4
 
@@ -32,6 +34,8 @@ WIDEST_CAPS = Caps(1024, 2048, 256)  # of any model
 
 def label_id(name: str) -> str:
     """The form in which two spellings of a label are equal."""
+    if len(name) > _LONG and not name.isascii():  # normalising takes time in a run's square
+        name = _RUN.sub(r"\1", name)
     folded = unicodedata.normalize("NFKC", name).casefold()
     return unicodedata.normalize("NFKC", folded).strip()
 

@@ -84,6 +84,9 @@ NAMES = {
         "perceptron": "sin.models.layers:perceptron",
         "zeroed": "sin.models.layers:zeroed",
     },
+    "sin.models.multilabel.weights": {
+        "awaits_background": "sin.models.backgrounds:awaits_background"
+    },
     "sin.training.tasks": {"Task": "TrainingTask"},
     "streamer.actions.scoring": {"trial": "try_item"},
     "streamer.actions.teaching": {

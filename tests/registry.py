@@ -1,12 +1,15 @@
-"""A schema registry on loopback, with the two routes that the worker asks."""
+"""A schema registry on loopback, with the routes that the worker asks."""
 
+import base64
 import io
 import json
 import threading
+import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import fastavro
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 PERSON = {"type": "record", "name": "Person", "fields": [{"name": "role", "type": "string"}]}
 TICKET = {
@@ -19,15 +22,38 @@ TICKET = {
         {"name": "by", "type": "Person"},
     ],
 }
+SLOPPY = {
+    "type": "record",
+    "name": "Sloppy",
+    "fields": [
+        {"name": "text", "type": "string", "default": None},
+        {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}},
+    ],
+}
+GUID = uuid.UUID(int=7)
+NOTE = FileDescriptorProto(name="note.proto", package="desk", syntax="proto3")
+NOTE.message_type.add(name="Unused")
+_FIELDS = NOTE.message_type.add(name="Note").field
+_FIELDS.add(name="note_id", number=1, type="TYPE_INT32", label="LABEL_OPTIONAL")
+_FIELDS.add(name="tags", number=2, type="TYPE_STRING", label="LABEL_REPEATED")
 _ROUTES = {
     "/schemas/ids/1": {
         "schema": json.dumps(TICKET),
         "references": [{"name": "Person", "subject": "a/person", "version": 2}],
     },
-    "/subjects/a%2Fperson/versions/2": {"schema": json.dumps(PERSON)},
+    "/subjects/a%2Fperson/versions/2": {
+        "schema": json.dumps(PERSON),
+        **{"subject": "a/person", "version": 2, "id": 7},
+    },
     "/schemas/ids/2": {"schema": '"string"'},
     "/schemas/ids/3": {"schema": "{}", "schemaType": "JSON"},
-    "/schemas/ids/4": {"schema": "", "schemaType": "PROTOBUF"},
+    "/schemas/ids/4": {"schema": "syntax = 'proto3';", "schemaType": "PROTOBUF"},
+    "/schemas/ids/5": {
+        "schema": '["null", "Person"]',
+        "references": [{"name": "Person", "subject": "a/person", "version": 2}],
+    },
+    "/schemas/ids/6": {"schema": json.dumps(SLOPPY)},
+    f"/schemas/guids/{GUID}": {"schema": '"string"'},
 }
 
 
@@ -47,12 +73,18 @@ def avro(value):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
-        status, body = (200, _ROUTES[self.path]) if self.path in _ROUTES else (404, None)
+        path, _, query = self.path.partition("?")
+        body = (_ROUTES | self.server.added).get(path)
+        if "subjects" in path and "deleted=true" not in query.lower():  # it is soft-deleted
+            body = None
+        if path.endswith("/4") and "serialized" in query:
+            body = body | {"schema": base64.b64encode(NOTE.SerializeToString()).decode()}
+        status = 200 if body else 404
         if self.headers.get("Authorization") != "Basic dXNlcjpodXNo":  # user:hush
             status = 401
         self.send_response(self.server.failing or status)
         self.end_headers()
-        self.wfile.write(json.dumps(body or {"error_code": 40403}).encode())
+        self.wfile.write(json.dumps(body or {"error_code": 40403, "message": "not found"}).encode())
 
     def log_message(self, *arguments):
         pass
@@ -62,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
 def running():
     """Set `failing` to a status to have every request fail."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.asked, server.failing = [], None
+        server.asked, server.failing, server.added = [], None, {}
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -38,6 +38,7 @@ class Found:
     allowed: frozenset[str] | None = None  # operations, as in READ; None if the broker is silent
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    identity: str | None = None  # changes when the topic is made again
 
     @property
     def missing(self) -> bool:
@@ -73,7 +74,9 @@ def survey(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
     """Changes nothing."""
     described = {each["name"]: each for each in admin.describe_topics([s.name for s in specs])}
     found = [_shape(spec, described[spec.name]) for spec in specs]
-    if checked := [each for each in found if each.partitions and each.spec.configs]:
+    if checked := [
+        each for each in found if each.partitions and (each.spec.configs or each.spec.largest)
+    ]:
         resources = [ConfigResource("TOPIC", each.spec.name) for each in checked]
         # A refusal comes back as no configs.
         configs = admin.describe_configs(resources, config_filter="all").get("topic", {})
@@ -92,6 +95,7 @@ def _shape(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
         partitions=len(partitions),
         replication=min((len(each["replica_nodes"]) for each in partitions), default=0),
         allowed=allowed if "DESCRIBE" in allowed else None,
+        identity=str(described.get("topic_id")) if partitions else None,
     )
     if spec.ordered and found.partitions > 1:
         found.problems.append(f"has {found.partitions} partitions and needs 1")
@@ -113,6 +117,19 @@ def _compare(found: Found, values: Mapping[str, str | None]) -> None:
         elif value != wanted:
             otherwise = f" (or at least {least})" if least else ""
             found.problems.append(f"has {key}={value} and needs {key}={wanted}{otherwise}")
+    if (limit := values.get("max.message.bytes") or "").isdigit() and int(limit) < spec.largest:
+        found.notes.append(
+            f"has max.message.bytes={limit}, and a record can take {spec.largest:,}: a worker "
+            "that has to write one so large stops"
+        )
+    if (acks := values.get("min.insync.replicas") or "").isdigit() and int(
+        acks
+    ) > found.replication:
+        found.notes.append(
+            f"has min.insync.replicas={acks}, above its {found.replication} replicas"
+        )
+    if spec.configs and values.get("unclean.leader.election.enable") == "true":
+        found.notes.append("allows unclean leader elections, which can lose what was acknowledged")
     if unseen:
         found.notes.append(f"does not show its configs: make sure that it has {' '.join(unseen)}")
     for key, advised in spec.advised.items():

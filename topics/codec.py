@@ -4,9 +4,14 @@ import base64
 import hashlib
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import DecodeError, Raw
+from msgspec.json import Decoder
 from pydantic import ValidationError
 
 from topics import limits
@@ -26,6 +31,8 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 # Only finds where an element ends, so it accepts all that it can.
 _SCANNER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
+_STRICT = Decoder(list[Raw])
+
 
 class Refused(ValueError):
     """Input that cannot be used. The message is the dead letter's reason."""
@@ -35,6 +42,12 @@ class Origin(NamedTuple):
     topic: str
     partition: int
     offset: int
+
+
+@cache
+def place_of(topic: str, partition: int) -> int:
+    """A short name for a partition, to go with an offset in it."""
+    return zlib.crc32(f"{topic}/{partition}".encode())
 
 
 def key_text(key: bytes | None) -> str:
@@ -48,6 +61,8 @@ def split_items(payload: bytes) -> list[tuple[int | None, bytes]]:
     body = payload.removeprefix(BOM)
     if not (opening := _ARRAY.match(body)):
         return [(None, payload)]
+    with suppress(DecodeError, RecursionError):  # strict JSON, which is many times quicker to split
+        return list(enumerate(map(bytes, _STRICT.decode(body))))
     text = body[opening.end() :].decode(errors="surrogateescape")
     try:
         elements = list(_elements(text))

@@ -12,6 +12,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from topics.limits import MAX_ID_CHARS, MAX_LABEL_CHARS, MAX_META_BYTES
 
 _LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
+_EARLIEST_MS = 10**11  # 1973
 
 
 def _number_as_text(value: Any) -> Any:
@@ -28,7 +29,7 @@ def _number_as_text(value: Any) -> Any:
 
 def _label(name: str, kind: str = "label") -> str:
     name = name.strip()
-    normal = unicodedata.normalize("NFKC", name).strip()
+    normal = unicodedata.normalize("NFKC", name[: MAX_LABEL_CHARS + 1]).strip()
     if not normal:
         raise ValueError(f"a {kind} is blank")
     if max(len(name), len(normal)) > MAX_LABEL_CHARS:
@@ -46,9 +47,23 @@ def _epoch_ms(value: Any) -> int:
                 value = int(value)
             else:
                 moment = datetime.fromisoformat(value)
-                value = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+                seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+                return _in_range(round(seconds * 1000))
         except ValueError:
             value = math.nan
+    return _in_range(as_milliseconds(value))
+
+
+def as_milliseconds(value: Any) -> Any:
+    """Epoch seconds, microseconds and nanoseconds, for times from 1973 on."""
+    if type(value) in (int, float) and _EARLIEST_MS // 1000 <= value < _EARLIEST_MS * 10**9:
+        value = value * 1000 if value < _EARLIEST_MS else value
+        while value > _LAST_MILLISECOND:
+            value //= 1000
+    return value
+
+
+def _in_range(value: Any) -> int:
     numeric = isinstance(value, int | float) and not isinstance(value, bool)
     if not (numeric and 0 <= value <= _LAST_MILLISECOND):
         raise ValueError("expected epoch milliseconds or an ISO 8601 time, from 1970 to 9999")

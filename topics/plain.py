@@ -64,13 +64,24 @@ class PlainPrediction(Struct, gc=False, omit_defaults=True):
         return Prediction.model_validate_json(encode(self))
 
 
-class PackedItem(Struct, gc=False):
+class PlainEntry(Struct, gc=False, omit_defaults=True):
+    """A `JoinItem`, to be written."""
+
+    content: PlainContent
+    ts: int
+    offset: int
+    id: str
+    place: int | None = None
+
+
+class PackedItem(Struct, gc=False, omit_defaults=True):
     """A `JoinItem` whose content stays JSON, and so unchecked, until an annotation needs it."""
 
     content: Raw
     ts: int
     offset: int
     id: str
+    place: int | None = None
 
     def encode(self) -> bytes:
         return encode(self)

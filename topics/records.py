@@ -77,6 +77,7 @@ class Snapshot(Message):
 
 class JoinItem(Snapshot):
     id: str
+    place: int | None = None  # of its `offset`
 
 
 class JoinAnnotation(Message):
@@ -163,10 +164,14 @@ class Policy(_Evidence):
 
 
 class Forgetting(_Evidence):
-    """`evidence`: what was sent or said of an item up to `ts` is void. `forget` hashes its id."""
+    """`evidence`: what was sent or said of an item up to `ts` is void. `forget` hashes its id.
+
+    Where `ends` has the place of a message's partition, the offset there decides, and not the time.
+    """
 
     forget: str
     ts: int
+    ends: list[tuple[int, int]] | None = None
 
 
 class Basis(Message):

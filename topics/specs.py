@@ -1,5 +1,6 @@
 """The name and configuration of every topic."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +10,7 @@ KINDS = (
 )
 CLIENT_ID = "sin-streamer"
 
+_CLIENT = re.compile(rf"{CLIENT_ID}(?:-shots(\d{{1,9}}))?-([^-]*)")
 _COMPACTED = {"cleanup.policy": "compact"}
 # Bounds how long the bytes of a forgotten item stay.
 _DAILY = {"max.compaction.lag.ms": str(24 * 3600 * 1000)}
@@ -33,6 +35,7 @@ class TopicSpec:
     replication: int | None = None
     at_least: Mapping[str, int] = field(default_factory=dict)
     foreign: bool = False
+    largest: int = 0  # bytes, of a record that we may write to it
 
     def __str__(self) -> str:
         shape = {"partitions": self.partitions, "replication": self.replication, **self.configs}
@@ -110,7 +113,12 @@ class Topics:
             TopicSpec(self.heads, configs=_COMPACTED, ordered=True, advised=_DAILY),
             TopicSpec(self.tasks, configs=_COMPACTED, ordered=True),
         ]
-        return [replace(spec, replication=replication) for spec in specs]
+        sizes = {self.items: 0, self.annotations: 0, self.jobs: 2**10, self.tasks: 2**16}
+        sizes |= {self.predictions: 2**18 - 2**12, self.labels: 2**18 - 2**12}
+        return [
+            replace(spec, replication=replication, largest=sizes.get(spec.name, 900_000))
+            for spec in specs
+        ]
 
 
 def adapter_of(fingerprint: str) -> str:
@@ -118,11 +126,15 @@ def adapter_of(fingerprint: str) -> str:
     return f"adapter.{fingerprint}"
 
 
-def client_with_model(fingerprint: str) -> str:
-    """An agent's client id, from which anyone who describes its group learns its model."""
-    return f"{CLIENT_ID}-{fingerprint}"
+def client_with_model(fingerprint: str, shots: int | None = None) -> str:
+    """An agent's client id, from which anyone who describes its group learns these settings."""
+    return f"{CLIENT_ID}{f'-shots{shots}' if shots else ''}-{fingerprint}"
+
+
+def shots_of_client(client_id: str) -> int | None:
+    found = _CLIENT.fullmatch(client_id)
+    return int(found[1]) if found and found[1] else None
 
 
 def model_of_client(client_id: str) -> str:
-    before, _, fingerprint = client_id.rpartition("-")
-    return fingerprint if before == CLIENT_ID else "unknown"
+    return found[2] if (found := _CLIENT.fullmatch(client_id)) else "unknown"

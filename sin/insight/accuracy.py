@@ -23,23 +23,27 @@ _BANDS = 60  # of scores, narrowest at the top
 _SHIFT, _SLOPE, _BEND = 1.3, 0.5, 0.45
 _BENDS_AT = np.arange(-8.0, 8.0, 1.5)
 _SLIPS = (0.6, 14.0)  # a beta prior on the share of the surest items that still lack the label
-_SWAY = 0.25  # logits, by which the head may differ from those that scored the answers
+# The head has learnt more than those that scored the answers. In logits, the mean and the spread.
+_GAIN, _SWAY = 0.2, 0.25
 _SURE, _HOPELESS = 0.75, 0.15  # chances that a target holds
 _FEWEST_TAGGED = 3  # items, for a threshold to be chosen
 _MOST_NEEDED = 500
 
 
 class Range(NamedTuple):
-    """An estimate with its 90% interval."""
+    """An estimate, and a 90% interval for what the next stretch of as many items will show."""
 
     value: float
     low: float
     high: float
 
     @classmethod
-    def of(cls, draws: NDArray) -> "Range":
-        low, high = np.quantile(draws, [(1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2])
-        return cls(float(draws.mean()), float(low), float(high))
+    def of(cls, draws: NDArray, count: float) -> "Range":
+        """Each draw is a share of about `count` items."""
+        count, mean = max(round(count), 1), float(draws.mean())
+        shares = np.random.default_rng(0).binomial(count, draws.clip(0, 1)) / count
+        low, high = np.quantile(shares, [(1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2])
+        return cls(mean, min(float(low), mean), max(float(high), mean))
 
 
 class Choice(NamedTuple):
@@ -74,16 +78,17 @@ class Curve:
         sizes = rng.gamma(counts, size=chances.shape)
         hits = (sizes * chances).cumsum(1)
         self._precisions = hits / sizes.cumsum(1).clip(1e-12)
-        self._recalls = hits / hits[:, -1:]
+        self._recalls, self._positives = hits / hits[:, -1:], float(hits[:, -1].mean())
 
     def tags_any(self, threshold: float) -> bool:
         return bool(self._tagged[self._place(threshold)]) and threshold <= self.thresholds[0]
 
     def precision(self, threshold: float) -> Range:
-        return Range.of(self._precisions[:, self._place(threshold)])
+        place = self._place(threshold)
+        return Range.of(self._precisions[:, place], self._tagged[place])
 
     def recall(self, threshold: float) -> Range:
-        return Range.of(self._recalls[:, self._place(threshold)])
+        return Range.of(self._recalls[:, self._place(threshold)], self._positives)
 
     def choose(self, target: float) -> Choice:
         """The lowest threshold that surely or probably holds the target; else the likeliest to."""
@@ -132,4 +137,4 @@ def _chances(
     fits = np.where(answers, yes, np.log1p(-np.exp(yes) * (1 - 1e-9))) @ weights
     odds = np.exp(fits - fits.max())
     rows = rng.choice(_PROPOSED, _DRAWS, p=odds / odds.sum())
-    return ceilings[rows] * expit(bent(logits, rows) + rng.normal(0, _SWAY, (_DRAWS, 1)))
+    return ceilings[rows] * expit(bent(logits, rows) + rng.normal(_GAIN, _SWAY, (_DRAWS, 1)))

@@ -16,7 +16,7 @@ FEWEST = 100  # on either side
 _NEIGHBOURS = (6, 8, 11, 15, 20, 28, 40, 56, 80)
 _COPY = 0.9995  # the cosine from which two items count as one
 # A look makes thousands of tests, and a day has many looks.
-_TOPIC_CHANCE, _RATE_CHANCE = 2e-8, 1e-6
+_TOPIC_CHANCE, _RATE_CHANCE = 1e-6, 1e-6
 _LEAST_RATIO = 2.0  # of two shares
 _MOST_TOPICS = 3
 

@@ -14,7 +14,8 @@ from streamer.actions.desk import Desk
 from streamer.actions.views import ItemView, Rates
 from streamer.client.receipts import Receipts
 from streamer.clock import now_ms
-from topics.codec import parsed
+from streamer.ledger.label_settings import Register
+from topics.codec import parsed, place_of
 from topics.messages import Prediction, ScoredLabel
 
 Span = Literal["hour", "day", "week"]
@@ -33,9 +34,7 @@ _Ranges = tuple[tuple[TopicPartition, range], ...]
 
 def stream(desk: Desk, limit: int) -> list[ItemView]:
     register = desk.register()
-    newest = [
-        (r, p) for r, p in _newest(desk, limit) if not register.has_forgotten(p.id, r.timestamp)
-    ]
+    newest = [(r, p) for r, p in _newest(desk, limit) if is_kept(register, p.id, r)]
     wanted, versions = {prediction.id for _, prediction in newest}, defaultdict(list)
     for at, item in islice(desk.recent.arrivals(), limit + _LOOK_BACK if wanted else 0):
         if item.id in wanted:
@@ -54,13 +53,18 @@ def stream(desk: Desk, limit: int) -> list[ItemView]:
             ItemView.of(
                 prediction.id,
                 content,
-                ts=record.timestamp,
+                ts=max(record.timestamp, (register.forgotten_until(prediction.id) or 0) + 1),
                 tags=under_present_names(prediction.tags, receipts),
                 backfill=bool(prediction.backfill) or None,
                 replaced=(content and content != latest[prediction.id]) or None,
             )
         )
     return rows
+
+
+def is_kept(register: Register, item_id: str, record: Any) -> bool:
+    place = place_of(record.topic, record.partition)
+    return register.dated(item_id, record.timestamp, place, record.offset) is not None
 
 
 def under_present_names(tags: Sequence[ScoredLabel], receipts: Receipts) -> list[ScoredLabel]:

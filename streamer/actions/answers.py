@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from sin.labels import example_rank
 from streamer.actions.desk import Desk
 from streamer.actions.lifecycle import publish
+from streamer.actions.recent import kept
 from streamer.actions.teaching import annotate
 from streamer.actions.views import Standing
 from streamer.clock import now_ms
@@ -84,9 +85,9 @@ def _say(desk: Desk, name: str, verdicts: Mapping[str, bool | None]) -> Receipt:
 
 def _check_known(desk: Desk, item_ids: Sequence[str]) -> None:
     """Or the answer would wait for its item, and count for nothing."""
-    held, register = desk.recent.holding(item_ids), desk.register()
+    held = {item.id for item in kept(desk.recent.holding(item_ids).values(), desk.register())}
     for item_id in item_ids:
-        if item_id not in held or register.has_forgotten(item_id, held[item_id].ts):
+        if item_id not in held:
             raise NotFound(
                 f"item {item_id!r} is no example and not in the join window, so nothing was saved"
             )

@@ -6,7 +6,7 @@ from itertools import islice
 
 from pydantic import TypeAdapter, ValidationError
 
-from streamer.actions.activity import under_present_names
+from streamer.actions.activity import is_kept, under_present_names
 from streamer.actions.desk import Desk
 from streamer.actions.views import BackfillView, Items, ItemView
 from streamer.clock import now_ms, seconds_in
@@ -81,8 +81,7 @@ def tagged(desk: Desk, backfill_id: str, limit: int) -> Items:
         prediction
         for record, prediction in parsed(likely, Prediction.model_validate_json)
         if prediction and prediction.tags and prediction.backfill
-        if prediction.backfill.id == backfill_id
-        and not register.has_forgotten(prediction.id, record.timestamp)
+        if prediction.backfill.id == backfill_id and is_kept(register, prediction.id, record)
     )
     found = list(islice(ours, min(limit, backfill.tagged)))
     contents = {x.id: x.content for x in desk.recent.holding({x.id for x in found}).values()}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from kafka.errors import GroupAuthorizationFailedError
+from kafka.errors import GroupAuthorizationFailedError, KafkaError
 
 from streamer.actions.teaching import NO_WORKER
 from streamer.client.cluster import Cluster
@@ -14,9 +14,18 @@ from streamer.client.rights import lacking
 from streamer.errors import GRANT, Denied, Unreachable
 from streamer.settings import Settings
 from topics.admin import Found, TopicError, create, foreign_missing, survey
-from topics.specs import model_of_client
+from topics.specs import TopicSpec, model_of_client, shots_of_client
 
 _PATIENCE = 5.0
+_REQUESTS = {  # by their keys in Kafka's protocol
+    2: "ListOffsets, by which a worker knows that it has caught up",
+    9: "OffsetFetch, by which commands wait for the workers",
+    15: "DescribeGroups, by which commands find the workers",
+    16: "ListGroups, by which commands find the workers",
+    21: "DeleteRecords, so only a retention of its own bounds the join topic",
+    22: "InitProducerId, which an idempotent producer needs",
+    32: "DescribeConfigs, by which compaction is checked",
+}
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,23 @@ def summarise_topics(cluster: Cluster) -> Iterator[Check]:
     yield from (check for check in checks.values() if check.status != "ok")
 
 
+def check_abilities(cluster: Cluster) -> Iterator[Check]:
+    """What some services that speak Kafka's protocol lack. Nothing is written or deleted."""
+    offered = {int(key) for key in cluster.admin.api_versions()}
+    lacks = [need for key, need in _REQUESTS.items() if key not in offered]
+    (join,) = survey(cluster.admin, [TopicSpec(cluster.topics.join)])
+    if join.partitions and not lacks and {"READ", "DELETE"} <= (join.allowed or {"READ", "DELETE"}):
+        partition, offsets = next(iter(cluster.scanner.bounds(cluster.topics.join).items()))
+        try:
+            cluster.admin.delete_records({partition: offsets.start}, 1000 * _PATIENCE)
+        except KafkaError as error:
+            lacks.append(f"{_REQUESTS[21]} ({type(error).__name__})")
+    if lacks:
+        yield Check("abilities", "fix", f"the broker does not offer {'; '.join(lacks)}")
+    else:
+        yield Check("abilities", "ok", "the broker offers every request that workers rely on")
+
+
 def check_workers(cluster: Cluster, fingerprint: str | None) -> Iterator[Check]:
     """One check for each agent. `fingerprint` is that of the model here, if it could be loaded."""
     members = _members(cluster)
@@ -118,6 +144,10 @@ def check_workers(cluster: Cluster, fingerprint: str | None) -> Iterator[Check]:
         detail = f"workers: {models.total()}, lag: {lag:,}, model: {', '.join(sorted(models))}"
         if differs := fingerprint is not None and set(models) != {fingerprint}:
             detail += f", but {fingerprint} here: give all the same SIN_MODEL and SIN_EXCLUSIVE"
+        shots = {shots_of_client(each) for ids in groups.values() for each in ids} - {None}
+        if len(shots) > 1:
+            listed = " and ".join(sorted(map(str, shots)))
+            detail, differs = f"{detail}, and SIN_SHOTS is {listed}: give all the same", True
         yield Check(agent, "fix" if differs else "ok", detail, models.total(), lag, sorted(models))
 
 

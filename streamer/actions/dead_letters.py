@@ -22,6 +22,7 @@ from topics.codec import (
     Refused,
     decode_annotation,
     decode_item,
+    place_of,
     split_items,
 )
 from topics.messages import DeadLetter
@@ -170,8 +171,13 @@ def _letters(
     register = desk.register()
     for letter in starmap(_Letter.of, with_records(records)):
         ids = item_ids_in(letter.message) if register.forgettings else ()
-        sent = min(letter.written, letter.message.ts or letter.written)
-        if letter.holds(reason, search) and not any(register.has_forgotten(x, sent) for x in ids):
+        topic, partition, offset = origin_of(letter.message)
+        sent = (
+            min(letter.written, letter.message.ts or letter.written),
+            place_of(topic, partition),
+            offset,
+        )
+        if letter.holds(reason, search) and all(register.dated(x, *sent) is not None for x in ids):
             yield letter
 
 

@@ -45,7 +45,7 @@ class Desk:
         self.counted: dict[str, dict] = {}  # what `activity.rates` has read, by span
         self._load, self._remembered = load, remembered
         self._readers: dict[str, Reader] = {}
-        self._register, self._ledger, self._tasks = Register(), Ledger(), Tasks()
+        self._tasks = Tasks()
         self._model: tuple[object, Model] | None = None
 
     def receipts(self) -> Receipts:
@@ -64,14 +64,16 @@ class Desk:
 
     def register(self) -> Register:
         """Much quicker to read than the whole ledger."""
-        for _, command in self._news("register", self.topics.evidence, decode_command):
+        register, at = self._register
+        for _, command in self._news("register", self.topics.evidence, decode_command, at):
             if command:
-                self._register.add(command)
-        return self._register
+                register.add(command)
+        return register
 
     def ledger(self) -> Ledger:
+        at = self._ledger.position
         with self._ledger.batch():
-            for record, entry in self._news("ledger", self.topics.evidence, decode_evidence):
+            for record, entry in self._news("ledger", self.topics.evidence, decode_evidence, at):
                 if entry:
                     self._ledger.add(entry, record.offset)
         return self._ledger
@@ -101,6 +103,19 @@ class Desk:
         return self.heads().served()
 
     @cached_property
+    def _ledger(self) -> Ledger:
+        kept = self.cluster.checkpoint
+        return kept.ledger(self._evidence_end()) if kept else Ledger()
+
+    @cached_property
+    def _register(self) -> tuple[Register, int]:
+        kept = self.cluster.checkpoint
+        return kept.register(self._evidence_end()) if kept else (Register(), 0)
+
+    def _evidence_end(self) -> int:
+        return max(x.stop for x in self.cluster.scanner.bounds(self.topics.evidence).values())
+
+    @cached_property
     def _receipts(self) -> Receipts:
         return Receipts(self.cluster)
 
@@ -111,8 +126,8 @@ class Desk:
         return Lineup(self._load())
 
     def _news(
-        self, fold: str, topic: str, decode: Callable[[bytes], T]
+        self, fold: str, topic: str, decode: Callable[[bytes], T], at: int = 0
     ) -> Iterator[tuple[Any, T | None]]:
         if fold not in self._readers:
-            self._readers[fold] = self.cluster.reader(topic, from_start=True)
+            self._readers[fold] = self.cluster.reader(topic, from_start=True, at=at)
         return parsed(self._readers[fold].to_end(), decode)

@@ -6,7 +6,13 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from sin.errors import SinError
-from streamer.actions.checkup import Check, check_broker, check_workers, summarise_topics
+from streamer.actions.checkup import (
+    Check,
+    check_abilities,
+    check_broker,
+    check_workers,
+    summarise_topics,
+)
 from streamer.actions.desk import Desk
 from streamer.client.cluster import connect, explained
 from streamer.errors import UserError
@@ -74,6 +80,8 @@ def _check_cluster(settings: Settings, model: "Model | None", checks: list[Check
             return
         with _checking("topics", checks), explained(settings):
             checks += summarise_topics(cluster)
+        with _checking("abilities", checks), explained(settings):
+            checks += check_abilities(cluster)
         with _checking("workers", checks), explained(settings):
             checks += check_workers(cluster, model.fingerprint if model else None)
         # Without workers there may be no topics, and reading one could create it.

@@ -1,6 +1,7 @@
 """A label's examples: looking at them, and forgetting an item."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 
 from sin.labels import example_rank
@@ -9,12 +10,16 @@ from streamer.actions.dead_letters import mentioned
 from streamer.actions.desk import Desk
 from streamer.actions.lifecycle import publish
 from streamer.actions.models import stored_heads
-from streamer.actions.teaching import await_receipts
+from streamer.actions.recent import kept
+from streamer.actions.teaching import await_receipts, settle
 from streamer.actions.views import Forgotten, ItemView, LabelView, summary
 from streamer.clock import now_ms
-from streamer.errors import NotFound
+from streamer.errors import NotFound, UserError
 from streamer.ledger.verdicts import Verdict
+from topics.codec import place_of
 from topics.records import Forgetting
+
+_SETTLES_WITHIN = 2.0  # seconds without progress
 
 
 def show(desk: Desk, name: str, limit: int) -> LabelView:
@@ -41,19 +46,26 @@ def whole(desk: Desk, item_id: str, content_digest: str | None) -> ItemView:
 
 def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
     """An id that is not an example is forgotten too: its item may be in the join window."""
+    ends = _ends(desk)
     ledger, now = desk.ledger(), now_ms()
     stored = {item_id: ledger.statements(item_id) for item_id in item_ids}
     reviewed = any(statement.complete for each in stored.values() for statement in each)
     judged = sorted({label for item_id in stored for label in ledger.said(item_id, ())})
+    found = kept(desk.recent.holding(item_ids).values(), ledger.register)
+    held = {item.id: item.ts for item in found}
     forgettings = [
-        Forgetting(forget=example_rank(item_id), ts=max([now, *(s.ts for s in statements)]))
-        for item_id, statements in stored.items()
+        Forgetting(
+            forget=example_rank(x),
+            ts=max(
+                now, held.get(x, 0), ledger.latest(x), (ledger.register.forgotten_until(x) or 0) + 1
+            ),
+            ends=ends,
+        )
+        for x in stored
     ]
     unknown = [item_id for item_id, statements in stored.items() if not statements]
     lettered = mentioned(desk, unknown) if unknown else set()
-    earlier = {item_id: ledger.register.forgotten_until(item_id) or -1 for item_id in unknown}
     publish(desk, forgettings)
-    held = {x for x, item in desk.recent.holding(unknown).items() if item.ts > earlier[x]}
     successors = [calibration.model for calibration in purge(desk)]
     try:
         changed = ledger.label_ids() if reviewed else judged
@@ -67,8 +79,21 @@ def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
         examples=examples,
         receipts=receipts,
         recalibrated=successors or None,
-        unknown=[item_id for item_id in unknown if item_id not in lettered | held],
+        unknown=[item_id for item_id in unknown if item_id not in lettered | held.keys()],
     )
+
+
+def _ends(desk: Desk) -> list[tuple[int, int]]:
+    """Where the topics end that can speak of an item, once the workers have caught up."""
+    cluster, inputs = desk.cluster, desk.cluster.settings.inputs
+    read = {*inputs["tagger"], *inputs["intake"]}
+    if not cluster.settings.standin:
+        read |= cluster.topics_read("tagger") | cluster.topics_read("intake")
+        with suppress(UserError):  # a message that is still on its way is forgotten by its offset
+            if cluster.is_running("joiner"):
+                settle(cluster, min(desk.patience, _SETTLES_WITHIN))
+    bounds = (cluster.scanner.bounds(topic) for topic in sorted({*read, desk.topics.predictions}))
+    return [(place_of(*tp), offsets.stop) for each in bounds for tp, offsets in each.items()]
 
 
 def _delete_stale_heads(desk: Desk) -> None:

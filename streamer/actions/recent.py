@@ -47,9 +47,7 @@ class Recent:
         partitions = (_batches(scanner.backwards(*each)) for each in bounds.items())
         batches = heapq.merge(*partitions, key=lambda batch: batch.at, reverse=True)
         for batch in islice(batches, _MOST_RECORDS):
-            for item in reversed(batch.items):
-                if not register.has_forgotten(item.id, item.ts):
-                    yield batch.at, item
+            yield from ((batch.at, item) for item in kept(reversed(batch.items), register))
 
     def sample(self, within: float = 0.0) -> list[JoinItem]:
         """The newest items, or a large sample that was taken at most `within` seconds ago."""
@@ -57,7 +55,7 @@ class Recent:
         now = self._cluster.scanner.bounds(self._cluster.topics.join)
         if now != state and (_size(self._sample) < 0.5 or time.monotonic() - taken > within):
             self._sample, self._taken = affordable(self.newest()), (now, time.monotonic())
-        self._sample = [x for x in self._sample if not register.has_forgotten(x.id, x.ts)]
+        self._sample = list(kept(self._sample, register))
         return self._sample
 
     def oldest(self, since: int = 0) -> Iterator[JoinItem]:
@@ -66,7 +64,7 @@ class Recent:
         bounds = scanner.since(scanner.bounds(self._cluster.topics.join), since)
         partitions = (_batches(scanner.forwards(*each)) for each in bounds.items())
         for batch in islice(heapq.merge(*partitions, key=lambda batch: batch.at), _MOST_RECORDS):
-            yield from (x for x in batch.items if not register.has_forgotten(x.id, x.ts))
+            yield from kept(batch.items, register)
 
     def holding(self, item_ids: Collection[str]) -> dict[str, JoinItem]:
         """The newest version of each that the window has, forgotten or not."""
@@ -77,8 +75,7 @@ class Recent:
 
     def versions(self, item_id: str) -> Iterator[JoinItem]:
         """Newest first. Searches the whole window."""
-        register = self._register()
-        return (x for x in self._search([item_id], ()) if not register.has_forgotten(x.id, x.ts))
+        return kept(self._search([item_id], ()), self._register())
 
     def find(self, item_id: str) -> JoinItem | None:
         return next(self.versions(item_id), None)
@@ -96,6 +93,13 @@ class Recent:
                     yield from (item for item in items if item.id in wanted)
                     if all(x in found for x in wanted):
                         break
+
+
+def kept(items: Iterable[JoinItem], register: Register) -> Iterator[JoinItem]:
+    """Those that are not forgotten, each dated after any forgetting of its id."""
+    for item in items:
+        if (ts := register.dated(item.id, item.ts, item.place, item.offset)) is not None:
+            yield item if ts == item.ts else item.model_copy(update={"ts": ts})
 
 
 def _batches(records: Iterable[Any]) -> Iterator[JoinBatch]:

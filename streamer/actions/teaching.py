@@ -1,7 +1,7 @@
 """Sending examples, and waiting until the workers have dealt with them."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from streamer.client.dead_letters import origin_of, refusals
 from streamer.client.receipts import Receipts, listing_order
 from streamer.clock import now_ms
 from streamer.errors import Pending, UserError
-from topics.codec import Origin
+from topics.codec import TIME_HEADER, Origin
 from topics.messages import Annotation, Receipt
 
 NO_WORKER = "start one with `faust -A streamer.app worker`, with the same SIN_BROKER and SIN_PREFIX"
@@ -32,11 +32,15 @@ def teach(
     track: Track,
     receipts: Receipts,
     defined: Iterable[str] = (),
+    latest: Callable[[str], int] = lambda item_id: 0,
 ) -> Taught:
-    """Returns the receipts of the labels that the rows name, and of those just `defined`."""
+    """Returns the receipts of the labels that the rows name, and of those just `defined`.
+
+    A row is dated after the `latest` thing said of its item, even by a clock that runs ahead.
+    """
     before = cluster.scanner.bounds(cluster.topics.dead_letters)
     origins: list[Origin] = []
-    cluster.produce(cluster.topics.annotations, _timed(rows, track), origins.append)
+    cluster.produce(cluster.topics.annotations, _timed(rows, track, latest), origins.append)
     said = (row.annotation for row in rows)
     labels = sorted({*defined, *(x for a in said for x in (*a.labels, *a.not_labels, *a.retract))})
     with stored_but("the examples are sent"):
@@ -52,7 +56,9 @@ def teach(
 def annotate(desk: Desk, annotations: Sequence[Annotation]) -> list[Receipt]:
     """Raises `UserError` if the workers refuse one."""
     rows = [ExampleRow(*row) for row in enumerate(annotations)]
-    taught = teach(desk.cluster, rows, desk.patience, untracked, desk.receipts())
+    taught = teach(
+        desk.cluster, rows, desk.patience, untracked, desk.receipts(), (), desk.ledger().latest
+    )
     if taught.refused:
         place, reason = min(taught.refused.items())
         raise UserError(
@@ -82,14 +88,21 @@ def stored_but(done: str) -> Iterator[None]:
         raise Pending(f"{done} and will be kept, but {error}") from None
 
 
-def _timed(rows: Sequence[ExampleRow], track: Track) -> Iterator[tuple[str, bytes]]:
-    """One row a millisecond: row order decides, and no time lies in the future."""
-    last = 0
+def _timed(
+    rows: Sequence[ExampleRow], track: Track, latest: Callable[[str], int]
+) -> Iterator[tuple]:
+    """One row a millisecond: row order decides, and no time lies in the future without cause."""
+    last, lifted = 0, dict[str, int]()
     for row in track(rows, "Sending examples"):
         while row.annotation.ts is None and now_ms() == last:
             time.sleep(0.0002)
         last = now_ms()
-        yield row.annotation.item_id, row.at(last).encode()
+        item_id = row.annotation.item_id
+        if row.annotation.ts is None and (after := lifted.get(item_id) or latest(item_id)) >= last:
+            lifted[item_id] = after + 1  # in a header, which no worker refuses as being ahead
+            yield item_id, row.annotation.encode(), [(TIME_HEADER, b"%d" % lifted[item_id])]
+        else:
+            yield item_id, row.at(last).encode()
 
 
 def settle(cluster: Cluster, patience: float) -> None:

@@ -14,15 +14,19 @@ from kafka.errors import (
     KafkaError,
     TopicAuthorizationFailedError,
 )
+from kafka.record.default_records import DefaultRecordBatch
 
+from streamer.client.batches import tolerate
 from streamer.client.options import client_options
 from streamer.client.probe import reach
 from streamer.client.reading import Reader, Scanner
 from streamer.client.rights import lacking
 from streamer.errors import Denied, Unreachable, UserError
+from streamer.ledger.checkpoint import Checkpoint
 from streamer.settings import Settings
-from topics.admin import Found, TopicError, ensure_topics
+from topics.admin import Found, TopicError, ensure_topics, survey
 from topics.codec import Origin
+from topics.specs import TopicSpec
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +47,19 @@ class Cluster:
         self._producer: KafkaProducer | None = None
         self._ordered = {spec.name for spec in settings.topic_specs() if spec.ordered}
 
-    def reader(self, topic: str, *, from_start: bool = False, **options: Any) -> Reader:
-        """`options` are kafka-python's."""
-        return Reader(self._consumer(**{"fetch_max_wait_ms": 20} | options), topic, from_start)
+    def reader(
+        self, topic: str, *, from_start: bool = False, at: int = 0, **options: Any
+    ) -> Reader:
+        """`at` is where to start, in a topic of one partition. `options` are kafka-python's."""
+        return Reader(self._consumer(**{"fetch_max_wait_ms": 20} | options), topic, from_start, at)
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint | None:
+        """That which a worker with the same SIN_HOME keeps."""
+        if self.settings.standin:
+            return None
+        (evidence,) = survey(self.admin, [TopicSpec(self.topics.evidence)])
+        return checkpoint_for(self.settings, evidence.identity)
 
     @cached_property
     def scanner(self) -> Scanner:
@@ -60,6 +74,7 @@ class Cluster:
             auto_offset_reset="earliest",
             **options,
         )
+        tolerate(consumer._fetcher, "_parse_fetched_data", DefaultRecordBatch)
         return self._stack.enter_context(consumer)
 
     def produce(
@@ -105,8 +120,12 @@ class Cluster:
 
     def is_running(self, agent: str) -> bool:
         """Whether any worker has joined this agent's group."""
+        return bool(self.members(agent))
+
+    def members(self, agent: str) -> list[str]:
+        """The client ids in this agent's group."""
         group = self.topics.group(agent)
-        return group in self.groups() and bool(self.clients_in(group))
+        return self.clients_in(group) if group in self.groups() else []
 
     def topics_read(self, agent: str) -> set[str]:
         """Those in which the agent's group has committed. The stand-in cannot tell."""
@@ -134,6 +153,13 @@ class Cluster:
             return sum(max(0, x.stop - max(done[tp].offset, x.start)) for tp, x in bounds.items())
 
         return remaining
+
+
+def checkpoint_for(settings: Settings, identity: str | None) -> Checkpoint | None:
+    """Before Kafka 2.8, topics have no identity, and nothing tells one log from another."""
+    if identity in (None, "None"):
+        return None
+    return Checkpoint(settings.home, f"{settings.broker} {settings.topics.evidence}", str(identity))
 
 
 def _retried(ask: Callable[[], Any]) -> Any:
@@ -167,8 +193,11 @@ def connect(settings: Settings, *, prepare: bool = True) -> Iterator[Cluster]:
         yield cluster
 
 
-def prepare_topics(settings: Settings) -> None:
-    """For the worker, which waits longer: it is often started together with its broker."""
+def prepare_topics(settings: Settings) -> dict[str, str | None]:
+    """For the worker, which waits longer: it is often started together with its broker.
+
+    Returns each topic's identity.
+    """
     with explained(settings), _admin(settings, 3 * _CONNECT_WITHIN) as admin:
         found = _ensure(admin, settings)
     if lacks := lacking(settings, found, needed=True):
@@ -176,6 +205,7 @@ def prepare_topics(settings: Settings) -> None:
     for each in found:
         for note in each.notes:
             log.warning("%s %s", each.spec.name, note)
+    return {each.spec.name: each.identity for each in found}
 
 
 def _ensure(admin: KafkaAdminClient, settings: Settings) -> list[Found]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from kafka.net.compat import KafkaNetClient
 
-from streamer.settings import Settings
+from streamer.settings import Settings, oauth
 
 
 class _NeverCreating(KafkaNetClient):
@@ -32,4 +32,7 @@ def security_options(settings: Settings) -> dict[str, Any]:
         # SCRAM's escapes, which aiokafka applies itself.
         escaped = settings.sasl_username.replace("=", "=3D").replace(",", "=2C")
         options["sasl_plain_username"] = escaped
+    if settings.sasl_token_provider:
+        token = oauth.token_source(settings.sasl_token_provider)
+        options["sasl_oauth_token_provider"] = oauth.for_kafka_python(token)
     return options

@@ -138,10 +138,9 @@ def _log_in(link: _Link, settings: Settings, server: str) -> None:
     while not mechanism.is_done():
         answer = link.ask(SaslAuthenticateRequest(auth_bytes=mechanism.auth_bytes(), version=0))
         if answer.error_code:
-            raise Rejected(
-                f"Kafka at {server} refused the {name} login: check SIN_SASL_USERNAME and "
-                "SIN_SASL_PASSWORD"
-            )
+            given = "SIN_SASL_USERNAME and SIN_SASL_PASSWORD"
+            given = "SIN_SASL_TOKEN_PROVIDER" if settings.sasl_token_provider else given
+            raise Rejected(f"Kafka at {server} refused the {name} login: check {given}")
         try:
             mechanism.receive(answer.auth_bytes)
         except (KeyError, ValueError):

@@ -14,13 +14,13 @@ _FIRST_BLOCK, _LARGEST_BLOCK = 16, 256  # offsets
 class Reader:
     """Follows all partitions of a topic."""
 
-    def __init__(self, consumer: KafkaConsumer, topic: str, from_start: bool) -> None:
+    def __init__(self, consumer: KafkaConsumer, topic: str, from_start: bool, at: int = 0) -> None:
         self._consumer = consumer
         self._partitions = _partitions(consumer, topic)
         consumer.assign(self._partitions)
         starts = consumer.beginning_offsets if from_start else consumer.end_offsets
         for partition, offset in starts(self._partitions).items():
-            consumer.seek(partition, offset)
+            consumer.seek(partition, max(offset, at))
 
     def poll(self, seconds: float = 0.2) -> list[Any]:
         return _poll(self._consumer, seconds)

@@ -41,6 +41,6 @@ def explain(
             content = Content.model_validate_json(f'{{"features": {features}}}')
     except ValidationError as error:
         raise UserError(codec.explain(error)) from None
-    with open_desk(model=model) as desk:
+    with open_desk(model=model, any_model=True) as desk:
         why = scoring.explain(desk, label, item_id, content)
     views.report(why, partial(views.explanation, details=details), as_json)

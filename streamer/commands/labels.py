@@ -223,7 +223,7 @@ def preview(
     """Show which recent items a label would tag, live or not. Changes nothing."""
     from streamer.actions import scoring
 
-    with open_desk(model=model) as desk:
+    with open_desk(model=model, any_model=True) as desk:
         views.report(scoring.preview(desk, label, threshold, limit), views.preview, as_json)
 
 

@@ -15,6 +15,7 @@ from streamer.commands.output import track
 from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
 from topics.messages import Content, Item
+from topics.specs import model_of_client
 
 if TYPE_CHECKING:
     from sin.model import Model
@@ -36,9 +37,16 @@ def open_model(settings: Settings) -> "Model":
 
 @contextmanager
 def open_desk(
-    patience: float = 30, model: str | None = None, device: str | None = None
+    patience: float = 30,
+    model: str | None = None,
+    device: str | None = None,
+    *,
+    any_model: bool = False,
 ) -> Iterator["Desk"]:
-    """The model is loaded only if the command scores something."""
+    """The model is loaded only if the command scores something.
+
+    It must be the workers', unless `any_model` lets a person name another to try.
+    """
     from streamer.actions.activity import newest_model
     from streamer.actions.backgrounds import calibrations
     from streamer.actions.desk import Desk
@@ -46,13 +54,18 @@ def open_desk(
 
     def load() -> "Model":
         loaded = open_model(settings)
-        theirs, ours = newest_model(desk), loaded.fingerprint
-        if theirs not in (None, ours) and ours not in (x.base for x in calibrations(desk)):
-            log.warning(
-                "The workers last tagged with model %s, so their scores differ from these. "
-                "Give this command their SIN_MODEL and SIN_EXCLUSIVE.",
-                theirs,
+        members = [] if settings.standin else cluster.members("tagger")
+        theirs = set(map(model_of_client, members)) or {newest_model(desk) or loaded.fingerprint}
+        if loaded.fingerprint not in theirs | (
+            set() if members else {x.base for x in calibrations(desk)}
+        ):
+            difference = (
+                f"the workers tag with model {', '.join(sorted(theirs))}, and this is "
+                f"{loaded.fingerprint}: give this command their SIN_MODEL and SIN_EXCLUSIVE"
             )
+            if not (model and any_model):
+                raise UserError(difference)
+            log.warning("%s", difference)
         return loaded
 
     settings = load_settings(model=model, device=device)

@@ -67,7 +67,13 @@ def teach(
         # An export's settings go first, so that no retired label is live in between.
         defined = lifecycle.submit(desk, examples.settings)
         taught = teaching.teach(
-            desk.cluster, examples.rows, timeout, track, desk.receipts(), defined
+            desk.cluster,
+            examples.rows,
+            timeout,
+            track,
+            desk.receipts(),
+            defined,
+            desk.ledger().latest,
         )
     print_receipts(taught.receipts, as_json)
     if unusable := [receipt.label for receipt in taught.receipts if receipt.unusable]:

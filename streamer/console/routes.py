@@ -262,7 +262,7 @@ ROUTES = [Route(*route) for route in [  # type: ignore[arg-type]
     *(("POST", f"label/{x}", "changing", _OfLabel, _switch(x)) for x in lifecycle.SWITCHES),
     ("GET", "approval", "watching", _Fields, _approval),
     ("POST", "approval", "changing", _Approval, _approval),
-    ("POST", "annotations", "changing", _Annotations,
+    ("POST", "annotations", "answering", _Annotations,
         lambda desk, x: teaching.annotate(desk, x.annotations)),
     ("POST", "answers", "answering", _Answers,
         lambda desk, x: answers.give(desk, x.label, x.answers, x.request)),

@@ -139,7 +139,10 @@ class Web(Service):
 
     async def _on_ready(self, request: web.Request) -> web.Response:
         checks = await self._readiness()
-        return _json(checks, 200 if all(checks.values()) else 503)
+        if all(checks.values()):
+            return _json(checks)
+        outage = [] if checks["broker"] else ["the broker does not answer"]
+        return _json({**checks, "reasons": outage + self._streamer.obstacles()}, 503)
 
     async def _on_metrics(self, request: web.Request) -> web.Response:
         metrics.ready.set(all((await self._readiness()).values()))
@@ -148,10 +151,12 @@ class Web(Service):
         return web.Response(body=metrics.as_text(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _readiness(self) -> dict[str, bool]:
-        return {"broker": await self._broker_answers(), "agents": self._streamer.health()["ready"]}
+        return {"broker": await self._broker_answers(), "agents": not self._streamer.obstacles()}
 
     async def _on_status(self, request: web.Request) -> web.Response:
-        status = {"ready": self._streamer.health()["ready"], "prefix": self._settings.prefix}
+        reasons = self._streamer.obstacles()
+        status: dict[str, Any] = {"ready": not reasons, "prefix": self._settings.prefix}
+        status |= {"reasons": reasons} if reasons else {}
         if context := self._streamer.loaded:
             model = context.model
             status |= {"model": context.heads.fingerprint, "exclusive": model.exclusive}

@@ -1,5 +1,6 @@
 """Deciding when a label needs adapting, and what its receipt says."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -15,7 +16,7 @@ from topics.records import HeadRecord, Job
 
 # How long a receipt waits for its head before it goes out marked `adapting`, in seconds.
 PATIENCE = 5.0
-_SWEPT_A_STEP = 500
+_SWEPT_A_STEP, _SWEPT_FOR = 500, 0.5  # labels, and seconds of work
 # An adapter of an earlier release can take a job and see nothing new in it.
 _REPEAT_JOBS_AFTER = 120.0
 
@@ -70,6 +71,8 @@ class Collector:
         self._position = ledger.position
         self._sweep = {*ledger.notable(needed, limit), *past_labels, *receipts, *jobs}
         self._sweep_covers = range(ledger.position)  # offsets in the evidence log
+        # For each label, up to which count of reviews it stays as it is, and its sample's edge.
+        self._steady: dict[str, tuple[int, str]] = {}
         self._freed = False  # whether a label has given up its place since the sweep began
 
     @property
@@ -93,8 +96,11 @@ class Collector:
             self._check(label, now, self._position, outbox)
         self._position = ledger.position
         self._renew_sweep()
+        deadline = time.thread_time() + _SWEPT_FOR
         for _ in range(min(len(self._sweep), _SWEPT_A_STEP)):
             self._check(ledger.names.of(self._sweep.pop()), now, self._sweep_covers.start, outbox)
+            if time.thread_time() > deadline:
+                break
         self._renew_sweep()
 
         for label, change in list(self._open.items()):
@@ -120,12 +126,26 @@ class Collector:
         self._sweep_covers = range(self._sweep_covers.stop, self._position)
         if self._ledger.all_touched > self._sweep_covers.start:
             self._sweep = {*self.receipts, *self._jobs, *self._open}
-        elif self._freed:
-            self._sweep = {key for key, receipt in self.receipts.items() if receipt.over_limit}
+            self._steady = {x: y for x, y in self._steady.items() if x in self._sweep}
+            if found := self._ledger.reviewed_since(self._sweep_covers.start):
+                (lowest, named), count = found, self._ledger.reviews
+                steady = {
+                    x for x, (most, edge) in self._steady.items() if count <= most and edge < lowest
+                }
+                of = self._ledger.names.of
+                self._sweep = {x for x in self._sweep if of(x) not in steady or of(x) in named}
+        if self._freed:
+            self._sweep |= {key for key, receipt in self.receipts.items() if receipt.over_limit}
         self._freed = False
 
     def _check(self, label: str, now: float, after: int, outbox: Outbox) -> None:
         evidence, members = self._ledger.evidence(label), self._ledger.names.members(label)
+        if evidence.slack and (
+            label in self._jobs or label in self._past or label in self.receipts
+        ):
+            self._steady[label] = self._ledger.reviews + evidence.slack, evidence.sampled_below
+        else:
+            self._steady.pop(label, None)
         digests = {x: WITHDRAWN for x in members[1:] if x in self._past or x in self._jobs}
         digest = evidence.digest(self._needed, label in self._past)
         for member in digests:

@@ -13,11 +13,10 @@ from sin.errors import ContentError
 from sin.labels import label_id
 from streamer.settings.feeds import FeedSettings
 from topics.codec import BOM, Refused
+from topics.fields import as_milliseconds
 from topics.messages import Annotation
 from topics.paths import KEY, find
 
-# Epoch times below this are in seconds, and those above 1,000 times it in a finer unit than ours.
-_EARLIEST_MS = 10**11  # 1973
 _UNAVAILABLE = "__debezium_unavailable_value"
 
 
@@ -116,8 +115,10 @@ class Feeds:
             if key.startswith((b"{", b'"')):
                 return from_json(key)
         with suppress(UnicodeDecodeError):
-            return key.decode()
-        return None
+            if not re.search(r"[\x00-\x08]", text := key.decode()):
+                return text
+        # As Java's serialisers write a Long or an Integer.
+        return int.from_bytes(key, signed=True) if len(key) in (4, 8) else None
 
     def _claims(self, document: dict[str, Any]) -> dict[str, Any]:
         paths = self.settings
@@ -172,6 +173,8 @@ def _one(document: dict[str, Any], path: str | None) -> Any:
 
 def _id(document: dict[str, Any], path: str, setting: str) -> Any:
     if (value := _one(document, path)) is None:
+        if path == KEY:
+            raise Refused(f"{KEY}: not in the message, or not text, JSON or a whole number")
         raise _missing([path], setting)
     return value
 
@@ -189,15 +192,10 @@ def _content(
 
 
 def _time(document: dict[str, Any], path: str | None) -> Any:
-    """Epoch seconds, microseconds and nanoseconds become milliseconds."""
     value = _one(document, path)
     if isinstance(value, str) and re.fullmatch(r"\d{9,19}(\.\d+)?", value, re.ASCII):
         value = float(value)
-    if type(value) in (int, float) and 0 < value < _EARLIEST_MS * 10**9:
-        value = value * 1000 if value < _EARLIEST_MS else value
-        while value >= _EARLIEST_MS * 1000:
-            value //= 1000
-    return value
+    return as_milliseconds(value)
 
 
 def _missing(paths: Iterable[str | None], setting: str) -> Refused:

@@ -1,7 +1,10 @@
 """Sorting input records into what the model can use and dead letters."""
 
 import base64
-from collections.abc import Callable, Collection, Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from pydantic import TypeAdapter, ValidationError
@@ -9,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 import sin.content
 from sin.errors import ContentError
 from streamer import metrics
+from streamer.clock import now_ms
 from streamer.core.feeds import Feeds
 from topics.codec import (
     FEED_HEADER,
@@ -21,12 +25,18 @@ from topics.codec import (
     decode_item,
     explain,
     key_text,
+    place_of,
     split_items,
 )
 from topics.fields import EpochMs
-from topics.limits import MAX_ANNOTATION_BYTES, MAX_DEAD_KEY_BYTES, MAX_MESSAGE_BYTES
+from topics.limits import (
+    MAX_ANNOTATION_BYTES,
+    MAX_DEAD_KEY_BYTES,
+    MAX_DEAD_PAYLOAD_BYTES,
+    MAX_MESSAGE_BYTES,
+)
 from topics.messages import Content, DeadLetter
-from topics.plain import PlainContent, PlainItem, decode_items, encode, plain
+from topics.plain import PlainContent, PlainEntry, PlainItem, decode_items, encode, plain
 from topics.records import JoinAnnotation
 
 if TYPE_CHECKING:
@@ -35,6 +45,10 @@ if TYPE_CHECKING:
 _NO_FEEDS = Feeds()
 _EPOCH_MS = TypeAdapter(EpochMs)
 _LONGEST_TOPIC = 249
+_VECTOR = re.compile(rb"(?:\s*+\[)++\s*+-?\d[\d\s,.eE+\-\[\]]*+")
+_MOST_AHEAD_MS = 300_000
+_MOST_LETTERS = 200  # for one message. What follows so many bad elements is refused together
+_SCHEMA_HEADERS = "__key_schema_id", "__value_schema_id"
 
 
 class Incoming(Protocol):
@@ -54,10 +68,21 @@ class Arrival(NamedTuple):
     ts: int
     offset: int
 
+    @property
+    def place(self) -> int | None:
+        """Of its partition. It is no field, since programs unpack the three above."""
+        return None
+
     def for_join(self) -> tuple[str, bytes]:
         item, ts, offset = self
-        content = PlainContent(item.text, item.features)
-        return item.id, encode({"content": content, "ts": ts, "offset": offset, "id": item.id})
+        return item.id, encode(
+            PlainEntry(PlainContent(item.text, item.features), ts, offset, item.id, self.place)
+        )
+
+
+@cache
+def _arrival_from(topic: str, partition: int) -> type[Arrival]:
+    return type("Arrival", (Arrival,), {"__slots__": (), "place": place_of(topic, partition)})
 
 
 def model_input(content: Content | PlainContent, model: "Model") -> sin.content.Content:
@@ -94,13 +119,14 @@ def read_items(
             plain(decode_item(payload))
         ]
         check_readable(item, model)
-        arrivals.append(Arrival(item, _time(record) if ts is None else ts, record.offset))
+        arrival = _arrival_from(record.topic, record.partition)
+        arrivals.append(arrival(item, _time(record) if ts is None else ts, record.offset))
 
     foreign = feeds.settings.items_from
     for record in records:
         if _feed(record, foreign) is None and (items := _if_all_usable(record.value, model)):
-            ts = _time(record)
-            arrivals += [Arrival(item, ts, record.offset) for item in items]
+            ts, arrival = _time(record), _arrival_from(record.topic, record.partition)
+            arrivals += [arrival(item, ts, record.offset) for item in items]
         else:
             dead += _read(record, "item", foreign, feeds, take)
     return arrivals, dead
@@ -133,6 +159,11 @@ def read_annotations(
         if heeded is not annotation:
             check_size(ours := heeded.encode(), MAX_ANNOTATION_BYTES)
         ts = _time(record) if heeded.ts is None else heeded.ts
+        if heeded.ts and (ahead := ts - max(now_ms(), record.timestamp or 0)) > _MOST_AHEAD_MS:
+            raise Refused(
+                f"ts: lies {ahead // 60_000:,} minutes in the future, where no correction could "
+                "overrule it; give it in UTC, or with its zone"
+            )
         entry = JoinAnnotation(payload=ours.decode(), ts=ts, origin=_origin(record))
         entries.append((heeded.item_id, entry))
 
@@ -151,7 +182,9 @@ def _read(
     """Gives `take` each message in a record, and the user's topic whose format it is in, if any."""
     if record.value is None:
         return []
-    feed = _feed(record, foreign)
+    if feed := _feed(record, foreign):
+        record = _with_schema_ids(record)
+    whole = record.value or b""
 
     def refused(reason: Refused, payload: bytes, index: int | None = None) -> DeadLetter:
         key = record.key if feed and len(record.key or b"") <= MAX_DEAD_KEY_BYTES else None
@@ -165,18 +198,49 @@ def _read(
 
     try:
         if feed:
-            check_size(record.value, MAX_MESSAGE_BYTES)
-        body = feeds.as_json(record.value) if feed else record.value
+            check_size(whole, MAX_MESSAGE_BYTES)
+        body = feeds.as_json(whole) if feed else whole
+        if _VECTOR.fullmatch(body):
+            raise Refused('an array of numbers is no item: send {"id": ..., "features": [...]}')
         elements = split_items(body) if feed or kind == "item" else [(None, body)]
     except Refused as reason:
-        return [refused(reason, record.value)]
-    dead = []
+        return [refused(reason, whole)]
+    dead: list[DeadLetter] = []
     for index, payload in elements:
+        if len(dead) == _MOST_LETTERS:
+            flood = Refused(f"not read, since {_MOST_LETTERS} elements before these were refused")
+            return dead + [refused(flood, rest) for rest in _as_arrays(elements[index:])]
         try:
             take(record, feed, payload)
         except Refused as reason:
-            dead.append(refused(reason, record.value if index is None else payload, index))
+            dead.append(refused(reason, whole if index is None else payload, index))
     return dead
+
+
+def _as_arrays(elements: Sequence[tuple[int | None, bytes]]) -> Iterator[bytes]:
+    """Each fits a dead letter whole, unless one element is too large for that."""
+    held: list[bytes] = []
+    size = 0
+    for _, element in elements:
+        if held and size + len(element) + 2 > MAX_DEAD_PAYLOAD_BYTES:
+            yield b"[%b]" % b",".join(held)
+            held, size = [], 0
+        held.append(element)
+        size += len(element) + 1
+    yield b"[%b]" % b",".join(held)
+
+
+def _with_schema_ids(record: Incoming) -> Incoming:
+    """A schema's id that came in a header goes before the bytes, where it otherwise is."""
+    key, value = (_header(record, name) for name in _SCHEMA_HEADERS)
+    if not (key or value):
+        return record
+    framed = SimpleNamespace(**{name: getattr(record, name) for name in Incoming.__annotations__})
+    framed.key, framed.value = (
+        record.key and (key or b"") + record.key,
+        (value or b"") + framed.value,
+    )
+    return framed
 
 
 def _feed(record: Incoming, foreign: Collection[str]) -> str | None:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from sin.labels import example_rank
 from streamer.ledger.ledger import Ledger
 from streamer.ledger.scratch import either_side, scratch_database
-from topics.codec import decode_annotation
+from topics.codec import decode_annotation, place_of
 from topics.messages import Annotation, Claims, DeadLetter
 from topics.plain import PackedItem, PackedItems
 from topics.records import JoinAnnotation, JoinBatch, Snapshot, Statement
@@ -20,7 +20,7 @@ from topics.records import JoinAnnotation, JoinBatch, Snapshot, Statement
 # is the order of the snapshot that an annotation was last paired with.
 _SCHEMA = """
 CREATE TABLE records (record INTEGER PRIMARY KEY, at INT, size INT);
-CREATE TABLE snapshots (record INT, item TEXT, ts INT, offset INT, body BLOB);
+CREATE TABLE snapshots (record INT, item TEXT, ts INT, offset INT, place INT, body BLOB);
 CREATE INDEX snapshots_record ON snapshots (record);
 CREATE INDEX snapshots_item ON snapshots (item, ts, offset);
 CREATE TABLE annotations (record INT, item TEXT, ts INT, body BLOB, paired TEXT);
@@ -50,6 +50,7 @@ class Joiner:
         self._most_pending = most_pending
         self._pending = 0  # annotations that have no content yet
         self._purged = ledger.position
+        self._bytes, self._shed = 0, -1  # of the records after the last whose items were shed
 
     def add(
         self, record: int, size: int, batch: JoinBatch | PackedItems, replay: bool = False
@@ -58,23 +59,22 @@ class Joiner:
         joined = Joined()
         self.purge()
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", [record, batch.at, size])
-        self._keep(record, ((item.id, item) for item in batch.items))
+        self._bytes += size
+        self._keep(record, ((item.id, item.place, item) for item in batch.items))
         for entry in batch.annotations:
             annotation = decode_annotation(entry.payload.encode())
-            if self._ledger.register.has_forgotten(annotation.item_id, entry.ts):
+            if (ts := self._dated(example_rank(annotation.item_id), entry)) is None:
                 continue
             if annotation.item:
-                snapshot = Snapshot(
-                    content=annotation.item, ts=entry.ts, offset=entry.origin.offset
-                )
-                self._keep(record, [(annotation.item_id, snapshot)])
-                joined.statements.append(_statement(entry, annotation, snapshot))
+                snapshot = Snapshot(content=annotation.item, ts=ts, offset=entry.origin.offset)
+                self._keep(record, [(annotation.item_id, place_of(*entry.origin[:2]), snapshot)])
+                joined.statements.append(_statement(entry, ts, annotation, snapshot))
             elif annotation.needs_content:
                 row = record, example_rank(annotation.item_id), entry.ts, entry.encode()
                 self._db.execute("INSERT INTO annotations VALUES (?, ?, ?, ?, NULL)", row)
                 self._pending += 1
             else:
-                joined.statements.append(_statement(entry, annotation, None))
+                joined.statements.append(_statement(entry, ts, annotation, None))
         self._pair(record, joined)
         if not replay:
             self._evict(joined)
@@ -83,9 +83,31 @@ class Joiner:
     def purge(self) -> None:
         """Remove what has been forgotten since the last call."""
         forgotten, self._purged = self._ledger.forgotten_since(self._purged), self._ledger.position
-        for table in ("snapshots", "annotations") if forgotten else ():
-            self._db.executemany(f"DELETE FROM {table} WHERE item = ? AND ts <= ?", forgotten)
+        dated, run = self._ledger.register.dated_rank, self._db.execute
+        for item, _ in forgotten:
+            query = "SELECT rowid, ts, place, offset FROM snapshots WHERE item = ?"
+            for rowid, *sent in run(query, [item]).fetchall():
+                if (ts := dated(item, *sent)) is None:
+                    run("DELETE FROM snapshots WHERE rowid = ?", [rowid])
+                else:
+                    run("UPDATE snapshots SET ts = ? WHERE rowid = ?", [ts, rowid])
+            for rowid, body in run(
+                "SELECT rowid, body FROM annotations WHERE item = ?", [item]
+            ).fetchall():
+                if self._dated(item, JoinAnnotation.model_validate_json(body)) is None:
+                    run("DELETE FROM annotations WHERE rowid = ?", [rowid])
+        if forgotten:
             self._count_pending()
+
+    def shed(self, most_bytes: int) -> None:
+        """Drop the oldest items beyond this size, whether or not their records can be deleted."""
+        if self._bytes <= most_bytes:
+            return
+        rows = self._db.execute("SELECT record, size FROM records WHERE record > ?", [self._shed])
+        while self._bytes > most_bytes and (row := rows.fetchone()):
+            self._shed, self._bytes = row[0], self._bytes - row[1]
+        rows.close()
+        self._db.execute("DELETE FROM snapshots WHERE record <= ?", [self._shed])
 
     def cut(self, older_than: int, most_bytes: int) -> int | None:
         """The offset before which records are out of the window, if there are any."""
@@ -117,17 +139,26 @@ class Joiner:
     def drop(self, before: int) -> None:
         for table in ("records", "snapshots", "annotations"):
             self._db.execute(f"DELETE FROM {table} WHERE record < ?", [before])
+        query = "SELECT total(size) FROM records WHERE record > ?"
+        self._bytes = int(self._db.execute(query, [self._shed]).fetchone()[0])
         self._count_pending()
 
-    def _keep(self, record: int, snapshots: Iterable[tuple[str, Snapshot | PackedItem]]) -> None:
+    def _dated(self, item: str, entry: JoinAnnotation) -> int | None:
+        topic, partition, offset = entry.origin
+        return self._ledger.register.dated_rank(item, entry.ts, place_of(topic, partition), offset)
+
+    def _keep(
+        self, record: int, snapshots: Iterable[tuple[str, int | None, Snapshot | PackedItem]]
+    ) -> None:
+        dated = self._ledger.register.dated
         rows = (
-            (record, example_rank(item_id), snapshot.ts, snapshot.offset, snapshot.encode())
-            for item_id, snapshot in snapshots
-            if not self._ledger.register.has_forgotten(item_id, snapshot.ts)
+            (record, example_rank(item_id), ts, snapshot.offset, place, snapshot.encode())
+            for item_id, place, snapshot in snapshots
+            if (ts := dated(item_id, snapshot.ts, place, snapshot.offset)) is not None
         )
         # One statement for many rows: each hands Python's lock to another thread and waits for it.
         while some := list(islice(rows, _ROWS_A_STATEMENT)):
-            places = ",".join(["(?, ?, ?, ?, ?)"] * len(some))
+            places = ",".join(["(?, ?, ?, ?, ?, ?)"] * len(some))
             self._db.execute(f"INSERT INTO snapshots VALUES {places}", [*chain.from_iterable(some)])
 
     def _pair(self, record: int, joined: Joined) -> None:
@@ -139,9 +170,10 @@ class Joiner:
         for rowid, body, paired in self._db.execute(query, {"record": record}).fetchall():
             entry = JoinAnnotation.model_validate_json(body)
             annotation = decode_annotation(entry.payload.encode())
-            snapshot = self._best(annotation.item_id, entry.ts)
+            ts = self._dated(example_rank(annotation.item_id), entry) or entry.ts
+            snapshot = self._best(annotation.item_id, ts)
             if snapshot and paired != repr(snapshot.order):
-                joined.statements.append(_statement(entry, annotation, snapshot))
+                joined.statements.append(_statement(entry, ts, annotation, snapshot))
                 self._pending -= paired is None
                 row = repr(snapshot.order), rowid
                 self._db.execute("UPDATE annotations SET paired = ? WHERE rowid = ?", row)
@@ -155,7 +187,11 @@ class Joiner:
         )
         for body in either_side(self._db, query, example_rank(item_id), ts):
             with suppress(ValidationError):  # a stranger wrote it to `join`
-                candidates.append(Snapshot.model_validate_json(body))
+                found = Snapshot.model_validate_json(body)
+                # All that is kept came after any forgetting, whatever its producer's clock said.
+                until = self._ledger.register.forgotten_until(item_id)
+                found.ts = found.ts if until is None else max(found.ts, until + 1)
+                candidates.append(found)
         return max(candidates, key=lambda snapshot: snapshot.fit(ts), default=None)
 
     def _evict(self, joined: Joined) -> None:
@@ -172,6 +208,8 @@ class Joiner:
         (self._pending,) = self._db.execute(query).fetchone()
 
 
-def _statement(entry: JoinAnnotation, claims: Annotation, snapshot: Snapshot | None) -> Statement:
+def _statement(
+    entry: JoinAnnotation, ts: int, claims: Annotation, snapshot: Snapshot | None
+) -> Statement:
     said = {name: getattr(claims, name) for name in Claims.model_fields}
-    return Statement(**said, ts=entry.ts, offset=entry.origin.offset, snapshot=snapshot)
+    return Statement(**said, ts=ts, offset=entry.origin.offset, snapshot=snapshot)

@@ -29,6 +29,10 @@ class LabelExamples:
     # Rounded, and zero unless the widest caps leave some out.
     all_positives: int = field(default=0, kw_only=True)
     all_negatives: int = field(default=0, kw_only=True)
+    # So many more reviews that do not name the label leave its head as it is, and its counts
+    # nearly, unless the hash of one is below `sampled_below`.
+    slack: int = field(default=0, kw_only=True, compare=False)
+    sampled_below: str = field(default="z", kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class LabelEvidence(LabelExamples):
     held: bool  # approval is required, and it has none
     former_names: tuple[str, ...] = ()  # and those of the labels that were merged into it
     measurement: Measurement | None = None
-    merged: tuple[str, ...] = ()
+    merged: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def meaning(self) -> str:

@@ -1,17 +1,28 @@
 """The ledger: the evidence log, folded into labels and their examples."""
 
 import math
+import sqlite3
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sin.labels import MAX_FORMER_NAMES, example_rank, label_id
-from streamer.ledger import verdict_index
+from streamer.ledger import label_settings, verdict_index
 from streamer.ledger.evidence import Example, LabelEvidence
 from streamer.ledger.label_settings import Register
 from streamer.ledger.scratch import either_side, scratch_database
 from streamer.ledger.verdicts import Resolution, Verdict, resolve
 from topics.messages import Content
-from topics.records import Command, Definition, Forgetting, Measurement, Policy, Snapshot, Statement
+from topics.records import (
+    Command,
+    Definition,
+    Forgetting,
+    Measurement,
+    Policy,
+    Snapshot,
+    Statement,
+    digest,
+)
 
 # `item` is the hash of an item's id, and the next three columns are its snapshot's order.
 # `labels` holds each name's first spelling, and its source.
@@ -26,7 +37,12 @@ CREATE TABLE touched (label TEXT PRIMARY KEY, position INT);
 CREATE INDEX touched_position ON touched (position);
 CREATE TABLE superseded (key TEXT PRIMARY KEY);
 CREATE TABLE forgettings (position INT PRIMARY KEY, item TEXT, ts INT);
+CREATE TABLE marks (position INT);
 """
+_TABLES = _SCHEMA + verdict_index.SCHEMA + label_settings.SCHEMA
+# Raise the number when the same records would fill the tables in another way.
+SCHEMA_DIGEST = digest(f"1 {_TABLES}".encode())
+_REVIEWS_NOTED = 2000
 _MOST_UNSETTLED = 10_000
 
 
@@ -37,15 +53,38 @@ class Ledger:
     as `names.of` gives it.
     """
 
-    def __init__(self) -> None:
-        self._db = scratch_database(_SCHEMA + verdict_index.SCHEMA)
+    def __init__(self, db: sqlite3.Connection | None = None) -> None:
+        """`db` is one that `copy_to` has filled."""
+        self._db = db or scratch_database(_TABLES)
+        # Or a copy of the file would hold the bytes of forgotten items.
+        self._db.execute("PRAGMA secure_delete = ON")
+        if db:
+            db.execute("BEGIN")
         self._index = verdict_index.VerdictIndex(self._db)
         self.all_touched = 0  # the position of the last record that can change any label
-        self.register = Register()
+        self._rechecks: set[str] = set()  # labels that have a verdict on a newly reviewed item
+        self.reviews = 0  # grows with each
+        # The last changes to all labels: each one's position, and its item if it is a review.
+        self._sweeping: deque[tuple[int, str | None]] = deque(maxlen=_REVIEWS_NOTED)
+        self.register = Register(self._db)
         self.names = self.register.names
-        self.position = 0
+        self.position = self.position_in(db) if db else 0
         self._unsettled: set[str] | None = None  # items, during a batch
         self._batch_began = math.inf
+
+    @staticmethod
+    def position_in(db: sqlite3.Connection) -> int:
+        return db.execute("SELECT coalesce(max(position), 0) FROM marks").fetchone()[0]
+
+    def copy_to(self, db: sqlite3.Connection) -> None:
+        self._db.execute(
+            "INSERT OR REPLACE INTO marks (rowid, position) VALUES (1, ?)", [self.position]
+        )
+        self._db.execute("COMMIT")
+        try:
+            self._db.backup(db)
+        finally:
+            self._db.execute("BEGIN")
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -79,7 +118,7 @@ class Ledger:
         elif isinstance(record, Measurement):
             self._touch([self.names.of(record.measured)])
         elif isinstance(record, Policy):
-            self.all_touched = self.position
+            self._touch_all(None)
 
     def label_ids(self) -> list[str]:
         named = self._db.execute("SELECT id FROM labels")
@@ -107,6 +146,22 @@ class Ledger:
         """Without what `all_touched` tells of."""
         query = "SELECT label FROM touched WHERE position > ?"
         return [label for (label,) in self._db.execute(query, [position])]
+
+    def reviewed_since(self, position: int) -> tuple[str, set[str]] | None:
+        """The lowest hash of the items reviewed since, and labels that they may name.
+
+        None if all labels may have changed in another way. It is for one caller.
+        """
+        items = [item for at, item in self._sweeping if at > position]
+        named, self._rechecks = self._rechecks, set()
+        if None in items or len(items) == _REVIEWS_NOTED:
+            return None
+        return min(filter(None, items), default="z"), named
+
+    def latest(self, item_id: str) -> int:
+        """The time of the last thing that was said of an item, or of its forgetting."""
+        said = (statement.ts for statement in self.statements(item_id))
+        return max([self.register.forgotten_until(item_id) or 0, *said])
 
     def evidence(self, label: str) -> LabelEvidence:
         settings, shown = self.register.settings(label), self.names.shown(label)
@@ -219,8 +274,12 @@ class Ledger:
         changed = self._index.store_verdicts(item, resolution)
         # A label that this batch has named keeps that position, which any batching gives it.
         self._touch([label for label in changed if self.touched_at(label) <= self._batch_began])
-        if self._index.store_review(item, resolution.review):
-            self.all_touched = self.position
+        reviewed = self._index.reviewed_at(item)
+        if self._index.store_review(item, review := resolution.review):
+            self.reviews += 1
+            plain = review and (reviewed is None or reviewed <= review.ts)
+            self._touch_all(item if plain else None)
+            self._rechecks.update(resolution.verdicts)
         for key in {statement.key for statement in statements} - resolution.needed:
             if key not in kept or not self._one("SELECT 1 FROM labels WHERE key = ?", key):
                 self._db.execute("DELETE FROM statements WHERE key = ?", [key])
@@ -236,6 +295,10 @@ class Ledger:
                 "< (ts, offset, place, key)",
                 [label_id(name), name, ts, offset, place, key],
             )
+
+    def _touch_all(self, item: str | None) -> None:
+        self.all_touched = self.position
+        self._sweeping.append((self.position, item))
 
     def _touch(self, labels: Iterable[str]) -> None:
         rows = ((label, self.position) for label in labels)

@@ -1,8 +1,13 @@
 """Local state: on disk so that memory stays bounded, and always rebuilt from Kafka."""
 
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from streamer.errors import UserError
+
+_folders: list[Path] = []
 
 
 def keep_scratch_in(folder: Path) -> None:
@@ -12,6 +17,21 @@ def keep_scratch_in(folder: Path) -> None:
     quoted = str(folder).replace("'", "''")
     connection.execute(f"PRAGMA temp_store_directory = '{quoted}'")
     connection.close()
+    _folders[:] = [folder]
+
+
+def as_full_disk(error: BaseException) -> BaseException:
+    """In the user's words. Any other error stays as it is."""
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (
+        sqlite3.SQLITE_FULL,
+        sqlite3.SQLITE_IOERR,
+    ):
+        return error
+    folder = _folders[0] if _folders else tempfile.gettempdir()
+    return UserError(
+        f"cannot write to {folder} ({error}): free some space, "
+        "set SIN_HOME to a larger disk, or lower SIN_JOIN_BYTES"
+    )
 
 
 def scratch_database(schema: str) -> sqlite3.Connection:
@@ -20,11 +40,15 @@ def scratch_database(schema: str) -> sqlite3.Connection:
     One thread at a time may use it. It stays in one transaction, since a commit for each row
     would cost more than the row, and nothing here has to survive.
     """
-    connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-    connection.executescript(
-        f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; {schema}"
-    )
+    connection = tuned(sqlite3.connect("", isolation_level=None, check_same_thread=False))
+    connection.executescript(schema)
     connection.execute("BEGIN")
+    return connection
+
+
+def tuned(connection: sqlite3.Connection) -> sqlite3.Connection:
+    pragmas = "journal_mode = OFF", "synchronous = OFF", "cache_size = -16000"
+    connection.executescript("".join(f"PRAGMA {pragma};" for pragma in pragmas))
     return connection
 
 

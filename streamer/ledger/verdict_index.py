@@ -14,13 +14,14 @@ SCHEMA = """
 CREATE TABLE verdicts (
     item TEXT, label TEXT, verdict INT, ts INT, key TEXT, content TEXT, PRIMARY KEY (item, label)
 );
-CREATE INDEX verdicts_label ON verdicts (label, verdict, item);
+CREATE INDEX verdicts_label ON verdicts (label, verdict, item, ts);
 CREATE TABLE reviews (item TEXT PRIMARY KEY, ts INT, key TEXT, content TEXT);
 CREATE INDEX reviews_item ON reviews (item, ts);
 CREATE INDEX reviews_ts ON reviews (ts);
 """
 _RARE = 50  # misses for each hit
 _REVIEWS_A_CHANGE = 8
+_EXACT_UP_TO, _ANY = 1000, 2**62
 
 
 class VerdictIndex:
@@ -50,6 +51,11 @@ class VerdictIndex:
         if row:
             self._db.execute("INSERT INTO reviews VALUES (?, ?, ?, ?)", row)
         return True
+
+    def reviewed_at(self, item: str) -> int | None:
+        return (
+            self._db.execute("SELECT ts FROM reviews WHERE item = ?", [item]).fetchone() or [None]
+        )[0]
 
     def items(self, label: str) -> list[str]:
         rows = self._db.execute("SELECT item FROM verdicts WHERE label = ?", [label])
@@ -89,11 +95,13 @@ class VerdictIndex:
         since = math.inf if born is None else born
         hits, misses, passed_over = self._reviews(label, since, math.inf)
         rejected = self._judged(label, Verdict.NO, WIDEST_CAPS.negatives)
-        others = self._passed_over(label, since, _sample_size(passed_over)) if passed_over else []
+        sample = self._passed_over(label, since, _sample_size(passed_over)) if passed_over else {}
+        others, slack = list(sample.values()), _slack(hits, misses, passed_over)
         # Examples taught in a row say nothing of the rate, nor do the next labels' examples.
         # Until a positive comes after a miss, reviews can only show that a label is rare.
         unproven = 0 < misses < _RARE * max(hits, 1)
-        if unproven and not self._reviews(label, since + 1, (latest or 0) - 1)[1]:
+        between = self._reviews(label, since + 1, (latest or 0) - 1)[1] if unproven else math.inf
+        if not between:
             rejected = [*rejected, *others[:MAX_PASSED_OVER]][: WIDEST_CAPS.negatives]
             others, hits, misses = [], 0, 0
         return LabelExamples(
@@ -106,6 +114,8 @@ class VerdictIndex:
             reviewed_positives=rounded(hits),
             all_positives=rounded(positives) * (positives > WIDEST_CAPS.positives),
             all_negatives=rounded(negatives) * (negatives > WIDEST_CAPS.negatives),
+            slack=_ANY if born is None else int(max(min(slack, between - 1), 0)),
+            sampled_below="" if born is None else max(sample, default="z"),
         )
 
     def _tally(self, label: str, verdict: Verdict) -> tuple[int, int | None, int | None]:
@@ -135,14 +145,28 @@ class VerdictIndex:
         )
         return [Example(*row) for row in rows]
 
-    def _passed_over(self, label: str, since: float, limit: int) -> list[Example]:
+    def _passed_over(self, label: str, since: float, limit: int) -> dict[str, Example]:
         rows = self._db.execute(
-            "SELECT key, content FROM reviews WHERE ts >= ? AND NOT EXISTS "
+            "SELECT item, key, content FROM reviews INDEXED BY reviews_item "
+            "WHERE ts >= ? AND NOT EXISTS "
             "(SELECT 1 FROM verdicts WHERE item = reviews.item AND label = ?) "
             "ORDER BY item LIMIT ?",
             [since, label, limit],
         )
-        return [Example(*row) for row in rows]
+        return {item: Example(*row) for item, *row in rows}
+
+
+def _slack(hits: int, misses: int, passed_over: int) -> int:
+    """Below `_EXACT_UP_TO`, a receipt's negatives are exact. Beyond, they lag by up to 1%."""
+    slack = passed_over // 100 if passed_over >= _EXACT_UP_TO else 0
+
+    def facts(more: int) -> tuple:
+        rare = misses + more >= _RARE * max(hits, 1)
+        return rounded(misses + more), _sample_size(passed_over + more), rare
+
+    while facts(slack) != facts(0):
+        slack //= 2
+    return slack
 
 
 def _sample_size(passed_over: int) -> int:

@@ -165,7 +165,9 @@ def load_settings(*ignored: type[BaseSettings], **flags: Any) -> Settings:
         if not error.errors()[0]["loc"]:  # about several settings, which it names itself
             raise UserError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
         name = str(error.errors()[0]["loc"][0])
-        shown = f"--{name.replace('_', '-')}" if name in given else f"SIN_{name.upper()}"
+        shown = (
+            f"--{name.replace('max_tags', 'max-tags')}" if name in given else f"SIN_{name.upper()}"
+        )
         raise UserError(f"{shown}: {explain(error).split(': ', 1)[1]}") from None
 
 

@@ -18,9 +18,10 @@ _TALKATIVE = ("kafka", "aiokafka.conn")
 class SecuritySettings(BaseSettings):
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
 
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "PLAIN"
     sasl_username: str | None = None
     sasl_password: SecretStr | None = None
+    sasl_token_provider: str | None = None  # module:function
 
     ssl_ca_file: Path | None = None
     ssl_cert_file: Path | None = None
@@ -45,7 +46,17 @@ class SecuritySettings(BaseSettings):
                 raise ValueError(
                     f"SIN_{name.upper()} needs SIN_SECURITY_PROTOCOL=SASL_SSL or SASL_PLAINTEXT"
                 )
-        if self.uses_sasl and not (self.sasl_username and self.sasl_password):
+        if (self.sasl_mechanism == "OAUTHBEARER") != bool(self.sasl_token_provider):
+            raise ValueError(
+                "SIN_SASL_MECHANISM=OAUTHBEARER and SIN_SASL_TOKEN_PROVIDER go together"
+            )
+        if self.sasl_token_provider and (self.sasl_username or self.sasl_password):
+            raise ValueError("OAUTHBEARER takes no SIN_SASL_USERNAME or SIN_SASL_PASSWORD")
+        if (
+            self.uses_sasl
+            and not self.sasl_token_provider
+            and not (self.sasl_username and self.sasl_password)
+        ):
             raise ValueError(
                 f"SIN_SECURITY_PROTOCOL={self.security_protocol} needs SIN_SASL_USERNAME and "
                 "SIN_SASL_PASSWORD"
@@ -68,9 +79,10 @@ class SecuritySettings(BaseSettings):
         if self.uses_tls:
             options["ssl_context"] = self.ssl_context
         if self.sasl_password:
-            options["sasl_mechanism"] = self.sasl_mechanism
             options["sasl_plain_username"] = self.sasl_username
             options["sasl_plain_password"] = self.sasl_password.get_secret_value()
+        if self.uses_sasl:
+            options["sasl_mechanism"] = self.sasl_mechanism
             for logger in map(logging.getLogger, _TALKATIVE):
                 if logger.isEnabledFor(logging.DEBUG):
                     logger.setLevel(logging.INFO)

@@ -2,23 +2,27 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from aiokafka import ConsumerRecord
+from aiokafka import ConsumerRecord, TopicPartition
 
 from sin.model import Model
 from streamer import metrics
+from streamer.client.cluster import checkpoint_for
 from streamer.clock import now_ms
 from streamer.core.feeds import Feeds
 from streamer.core.heads import HeadStore, Served
 from streamer.core.lineup import Lineup
 from streamer.core.rekey import pack
+from streamer.ledger.checkpoint import Checkpoint
 from streamer.ledger.ledger import Ledger
 from streamer.settings import Settings
 from streamer.worker.transport.clients import Offsets
 from streamer.worker.transport.follower import Follower, decoded
+from streamer.worker.transport.obstacles import obstructed
 from streamer.worker.transport.publisher import Outgoing, Publisher
 from streamer.worker.transport.registry import Registry, RegistryDown
 from topics.backgrounds import decode_heads_entry
@@ -30,6 +34,8 @@ from topics.specs import adapter_of
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
+_CHECKPOINT_AFTER = 1000  # records of evidence
+
 
 class Context:
     """`lineup` belongs to the event loop. `ledger` and the join stores belong to `in_state`.
@@ -37,7 +43,10 @@ class Context:
     `model` is the one that was deployed. A calibration of it reads the same items.
     """
 
-    def __init__(self, settings: Settings, model: Model) -> None:
+    def __init__(
+        self, settings: Settings, model: Model, identities: Mapping[str, str | None] = {}
+    ) -> None:
+        self.identities = identities  # of the topics, at the start
         self.settings = settings
         self.topics = settings.topics
         self.model = model
@@ -84,12 +93,40 @@ class Context:
         self, read: Callable[[list[ConsumerRecord], Model, Feeds], T], records: list[ConsumerRecord]
     ) -> T:
         """Decode input off the event loop. It outlasts an outage of the schema registry."""
+        with obstructed() as say:
+            while True:
+                try:
+                    return await asyncio.to_thread(read, records, self.model, self.feeds)
+                except RegistryDown as error:
+                    say("waiting for the schema registry")
+                    log.warning("Waiting for the schema registry: %s", error)
+                    await asyncio.sleep(1)
+
+    async def follow_evidence(self) -> None:
+        """From a checkpoint, if there is one. `evidence_log.catch_up` must precede any use."""
+        topic = self.topics.evidence
+        if not (kept := checkpoint_for(self.settings, self.identities.get(topic))):
+            return await self.evidence_log.run()
+        (end,) = (await self.offsets.ends([TopicPartition(topic, 0)])).values()
+        self.ledger = await self.in_state(kept.ledger, end)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_checkpoint(kept))
+            await self.evidence_log.run(self.ledger.position)
+
+    async def _keep_checkpoint(self, kept: Checkpoint) -> None:
+        """Writing it may take a twentieth of the time. After a forgetting, it goes at once."""
+        ledger, due = self.ledger, 0.0
+        saved, forgettings = ledger.position, ledger.register.forgettings
+        await self.evidence_log.catch_up()
         while True:
-            try:
-                return await asyncio.to_thread(read, records, self.model, self.feeds)
-            except RegistryDown as error:
-                log.warning("Waiting for the schema registry: %s", error)
-                await asyncio.sleep(1)
+            if forgettings != (forgettings := ledger.register.forgettings):
+                await self.in_state(kept.delete)
+                saved = 0
+            if ledger.position - saved >= _CHECKPOINT_AFTER and (began := time.monotonic()) > due:
+                saved = ledger.position
+                await self.in_state(kept.save, ledger)
+                due = time.monotonic() + 20 * (time.monotonic() - began)
+            await asyncio.sleep(0.5)
 
     def to_dead_letters(self, letters: Sequence[DeadLetter]) -> list[Outgoing]:
         for letter in letters:

@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import faust
 from faust.app import BootStrategy
+from faust.auth import OAuthCredentials
 from faust.cli.worker import worker as worker_command
 from faust.types import AppT, TopicT
 from faust.types.auth import CredentialsT
@@ -25,9 +26,10 @@ from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
 from sin.errors import SinError
 from streamer.errors import one_line
+from streamer.ledger.scratch import as_full_disk
 from streamer.settings import Settings
-from streamer.worker.logs import JsonFormatter, show_our_news
-from streamer.worker.transport.clients import as_denial
+from streamer.worker.logs import JsonFormatter, Seldom, show_our_news
+from streamer.worker.transport.clients import as_denial, connection
 from topics.records import NewerFormat
 
 log = logging.getLogger(__name__)
@@ -97,6 +99,7 @@ class _Worker(faust.Worker):
         self.spinner = None
         for handler in logger.handlers:
             handler.setLevel(logging.NOTSET)
+            handler.addFilter(Seldom())
             handler.setFormatter(self.formatter or handler.formatter)
         if level == logging.WARNING and not self.app.uses_kafka:
             # It reports every rebalance and retry as an error. What it cannot mend, it raises.
@@ -163,10 +166,12 @@ class App(faust.App):
 
 
 def _credentials(settings: Settings) -> CredentialsT | None:
-    options = settings.security_options()
+    options = connection(settings)
     context = options.get("ssl_context")
     if not settings.uses_sasl:
         return context and faust.SSLCredentials(context)
+    if provider := options.get("sasl_oauth_token_provider"):
+        return OAuthCredentials(oauth_cb=provider, ssl_context=context)
     return faust.SASLCredentials(
         username=options["sasl_plain_username"],
         password=options["sasl_plain_password"],
@@ -186,7 +191,7 @@ def exit_on(error: BaseException) -> NoReturn:
     """End the process at once, committing nothing more. Faust would restart the agent instead."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
-    error = as_denial(error)
+    error = as_full_disk(as_denial(error))
     expected = isinstance(error, SinError | NewerFormat)
     if expected and _Worker.formatter:
         log.critical("%s", error)

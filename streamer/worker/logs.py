@@ -19,6 +19,35 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry)
 
 
+class Seldom(logging.Filter):
+    """During an outage the clients fail many times a second. Each of their lines shows once."""
+
+    _SOURCES = (
+        "aiokafka",
+        "kafka",
+        "streamer.worker.transport",
+        "streamer.worker.context",
+        "streamer.worker.agents.expiry",
+    )
+    _EVERY = 60.0  # seconds
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: dict[object, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not logging.WARNING <= record.levelno < logging.CRITICAL:
+            return True
+        if record.name == "streamer.worker.vigil":
+            key: object = record.getMessage()
+        elif record.name.startswith(self._SOURCES):
+            key = record.name, record.lineno
+        else:
+            return True
+        self._shown = {x: at for x, at in self._shown.items() if record.created - at < self._EVERY}
+        return self._shown.setdefault(key, record.created) == record.created
+
+
 class _Relay(logging.Handler):
     """Hands our news to the root's handlers that would take only warnings."""
 

@@ -19,7 +19,9 @@ from streamer.settings import Role, Settings
 from streamer.worker.agents.tagger import wait_for_heads
 from streamer.worker.context import Context
 from streamer.worker.faust_overrides import exit_on
+from streamer.worker.transport.obstacles import obstacles
 from streamer.worker.transport.source import Batch, Source, skip_backlog
+from streamer.worker.vigil import Vigil
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +61,7 @@ class Streamer(Service):
         self._sources: dict[str, Source] = {}
         self._moving: set[str] = set()  # agents that are between two consumer groups
         self.reached_broker = False
+        self._identities: dict[str, str | None] = {}
         self._running: list[asyncio.Task[None]] = []
 
     async def context(self) -> Context:
@@ -73,10 +76,23 @@ class Streamer(Service):
     def lags(self) -> dict[str, int]:
         return {agent: source.lag() for agent, source in self._sources.items()}
 
+    def obstacles(self) -> list[str]:
+        """Why it is not ready."""
+        if self.should_stop or not (context := self.loaded):
+            return ["stopping" if self.should_stop else "starting"]
+        reasons = obstacles()
+        if waiting := sorted(self._channels.keys() - self._owning()):
+            reasons.append(f"not yet in their consumer groups: {', '.join(waiting)}")
+            if "tagger" in waiting and (labels := len(context.heads.to_relearn())):
+                reasons.append(f"an adapter has to relearn {labels} labels with this model")
+        return reasons
+
+    def _owning(self) -> set[str]:
+        return {name for name, source in self._sources.items() if source.owning} | self._moving
+
     def health(self) -> dict[str, Any]:
-        owning = {name for name, source in self._sources.items() if source.owning} | self._moving
         return {
-            "ready": len(owning) == len(self._channels) and not self.should_stop,
+            "ready": len(self._owning()) == len(self._channels) and not self.should_stop,
             "model": self._context and self._context.heads.fingerprint,
             "roles": sorted(self._settings.roles),
         }
@@ -84,7 +100,7 @@ class Streamer(Service):
     async def prepare_topics(self) -> None:
         """Once: create those that are missing, and refuse any that would lose data."""
         if not self.reached_broker:
-            await asyncio.to_thread(prepare_topics, self._settings)
+            self._identities = await asyncio.to_thread(prepare_topics, self._settings)
             self.reached_broker = True
 
     async def on_start(self) -> None:
@@ -117,7 +133,9 @@ class Streamer(Service):
         self._spawn(context.heads_log.run())
         self._spawn(_follow_calibrations(context))
         if self._settings.roles != {"tagger"}:
-            self._spawn(context.evidence_log.run())
+            self._spawn(context.follow_evidence())
+        if self._identities:
+            self._spawn(Vigil(context, self._sources).run())
         self._loaded.set()
         for agent in self._channels:
             self._spawn(self._feed(agent, context))
@@ -149,12 +167,14 @@ class Streamer(Service):
             ", gives at most one tag an item" if model.exclusive else "",
         )
         metrics.model.labels(model.fingerprint, str(model.device)).set(1)
-        context = Context(settings, model)
+        context = Context(settings, model, self._identities)
         if self._own_process:
             gc.freeze()  # or a full collection would walk all of torch
         return context
 
     async def _feed(self, agent: str, context: Context) -> None:
+        if agent not in ("tagger", "intake"):  # or its group would wait while it folds
+            await context.evidence_log.catch_up()
         if agent == "adapter":
             return await self._feed_adapter(context)
         inputs, group = self._settings.inputs[agent], context.group(agent)
@@ -187,7 +207,8 @@ class Streamer(Service):
     def _source(self, agent: str, context: Context) -> Source:
         inputs, deliver = self._settings.inputs[agent], self._channels[agent]
         group, deployed = context.group(agent), context.model.fingerprint
-        self._sources[agent] = Source(self._settings, inputs, group, deliver, deployed)
+        shots = self._settings.shots if agent == "collector" else None
+        self._sources[agent] = Source(self._settings, inputs, group, deliver, deployed, shots)
         return self._sources[agent]
 
 

@@ -35,6 +35,8 @@ def _holds(name, old, new):
         return new is None or (old is not None and _RESTRICTIONS[name](old, new))
     if old is None or new is None:
         return old is None
+    if (name, old, new) == ("is", "one", "many"):  # a flag may become repeatable
+        return True
     return _takes_every_call(old, new) if name == "takes" else old == new
 
 

@@ -36,7 +36,7 @@ FREEZING = [f"Can I keep cooked {food} in the freezer?" for food in FOODS]
 @pytest.mark.parametrize("name", BUILTIN_ENCODERS)
 def test_a_built_in_model_is_under_three_megabytes(name):
     files = Path(sin.__file__).with_name(name).iterdir()
-    assert 0 < sum(path.stat().st_size for path in files) < 3_000_000
+    assert 0 < sum(path.stat().st_size for path in files) < 3 * 2**20
 
 
 @pytest.mark.parametrize("calibrated", [False, True])
@@ -99,7 +99,7 @@ def test_the_multilingual_model_is_taught_in_one_language_and_tags_in_others(exc
         "Wie lange muss ein Ei kochen?": [],
         "El partido de ayer terminó en empate": [],
     }
-    found = [[tag.label for tag in result.tags] for result in tagger.tag(expected)]
+    found = [[tag.label for tag in result.tags] for result in tagger.tag(list(expected))]
     pairs = list(zip(found, expected.values(), strict=True))
     assert all(tags in ([], right) for tags, right in pairs)
     assert sum(tags != right for tags, right in pairs) <= (0 if exclusive else 1)

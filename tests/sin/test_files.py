@@ -157,7 +157,7 @@ def test_commas_and_quotes_in_texts_are_kept(save, name, content, texts):
         ("a.csv", 'id,text\n1,"open\n2,b\n', "line 2: a quoted cell does not end"),
         ("a.csv", 'id,text\n1,"open\n2,"b"\n', "line 2: a quoted cell does not end"),
         ("a.csv", 'text\n"open\nb\n', "line 2: a quoted cell does not end"),
-        ("a.csv", "Title\ntext,label,label\n", "line 2: 2 columns are called 'label'"),
+        ("a.csv", "Title\ntext,id,id\n", "line 2: 2 columns are called 'id'"),
         ("a.csv", "id,body,labels\n1,a,x\n", "found 'id', 'body', 'labels'.*--text-column"),
         ("a.csv", "No header\n", "--format text"),
         ("-", "subject,body\na,b\n", "found 'subject', 'body'.*--text-column"),
@@ -265,7 +265,7 @@ def test_a_table_of_features(save):
         ("features,label\n1 2,a\n,a\n", "line 3: needs either"),
         ('{"features": [1]}\n{"features": {"indices": [4], "values": [1]}}', "line 2: dense rows"),
         ('{"text": null, "label": "a"}', "line 1: needs either.*--text-column"),
-        ('{"text": "a", "label": NaN}', "line 1: labels"),
+        ('{"text": "a", "label": Infinity}', "line 1: labels"),
         ("text,topic\na,b\n", "holds no labels.*--label-column"),
     ],
 )

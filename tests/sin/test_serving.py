@@ -35,6 +35,7 @@ def case(request):
         examples, stranger = world.vectors, world.vector("apple")
     else:
         source = fixture("mgimn_folder") if kind == "mgimn" else "builtin"
+        source = "builtin-1" if kind == "kernel" else source
         model = load_model(source, "cpu", exclusive=kind != "text")
         examples, stranger = world.texts, world.UNRELATED[0]
     items = [examples(subject, 6)[-1] for subject in world.NEW] + [stranger]

@@ -94,7 +94,7 @@ def test_on_a_shared_topic_each_side_passes_over_what_is_only_for_the_other(text
         (read_items, {"ticket": {"subject": {"en": "a"}}}, {}, "ticket.subject: expected text"),
         (read_items, {"ticket": {"subject": "a"}, "at": "noon"}, {}, "at: expected epoch"),
         (read_items, b'{"a":' * 5000, {}, "invalid JSON"),
-        (read_annotations, {"ticket": {"tags": [{"name": "a"}]}}, {}, "labels.0"),
+        (read_annotations, {"ticket": {"tags": [{"colour": "a"}]}}, {}, "labels.0"),
         (read_annotations, {"ticket": {}}, {"items_from": "u"}, "SIN_ANNOTATIONS_LABELS"),
     ],
 )
@@ -176,10 +176,64 @@ def test_avro_is_read_with_one_question_to_the_registry_for_each_schema(monkeypa
         assert as_json(registry.framed(3, b"{}")) == as_json(b"{}") == b"{}"
         for payload, words in (
             (registry.avro(ticket)[:-3], "not Avro of schema 1"),
-            (registry.framed(4, b""), "PROTOBUF"),
+            (registry.framed(4, b"\0\xff"), "not Protobuf of schema 4"),
+            (b"\0\x80abcdef", "does not have it"),
             (registry.framed(99, b""), "does not have it"),
         ):
             with pytest.raises(Refused, match=words):
                 as_json(payload)
         with pytest.raises(UserError, match="SIN_SCHEMA_REGISTRY_AUTH"):
             Registry(server.url, "user:wrong").as_json(registry.avro("a"))
+
+
+def test_the_registry_reads_what_other_producers_write(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("streamer.worker.transport.registry._MISSING_FOR", 0)
+    with registry.running() as server:
+        as_json = Registry(server.url, "user:hush").as_json
+        for payload, value in (
+            (registry.framed(4, b"\x02\x02\x08\x07\x12\x01a"), {"note_id": 7, "tags": ["a"]}),
+            (registry.framed(4, b"\x02\x02"), {"note_id": 0, "tags": []}),
+            (registry.framed(5, b"\x02\x02x"), {"role": "x"}),
+            (
+                registry.framed(6, b"\x02x\xfe" + b"\xff" * 8 + b"\x01"),
+                {"text": "x", "at": 2**63 - 1},
+            ),
+            (b"\x01" + registry.GUID.bytes + b"\x02x", "x"),
+        ):
+            assert json.loads(as_json(payload)) == value
+        with pytest.raises(Refused, match="does not have it"):
+            as_json(registry.framed(8, b"\x02x"))
+        server.added["/schemas/ids/8"] = {"schema": '"string"'}
+        assert as_json(registry.framed(8, b"\x02x")) == b'"x"'
+
+
+@pytest.mark.parametrize(
+    ("key", "item_id"),
+    [
+        ((41).to_bytes(8), "41"),
+        ((2**40 + 200).to_bytes(8), str(2**40 + 200)),
+        (b"ticket-8", "ticket-8"),
+    ],
+)
+def test_a_java_long_key_is_its_number(text_model, key, item_id):
+    (arrival,), _ = read(read_items, text_model, {"ticket": {"subject": "a"}}, key=key)
+    assert arrival.item.id == item_id
+
+
+def test_debezium_s_placeholders_and_deletions_change_nothing(text_model):
+    paths = {"items_id": "after.id", "items_text": "after.body", "annotations_id": "after.id"}
+    paths |= {"annotations_labels": "after.tags", "annotations_text": "after.body"}
+    feeds = Feeds(FeedSettings(items_from="t", annotations_from="t", **paths))
+
+    def event(**after):
+        return json.dumps(
+            {"before": {"id": 1}, "after": after or None, "op": "u" if after else "d"}
+        ).encode()
+
+    toasted = event(id=1, body="__debezium_unavailable_value", tags='["a", "b, c"]')
+    assert feeds.item("t", toasted, None) is feeds.item("t", event(), None) is None
+    said = json.loads(feeds.annotation("t", toasted, None))
+    assert (said["labels"], said["item"]) == (["a", "b, c"], None)
+    assert feeds.annotation("t", event(), None) is None
+    assert feeds.annotation("t", event(id=1, tags=["__debezium_unavailable_value"]), None) is None

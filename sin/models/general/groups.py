@@ -24,6 +24,7 @@ _SHARED_WEIGHT = 0.5  # of a background item in a prototype, beside a shot
 _REJECTED_FROM, _VETO = 0.95, 1000.0  # a cosine to a rejected item, and the logits lost beyond it
 _CELLS_A_PASS = 2**18
 _KERNEL, _MEAN, _SHARED_MEAN = 2, 3, 13  # places among a contest's measures
+_WARINESS = 1.4  # logits
 _LOOSE, _TIGHT, _MOST_TIGHTNESS = 0.42, 0.56, 0.7  # cosines of a shot to its label's other shots
 
 
@@ -162,6 +163,8 @@ class Group:
                 self._referee = referee
         shared = [self._sharing.facts] if self._sharing else []
         bars = self._referee.bar(torch.cat([rivals.facts, *shared], dim=1))
+        if self._sharing:  # tight labels in a stream that is mostly about other things
+            bars = bars + _WARINESS * rivals.tightness * (1 - self._sharing.shares.sum(1).mean())
         self.odds = bars.exp().cpu().numpy()  # (labels,): against none, from which each is a tag
 
     def logits(self, items: Tensor, logits: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ export function watchStatus() {
 
 function trouble() {
   if (!status.broker) return "The Kafka broker does not answer. The console resumes when it does.";
-  if (!status.ready) return "The worker is starting. The console resumes when it is ready.";
+  if (!status.ready) return `The worker is not ready: ${status.reasons.join("; ")}.`;
   return "";
 }
 

@@ -91,7 +91,8 @@ async def _tag(context: Context, backfill: Backfill, arrivals: list[Arrival]) ->
         kept = [
             prediction
             for prediction, arrival in zip(predictions, arrivals, strict=True)
-            if not ledger.register.has_forgotten(prediction.id, arrival.ts)
+            if ledger.register.dated(prediction.id, arrival.ts, arrival.place, arrival.offset)
+            is not None
         ]
         labels = scope(backfill, ledger, served.live)
         amend(kept, backfill, labels, ledger, model.exclusive)

@@ -97,7 +97,7 @@ class Expiry:
         await context.evidence_log.catch_up()
         with _next_time():
             await context.offsets.delete_before(partition, cut)
-            await context.in_state(window.drop, cut)
+        await context.in_state(window.drop, cut)
 
 
 @contextmanager
@@ -106,4 +106,4 @@ def _next_time() -> Iterator[None]:
     try:
         yield
     except KafkaError as error:
-        log.warning("Could not trim the join topic, and will try again: %r", error)
+        log.warning("Could not trim the join topic (%r). `doctor` says what is missing", error)

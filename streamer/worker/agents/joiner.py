@@ -19,11 +19,14 @@ from topics.plain import PackedItems, decode_packed
 from topics.records import JoinBatch
 
 _LINGER = 0.03  # after mere items, which nobody waits for, so that they come in fewer batches
+_OVERDRAFT, _LEAST_BYTES = 1.5, 2**20
 
 
 async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
     partitions = len(await context.publisher.partitions(context.topics.join))
     share = max(context.settings.max_pending // partitions, 1)
+    # Beyond the window's own limit, which holds only for what all agents have caught up with.
+    most_bytes = max(int(_OVERDRAFT * context.settings.join_bytes / partitions), _LEAST_BYTES)
     expiry = Expiry(context)
     windows: dict[TopicPartition, Joiner] = {}
     positions: dict[TopicPartition, int] = {}
@@ -37,6 +40,7 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
             if entries:
                 replay = record.offset < published[partition]
                 joined = windows[partition].add(record.offset, len(record.value), entries, replay)
+                windows[partition].shed(most_bytes)
                 if not replay:
                     outgoing += context.to_dead_letters(joined.dead)
                     outgoing += [

@@ -18,13 +18,18 @@ from aiokafka.errors import (
     TopicAuthorizationFailedError,
 )
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record.default_records import _DefaultRecordBatchPy
 
+from streamer.client.batches import tolerate
 from streamer.errors import Denied
-from streamer.settings import Settings
+from streamer.settings import Settings, oauth
+from streamer.worker.transport.obstacles import obstructed
 from topics.specs import CLIENT_ID
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+METADATA_AGE_MS = 10_000  # within which a new partition or topic is noticed
 
 
 class _NeverCreating(AIOKafkaConnection):
@@ -32,6 +37,13 @@ class _NeverCreating(AIOKafkaConnection):
         if isinstance(request, MetadataRequest):
             request._allow_auto_topic_creation = False
         return super().send(request, expect_response)
+
+
+class _Consumer(AIOKafkaConsumer):
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_fetcher" and value:  # which `start` makes, and sets going at once
+            tolerate(value, "_proc_fetch_request", _DefaultRecordBatchPy)
+        super().__setattr__(name, value)
 
 
 def never_create_topics(client: AIOKafkaClient) -> None:
@@ -50,11 +62,12 @@ def never_create_topics(client: AIOKafkaClient) -> None:
 
 
 def connection(settings: Settings) -> dict[str, Any]:
-    return {
-        "bootstrap_servers": settings.servers,
-        "client_id": CLIENT_ID,
-        **settings.security_options(),
-    }
+    options: dict[str, Any] = {"bootstrap_servers": settings.servers, "client_id": CLIENT_ID}
+    options |= {"metadata_max_age_ms": METADATA_AGE_MS, **settings.security_options()}
+    if settings.sasl_token_provider:
+        token = oauth.token_source(settings.sasl_token_provider)
+        options["sasl_oauth_token_provider"] = oauth.for_aiokafka(token)
+    return options
 
 
 def as_denial(error: BaseException) -> BaseException:
@@ -71,7 +84,7 @@ def as_denial(error: BaseException) -> BaseException:
 
 
 def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
-    consumer = AIOKafkaConsumer(
+    consumer = _Consumer(
         **(connection(settings) | options),
         isolation_level="read_committed",
         enable_auto_commit=False,
@@ -84,14 +97,16 @@ def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
 
 async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
     """Outlasts a broker outage."""
-    while True:
-        try:
-            return await ask()
-        except KafkaError as error:
-            if not (error.retriable or isinstance(error, KafkaTimeoutError)):
-                raise
-            log.warning("Waiting for the broker: %s", error)
-            await asyncio.sleep(1)
+    with obstructed() as say:
+        while True:
+            try:
+                return await ask()
+            except KafkaError as error:
+                if not (error.retriable or isinstance(error, KafkaTimeoutError)):
+                    raise
+                say(f"waiting for the broker ({type(error).__name__})")
+                log.warning("Waiting for the broker: %s", error)
+                await asyncio.sleep(1)
 
 
 class Offsets:

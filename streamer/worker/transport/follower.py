@@ -44,9 +44,14 @@ class Follower:
         self._position = 0
         self._advanced = asyncio.Condition()
 
-    async def run(self) -> None:
+    async def run(self, start: int = 0) -> None:
         async with self._consumer as consumer:
             consumer.assign([self._partition])
+            if start:
+                consumer.seek(self._partition, start)
+                async with self._advanced:
+                    self._position = start
+                    self._advanced.notify_all()
             while True:
                 fetched = await consumer.getmany(timeout_ms=500, max_records=1000)
                 position = await consumer.position(self._partition)

@@ -1,26 +1,22 @@
 """Messages in the wire format of a Confluent-style schema registry, as JSON."""
 
-import base64
-import functools
-import http.client
 import io
 import json
-import re
-import urllib.error
-import urllib.request
+import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
-from urllib.parse import quote
 
 from pydantic_core import to_json
 
 from streamer.errors import UserError
 from topics.codec import Refused
 
-_NOT_REGISTERED = re.compile(rb'"error_code"\s*:\s*404\d\d')
-_HEADER = 5  # a zero, and the schema's id
+_FRAMES = {0: 5, 1: 17}  # by its first byte, the length of a frame: it holds an id, or a GUID
 _ANSWERS_WITHIN = 10
 _SCHEMAS_KEPT = 1000
+_MISSING_FOR = 1.0  # seconds, so that a flood of such messages is not a flood of questions
+_KINDS = {"AVRO": "Avro", "PROTOBUF": "Protobuf"}
 
 
 class RegistryDown(Exception):
@@ -28,70 +24,133 @@ class RegistryDown(Exception):
 
 
 class Registry:
-    """Reads Avro, and JSON that is framed in the same way. It blocks: call it off the loop."""
+    """Reads Avro, Protobuf and JSON Schema. It blocks: call it off the loop."""
 
     def __init__(self, url: str, auth: str | None) -> None:
         try:
-            import fastavro
+            from confluent_kafka.schema_registry import SchemaRegistryClient
+            from confluent_kafka.schema_registry.avro import AvroDeserializer
+            from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
+            from google.protobuf.empty_pb2 import Empty
         except ImportError:
             raise UserError(
-                "SIN_SCHEMA_REGISTRY needs fastavro: install this package with its extra, [avro]"
+                "SIN_SCHEMA_REGISTRY needs more packages: install this one with its extra, [avro]"
             ) from None
-        self._avro = fastavro
-        self._url = url.rstrip("/")
-        self._auth = auth and f"Basic {base64.b64encode(auth.encode()).decode()}"
-        self._reader = functools.lru_cache(_SCHEMAS_KEPT)(self._load)
+        options = {"timeout": _ANSWERS_WITHIN, "max.retries": 0, "cache.capacity": _SCHEMAS_KEPT}
+        login = {"basic.auth.user.info": auth} if auth else {}
+        self._url = url
+        self._client: Any = SchemaRegistryClient({"url": url, **options, **login})
+        self._avro = AvroDeserializer(self._client)
+        self._bare_avro = AvroDeserializer(_Bare(self._client))
+        self._protobuf: Any = ProtobufDeserializer(Empty, None, self._client)
+        self._protobuf_reader = lru_cache(_SCHEMAS_KEPT)(self._new_protobuf_reader)
+        self._missed: tuple[bytes, float] = b"", 0.0
 
     def as_json(self, payload: bytes) -> bytes:
         """A payload without the frame comes back as it is."""
-        if len(payload) < _HEADER or payload[0]:
+        import httpx
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+        if not payload or len(payload) < (size := _FRAMES.get(payload[0], len(payload) + 1)):
             return payload
-        number = int.from_bytes(payload[1:_HEADER])
-        reader = self._reader(number)
-        if isinstance(reader, str):
-            raise Refused(f"schema {number}: {reader}")
+        frame, kind = payload[:size], "data"
+        name = frame[1:].hex() if payload[0] else int.from_bytes(frame[1:])
+        missing = Refused(f"schema {name}: the registry does not have it")
+        if (not payload[0] and frame[1] > 127) or self._is_missing(frame):  # an id has 31 bits
+            raise missing
         try:
-            return reader(payload[_HEADER:])
-        except Exception as error:  # fastavro raises whatever the wrong bytes lead to
-            raise Refused(f"not Avro of schema {number} ({type(error).__name__})") from None
-
-    def _load(self, number: int) -> Callable[[bytes], bytes] | str:
-        """The way from a body to JSON, or why there is none."""
-        if (found := self._get(f"schemas/ids/{number}")) is None:
-            return "the registry does not have it"
-        if (kind := found.get("schemaType", "AVRO")) != "AVRO":
-            return bytes if kind == "JSON" else f"it is {kind}, and only Avro and JSON are read"
-        try:
-            schema = self._parsed(found, {}, set())
-        except (self._avro.schema.SchemaParseException, ValueError, LookupError) as error:
-            return f"it cannot be parsed ({error})"
-        read = self._avro.schemaless_reader
-        return lambda body: to_json(read(io.BytesIO(body), schema), bytes_mode="base64")
-
-    def _parsed(self, found: dict[str, Any], named: dict[str, Any], seen: set[str]) -> Any:
-        for each in found.get("references") or ():
-            path = f"subjects/{quote(each['subject'], safe='')}/versions/{int(each['version'])}"
-            if path not in seen:
-                seen.add(path)
-                self._parsed(self._get(path) or {}, named, seen)
-        return self._avro.parse_schema(json.loads(found["schema"]), named)
-
-    def _get(self, path: str) -> dict[str, Any] | None:
-        request = urllib.request.Request(f"{self._url}/{path}")
-        if self._auth:
-            request.add_unredirected_header("Authorization", self._auth)
-        try:
-            with urllib.request.urlopen(request, timeout=_ANSWERS_WITHIN) as response:
-                return json.load(response)
-        except urllib.error.HTTPError as error:
-            if error.code in (401, 403):
-                raise UserError(
-                    f"the schema registry refused us ({error.code}): "
-                    "set SIN_SCHEMA_REGISTRY_AUTH to user:password"
-                ) from None
-            # A registry's own 404 has a code of five digits. Any other means a wrong address.
-            if error.code == 404 and _NOT_REGISTERED.search(error.read(1000)):
-                return None
-            raise RegistryDown(f"{self._url} answered {error.code}") from None
-        except (OSError, ValueError, http.client.HTTPException) as error:
+            if (kind := self._schema(frame, None).schema_type or "AVRO") == "JSON":
+                return payload[size:]
+            value = self._from_protobuf(payload) if kind == "PROTOBUF" else self._from_avro(payload)
+            return to_json(value, bytes_mode="base64")
+        except httpx.HTTPError as error:
             raise RegistryDown(f"{self._url}: {error}") from None
+        except SchemaRegistryError as error:
+            self._check_answer(error.http_status_code, error.error_code)
+            self._missed = frame, time.monotonic()
+            raise missing from None
+        except Exception as error:  # the parsers raise whatever the wrong bytes lead to
+            if kind == "data":
+                raise RegistryDown(f"{self._url} is no registry ({type(error).__name__})") from None
+            cause = type(error).__name__
+            raise Refused(f"not {_KINDS.get(kind, kind)} of schema {name} ({cause})") from None
+
+    def _is_missing(self, frame: bytes) -> bool:
+        return frame == self._missed[0] and time.monotonic() - self._missed[1] < _MISSING_FOR
+
+    def _check_answer(self, status: int, code: int) -> None:
+        if status in (401, 403):
+            raise UserError(
+                f"the schema registry refused us ({status}): "
+                "set SIN_SCHEMA_REGISTRY_AUTH to user:password"
+            ) from None
+        # A registry's own refusal has a code of five digits. Any other means a wrong address.
+        if status not in (400, 404, 422) or code // 100 != status:
+            raise RegistryDown(f"{self._url} answered {status}") from None
+
+    def _schema(self, frame: bytes, form: str | None) -> Any:
+        from confluent_kafka.schema_registry.serde import SchemaId
+
+        (found := SchemaId("AVRO")).from_bytes(io.BytesIO(frame))
+        if found.id is None:
+            return self._client.get_schema_by_guid(str(found.guid), form)
+        return self._client.get_schema(found.id, None, form)
+
+    def _from_avro(self, payload: bytes) -> Any:
+        """A wrong default or logical type, in a field that nobody maps, must not lose a message."""
+        try:
+            return self._avro(payload)
+        except Exception:
+            return self._bare_avro(payload)
+
+    def _from_protobuf(self, payload: bytes) -> Any:
+        from confluent_kafka.schema_registry.serde import SchemaId
+        from google.protobuf.json_format import MessageToDict
+
+        start = SchemaId("PROTOBUF").from_bytes(io.BytesIO(payload)).tell()
+        message = self._protobuf_reader(payload[:start])(payload)
+        return MessageToDict(
+            message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+        )
+
+    def _new_protobuf_reader(self, frame: bytes) -> Callable[[bytes], Any]:
+        """The deserialiser wants a message's class, and has no public way to make one."""
+        from confluent_kafka.schema_registry import SchemaRegistryClient
+        from confluent_kafka.schema_registry.serde import SchemaId
+        from google.protobuf.message_factory import GetMessageClass
+
+        (found := SchemaId("PROTOBUF")).from_bytes(io.BytesIO(frame))
+        # Its client keeps a schema in the form that was first asked for, which was not this one.
+        reader = self._protobuf
+        reader._registry = SchemaRegistryClient(self._client.config())
+        file, pool = reader._get_parsed_schema(reader._get_writer_schema(found, None, "serialized"))
+        kind = reader._get_message_desc(pool, pool.FindFileByName(file.name), found.message_indexes)
+        return type(reader)(GetMessageClass(kind))
+
+
+class _Bare:
+    """A registry's client that gives Avro schemas without their defaults and logical types."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(self._client, name)
+        return lambda *arguments: self._bared(method(*arguments))
+
+    def _bared(self, found: Any) -> Any:
+        from attrs import evolve
+
+        if hasattr(found, "schema_str"):
+            return evolve(found, schema_str=_bare_schema(found.schema_str))
+        return (
+            evolve(found, schema=self._bared(found.schema)) if hasattr(found, "schema") else found
+        )
+
+
+@lru_cache(_SCHEMAS_KEPT)
+def _bare_schema(schema: str) -> str:
+    def bare(fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: x for name, x in fields.items() if name not in ("default", "logicalType")}
+
+    return json.dumps(json.loads(schema, object_hook=bare))

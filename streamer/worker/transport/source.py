@@ -19,11 +19,13 @@ from aiokafka.errors import (
 from streamer.settings import Settings
 from streamer.worker.transport.batch_limit import BatchLimit
 from streamer.worker.transport.clients import new_consumer, patiently
+from streamer.worker.transport.obstacles import obstructed
 from topics.specs import client_with_model
 
 log = logging.getLogger(__name__)
 
 _TICK, _SOON = 0.5, 0.02
+_STALLED_AFTER = 300.0
 _NEVER = 3600.0
 _COMMIT_EVERY = 0.1
 _LAST_COMMIT_WITHIN = 5.0
@@ -60,12 +62,13 @@ class Source(ConsumerRebalanceListener):
         group: str,
         deliver: Callable[[Batch], Awaitable[None]],
         model: str,
+        shots: int | None = None,
     ) -> None:
         """When nothing arrives for half a second, the agent gets an empty batch."""
         self._consumer: AIOKafkaConsumer = new_consumer(
             settings,
             group_id=group,
-            client_id=client_with_model(model),
+            client_id=client_with_model(model, shots),
             session_timeout_ms=10_000,
             heartbeat_interval_ms=1_000,
             rebalance_timeout_ms=300_000,
@@ -82,7 +85,10 @@ class Source(ConsumerRebalanceListener):
         self._fresh: list[TopicPartition] | None = None
         self._finished: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
+        self._rewound: set[TopicPartition] = set()  # since the last fetch began
+        self._unread: set[TopicPartition] = set()  # in which the group has never committed
         self.owning = False
+        self.gaps: dict[TopicPartition, range] = {}  # the widest run of offsets that never came
 
     async def run(self) -> None:
         self._consumer.subscribe(self._topics, listener=self)
@@ -98,6 +104,15 @@ class Source(ConsumerRebalanceListener):
         """Finish and commit the batch in flight. The caller then cancels `run`."""
         self._stopping = True
         await self.on_partitions_revoked(set())
+
+    async def rewind(self, topic: str) -> None:
+        """For a topic that was made again, in which the old offsets mean nothing."""
+        async with self._busy:
+            for tp in [tp for tp in self._finished if tp.topic == topic]:
+                self._consumer.seek(tp, 0)
+                self._finished[tp], self._committed[tp] = 0, -1
+                self._uncommitted.set()
+                self._rewound.add(tp)
 
     def lag(self) -> int:
         """Offsets of this worker's partitions that are not finished, as of the last fetch."""
@@ -122,8 +137,14 @@ class Source(ConsumerRebalanceListener):
 
     async def _pump(self) -> None:
         wait, most = self._wait if self.owning else _SOON, self._limit.records
-        fetched = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=most)
+        fetched = await patiently(
+            partial(self._consumer.getmany, timeout_ms=wait * 1000, max_records=most)
+        )
         async with self._busy:
+            for tp in self._rewound & self._consumer.assignment():
+                fetched.pop(tp, None)
+                self._consumer.seek(tp, 0)
+            self._rewound.clear()
             if self._stopping:
                 return
             if self._fresh is not None:
@@ -131,7 +152,8 @@ class Source(ConsumerRebalanceListener):
             elif self.owning:
                 records = [record for records in fetched.values() for record in records]
                 # Unlike the last offset, the position passes transaction markers too.
-                positions = {tp: await self._consumer.position(tp) for tp in self._finished}
+                positions = {tp: await self._position(tp) for tp in self._finished}
+                self._note_gaps(fetched, positions)
                 # The last batch of a fetch cannot know what has come since: it takes two to clear.
                 was_behind, self._behind = self._behind, bool(records and self._beyond(positions))
                 began, more = time.monotonic(), self._behind or was_behind
@@ -142,10 +164,27 @@ class Source(ConsumerRebalanceListener):
                 if self._finished != self._committed:
                     self._uncommitted.set()
 
+    async def _position(self, partition: TopicPartition) -> int:
+        """That of a partition without a leader may be unknown, and must not hold up the others."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TICK):
+                return await self._consumer.position(partition)
+        return self._finished[partition]
+
+    def _note_gaps(
+        self, fetched: dict[TopicPartition, list[ConsumerRecord]], ends: dict[TopicPartition, int]
+    ) -> None:
+        for tp, end in ends.items():
+            gap = range(self._finished[tp], fetched[tp][0].offset if fetched.get(tp) else end)
+            if tp in self._unread:
+                self._unread -= {tp} if end > gap.start else set()
+            elif len(gap) > len(self.gaps.get(tp, ())):
+                self.gaps[tp] = gap
+
     async def _take_over(self, partitions: list[TopicPartition]) -> None:
-        committed = {
-            tp: await patiently(partial(self._consumer.committed, tp)) or 0 for tp in partitions
-        }
+        found = {tp: await patiently(partial(self._consumer.committed, tp)) for tp in partitions}
+        committed = {tp: offset or 0 for tp, offset in found.items()}
+        self._unread = {tp for tp, offset in found.items() if offset is None}
         self._finished, self._committed = dict(committed), dict(committed)
         batch = await self._hand_over(Batch([], {}, assigned=committed))
         for tp, position in batch.positions.items():
@@ -154,8 +193,10 @@ class Source(ConsumerRebalanceListener):
         self.owning, self._fresh = True, None
 
     async def _hand_over(self, batch: Batch) -> Batch:
-        await self._deliver(batch)
-        await batch.done.wait()
+        with obstructed(_STALLED_AFTER) as say:
+            say(f"a batch of {', '.join(self._topics)} has taken over {_STALLED_AFTER:.0f} s")
+            await self._deliver(batch)
+            await batch.done.wait()
         self._wait = _SOON if batch.again_soon else _TICK
         return batch
 
