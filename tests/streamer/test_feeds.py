@@ -12,6 +12,7 @@ from streamer.core.feeds import Feeds
 from streamer.core.intake import read_annotations, read_items
 from streamer.errors import UserError
 from streamer.settings import load_settings
+from streamer.settings.feeds import FeedSettings
 from streamer.worker.transport.registry import Registry, RegistryDown
 from tests import registry
 from tests.streamer.test_intake import records
