@@ -22,27 +22,30 @@ class Place(NamedTuple):
 
 @dataclass
 class Inputs:
-    """`items` maps ids to features. An annotation that needs content has it under `item`."""
+    """`items` maps ids to their content. An annotation that needs content has it under `item`."""
 
     items: dict[str, Json] = field(default_factory=dict)
     annotations: list[Json] = field(default_factory=list)
     bad: dict[Place, Any] = field(default_factory=dict)
 
 
-def sort_inputs(items: Iterable[Record], annotations: Iterable[Record], width: int) -> Inputs:
+def sort_inputs(
+    items: Iterable[Record], annotations: Iterable[Record], width: int | None
+) -> Inputs:
+    """Without a `width`, the model reads text."""
     inputs = Inputs()
     for record in items:
         message = parsed(record.value)
         elements = enumerate(message) if isinstance(message, list) else [(None, message)]
         for element, item in elements:
-            if _has_features(item, width) and "id" in item:
-                inputs.items[item["id"]] = item["features"]
+            if _has_content(item, width) and "id" in item:
+                inputs.items[item["id"]] = {x: y for x, y in item.items() if x != "id"}
             else:
                 inputs.bad[Place(*record[:3], element)] = item
 
     said = {Place(*record[:3]): parsed(record.value) for record in annotations}
     formed = {place: each for place, each in said.items() if _is_annotation(each, width)}
-    contents = {x["item_id"]: x["item"]["features"] for x in formed.values() if "item" in x}
+    contents = {x["item_id"]: x["item"] for x in formed.values() if "item" in x}
     contents |= inputs.items
     for place, each in said.items():
         if place not in formed:
@@ -50,7 +53,7 @@ def sort_inputs(items: Iterable[Record], annotations: Iterable[Record], width: i
         elif not any(map(each.get, ("labels", "not_labels", "complete"))):
             inputs.annotations.append(each)
         elif each["item_id"] in contents:
-            inputs.annotations.append({"item": {"features": contents[each["item_id"]]}} | each)
+            inputs.annotations.append({"item": contents[each["item_id"]]} | each)
         else:
             inputs.bad[place] = each
     return inputs
@@ -64,13 +67,15 @@ def parsed(payload: bytes | None) -> Any:
         return payload
 
 
-def _has_features(item: Any, width: int) -> bool:
+def _has_content(item: Any, width: int | None) -> bool:
+    if not isinstance(item, dict):
+        return False
     return (
-        isinstance(item, dict) and "features" in item and max(item["features"]["indices"]) < width
+        "features" in item and max(item["features"]["indices"]) < width if width else "text" in item
     )
 
 
-def _is_annotation(said: Any, width: int) -> bool:
+def _is_annotation(said: Any, width: int | None) -> bool:
     if not (isinstance(said, dict) and "item_id" in said):
         return False
-    return "item" not in said or _has_features(said["item"], width)
+    return "item" not in said or _has_content(said["item"], width)

@@ -13,16 +13,19 @@ _CLI = Path(__file__).parents[2] / "cli.py"
 
 
 def tag_offline(
-    model: Path, annotations: Sequence[Json], commands: Sequence[Json], items: Mapping[str, Json]
+    model: Path,
+    annotations: Sequence[Json],
+    commands: Sequence[Json],
+    items: Mapping[str, Json],
 ) -> list[Json]:
-    """Predictions for `items`, which maps ids to features."""
+    """Predictions for `items`, which maps ids to their content."""
     settings = [
         {"sin_settings": {"label": x["into"], "aliases": [x["label"]]} if "into" in x else x}
         for x in commands
     ]
     with tempfile.TemporaryDirectory() as folder:
         examples = _write(Path(folder, "examples.jsonl"), [*settings, *annotations])
-        rows = ({"id": x, "features": features} for x, features in items.items())
+        rows = ({"id": x, **content} for x, content in items.items())
         command = [sys.executable, str(_CLI), "tag", _write(Path(folder, "items.jsonl"), rows)]
         command += ["--examples", examples, "--model", str(model), "--device=cpu", "--past-labels"]
         done = subprocess.run(command, capture_output=True, text=True)

@@ -50,7 +50,7 @@ def check(
     prefix: str,
     *,
     model: Path,
-    width: int,
+    width: int | None,
     shots: int,
     sent: Mapping[str, int],
     commands: Sequence[Json],
@@ -59,15 +59,17 @@ def check(
     """`sent` counts the messages to each topic. `probed` has the ids that each worker tagged."""
     logs = {name: read_topic(broker, f"{prefix}.{name}") for name in _TOPICS}
     verdict = judge(logs, width, shots, commands, probed, partial(tag_offline, model))
-    for name in ("items", "annotations"):
-        if (found := len(logs[name].records)) != (due := sent[f"{prefix}.{name}"]):
+    # The annotations with a key are the product's own: the answers of audits.
+    theirs = [record for record in logs["annotations"].records if record.key is None]
+    for name, records in (("items", logs["items"].records), ("annotations", theirs)):
+        if (found := len(records)) != (due := sent[f"{prefix}.{name}"]):
             verdict.problems.append(f"{name} holds {found} messages, and {due} were sent")
     return verdict
 
 
 def judge(
     logs: Mapping[str, Log],
-    width: int,
+    width: int | None,
     shots: int,
     commands: Sequence[Json],
     probed: Sequence[Sequence[str]],
@@ -90,7 +92,9 @@ def judge(
     _check_dead_letters(verdict, inputs, [parsed(x.value) for x in logs["dead-letters"].records])
     _check_receipts(verdict, due, list(map(json.loads, latest(logs["labels"].records).values())))
     answers = [prediction for prediction in predictions if prediction["id"] in probes]
-    _check_scores(verdict, due, answers, offline(inputs.annotations, commands, probes))
+    # `tag` would also learn labels that have too few examples to be live, and let them compete.
+    silent = [{"label": x, "retired": True} for x in due if due[x].state == "collecting"]
+    _check_scores(verdict, due, answers, offline(inputs.annotations, [*commands, *silent], probes))
     verdict.expect_none("workers without a probe", [n for n, x in enumerate(probed) if not x])
     verdict.expect_none("topics never compacted", [x for x in COMPACTED if not logs[x].removed])
     return verdict
@@ -133,7 +137,6 @@ def _check_receipts(verdict: Verdict, due: Mapping[str, Receipt], receipts: list
 def _check_scores(
     verdict: Verdict, due: Mapping[str, Receipt], answers: list[Json], offline: list[Json]
 ) -> None:
-    # `tag` also learns labels that have too few examples to be live.
     silent = {label for label, receipt in due.items() if receipt.state != "live"}
     expected = {x["id"]: _scores(x, silent) for x in offline}
     fired = {label for scores in expected.values() for label in scores if scores[label] < 0.99}

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+import sin
 from benchmarks.faults.run import Outcome, run_apart
-from benchmarks.faults.schedule import FULL, SHORT
+from benchmarks.faults.schedule import FULL, SHORT, TEXT
 from benchmarks.rig.deployment import Setup
 from benchmarks.rig.toy import toy_model
 from benchmarks.rig.worker import APP
@@ -42,6 +43,7 @@ def main(
     seeds: Annotated[int, typer.Option(min=1, help="Run this many, from --seed on.")] = 1,
     jobs: Annotated[int, typer.Option(min=1, help="Seeds at a time, each on its own broker.")] = 1,
     short: Annotated[bool, typer.Option("--short", help="The form that CI runs.")] = False,
+    text: Annotated[bool, typer.Option("--text", help="A short run of the text model.")] = False,
     early_ack: Annotated[
         bool, typer.Option("--early-ack", help="Use broken workers that commit too early.")
     ] = False,
@@ -54,8 +56,9 @@ def main(
 ) -> None:
     """Run workers on real Kafka through faults. Exits with 1 if the checker finds a problem."""
     home = load_settings().home
-    setup = Setup(home, toy_model(home), "benchmarks.faults.early_ack" if early_ack else APP)
-    one = partial(run_apart, setup, SHORT if short else FULL, keep)
+    model = Path(sin.__file__).with_name("builtin") if text else toy_model(home)
+    setup = Setup(home, model, "benchmarks.faults.early_ack" if early_ack else APP)
+    one = partial(run_apart, setup, TEXT if text else SHORT if short else FULL, keep)
     outcomes = []
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         for outcome in pool.map(one, range(seed, seed + seeds)):

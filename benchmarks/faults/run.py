@@ -3,10 +3,13 @@
 import json
 import random
 import shutil
+import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 from benchmarks.checker.reading import latest, read_topic
@@ -14,14 +17,18 @@ from benchmarks.checker.verdict import COMPACTED, Verdict, check
 from benchmarks.faults.schedule import ADAPTER, Fault, Form, schedule, worker_name
 from benchmarks.faults.workload import ORPHAN, Wave, Workload, encoded
 from benchmarks.rig.compaction import compact
-from benchmarks.rig.deployment import PARTITIONS, TOPICS, Deployment, Exit, Setup, deploy
+from benchmarks.rig.deployment import TOPICS, Deployment, Exit, Setup, deploy
 from benchmarks.rig.toy import WIDTH
+from benchmarks.rig.worker import ROOT
 from streamer.clock import now_ms
+from streamer.processes import child
 from topics.records import Definition
 
 _ROLES = "tagger,joiner,collector"
 _SHOTS = 5
 _AFTER_AT_MOST = 2  # seconds, from a wave's items to the annotations behind them
+_SKEWS = (0, 600_000, -600_000)  # of the producers' clocks, in milliseconds
+_ODD_KEY, _ODD_HEADERS = b"\x00\x80\xff", [(b"\xff\xfe", b"\xff"), ("empty", None)]
 
 
 @dataclass(frozen=True)
@@ -52,11 +59,12 @@ class Outcome:
 
 def run(setup: Setup, form: Form, seed: int, folder: Path) -> Outcome:
     faults = schedule(form, seed)
-    workload = Workload(seed, form.items, form.labels, waves=len(faults) + 1)
+    workload = Workload(seed, form.items, form.labels, len(faults) + 1, form.text)
     outcome, start = Outcome(seed), time.monotonic()
-    with deploy(setup, folder, SIN_JOIN_WINDOW=form.join_window, SIN_SHOTS=str(_SHOTS)) as site:
+    settings = {"SIN_JOIN_WINDOW": form.join_window, "SIN_SHOTS": str(_SHOTS)}
+    with deploy(setup, folder, form.nodes, **settings) as site, ExitStack() as commands:
         try:
-            driver = _Driver(site, form.workers, seed)
+            driver = _Driver(site, workload, form.workers, seed, commands)
             for wave, fault in zip(workload.waves, [None, *faults], strict=True):
                 in_flight = driver.play(wave, fault)
                 if fault:
@@ -67,8 +75,8 @@ def run(setup: Setup, form: Form, seed: int, folder: Path) -> Outcome:
             outcome.verdict = check(
                 site.address,
                 TOPICS.prefix,
-                model=setup.model,
-                width=WIDTH,
+                model=driver.calibrated or setup.model,
+                width=None if form.text else WIDTH,
                 shots=_SHOTS,
                 sent=site.wire.sent,
                 commands=[command for wave in workload.waves for command in wave.commands],
@@ -92,14 +100,22 @@ def run_apart(setup: Setup, form: Form, keep: Path | None, seed: int) -> Outcome
 
 
 class _Driver:
-    def __init__(self, site: Deployment, workers: int, seed: int) -> None:
-        self._site, self._wire = site, site.wire
+    def __init__(
+        self, site: Deployment, workload: Workload, workers: int, seed: int, commands: ExitStack
+    ) -> None:
+        self._site, self._wire, self._workload, self._commands = site, site.wire, workload, commands
+        self._calibrating: Popen[bytes] | None = None
+        self.calibrated: Path | None = None
         self._rng = random.Random(f"partitions {seed}")
         self.struck = 0.0
         for number in range(workers):
             site.add(worker_name(number), _ROLES)
-        self._adapters = TOPICS.group(f"adapter.{site.fingerprint(site.add(ADAPTER, 'adapter'))}")
+        site.add(ADAPTER, "adapter")
         site.until("the workers to start", site.all_ready)
+
+    @property
+    def _adapters(self) -> str:
+        return TOPICS.group(f"adapter.{self._site.fingerprint(self._site.workers[ADAPTER])}")
 
     def play(self, wave: Wave, fault: Fault | None) -> int:
         """Returns the work in flight at the fault. Only its victim need be over the last one."""
@@ -109,6 +125,8 @@ class _Driver:
                 site.fingerprint(site.add(fault.victim, _ROLES))
             else:
                 site.until(f"{fault.victim} to be ready", site.workers[fault.victim].ready)
+        elif fault:  # or a majority of the nodes could be away
+            site.until("the nodes to be in sync", lambda: site.nodes.all_run() and wire.in_sync())
         watched, due = TOPICS.predictions, wave.good_items * (fault.share if fault else 0.9)
         if fault and fault.victim == ADAPTER:
             watched, due = TOPICS.jobs, 1
@@ -138,10 +156,13 @@ class _Driver:
             in_flight = max(wave.good_items - (wire.written(watched) - earlier), 0)
         if fault:
             self._strike(fault)
+        self._is_calibrated()
         return in_flight
 
     def settle(self) -> None:
         site = self._site
+        site.until("the calibration", self._is_calibrated)
+        site.until("the nodes to recover", lambda: site.nodes.all_run() and site.wire.in_sync())
         site.until("the workers to recover", site.all_ready)
         site.until("all input to be committed", lambda: site.finished(self._adapters))
         site.until("the join window to pass the orphans", self._orphans_are_gone, 1)
@@ -154,6 +175,8 @@ class _Driver:
         """Sends them to every partition. Returns the ids of those that each worker tagged."""
         site, wire, group = self._site, self._wire, TOPICS.group("tagger")
 
+        partitions = len(wire.partitions[TOPICS.items])
+
         def shared_by_all() -> dict[str, list[int]]:
             owners = wire.owners(group)
             return owners if len(owners) == len(site.workers) - 1 else {}
@@ -161,10 +184,10 @@ class _Driver:
         def attempt() -> list[list[str]]:
             owners, serial = site.until("all workers to share the items", shared_by_all), now_ms()
             ids = [
-                [f"probe-{serial}-{p}-{n}" for n in range(len(probes))] for p in range(PARTITIONS)
+                [f"probe-{serial}-{p}-{n}" for n in range(len(probes))] for p in range(partitions)
             ]
             arrays = ([x | {"id": i} for x, i in zip(probes, row, strict=True)] for row in ids)
-            due = wire.written(TOPICS.predictions) + len(probes) * PARTITIONS
+            due = wire.written(TOPICS.predictions) + len(probes) * partitions
             wire.send(TOPICS.items, ((p, None, encoded(x)) for p, x in enumerate(arrays)))
             site.until("the probes' tags", lambda: wire.written(TOPICS.predictions) >= due)
             site.until("the probes' commit", lambda: not wire.uncommitted(group, TOPICS.items))
@@ -176,8 +199,20 @@ class _Driver:
 
     def _strike(self, fault: Fault) -> None:
         site, self.struck = self._site, time.monotonic()
-        if fault.victim is None:
-            site.restart_broker(kill=fault.kind == "kill broker")
+        if fault.kind == "more partitions":
+            for topic in (TOPICS.items, TOPICS.annotations, TOPICS.predictions):
+                self._wire.add_partitions(topic, 2)
+        elif fault.kind == "an audit":
+            site.until("the audit", self._audit, 1)
+        elif fault.kind == "a calibration":
+            self._calibrate()
+        elif fault.victim is None:
+            topic = self._rng.choice([TOPICS.evidence, TOPICS.heads, TOPICS.join])
+            node, away = self._wire.leader(topic), fault.seconds * (site.nodes.count > 1)
+            if fault.kind == "freeze leader":
+                site.nodes.freeze(node, fault.seconds)
+            else:
+                site.nodes.restart(node, kill=fault.kind == "kill leader", after=away)
         elif fault.kind.startswith("freeze"):
             site.workers[fault.victim].freeze(fault.seconds)
         elif fault.kind != "add":
@@ -187,9 +222,40 @@ class _Driver:
                 shutil.rmtree(worker.disk)
             worker.start()
 
+    def _audit(self) -> bool:
+        """Through the API of any worker that answers."""
+        worker = self._rng.choice(list(self._site.workers.values()))
+        label, subjects = self._workload.audited, self._workload.subjects
+        asked = worker.ready() and worker.ask(f"audit?label={label}&limit=20")
+        answers = {x["id"]: subjects[x["id"]] == label for x in asked["items"]} if asked else {}
+        return bool(answers and worker.ask("audit", {"label": label, "answers": answers}))
+
+    def _calibrate(self) -> None:
+        """It goes on through the next faults."""
+        site = self._site
+        self.calibrated = site.folder / f"calibrated-{now_ms()}"
+        command = [sys.executable, str(ROOT / "cli.py"), "calibrate", "--from-stream"]
+        environment = site.environment | {"SIN_HOME": str(site.folder / "person")}
+        command, log = (
+            [*command, "--out", str(self.calibrated)],
+            self.calibrated.with_suffix(".log"),
+        )
+        self._calibrating = self._commands.enter_context(child(command, log, environment))
+
+    def _is_calibrated(self) -> bool:
+        """A command that a fault has made fail is given again, as a person would."""
+        status = self._calibrating.poll() if self._calibrating else 0
+        if status:
+            self._calibrate()
+        return status == 0
+
     def _scatter(self, topic: str, values: list[bytes]) -> None:
+        """From three producers. Two have wrong clocks, and one of those has odd habits too."""
         partitions = len(self._wire.partitions[topic])
-        self._wire.send(topic, ((self._rng.randrange(partitions), None, x) for x in values))
+        for turn, skew in enumerate(_SKEWS):
+            key = _ODD_KEY if skew < 0 and topic == TOPICS.items else None
+            own = ((self._rng.randrange(partitions), key, x) for x in values[turn :: len(_SKEWS)])
+            self._wire.send(topic, own, now_ms() + skew, _ODD_HEADERS if skew < 0 else None)
 
     def _orphans_are_gone(self) -> bool:
         window = read_topic(self._site.address, TOPICS.join).records

@@ -1,11 +1,22 @@
 """The size of a run, and which fault strikes which worker when."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 Kind: TypeAlias = Literal[
-    "kill", "freeze", "wipe", "add", "kill adapter", "freeze adapter", "stop broker", "kill broker"
+    "kill",
+    "freeze",
+    "wipe",
+    "add",
+    "kill adapter",
+    "freeze adapter",
+    "stop leader",
+    "kill leader",
+    "freeze leader",
+    "more partitions",
+    "an audit",
+    "a calibration",
 ]
 
 ADAPTER = "adapter"
@@ -25,29 +36,43 @@ class Form:
     workers: int
     faults: list[list[Kind]]
     join_window: str = "20s"
+    nodes: int = 1
+    text: bool = False
 
 
 FULL = Form(
-    items=100_000,
-    labels=210,
+    items=40_000,
+    labels=120,
     workers=3,
     faults=[
         ["kill"],
         ["freeze"],
-        ["kill", "freeze"],
         ["add"],
-        ["kill adapter"],
-        ["freeze adapter"],
-        ["stop broker", "kill broker"],
+        ["kill adapter", "freeze adapter"],
+        ["kill leader"],
+        ["freeze leader"],
+        ["more partitions"],
+        ["an audit"],
+        ["a calibration"],
         ["wipe"],
     ],
+    join_window="40s",
+    nodes=3,
 )
-SHORT = Form(15_000, 30, workers=2, faults=[["freeze"], ["add"], ["stop broker"], ["wipe"]])
+SHORT = Form(15_000, 30, workers=2, faults=[["freeze"], ["add"], ["stop leader"], ["wipe"]])
+TEXT = replace(
+    FULL,
+    items=3000,
+    labels=24,
+    workers=2,
+    faults=[["kill"], ["kill leader"], ["an audit"], ["a calibration"]],
+    text=True,
+)
 
 
 @dataclass(frozen=True)
 class Fault:
-    """It strikes once `share` of its wave's items are tagged. A freeze lasts `seconds`."""
+    """It strikes once `share` of its wave is tagged. A freeze or an outage lasts `seconds`."""
 
     kind: Kind
     victim: str | None
@@ -63,10 +88,10 @@ def schedule(form: Form, seed: int) -> list[Fault]:
     rng = random.Random(f"schedule {seed}")
     kinds = [rng.choice(choices) for choices in form.faults]
     rng.shuffle(kinds)
-    # A wipe comes in the second half, when there are compacted topics to recover from.
-    if "wipe" in kinds:
-        kinds.remove("wipe")
-        kinds.insert(rng.randint((len(kinds) + 1) // 2, len(kinds)), "wipe")
+    # These come in the second half, when there are labels, and compacted topics to recover from.
+    for late in [kind for kind in kinds if kind in ("wipe", "an audit")]:
+        kinds.remove(late)
+        kinds.insert(rng.randint((len(kinds) + 1) // 2, len(kinds)), late)
     faults, workers = [], form.workers
     for kind in kinds:
         victim: str | None = worker_name(rng.randrange(workers))

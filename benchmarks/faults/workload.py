@@ -14,6 +14,14 @@ _EPOCH = 1_700_000_000_000
 _EXAMPLES_A_LABEL = 11
 _TOO_WIDE = {"indices": [WIDTH], "values": [1]}
 _BAD_ITEMS: list[dict[str, Any]] = [{"id": "bad", "features": _TOO_WIDE}, {"id": "empty"}]
+# The start of a registry's format, nothing at all, and nesting beyond the limit.
+_ODD = [b"\x00\x80\x00\x00\x01x", b"", b'{"a":' * 250 + b"1" + b"}" * 250]
+_GROUP = 8  # labels
+_THINGS = (  # noqa: SIM905
+    "apple bridge candle desert engine forest guitar harbour island jacket kettle ladder "
+    "magnet needle orchard pillow quarry river saddle tunnel umbrella valley window yacht"
+).split()
+_FORMS = ("Where is my {}?", "That {} is too old", "We need another {}", "The {} looks fine")
 
 
 @dataclass
@@ -28,11 +36,14 @@ class Wave:
 
 
 class Workload:
-    def __init__(self, seed: int, items: int, labels: int, waves: int) -> None:
+    def __init__(self, seed: int, items: int, labels: int, waves: int, text: bool = False) -> None:
+        self._text = text
         self._rng = random.Random(f"workload {seed}")
         self._labels = [f"label-{n}" for n in range(labels)]
         self._new_names: dict[str, str] = {}
         self._untouched = self._rng.sample(self._labels, labels)  # by any command
+        self.audited = self._untouched.pop()
+        self.subjects: dict[str, str] = {}  # by item id
         self._annotated: list[tuple[str, str]] = []
         self._said = 0
         self._last_with_orphans = waves // 3  # the run cannot end until their window has passed
@@ -41,6 +52,9 @@ class Workload:
 
     def probes(self) -> list[dict[str, Any]]:
         """A typical item of each label, and a less clear one that shares it with the next."""
+        if self._text:
+            things = [*_THINGS, *map(" or ".join, pairwise(_THINGS))]
+            return [{"text": f"Who saw the {thing}?"} for thing in things]
         pure = [pattern(label) for label in self._labels]
         patterns = pure + [sorted({*x, *y}) for x, y in pairwise(pure)]
         return [{"features": {"indices": x, "values": [1.2] * len(x)}} for x in patterns]
@@ -48,7 +62,8 @@ class Workload:
     def _wave(self, number: int, size: int, examples: int) -> Wave:
         rng = self._rng
         subjects = {f"{GOOD_ITEM}{number}-{n}": rng.choice(self._labels) for n in range(size)}
-        items = [{"id": x, "features": features(label, rng)} for x, label in subjects.items()]
+        items = [{"id": x, **self._content(label)} for x, label in subjects.items()]
+        self.subjects |= subjects
         said = [self._first_word(*pair) for pair in rng.sample(list(subjects.items()), examples)]
         said += [self._inline(f"inline-{number}-{n}") for n in range(examples // 10)]
         said += [self._second_thought() for _ in range(examples // 3)]
@@ -56,10 +71,13 @@ class Workload:
         said += [{"item_id": "too-wide", "labels": ["x"], "item": {"features": _TOO_WIDE}}, {}]
         if number <= self._last_with_orphans:
             said += [{"item_id": f"{ORPHAN}-{number}-{n}", "labels": ["x"]} for n in range(3)]
-        annotations = [encoded(each | {"ts": self._time()}) for each in said] + [b"\xff junk"]
+        annotations = [encoded(each | {"ts": self._time()}) for each in said] + [
+            b"\xff junk",
+            *_ODD,
+        ]
         rng.shuffle(annotations)
         half = len(annotations) // 2
-        commands = [self._command(number)] if number else []
+        commands = [self._command(number)] if number else self._grouping()
         return Wave(
             list(self._messages(items)), size, annotations[:half], annotations[half:], commands
         )
@@ -67,7 +85,7 @@ class Workload:
     def _messages(self, items: list[dict[str, Any]]) -> Iterator[bytes]:
         rng, singles = self._rng, len(items) // 100
         yield from map(encoded, items[:singles])
-        yield from (b"junk", b'[{"id": "cut-short"', *map(encoded, _BAD_ITEMS))
+        yield from (b"junk", b'[{"id": "cut-short"', *_ODD, *map(encoded, _BAD_ITEMS))
         start = singles
         while array := items[start : start + rng.randint(20, 600)]:
             start += len(array)
@@ -86,8 +104,16 @@ class Workload:
 
     def _inline(self, item_id: str) -> dict[str, Any]:
         subject = self._rng.choice(self._labels)
-        content = {"features": features(subject, self._rng)}
-        return self._first_word(item_id, subject) | {"item": content}
+        return self._first_word(item_id, subject) | {"item": self._content(subject)}
+
+    def _content(self, subject: str) -> dict[str, Any]:
+        if not self._text:
+            return {"features": features(subject, self._rng)}
+        said = self._rng.choice(_FORMS).format(_THINGS[self._labels.index(subject)])
+        return {"text": f"{said} Order {self._rng.randrange(1000)}"}
+
+    def _grouping(self) -> list[dict[str, Any]]:
+        return [{"label": self._untouched.pop(), "group": "rivals"} for _ in range(_GROUP)]
 
     def _second_thought(self) -> dict[str, Any]:
         """On an item of any wave so far, which may have left the join window."""

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from benchmarks.rig.nodes import Nodes
 from benchmarks.rig.wire import Wire
 from benchmarks.rig.worker import APP, Worker
-from streamer.broker.kafka import Broker, run_kafka
-from streamer.processes import free_port, last_line
+from streamer.processes import last_line
 from topics.specs import Topics, TopicSpec
 
 T = TypeVar("T")
@@ -48,15 +48,13 @@ class Deployment:
     """Open one with `deploy`."""
 
     def __init__(
-        self, setup: Setup, folder: Path, settings: Mapping[str, str], brokers: ExitStack
+        self, setup: Setup, folder: Path, settings: Mapping[str, str], nodes: Nodes
     ) -> None:
         self.workers: dict[str, Worker] = {}
         self.exits: list[Exit] = []
-        self._setup, self._folder, self._brokers, self._port = setup, folder, brokers, free_port()
-        self._broker = self._start_broker()
-        self.address = self._broker.address
+        self._setup, self.folder, self.nodes, self.address = setup, folder, nodes, nodes.address
         self.wire = Wire(self.address, list(map(_for_a_run, TOPICS.specs(PARTITIONS))))
-        self._environment = {
+        self.environment = {
             "SIN_BROKER": self.address,
             "SIN_PREFIX": TOPICS.prefix,
             "SIN_MODEL": str(setup.model.resolve()),
@@ -66,15 +64,9 @@ class Deployment:
         }
 
     def add(self, name: str, roles: str) -> Worker:
-        environment = self._environment | {"SIN_ROLES": roles}
-        self.workers[name] = Worker(name, self._folder, self._setup.app, environment)
+        environment = self.environment | {"SIN_ROLES": roles}
+        self.workers[name] = Worker(name, self.folder, self._setup.app, environment)
         return self.workers[name]
-
-    def restart_broker(self, *, kill: bool) -> None:
-        if kill:
-            self._broker.process.kill()
-        self._brokers.close()
-        self._broker = self._start_broker()
 
     def until(self, what: str, condition: Callable[[], T], pause: float = 0.25) -> T:
         """Meanwhile it thaws workers, and restarts those that end by themselves."""
@@ -109,7 +101,6 @@ class Deployment:
         self.wire.close()
         for worker in self.workers.values():
             worker.kill()
-        self._broker.process.kill()
 
     def _supervise(self) -> None:
         for worker in self.workers.values():
@@ -118,20 +109,14 @@ class Deployment:
                 self.exits.append(Exit(worker.name, status, last_line(worker.log)))
                 worker.start()
 
-    def _start_broker(self) -> Broker:
-        data, properties = self._folder / "kafka", {"log.cleaner.backoff.ms": "1000"}
-        broker = run_kafka(self._setup.home, data, self._port, **properties)
-        return self._brokers.enter_context(broker)
-
 
 @contextmanager
-def deploy(setup: Setup, folder: Path, **settings: str) -> Iterator[Deployment]:
+def deploy(setup: Setup, folder: Path, nodes: int = 1, **settings: str) -> Iterator[Deployment]:
     """`folder` gets the broker's data, the workers' disks and all logs."""
-    with (
-        ExitStack() as brokers,
-        closing(Deployment(setup, folder, settings, brokers)) as deployment,
-    ):
-        yield deployment
+    with closing(Nodes(setup.home, folder, nodes)) as kafka:
+        kafka.start()
+        with closing(Deployment(setup, folder, settings, kafka)) as deployment:
+            yield deployment
 
 
 def _for_a_run(spec: TopicSpec) -> TopicSpec:

@@ -13,7 +13,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka import ConsumerGroupTopicPartitions as GroupPartitions
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from topics.specs import TopicSpec
 
@@ -46,7 +46,11 @@ class Wire:
         self._consumer.close()
 
     def send(
-        self, topic: str, messages: Iterable[tuple[int, str | None, bytes | None]], ts: int = 0
+        self,
+        topic: str,
+        messages: Iterable[tuple[int, str | bytes | None, bytes | None]],
+        ts: int = 0,
+        headers: Any = None,
     ) -> None:
         """(partition, key, value), stamped `ts` or now. Returns once the broker has them all."""
         errors: list[Any] = []
@@ -57,11 +61,30 @@ class Wire:
                 key,
                 partition,
                 timestamp=ts,
+                headers=headers,
                 on_delivery=lambda error, _: errors.append(error),
             )
         if self._producer.flush(_PATIENCE) or any(errors):
             raise TimeoutError(f"the broker did not take all input for {topic}: {set(errors)}")
         self.sent[topic] += len(errors)
+
+    def add_partitions(self, topic: str, more: int) -> None:
+        count = len(self.partitions[topic]) + more
+        self._admin.create_partitions([NewPartitions(topic, count)])[topic].result()
+        while len(self._producer.list_topics(topic, _PATIENCE).topics[topic].partitions) < count:
+            time.sleep(0.2)
+        self.partitions[topic] = [(topic, n) for n in range(count)]
+
+    def leader(self, topic: str) -> int:
+        """Of its first partition."""
+        return self._topics()[topic].partitions[0].leader
+
+    def in_sync(self) -> bool:
+        partitions = (x for topic in self._topics().values() for x in topic.partitions.values())
+        return all(x.leader >= 0 and len(x.isrs) == len(x.replicas) for x in partitions)
+
+    def _topics(self) -> Any:
+        return self._retried(lambda: self._admin.list_topics(timeout=_ASK_WITHIN).topics)
 
     def written(self, topic: str) -> int:
         """How many records the topic has ever had."""

@@ -57,6 +57,17 @@ class Worker:
     def ready(self) -> bool:
         return bool(self.health().get("ready"))
 
+    def ask(self, route: str, body: Any = None) -> Any:
+        """The API's answer, or None if it fails. With a body it is a POST."""
+        method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
+        try:
+            with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=120)) as web:
+                web.request(method, f"/api/{route}", data, {"Content-Type": "application/json"})
+                answer = web.getresponse()
+                return json.load(answer) if answer.status == 200 else None
+        except (OSError, http.client.HTTPException):
+            return None
+
     def health(self) -> dict[str, Any]:
         """Empty if it does not answer."""
         if self.frozen_until:

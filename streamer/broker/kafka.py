@@ -31,24 +31,37 @@ class Broker:
 @contextmanager
 def run_kafka(home: Path, data: Path, port: int | None = None, **extra: str) -> Iterator[Broker]:
     """`home` caches the jars. Topics in `data` survive a restart. `extra` are Kafka properties."""
-    java, port = java_command(home), port or free_port()
-    _check_free(port)
+    _check_free(port := port or free_port())
+    with launch(home, data, port, extra, uuid.uuid4()) as broker:
+        await_serving(broker)
+        yield broker
+
+
+@contextmanager
+def launch(
+    home: Path, data: Path, port: int, extra: dict[str, str], cluster_id: uuid.UUID
+) -> Iterator[Broker]:
+    """Without waiting, since a node of several serves only once most of them run."""
+    java = java_command(home)
     data.mkdir(parents=True, exist_ok=True)
     config, log = data / "server.properties", data / "server.log"
     properties = _properties(port, data / "topics") | extra
     config.write_text("".join(f"{k}={_escaped(v)}\n" for k, v in properties.items()))
     if not (data / "topics" / "meta.properties").exists():
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster = base64.urlsafe_b64encode(cluster_id.bytes).decode().rstrip("=")
         tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", str(config)]
         with child([*java, *tool], log) as formatting:
             if formatting.wait():
                 raise UserError(f"Kafka could not format {data}: {last_line(log)}")
     with child([*java, "kafka.Kafka", str(config)], log) as process:
-        address = f"127.0.0.1:{port}"
-        up = wait_for(lambda: process.poll() is not None or _serves(port), _START_WITHIN)
-        if not up or process.poll() is not None:
-            raise UserError(f"Kafka did not start ({last_line(log)}): see {log}")
-        yield Broker(address, process, log)
+        yield Broker(f"127.0.0.1:{port}", process, log)
+
+
+def await_serving(broker: Broker) -> None:
+    process, port = broker.process, int(broker.address.rpartition(":")[2])
+    up = wait_for(lambda: process.poll() is not None or _serves(port), _START_WITHIN)
+    if not up or process.poll() is not None:
+        raise UserError(f"Kafka did not start ({last_line(broker.log)}): see {broker.log}")
 
 
 def _properties(port: int, topics: Path) -> dict[str, str]:

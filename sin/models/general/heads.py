@@ -18,8 +18,8 @@ from sin.models.general.background import Background, unit
 from sin.models.general.items import Seen
 from sin.models.general.learner import FewShot, Learner
 from sin.models.general.passages import Passages
-from sin.models.general.prior import Mix, Standard
-from sin.models.general.views import SIZES, Views, scores_of
+from sin.models.general.prior import Case, Mix, Standard
+from sin.models.general.views import BASE, SIZES, Views, scores_of
 
 _PASSAGES_OVERRULED = 128  # of a label's rejected texts: those that score highest
 _MOST_REJECTED_NUMBERS = MAX_NEGATIVES * WIDEST  # so that a head fits in one record
@@ -38,7 +38,7 @@ def make_heads(
     """Each label's `examples` are in the order of `Evidence.examples`. Its `footers` get no tag."""
     shots = [x.span(0, len(e.positives)) for x, e in zip(examples, evidence, strict=True)]
     few = FewShot.of(background, names, shots)
-    mixes = learner.prior(few.case)
+    mixes = _upright(learner.prior(few.case), few.case)
     heads = []
     for row, (each, items) in enumerate(zip(evidence, examples, strict=True)):
         views, standard, mix = few.views[row], few.standard.of_label(row), mixes.of_label(row)
@@ -69,6 +69,16 @@ def make_heads(
             head = _competing(head, each, names[row], items, rejected, standing)
         heads.append(head)
     return heads
+
+
+def _upright(mixes: Mix, case: Case) -> Mix:
+    """No label prefers the items that are least like its shots.
+
+    The prior can say so where each shot has a twin in the background, as in templated texts.
+    """
+    scored = mixes.scored(case.background, case.weights)
+    agreement = scored.mean((scored.logits - mixes.bias[:, None]) * case.background[..., BASE])
+    return mixes._replace(weights=mixes.weights.where(agreement[:, None] >= 0, mixes.weights.abs()))
 
 
 def _placed(mix: Mix, scores: Tensor, items: Seen) -> Placed:

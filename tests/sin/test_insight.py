@@ -1,0 +1,140 @@
+"""Audits, discovery, drift and search, on streams whose truth is known."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit, logit
+from torch.nn.functional import normalize
+
+from sin.insight import audit
+from sin.insight.accuracy import Curve
+from sin.insight.discovery import discover
+from sin.insight.drift import new_topics, rate_jumps
+from sin.insight.search import search
+from sin.labels import Evidence
+from tests import world
+
+
+def stream(rng, shift=0.0, size=2000):
+    """Scores, and labels that follow them. With a `shift` below zero the scores are too sure."""
+    scores = expit(rng.normal(-4, 3, size))
+    return scores, rng.random(size) < expit(logit(scores) + shift)
+
+
+def audited(rng, count, shift=0.0):
+    scores, truth = stream(rng, shift)
+    rows = audit.draw(scores, scores >= 0.5, rng)[:count]
+    return Curve(scores, scores[rows], truth[rows], np.ones(count), [0.5])
+
+
+@pytest.mark.parametrize("shift", [-2.0, 0.0, 1.5])
+def test_the_interval_holds_the_later_precision_however_the_scores_mislead(shift):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(25):
+        _, low, high = audited(rng, 30, shift).precision(0.5)
+        scores, truth = stream(rng, shift)
+        held.append(low <= truth[scores >= 0.5].mean() <= high and high - low < 0.45)
+    assert sum(held) >= 19
+
+
+def test_more_answers_narrow_the_interval_and_lighter_ones_widen_it():
+    scores, truth = stream(rng := np.random.default_rng(0))
+    rows = audit.draw(scores, scores >= 0.5, rng)
+
+    def width(count, weight=1.0):
+        said = scores[rows[:count]], truth[rows[:count]], np.full(count, weight)
+        _, low, high = Curve(scores, *said, [0.5]).precision(0.5)
+        return high - low
+
+    assert width(150) < width(150, 0.1)
+    assert width(150) < width(10)
+
+
+def test_a_target_is_met_unproven_or_out_of_reach():
+    rng = np.random.default_rng(1)
+    threshold, standing, _ = audited(rng, 80, 1.0).choose(0.9)
+    scores, truth = stream(rng, 1.0)
+    assert standing == "met"
+    assert truth[scores >= threshold].mean() > 0.87
+    assert audited(rng, 80, -7.0).choose(0.9).standing == "out of reach"
+    doubtful = audited(rng, 6).choose(0.96)
+    assert (doubtful.standing, doubtful.needed >= 10) == ("unproven", True)
+
+
+def test_a_head_that_only_remembers_its_answers_is_not_flattered():
+    items = [f"item {n}" for n in range(400)]
+    answers = [audit.Answer(item, n % 4 == 0) for n, item in enumerate(items[:40])]
+    evidence = Evidence("x", *([x.item for x in answers if x.yes == y] for y in (True, False)))
+
+    def judge(evidence, asked):
+        known = dict.fromkeys(evidence.positives, 0.99) | dict.fromkeys(evidence.negatives, 0.01)
+        return np.array([known.get(item, 0.8) for item in asked])
+
+    curve = audit.measure(judge, evidence, answers, items, judge(evidence, items), [0.5])
+    assert curve.precision(0.5).value == pytest.approx(0.25, abs=0.12)
+
+
+def points(subjects, seed=0):
+    """Unit vectors around each subject's own direction. A subject of -1 is noise."""
+    centres = torch.randn(20, 48, generator=torch.Generator().manual_seed(99))
+    noise = torch.randn(len(subjects), 48, generator=torch.Generator().manual_seed(seed))
+    subjects = torch.as_tensor(subjects)
+    return normalize(centres[subjects] * (subjects >= 0)[:, None] + 0.6 * noise)
+
+
+def test_untagged_groups_are_proposed_with_their_words_and_their_growth():
+    subjects = np.array([0, 1, 2, -1, -1] * 30 + [3, 0, 1, 2, -1] * 30)
+    texts = [
+        f"{world.NEW[x]} question {n}" if x >= 0 else f"misc {n}" for n, x in enumerate(subjects)
+    ]
+    vectors, tags = points(subjects), (subjects == 0)[:, None]
+    found = discover(vectors, tags, texts, 3)
+    assert sorted(x.keywords[0] for x in found) == sorted(world.NEW[1:])
+    for proposal in found:
+        (subject,) = set(subjects[proposal.rows[:12]])
+        assert world.NEW[subject] in proposal.name
+        assert (proposal.growth > 5, proposal.part_of) == (subject == 3, None)
+
+    unwanted = vectors[found[0].rows[:12]].mean(0, keepdim=True)
+    assert found[0].name not in [x.name for x in discover(vectors, tags, texts, 20, unwanted)]
+
+
+def test_the_missed_part_of_a_label_is_called_so():
+    subjects = np.array([0, 1, -1, -1, -1] * 60)
+    tags = ((subjects == 0) & (np.arange(300) % 15 > 0))[:, None]
+    found = discover(points(subjects), tags, count=60)
+    assert {subjects[x.rows[0]]: x.part_of for x in found if subjects[x.rows[0]] >= 0} == {
+        0: 0,
+        1: None,
+    }
+
+
+@pytest.mark.parametrize("count", [1, 4, 50])
+def test_copies_of_one_item_are_no_topic(count):
+    assert discover(points([0]).repeat(count, 1), np.zeros((count, 0), bool)) == []
+
+
+def test_a_new_topic_is_noticed_and_a_steady_stream_is_not():
+    rng = np.random.default_rng(0)
+    earlier, subjects = points(rng.integers(-1, 10, 1000), 1), rng.integers(-1, 10, 500)
+    assert new_topics(points(subjects, 2), earlier) == []
+    subjects[::20] = 15
+    (topic,) = new_topics(points(subjects, 2), earlier)
+    assert (subjects[topic.rows] == 15).mean() > 0.8
+    assert topic.share == pytest.approx(0.05, abs=0.02)
+
+
+def test_only_the_labels_whose_rate_jumps_or_falls_are_named():
+    rng = np.random.default_rng(0)
+    newest, earlier = (
+        rng.random((1000, 3)) < [0.2, 0.1, 0],
+        rng.random((2000, 3)) < [0.04, 0.1, 0.1],
+    )
+    jumps = rate_jumps(newest, earlier)
+    assert {x: y.share > y.before for x, y in jumps.items()} == {0: True, 2: False}
+
+
+def test_search_goes_by_meaning_and_by_a_code_as_spelt(text_model):
+    items = [*world.UNRELATED, "Order ZX-4471 is missing", "Order AB-9912 is missing"]
+    for query, wanted in [("the airline called off my trip", 0), ("ab-9912", 9)]:
+        assert search(text_model, query, items)[0][0] == wanted
