@@ -1,6 +1,8 @@
 """A broker as a managed service runs it: a listener for each kind of security, and ACLs."""
 
+import base64
 import json
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -30,6 +32,13 @@ LISTENERS = {
     "CLEAR": "SASL_PLAINTEXT",
 }
 _MODULES = "org.apache.kafka.common.security"
+
+
+def token():
+    """Unsigned, as the broker's default validator takes it."""
+    parts = {"alg": "none"}, {"sub": USER, "iat": time.time() - 5, "exp": time.time() + 3600}
+    encoded = (base64.urlsafe_b64encode(json.dumps(x).encode()).decode().strip("=") for x in parts)
+    return ".".join([*encoded, ""])
 
 
 @dataclass
@@ -102,6 +111,8 @@ def run_secured(home, folder):
     protocols = LISTENERS | {"CONTROLLER": "PLAINTEXT"}
     plain = f'{_MODULES}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
     scram = f"{_MODULES}.scram.ScramLoginModule required;"
+    bearer = f"{_MODULES}.oauthbearer.OAuthBearerLoginModule required "
+    bearer += 'unsecuredLoginStringClaim_sub="broker";'
     properties = {
         "listeners": ",".join(f"{name}://{address}" for name, address in addresses.items()),
         "advertised.listeners": ",".join(f"{name}://{addresses[name]}" for name in LISTENERS),
@@ -115,7 +126,8 @@ def run_secured(home, folder):
         "ssl.truststore.location": str(files.ca),
         "ssl.principal.mapping.rules": "RULE:^.*CN=([^,]*).*$/$1/,DEFAULT",
         "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.login.oauthbearer.sasl.jaas.config": bearer,
         "listener.name.login.plain.sasl.jaas.config": plain,
         "listener.name.login.scram-sha-256.sasl.jaas.config": scram,
         "listener.name.login.scram-sha-512.sasl.jaas.config": scram,

@@ -139,11 +139,11 @@ def test_review_goes_by_keys_and_loses_no_answer(site, console):
     expect(question).to_have_text(seen.pop())
     site.expect("sourdough", "live", 5, negatives=1)
 
-    page.route("**/api/annotations", lambda route: route.abort())
+    page.route("**/api/answers", lambda route: route.fulfill(status=504, body="Gateway Timeout"))
     for key in "nn":
         answer(key)
     expect(page.locator("#unsent")).to_contain_text("2 review answers not sent")
-    page.unroute("**/api/annotations")
+    page.unroute("**/api/answers")
     console.skip_ahead()
     expect(console.card("Your answers")).to_contain_text("0 yes · 3 no · 1 skipped · all saved")
     site.expect("sourdough", "live", 5, negatives=3)

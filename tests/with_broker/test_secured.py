@@ -20,6 +20,7 @@ from tests.with_broker.secured import ODD_USER, PASSWORD, USER, run_secured
 from tests.with_broker.site import Site
 
 NO_LOGIN = {"sasl_username": "", "sasl_password": ""}
+BY_TOKEN = NO_LOGIN | {"sasl_token_provider": "tests.with_broker.secured:token"}
 NO_CERTIFICATE = {"ssl_cert_file": "", "ssl_key_file": "", "ssl_key_password": ""}
 LOGIN = {"sasl_username": USER, "sasl_password": PASSWORD}
 
@@ -68,6 +69,7 @@ def checks_of(result):
         ("LOGIN", {"sasl_mechanism": "PLAIN"}),
         ("LOGIN", {"sasl_mechanism": "SCRAM-SHA-256"}),
         ("LOGIN", {"sasl_mechanism": "SCRAM-SHA-512"}),
+        ("LOGIN", {"sasl_mechanism": "OAUTHBEARER", **BY_TOKEN}),
         ("CLEAR", {"sasl_mechanism": "SCRAM-SHA-256"}),
     ],
 )

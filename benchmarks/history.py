@@ -1,0 +1,112 @@
+"""A long history: what starting, asking and teaching cost once every ticket has been annotated."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import psutil
+import typer
+
+from benchmarks.checker.reading import latest, read_topic
+from benchmarks.rig.deployment import TOPICS, Deployment, Setup, deploy
+from benchmarks.rig.toy import features, toy_model
+from benchmarks.rig.usage import cpu_seconds
+from benchmarks.rig.worker import ROOT, Worker
+from streamer.clock import now_ms
+from streamer.settings import load_settings
+from topics.records import Statement
+
+_ROLES = "tagger,joiner,collector,adapter"
+_LABELS = 50
+_FURTHER = 200  # annotations, sent one at a time
+
+
+def measure(site: Deployment, statements: int) -> Iterator[tuple[str, float]]:
+    rng = random.Random(0)
+    site.wire.send(TOPICS.evidence, _history(statements, rng))
+    worker = site.add("worker", _ROLES)
+    yield "until ready, on an empty disk", _timed(lambda: site.until("the start", worker.ready))
+    adapters = TOPICS.group(f"adapter.{site.fingerprint(worker)}")
+    site.until("the labels", lambda: _is_live(site, "label-0") and site.finished(adapters))
+    site.until("a checkpoint", lambda: any(worker.disk.glob("checkpoints/*")))
+    worker.stop()
+    worker.start()
+    yield "until ready, on a kept disk", _timed(lambda: site.until("the start", worker.ready, 0.05))
+    site.until("the worker to rest", lambda: site.finished(adapters) and _rests(worker))
+    command = [sys.executable, str(ROOT / "cli.py"), "labels", "show", "label-0"]
+    environment = os.environ | site.environment | {"SIN_HOME": str(worker.disk)}
+    yield "labels show", _timed(lambda: subprocess.check_output(command, env=environment))
+    yield "the console's first answer", _timed(lambda: worker.ask("label?label=label-0")["receipt"])
+
+    began = cpu_seconds(process := psutil.Process(worker.process.pid))
+    for number in range(_FURTHER):
+        site.wire.send(TOPICS.annotations, [_annotation(f"more-{number}", _label(number), rng)])
+    site.until("the annotations", lambda: site.finished(adapters))
+    yield "CPU for one more annotation", (cpu_seconds(process) - began) / _FURTHER
+
+    site.fingerprint(site.add("newcomer", _ROLES))
+    time.sleep(2)  # by now it would have joined its groups, if it did so before folding
+    shots = [_annotation(f"new-{number}", "new", rng) for number in range(5)]
+    site.wire.send(TOPICS.annotations, shots)
+    waited = _timed(lambda: site.until("the new label", lambda: _is_live(site, "new"), 0.05))
+    yield "a new label, while an empty worker joins", waited
+
+
+def _history(count: int, rng: random.Random) -> Iterator[tuple[int, str, bytes]]:
+    """As the joiner writes complete annotations."""
+    for number, ts in enumerate(range(now := now_ms() - count, now + count)):
+        label, when = _label(number), {"ts": ts, "offset": number}
+        snapshot = {"content": {"features": features(label, rng)}, **when}
+        said = {"item_id": f"t{number}", "labels": [label], "complete": True, "snapshot": snapshot}
+        statement = Statement.model_validate(said | when)
+        yield 0, statement.key, statement.encode()
+
+
+def _annotation(item_id: str, label: str, rng: random.Random) -> tuple[int, None, bytes]:
+    said = {"item_id": item_id, "labels": [label], "complete": label != "new"}
+    return 0, None, json.dumps(said | {"item": {"features": features(label, rng)}}).encode()
+
+
+def _label(number: int) -> str:
+    return f"label-{number % _LABELS}"
+
+
+def _is_live(site: Deployment, label: str) -> bool:
+    receipts = latest(read_topic(site.address, TOPICS.labels).records)
+    return json.loads(receipts.get(label.encode(), b"{}")).get("state") == "live"
+
+
+def _rests(worker: Worker) -> bool:
+    return psutil.Process(worker.process.pid).cpu_percent(1) < 15
+
+
+def _timed(work: Callable[[], object]) -> float:
+    began = time.monotonic()
+    work()
+    return time.monotonic() - began
+
+
+def main(
+    sizes: Annotated[
+        list[int] | None,
+        typer.Option("--statements", min=1000, help="A run for each. Default: 5000 and 500000."),
+    ] = None,
+) -> None:
+    """Prints each cost in seconds."""
+    home = load_settings().home
+    setup = Setup(home, toy_model(home), patience=1200)
+    for statements in sizes or [5000, 500_000]:
+        with tempfile.TemporaryDirectory() as folder, deploy(setup, Path(folder)) as site:
+            for name, seconds in measure(site, statements):
+                print(f"{statements:>9,} statements  {seconds:8.3f} s  {name}", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

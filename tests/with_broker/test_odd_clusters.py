@@ -1,0 +1,86 @@
+"""What real producers and administrators do: odd records, wrong clocks, topics made again."""
+
+import json
+
+from confluent_kafka import Producer
+
+from streamer.clock import now_ms
+from tests import world
+
+MINUTES = 60_000
+
+
+def test_a_header_that_is_no_text_stops_neither_a_worker_nor_a_command(served):
+    producer = Producer({"bootstrap.servers": served.broker})
+    for topic, value in [
+        ("items", world.item("odd header", "apple")),
+        ("predictions", {"id": "a stranger's", "tags": [], "model": "x"}),
+    ]:
+        producer.produce(f"{served.prefix}.{topic}", json.dumps(value), headers=[(b"\xff", b"")])
+    assert producer.flush(30) == 0
+    served.predictions(["odd header", "a stranger's"])
+
+
+def test_a_vector_without_its_envelope_is_one_dead_letter(served):
+    (sent,) = served.send("items", [0.5] * 5000)
+    served.settle()
+    place = sent.partition, sent.offset
+    assert sum((x["partition"], x["offset"]) == place for x in served.read("dead-letters")) == 1
+
+
+def test_a_correction_wins_over_a_clock_that_is_ahead(served):
+    served.send("annotations", *world.examples("comet"), timestamp_ms=now_ms() + 10 * MINUTES)
+    served.expect("comet", "live", 5)
+    said = served.workers[0].ask("answers", {"label": "comet", "answers": {"comet-0": False}})
+    assert (said["positives"], said["negatives"]) == (4, 1)
+    served.send("annotations", world.examples("comet")[1] | {"ts": now_ms() + 120 * MINUTES})
+    served.until(lambda: any("ts" in x["reason"][:3] for x in served.read("dead-letters")))
+
+
+def test_forgetting_goes_by_what_was_sent_before_and_not_by_clocks(served):
+    def send(subject, skew):
+        served.send("items", world.item("private", subject), timestamp_ms=now_ms() + skew)
+        served.settle()
+
+    worker, answer = served.workers[0], {"label": "violin", "answers": {"private": True}}
+    send("glacier", 10 * MINUTES)
+    assert worker.ask("forget", {"item_ids": ["private", "typo"]})["unknown"] == ["typo"]
+    assert worker.api("answers", answer)[0] == 404
+    send("violin", -10 * MINUTES)
+    assert worker.ask("answers", answer)["positives"] == 1
+
+
+def test_a_checkpoint_gives_the_same_labels_and_keeps_nothing_forgotten(site):
+    home = site.folder / "kept"
+    worker = site.worker(home=home)
+    sends = [
+        site.producer.send(f"{site.prefix}.annotations", json.dumps(x).encode())
+        for x in world.examples("comet", 1100)
+    ]
+    assert all(send.get(30) for send in sends)
+    site.expect("comet", "live", 1100)
+
+    def kept():
+        return b"".join(x.read_bytes() for x in home.glob("checkpoints/*") if not x.suffix)
+
+    site.until(lambda: b'"comet-7"' in kept())
+    worker.ask("forget", {"item_ids": ["comet-7"]})
+    site.until(lambda: b'"comet-8"' in (held := kept()) and b'"comet-7"' not in held)
+    shown = [
+        site.cli("labels", "show", "comet", "--json", SIN_HOME=x).rows for x in (home, home / "x")
+    ]
+    assert shown[0] == shown[1]
+    assert shown[0][0]["receipt"]["positives"] == 1099
+
+    # An input topic that is made again is read from its start. An internal one ends the worker.
+    site.tags(*[world.item("", "comet")] * 8)
+    site.admin.delete_topics([f"{site.prefix}.items"])
+    site.until(lambda: "does not exist" in worker.get("/ready")[1])
+    site.admin.create_topics({f"{site.prefix}.items": {"num_partitions": 4}})
+    again = Producer({"bootstrap.servers": site.broker})
+    again.produce(f"{site.prefix}.items", json.dumps(world.item("again", "comet")))
+    assert again.flush(30) == 0
+    site.predictions(["again"])
+    site.admin.delete_topics([f"{site.prefix}.heads"])
+    assert worker.process.wait(90) == 2
+    assert "deleted or made again" in worker.log.read_text().splitlines()[-1]
