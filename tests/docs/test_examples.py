@@ -1,6 +1,10 @@
 """The manual's examples run, and print what it shows."""
 
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +54,13 @@ def test_offline_commands_print_what_the_page_shows(page, clone):
         result = cli(*block.arguments)
         assert result.status == 0, result.err
         assert_shows(block.output, result.out)
+
+
+def test_the_readmes_first_screen_works_in_an_empty_folder(tmp_path):
+    block = blocks("README.md")[0]
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "encoding": "utf-8-sig"}
+    assert_shows(block.output, subprocess.check_output(["sh", "-ec", block.text], **options))
 
 
 @pytest.mark.parametrize("page", list(filter(excerpts, PAGES)))
