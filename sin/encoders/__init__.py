@@ -6,8 +6,11 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
+from sin.defaults import PINNED_ENCODERS, STATIC
 from sin.encoders.base import Encoder, NoText, SentenceEncoder
 from sin.encoders.features import FeatureEncoder
+from sin.encoders.hub import EncoderFiles
+from sin.encoders.static import StaticEncoder, is_model2vec
 from sin.encoders.text import TextEncoder
 from sin.progress import Track
 
@@ -31,7 +34,19 @@ def load_encoder(
     """
     if not source:
         return NoText(device)
+    if source.startswith(STATIC):
+        return StaticEncoder.distilled(STATIC, source.removeprefix(STATIC), revision, device)
+    if source not in PINNED_ENCODERS and is_model2vec(files := _files(source, revision, digest)):
+        return StaticEncoder.of_model2vec(files, device)
     return TextEncoder(source, device, only_names=not compiled, revision=revision, digest=digest)
+
+
+def _files(source: str, revision: str | None, digest: str | None) -> EncoderFiles:
+    """A model that has been loaded before needs no network."""
+    held = next(EncoderFiles.at_hand(source, revision), None) if digest else None
+    return (
+        held if held and revision in (None, held.revision) else EncoderFiles.find(source, revision)
+    )
 
 
 def item_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:

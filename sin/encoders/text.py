@@ -106,6 +106,11 @@ class TextEncoder(TokenEncoder):
         counts = torch.tensor(list(map(len, parts)), dtype=torch.long, device=self.device)
         return Parted(normalize(sums, dim=1), torch.cat([sums[:0], *parts]), counts, cut)
 
+    @torch.no_grad()
+    def of_tokens(self, ids: Sequence[int]) -> Tensor:
+        """(ids, width): each as a text of its own."""
+        return self._pooled([[self._opening, each, self._closing] for each in ids])
+
     def can_read(self, text: str) -> bool:
         return mostly_known(self._tokenizer, text)
 

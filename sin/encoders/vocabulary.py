@@ -23,11 +23,15 @@ def token_ids(tokenizer: Tokenizer, texts: Sequence[str], most: int) -> list[lis
     return list(found.values())
 
 
+def unknown_ids(tokenizer: Tokenizer) -> set[int]:
+    return set(map(tokenizer.token_to_id, _UNKNOWN)) - {None}
+
+
 def mostly_known(tokenizer: Tokenizer, text: str) -> bool:
     """By its characters. Unknown emoji do not count against a text that has known words."""
     if (text := text[:_JUDGED_CHARS]).isascii():
         return True
-    unknown = set(map(tokenizer.token_to_id, _UNKNOWN))
+    unknown = unknown_ids(tokenizer)
     encoded = tokenizer.encode(text, add_special_tokens=False)
     spans = (span for x, span in zip(encoded.ids, encoded.offsets, strict=True) if x in unknown)
     if not (lost := "".join(text[start:end] for start, end in spans)):

@@ -47,7 +47,8 @@ _EPOCH_MS = TypeAdapter(EpochMs)
 _LONGEST_TOPIC = 249
 _VECTOR = re.compile(rb"(?:\s*+\[)++\s*+-?\d[\d\s,.eE+\-\[\]]*+")
 _MOST_AHEAD_MS = 300_000
-_MOST_LETTERS = 200  # for one message. What follows so many bad elements is refused together
+_MOST_LETTERS = 200  # for one message. Further bad elements are refused together
+_SHORTEST = len('{"a":"b"}')  # of the elements that could be good
 _SCHEMA_HEADERS = "__key_schema_id", "__value_schema_id"
 
 
@@ -206,22 +207,27 @@ def _read(
     except Refused as reason:
         return [refused(reason, whole)]
     dead: list[DeadLetter] = []
+    further: list[bytes] = []
     for index, payload in elements:
-        if len(dead) == _MOST_LETTERS:
-            flood = Refused(f"not read, since {_MOST_LETTERS} elements before these were refused")
-            return dead + [refused(flood, rest) for rest in _as_arrays(elements[index:])]
+        if (flooded := len(dead) == _MOST_LETTERS) and len(payload) < _SHORTEST:
+            further.append(payload)
+            continue
         try:
             take(record, feed, payload)
         except Refused as reason:
-            dead.append(refused(reason, whole if index is None else payload, index))
-    return dead
+            if flooded:
+                further.append(payload)
+            else:
+                dead.append(refused(reason, whole if index is None else payload, index))
+    flood = Refused(f"these elements are bad too, after {_MOST_LETTERS} others of their message")
+    return dead + [refused(flood, rest) for rest in _as_arrays(further)] if further else dead
 
 
-def _as_arrays(elements: Sequence[tuple[int | None, bytes]]) -> Iterator[bytes]:
+def _as_arrays(elements: Sequence[bytes]) -> Iterator[bytes]:
     """Each fits a dead letter whole, unless one element is too large for that."""
     held: list[bytes] = []
     size = 0
-    for _, element in elements:
+    for element in elements:
         if held and size + len(element) + 2 > MAX_DEAD_PAYLOAD_BYTES:
             yield b"[%b]" % b",".join(held)
             held, size = [], 0

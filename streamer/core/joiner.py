@@ -66,6 +66,9 @@ class Joiner:
             if (ts := self._dated(example_rank(annotation.item_id), entry)) is None:
                 continue
             if annotation.item:
+                # Dated before a forgetting, and with no item since: a producer is replaying it.
+                if ts != entry.ts and not self._best(annotation.item_id, ts):
+                    continue
                 snapshot = Snapshot(content=annotation.item, ts=ts, offset=entry.origin.offset)
                 self._keep(record, [(annotation.item_id, place_of(*entry.origin[:2]), snapshot)])
                 joined.statements.append(_statement(entry, ts, annotation, snapshot))

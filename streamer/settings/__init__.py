@@ -43,7 +43,7 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     shots: int = Field(5, ge=1, le=MAX_POSITIVES)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     roles: Annotated[frozenset[Role], NoDecode] = Field(frozenset(get_args(Role)), min_length=1)
-    join_window: timedelta = Field(timedelta(days=7), ge=timedelta(seconds=1))
+    join_window: timedelta = timedelta(days=7)  # zero switches it off
     join_bytes: int = Field(2**30, ge=1)
     max_labels: int = Field(20_000, ge=1)
     max_tags: int = Field(MAX_TAGS, ge=1, le=MAX_TAGS)
@@ -78,6 +78,13 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     def _duration(cls, window: Any) -> Any:
         if isinstance(window, str) and (seconds := seconds_in(window)) is not None:
             return seconds
+        return window
+
+    @field_validator("join_window")
+    @classmethod
+    def _off_or_a_second(cls, window: timedelta) -> timedelta:
+        if window and window < timedelta(seconds=1):
+            raise ValueError("must be 1 second or more, or 0 to switch it off")
         return window
 
     @field_validator("data", "home")

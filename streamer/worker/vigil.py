@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -33,11 +34,19 @@ class Vigil:
         self._missed: set[str] = set()
 
     async def run(self) -> None:
+        thread = ThreadPoolExecutor(1)  # so that the client is not closed while it is being asked
+        try:
+            await self._watch(thread)
+        finally:
+            thread.submit(self._stack.close)
+            thread.shutdown(wait=False)
+
+    async def _watch(self, thread: ThreadPoolExecutor) -> None:
         with obstructed() as say:
             while True:
                 await asyncio.sleep(_EVERY)
                 try:
-                    topics, shots = await asyncio.to_thread(self._ask)
+                    topics, shots = await asyncio.wrap_future(thread.submit(self._ask))
                 except UserError as error:  # the agents tell of an outage
                     log.debug("Could not look at the topics: %s", error)
                     continue

@@ -40,6 +40,13 @@ def packed(arrivals, notes, partitions):
     ]
 
 
+def test_a_flood_of_bad_elements_shares_dead_letters_and_harms_no_good_one(feature_model):
+    flood = [*[{"id": "no content"}, 0] * 300, world.item("good")]
+    arrivals, dead = read_items(records(flood), feature_model)
+    assert ([x.item.id for x in arrivals], len(dead)) == (["good"], 201)
+    assert json.loads(base64.b64decode(dead[-1].payload_b64)) == flood[200:-1]
+
+
 def test_an_item_is_read_alike_whatever_its_neighbours_are(feature_model):
     deep = b'"ignored": ' + b"[" * 300 + b"]" * 300
     item = json.dumps(world.item(7) | {"meta": [1], "ignored": 0}).encode()

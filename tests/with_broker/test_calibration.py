@@ -20,6 +20,7 @@ def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
     site.environment["SIN_MODEL"] = str(tmp_path / "deployed")
     first, doomed = site.worker(ready=False), site.worker(ready=False)
     site.send("annotations", *world.examples("comet"), *world.examples("violin"))
+    site.until(first.health)
     site.until(lambda: sorted(map(len, site.assignments("tagger"))) == [2, 2])
     assert first.ask("label/set", {"label": "violin", "group": "kind"})["group"] == "kind"
     site.expect("comet", "live", 5)

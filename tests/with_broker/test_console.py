@@ -236,12 +236,17 @@ def test_a_label_is_previewed_approved_tuned_and_merged(site, console):
     console.dialog.get_by_label("Into").fill("no such label")
     console.press("Merge", console.dialog)
     expect(console.dialog.get_by_role("alert")).to_contain_text("no such label")
-    console.answer("Merge", Into="fiddle")
+    console.dialog.get_by_label("Into").fill("fiddle")
+    console.press("Merge", console.dialog)
+    expect(console.dialog).to_contain_text("description")  # which would be dropped
+    console.answer("Merge anyway")
     expect(page.get_by_role("heading", level=1)).to_have_text("fiddle")
     site.until(lambda: site.receipt("fiddle")["positives"] == 6)
 
     console.visit("Settings")
     approval.click()
+    expect(console.dialog).to_contain_text("fiddle")
+    console.answer("Switch it off")
     expect(approval).not_to_be_checked()
 
 

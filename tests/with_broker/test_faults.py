@@ -43,7 +43,8 @@ def test_a_refused_send_stops_the_worker_with_its_input_uncommitted(site):
     site.configure("predictions", {"max.message.bytes": "500"})
     worker = site.worker()
     site.send("items", world.item("big") | {"meta": "x" * 1000})
-    assert worker.process.wait(60) == 1
+    assert worker.process.wait(60) == 2
+    assert "max.message.bytes" in worker.log.read_text().splitlines()[-1]
     assert site.cluster.backlog("tagger", site.cluster.topics.items)() == 1
 
     site.configure("predictions", {"max.message.bytes": "1000000"})
@@ -114,7 +115,7 @@ def test_an_annotation_whose_item_never_comes_dies_but_not_one_whose_item_is_wai
 def test_an_expired_annotation_stays_in_the_join_topic_until_its_dead_letter_is_stored(site):
     site.configure("dead-letters", {"max.message.bytes": "100"})
     site.send("annotations", {"item_id": "never", "labels": ["x"]})
-    assert site.worker(ready=False, join_bytes=1, join_window="4s").process.wait(60) == 1
+    assert site.worker(ready=False, join_bytes=1, join_window="4s").process.wait(60) == 2
     site.configure("dead-letters", {"max.message.bytes": "1000000"})
     site.worker(join_window="1s")
     assert "join window" in site.until(lambda: site.read("dead-letters"))[0]["reason"]

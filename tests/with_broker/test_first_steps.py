@@ -57,6 +57,8 @@ def run_demo(tmp_path, visit=None, **environment):
     tags = [tag["label"] for prediction in story["after"] for tag in prediction["tags"]]
     assert set(tags) == {receipt["label"] for receipt in story["receipts"]}
     assert len(tags) < len(story["after"]) / 2
+    assert story["audited"]["label"] not in tags
+    assert story["audited"]["accuracy"]["answers"] > 20
     served = load_model("builtin", "cpu", exclusive="SIN_EXCLUSIVE" in environment)
     assert {prediction["model"] for prediction in story["after"]} == {served.fingerprint}
     return err.read_text()
@@ -72,15 +74,16 @@ def test_the_demo_on_real_kafka_ignores_the_users_cluster(kafka_cache, tmp_path)
 def test_the_demo_without_java_uses_the_stand_in_and_can_stay_up_with_its_console(tmp_path):
     def visit(worker):
         assert "<title>" in worker.get("/")[1]
-        label, other = (receipt["label"] for receipt in worker.ask("labels"))
-        item = next(x for x in worker.ask("stream") if x["tags"] and x["tags"][0]["label"] == label)
+        item = next(x for x in worker.ask("stream", limit=40) if x["tags"])
+        label = item["tags"][0]["label"]
+        others = {receipt["label"] for receipt in worker.ask("labels")} - {label}
         why = worker.ask("explain", {"label": label, "item_id": item["id"]})
         score = why["factors"]["choice"] * why["factors"]["scope"]
         assert score == pytest.approx(item["tags"][0]["score"], abs=1e-4)
         assert worker.ask("label/mute", {"label": label})["state"] == "muted"
         tried = worker.ask("try", {"text": item["text"]})
-        assert (tried["tags"], [x["label"] for x in tried["near"]]) == ([], [other])
-        assert sum(worker.ask("rates")["sampled"]) == len(worker.ask("stream"))
+        assert (tried["tags"], {x["label"] for x in tried["near"]}) == ([], others)
+        assert wait_for(lambda: worker.ask("stream")[0]["id"].startswith("s"), 60)  # more items
 
     without_java = {"PATH": str(tmp_path), "JAVA_HOME": "", "SIN_WEB_PORT": str(free_port())}
     progress = run_demo(tmp_path, visit, SIN_EXCLUSIVE="true", **without_java)

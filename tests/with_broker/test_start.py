@@ -78,7 +78,7 @@ def test_no_client_creates_a_topic_by_asking_for_it(site):
 def test_doctor_changes_nothing_and_a_new_cluster_needs_no_fixing(site):
     result = site.cli("doctor", "--json", SIN_PREFIX=f"{site.prefix}-new")
     statuses = {check["name"]: check["status"] for check in result.rows[0]["checks"]}
-    good = dict.fromkeys(["home", "device", "model", "broker"], "ok")
+    good = dict.fromkeys(["home", "device", "model", "broker", "abilities"], "ok")
     assert (result.status, statuses) == (0, good | {"topics": "note", "workers": "note"})
     assert not [name for name in site.admin.list_topics() if f"{site.prefix}-new" in name]
 

@@ -38,7 +38,7 @@ class Expiry:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._window = context.settings.join_window
-        self._pause = min(self._window.total_seconds() / 4, _LONGEST_PAUSE)
+        self._pause = min(self._window.total_seconds() / 4 or 1, _LONGEST_PAUSE)
         self._due = time.monotonic() + self._pause
         self._round: _Round | None = None
 

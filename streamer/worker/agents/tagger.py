@@ -29,7 +29,8 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
     join_partitions = len(await context.publisher.partitions(context.topics.join))
 
     def answer(arrivals: list[Arrival], model: Model, table: Table) -> list[Outgoing]:
-        outgoing = context.to_join("items", map(Arrival.for_join, arrivals), join_partitions)
+        kept = arrivals if context.settings.join_window else ()
+        outgoing = context.to_join("items", map(Arrival.for_join, kept), join_partitions)
         topic, tagged, unreadable = context.topics.predictions, 0, 0
         items = [arrival.item for arrival in arrivals]
         for prediction in predict(model, table, items, max_tags=context.settings.max_tags):
