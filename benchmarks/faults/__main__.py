@@ -12,10 +12,10 @@ import typer
 
 import sin
 from benchmarks.faults.run import Outcome, run_apart
-from benchmarks.faults.schedule import FULL, SHORT, TEXT
+from benchmarks.faults.schedule import FULL, SHORT, TEXT, UPGRADE
 from benchmarks.rig.deployment import Setup
 from benchmarks.rig.toy import toy_model
-from benchmarks.rig.worker import APP
+from benchmarks.rig.worker import APP, ROOT
 from sin.errors import SinError
 from streamer.commands.output import print_json
 from streamer.settings import load_settings
@@ -44,6 +44,9 @@ def main(
     jobs: Annotated[int, typer.Option(min=1, help="Seeds at a time, each on its own broker.")] = 1,
     short: Annotated[bool, typer.Option("--short", help="The form that CI runs.")] = False,
     text: Annotated[bool, typer.Option("--text", help="A short run of the text model.")] = False,
+    upgrade_from: Annotated[
+        Path | None, typer.Option(help="A release's checkout, whose workers are replaced in turn.")
+    ] = None,
     early_ack: Annotated[
         bool, typer.Option("--early-ack", help="Use broken workers that commit too early.")
     ] = False,
@@ -56,9 +59,12 @@ def main(
 ) -> None:
     """Run workers on real Kafka through faults. Exits with 1 if the checker finds a problem."""
     home = load_settings().home
-    model = Path(sin.__file__).with_name("builtin") if text else toy_model(home)
-    setup = Setup(home, model, "benchmarks.faults.early_ack" if early_ack else APP)
-    one = partial(run_apart, setup, TEXT if text else SHORT if short else FULL, keep)
+    form = UPGRADE if upgrade_from else TEXT if text else SHORT if short else FULL
+    builtin = Path(sin.__file__).with_name("builtin-1" if upgrade_from else "builtin")
+    app = "benchmarks.faults.early_ack" if early_ack else APP
+    model = builtin if form.text else toy_model(home)
+    setup = Setup(home, model, app, root=(upgrade_from or ROOT).resolve())
+    one = partial(run_apart, setup, form, keep)
     outcomes = []
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         for outcome in pool.map(one, range(seed, seed + seeds)):

@@ -60,11 +60,13 @@ class Outcome:
 def run(setup: Setup, form: Form, seed: int, folder: Path) -> Outcome:
     faults = schedule(form, seed)
     workload = Workload(seed, form.items, form.labels, len(faults) + 1, form.text)
+    if form.as_released:
+        workload.waves[0].commands.clear()  # those make a group
     outcome, start = Outcome(seed), time.monotonic()
     settings = {"SIN_JOIN_WINDOW": form.join_window, "SIN_SHOTS": str(_SHOTS)}
     with deploy(setup, folder, form.nodes, **settings) as site, ExitStack() as commands:
         try:
-            driver = _Driver(site, workload, form.workers, seed, commands)
+            driver = _Driver(site, workload, form, seed, commands)
             for wave, fault in zip(workload.waves, [None, *faults], strict=True):
                 in_flight = driver.play(wave, fault)
                 if fault:
@@ -101,14 +103,14 @@ def run_apart(setup: Setup, form: Form, keep: Path | None, seed: int) -> Outcome
 
 class _Driver:
     def __init__(
-        self, site: Deployment, workload: Workload, workers: int, seed: int, commands: ExitStack
+        self, site: Deployment, workload: Workload, form: Form, seed: int, commands: ExitStack
     ) -> None:
         self._site, self._wire, self._workload, self._commands = site, site.wire, workload, commands
         self._calibrating: Popen[bytes] | None = None
         self.calibrated: Path | None = None
         self._rng = random.Random(f"partitions {seed}")
-        self.struck = 0.0
-        for number in range(workers):
+        self.struck, self._headers = 0.0, None if form.as_released else _ODD_HEADERS
+        for number in range(form.workers):
             site.add(worker_name(number), _ROLES)
         site.add(ADAPTER, "adapter")
         site.until("the workers to start", site.all_ready)
@@ -215,6 +217,10 @@ class _Driver:
                 site.nodes.restart(node, kill=fault.kind == "kill leader", after=away)
         elif fault.kind.startswith("freeze"):
             site.workers[fault.victim].freeze(fault.seconds)
+        elif fault.kind.startswith("upgrade"):
+            (worker := site.workers[fault.victim]).stop()
+            worker.root = ROOT
+            worker.start()
         elif fault.kind != "add":
             worker = site.workers[fault.victim]
             worker.kill()
@@ -255,7 +261,7 @@ class _Driver:
         for turn, skew in enumerate(_SKEWS):
             key = _ODD_KEY if skew < 0 and topic == TOPICS.items else None
             own = ((self._rng.randrange(partitions), key, x) for x in values[turn :: len(_SKEWS)])
-            self._wire.send(topic, own, now_ms() + skew, _ODD_HEADERS if skew < 0 else None)
+            self._wire.send(topic, own, now_ms() + skew, self._headers if skew < 0 else None)
 
     def _orphans_are_gone(self) -> bool:
         window = read_topic(self._site.address, TOPICS.join).records

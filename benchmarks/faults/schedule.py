@@ -17,6 +17,8 @@ Kind: TypeAlias = Literal[
     "more partitions",
     "an audit",
     "a calibration",
+    "upgrade",
+    "upgrade adapter",
 ]
 
 ADAPTER = "adapter"
@@ -38,6 +40,7 @@ class Form:
     join_window: str = "20s"
     nodes: int = 1
     text: bool = False
+    as_released: bool = False  # sends nothing that the first release cannot read
 
 
 FULL = Form(
@@ -68,6 +71,9 @@ TEXT = replace(
     faults=[["kill"], ["kill leader"], ["an audit"], ["a calibration"]],
     text=True,
 )
+UPGRADE = replace(
+    TEXT, faults=[["upgrade"], ["upgrade"], ["upgrade adapter"]], nodes=1, as_released=True
+)
 
 
 @dataclass(frozen=True)
@@ -92,11 +98,14 @@ def schedule(form: Form, seed: int) -> list[Fault]:
     for late in [kind for kind in kinds if kind in ("wipe", "an audit")]:
         kinds.remove(late)
         kinds.insert(rng.randint((len(kinds) + 1) // 2, len(kinds)), late)
-    faults, workers = [], form.workers
+    faults: list[Fault] = []
+    workers = form.workers
     for kind in kinds:
         victim: str | None = worker_name(rng.randrange(workers))
         if kind == "add":
             victim, workers = worker_name(workers), workers + 1
+        elif kind == "upgrade":
+            victim = worker_name(kinds[: len(faults)].count(kind))
         elif " " in kind:
             victim = ADAPTER if kind.endswith(ADAPTER) else None
         seconds = _SESSION_TIMEOUT + rng.uniform(2, 6)

@@ -13,7 +13,7 @@ from sin.models.loading import load_model
 from streamer.commands.output import track
 from streamer.settings import load_settings
 
-_TOPICAL = ("clinc150", "huffpost", "cooking", "robotics", "travel")
+_TOPICAL = ("clinc150", "huffpost", "cooking")
 
 
 def main(

@@ -11,7 +11,7 @@ from sin.insight.drift import EARLIER, NEWEST, new_topics, rate_jumps
 from sin.model import Model
 
 _LOOK_EVERY = 250  # items
-_TOPICS, _STEADY_RUNS, _LABELS = 8, 3, 20
+_TOPICS, _STEADY_RUNS, _LABELS = 8, 5, 20
 _SHARES = {0.05: 1000, 0.02: 500}  # of the stream, and the items within which it should be told
 
 
@@ -30,7 +30,8 @@ def measure(model: Model, draw: Draw, whole: Dataset, seed: int) -> dict[str, fl
             )
             alarms, was = alarms + (bool(found) and not was), bool(found)
     figures = {"steady items": float(_STEADY_RUNS * (len(every) - EARLIER)), "false alarms": alarms}
-    topics = rng.permutation(np.flatnonzero(whole.truth.sum(0) >= 60))[:_TOPICS]
+    fitting = (whole.truth.sum(0) >= 60) & (whole.truth.mean(0) < 0.2)
+    topics = rng.permutation(np.flatnonzero(fitting))[:_TOPICS]
     for share, within in _SHARES.items():
         told = []
         for uses in whole.truth.T[topics]:

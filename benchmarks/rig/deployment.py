@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from benchmarks.rig.nodes import Nodes
 from benchmarks.rig.wire import Wire
-from benchmarks.rig.worker import APP, Worker
+from benchmarks.rig.worker import APP, ROOT, Worker
 from streamer.processes import last_line
 from topics.specs import Topics, TopicSpec
 
@@ -33,6 +33,7 @@ class Setup:
     model: Path
     app: str = APP
     patience: float = 240
+    root: Path = ROOT  # the checkout that workers start from
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Deployment:
 
     def add(self, name: str, roles: str) -> Worker:
         environment = self.environment | {"SIN_ROLES": roles}
-        self.workers[name] = Worker(name, self.folder, self._setup.app, environment)
+        app, root = self._setup.app, self._setup.root
+        self.workers[name] = Worker(name, self.folder, app, environment, root)
         return self.workers[name]
 
     def until(self, what: str, condition: Callable[[], T], pause: float = 0.25) -> T:

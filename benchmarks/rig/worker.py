@@ -17,14 +17,16 @@ ROOT = Path(__file__).parents[2]
 
 
 class Worker:
-    """`frozen_until` is on the clock of `time.monotonic`."""
+    """`frozen_until` is on the clock of `time.monotonic`. It starts from the checkout `root`."""
 
-    def __init__(self, name: str, folder: Path, app: str, environment: Mapping[str, str]) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, folder: Path, app: str, environment: Mapping[str, str], root: Path = ROOT
+    ) -> None:
+        self.name, self.root = name, root
         self.disk = folder / name
         self.frozen_until: float | None = None
         self._command = [str(Path(sys.executable).with_name("faust")), "-A", app, "worker"]
-        self._environment = {**environment, "SIN_HOME": str(self.disk), "PYTHONPATH": str(ROOT)}
+        self._environment = {**environment, "SIN_HOME": str(self.disk)}
         self._stack = ExitStack()
         self._starts = 0
         self.start()
@@ -34,7 +36,9 @@ class Worker:
         self._port = free_port()
         self.log = self.disk.with_name(f"{self.name}.{self._starts}.log")
         environment = self._environment | {"SIN_WEB_PORT": str(self._port)}
-        self.process = self._stack.enter_context(child(self._command, self.log, environment))
+        # Faust imports the app from its working folder first.
+        command = ["env", "-C", str(self.root), f"PYTHONPATH={self.root}", *self._command]
+        self.process = self._stack.enter_context(child(command, self.log, environment))
 
     def stop(self) -> None:
         """In order, so that it leaves its groups at once."""

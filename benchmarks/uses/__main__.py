@@ -29,8 +29,14 @@ def vectors(
 @app.command()
 def encoder(name: str, models: Models = _MODELS) -> None:
     """Another text encoder."""
-    sets = "tweets", "clothing", "travel"
+    sets = "clinc150", "corefx", "travel"
     print_means(inputs.of_encoder(name, {x: fold_model(fold_of(x), models) for x in sets}))
+
+
+@app.command()
+def fast() -> None:
+    """`builtin-fast` on the suite."""
+    print_means(inputs.of_fast())
 
 
 @app.command()

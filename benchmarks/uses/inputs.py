@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 
 from benchmarks.suite.measure import figures_of
-from benchmarks.suite.sets import ITEMS, Draw
+from benchmarks.suite.sets import ITEMS, SETS, Draw
 from benchmarks.uses.rows import SEEDS, Row
 from sin.calibration import calibrate, calibrate_encoder, calibrate_vectors
 from sin.content import Content, Sparse
@@ -68,7 +68,7 @@ def of_encoder(name: str, bases: Mapping[str, str]) -> Iterator[Row]:
     settings = load_settings()
     encoder = load_encoder(name, pick_device(settings.device))
     for set_name, base in bases.items():
-        data = sample_of(set_name, settings.data_store, ITEMS)
+        data = sample_of(set_name, settings.data_store, ITEMS // 2)
         remembered = Remembering(encoder, 4 * ITEMS)
         vectors = remembered.parted(data.contents).vectors.cpu().numpy()
         # `calibrate` then gives the same model as `calibrate_encoder` would, and encodes nothing.
@@ -77,6 +77,17 @@ def of_encoder(name: str, bases: Mapping[str, str]) -> Iterator[Row]:
         for draw in (Draw.of(data, seed) for seed in SEEDS[:2]):
             yield _row(f"{set_name}, script", Script(vectors, draw.pool), draw)
             yield _row(f"{set_name}, calibrated", _calibrated(moved, draw), draw)
+
+
+def of_fast() -> Iterator[Row]:
+    """On the suite's own draws, so that its figures for `builtin` compare."""
+    settings = load_settings()
+    model = load_model("builtin-fast", settings.device)
+    for name in SETS:
+        data = sample_of(name, settings.data_store, ITEMS)
+        for draw in (Draw.of(data, seed) for seed in SEEDS[:2]):
+            _, figures = _row(name, _calibrated(model, draw), draw)
+            yield from ((name, figures), ("mean", figures))
 
 
 def of_languages() -> Iterator[Row]:

@@ -19,7 +19,11 @@ from sin.progress import Track
 from sin.training.recipe import BUILTIN, GeneralRecipe, Recipe
 
 _ITEMS_A_DOMAIN = 13_000
-_GENERAL = {"builtin": GeneralRecipe(), "builtin-multilingual": GeneralRecipe(vectors=False)}
+_GENERAL = {
+    "builtin": GeneralRecipe(),
+    "builtin-multilingual": GeneralRecipe(vectors=False),
+    "builtin-fast": GeneralRecipe(learners_of="builtin"),
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ class TrainingPlan:
         cls, data: str, store: DataStore, seed: int, without: Sequence[str]
     ) -> "TrainingPlan":
         general = _GENERAL.get(data)
+        if without and general and general.learners_of:
+            raise SinError(f"{data} takes its learner from {general.learners_of}: drop --without")
         known = (general or BUILTIN).domains
         names = tuple(name for name in BUILTIN.domains if name not in without)
         if set(without) - set(known) or len(names) < 2:

@@ -1,0 +1,52 @@
+"""Static token vectors: model2vec's folders, and those made from an encoder."""
+
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch.nn.functional import normalize
+
+from sin import Tagger
+from sin.calibration import calibrate_encoder
+from sin.defaults import DEFAULT_ENCODER
+from sin.encoders import load_encoder
+from sin.encoders.hub import EncoderFiles
+from tests import world
+from tests.command import ROOT
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_a_model2vec_folder_gives_the_mean_of_its_known_tokens(tmp_path, text_model, quantised):
+    files = EncoderFiles.find(DEFAULT_ENCODER, text_model.text_encoder.revision)
+    shutil.copy(files.folder / "tokenizer.json", tmp_path)
+    (tmp_path / "config.json").write_text('{"normalize": true}')
+    torch.manual_seed(0)
+    tensors = {"embeddings": (rows := torch.randn(30522, 32))}
+    if quantised:
+        tensors |= {"mapping": torch.randperm(30522).int(), "weights": torch.rand(30522) + 0.5}
+        rows = rows[tensors["mapping"]] * tensors["weights"][:, None]
+    save_file(tensors, tmp_path / "model.safetensors")
+    encoder = load_encoder(str(tmp_path), CPU)
+    ids = files.tokenizer().encode("rye starter", add_special_tokens=False).ids
+    vectors, cut = encoder.encode(["Rye starter 🍞", "", "word " * 3000])
+    assert torch.allclose(vectors[0], normalize(rows[ids].mean(0), dim=0), atol=1e-6)
+    assert (bool(vectors[1].any()), cut) == (False, [False, False, True])
+
+    calibrate_encoder(encoder, [x["text"] for x in world.text_rows()]).save(tmp_path / "model")
+    tagger = Tagger.load(tmp_path / "model")
+    tagger.teach("violin", world.texts("violin", 5))
+    assert [bool(x.tags) for x in tagger.tag(["Show me a violin", "Show me a yacht"])] == [1, 0]
+
+
+def test_an_encoders_own_vectors_are_computed_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", tmp_path)
+    source = f"static:{ROOT}/tests/released/d556c25/encoder"
+    first = load_encoder(source, CPU)
+    monkeypatch.delattr("sin.encoders.static.TextEncoder")
+    again = load_encoder(first.source, CPU, digest=first.digest)
+    assert again.digest == first.digest
+    assert torch.equal(*(x.encode(world.SOURDOUGH)[0] for x in (first, again)))
+    assert len(list(tmp_path.rglob("*.safetensors"))) == 1
