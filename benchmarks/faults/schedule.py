@@ -59,7 +59,7 @@ FULL = Form(
         ["a calibration"],
         ["wipe"],
     ],
-    join_window="40s",
+    join_window="90s",
     nodes=3,
 )
 SHORT = Form(15_000, 30, workers=2, faults=[["freeze"], ["add"], ["stop leader"], ["wipe"]])

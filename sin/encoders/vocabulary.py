@@ -24,7 +24,7 @@ def token_ids(tokenizer: Tokenizer, texts: Sequence[str], most: int) -> list[lis
 
 
 def unknown_ids(tokenizer: Tokenizer) -> set[int]:
-    return set(map(tokenizer.token_to_id, _UNKNOWN)) - {None}
+    return {x for x in map(tokenizer.token_to_id, _UNKNOWN) if x is not None}
 
 
 def mostly_known(tokenizer: Tokenizer, text: str) -> bool:

@@ -163,7 +163,7 @@ def checkpoint_for(settings: Settings, identity: str | None) -> Checkpoint | Non
 
 
 def _retried(ask: Callable[[], Any]) -> Any:
-    """A broker that has just started has no group coordinator yet."""
+    """A new broker has no group coordinator yet, and a dead node stays listed for some seconds."""
     deadline = time.monotonic() + _COORDINATOR_WITHIN
     while True:
         try:
@@ -209,7 +209,8 @@ def prepare_topics(settings: Settings) -> dict[str, str | None]:
 
 
 def _ensure(admin: KafkaAdminClient, settings: Settings) -> list[Found]:
-    return [] if settings.standin else ensure_topics(admin, settings.topic_specs())
+    specs = settings.topic_specs()
+    return [] if settings.standin else _retried(lambda: ensure_topics(admin, specs))
 
 
 def _admin(settings: Settings, within: float) -> KafkaAdminClient:
