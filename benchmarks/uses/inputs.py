@@ -79,15 +79,16 @@ def of_encoder(name: str, bases: Mapping[str, str]) -> Iterator[Row]:
             yield _row(f"{set_name}, calibrated", _calibrated(moved, draw), draw)
 
 
-def of_fast() -> Iterator[Row]:
+def of_fast() -> list[Row]:
     """On the suite's own draws, so that its figures for `builtin` compare."""
     settings = load_settings()
     model = load_model("builtin-fast", settings.device)
+    every = []
     for name in SETS:
         data = sample_of(name, settings.data_store, ITEMS)
         for draw in (Draw.of(data, seed) for seed in SEEDS[:2]):
-            _, figures = _row(name, _calibrated(model, draw), draw)
-            yield from ((name, figures), ("mean", figures))
+            every.append(_row(name, _calibrated(model, draw), draw))
+    return [*every, *(("mean", figures) for _, figures in every)]
 
 
 def of_languages() -> Iterator[Row]:

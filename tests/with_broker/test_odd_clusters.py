@@ -1,10 +1,15 @@
 """What real producers and administrators do: odd records, wrong clocks, topics made again."""
 
+import asyncio
 import json
 
+from aiokafka import TopicPartition
 from confluent_kafka import Producer
+from kafka import KafkaConsumer
 
 from streamer.clock import now_ms
+from streamer.settings import load_settings
+from streamer.worker.transport.follower import read_some
 from tests import world
 
 MINUTES = 60_000
@@ -19,6 +24,31 @@ def test_a_header_that_is_no_text_stops_neither_a_worker_nor_a_command(served):
         producer.produce(f"{served.prefix}.{topic}", json.dumps(value), headers=[(b"\xff", b"")])
     assert producer.flush(30) == 0
     served.predictions(["odd header", "a stranger's"])
+
+
+def test_a_transaction_marker_that_compaction_has_emptied_is_passed_over(served):
+    topic = f"{served.prefix}.compacted"
+    eager = {"segment.ms": "50", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0"}
+    served.admin.create_topics({topic: {"configs": eager | {"cleanup.policy": "compact"}}})
+    producer = Producer({"bootstrap.servers": served.broker, "transactional.id": topic})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(topic, b"old", b"key")
+    producer.commit_transaction(60)
+
+    def stops_a_plain_client():
+        served.send("compacted", b"new", key=b"key")
+        options = {"auto_offset_reset": "earliest", "isolation_level": "read_committed"}
+        with KafkaConsumer(topic, bootstrap_servers=served.broker, **options) as consumer:
+            try:
+                consumer.poll(1000)
+            except Exception:
+                return True
+
+    served.until(stops_a_plain_client)
+    assert {record.value for record in served.records("compacted")} == {b"new"}
+    asked = load_settings(broker=served.broker), TopicPartition(topic, 0), 0, 10**6, 100
+    assert asyncio.run(read_some(*asked))[1] > 1
 
 
 def test_a_vector_without_its_envelope_is_one_dead_letter(served):
