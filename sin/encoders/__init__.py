@@ -1,6 +1,7 @@
 """Frozen encoders that turn an item's content into a unit vector."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from sin.encoders.features import FeatureEncoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.static import StaticEncoder, is_model2vec
 from sin.encoders.text import TextEncoder
+from sin.errors import SinError
 from sin.progress import Track
 
 __all__ = ["Encoder", "SentenceEncoder", "encode_items", "item_encoder", "load_encoder"]
@@ -36,17 +38,19 @@ def load_encoder(
         return NoText(device)
     if source.startswith(STATIC):
         return StaticEncoder.distilled(STATIC, source.removeprefix(STATIC), revision, device)
-    if source not in PINNED_ENCODERS and is_model2vec(files := _files(source, revision, digest)):
+    files = None if source in PINNED_ENCODERS else _files(source, revision, digest)
+    if files and is_model2vec(files):
         return StaticEncoder.of_model2vec(files, device)
     return TextEncoder(source, device, only_names=not compiled, revision=revision, digest=digest)
 
 
-def _files(source: str, revision: str | None, digest: str | None) -> EncoderFiles:
+def _files(source: str, revision: str | None, digest: str | None) -> EncoderFiles | None:
     """A model that has been loaded before needs no network."""
-    held = next(EncoderFiles.at_hand(source, revision), None) if digest else None
-    return (
-        held if held and revision in (None, held.revision) else EncoderFiles.find(source, revision)
-    )
+    with suppress(SinError):  # `TextEncoder` says what is wrong
+        held = next(EncoderFiles.at_hand(source, revision), None) if digest else None
+        fits = held and revision in (None, held.revision)
+        return held if fits else EncoderFiles.find(source, revision)
+    return None
 
 
 def item_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:

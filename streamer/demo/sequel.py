@@ -22,7 +22,7 @@ from streamer.errors import UserError
 from topics.messages import Item
 
 _PATIENCE = 60
-_PROPOSALS, _ROUNDS, _AUDITED = 3, 3, 25
+_PROPOSALS, _ROUNDS, _AUDITED = 5, 3, 25
 _OPENINGS = ("", "Hello. ", "Hi there. ", "Good morning. ", "Dear team. ")
 _CLOSINGS = ("", " Thanks.", " Kind regards.", " Please get back to me.")
 

@@ -77,7 +77,7 @@ def test_a_rejected_item_loses_that_tag_and_others_keep_theirs(model):
     assert labels(tagger, [world.texts("comet")[0], *ASKED[1:]]) == [[x] for x in world.NEW]
     alone = Tagger(model, past_labels=False)
     alone.teach("comet", world.texts("comet", 5), ASKED[:1])
-    assert alone.tag(ASKED[:1], scores=True)[0].scores == {"comet": 0}
+    assert alone.tag(ASKED[:1], scores=True)[0].scores == {"comet": pytest.approx(0)}
 
 
 def test_a_text_beyond_the_limit_is_marked(model):

@@ -141,7 +141,7 @@ def test_classes_of_ten_items_can_be_scored_on_a_stream(cli, tmp_path):
     rows = [(text, subject) for subject in world.NEW for text in world.texts(subject, 10)]
     options = "--model", "builtin", "--seed", 0, "--json", *COLUMNS
     (found,) = cli("evaluate", write_csv(tmp_path / "small.csv", rows), *options).rows
-    assert (found["tables"][0]["labels"], found["tables"][0]["shots"]) == ([2], 5)
+    assert (found["tables"][0]["labels"], found["tables"][0]["shots"]) == ([4], 5)
     assert means(found["tables"][0])["sin"]["map"] > 0.9
 
 

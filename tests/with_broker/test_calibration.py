@@ -37,7 +37,7 @@ def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
         return [json.loads(x) for key, x in latest.items() if x and key.startswith(b"calibration/")]
 
     def alike(model):
-        probe, tagger = world.item("p", "comet", "violin"), Tagger.load(model)
+        probe, tagger = world.item("p", "violin"), Tagger.load(model)
         tagger.teach("comet", world.vectors("comet", 5))
         tagger.teach("violin", world.vectors("violin", 5), group="kind")
         (expected,) = tagger.tag([probe["features"]])

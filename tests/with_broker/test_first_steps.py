@@ -74,7 +74,12 @@ def test_the_demo_on_real_kafka_ignores_the_users_cluster(kafka_cache, tmp_path)
 def test_the_demo_without_java_uses_the_stand_in_and_can_stay_up_with_its_console(tmp_path):
     def visit(worker):
         assert "<title>" in worker.get("/")[1]
-        item = next(x for x in worker.ask("stream", limit=40) if x["tags"])
+
+        def flowing():
+            return [x for x in worker.ask("stream") if x["tags"] and x["id"].startswith("s")]
+
+        assert wait_for(flowing, 60)
+        item = flowing()[0]
         label = item["tags"][0]["label"]
         others = {receipt["label"] for receipt in worker.ask("labels")} - {label}
         why = worker.ask("explain", {"label": label, "item_id": item["id"]})
@@ -83,7 +88,6 @@ def test_the_demo_without_java_uses_the_stand_in_and_can_stay_up_with_its_consol
         assert worker.ask("label/mute", {"label": label})["state"] == "muted"
         tried = worker.ask("try", {"text": item["text"]})
         assert (tried["tags"], {x["label"] for x in tried["near"]}) == ([], others)
-        assert wait_for(lambda: worker.ask("stream")[0]["id"].startswith("s"), 60)  # more items
 
     without_java = {"PATH": str(tmp_path), "JAVA_HOME": "", "SIN_WEB_PORT": str(free_port())}
     progress = run_demo(tmp_path, visit, SIN_EXCLUSIVE="true", **without_java)

@@ -104,6 +104,7 @@ def test_a_checkpoint_gives_the_same_labels_and_keeps_nothing_forgotten(site):
 
     # An input topic that is made again is read from its start. An internal one ends the worker.
     site.tags(*[world.item("", "comet")] * 8)
+    site.producer.close()  # or it would have the broker create the topic
     site.admin.delete_topics([f"{site.prefix}.items"])
     site.until(lambda: "does not exist" in worker.get("/ready")[1])
     site.admin.create_topics({f"{site.prefix}.items": {"num_partitions": 4}})

@@ -58,6 +58,7 @@ class Rivals:
         facts = [4 * tight - 1.5, 4 * crowded - 1.5, named, (self.sizes == 1).float()]
         facts += [(4 * pooled - 1.5).expand(self.count), named * 0 + np.log(self.count) / 2 - 1]
         standing = torch.from_numpy(np.array([head.standing for head in heads])).to(device)
+        self.thresholds = standing[:, -1] - 1  # logits: each label's own, outside the group
         # How much nearer a shot is to the others than to its neighbours shows the label's breadth.
         leads = 6 * (nearness[:, None] - background.reach(vectors)) * (counts[owners, None] > 0)
         usual = leads.sum(0) / (counts.sum() + 1)
@@ -165,6 +166,7 @@ class Group:
         bars = self._referee.bar(torch.cat([rivals.facts, *shared], dim=1))
         if self._sharing:  # tight labels in a stream that is mostly about other things
             bars = bars + _WARINESS * rivals.tightness * (1 - self._sharing.shares.sum(1).mean())
+        self._bars = bars
         self.odds = bars.exp().cpu().numpy()  # (labels,): against none, from which each is a tag
 
     def logits(self, items: Tensor, logits: Tensor) -> Tensor:
@@ -176,11 +178,15 @@ class Group:
         contest = self._rivals.contest(items, logits)
         if self._sharing:
             contest = self._sharing.informed(contest, self._rivals.background, items)
-        logits, measures = self._referee(contest), contest.measures
+        own, logits, measures = logits, self._referee(contest), contest.measures
         # Among tight labels, the regression and the mean choose better than a referee, which has
         # seen few real intents. Whether any label fits is still the referee's to say.
         plain = (
             6 * measures[..., _KERNEL] + 3 * measures[..., _SHARED_MEAN if self._sharing else _MEAN]
         )
         choice = logits.lerp(plain, self._rivals.tightness).log_softmax(1)
-        return logits.logsumexp(1, keepdim=True) + choice + self._rivals.veto(items)
+        logits = logits.logsumexp(1, keepdim=True) + choice
+        # A label without shots gives the group little to go by. It beats none where it would alone.
+        alone = own - self._rivals.thresholds + self._bars
+        logits = logits.where(self._rivals.sizes > 1, logits.maximum(alone))
+        return logits + self._rivals.veto(items)
