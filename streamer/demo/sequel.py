@@ -13,16 +13,17 @@ from typing import Any
 from rich.console import Console
 
 from sin.data.jsonl import read_rows
-from streamer.actions import answers, audits, discovery, scoring
+from streamer.actions import answers, audits, discovery, lifecycle, scoring
 from streamer.actions.desk import Desk
 from streamer.actions.streaming import ItemStream
 from streamer.actions.views import ItemView
 from streamer.client.cluster import Cluster
 from streamer.errors import UserError
-from topics.messages import Item
+from topics.messages import Item, Receipt
 
 _PATIENCE = 60
 _PROPOSALS, _ROUNDS, _AUDITED = 5, 3, 25
+_TARGET = 0.85
 _OPENINGS = ("", "Hello. ", "Hi there. ", "Good morning. ", "Dear team. ")
 _CLOSINGS = ("", " Thanks.", " Kind regards.", " Please get back to me.")
 
@@ -63,13 +64,23 @@ def tell(desk: Desk, console: Console) -> dict[str, Any]:
 
     console.print(f"\n[bold]7. An audit of {_AUDITED} random tickets measures it.")
     receipt = audits.answer(desk, label, judged(audits.questions(desk, label, _AUDITED).items))
+    _show_accuracy(receipt, console)
+
+    console.print(f"\n[bold]8. With a precision target of {_TARGET}, the audit sets its threshold.")
+    (receipt,) = audits.adjust(desk, [lifecycle.setting(label, {"precision": _TARGET})])
+    _show_accuracy(receipt, console)
+    console.print("\nNo retraining and no restart. The tickets and the answers are model-written.")
+    return {"proposals": proposals, "audited": receipt}
+
+
+def _show_accuracy(receipt: Receipt, console: Console) -> None:
     if x := receipt.accuracy:
         console.print(f"  precision {x.precision:.2f}, 90% interval {x.low:.2f} to {x.high:.2f}")
         if x.recall is not None:
             ends = f"{x.recall_low:.2f} to {x.recall_high:.2f}"
             console.print(f"  recall    {x.recall:.2f}, 90% interval {ends}")
-    console.print("\nNo retraining and no restart. The tickets and the answers are model-written.")
-    return {"proposals": proposals, "audited": receipt}
+    if receipt.target:
+        console.print(f"  the target is {receipt.target.state}")
 
 
 def send_another(cluster: Cluster, numbers: Iterator[int]) -> None:
