@@ -201,7 +201,7 @@ def test_a_mistake_is_refused_before_any_training(cli, features, options, words)
 
 def test_data_that_cannot_be_scored_says_what_to_do(cli, texts, features, feature_folder, tmp_path):
     assert cli("absent.jsonl").refused("neither a file nor a benchmark", "mirflickr")
-    assert cli(texts, "--method", "am3").refused("20 labels")
+    assert cli(texts, "--method", "am3").refused("12 past labels")
     assert cli(texts, "--report", texts).refused("overwrite")
     assert cli(texts, "--model", "builtin", "--method", "am3").refused("leave out --model")
     rows = ({"features": content, "labels": labels} for content, labels in world.training_rows(99))

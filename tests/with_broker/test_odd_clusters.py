@@ -30,11 +30,13 @@ def test_a_transaction_marker_that_compaction_has_emptied_is_passed_over(served)
     topic = f"{served.prefix}.compacted"
     eager = {"segment.ms": "50", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0"}
     served.admin.create_topics({topic: {"configs": eager | {"cleanup.policy": "compact"}}})
-    producer = Producer({"bootstrap.servers": served.broker, "transactional.id": topic})
+    options = {"bootstrap.servers": served.broker, "transactional.id": topic}
+    producer, successor = Producer(options), Producer(options)
     producer.init_transactions(60)
     producer.begin_transaction()
     producer.produce(topic, b"old", b"key")
-    producer.commit_transaction(60)
+    assert producer.flush(60) == 0
+    successor.init_transactions(60)  # which aborts it, with a marker that Kafka never drops
 
     def stops_a_plain_client():
         served.send("compacted", b"new", key=b"key")
@@ -45,7 +47,7 @@ def test_a_transaction_marker_that_compaction_has_emptied_is_passed_over(served)
             except Exception:
                 return True
 
-    served.until(stops_a_plain_client)
+    served.until(stops_a_plain_client, 45)
     assert {record.value for record in served.records("compacted")} == {b"new"}
     asked = load_settings(broker=served.broker), TopicPartition(topic, 0), 0, 10**6, 100
     assert asyncio.run(read_some(*asked))[1] > 1
