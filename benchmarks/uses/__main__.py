@@ -37,6 +37,7 @@ def encoder(name: str, models: Models = _MODELS) -> None:
 def fast() -> None:
     """`builtin-fast` on the suite."""
     print_means(inputs.of_fast())
+    print_means(inputs.rates())
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Five shots a label on other inputs: own vectors, other encoders and other languages."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,7 @@ from sin.evaluation.protocols import Setting, scored_labels
 from sin.evaluation.scores import Method
 from sin.model import Model
 from sin.models.loading import load_model
+from sin.tagger import Tagger
 from streamer.settings import load_settings
 
 _FIVE_SHOTS = Setting("taught", 5)
@@ -89,6 +91,22 @@ def of_fast() -> list[Row]:
         for draw in (Draw.of(data, seed) for seed in SEEDS[:2]):
             every.append(_row(name, _calibrated(model, draw), draw))
     return [*every, *(("mean", figures) for _, figures in every)]
+
+
+def rates() -> Iterator[Row]:
+    """Of the models alone, in turns, with 100 labels. They are calibrated on 500 texts."""
+    settings = load_settings()
+    draw = Draw.of(sample_of("cooking", settings.data_store, ITEMS), 0)
+    contents, taggers = draw.data.contents, {}
+    shots = {x.name: [contents[row] for row in x.positives] for x in draw.lessons[:100]}
+    for name in ("builtin", "builtin-fast"):
+        taggers[name] = Tagger(calibrate(load_model(name, "cpu"), _pool(draw)[:500]))
+        taggers[name].teach_many(shots)
+    for rows in np.array_split(draw.scored[:1500], 3):
+        for name, tagger in taggers.items():
+            began = time.process_time()
+            tagger.tag([contents[row] for row in rows])
+            yield name, {"texts a CPU second": round(len(rows) / (time.process_time() - began))}
 
 
 def of_languages() -> Iterator[Row]:
