@@ -136,3 +136,13 @@ def test_teach_without_a_worker_says_that_the_examples_are_kept(site, tmp_path):
     examples = world.write_jsonl(tmp_path / "e", world.examples("comet"))
     assert site.cli("teach", examples, "--timeout", 0.2).refused("will be kept", "no worker")
     assert len(site.records("annotations")) == 5
+
+
+def test_without_a_join_window_only_annotations_with_content_teach(site):
+    site.worker(join_window=0)
+    site.send("annotations", *world.examples("comet"))
+    site.expect("comet", "live", 5)
+    assert list(site.tags(world.item("", "comet"))[0]) == ["comet"]
+    site.send("annotations", {"item_id": "probe-0", "labels": ["comet"]})
+    (letter,) = site.until(lambda: site.read("dead-letters"))
+    assert "inline" in letter["reason"]
