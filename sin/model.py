@@ -73,8 +73,9 @@ class Model(ABC, Generic[H]):
         return self.config.split
 
     @property
-    def _revision(self) -> str | None:
-        return self.config.encoder_revision or self.text_encoder.revision
+    def _stored_config(self) -> Config:
+        revision = self.config.encoder_revision or self.text_encoder.revision
+        return self.config.model_copy(update={"encoder_revision": revision})
 
     def _prepared_evidence(self, evidence: Sequence[Evidence[Content]]) -> list[Evidence[Content]]:
         return [
@@ -88,8 +89,7 @@ class Model(ABC, Generic[H]):
         ]
 
     def save(self, folder: str | Path) -> None:
-        config = self.config.model_copy(update={"encoder_revision": self._revision})
-        write_folder(Path(folder), config, self.tensors)
+        write_folder(Path(folder), self._stored_config, self.tensors)
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """(items, width) unit vectors, in the space in which this model compares items."""
@@ -108,9 +108,8 @@ class Model(ABC, Generic[H]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle names the encoder, as a folder does."""
-        config = self.config.model_copy(update={"encoder_revision": self._revision})
         restore = resolve_name("sin.models.loading:restore")
-        return restore, (config, self.tensors, self.exclusive, self.fingerprint)
+        return restore, (self._stored_config, self.tensors, self.exclusive, self.fingerprint)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

@@ -86,6 +86,11 @@ def survey(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
     return found
 
 
+def identity_of(described: Mapping[str, Any]) -> str | None:
+    """None if the topic does not exist. It changes when a topic is made again."""
+    return str(described.get("topic_id")) if described["partitions"] else None
+
+
 def _shape(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
     partitions = described["partitions"]
     allowed = frozenset(described.get("authorized_operations") or ())
@@ -95,7 +100,7 @@ def _shape(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
         partitions=len(partitions),
         replication=min((len(each["replica_nodes"]) for each in partitions), default=0),
         allowed=allowed if "DESCRIBE" in allowed else None,
-        identity=str(described.get("topic_id")) if partitions else None,
+        identity=identity_of(described),
     )
     if spec.ordered and found.partitions > 1:
         found.problems.append(f"has {found.partitions} partitions and needs 1")

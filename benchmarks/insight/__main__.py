@@ -7,7 +7,6 @@ import typer
 from benchmarks.insight import audits, changes, proposals
 from benchmarks.suite.sets import ITEMS, SETS, Draw
 from benchmarks.uses.rows import Row, print_means
-from sin.calibration import calibrate
 from sin.data.benchmarks import sample_of
 from sin.models.loading import load_model
 from streamer.commands.output import track
@@ -27,8 +26,7 @@ def main(
     for name in track(sets or SETS, "Simulating"):
         plain = load_model("builtin", settings.device).remembering(5 * ITEMS)
         draw = Draw.of(sample_of(name, settings.data_store, ITEMS), seed)
-        fitted = calibrate(plain, [draw.data.contents[row] for row in draw.pool])
-        fitted.encoder = plain.encoder
+        fitted = draw.calibrated(plain)
         trials += audits.simulate(plain, draw, draw.lessons[:12:2], seed)
         trials += audits.simulate(fitted, draw, draw.lessons[1:12:2], seed)
         if name in _TOPICAL:

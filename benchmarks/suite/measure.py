@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
 from benchmarks.suite.sets import Draw
-from sin.calibration import calibrate
 from sin.evaluation.answers import answered
 from sin.evaluation.methods import plain
 from sin.evaluation.methods.any_model import AnyModel
@@ -51,8 +50,7 @@ def of_model(model: Model, draw: Draw, briefly: bool = False) -> dict[str, Figur
     `briefly` leaves out the other names and the whole pool.
     """
     contents, shots, few = draw.data.contents, draw.lessons, draw.lessons[:ANSWERED_LABELS]
-    calibrated = calibrate(model, [contents[row] for row in draw.pool])
-    calibrated.encoder = model.encoder
+    calibrated = draw.calibrated(model)
     method, truth = AnyModel(calibrated, contents), draw.data.truth[draw.pool, : len(few)]
     suffixed = [replace(x, name=f"{x.name} questions") for x in shots]
     coded = [replace(x, name=f"L{number}") for number, x in enumerate(shots)]

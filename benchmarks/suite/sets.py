@@ -7,10 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from sin.calibration import calibrate
 from sin.data.dataset import Dataset
 from sin.evaluation.pool import Pool, Rows
 from sin.evaluation.protocols import taught
 from sin.labels import Evidence
+from sin.model import Model
 from sin.progress import untracked
 from sin.training.plan import TrainingPlan
 from streamer.settings import load_settings
@@ -72,3 +74,9 @@ class Draw:
         pool = np.random.default_rng(seed).permutation(split.teachers)[:_POOL]
         lessons = taught(split, labels, _SHOTS, seed).lessons
         return cls(split.data.with_labels(labels), pool, split.queries, lessons)
+
+    def calibrated(self, model: Model) -> Model:
+        """On the pool. It shares the model's encoder, and so the vectors that it remembers."""
+        fitted = calibrate(model, [self.data.contents[row] for row in self.pool])
+        fitted.encoder = model.encoder
+        return fitted

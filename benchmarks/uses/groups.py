@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from benchmarks.suite.measure import Figures
 from benchmarks.suite.sets import Draw
 from benchmarks.uses.rows import SEEDS, Row
-from sin.calibration import calibrate
 from sin.data.benchmarks import load_benchmark
 from sin.evaluation.methods.any_model import AnyModel
 from sin.evaluation.methods.script import Script
@@ -33,8 +32,7 @@ def measure(source: str) -> tuple[list[Row], list[Row]]:
         draw = Draw.of_split(split, labels, seed)
         contents, truth = draw.data.contents, draw.data.truth[draw.scored]
         known = truth.any(1)
-        fitted = calibrate(model, [contents[row] for row in draw.pool])
-        fitted.encoder = model.encoder
+        fitted = draw.calibrated(model)
         used = [*draw.pool, *draw.scored, *(row for x in draw.lessons for row in x.positives)]
         vectors = np.zeros((len(contents), model.encoder.width), np.float32)
         vectors[used] = model.encoder.parted([contents[row] for row in used]).vectors.cpu().numpy()

@@ -139,9 +139,7 @@ def _taught_from(other: Dataset, draw: Draw, seed: int) -> Draw:
 
 
 def _calibrated(model: Model, draw: Draw) -> Method:
-    fitted = calibrate(model, _pool(draw))
-    fitted.encoder = model.encoder
-    return AnyModel(fitted, draw.data.contents)
+    return AnyModel(draw.calibrated(model), draw.data.contents)
 
 
 def _pool(draw: Draw) -> list[Content]:

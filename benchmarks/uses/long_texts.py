@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from benchmarks.suite.sets import ITEMS, Draw
 from benchmarks.uses.rows import Row
-from sin.calibration import calibrate
 from sin.data.benchmarks import load_benchmark, sample_of
 from sin.data.dataset import Dataset
 from sin.evaluation.methods.any_model import AnyModel
@@ -35,8 +34,7 @@ def measure(source: str) -> Iterator[Row]:
     contents += [_placed(str(contents[row]), films, rng) for row in rows]
 
     model = load_model(source, settings.device).remembering(5 * ITEMS)
-    fitted = calibrate(model, [contents[row] for row in draw.pool])
-    fitted.encoder = model.encoder
+    fitted = draw.calibrated(model)
     grouped = [replace(lesson, group="intent") for lesson in draw.lessons]
     for name, each, lessons in (
         ("uncalibrated", model, draw.lessons),

@@ -37,7 +37,7 @@ def load_encoder(
     if not source:
         return NoText(device)
     if source.startswith(STATIC):
-        return StaticEncoder.distilled(STATIC, source.removeprefix(STATIC), revision, device)
+        return StaticEncoder.distilled(source.removeprefix(STATIC), revision, device)
     files = None if source in PINNED_ENCODERS else _files(source, revision, digest)
     if files and is_model2vec(files):
         return StaticEncoder.of_model2vec(files, device)

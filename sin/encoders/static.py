@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from sin.content import Content
+from sin.defaults import STATIC
 from sin.encoders.base import WIDEST, SentenceEncoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.reading import MAX_TOKENS, find
@@ -57,9 +58,7 @@ class StaticEncoder(SentenceEncoder):
         return cls(files.source, files, rows, files.digest(f"model2vec {MAX_TOKENS}"), device)
 
     @classmethod
-    def distilled(
-        cls, prefix: str, source: str, revision: str | None, device: torch.device
-    ) -> Self:
+    def distilled(cls, source: str, revision: str | None, device: torch.device) -> Self:
         """The vectors are computed once, and cached. The digest is of what they are made from."""
         files, reading = find(source, revision, None)
         digest = hashlib.sha256(f"{_RECIPE} {reading.digest(files)}".encode()).hexdigest()
@@ -72,7 +71,7 @@ class StaticEncoder(SentenceEncoder):
             with suppress(OSError):  # which only costs time
                 save_file({"rows": rows}, partial := path.with_suffix(f".{os.getpid()}"))
                 partial.replace(path)
-        return cls(prefix + files.source, files, rows, digest, device)
+        return cls(STATIC + files.source, files, rows, digest, device)
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
         texts = token_ids(self._tokenizer, cast(Sequence[str], contents), MAX_TOKENS)

@@ -12,10 +12,8 @@ from torch.nn.functional import normalize
 
 FEWEST = 5  # items of a group
 _NEIGHBOURS = 10
-_SMOOTHING = 1.0  # the weight of an item's neighbours, beside its own
 _LARGEST = 0.5  # of a group, as a share of the items
 _DOUBT = 4.0  # imagined items whose neighbours are all outside the group
-_TIGHTNESS = 1.0
 _ALIKE = 0.55  # the cosine from which two groups' means are one subject
 
 
@@ -24,7 +22,7 @@ def clusters(vectors: Tensor) -> Iterator[NDArray[np.intp]]:
     if len(vectors) < FEWEST:
         return
     neighbours = (vectors @ vectors.T).topk(min(_NEIGHBOURS + 1, len(vectors))).indices[:, 1:]
-    smooth = normalize(vectors + _SMOOTHING * vectors[neighbours].mean(1))
+    smooth = normalize(vectors + vectors[neighbours].mean(1))
     distances = (smooth @ smooth.T).mul_(-2).add_(2).clamp_(min=0).sqrt_().numpy()
     tree = linkage(squareform(distances, checks=False), "ward")
     free, means = np.ones(len(vectors), bool), vectors[:0]
@@ -48,5 +46,5 @@ def _best_first(tree: NDArray, vectors: NDArray, neighbours: NDArray) -> list[ND
             closure = inside[neighbours[rows, : size - 1]].mean() * size / (size + _DOUBT)
             inside[rows] = False
             tightness = max(total @ total - size, 0) / (size * (size - 1))
-            rated.append((closure * tightness**_TIGHTNESS, rows))
+            rated.append((closure * tightness, rows))
     return [rows for _, rows in sorted(rated, key=lambda each: -each[0])]

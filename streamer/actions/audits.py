@@ -9,9 +9,9 @@ from sin.insight.accuracy import FEWEST_ANSWERS, WIDEST_RECALL, Curve
 from streamer.actions import answers
 from streamer.actions.desk import Desk
 from streamer.actions.lifecycle import define, publish
-from streamer.actions.scorer import KEEPS_ITS_SAMPLE, Scorer, usable
+from streamer.actions.scorer import KEEPS_ITS_SAMPLE, Scorer, item_view, usable
 from streamer.actions.teaching import await_receipts
-from streamer.actions.views import CurvePoint, Items, ItemView
+from streamer.actions.views import CurvePoint, Items
 from streamer.clock import now_ms
 from streamer.core.accuracy import FIRST_ANSWERS
 from streamer.core.intake import model_input
@@ -32,7 +32,7 @@ def questions(desk: Desk, name: str, limit: int) -> Items:
     scorer = Scorer.of(desk, name)
     items, inputs = scorer.unjudged(desk)
     rows = audit.draw(*scorer.decide(inputs), np.random.default_rng())[:limit]
-    return Items(items=[ItemView.of(items[x].id, items[x].content, ts=items[x].ts) for x in rows])
+    return Items(items=[item_view(items[x]) for x in rows])
 
 
 def answer(desk: Desk, name: str, said: Mapping[str, bool], request: str | None = None) -> Receipt:

@@ -15,8 +15,8 @@ from sin.model import Model
 from sin.progress import Track, untracked
 from streamer.actions import answers, lifecycle
 from streamer.actions.desk import Desk
-from streamer.actions.scorer import KEEPS_ITS_SAMPLE, learnt, usable
-from streamer.actions.scoring import checked_input, content_of, item_view
+from streamer.actions.scorer import KEEPS_ITS_SAMPLE, item_view, unmuted_table, usable
+from streamer.actions.scoring import checked_input, content_of
 from streamer.actions.views import Items, ItemView, ProposalView
 from streamer.core.predictions import DECIMALS
 from streamer.errors import NotFound, UserError
@@ -66,7 +66,7 @@ def propose(
 def proposals(desk: Desk, count: int, track: Track = untracked) -> list[ProposalView]:
     """A muted label covers its items too, and so does a person's yes."""
     model, ledger = desk.model(), desk.ledger()
-    table = model.table(list(learnt(desk, model).heads().values()))
+    table = unmuted_table(desk, model)
     items, inputs = usable(model, desk.recent.sample(KEEPS_ITS_SAMPLE)[::-1])
     vectors, tags = read(model, table, inputs, track)
     columns = {ledger.names.of(name): column for column, name in enumerate(table.labels)}
@@ -74,7 +74,8 @@ def proposals(desk: Desk, count: int, track: Track = untracked) -> list[Proposal
         for label, yes in ledger.said(item.id, ()).items():
             if label in columns:
                 tags[row, columns[label]] = yes
-    means = [np.frombuffer(x.mean, "<f4") for x in _dismissed(desk) if x.space == _space(model)]
+    dismissals, space = _dismissed(desk), _space(model)
+    means = [np.frombuffer(x.mean, "<f4") for x in dismissals if x.space == space]
     dismissed = torch.from_numpy(np.array(means)) if means else None
     found = propose(
         [(x.id, x.content) for x in items], vectors, tags, table.labels, count, dismissed
@@ -83,7 +84,7 @@ def proposals(desk: Desk, count: int, track: Track = untracked) -> list[Proposal
     for example in (example for proposal in found for example in proposal.examples):
         example.ts = times[example.id or ""]
     # Under another encoder, only a dismissed proposal's name is still of use.
-    names = {x.dismissed for x in _dismissed(desk) if x.space != _space(model)}
+    names = {x.dismissed for x in dismissals if x.space != space}
     return [proposal for proposal in found if not (proposal.keywords and proposal.name in names)]
 
 

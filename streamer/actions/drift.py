@@ -13,8 +13,7 @@ from sin.progress import Track, untracked
 from streamer.actions.desk import Desk
 from streamer.actions.discovery import read
 from streamer.actions.recent import affordable
-from streamer.actions.scorer import learnt, usable
-from streamer.actions.scoring import item_view
+from streamer.actions.scorer import item_view, learnt, usable
 from streamer.actions.views import Alert, Drift
 from topics.records import JoinItem
 

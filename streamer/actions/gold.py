@@ -14,7 +14,7 @@ from sin.model import Model
 from sin.progress import Track, untracked
 from sin.teaching import content_key
 from streamer.actions.desk import Desk
-from streamer.actions.scorer import learnt
+from streamer.actions.scorer import unmuted_table
 from streamer.core.adapter import read_evidence
 from streamer.errors import UserError
 from streamer.ledger.ledger import Ledger
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def of_cluster(desk: Desk, source: str, layout: Layout, track: Track = untracked) -> GoldScores:
     """A muted label is scored as it would tag."""
     model = desk.model()
-    table = model.table(list(learnt(desk, model).heads().values()))
+    table = unmuted_table(desk, model)
     return of_table(model, table, desk.ledger(), source, layout, track)
 
 

@@ -16,6 +16,7 @@ from sin.heads import Head, Shots, Table
 from sin.labels import Evidence
 from sin.model import Model
 from streamer.actions.desk import Desk
+from streamer.actions.views import ItemView
 from streamer.core.adapter import as_set, read_evidence
 from streamer.core.heads import HeadStore
 from streamer.core.intake import model_input
@@ -117,6 +118,15 @@ def usable(model: Model, items: Sequence[JoinItem]) -> tuple[list[JoinItem], lis
     inputs = {x: y for x, y in readable(model, items).items() if model.can_learn_from(y)}
     kept = list({item.id: item for item in items if item.id in inputs}.values())
     return kept, [inputs[item.id] for item in kept]
+
+
+def item_view(item: JoinItem, **facts: object) -> ItemView:
+    return ItemView.of(item.id, item.content, ts=item.ts, **facts)
+
+
+def unmuted_table(desk: Desk, model: Model) -> Table:
+    """All labels. A muted one tags as it would if it were live."""
+    return model.table(list(learnt(desk, model).heads().values()))
 
 
 def learnt(desk: Desk, model: Model) -> HeadStore:

@@ -15,7 +15,7 @@ from sin.model import Model
 from sin.review import least_sure
 from streamer.actions import audits
 from streamer.actions.desk import Desk
-from streamer.actions.scorer import Scorer, learnt, readable
+from streamer.actions.scorer import Scorer, item_view, learnt, readable
 from streamer.actions.views import (
     Explanation,
     ItemView,
@@ -33,7 +33,6 @@ from streamer.ledger.ledger import Ledger
 from topics.codec import Refused
 from topics.messages import Content, ScoredLabel
 from topics.plain import PlainItem
-from topics.records import JoinItem
 from topics.tasks import Lease
 
 _NEAREST = 5
@@ -168,7 +167,3 @@ def _nearest(scorer: Scorer, item: sin.content.Content) -> list[ItemView]:
 
 def _said(yes: bool) -> Said:
     return "yes" if yes else "no"
-
-
-def item_view(item: JoinItem, **facts: object) -> ItemView:
-    return ItemView.of(item.id, item.content, ts=item.ts, **facts)

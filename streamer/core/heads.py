@@ -1,9 +1,9 @@
 """The heads topic, folded: for each label, the head made from the latest evidence."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from sin.content import Content
 from sin.heads import Decisions, Head, Reasons, Shots, Table
 from sin.model import Model
 from streamer.core.adapter import from_wire
-from topics.codec import key_text
 from topics.records import HeadRecord, HeadShots, HeadWeights
 
 
@@ -60,14 +59,6 @@ class HeadStore:
         for record in self.records.values():
             heir.add(record)
         return heir
-
-    def fold(self, records: Iterable[tuple[Any, HeadRecord | None]]) -> None:
-        """The topic's records, each with what it decodes to."""
-        for record, head in records:
-            if head:
-                self.add(head)
-            else:
-                self.buried(key_text(record.key))
 
     def add(self, record: HeadRecord) -> None:
         if record.model != self.fingerprint:

@@ -13,6 +13,7 @@ from streamer.errors import UserError
 from streamer.worker.context import Context
 from streamer.worker.transport.obstacles import obstructed
 from streamer.worker.transport.source import Source
+from topics.admin import identity_of
 from topics.specs import shots_of_client
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ _EVERY = 5.0  # seconds
 
 
 class _Topic(NamedTuple):
-    identity: str | None  # None if it does not exist. It changes when a topic is made again
+    identity: str | None
     leaderless: bool
 
 
@@ -125,6 +126,5 @@ class Vigil:
 
 
 def _topic(described: Mapping[str, Any]) -> _Topic:
-    partitions = described["partitions"]
-    identity = str(described.get("topic_id")) if partitions else None
-    return _Topic(identity, any(each["leader_id"] < 0 for each in partitions))
+    leaderless = any(each["leader_id"] < 0 for each in described["partitions"])
+    return _Topic(identity_of(described), leaderless)

@@ -5,7 +5,7 @@ import { fill, h, userText } from "./dom.js";
 import { problemLine } from "./feedback.js";
 import { count, number, percent } from "./format.js";
 import { keyedList } from "./list.js";
-import { poll } from "./poll.js";
+import { poll, QUIET } from "./poll.js";
 import { href } from "./router.js";
 import { empty, heading, itemText, labelLink, timeOf, working } from "./widgets.js";
 
@@ -23,8 +23,7 @@ function announce({ alerts }) {
 
 export function watchDrift() {
   const look = async (signal) => announce(await get("drift", {}, signal));
-  const quiet = { show() {}, clear() {} };
-  setTimeout(() => poll(new AbortController().signal, BANNER_EVERY, quiet, look), BANNER_AFTER);
+  setTimeout(() => poll(new AbortController().signal, BANNER_EVERY, QUIET, look), BANNER_AFTER);
 }
 
 export function driftView(query, signal) {

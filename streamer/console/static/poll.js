@@ -2,6 +2,9 @@
 
 const RETRY_WITHIN = 4000;
 
+/** The `problem` of a poll in the background: the page's own requests report an outage. */
+export const QUIET = { show() {}, clear() {} };
+
 /**
  * Returns a function that runs `task(signal)`, aborting the run before it. `problem` shows what
  * went wrong. It resolves to whether the run succeeded, and runs again after an outage.

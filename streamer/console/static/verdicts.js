@@ -1,10 +1,9 @@
 // What is stored of the items on a page: people's verdicts, and whether they were forgotten.
 
 import { ask } from "./api.js";
-import { poll } from "./poll.js";
+import { poll, QUIET } from "./poll.js";
 
 const EVERY = 2500;
-const QUIET = { show() {}, clear() {} }; // the page's own requests report an outage
 
 /**
  * Asks about `items()` now and then, and after each change. `show` gets `isForgotten(item)` and
