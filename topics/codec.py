@@ -57,12 +57,17 @@ def key_text(key: bytes | None) -> str:
 
 def split_items(payload: bytes) -> list[tuple[int | None, bytes]]:
     """The original bytes of each item in a message, with its index if the message is an array."""
+    return list(each_item(payload))
+
+
+def each_item(payload: bytes) -> Iterable[tuple[int | None, bytes]]:
+    """As `split_items`, one at a time. It refuses a message before it gives any."""
     check_size(payload, limits.MAX_MESSAGE_BYTES)
     body = payload.removeprefix(BOM)
     if not (opening := _ARRAY.match(body)):
         return [(None, payload)]
     with suppress(DecodeError, RecursionError):  # strict JSON, which is many times quicker to split
-        return list(enumerate(map(bytes, _STRICT.decode(body))))
+        return enumerate(map(bytes, _STRICT.decode(body)))
     text = body[opening.end() :].decode(errors="surrogateescape")
     try:
         elements = list(_elements(text))
@@ -70,7 +75,7 @@ def split_items(payload: bytes) -> list[tuple[int | None, bytes]]:
         raise Refused("invalid JSON: nested too deeply") from None
     except json.JSONDecodeError as error:
         raise Refused(f"invalid JSON: {error.msg.lower()} at character {error.pos + 1}") from None
-    return [(i, element.encode(errors="surrogateescape")) for i, element in enumerate(elements)]
+    return enumerate(element.encode(errors="surrogateescape") for element in elements)
 
 
 def _elements(text: str) -> Iterator[str]:

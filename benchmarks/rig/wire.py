@@ -68,6 +68,12 @@ class Wire:
             raise TimeoutError(f"the broker did not take all input for {topic}: {set(errors)}")
         self.sent[topic] += len(errors)
 
+    def compress(self) -> None:
+        """From now on. Kafka's limit on a record holds for its compressed size."""
+        self._producer = Producer(
+            self._options | {"compression.type": "zstd", "message.max.bytes": 2**23}
+        )
+
     def add_partitions(self, topic: str, more: int) -> None:
         count = len(self.partitions[topic]) + more
         self._admin.create_partitions([NewPartitions(topic, count)])[topic].result()

@@ -72,6 +72,11 @@ class Worker:
         except (OSError, http.client.HTTPException):
             return None
 
+    def is_alive(self) -> bool:
+        with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=120)) as web:
+            web.request("GET", "/live")
+            return web.getresponse().status == 200
+
     def health(self) -> dict[str, Any]:
         """Empty if it does not answer."""
         if self.frozen_until:

@@ -26,9 +26,12 @@ class Reading:
     unusable: int = 0
 
 
-def read_label(ledger: Ledger, model: Model, label: str, needed: int) -> Reading:
+def read_label(
+    ledger: Ledger, model: Model, label: str, needed: int, known: str | None = None
+) -> Reading:
+    """The examples' contents are not read if their digest is the `known` one."""
     stored, past = ledger.evidence(label), label in model.past_labels
-    if (digest := stored.digest(needed, past)) in ("", WITHDRAWN):
+    if (digest := stored.digest(needed, past)) in ("", WITHDRAWN, known):
         return Reading(stored, ledger.position, digest)
     evidence, unusable = read_evidence(ledger, model, stored)
     enough = past or len(evidence.positives) >= stored.needs(needed)

@@ -23,10 +23,10 @@ from topics.codec import (
     dead_letter,
     decode_annotation,
     decode_item,
+    each_item,
     explain,
     key_text,
     place_of,
-    split_items,
 )
 from topics.fields import EpochMs
 from topics.limits import (
@@ -48,7 +48,8 @@ _LONGEST_TOPIC = 249
 _VECTOR = re.compile(rb"(?:\s*+\[)++\s*+-?\d[\d\s,.eE+\-\[\]]*+")
 _MOST_AHEAD_MS = 300_000
 _MOST_LETTERS = 200  # for one message. Further bad elements are refused together
-_SHORTEST = len('{"a":"b"}')  # of the elements that could be good
+# What any good element holds, in our format and in a user's. A backslash may spell a name.
+_NAMES_AN_ID, _MAPPABLE = re.compile(rb'"id"|\\'), re.compile(rb'"\s*:')
 _SCHEMA_HEADERS = "__key_schema_id", "__value_schema_id"
 
 
@@ -203,37 +204,42 @@ def _read(
         body = feeds.as_json(whole) if feed else whole
         if _VECTOR.fullmatch(body):
             raise Refused('an array of numbers is no item: send {"id": ..., "features": [...]}')
-        elements = split_items(body) if feed or kind == "item" else [(None, body)]
+        elements = each_item(body) if feed or kind == "item" else [(None, body)]
     except Refused as reason:
         return [refused(reason, whole)]
     dead: list[DeadLetter] = []
-    further: list[bytes] = []
-    for index, payload in elements:
-        if (flooded := len(dead) == _MOST_LETTERS) and len(payload) < _SHORTEST:
-            further.append(payload)
-            continue
-        try:
-            take(record, feed, payload)
-        except Refused as reason:
-            if flooded:
-                further.append(payload)
-            else:
-                dead.append(refused(reason, whole if index is None else payload, index))
+    could_be_good = (_MAPPABLE if feed else _NAMES_AN_ID).search
+
+    def further() -> Iterator[bytes]:
+        """The bad elements that get no letter of their own."""
+        for index, payload in elements:
+            if (flooded := len(dead) == _MOST_LETTERS) and not could_be_good(payload):
+                yield payload
+                continue
+            try:
+                take(record, feed, payload)
+            except Refused as reason:
+                if flooded:
+                    yield payload
+                else:
+                    dead.append(refused(reason, whole if index is None else payload, index))
+
     flood = Refused(f"these elements are bad too, after {_MOST_LETTERS} others of their message")
-    return dead + [refused(flood, rest) for rest in _as_arrays(further)] if further else dead
+    last = [refused(flood, rest) for rest in _as_arrays(further())]
+    return dead + last
 
 
-def _as_arrays(elements: Sequence[bytes]) -> Iterator[bytes]:
+def _as_arrays(elements: Iterable[bytes]) -> Iterator[bytes]:
     """Each fits a dead letter whole, unless one element is too large for that."""
-    held: list[bytes] = []
-    size = 0
+    held = bytearray()
     for element in elements:
-        if held and size + len(element) + 2 > MAX_DEAD_PAYLOAD_BYTES:
-            yield b"[%b]" % b",".join(held)
-            held, size = [], 0
-        held.append(element)
-        size += len(element) + 1
-    yield b"[%b]" % b",".join(held)
+        if held and len(held) + len(element) + 2 > MAX_DEAD_PAYLOAD_BYTES:
+            yield b"[%b]" % held[:-1]
+            held.clear()
+        held += element
+        held += b","
+    if held:
+        yield b"[%b]" % held[:-1]
 
 
 def _with_schema_ids(record: Incoming) -> Incoming:

@@ -1,11 +1,11 @@
 """The verdicts on all items, indexed by label."""
 
-import math
 import sqlite3
 from collections.abc import Iterable
 
 from sin.labels import MAX_PASSED_OVER, WIDEST_CAPS, rounded
 from streamer.ledger.evidence import Example, LabelExamples
+from streamer.ledger.tallies import Tallies
 from streamer.ledger.verdicts import Resolution, Verdict
 from topics.records import Statement
 
@@ -21,6 +21,7 @@ CREATE INDEX reviews_ts ON reviews (ts);
 """
 _RARE = 50  # misses for each hit
 _REVIEWS_A_CHANGE = 8
+_MOST_BETWEEN = 1000  # misses that are counted to prove a rate
 _EXACT_UP_TO, _ANY = 1000, 2**62
 
 
@@ -28,7 +29,7 @@ class VerdictIndex:
     """`db` has the tables of `SCHEMA`."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+        self._db, self._tallies = db, Tallies(db)
 
     def store_verdicts(self, item: str, resolution: Resolution) -> set[str]:
         """Returns the labels that this changes."""
@@ -40,16 +41,23 @@ class VerdictIndex:
         gone = (row[:2] for row in old - new)
         self._db.executemany("DELETE FROM verdicts WHERE item = ? AND label = ?", gone)
         self._db.executemany("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?)", new - old)
+        for change, rows in ((-1, old - new), (1, new - old)):
+            for _, label, verdict, ts, *_ in rows:
+                self._tallies.note_verdict(item, label, verdict, ts, change)
         return {row[1] for row in old ^ new}
 
     def store_review(self, item: str, review: Statement | None) -> bool:
         """Returns whether this is a change."""
         row = review and (item, *_pointer(review))
-        if row == self._db.execute("SELECT * FROM reviews WHERE item = ?", [item]).fetchone():
+        old = self._db.execute("SELECT * FROM reviews WHERE item = ?", [item]).fetchone()
+        if row == old:
             return False
-        self._db.execute("DELETE FROM reviews WHERE item = ?", [item])
+        if old:
+            self._db.execute("DELETE FROM reviews WHERE item = ?", [item])
+            self._tallies.note_review(item, old[1], -1)
         if row:
             self._db.execute("INSERT INTO reviews VALUES (?, ?, ?, ?)", row)
+            self._tallies.note_review(item, row[1], 1)
         return True
 
     def reviewed_at(self, item: str) -> int | None:
@@ -76,7 +84,7 @@ class VerdictIndex:
         }
         if review := self._db.execute("SELECT ts FROM reviews WHERE item = ?", [item]).fetchone():
             for label in set(labels) - found.keys():
-                born = self._tally(label, Verdict.YES)[1]
+                born = self._tallies.of(label).born
                 if born is not None and born <= review[0]:
                     said[label] = False
         return said
@@ -89,18 +97,20 @@ class VerdictIndex:
         return row[0] == Verdict.YES, Example(*row[1:])
 
     def examples(self, label: str) -> LabelExamples:
-        positives, born, latest = self._tally(label, Verdict.YES)
-        negatives, *_ = self._tally(label, Verdict.NO)
+        tally = self._tallies.of(label)
+        positives, negatives = tally.verdicts[Verdict.YES], tally.verdicts[Verdict.NO]
         # A review counts from the label's earliest surviving positive on.
-        since = math.inf if born is None else born
-        hits, misses, passed_over = self._reviews(label, since, math.inf)
+        born, since, passed_over = tally.born, tally.born or 0, self._tallies.passed_over(tally)
+        hits, misses = tally.reviewed[Verdict.YES], tally.reviewed[Verdict.NO] + passed_over
         rejected = self._judged(label, Verdict.NO, WIDEST_CAPS.negatives)
         sample = self._passed_over(label, since, _sample_size(passed_over)) if passed_over else {}
         others, slack = list(sample.values()), _slack(hits, misses, passed_over)
         # Examples taught in a row say nothing of the rate, nor do the next labels' examples.
         # Until a positive comes after a miss, reviews can only show that a label is rare.
-        unproven = 0 < misses < _RARE * max(hits, 1)
-        between = self._reviews(label, since + 1, (latest or 0) - 1)[1] if unproven else math.inf
+        between = _ANY
+        if 0 < misses < _RARE * max(hits, 1):
+            most = min(slack + 1, _MOST_BETWEEN)
+            between = self._misses_between(label, since, tally.latest or 0, most)
         if not between:
             rejected = [*rejected, *others[:MAX_PASSED_OVER]][: WIDEST_CAPS.negatives]
             others, hits, misses = [], 0, 0
@@ -114,26 +124,18 @@ class VerdictIndex:
             reviewed_positives=rounded(hits),
             all_positives=rounded(positives) * (positives > WIDEST_CAPS.positives),
             all_negatives=rounded(negatives) * (negatives > WIDEST_CAPS.negatives),
-            slack=_ANY if born is None else int(max(min(slack, between - 1), 0)),
+            slack=_ANY if born is None else max(min(slack, between - 1), 0),
             sampled_below="" if born is None else max(sample, default="z"),
         )
 
-    def _tally(self, label: str, verdict: Verdict) -> tuple[int, int | None, int | None]:
-        query = "SELECT count(*), min(ts), max(ts) FROM verdicts WHERE label = ? AND verdict = ?"
-        return self._db.execute(query, [label, int(verdict)]).fetchone()
-
-    def _reviews(self, label: str, since: float, until: float) -> tuple[int, int, int]:
-        """How many in this time got the label, how many did not, and how many never named it."""
-        judged = dict(
-            self._db.execute(
-                "SELECT verdict, count(*) FROM verdicts JOIN reviews USING (item) "
-                "WHERE label = ? AND reviews.ts BETWEEN ? AND ? GROUP BY verdict",
-                [label, since, until],
-            )
+    def _misses_between(self, label: str, since: int, until: int, most: int) -> int:
+        """Reviews strictly between these times that did not give the label."""
+        query = (
+            "SELECT count(*) FROM (SELECT 1 FROM reviews WHERE ts > ? AND ts < ? AND NOT EXISTS "
+            "(SELECT 1 FROM verdicts WHERE item = reviews.item AND label = ? AND verdict != ?) "
+            "LIMIT ?)"
         )
-        query = "SELECT count(*) FROM reviews WHERE ts BETWEEN ? AND ?"
-        passed_over = self._db.execute(query, [since, until]).fetchone()[0] - sum(judged.values())
-        return judged.get(Verdict.YES, 0), passed_over + judged.get(Verdict.NO, 0), passed_over
+        return self._db.execute(query, [since, until, label, int(Verdict.NO), most]).fetchone()[0]
 
     def _judged(
         self, label: str, verdict: Verdict, limit: int, order: str = "item"
@@ -145,7 +147,7 @@ class VerdictIndex:
         )
         return [Example(*row) for row in rows]
 
-    def _passed_over(self, label: str, since: float, limit: int) -> dict[str, Example]:
+    def _passed_over(self, label: str, since: int, limit: int) -> dict[str, Example]:
         rows = self._db.execute(
             "SELECT item, key, content FROM reviews INDEXED BY reviews_item "
             "WHERE ts >= ? AND NOT EXISTS "

@@ -232,3 +232,27 @@ def test_a_batch_notes_where_each_label_changed_also_if_the_change_is_undone():
     said = [say("a", 1, **YES), say("a", 2, labels=["y"]), say("b", 3, labels=["z"])]
     ledger = fold_at_once(*said, say("b", 4, complete=True))
     assert [ledger.touched_at(label) for label in "xyz"] == [1, 2, 3]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(st.sampled_from("abcde"), STATEMENTS), max_size=5))
+def test_counts_that_are_kept_up_equal_those_that_are_taken_afresh(rounds):
+    ledger, so_far = Ledger(), []
+    for item, statements in rounds:
+        for statement in statements[:4]:
+            so_far.append(Statement.model_validate(statement.model_dump() | {"item_id": item}))
+            ledger.add(so_far[-1])
+            assert state(ledger) == state(fold(*so_far))
+
+
+def test_one_more_review_costs_no_more_steps_in_a_longer_history():
+    def steps(reviews):
+        said = [say(f"r{n}", n, labels=["xy"[n % 2]], complete=True) for n in range(reviews + 1)]
+        ledger, taken = fold_at_once(*said[:-1]), []
+        ledger.evidence("x")
+        ledger._db.set_progress_handler(lambda: taken.append(1), 100)
+        ledger.add(said[-1])
+        assert counts(ledger) == (reviews // 2 + 1, reviews // 2)
+        return len(taken)
+
+    assert steps(16_000) < 1.2 * steps(4200)

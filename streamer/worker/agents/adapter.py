@@ -31,12 +31,16 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
     lineup, topic, publish = context.lineup, context.topics.heads, context.publisher.publish
     learner, made_at, rested = context.model, None, 0.0
 
-    def read(jobs: list[Job]) -> list[Reading]:
-        return [read_label(context.ledger, context.model, x.label_id, x.needed) for x in jobs]
+    def served_digest(label: str) -> str | None:
+        held = context.adapting.records.get(label)
+        return held.digest if held and label not in lineup.behind else None
 
-    def is_news(reading: Reading) -> bool:
-        held = context.adapting.records.get(reading.stored.id)
-        return not held or held.digest != reading.digest or reading.stored.id in lineup.behind
+    def news(jobs: list[Job], served: list[str | None]) -> list[Reading]:
+        readings = (
+            (read_label(context.ledger, context.model, job.label_id, job.needed, known), known)
+            for job, known in zip(jobs, served, strict=True)
+        )
+        return [reading for reading, known in readings if reading.digest != known]
 
     async for batch in batches:
         heads, size = context.adapting, context.model.labels_a_pass
@@ -47,7 +51,8 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
                 await asyncio.sleep(0.05)
             await context.evidence_log.reach(max(job.offset for job in chunk))
             await context.heads_log.catch_up()
-            readings = list(filter(is_news, await context.in_state(read, chunk)))
+            served = [served_digest(job.label_id) for job in chunk]
+            readings = await context.in_state(news, chunk, served)
             _warn_of_thresholds(readings, heads)
             if made_at != (made_at := (heads.fingerprint, context.ledger.register.forgettings)):
                 learner = await asyncio.to_thread(_learner, heads)
