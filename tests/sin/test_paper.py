@@ -179,3 +179,11 @@ def test_prototypes():
     # The item is 18 from the prototype without the label, and 16 from (3, 0). AM3 moves that
     # prototype halfway to the name, onto the item.
     np.testing.assert_allclose(found, [18 - 16, 18 - 0], rtol=1e-5)
+
+
+def test_without_l2_the_label_level_has_one_scale_and_keeps_each_items_own_length():
+    network = PaperSin(PAST, ["label"], l2=False)
+    network.inference = inference(["label"], l2=False)
+    items = torch.cat([ITEM, 3 * ITEM])
+    found = network.scaled_to(items).inference(items, NEW, ALL)[:, 0]
+    assert found.tolist() == pytest.approx([16 / 74**0.5, 48 / 74**0.5])

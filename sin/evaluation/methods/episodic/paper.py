@@ -1,6 +1,7 @@
 """SIN as published. Equations are numbered as in the paper."""
 
 from collections.abc import Sequence
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ LEVELS = ("feature", "label", "attention")
 # The paper does not state these. They were chosen on validation labels.
 TEMPERATURE = 1.0
 INNER_RATE = 1.0
-UNNORMALISED_INNER_RATE = 0.001
+UNNORMALISED_INNER_RATE = 0.3
 NAMES_INNER_RATE = 0.05
 THRESHOLD_INNER_RATE = 0.03
 
@@ -44,7 +45,13 @@ class FeatureLevel(_Level):
 
 
 class LabelLevel(_Level):
-    """Equation 2."""
+    """Equation 2.
+
+    The past labels' logits are about 150 long, and every step of training would be that much
+    too large. So without l2 they are divided by one `scale`, and only each item's own length stays.
+    """
+
+    scale = 1.0
 
     def __init__(self, past_vectors: Tensor, l2: bool) -> None:
         super().__init__(past_vectors, l2)
@@ -52,7 +59,7 @@ class LabelLevel(_Level):
         nn.init.zeros_(self.correlation.weight)
 
     def forward(self, features: Tensor, visible: Tensor) -> Tensor:
-        return self.correlation(self.unit(features @ self.past_vectors.T * visible))
+        return self.correlation(self.unit(features @ self.past_vectors.T * visible / self.scale))
 
 
 class AttentionLevel(_Level):
@@ -100,6 +107,12 @@ class PaperSin(Network):
         super().__init__()
         self.inference = Inference(past_vectors, levels, l2)
         self._rate = rate
+
+    def scaled_to(self, features: Tensor) -> Self:
+        """Sets the label level's `scale` from these (items, width) features."""
+        level = cast(LabelLevel, self.inference.levels["label"])
+        level.scale = float((features @ level.past_vectors.T).norm(dim=1).mean())
+        return self
 
     def forward(self, episode: Episode) -> Tensor:
         labels = episode.label_vectors, episode.visible

@@ -75,7 +75,8 @@ class Trainer:
             case "maml-names":
                 return PaperSin(past_vectors, ["feature"], l2=False, rate=NAMES_INNER_RATE)
             case "sin-paper-no-l2":
-                return PaperSin(past_vectors, l2=False, rate=UNNORMALISED_INNER_RATE)
+                network = PaperSin(past_vectors, l2=False, rate=UNNORMALISED_INNER_RATE)
+                return network.scaled_to(self._backbone.features[self._training.teachers])
         without = name.removeprefix("sin-paper-no-")
         return PaperSin(past_vectors, [x for x in LEVELS if x != without])
 
