@@ -9,7 +9,7 @@ PIN := $(BIN)/uv pip compile pyproject.toml --universal --python-version 3.11 \
 # Python compiles what it imports once, unless it may not keep the result.
 COMPILE := $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 
-.PHONY: install demo check test pytest lint speed pins
+.PHONY: install demo check test pytest lint oldest speed pins
 
 install: .venv/installed
 
@@ -29,6 +29,14 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# The quick tests, on the lowest versions that pyproject.toml allows.
+oldest: | $(BIN)/uv
+	$(PYTHON) -m venv --clear .venv-oldest
+	$(BIN)/uv pip compile pyproject.toml --extra avro --extra parquet --resolution lowest-direct \
+		--no-header --no-annotate --quiet > .venv-oldest/pins.txt
+	$(call install,.venv-oldest,--quiet --constraint .venv-oldest/pins.txt --editable '.[dev]')
+	.venv-oldest/bin/pytest --numprocesses $(JOBS) --ignore tests/with_broker -m 'not slow'
 
 speed: .venv-peers/installed
 	.venv-peers/bin/python -m benchmarks.speed $(ARGS)

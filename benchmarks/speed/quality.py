@@ -1,7 +1,7 @@
 """The tuned path beside the model as it is defined: torch's encoder, dense inputs, whole heads."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from benchmarks.speed.peers.job import content
+from benchmarks.speed.peers.static import CUT, StaticTagger
 from benchmarks.speed.report import Ratio, show
 from benchmarks.speed.workloads import Workload
 from sin.content import Content, is_blank
 from sin.heads import Head
 from sin.labels import Evidence
-from sin.metrics import average_precisions, quality
+from sin.metrics import average_precisions, best_threshold, quality
 from sin.model import Model
-from sin.models.general.background import Background, unpacked
 from sin.models.general.items import read_items
+from sin.models.general.model import GeneralModel
 from sin.models.loading import load_model
 from sin.models.multilabel.mentions import Mentions
 from sin.models.multilabel.model import SinModel
@@ -30,24 +31,53 @@ def compare(workload: Workload) -> list[Ratio]:
     """On all test items, for the taught labels that apply to some."""
     model, test = load_model(workload.model, "cpu"), workload.test
     assert test
-    used = {label for label, uses in zip(test.labels, test.truth.sum(0), strict=True) if uses}
-    names = sorted(used & workload.shots.keys())
+    names = _scored(workload)
     evidence = [Evidence(name, list(map(content, workload.shots[name]))) for name in names]
     contents, truth = list(test.contents), test.with_labels(names).truth
     outcomes = {
         "tuned": _tuned(model, evidence, contents),
         "as defined": _as_defined(model, evidence, contents),
     }
-    figures = {
-        path: [float(np.mean(average_precisions(scores, truth))), quality(tags, truth).micro_f1]
-        for path, (scores, tags) in outcomes.items()
-    }
+    figures = {path: _figures(outcome, truth) for path, outcome in outcomes.items()}
     rows = [[path, *(f"{x:.4f}" for x in values), ""] for path, values in figures.items()]
     rows[0][-1] = f"{abs(outcomes['tuned'][0] - outcomes['as defined'][0]).max():.1e}"
     title = f"{len(contents):,} {workload.kind}, {len(names)} labels"
     show(title, ["mAP", "micro-F1", "largest difference in a score"], rows)
     kept = min(tuned / defined for tuned, defined in zip(*figures.values(), strict=True))
-    return [Ratio(f"mAP or F1 of {workload.kind}, against the definition", [kept], 0.99, 0.999)]
+    return [Ratio(f"mAP or F1 of {workload.kind}, against the definition", [kept], 0.99)]
+
+
+def of_models(workloads: Mapping[str, Workload], rival: Workload) -> dict[str, list[float]]:
+    """mAP and micro-F1 on all test texts. The `rival`'s model is model2vec's."""
+    test = rival.test
+    assert test
+    names, texts = _scored(rival), list(map(str, test.contents))
+    shots = {name: [x["text"] for x in rival.shots[name]] for name in names}
+    evidence = [Evidence[Content](name, shots[name]) for name in names]
+    outcomes = {
+        name: _tuned(load_model(each.model, "cpu"), evidence, [*texts])
+        for name, each in workloads.items()
+    }
+    scores = StaticTagger(rival.model, shots, rival.unlabelled).scores(texts)
+    truth = test.with_labels(names).truth
+    outcomes["model2vec"] = scores, scores >= CUT
+    best = best_threshold(scores.ravel(), truth.ravel())
+    outcomes["model2vec, at its best threshold"] = scores, scores >= best
+    figures = {name: _figures(each, truth) for name, each in outcomes.items()}
+    rows = [[name, *(f"{x:.3f}" for x in values)] for name, values in figures.items()]
+    show(f"{len(texts):,} texts, {len(names)} labels", ["mAP", "micro-F1"], rows)
+    return figures
+
+
+def _scored(workload: Workload) -> list[str]:
+    assert workload.test
+    uses = zip(workload.test.labels, workload.test.truth.sum(0), strict=True)
+    return sorted({label for label, count in uses if count} & workload.shots.keys())
+
+
+def _figures(outcome: Outcome, truth: NDArray[np.bool_]) -> list[float]:
+    scores, tags = outcome
+    return [float(np.mean(average_precisions(scores, truth))), quality(tags, truth).micro_f1]
 
 
 def _tuned(model: Model, evidence: list[Evidence[Content]], contents: list[Content]) -> Outcome:
@@ -72,8 +102,9 @@ def by_definition(
 ) -> NDArray[np.float32]:
     """(items, labels) scores, with the labels in the order of a table."""
     heads = sorted(heads, key=lambda head: head.label)
-    if not isinstance(model, SinModel):
+    if isinstance(model, GeneralModel):
         return _for_any_domain(model, heads, contents)
+    assert isinstance(model, SinModel)
     parts = ([getattr(head, name) for head in heads] for name in Linear._fields)
     linear = Linear(*(torch.tensor(np.array(part)).float() for part in parts))
     mentions = Mentions([head.called or head.label for head in heads]).find(contents)
@@ -81,11 +112,9 @@ def by_definition(
 
 
 def _for_any_domain(
-    model: Model, heads: Sequence[Head], contents: Sequence[Content]
+    model: GeneralModel, heads: Sequence[Head], contents: Sequence[Content]
 ) -> NDArray[np.float32]:
-    items = Background(unpacked(model.tensors, model.device)).see(
-        read_items(model.encoder, contents)
-    )
+    items = model.background.see(read_items(model.encoder, contents))
     parts = items.parts.split(items.counts.tolist())
 
     def logit(head: Head, row: int) -> float:

@@ -34,10 +34,9 @@ def encoder(name: str, models: Models = _MODELS) -> None:
 
 
 @app.command()
-def fast() -> None:
-    """`builtin-fast` on the suite."""
-    print_means(inputs.of_fast())
-    print_means(inputs.rates())
+def faster(names: Annotated[list[str] | None, typer.Argument(help="Default: all.")] = None) -> None:
+    """`builtin` and its faster forms on the suite."""
+    print_means(inputs.of_built_in(names or ["builtin", "builtin-8bit", "builtin-fast"]))
 
 
 @app.command()

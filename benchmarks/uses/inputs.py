@@ -1,6 +1,5 @@
 """Five shots a label on other inputs: own vectors, other encoders and other languages."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from sklearn.preprocessing import normalize
 from benchmarks.suite.measure import figures_of
 from benchmarks.suite.sets import ITEMS, SETS, Draw
 from benchmarks.uses.rows import SEEDS, Row
-from sin.calibration import calibrate, calibrate_encoder, calibrate_vectors
+from sin.calibration import calibrate_encoder, calibrate_vectors
 from sin.content import Content, Sparse
 from sin.data.benchmarks import Benchmark, load_benchmark, sample_of
 from sin.data.dataset import Dataset
@@ -30,7 +29,6 @@ from sin.evaluation.protocols import Setting, scored_labels
 from sin.evaluation.scores import Method
 from sin.model import Model
 from sin.models.loading import load_model
-from sin.tagger import Tagger
 from streamer.settings import load_settings
 
 _FIVE_SHOTS = Setting("taught", 5)
@@ -81,32 +79,17 @@ def of_encoder(name: str, bases: Mapping[str, str]) -> Iterator[Row]:
             yield _row(f"{set_name}, calibrated", _calibrated(moved, draw), draw)
 
 
-def of_fast() -> list[Row]:
-    """On the suite's own draws, so that its figures for `builtin` compare."""
-    settings = load_settings()
-    model = load_model("builtin-fast", settings.device)
-    every = []
-    for name in SETS:
-        data = sample_of(name, settings.data_store, ITEMS)
-        for draw in (Draw.of(data, seed) for seed in SEEDS[:2]):
-            every.append(_row(name, _calibrated(model, draw), draw))
-    return [*every, *(("mean", figures) for _, figures in every)]
-
-
-def rates() -> Iterator[Row]:
-    """Of the models alone, in turns, with 100 labels. They are calibrated on 500 texts."""
-    settings = load_settings()
-    draw = Draw.of(sample_of("cooking", settings.data_store, ITEMS), 0)
-    contents, taggers = draw.data.contents, {}
-    shots = {x.name: [contents[row] for row in x.positives] for x in draw.lessons[:100]}
-    for name in ("builtin", "builtin-fast"):
-        taggers[name] = Tagger(calibrate(load_model(name, "cpu"), _pool(draw)[:500]))
-        taggers[name].teach_many(shots)
-    for rows in np.array_split(draw.scored[:1500], 3):
-        for name, tagger in taggers.items():
-            began = time.process_time()
-            tagger.tag([contents[row] for row in rows])
-            yield name, {"texts a CPU second": round(len(rows) / (time.process_time() - began))}
+def of_built_in(names: Sequence[str]) -> list[Row]:
+    """Each as it is in the package, on the suite's own draws."""
+    settings, every = load_settings(), []
+    for name in names:
+        for set_name in SETS:
+            model = load_model(name, settings.device).remembering(4 * ITEMS)
+            data = sample_of(set_name, settings.data_store, ITEMS)
+            for draw in (Draw.of(data, seed) for seed in SEEDS[:2]):
+                _, figures = row = _row(f"{name}, {set_name}", _calibrated(model, draw), draw)
+                every += [row, (f"{name}, mean", figures)]
+    return every
 
 
 def of_languages() -> Iterator[Row]:

@@ -1,8 +1,6 @@
 """Static token vectors: a text is the sum of its tokens' rows, and no network runs."""
 
 import hashlib
-import logging
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -10,9 +8,8 @@ from typing import Self, cast
 
 import numpy as np
 import torch
-from huggingface_hub import cached_assets_path
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
@@ -20,16 +17,16 @@ from torch.nn.functional import embedding_bag, normalize
 from sin.content import Content
 from sin.defaults import STATIC
 from sin.encoders.base import WIDEST, SentenceEncoder
+from sin.encoders.derived import computed_once
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.reading import MAX_TOKENS, find
 from sin.encoders.text import TextEncoder
-from sin.encoders.vocabulary import mostly_known, token_ids, unknown_ids
+from sin.encoders.vocabulary import mostly_known, quick_token_ids, unknown_ids, word_flags
 from sin.errors import SinError
 
-log = logging.getLogger(__name__)
-
-_RECIPE = "static 1"  # part of the digest: raise it with any change to `_distilled`
+_RECIPE = "static 2"  # part of the digest: raise it with any change to `_distilled`
 _COMMON = 1e-3  # the frequency at which a token's weight is a half
+_OF_AN_ENDING = 0.6  # the weight of a piece that continues a word, and alone means little
 _TOKENS_A_PASS = 512
 
 
@@ -45,6 +42,7 @@ class StaticEncoder(SentenceEncoder):
             raise SinError(f"the encoder {source} has fewer vectors than tokens")
         self._rows = rows.to(device, torch.float32, copy=True)
         self._rows[list(unknown_ids(self._tokenizer))] = 0
+        self._token_ids = quick_token_ids(self._tokenizer, MAX_TOKENS)
 
     @classmethod
     def of_model2vec(cls, files: EncoderFiles, device: torch.device) -> Self:
@@ -62,24 +60,22 @@ class StaticEncoder(SentenceEncoder):
         """The vectors are computed once, and cached. The digest is of what they are made from."""
         files, reading = find(source, revision, None)
         digest = hashlib.sha256(f"{_RECIPE} {reading.digest(files)}".encode()).hexdigest()
-        path = cached_assets_path("sin-streamer", "static") / f"{digest}.safetensors"
-        try:
-            rows = load_file(path)["rows"]
-        except (OSError, SafetensorError):
-            log.info("Computing a vector for each token of %s. This is done once", source)
-            rows = _distilled(TextEncoder(source, device, revision=revision), files.tokenizer())
-            with suppress(OSError):  # which only costs time
-                save_file({"rows": rows}, partial := path.with_suffix(f".{os.getpid()}"))
-                partial.replace(path)
+        rows = computed_once(
+            digest,
+            f"a vector for each token of {source}",
+            lambda: _distilled(TextEncoder(source, device, revision=revision), files.tokenizer()),
+        )
         return cls(STATIC + files.source, files, rows, digest, device)
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        texts = token_ids(self._tokenizer, cast(Sequence[str], contents), MAX_TOKENS)
-        lengths = np.array([min(len(x), MAX_TOKENS) for x in texts], np.int64)
-        ids = np.fromiter(chain.from_iterable(x[:MAX_TOKENS] for x in texts), np.int64)
+        texts = self._token_ids(cast(Sequence[str], contents))
+        found = np.fromiter(map(len, texts), np.int64)
+        if (cut := found > MAX_TOKENS).any():
+            texts = [x[:MAX_TOKENS] for x in texts]
+        ids, lengths = np.fromiter(chain.from_iterable(texts), np.int64), found.clip(max=MAX_TOKENS)
         places = (torch.from_numpy(x).to(self.device) for x in (ids, lengths.cumsum() - lengths))
         sums = embedding_bag(next(places), self._rows, next(places), mode="sum")
-        return normalize(sums, dim=1), [len(x) > MAX_TOKENS for x in texts]
+        return normalize(sums, dim=1), cut.tolist()
 
     def can_read(self, text: str) -> bool:
         return mostly_known(self._tokenizer, text)
@@ -98,9 +94,12 @@ def _distilled(encoder: TextEncoder, tokenizer: Tokenizer) -> Tensor:
     parts = (range(x, min(x + _TOKENS_A_PASS, count)) for x in range(0, count, _TOKENS_A_PASS))
     rows = torch.cat([encoder.of_tokens(part).cpu() for part in parts])
     # A vocabulary lists its words by falling frequency, which Zipf's law turns into a number.
-    tokens = [tokenizer.id_to_token(x) or "" for x in range(count)]
-    words = torch.tensor([len(x.lstrip("#▁")) > 1 and x[0] not in "[<" for x in tokens])
+    words = torch.tensor(word_flags(tokenizer))
     ranks = torch.where(words, words.cumsum(0), 10) + 1.0
     frequencies = 1 / ranks / (1 / ranks[words]).sum()
     centre = (frequencies * words) @ rows
-    return (rows - centre) * (_COMMON / (_COMMON + frequencies))[:, None]
+    endings = torch.tensor(
+        [(tokenizer.id_to_token(x) or "").startswith("##") for x in range(count)]
+    )
+    weights = _COMMON / (_COMMON + frequencies) * torch.where(endings, _OF_AN_ENDING, 1.0)
+    return (rows - centre) * weights[:, None]

@@ -1,8 +1,12 @@
 """A tokenizer's reading of texts, at a cost that follows the part that a model reads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
 
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, normalizers, pre_tokenizers
+
+from sin.memo import ByWord
 
 _CHARS_A_TOKEN = 2  # at the first try, and then twice as many each time
 _SETTLED = 200  # tokens before a cut, beyond which cutting a word changes none
@@ -23,8 +27,34 @@ def token_ids(tokenizer: Tokenizer, texts: Sequence[str], most: int) -> list[lis
     return list(found.values())
 
 
+def quick_token_ids(tokenizer: Tokenizer, most: int) -> Callable[[Sequence[str]], list[list[int]]]:
+    """As `token_ids`. BERT's tokenizer reads each word alone, so a word is read only once."""
+    whole = partial(token_ids, tokenizer, most=most)
+    added = tokenizer.get_added_tokens_decoder().values()
+    if not (
+        isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
+        and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
+        and not any(" " in token.content for token in added)
+    ):
+        return whole
+    of_word = ByWord(lambda word: tokenizer.encode(word, add_special_tokens=False).ids).__getitem__
+
+    def read(text: str) -> list[int]:
+        if len(text) > most:
+            return whole([text])[0]
+        return [*chain.from_iterable(map(of_word, text.split(" ")))]
+
+    return lambda texts: list(map(read, texts))
+
+
 def unknown_ids(tokenizer: Tokenizer) -> set[int]:
     return {x for x in map(tokenizer.token_to_id, _UNKNOWN) if x is not None}
+
+
+def word_flags(tokenizer: Tokenizer) -> list[bool]:
+    """For each id, whether it is a word or a piece of one, and not a letter or a marker."""
+    tokens = (tokenizer.id_to_token(x) or "" for x in range(tokenizer.get_vocab_size()))
+    return [len(x.lstrip("#▁")) > 1 and x[0] not in "[<" for x in tokens]
 
 
 def mostly_known(tokenizer: Tokenizer, text: str) -> bool:

@@ -22,7 +22,9 @@ _ITEMS_A_DOMAIN = 13_000
 _GENERAL = {
     "builtin": GeneralRecipe(),
     "builtin-multilingual": GeneralRecipe(vectors=False),
-    "builtin-fast": GeneralRecipe(learners_of="builtin"),
+    "builtin-8bit": GeneralRecipe(learners_of="builtin", items=300),  # enough for a background
+    # Beside static vectors, comparing an item with the background is most of the work.
+    "builtin-fast": GeneralRecipe(near=512, vectors=False),
 }
 
 

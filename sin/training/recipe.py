@@ -71,6 +71,7 @@ class GeneralRecipe:
     )
     items: int = 5500  # of each domain, before its test items are left out
     background: int = 512
+    near: int | None = None  # of a background's items, how many can be an item's neighbours
     streams: int = 60
     tasks: int = 6  # on each stream
     prior_steps: int = 600

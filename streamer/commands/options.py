@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
+from sin.defaults import BUILTIN_ENCODERS
+
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 ModelOption = Annotated[
     str | None,
     typer.Option(
         "--model",
         metavar="DIR",
-        help="A model folder, builtin, builtin-multilingual, or either with -1. Default: "
+        help=f"A model folder, or one of {', '.join(BUILTIN_ENCODERS)}. Default: "
         "SIN_MODEL, else models/default, else builtin.",
     ),
 ]

@@ -1,14 +1,22 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 import torch
 
 from sin import Tagger
+from sin.calibration import calibrate
+from sin.defaults import BERT_TINY
 from sin.device import fit_threads, in_passes
+from sin.encoders import load_encoder
 from sin.labels import Evidence
+from sin.models.loading import load_model
 from sin.models.multilabel.head_table import HeadTable
 from sin.models.multilabel.model import SinModel
+from sin.training.general.pipeline import train_general
+from sin.training.recipe import GeneralRecipe
 from tests import world
+from tests.pretend_gpu import PretendGpu
 
 
 @pytest.mark.parametrize(
@@ -81,3 +89,59 @@ def test_full_passes_on_cuda_agree_with_the_cpu(feature_folder):
         return torch.cat([torch.from_numpy(decisions.scores) for _, decisions in passes])
 
     torch.testing.assert_close(scores("cuda"), scores("cpu"), atol=1e-4, rtol=0)
+
+
+@pytest.fixture(params=["real", "pretended"])
+def gpu(request, monkeypatch):
+    """A context to use the GPU in."""
+    if request.param == "pretended":
+        monkeypatch.setattr("sin.models.loading.pick_device", torch.device)
+        return PretendGpu()
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU on this machine")
+    return nullcontext()
+
+
+def test_the_pretended_gpu_refuses_what_a_real_one_does():
+    with PretendGpu():
+        there = torch.ones(2, device="cuda") * 2
+        assert (there.cpu() + torch.ones(2)).numpy().tolist() == [3, 3]
+        for wrong in (
+            there.numpy,
+            lambda: there + torch.ones(2),
+            lambda: torch.ones(3)[there.long()],
+        ):
+            with pytest.raises((TypeError, RuntimeError), match=r"GPU|two devices"):
+                wrong()
+
+
+@pytest.mark.parametrize("name", ["builtin", "builtin-8bit", "builtin-fast"])
+def test_the_built_in_learner_gives_the_cpus_scores_on_a_gpu(name, gpu):
+    stream = [form.format(x) for form in world.FORMS[:6] for x in world.PAST[:9]]
+    items = [*stream[:5], "Show me a violin", "", " ".join(f"{x}." for x in stream[:30])]
+
+    def scores(device):
+        tagger = Tagger(calibrate(load_model(name, device), stream))
+        assert tagger.model.device.type == device
+        tagger.teach("violin", world.texts("violin", 5), [stream[0], items[-1]])
+        for label in ("yacht", "comet"):
+            tagger.teach(label, world.texts(label, 3), stream[1:3], group="things")
+        assert len(tagger.review("violin", stream, count=2)) == 2
+        assert tagger.explain("violin", "Show me a violin")
+        return [x for result in tagger.tag(items, scores=True) for x in result.scores.values()]
+
+    expected = scores("cpu")
+    with gpu:
+        assert scores("cuda") == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_the_built_in_learner_trains_on_a_gpu(gpu):
+    data = {"one": world.text_data(world.PAST[:12]), "two": world.text_data(world.PAST[12:])}
+    sizes = {"streams": 3, "tasks": 1, "waves": (1,), "exercises": 1, "background": 60}
+    sizes |= {"group_streams": 1, "intent_streams": 1, "referee_steps": 2, "referees": 2}
+    recipe = GeneralRecipe(prior_steps=4, answer_steps=2, cutoff_steps=3, near=40, **sizes)
+    with gpu:
+        model = train_general(data, load_encoder(BERT_TINY, torch.device("cuda")), recipe)
+        assert model.embed(["Show me a violin"]).device.type == "cuda"
+    assert all(weights.isfinite().all() for weights in model.tensors.values())

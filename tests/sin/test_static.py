@@ -1,17 +1,22 @@
 """Static token vectors: model2vec's folders, and those made from an encoder."""
 
 import shutil
+from functools import cache
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import save_file
 from torch.nn.functional import normalize
 
 from sin import Tagger
 from sin.calibration import calibrate_encoder
-from sin.defaults import DEFAULT_ENCODER
+from sin.defaults import DEFAULT_ENCODER, PINNED_ENCODERS
 from sin.encoders import load_encoder
 from sin.encoders.hub import EncoderFiles
+from sin.encoders.vocabulary import quick_token_ids, token_ids
+from sin.memo import ByWord
 from tests import world
 from tests.command import ROOT
 
@@ -50,3 +55,28 @@ def test_an_encoders_own_vectors_are_computed_once(tmp_path, monkeypatch):
     assert again.digest == first.digest
     assert torch.equal(*(x.encode(world.SOURDOUGH)[0] for x in (first, again)))
     assert len(list(tmp_path.rglob("*.safetensors"))) == 1
+
+
+@given(
+    st.lists(st.text(st.sampled_from("ab 'é\u0301\t\x1c\x85\u00a0.#中🍞")) | st.text(), max_size=4)
+)
+def test_reading_word_by_word_gives_the_tokenizers_own_ids(texts):
+    texts = [*texts, "[SEP] a[MASK]", "rye " * 40]
+    assert _quickly()(texts) == token_ids(_tokenizer(), texts, 100)
+
+
+@cache
+def _tokenizer():
+    return EncoderFiles.find(DEFAULT_ENCODER, PINNED_ENCODERS[DEFAULT_ENCODER][0]).tokenizer()
+
+
+@cache
+def _quickly():
+    return quick_token_ids(_tokenizer(), 100)
+
+
+def test_what_is_remembered_of_words_is_bounded(monkeypatch):
+    monkeypatch.setattr("sin.memo._MOST_WORDS", 3)
+    lengths = ByWord(len)
+    assert [lengths["a" * n] for n in (1, 2, 3, 4, 99)] == [1, 2, 3, 4, 99]
+    assert list(lengths) == ["aaaa"]

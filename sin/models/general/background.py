@@ -27,10 +27,12 @@ _KERNEL_SHARPNESS, _KERNEL_RIDGE = 2.0, 1.0
 
 class Background:
     @torch.no_grad()
-    def __init__(self, sample: Read, named: bool = True, foreign: bool = False) -> None:
+    def __init__(
+        self, sample: Read, named: bool = True, foreign: bool = False, near: int | None = None
+    ) -> None:
         """`named` says whether labels' names share a space with the items.
 
-        A `foreign` sample is of other streams.
+        A `foreign` sample is of other streams. Only its first `near` items can be neighbours.
         """
         vectors, parts, *_ = sample.parted
         self.named, self._foreign = named, foreign
@@ -40,6 +42,7 @@ class Background:
         self._centre, self._parts_centre = vectors.mean(0), parts.mean(0)
         self._whitening = _power(_covariance(vectors), ridge, -0.5).to(vectors)
         self.own = self._whitened(vectors)
+        self._near = self.own[:near]
         covariance = _covariance(self.own)
         self.covariance = covariance.to(vectors)
         self.precision = _power(covariance, _VIEW_RIDGE, -1).to(vectors)
@@ -49,8 +52,7 @@ class Background:
     def see(self, read: Read) -> Seen:
         vectors, parts, counts, _ = read.parted
         own = self._whitened(vectors)
-        cosines = own @ self.own.T
-        around = self.neighbours(cosines, self._sharpness) @ self.own
+        around = self.neighbours(own @ self._near.T, self._sharpness) @ self._near
         # A zero vector stands for a name that shares no space with the items.
         present = vectors.any(1, keepdim=True)
         parts = unit(parts - self._parts_centre).mul_(present.repeat_interleave(counts, dim=0))
@@ -58,7 +60,7 @@ class Background:
 
     def neighbours(self, cosines: Tensor, sharpness: float) -> Tensor:
         """(items, background) weights. With "the ten nearest", rounding could move a score."""
-        return (cosines * (sharpness / self.spread) + apartness(cosines)).softmax(1)
+        return apartness(cosines).add_(cosines, alpha=sharpness / self.spread).softmax(1)
 
     def reach(self, vectors: Tensor) -> Tensor:
         """(vectors, 3): the mean cosine to the nearest few items, and to ever more of them."""
@@ -102,7 +104,7 @@ def unit(vectors: Tensor) -> Tensor:
 
 def apartness(cosines: Tensor) -> Tensor:
     """To add to logits, so that an item's own copy in the background tells nothing of it."""
-    return (cosines - _SAME).clamp(min=0) * -1000
+    return (cosines - _SAME).clamp_(min=0).mul_(-1000)
 
 
 def _covariance(vectors: Tensor) -> Tensor:

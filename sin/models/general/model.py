@@ -31,6 +31,7 @@ from sin.progress import Track, untracked
 from sin.teaching import in_order, passes
 
 KIND = "sin-general"
+NEAR = "near"  # a tensor: how many of the background's items can be neighbours, if not all
 _ITEMS_A_READ = 512
 
 
@@ -44,10 +45,11 @@ class GeneralModel(Model[Head]):
         self._learner = Learner.of(under(LEARNER, tensors)).to(self.device)
         if self.past_labels or tensors["background"].shape[1] != self.encoder.width:
             raise RuntimeError("the configuration does not describe these weights")
-        self._background = Background(
-            unpacked(tensors, self.device), not config.features, self.awaits_background
+        near = int(tensors[NEAR]) if NEAR in tensors else None
+        self.background = Background(
+            unpacked(tensors, self.device), not config.features, self.awaits_background, near
         )
-        self._shelf = Shelf(self._background, cast(list[Referee], [*self._learner.referees]))
+        self._shelf = Shelf(self.background, cast(list[Referee], [*self._learner.referees]))
 
     def past_heads(self) -> list[Head]:
         return []
@@ -82,13 +84,13 @@ class GeneralModel(Model[Head]):
             named = read_names(self.text_encoder, [*chain(*called)], described)
         names, given = self._apart(named, called), [each.examples for each in evidence]
         examples = self._apart(read_items(self.encoder, [*chain(*given)]), given)
-        passages = partial(Passages.of, encoder=self.encoder, against=self._background)
+        passages = partial(Passages.of, encoder=self.encoder, against=self.background)
         return make_heads(
-            self._learner, self._background, evidence, names, examples, passages, footers
+            self._learner, self.background, evidence, names, examples, passages, footers
         )
 
     def _apart(self, read: Read, groups: Sequence[Sequence[object]]) -> list[Seen]:
-        seen = self._background.see(read)
+        seen = self.background.see(read)
         return [seen.span(*ends) for ends in pairwise(accumulate(map(len, groups), initial=0))]
 
 

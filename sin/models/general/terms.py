@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sin.content import Content
 from sin.encoders.features import entries
+from sin.memo import ByWord
 from sin.models.multilabel.mentions import stem
 
 Terms = NDArray[np.int32]  # sorted, each once
@@ -26,11 +27,30 @@ _HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 def text_terms(text: str) -> Terms:
     """`ASP.NET` holds `.net` and `net`, and `HttpClient` also holds `http` and `client`."""
-    found = list(_WORD.finditer(unicodedata.normalize("NFKC", text[:_MOST_CHARS])))
+    found: set[int] = set()
+    before = None
+    for run in unicodedata.normalize("NFKC", text[:_MOST_CHARS]).split():
+        if read := _RUNS[run]:
+            within, first, last = read
+            found.update(within)
+            if before is not None:
+                found.add(zlib.crc32(first, before) >> 1)
+            before = last
+    return np.array(sorted(found), np.int32)
+
+
+def _of_run(run: str) -> tuple[tuple[int, ...], bytes, int] | None:
+    """Of a text without white space: its terms, its first word, and how a pair after it begins."""
+    if not (found := list(_WORD.finditer(run))):
+        return None
     words = [stem(x[2].casefold()) for x in found]
     dotted = (f".{word}" for word, x in zip(words, found, strict=True) if x[1])
     humps = (part for x in found if len(parts := _HUMP.split(x[2])) > 1 for part in parts)
-    return _hashed([*words, *_pairs(words), *dotted, *(stem(x.casefold()) for x in humps)])
+    terms = *words, *_pairs(words), *dotted, *(stem(x.casefold()) for x in humps)
+    return tuple(map(_hashed, terms)), words[0].encode(), zlib.crc32(f"{words[-1]} ".encode())
+
+
+_RUNS = ByWord(_of_run)
 
 
 def feature_terms(features: Content) -> Terms:
@@ -48,12 +68,12 @@ def name_terms(name: str) -> Terms:
     words = [stem(x[2]) for x in found]
     dotted = (x[1] and not name[: x.start()][-1:].isalnum() for x in found)
     singles = ("." * bool(dot) + word for dot, word in zip(dotted, words, strict=True))
-    return _hashed([*singles, *_pairs(words)])
+    return np.unique(np.array([*map(_hashed, [*singles, *_pairs(words)])], np.int32))
 
 
 def _pairs(words: Sequence[str]) -> Iterator[str]:
     return map(" ".join, pairwise(words))
 
 
-def _hashed(terms: Sequence[str]) -> Terms:
-    return np.unique(np.array([zlib.crc32(x.encode()) >> 1 for x in terms], np.int32))
+def _hashed(term: str) -> int:
+    return zlib.crc32(term.encode()) >> 1

@@ -33,7 +33,7 @@ class Matcher(nn.Module):
         if not isinstance(encoder, TokenEncoder):
             raise SinError(
                 f"{method} matches tokens, and the encoder {encoder.source} gives only a vector "
-                "for each text: name a transformer"
+                "for each text: name a 32-bit transformer"
             )
         self.encoder, self.frozen = encoder, method == FROZEN
         self.network = _network(method, encoder.width)

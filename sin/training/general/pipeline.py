@@ -14,7 +14,7 @@ from sin.folder import NEWEST_FORMAT, Config, read_folder
 from sin.models.backgrounds import FOR_TEXTS, FOR_VECTORS, LEARNER, under
 from sin.models.general.items import Read
 from sin.models.general.learner import Learner
-from sin.models.general.model import KIND, GeneralModel, pack
+from sin.models.general.model import KIND, NEAR, GeneralModel, pack
 from sin.progress import Track, untracked
 from sin.seeding import seeded
 from sin.training.general.groups import train_referees
@@ -51,7 +51,8 @@ def train_general(
         past_labels=[],
         trained_on=list(data),
     )
-    return GeneralModel(config, pack(learners, background), encoder)
+    near = {NEAR: torch.tensor([recipe.near])} if recipe.near else {}
+    return GeneralModel(config, pack(learners, background) | near, encoder)
 
 
 class School:
@@ -105,7 +106,7 @@ class School:
             domain = as_intents(self._domains[name]) if intents else self._domains[name]
             domain = as_own_vectors(domain) if use == FOR_VECTORS else domain
             other = self.background(name) if use == LEARNER else None
-            attempts = (sample_stream(domain, other) for _ in range(_ATTEMPTS))
+            attempts = (sample_stream(domain, other, self._recipe.near) for _ in range(_ATTEMPTS))
             if not (stream := next(filter(None, attempts), None)):
                 raise SinError(f"{name} is too small to meta-train on: label more items")
             yield stream

@@ -73,7 +73,7 @@ class Stream:
         return labels, [self.names.take([row]) for row in rows]
 
 
-def sample_stream(domain: Domain, foreign: Read | None) -> Stream | None:
+def sample_stream(domain: Domain, foreign: Read | None, near: int | None = None) -> Stream | None:
     """With a background of its own items, unless a `foreign` one is given. None if too small."""
     truth, columns = domain.truth, torch.arange(domain.truth.shape[1], device=domain.truth.device)
     rows = torch.randperm(len(truth), device=truth.device)
@@ -95,7 +95,7 @@ def sample_stream(domain: Domain, foreign: Read | None) -> Stream | None:
     reads.append(foreign or reads[0].take(range(size)))
     if not foreign and happens(0.1):
         reads = [_as_vectors(reads[0]), _as_vectors(reads[1], 0.0), _as_vectors(reads[2])]
-    background = Background(reads[2], domain.named)
+    background = Background(reads[2], domain.named, near=near)
     items, names = map(background.see, reads[:2])
     return Stream(background, items, pool, truth[usable], names, columns[usable])
 
