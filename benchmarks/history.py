@@ -25,7 +25,7 @@ from topics.records import Statement
 
 _ROLES = "tagger,joiner,collector,adapter"
 _LABELS = 50
-_FURTHER = 200  # annotations, sent one at a time
+_FURTHER = 200  # annotations, sent in a row
 
 
 def measure(site: Deployment, statements: int) -> Iterator[tuple[str, float]]:
@@ -49,7 +49,12 @@ def measure(site: Deployment, statements: int) -> Iterator[tuple[str, float]]:
     for number in range(_FURTHER):
         site.wire.send(TOPICS.annotations, [_annotation(f"more-{number}", _label(number), rng)])
     site.until("the annotations", lambda: site.finished(adapters))
-    yield "CPU for one more annotation", (cpu_seconds(process) - began) / _FURTHER
+    yield "CPU for one more annotation, in a burst", (cpu_seconds(process) - began) / _FURTHER
+    began = cpu_seconds(process)
+    for number in range(_LABELS):
+        site.wire.send(TOPICS.annotations, [_annotation(f"alone-{number}", _label(number), rng)])
+        site.until("the annotation", lambda: site.finished(adapters), 0.1)
+    yield "CPU for one more annotation, sent alone", (cpu_seconds(process) - began) / _LABELS
 
     site.fingerprint(site.add("newcomer", _ROLES))
     time.sleep(2)  # by now it would have joined its groups, if it did so before folding

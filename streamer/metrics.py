@@ -1,11 +1,24 @@
 """What a worker tells Prometheus. The number of series is bounded."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, Metric, generate_latest
 from prometheus_client.registry import Collector
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
+
+
+class _BulkHistogram(Histogram):
+    def observe_all(self, amounts: Sequence[float]) -> None:
+        """`observe` takes two locks for each, which shows beside a quick model."""
+        ordered = sorted(amounts)
+        self._sum.inc(sum(ordered))
+        ends = (bisect_right(ordered, bound) for bound in self._upper_bounds)
+        for bucket, (start, end) in zip(self._buckets, pairwise([0, *ends]), strict=True):
+            bucket.inc(end - start)
+
 
 items = Counter("sin_items", "Items that got a prediction")
 items_tagged = Counter("sin_items_tagged", "Items that got at least one tag")
@@ -17,7 +30,7 @@ skipped = Counter("sin_records_skipped", "Input that retention deleted before it
 settings_differ = Gauge("sin_settings_differ", "1 while the workers have different SIN_SHOTS")
 heads = Counter("sin_heads", "Labels adapted or withdrawn")
 backfilled = Counter("sin_backfilled_items", "Items that a backfill tagged again")
-item_delay = Histogram(
+item_delay = _BulkHistogram(
     "sin_item_delay_seconds", "From a record's timestamp to its predictions", buckets=_SECONDS
 )
 label_delay = Histogram(

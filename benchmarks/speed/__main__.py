@@ -1,4 +1,4 @@
-"""`make speed`: prints Markdown tables, and exits with 1 if a ratio misses its mark."""
+"""`make speed`: prints Markdown tables, and exits with 1 if a ratio is beyond its bound."""
 
 import logging
 import subprocess
@@ -27,6 +27,7 @@ _PARTS: dict[str, tuple[Scenario, str]] = {
     "features": (scenarios.features, "delicious"),
     "arrays": (scenarios.arrays, "delicious"),
     "texts": (scenarios.texts, "cooking"),
+    "faster-models": (scenarios.faster_models, "cooking"),
     "many-labels": (scenarios.many_labels, "cooking"),
     "adapting-features": (scenarios.adapting, "delicious"),
     "adapting-texts": (scenarios.adapting, "cooking"),
@@ -46,6 +47,9 @@ def main(
     model: Annotated[
         Path | None, typer.Option(help="From `metatrain delicious`. Default: one is trained.")
     ] = None,
+    released: Annotated[
+        Path | None, typer.Option(help="A checkout of the first release, whose worker joins in.")
+    ] = None,
 ) -> None:
     """Time sin-streamer and its peers on one Kafka broker."""
     settings, chosen = load_settings(), [_PARTS[part] for part in parts or _PARTS]
@@ -58,13 +62,13 @@ def main(
     ratios = []
     with (
         tempfile.TemporaryDirectory(prefix="sin-speed-") as scratch,
-        staged(settings.home, Path(scratch), cores, rounds, seconds) as stage,
+        staged(settings.home, Path(scratch), cores, rounds, seconds, released) as stage,
     ):
         for scenario, data in chosen:
             with ExitStack() as stack:
                 ratios += scenario(stage, loads[data], stack)
     show_ratios(ratios)
-    sys.exit(any(ratio.verdict == "missed" for ratio in ratios))
+    sys.exit(any(ratio.has_regressed for ratio in ratios))
 
 
 def _trained(folder: Path) -> Path:

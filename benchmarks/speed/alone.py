@@ -33,7 +33,7 @@ class Aside:
 
 
 class Ceiling(Aside):
-    """The model on contents that are already in memory, or, for texts, only its encoder."""
+    """The model on contents that are already in memory."""
 
     def __init__(self, name: str, stage: Stage, workload: Workload, stack: ExitStack) -> None:
         super().__init__(stage, stack)
@@ -54,8 +54,8 @@ def _load(workload: Workload) -> None:
         for _, decisions in model.decide(contents, table):
             decisions.fired()
 
-    _passes.append(tag if model.config.features else lambda: model.encoder.encode(contents))
-    _passes[0]()
+    _passes.append(tag)
+    tag()
 
 
 def _time(items_a_pass: int, seconds: float) -> Round:

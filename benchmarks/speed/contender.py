@@ -74,6 +74,7 @@ class Contender:
             scorer=scorer,
             model=self.workload.model,
             shots=self.workload.shots,
+            unlabelled=self.workload.unlabelled,
         )
         path.write_text(job.model_dump_json())
         command = [sys.executable, "-m", f"benchmarks.speed.peers.{module}", *arguments]

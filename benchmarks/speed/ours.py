@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from confluent_kafka import Consumer
 
-from benchmarks.rig.worker import APP, Worker
+from benchmarks.rig.worker import APP, ROOT, Worker
 from benchmarks.speed.contender import Contender
 from benchmarks.speed.stage import Stage
 from benchmarks.speed.workloads import ByLabel, Workload
@@ -21,7 +22,13 @@ _ANSWER_WITHIN = 60
 
 class Ours(Contender):
     def __init__(
-        self, stage: Stage, workload: Workload, stack: ExitStack, name: str = NAME
+        self,
+        stage: Stage,
+        workload: Workload,
+        stack: ExitStack,
+        name: str = NAME,
+        root: Path = ROOT,
+        **more: str,
     ) -> None:
         super().__init__(name, stage, workload, stack)
         settings = {
@@ -31,7 +38,7 @@ class Ours(Contender):
             "SIN_DEVICE": "cpu",
         }
         with stage.starting():
-            worker = Worker(self.topics.prefix, stage.folder, APP, settings)
+            worker = Worker(self.topics.prefix, stage.folder, APP, settings | more, root)
         stack.callback(worker.stop)
         self.watch(worker.process, worker.log)
         self._more_labels = workload.more_labels()

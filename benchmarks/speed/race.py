@@ -13,6 +13,8 @@ from benchmarks.speed.stage import Stage
 
 log = logging.getLogger(__name__)
 
+Runners = Sequence[Contender | Ceiling]
+
 _HEADER = [
     *("items a second", "items a CPU-second"),
     *("delay at (items a second)", "median, ms", "p99, ms"),
@@ -34,9 +36,7 @@ class Figures:
         return [each.p99 for each in self.delays]
 
 
-def race(
-    title: str, stage: Stage, runners: Sequence[Contender | Ceiling], alike: Sequence[object] = ()
-) -> list[Figures]:
+def race(title: str, stage: Stage, runners: Runners, alike: Sequence[object] = ()) -> list[Figures]:
     """Delay is measured at half a runner's peak rate, or half the lowest among those `alike`."""
     figures = {runner: Figures() for runner in runners}
     for runner in runners:

@@ -1,5 +1,6 @@
 """Figures as Markdown."""
 
+import math
 from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
@@ -10,14 +11,12 @@ class Ratio(NamedTuple):
 
     what: str
     values: list[float]
-    must: float
-    aim: float
+    least: float = 0
+    most: float = math.inf
 
     @property
-    def verdict(self) -> str:
-        sign = 1 if self.aim > self.must else -1
-        reached = [sign * median(self.values) >= sign * bar for bar in (self.must, self.aim)]
-        return ("missed", "met", "aim met")[sum(reached)]
+    def has_regressed(self) -> bool:
+        return not self.least <= median(self.values) <= self.most
 
 
 def over(above: Iterable[float], below: Iterable[float]) -> list[float]:
@@ -44,5 +43,6 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> No
 
 
 def show_ratios(ratios: Sequence[Ratio]) -> None:
-    rows = [[x.what, spread(x.values), number(x.must), number(x.aim), x.verdict] for x in ratios]
-    show("Ratio", ["measured", "must", "aim", ""], rows)
+    show("Ratio", ["measured"], [[x.what, spread(x.values)] for x in ratios])
+    for ratio in (x for x in ratios if x.has_regressed):
+        print(f"Beyond its bound: {ratio.what}")

@@ -22,6 +22,7 @@ class Stage:
     wings: set[int]
     rounds: int
     seconds: float  # of a round
+    released: Path | None  # a checkout, whose worker is timed too
 
     @contextmanager
     def starting(self) -> Iterator[None]:
@@ -42,14 +43,18 @@ class Stage:
 
 
 @contextmanager
-def staged(home: Path, folder: Path, cores: int, rounds: int, seconds: float) -> Iterator[Stage]:
+def staged(
+    home: Path, folder: Path, cores: int, rounds: int, seconds: float, released: Path | None = None
+) -> Iterator[Stage]:
     usable = sorted(os.sched_getaffinity(0))
     if cores >= len(usable):
         raise UserError(f"--cores {cores} leaves none of the {len(usable)} cores for the broker")
     own, wings = set(usable[-cores:]), set(usable[:-cores])
     move(psutil.Process(), wings)
     with run_kafka(home, folder / "kafka") as broker:
-        yield Stage(broker.address, folder, own, wings, rounds, seconds)
+        yield Stage(
+            broker.address, folder, own, wings, rounds, seconds, released and released.resolve()
+        )
 
 
 def move(process: psutil.Process, cores: set[int]) -> None:

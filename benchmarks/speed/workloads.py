@@ -3,18 +3,20 @@
 import json
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count, cycle, islice
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.speed.peers.job import Message
+from sin.calibration import MOST_ITEMS, calibrate
 from sin.content import Content, Sparse, is_blank
 from sin.data.benchmarks import load_benchmark
 from sin.data.dataset import Dataset
 from sin.data.sources import DataStore
-from sin.folder import read_folder
+from sin.folder import FORMAT, read_folder, write_folder
+from sin.models.loading import load_model
 
 SHOTS = 5
 ByLabel = dict[str, list[Message]]
@@ -33,6 +35,7 @@ class Workload:
     subjects: ByLabel
     test: Dataset | None = None
     a_message: int = 1
+    unlabelled: list[str] = field(default_factory=list)  # to calibrate on
 
     @property
     def kind(self) -> str:
@@ -54,6 +57,23 @@ class Workload:
     def with_labels(self, labels: int) -> "Workload":
         return replace(self, shots=dict(islice(self.more_labels(), labels)))
 
+    def with_all_items(self) -> "Workload":
+        assert self.test
+        return replace(self, items=list(map(_message, self.test.contents)))
+
+    def calibrated(self, model: str, folder: Path) -> "Workload":
+        calibrate(load_model(model, "cpu"), self.unlabelled).save(folder / model)
+        return replace(self, model=str(folder / model))
+
+    def as_released(self, folder: Path) -> "Workload":
+        """The first release has its own `builtin`, and reads no model that learns from answers."""
+        if self.model == "builtin":
+            return self
+        config, tensors = read_folder(self.model)
+        kept = {name: x for name, x in tensors.items() if not name.startswith("corrector.")}
+        write_folder(folder / "released", config.model_copy(update={"format": FORMAT}), kept)
+        return replace(self, model=str(folder / "released"))
+
 
 def delicious(store: DataStore, model: Path) -> Workload:
     """The model's past labels, and five examples of each label that it was not trained on."""
@@ -69,7 +89,8 @@ def cooking(store: DataStore, labels: int) -> Workload:
     data = load_benchmark("cooking", store)
     subjects = _examples(data.train)
     items = list(map(_message, data.test.contents[:_TEXTS]))
-    return Workload("builtin", items, _first_shots(subjects, labels), subjects, data.test)
+    shots, others = _first_shots(subjects, labels), [*map(str, data.train.contents[-MOST_ITEMS:])]
+    return Workload("builtin", items, shots, subjects, data.test, unlabelled=others)
 
 
 def _examples(data: Dataset) -> ByLabel:

@@ -126,9 +126,11 @@ def read_items(
 
     foreign = feeds.settings.items_from
     for record in records:
-        if _feed(record, foreign) is None and (items := _if_all_usable(record.value, model)):
+        is_ours = _feed(record, foreign) is None if record.headers else record.topic not in foreign
+        if is_ours and (items := _if_all_usable(record.value, model)):
             ts, arrival = _time(record), _arrival_from(record.topic, record.partition)
-            arrivals += [arrival(item, ts, record.offset) for item in items]
+            for item in items:
+                arrivals.append(arrival(item, ts, record.offset))
         else:
             dead += _read(record, "item", foreign, feeds, take)
     return arrivals, dead
@@ -139,8 +141,8 @@ def _if_all_usable(payload: bytes | None, model: "Model") -> list[PlainItem] | N
     items = decode_items(payload) if payload else None
     try:
         for item in items or ():
-            check_readable(item, model)
-    except Refused:
+            model.encoder.check(model_input(item, model))
+    except ContentError:
         return None
     return items
 
@@ -234,12 +236,12 @@ def _as_arrays(elements: Iterable[bytes]) -> Iterator[bytes]:
     held = bytearray()
     for element in elements:
         if held and len(held) + len(element) + 2 > MAX_DEAD_PAYLOAD_BYTES:
-            yield b"[%b]" % held[:-1]
+            yield b"[%b]" % bytes(held[:-1])
             held.clear()
         held += element
         held += b","
     if held:
-        yield b"[%b]" % held[:-1]
+        yield b"[%b]" % bytes(held[:-1])
 
 
 def _with_schema_ids(record: Incoming) -> Incoming:

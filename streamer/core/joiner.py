@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, count, islice
 
 from pydantic import ValidationError
 
@@ -17,18 +17,21 @@ from topics.plain import PackedItem, PackedItems
 from topics.records import JoinAnnotation, JoinBatch, Snapshot, Statement
 
 # `record` is an offset in this partition of the join topic, and `item` the hash of an id. `paired`
-# is the order of the snapshot that an annotation was last paired with.
+# is the order of the snapshot that an annotation was last paired with. A record's snapshots
+# have the rowids from `record << _ROW_BITS` on, which saves an index.
 _SCHEMA = """
 CREATE TABLE records (record INTEGER PRIMARY KEY, at INT, size INT);
-CREATE TABLE snapshots (record INT, item TEXT, ts INT, offset INT, place INT, body BLOB);
-CREATE INDEX snapshots_record ON snapshots (record);
+CREATE TABLE snapshots (
+    row INTEGER PRIMARY KEY, item TEXT, ts INT, offset INT, place INT, body BLOB
+);
 CREATE INDEX snapshots_item ON snapshots (item, ts, offset);
 CREATE TABLE annotations (record INT, item TEXT, ts INT, body BLOB, paired TEXT);
 CREATE INDEX annotations_record ON annotations (record);
 CREATE INDEX annotations_item ON annotations (item);
 CREATE INDEX annotations_pending ON annotations (record) WHERE paired IS NULL;
 """
-_ROWS_A_STATEMENT = 64
+_ROW_BITS = 22  # no record holds that many entries
+_ROWS_A_STATEMENT = 128
 
 
 @dataclass
@@ -50,6 +53,7 @@ class Joiner:
         self._most_pending = most_pending
         self._pending = 0  # annotations that have no content yet
         self._purged = ledger.position
+        self._rows = count()
         self._bytes, self._shed = 0, -1  # of the records after the last whose items were shed
 
     def add(
@@ -60,7 +64,8 @@ class Joiner:
         self.purge()
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", [record, batch.at, size])
         self._bytes += size
-        self._keep(record, ((item.id, item.place, item) for item in batch.items))
+        self._rows = count(record << _ROW_BITS)
+        self._keep((item.id, item.place, item) for item in batch.items)
         for entry in batch.annotations:
             annotation = decode_annotation(entry.payload.encode())
             if (ts := self._dated(example_rank(annotation.item_id), entry)) is None:
@@ -70,7 +75,7 @@ class Joiner:
                 if ts != entry.ts and not self._best(annotation.item_id, ts):
                     continue
                 snapshot = Snapshot(content=annotation.item, ts=ts, offset=entry.origin.offset)
-                self._keep(record, [(annotation.item_id, place_of(*entry.origin[:2]), snapshot)])
+                self._keep([(annotation.item_id, place_of(*entry.origin[:2]), snapshot)])
                 joined.statements.append(_statement(entry, ts, annotation, snapshot))
             elif annotation.needs_content:
                 row = record, example_rank(annotation.item_id), entry.ts, entry.encode()
@@ -110,7 +115,7 @@ class Joiner:
         while self._bytes > most_bytes and (row := rows.fetchone()):
             self._shed, self._bytes = row[0], self._bytes - row[1]
         rows.close()
-        self._db.execute("DELETE FROM snapshots WHERE record <= ?", [self._shed])
+        self._db.execute("DELETE FROM snapshots WHERE row < ?", [(self._shed + 1) << _ROW_BITS])
 
     def cut(self, older_than: int, most_bytes: int) -> int | None:
         """The offset before which records are out of the window, if there are any."""
@@ -140,7 +145,8 @@ class Joiner:
         return [entry.refused(reason) for entry in entries]
 
     def drop(self, before: int) -> None:
-        for table in ("records", "snapshots", "annotations"):
+        self._db.execute("DELETE FROM snapshots WHERE row < ?", [before << _ROW_BITS])
+        for table in ("records", "annotations"):
             self._db.execute(f"DELETE FROM {table} WHERE record < ?", [before])
         query = "SELECT total(size) FROM records WHERE record > ?"
         self._bytes = int(self._db.execute(query, [self._shed]).fetchone()[0])
@@ -150,12 +156,10 @@ class Joiner:
         topic, partition, offset = entry.origin
         return self._ledger.register.dated_rank(item, entry.ts, place_of(topic, partition), offset)
 
-    def _keep(
-        self, record: int, snapshots: Iterable[tuple[str, int | None, Snapshot | PackedItem]]
-    ) -> None:
+    def _keep(self, snapshots: Iterable[tuple[str, int | None, Snapshot | PackedItem]]) -> None:
         dated = self._ledger.register.dated
         rows = (
-            (record, example_rank(item_id), ts, snapshot.offset, place, snapshot.encode())
+            (next(self._rows), example_rank(item_id), ts, snapshot.offset, place, snapshot.encode())
             for item_id, place, snapshot in snapshots
             if (ts := dated(item_id, snapshot.ts, place, snapshot.offset)) is not None
         )
@@ -168,9 +172,12 @@ class Joiner:
         """Pair this record's annotations, and those of the items in it."""
         query = (
             "SELECT rowid, body, paired FROM annotations WHERE record = :record "
-            "OR item IN (SELECT item FROM snapshots WHERE record = :record)"
+            "OR item IN (SELECT item FROM snapshots WHERE row >= :row AND row < :end)"
         )
-        for rowid, body, paired in self._db.execute(query, {"record": record}).fetchall():
+        if not self._db.execute("SELECT 1 FROM annotations LIMIT 1").fetchone():
+            return
+        places = {"record": record, "row": record << _ROW_BITS, "end": (record + 1) << _ROW_BITS}
+        for rowid, body, paired in self._db.execute(query, places).fetchall():
             entry = JoinAnnotation.model_validate_json(body)
             annotation = decode_annotation(entry.payload.encode())
             ts = self._dated(example_rank(annotation.item_id), entry) or entry.ts

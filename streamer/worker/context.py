@@ -13,6 +13,7 @@ from sin.model import Model
 from streamer import metrics
 from streamer.client.cluster import checkpoint_for
 from streamer.clock import now_ms
+from streamer.core.allowance import Allowance
 from streamer.core.feeds import Feeds
 from streamer.core.heads import HeadStore, Served
 from streamer.core.lineup import Lineup
@@ -63,7 +64,9 @@ class Context:
         self._state_thread = ThreadPoolExecutor(1, "state")
         self.collecting = False  # whether this worker's collector is the active one
         self.tagged_batches = 0  # tells a backfill that there is live traffic
-        self.tagger_behind = False  # tells the adapter to leave it the cores
+        self.tagger_behind = False
+        self.allowance = Allowance()  # the adapter's, while the tagger is behind
+        self.adapter_busy = False
 
     @property
     def heads(self) -> HeadStore:

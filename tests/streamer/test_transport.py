@@ -3,7 +3,9 @@ import random
 from aiokafka.partitioner import DefaultPartitioner
 from hypothesis import given
 from hypothesis import strategies as st
+from prometheus_client import Histogram
 
+from streamer import metrics
 from streamer.worker.transport.batch_limit import BatchLimit
 from streamer.worker.transport.partitioning import choose_partitions
 
@@ -25,3 +27,12 @@ def test_a_batch_grows_to_half_a_second_of_work_and_shrinks_at_once():
     limit.took(1, 0.02)
     limit.took(0, 5)
     assert limit.records == 4096
+
+
+def test_many_delays_at_once_are_counted_as_one_at_a_time():
+    kinds = Histogram, type(metrics.item_delay)
+    single, bulk = (kind("delay", "", buckets=(0.5, 1, 2), registry=None) for kind in kinds)
+    for amount in (amounts := [3, 0, 0.5, 1, 0.75, 0.5, 9]):
+        single.observe(amount)
+    bulk.observe_all(amounts)
+    assert bulk.collect()[0].samples[:-1] == single.collect()[0].samples[:-1]

@@ -9,13 +9,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
+from benchmarks.speed.peers.static import CUT, StaticTagger
 from sin.content import Content, Sparse
 from sin.defaults import DEFAULT_ENCODER
 
 VARIABLE = "SPEED_JOB"
 Message = dict[str, Any]
 Answer = Callable[[list[Message]], list[Message]]
-Scorer = Literal["sin", "centroids", "echo"]
+Scorer = Literal["sin", "centroids", "model2vec", "echo"]
 
 _LEAST_COSINE = 0.5
 
@@ -28,6 +29,7 @@ class Job(BaseModel):
     scorer: Scorer
     model: str
     shots: dict[str, list[Message]]
+    unlabelled: list[str]
 
     @classmethod
     def given(cls) -> Self:
@@ -37,7 +39,8 @@ class Job(BaseModel):
         """From items to predictions."""
         if self.scorer == "echo":
             return lambda items: items
-        answer = self._by_sin() if self.scorer == "sin" else self._by_centroids()
+        ways = {"sin": self._by_sin, "centroids": self._by_centroids, "model2vec": self._by_static}
+        answer = ways[self.scorer]()
         gc.freeze()  # as our worker does
         gc.set_threshold(20_000)
         return answer
@@ -53,6 +56,19 @@ class Job(BaseModel):
             ]
 
         return answer
+
+    def _by_static(self) -> Answer:
+        shots = {name: [x["text"] for x in examples] for name, examples in self.shots.items()}
+        names, tagger = list(shots), StaticTagger(self.model, shots, self.unlabelled)
+
+        def tags(scores: Any) -> list[Message]:
+            found = np.flatnonzero(scores >= CUT)
+            return [{"label": names[n], "score": float(scores[n])} for n in found]
+
+        return lambda items: [
+            {"id": item["id"], "tags": tags(scores)}
+            for item, scores in zip(items, tagger.scores([x["text"] for x in items]), strict=True)
+        ]
 
     def _by_centroids(self) -> Answer:
         from sentence_transformers import SentenceTransformer

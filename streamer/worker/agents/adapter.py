@@ -17,8 +17,6 @@ from topics.records import HeadRecord, Job
 
 log = logging.getLogger(__name__)
 
-_SHARE = 0.1  # of the time, while this worker's tagger has a backlog
-_LONGEST_REST = 10.0  # seconds; a rebalance or a stop waits for it
 _TEXTS_REMEMBERED = 8192
 _UNUSABLE = "Label %r has %d examples that are blank or that model %s cannot read. They are kept."
 _INHERITED = (
@@ -29,7 +27,7 @@ _INHERITED = (
 
 async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
     lineup, topic, publish = context.lineup, context.topics.heads, context.publisher.publish
-    learner, made_at, rested = context.model, None, 0.0
+    learner, made_at, allowance = context.model, None, context.allowance
 
     def served_digest(label: str) -> str | None:
         held = context.adapting.records.get(label)
@@ -47,7 +45,7 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
         jobs = list({j.label_id: j for _, j in decoded(batch.records, Job.decode) if j}.values())
         for start in range(0, len(jobs), size):
             chunk = jobs[start : start + size]
-            while context.tagger_behind and time.monotonic() < rested:  # noqa: ASYNC110
+            while context.tagger_behind and allowance.left(time.monotonic()) < 0:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
             await context.evidence_log.reach(max(job.offset for job in chunk))
             await context.heads_log.catch_up()
@@ -56,8 +54,10 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
             _warn_of_thresholds(readings, heads)
             if made_at != (made_at := (heads.fingerprint, context.ledger.register.forgettings)):
                 learner = await asyncio.to_thread(_learner, heads)
+            context.adapter_busy = True
             records, spent = await asyncio.to_thread(_timed, learner, readings)
-            rested = time.monotonic() + min(spent * (1 / _SHARE - 1), _LONGEST_REST)
+            context.adapter_busy = False
+            allowance.spend(spent, time.monotonic())
             await publish(Outgoing(topic, r.key, r.encode(), 0) for r in records)
             metrics.heads.inc(len(records))
             for record in records:

@@ -12,6 +12,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 from streamer.core.joiner import Joiner
 from streamer.worker.agents.expiry import Expiry
 from streamer.worker.context import Context
+from streamer.worker.transport.clients import linger
 from streamer.worker.transport.follower import decoded
 from streamer.worker.transport.publisher import Outgoing
 from streamer.worker.transport.source import Batch
@@ -19,6 +20,7 @@ from topics.plain import PackedItems, decode_packed
 from topics.records import JoinBatch
 
 _LINGER = 0.03  # after mere items, which nobody waits for, so that they come in fewer batches
+_LINGER_IN_A_BACKLOG = 0.3
 _OVERDRAFT, _LEAST_BYTES = 1.5, 2**20
 
 
@@ -71,6 +73,7 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
             await expiry.run(windows, positions)
             if batch.records and not (batch.more or outgoing):
                 await asyncio.sleep(_LINGER)
+                await linger(lambda: context.tagger_behind, _LINGER_IN_A_BACKLOG)
         batch.acknowledge()
 
 

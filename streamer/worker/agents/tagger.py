@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import time
 from collections.abc import AsyncIterable
 from functools import cache
 
@@ -15,7 +16,7 @@ from streamer.clock import now_ms
 from streamer.core.intake import Arrival, read_items
 from streamer.core.predictions import UNREADABLE, predict
 from streamer.worker.context import Context
-from streamer.worker.transport.clients import patiently
+from streamer.worker.transport.clients import linger, patiently
 from streamer.worker.transport.publisher import Outgoing
 from streamer.worker.transport.source import Batch
 from topics.plain import encode
@@ -23,15 +24,31 @@ from topics.plain import encode
 log = logging.getLogger(__name__)
 _warn_once = cache(log.warning)
 
+_SECONDS_A_SEND = 0.15  # of work. A request costs as much as dozens of items
+_GIVES_WAY_FOR = 0.3  # seconds, of the half that a batch is to take
+_LEAST_ALLOWANCE = 2.0  # seconds. An adapter that lives on its share of the time gets no more
+
 
 async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
     publish = context.publisher.publish
     join_partitions = len(await context.publisher.partitions(context.topics.join))
 
+    def some(
+        arrivals: list[Arrival], start: int, model: Model, table: Table
+    ) -> tuple[list[Outgoing], int]:
+        """What the next passes cause, and where they end."""
+        outgoing, end, due = [], start, time.monotonic() + _SECONDS_A_SEND
+        while end == start or (end < len(arrivals) and time.monotonic() < due):
+            chunk = arrivals[end : end + model.items_a_pass]
+            outgoing += answer(chunk, model, table)
+            end += len(chunk)
+        kept = arrivals[start:end] if context.settings.join_window else ()
+        return context.to_join(
+            "items", map(Arrival.for_join, kept), join_partitions
+        ) + outgoing, end
+
     def answer(arrivals: list[Arrival], model: Model, table: Table) -> list[Outgoing]:
-        kept = arrivals if context.settings.join_window else ()
-        outgoing = context.to_join("items", map(Arrival.for_join, kept), join_partitions)
-        topic, tagged, unreadable = context.topics.predictions, 0, 0
+        topic, outgoing, tagged, unreadable = context.topics.predictions, [], 0, 0
         items = [arrival.item for arrival in arrivals]
         for prediction in predict(model, table, items, max_tags=context.settings.max_tags):
             outgoing.append(Outgoing(topic, prediction.id, encode(prediction)))
@@ -49,27 +66,36 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
         metrics.items.inc(items)
 
     async def tag(records: list[ConsumerRecord]) -> None:
+        await _give_way(context)
         # Catching up for every batch is what makes a `live` receipt true on all workers.
         _, (arrivals, dead) = await asyncio.gather(
             context.heads_log.catch_up(), context.read(read_items, records)
         )
         model, served = await context.serving()
         sending = asyncio.create_task(publish(context.to_dead_letters(dead)))
-        for start in range(0, len(arrivals), model.items_a_pass):
-            chunk = arrivals[start : start + model.items_a_pass]
-            outgoing = await asyncio.to_thread(answer, chunk, model, served.table)
-            await sending  # the broker took one pass while the model made the next
-            sending = asyncio.create_task(send(outgoing, len(chunk)))
+        start = 0
+        while start < len(arrivals):
+            outgoing, end = await asyncio.to_thread(some, arrivals, start, model, served.table)
+            await sending  # the broker took some passes while the model made the next
+            sending, start = asyncio.create_task(send(outgoing, end - start)), end
         await sending
 
     async for batch in batches:
         context.tagger_behind = batch.more
+        if not batch.more:
+            context.allowance.renew()
         if batch.records:
             await tag(batch.records)
             now = now_ms()
-            for record in batch.records:
-                metrics.item_delay.observe(max(now - (record.timestamp or now), 0) / 1000)
+            sent = (record.timestamp or now for record in batch.records)
+            metrics.item_delay.observe_all([(now - x) / 1000 if x < now else 0 for x in sent])
         batch.acknowledge()
+
+
+async def _give_way(context: Context) -> None:
+    """To the adapter, for a moment. Without a backlog there is time for both."""
+    if context.tagger_behind and context.allowance.left(time.monotonic()) > _LEAST_ALLOWANCE:
+        await linger(lambda: context.adapter_busy, _GIVES_WAY_FOR)
 
 
 async def wait_for_heads(context: Context) -> None:

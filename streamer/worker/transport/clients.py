@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 METADATA_AGE_MS = 10_000  # within which a new partition or topic is noticed
+_GLANCE = 0.03  # seconds
 
 
 class _NeverCreating(AIOKafkaConnection):
@@ -107,6 +109,13 @@ async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
                 say(f"waiting for the broker ({type(error).__name__})")
                 log.warning("Waiting for the broker: %s", error)
                 await asyncio.sleep(1)
+
+
+async def linger(reason: Callable[[], bool], seconds: float) -> None:
+    """For as long as the reason holds, but no longer than that."""
+    due = time.monotonic() + seconds
+    while reason() and time.monotonic() < due:  # noqa: ASYNC110
+        await asyncio.sleep(_GLANCE)
 
 
 class Offsets:
