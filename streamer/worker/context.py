@@ -66,7 +66,7 @@ class Context:
         self.tagged_batches = 0  # tells a backfill that there is live traffic
         self.tagger_behind = False
         self.allowance = Allowance()  # the adapter's, while the tagger is behind
-        self.adapter_busy = False
+        self.tagger_busy = self.adapter_busy = False
 
     @property
     def heads(self) -> HeadStore:

@@ -73,7 +73,9 @@ async def joiner(context: Context, batches: AsyncIterable[Batch]) -> None:
             await expiry.run(windows, positions)
             if batch.records and not (batch.more or outgoing):
                 await asyncio.sleep(_LINGER)
-                await linger(lambda: context.tagger_behind, _LINGER_IN_A_BACKLOG)
+                await linger(
+                    lambda: context.tagger_behind and context.tagger_busy, _LINGER_IN_A_BACKLOG
+                )
         batch.acknowledge()
 
 

@@ -85,8 +85,9 @@ async def tagger(context: Context, batches: AsyncIterable[Batch]) -> None:
         if not batch.more:
             context.allowance.renew()
         if batch.records:
+            context.tagger_busy = True
             await tag(batch.records)
-            now = now_ms()
+            context.tagger_busy, now = False, now_ms()
             sent = (record.timestamp or now for record in batch.records)
             metrics.item_delay.observe_all([(now - x) / 1000 if x < now else 0 for x in sent])
         batch.acknowledge()
