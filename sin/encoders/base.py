@@ -32,6 +32,9 @@ class Encoder(Protocol):
     def parted(self, contents: Sequence[Content]) -> Parted:
         """As `encode`, with the states of each item's parts."""
 
+    def efforts(self, contents: Sequence[Content]) -> list[int]:
+        """For each item, how many tokens a transformer would have to read."""
+
 
 class SentenceEncoder(ABC):
     """An `Encoder` of texts, and so of label names. Every model has one.
@@ -55,6 +58,9 @@ class SentenceEncoder(ABC):
     def parted(self, contents: Sequence[Content]) -> Parted:
         """As `encode`. An encoder that has no states of tokens gives each text as one part."""
         return Parted.whole(*self.encode(contents))
+
+    def efforts(self, contents: Sequence[Content]) -> list[int]:
+        return [0] * len(contents)
 
     def can_read(self, text: str) -> bool:
         """Whether it knows the characters of most of this text."""

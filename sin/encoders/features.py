@@ -48,6 +48,9 @@ class FeatureEncoder:
         if not finite:
             raise ContentError("features: every value must be a finite number")
 
+    def efforts(self, contents: Sequence[Content]) -> list[int]:
+        return [0] * len(contents)
+
     def parted(self, contents: Sequence[Content]) -> Parted:
         return Parted.whole(*self.encode(contents))
 
@@ -108,6 +111,9 @@ class FoldedFeatures:
             row[:] = np.bincount(places, np.arcsinh(values) * (1 - 2 * odd), WIDEST)
         vectors = normalize(torch.from_numpy(rows), dim=1)
         return moved(vectors.float(), self._device), [False] * len(contents)
+
+    def efforts(self, contents: Sequence[Content]) -> list[int]:
+        return [0] * len(contents)
 
     def parted(self, contents: Sequence[Content]) -> Parted:
         return Parted.whole(*self.encode(contents))

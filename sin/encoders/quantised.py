@@ -69,6 +69,9 @@ class QuantisedEncoder(SentenceEncoder):
         vectors, parts, counts, cut = self._text.parted(contents)
         return Parted(vectors.to(self.device), parts.to(self.device), counts.to(self.device), cut)
 
+    def efforts(self, contents: Sequence[Content]) -> list[int]:
+        return self._text.efforts(contents)
+
     def can_read(self, text: str) -> bool:
         return self._text.can_read(text)
 

@@ -48,6 +48,9 @@ class Remembering:
         with self._lock:
             return self._recall(contents, self._encoder.parted, b"parts")
 
+    def efforts(self, contents: Sequence[Content]) -> list[int]:
+        return self._encoder.efforts(contents)
+
     def _recall(
         self, contents: Sequence[Content], read: Callable[[Sequence[Content]], Parted], way: bytes
     ) -> Parted:

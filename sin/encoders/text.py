@@ -118,6 +118,9 @@ class TextEncoder(TokenEncoder):
         """(ids, width): each as a text of its own."""
         return self._pooled([[self._opening, each, self._closing] for each in ids])
 
+    def efforts(self, contents: Sequence[Content]) -> list[int]:
+        return [len(words) + 2 for words in self._words(contents)]
+
     def can_read(self, text: str) -> bool:
         return mostly_known(self._tokenizer, text)
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import torch
@@ -17,6 +18,7 @@ from sin.models.general.items import Seen, read_items
 _LONG, _READ = 600, 14_000  # of a text
 SEVERAL_LINES = 120  # from which a text with a line break is long too: it may end in a footer
 _SHORTEST, _LONGEST, _PIECE = 16, 240, 120  # of a passage
+_MOST_TOKENS = 3072  # of a text's passages together. Codes and punctuation take one for each byte
 _BREAK = re.compile(r"(?<=[.!?\u061f\u0964])\s+|(?<=[\u3002\uff01\uff1f])|\n")
 _WORD = re.compile(r"\S{1,12}\s*")
 # A passage that is unlike all the background may score high by chance, and the likelier the more
@@ -54,6 +56,11 @@ def _pieces(sentence: str) -> list[str]:
     return ["".join(words[a:b]).strip() for a, b in zip(marks, marks[2:], strict=False)]
 
 
+def _affordable(texts: list[str], encoder: Encoder) -> list[str]:
+    spent = accumulate(encoder.efforts(texts) if texts else ())
+    return [text for text, tokens in zip(texts, spent, strict=True) if tokens <= _MOST_TOKENS]
+
+
 class Passages(NamedTuple):
     """Those of some items, in a row."""
 
@@ -63,7 +70,7 @@ class Passages(NamedTuple):
 
     @classmethod
     def of(cls, contents: Sequence[Content], encoder: Encoder, against: Background) -> Self | None:
-        each = list(map(passages, contents))
+        each = [_affordable(passages(content), encoder) for content in contents]
         if not (texts := [text for own in each for text in own]):
             return None
         seen = against.see(read_items(encoder, texts))
