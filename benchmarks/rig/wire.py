@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _PATIENCE = 120
 _ASK_WITHIN = 5
-_ROOMY = {"queue.buffering.max.messages": 0}  # no limit
+ROOMY = {"queue.buffering.max.messages": 0}  # no limit
 
 
 class Wire:
@@ -34,7 +34,7 @@ class Wire:
         }
         self._connect()
         self._producer = Producer(
-            self._options | {"enable.idempotence": True, "linger.ms": 50, **_ROOMY}
+            self._options | {"enable.idempotence": True, "linger.ms": 50, **ROOMY}
         )
         self.partitions = {s.name: [(s.name, n) for n in range(s.partitions)] for s in specs}
         topics = [NewTopic(s.name, s.partitions, config={**s.advised, **s.configs}) for s in specs]

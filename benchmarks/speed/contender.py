@@ -17,7 +17,7 @@ import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.rig.usage import cpu_seconds
-from benchmarks.rig.wire import Wire
+from benchmarks.rig.wire import ROOMY, Wire
 from benchmarks.rig.worker import ROOT
 from benchmarks.speed.peers.job import VARIABLE, Job, Scorer
 from benchmarks.speed.stage import Stage
@@ -107,7 +107,7 @@ class Contender:
         items = max(round(rate * self.stage.seconds / each), 1) * each
         first, self.sent = self.sent, self.sent + items
         messages = list(self.workload.messages(first, items))
-        producer = Producer({"bootstrap.servers": self.stage.broker, "linger.ms": 1})
+        producer = Producer({"bootstrap.servers": self.stage.broker, "linger.ms": 1, **ROOMY})
         producer.list_topics(self.topics.items)
         start = self.wire.ends(self.topics.predictions)
         with self.stage.turn(self.process):
