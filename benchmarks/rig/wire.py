@@ -12,7 +12,6 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka import ConsumerGroupTopicPartitions as GroupPartitions
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from topics.specs import TopicSpec
@@ -43,7 +42,8 @@ class Wire:
         self.sent = dict.fromkeys(self.partitions, 0)
 
     def close(self) -> None:
-        self._consumer.close()
+        for consumer in self._consumers.values():
+            consumer.close()
 
     def send(
         self,
@@ -99,16 +99,22 @@ class Wire:
     def ends(self, topic: str) -> list[TopicPartition]:
         # The admin client's `list_offsets` is refused once a restart has raised the leader epoch.
         asked = [TopicPartition(*tp, OFFSET_END) for tp in self.partitions[topic]]
-        return self._retried(lambda: self._consumer.offsets_for_times(asked, _ASK_WITHIN))
+        return self._retried(lambda: self._consumer().offsets_for_times(asked, _ASK_WITHIN))
 
     def uncommitted(self, group: str, topic: str) -> int:
-        asked = GroupPartitions(group, [TopicPartition(*tp) for tp in self.partitions[topic]])
-        done = self._about_group("list_consumer_group_offsets", asked).topic_partitions
+        # The admin client can crash the process on this question, if the coordinator has moved.
+        asked = [TopicPartition(*tp) for tp in self.partitions[topic]]
+        done = self._retried(lambda: self._consumer(group).committed(asked, _ASK_WITHIN))
         return self.written(topic) - sum(max(tp.offset, 0) for tp in done)
 
     def owners(self, group: str) -> dict[str, list[int]]:
         """Each member's partitions. Empty during a rebalance."""
-        found = self._about_group("describe_consumer_groups", group)
+
+        def describe() -> Any:
+            answers = self._admin.describe_consumer_groups([group], request_timeout=_ASK_WITHIN)
+            return answers[group].result()
+
+        found = self._retried(describe)
         if found.state != ConsumerGroupState.STABLE:
             return {}
         return {
@@ -116,18 +122,16 @@ class Wire:
             for member in found.members
         }
 
-    def _about_group(self, question: str, group: str | GroupPartitions) -> Any:
-        def ask() -> Any:
-            (answer,) = getattr(self._admin, question)(
-                [group], request_timeout=_ASK_WITHIN
-            ).values()
-            return answer.result()
-
-        return self._retried(ask)
+    def _consumer(self, group: str = "unused") -> Consumer:
+        """It only asks, and never joins the group."""
+        if group not in self._consumers:
+            options = {"group.id": group, "enable.auto.commit": False}
+            self._consumers[group] = Consumer(self._options | options)
+        return self._consumers[group]
 
     def _connect(self) -> None:
         self._admin = AdminClient(self._options)
-        self._consumer = Consumer(self._options | {"group.id": "unused"})
+        self._consumers: dict[str, Consumer] = {}
 
     def _retried(self, ask: Callable[[], T]) -> T:
         """On new clients: those that have seen a broker restart can stay stuck."""
