@@ -4,7 +4,6 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"  # which MGIMN fine-tunes
 
 STATIC = "static:"  # before an encoder's name: its vectors of single tokens, added up
-QUANTISED = "int8:"  # before the name of a BERT: the same, with 8-bit products
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # Each one's commit on the model hub, and its digest there.
@@ -26,7 +25,6 @@ PINNED_ENCODERS = {
 # The models in the package. A numbered one keeps its fingerprint and its scores for good.
 BUILTIN_ENCODERS = {
     "builtin": DEFAULT_ENCODER,
-    "builtin-8bit": QUANTISED + DEFAULT_ENCODER,
     "builtin-fast": STATIC + DEFAULT_ENCODER,
     "builtin-multilingual": _MULTILINGUAL,
     "builtin-1": DEFAULT_ENCODER,

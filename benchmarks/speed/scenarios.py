@@ -21,7 +21,7 @@ _ITEMS_AN_ARRAY = 100
 _ADAPTED = 200
 _KNOWN = 50
 _ALONE = "the model alone"
-_MODELS = "builtin", "builtin-8bit", "builtin-fast"
+_MODELS = "builtin", "builtin-fast"
 _FRAMES = {"loop": "confluent-kafka loop", "quix": "Quix Streams", "faust_agent": "Faust agent"}
 _SCORERS = {
     "sin": "same model",
@@ -93,9 +93,8 @@ def faster_models(stage: Stage, workload: Workload, stack: ExitStack) -> list[Ra
         *(_peer(frame, "model2vec", stage, rival, stack) for frame in ("quix", "loop")),
         Ceiling("builtin-fast alone", stage, loads["builtin-fast"], stack),
     )
-    usual, narrow, fast, quix, loop, _ = race("Cooking texts, calibrated", stage, runners)
+    usual, fast, quix, loop, _ = race("Cooking texts, calibrated", stage, runners)
     return [
-        Ratio("builtin-8bit, against builtin", over(narrow.rates, usual.rates), 1.8),
         Ratio("builtin-fast, against builtin", over(fast.rates, usual.rates), 15),
         Ratio("builtin-fast, against model2vec in Quix Streams", over(fast.rates, quix.rates), 1.2),
         Ratio("the same, in the loop", over(fast.rates, loop.rates)),

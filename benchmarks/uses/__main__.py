@@ -35,8 +35,8 @@ def encoder(name: str, models: Models = _MODELS) -> None:
 
 @app.command()
 def faster(names: Annotated[list[str] | None, typer.Argument(help="Default: all.")] = None) -> None:
-    """`builtin` and its faster forms on the suite."""
-    print_means(inputs.of_built_in(names or ["builtin", "builtin-8bit", "builtin-fast"]))
+    """`builtin` and `builtin-fast` on the suite."""
+    print_means(inputs.of_built_in(names or ["builtin", "builtin-fast"]))
 
 
 @app.command()

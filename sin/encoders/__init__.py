@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
-from sin.defaults import PINNED_ENCODERS, QUANTISED, STATIC
+from sin.defaults import PINNED_ENCODERS, STATIC
 from sin.encoders.base import Encoder, NoText, SentenceEncoder
 from sin.encoders.features import FeatureEncoder
 from sin.encoders.hub import EncoderFiles
@@ -38,10 +38,6 @@ def load_encoder(
         return NoText(device)
     if source.startswith(STATIC):
         return StaticEncoder.distilled(source.removeprefix(STATIC), revision, device)
-    if source.startswith(QUANTISED):
-        from sin.encoders.quantised import QuantisedEncoder
-
-        return QuantisedEncoder(source.removeprefix(QUANTISED), revision, device)
     files = None if source in PINNED_ENCODERS else _files(source, revision, digest)
     if files and is_model2vec(files):
         return StaticEncoder.of_model2vec(files, device)

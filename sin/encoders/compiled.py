@@ -1,12 +1,13 @@
 """A BERT in ONNX Runtime, for CPUs. The graph is made from the weights, so any BERT will do.
 
-Texts are packed end to end, and only attention sees padding.
+Texts are packed end to end, and only attention sees padding. The numbers stay 32 bits wide: with
+8 bits, scores would not agree with a GPU's, and in the fast form would depend on the batch.
 """
 
 import os
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,16 +20,22 @@ from sin.encoders.bert import Bert
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
-FUSED = "com.microsoft"
-_OPSETS = {"": 17, FUSED: 1}
+_FUSED = "com.microsoft"
+_OPSETS = {"": 17, _FUSED: 1}
 _IR_VERSION = 8
+_INPUTS = {
+    "embedded": (TensorProto.FLOAT, ["tokens", "width"]),
+    "grid": (TensorProto.INT64, ["texts", "longest"]),  # the token at each place, any for padding
+    "lengths": (TensorProto.INT32, ["texts"]),
+    "places": (TensorProto.INT64, ["tokens"]),  # of each token, in the flattened grid
+}
 
 
 class CompiledBert:
     """Safe to call from several threads."""
 
-    def __init__(self, bert: Bert, graph: "Graph | None" = None) -> None:
-        self._bert, graph = bert, graph or Graph(bert)
+    def __init__(self, bert: Bert) -> None:
+        self._bert, graph = bert, _Graph(bert)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         options.enable_mem_pattern = False  # it would keep a plan for every shape
@@ -64,15 +71,8 @@ class CompiledBert:
         return torch.from_numpy(self._session.run(None, inputs)[0])
 
 
-class Graph:
+class _Graph:
     """Its methods add nodes, and return the name of what those give."""
-
-    inputs: ClassVar[dict[str, tuple[int, list]]] = {
-        "embedded": (TensorProto.FLOAT, ["tokens", "width"]),
-        "grid": (TensorProto.INT64, ["texts", "longest"]),  # each place's token, any for padding
-        "lengths": (TensorProto.INT32, ["texts"]),
-        "places": (TensorProto.INT64, ["tokens"]),  # of each token, in the flattened grid
-    }
 
     def __init__(self, bert: Bert) -> None:
         self.weights: dict[str, np.ndarray] = {}
@@ -91,13 +91,13 @@ class Graph:
             TensorProto(
                 name=name,
                 dims=values.shape,
-                data_type=helper.np_dtype_to_tensor_dtype(values.dtype),
+                data_type=TensorProto.FLOAT,
                 data_location=TensorProto.EXTERNAL,
                 external_data=[StringStringEntryProto(key="location", value="memory")],
             )
             for name, values in self.weights.items()
         ]
-        inputs = [helper.make_tensor_value_info(name, *kind) for name, kind in self.inputs.items()]
+        inputs = [helper.make_tensor_value_info(name, *kind) for name, kind in _INPUTS.items()]
         output = helper.make_tensor_value_info(self._output, TensorProto.FLOAT, None)
         graph = helper.make_graph(self._nodes, "bert", inputs, [output], declared)
         opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
@@ -112,19 +112,16 @@ class Graph:
         ]
         bias, heads = self._weight(attention.in_proj_bias), attention.num_heads
         mixed = self._node(
-            "MultiHeadAttention", *projected, bias, "lengths", domain=FUSED, num_heads=heads
+            "MultiHeadAttention", *projected, bias, "lengths", domain=_FUSED, num_heads=heads
         )
         packed = self._node("Gather", self._node("Reshape", mixed, self._rows), "places")
         states = self._residual(states, packed, attention.out_proj, layer.norm1)
         wide = self._product(states, layer.linear1.weight)
-        wide = self._node("BiasGelu", wide, self._weight(layer.linear1.bias), domain=FUSED)
+        wide = self._node("BiasGelu", wide, self._weight(layer.linear1.bias), domain=_FUSED)
         return self._residual(states, wide, layer.linear2, layer.norm2)
 
     def _residual(self, states: str, inputs: str, dense: nn.Linear, norm: nn.LayerNorm) -> str:
         change = self._node("Add", self._product(inputs, dense.weight), self._weight(dense.bias))
-        return self._normed(states, change, norm)
-
-    def _normed(self, states: str, change: str, norm: nn.LayerNorm) -> str:
         summed = self._node("Add", change, states)
         return self._node("LayerNormalization", summed, *self._affine(norm), epsilon=norm.eps)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -21,9 +21,6 @@ from sin.encoders.reading import MAX_TOKENS, WINDOW_TOKENS, LastLayers, find
 from sin.encoders.tokens import Texts, TokenEncoder, by_length
 from sin.encoders.vocabulary import mostly_known, token_ids
 from sin.errors import SinError
-
-if TYPE_CHECKING:
-    from sin.encoders.compiled import CompiledBert
 
 __all__ = ["MAX_TOKENS", "WINDOW_TOKENS", "TextEncoder"]
 
@@ -71,15 +68,11 @@ class TextEncoder(TokenEncoder):
         self._plain = not reading.layers and reading.pools_prompt and not reading.kept_width
         self._plain &= reading.pooling in ("mean", "cls")
         self._first_token = reading.pooling == "cls"
-        self._compiled: CompiledBert | None = None
+        self._compiled = None
         if isinstance(network, Bert) and device.type == "cpu" and not only_names:
-            from sin.encoders import compiled
+            from sin.encoders.compiled import CompiledBert
 
-            self.run_with(compiled.CompiledBert(network))
-
-    def run_with(self, compiled: "CompiledBert") -> None:
-        """In place of `network`, wherever no gradient is wanted."""
-        self._compiled = compiled
+            self._compiled = CompiledBert(network)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy's network may be tuned, so it cannot read with the compiled weights."""

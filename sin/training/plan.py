@@ -22,7 +22,6 @@ _ITEMS_A_DOMAIN = 13_000
 _GENERAL = {
     "builtin": GeneralRecipe(),
     "builtin-multilingual": GeneralRecipe(vectors=False),
-    "builtin-8bit": GeneralRecipe(learners_of="builtin", items=300),  # enough for a background
     # Beside static vectors, comparing an item with the background is most of the work.
     "builtin-fast": GeneralRecipe(near=512, vectors=False),
 }
@@ -67,8 +66,6 @@ class TrainingPlan:
         cls, data: str, store: DataStore, seed: int, without: Sequence[str]
     ) -> "TrainingPlan":
         general = _GENERAL.get(data)
-        if without and general and general.learners_of:
-            raise SinError(f"{data} takes its learner from {general.learners_of}: drop --without")
         known = (general or BUILTIN).domains
         names = tuple(name for name in BUILTIN.domains if name not in without)
         if set(without) - set(known) or len(names) < 2:

@@ -85,4 +85,3 @@ class GeneralRecipe:
     referee_steps: int = 700
     referees: int = 3  # of a learner whose background is the stream's own; otherwise one
     vectors: bool = True  # whether to add a learner for users' own vectors
-    learners_of: str | None = None  # a model whose learners are taken as they are, and not trained

@@ -10,8 +10,8 @@ from torch import nn
 from sin.data.dataset import Dataset
 from sin.encoders import SentenceEncoder
 from sin.errors import SinError
-from sin.folder import NEWEST_FORMAT, Config, read_folder
-from sin.models.backgrounds import FOR_TEXTS, FOR_VECTORS, LEARNER, under
+from sin.folder import NEWEST_FORMAT, Config
+from sin.models.backgrounds import FOR_TEXTS, FOR_VECTORS, LEARNER
 from sin.models.general.items import Read
 from sin.models.general.learner import Learner
 from sin.models.general.model import KIND, NEAR, GeneralModel, pack
@@ -40,7 +40,7 @@ def train_general(
     """Trains a learner for a background from other streams, and spares for the stream's own."""
     domains = {name: Domain.of(data[name], encoder) for name in track(list(data), "Encoding")}
     school = School(domains, recipe, track)
-    learners, background = (school.borrowed if recipe.learners_of else school.trained)(seed)
+    learners, background = school.trained(seed)
     config = Config(
         format=NEWEST_FORMAT,
         method=KIND,
@@ -76,13 +76,6 @@ class School:
             with seeded(seed + 2):
                 learner.referees = self.referees(use, learner)
         return learners, background
-
-    def borrowed(self, seed: int) -> tuple[dict[str, Learner], Read]:
-        """As `trained`. A learner reads no encoder's axes, so it serves on another."""
-        _, tensors = read_folder(str(self._recipe.learners_of))
-        with seeded(seed):
-            background = self.background()
-        return {x: Learner.of(under(x, tensors)) for x in (LEARNER, FOR_TEXTS)}, background
 
     def background(self, without: str = "") -> Read:
         others = [x for name, x in self._quoted.items() if name != without]
