@@ -18,7 +18,7 @@ from kafka.record.default_records import DefaultRecordBatch
 
 from streamer.client.batches import tolerate
 from streamer.client.options import client_options
-from streamer.client.probe import reach
+from streamer.client.probe import answering
 from streamer.client.reading import Reader, Scanner
 from streamer.client.rights import lacking
 from streamer.errors import Denied, Unreachable, UserError
@@ -42,7 +42,6 @@ class Cluster:
         self.settings = settings
         self.topics = settings.topics
         self._stack = stack
-        self._options = client_options(settings)
         self.admin = stack.enter_context(_admin(settings, _CONNECT_WITHIN))
         self._producer: KafkaProducer | None = None
         self._ordered = {spec.name for spec in settings.topic_specs() if spec.ordered}
@@ -66,9 +65,14 @@ class Cluster:
         consumer = self._consumer(fetch_max_wait_ms=2, max_partition_fetch_bytes=2**18)
         return Scanner(consumer, time_index=not self.settings.standin)
 
+    def _options(self) -> dict[str, Any]:
+        if len(self.settings.servers) == 1:
+            return client_options(self.settings)
+        return _reaching(self.settings, _CONNECT_WITHIN)
+
     def _consumer(self, **options: Any) -> KafkaConsumer:
         consumer = KafkaConsumer(
-            **self._options,
+            **self._options(),
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="earliest",
@@ -85,7 +89,7 @@ class Cluster:
     ) -> None:
         """Send (key, value) or (key, value, headers). What was sent has arrived when this ends."""
         if self._producer is None:
-            self._producer = self._stack.enter_context(KafkaProducer(**self._options))
+            self._producer = self._stack.enter_context(KafkaProducer(**self._options()))
         sends: list[Any] = []
         partition = 0 if topic in self._ordered else None  # the stand-in gives every topic four
 
@@ -214,9 +218,13 @@ def _ensure(admin: KafkaAdminClient, settings: Settings) -> list[Found]:
 
 
 def _admin(settings: Settings, within: float) -> KafkaAdminClient:
-    if not settings.standin:
-        reach(settings, within)
-    return KafkaAdminClient(**client_options(settings))
+    return KafkaAdminClient(**_reaching(settings, within))
+
+
+def _reaching(settings: Settings, within: float) -> dict[str, Any]:
+    """Of several addresses, kafka-python picks one, and spends all its time on it if it hangs."""
+    servers = settings.servers if settings.standin else [answering(settings, within)]
+    return client_options(settings) | {"bootstrap_servers": servers}
 
 
 @contextmanager

@@ -44,13 +44,22 @@ class _Link:
 
 def reach(settings: Settings, within: float) -> list[str]:
     """The addresses that the cluster advertises. It waits for a broker, but not after a refusal."""
+    return _first_answer(settings, within)[1]
+
+
+def answering(settings: Settings, within: float) -> str:
+    """The first address of SIN_BROKER that answers. It waits as `reach` does."""
+    return _first_answer(settings, within)[0]
+
+
+def _first_answer(settings: Settings, within: float) -> tuple[str, list[str]]:
     deadline = time.monotonic() + within
     patience = max(within / len(settings.servers), _LEAST_PATIENCE)
     while True:
         failures = []
         for server in settings.servers:
             try:
-                return probe(settings, server, patience)
+                return server, probe(settings, server, patience)
             except Unreachable as failure:
                 failures.append(failure)
         if refusals := [failure for failure in failures if isinstance(failure, Rejected)]:

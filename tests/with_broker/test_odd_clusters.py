@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import socket
 
 from aiokafka import TopicPartition
 from confluent_kafka import Producer
 from kafka import KafkaConsumer
 
+from streamer.client.cluster import connect
 from streamer.clock import now_ms
 from streamer.settings import load_settings
 from streamer.worker.transport.follower import read_some
@@ -51,6 +53,16 @@ def test_a_transaction_marker_that_compaction_has_emptied_is_passed_over(served)
     assert {record.value for record in served.records("compacted")} == {b"new"}
     asked = load_settings(broker=served.broker), TopicPartition(topic, 0), 0, 10**6, 100
     assert asyncio.run(read_some(*asked))[1] > 1
+
+
+def test_a_node_that_hangs_does_not_keep_a_command_from_the_others(served):
+    with socket.create_server(("127.0.0.1", 0)) as frozen:  # it takes connections, and says nothing
+        both = f"127.0.0.1:{frozen.getsockname()[1]},{served.broker}"
+        with connect(load_settings(broker=both, prefix=served.prefix)) as cluster:
+            item = json.dumps(world.item("past a frozen node", "apple")).encode()
+            cluster.produce(cluster.topics.items, [(None, item)])
+            assert cluster.scanner.bounds(cluster.topics.items)
+    served.predictions(["past a frozen node"])
 
 
 def test_a_vector_without_its_envelope_is_one_dead_letter(served):
