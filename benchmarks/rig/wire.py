@@ -80,6 +80,7 @@ class Wire:
         while len(self._producer.list_topics(topic, _PATIENCE).topics[topic].partitions) < count:
             time.sleep(0.2)
         self.partitions[topic] = [(topic, n) for n in range(count)]
+        self._reconnect()  # or `ends` would miss the new partitions for five minutes
 
     def leader(self, topic: str) -> int:
         """Of its first partition."""
@@ -133,6 +134,10 @@ class Wire:
         self._admin = AdminClient(self._options)
         self._consumers: dict[str, Consumer] = {}
 
+    def _reconnect(self) -> None:
+        self.close()
+        self._connect()
+
     def _retried(self, ask: Callable[[], T]) -> T:
         """On new clients: those that have seen a broker restart can stay stuck."""
         deadline = time.monotonic() + _PATIENCE
@@ -143,5 +148,4 @@ class Wire:
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"the broker does not answer: {error}") from None
             time.sleep(0.2)
-            self.close()
-            self._connect()
+            self._reconnect()
