@@ -54,7 +54,7 @@ $(BIN)/uv:
 # uv is several times faster than pip, but does not read its settings. So pip does the work where
 # it has an index of its own, or where uv fails.
 define install
-	@echo "Installing into $(@D). The first time can take a few minutes."
+	@echo "Installing into $(1). The first time can take a few minutes."
 	! $(BIN)/pip config list | grep -q index \
 		&& $(BIN)/uv pip install --python $(1)/bin/python $(COMPILE) $(2) \
 		|| $(1)/bin/pip install $(2)
