@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from kafka.errors import KafkaError
@@ -20,6 +21,7 @@ from streamer.client.reading import Reader
 from streamer.core.lineup import Lineup
 from streamer.errors import Unreachable, UserError
 from streamer.settings import Settings, load_settings
+from streamer.threads import Daemon
 from topics.admin import ensure_topics
 from topics.backgrounds import decode_heads_entry
 from topics.codec import parsed
@@ -58,8 +60,7 @@ class LiveTagger:
             reader = _read_heads(cluster)
             self._await_labels(reader)
             following = reader, stack.pop_all()
-        self._thread = threading.Thread(None, self._follow, "labels", following, daemon=True)
-        self._thread.start()
+        self._thread = Daemon("labels", partial(self._follow, *following))
 
     def __enter__(self) -> Self:
         return self

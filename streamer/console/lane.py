@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import queue
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ from streamer.actions.desk import Desk
 from streamer.client.cluster import connect, explained
 from streamer.errors import Unreachable
 from streamer.settings import Settings
+from streamer.threads import Daemon
 
 if TYPE_CHECKING:
     from sin.model import Model
@@ -44,7 +44,7 @@ class Lane:
         self._stack = ExitStack()
         self._desk: Desk | None = None
         # A daemon: a request that waits for the broker must not keep the worker from stopping.
-        threading.Thread(target=self._serve, name=name, daemon=True).start()
+        Daemon(name, self._serve, busy=lambda: self._waiting.unfinished_tasks > 0)
 
     def submit(self, work: Callable[[Desk], Any]) -> asyncio.Future:
         """Cancelling it drops the work, unless that has begun."""
@@ -56,21 +56,29 @@ class Lane:
         return asyncio.wrap_future(future)
 
     def _serve(self) -> None:
-        while True:
-            try:
-                work, future = self._waiting.get(timeout=_CLOSE_AFTER)
-            except queue.Empty:
-                self._close()
-                continue
-            if not future.set_running_or_notify_cancel():
-                continue
-            try:
-                with explained(self._settings):
-                    future.set_result(work(self._open()))
-            except Exception as error:
-                future.set_exception(error)
-                if isinstance(error, Unreachable) or not isinstance(error, SinError):
-                    self._close()  # a topic may be half folded
+        try:
+            while True:
+                self._serve_next()
+        finally:  # the process is ending
+            self._close()
+
+    def _serve_next(self) -> None:
+        try:
+            work, future = self._waiting.get(timeout=_CLOSE_AFTER)
+        except queue.Empty:
+            return self._close()
+        if future.set_running_or_notify_cancel():
+            self._do(work, future)
+        self._waiting.task_done()
+
+    def _do(self, work: Callable[[Desk], Any], future: Future) -> None:
+        try:
+            with explained(self._settings):
+                future.set_result(work(self._open()))
+        except Exception as error:
+            future.set_exception(error)
+            if isinstance(error, Unreachable) or not isinstance(error, SinError):
+                self._close()  # a topic may be half folded
 
     def _open(self) -> Desk:
         if not self._desk:

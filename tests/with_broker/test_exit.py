@@ -1,0 +1,68 @@
+"""Python aborts if it ends while a daemon thread is inside torch."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.command import ROOT
+
+LANE = """
+import asyncio, threading, torch
+from streamer.console.lane import Lane
+from streamer.settings import load_settings
+
+begun, square = threading.Event(), torch.ones(300, 300)
+
+def calculates(desk):
+    begun.set()
+    while True:
+        square @ square
+
+def waits(desk):
+    begun.set()
+    threading.Event().wait()
+
+async def main():
+    Lane("studying", load_settings(), None).submit({work})
+    begun.wait()
+
+asyncio.run(main())
+"""
+
+UNCLOSED_TAGGER = """
+import threading, torch
+from streamer import LiveTagger
+
+begun, square = threading.Event(), torch.ones(300, 300)
+
+def calculates(records):
+    begun.set()
+    while True:
+        square @ square
+
+LiveTagger()._fold = calculates
+begun.wait()
+"""
+
+PROGRAMS = {
+    "a lane that calculates": LANE.format(work="calculates"),
+    "a lane that waits for good": LANE.format(work="waits"),
+    "a tagger that was not closed": UNCLOSED_TAGGER,
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_process_ends_with_its_own_status_whatever_our_threads_are_doing(site, name):
+    ended = subprocess.run(
+        [sys.executable, "-c", f"{PROGRAMS[name]}\nraise SystemExit(7)"],
+        cwd=ROOT,
+        env=os.environ | site.environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+    assert ended.returncode == 7, ended.stderr
+    assert "Traceback" not in ended.stderr
