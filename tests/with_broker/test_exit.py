@@ -8,21 +8,25 @@ import pytest
 
 from tests.command import ROOT
 
-LANE = """
-import asyncio, threading, torch
-from streamer.console.lane import Lane
-from streamer.settings import load_settings
+ENDLESS_WORK = """
+import threading, torch
 
 begun, square = threading.Event(), torch.ones(300, 300)
 
-def calculates(desk):
+def calculates(_):
     begun.set()
     while True:
         square @ square
 
-def waits(desk):
+def waits(_):
     begun.set()
     threading.Event().wait()
+"""
+
+LANE = """
+import asyncio
+from streamer.console.lane import Lane
+from streamer.settings import load_settings
 
 async def main():
     Lane("studying", load_settings(), None).submit({work})
@@ -32,15 +36,7 @@ asyncio.run(main())
 """
 
 UNCLOSED_TAGGER = """
-import threading, torch
 from streamer import LiveTagger
-
-begun, square = threading.Event(), torch.ones(300, 300)
-
-def calculates(records):
-    begun.set()
-    while True:
-        square @ square
 
 LiveTagger()._fold = calculates
 begun.wait()
@@ -56,7 +52,7 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_process_ends_with_its_own_status_whatever_our_threads_are_doing(site, name):
     ended = subprocess.run(
-        [sys.executable, "-c", f"{PROGRAMS[name]}\nraise SystemExit(7)"],
+        [sys.executable, "-c", f"{ENDLESS_WORK}{PROGRAMS[name]}\nraise SystemExit(7)"],
         cwd=ROOT,
         env=os.environ | site.environment,
         capture_output=True,
