@@ -66,7 +66,7 @@ class Cluster:
         return Scanner(consumer, time_index=not self.settings.standin)
 
     def _options(self) -> dict[str, Any]:
-        if len(self.settings.servers) == 1:
+        if len(self.settings.servers) == 1:  # no choice to make, so spare a probe and its login
             return client_options(self.settings)
         return _reaching(self.settings, _CONNECT_WITHIN)
 
