@@ -4,7 +4,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from sin import moved
 from sin.content import Sparse
 from sin.errors import SinError
 
@@ -13,8 +12,6 @@ if TYPE_CHECKING:
     from sin.tagger import Tagger
 
 __all__ = ["SinClassifier", "SinError", "Sparse", "Tagger"]
-
-moved.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -22,11 +22,9 @@ PINNED_ENCODERS = {
     ),
 }
 
-# The models in the package. A numbered one keeps its fingerprint and its scores for good.
+# The models in the package, each with its encoder.
 BUILTIN_ENCODERS = {
     "builtin": DEFAULT_ENCODER,
     "builtin-fast": STATIC + DEFAULT_ENCODER,
     "builtin-multilingual": _MULTILINGUAL,
-    "builtin-1": DEFAULT_ENCODER,
-    "builtin-multilingual-1": _MULTILINGUAL,
 }

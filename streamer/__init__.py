@@ -3,15 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sin import moved
-
 if TYPE_CHECKING:
     from streamer.live import LiveTagger
     from streamer.plugin import attach
 
 __all__ = ["LiveTagger", "attach"]
-
-moved.install()
 
 
 def __getattr__(name: str) -> Any:
