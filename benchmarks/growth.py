@@ -133,8 +133,8 @@ def _metatrain(size: Size) -> float:
     """With few meta-training steps, since their number does not follow the data."""
     from sin.content import Sparse
     from sin.data.dataset import Dataset
-    from sin.training import pipeline
-    from sin.training.recipe import Recipe
+    from sin.models.past_labels.training import pipeline
+    from sin.models.past_labels.training.recipe import Recipe
 
     rng = random.Random(0)
     labels = (f"label-{n % size.labels}" for n in range(size.items))

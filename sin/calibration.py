@@ -10,18 +10,17 @@ from pkgutil import resolve_name
 import torch
 from torch import Tensor
 
-from sin.content import Content, identity, is_blank
+from sin.content import Content, as_items, identity, is_blank
 from sin.data.width import Width
 from sin.device import pick_device
 from sin.encoders import SentenceEncoder, load_encoder
 from sin.encoders.base import WIDEST
 from sin.errors import SinError
 from sin.folder import read_folder
-from sin.inputs import as_items
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, FOR_VECTORS, fitted, under
-from sin.models.general.background import packed, unpacked
-from sin.models.general.model import KIND, background_of, general_encoder
+from sin.models.builtin.background import packed, unpacked
+from sin.models.builtin.model import KIND, background_of, general_encoder
 from sin.models.kinds import KINDS
 from sin.models.loading import assemble
 from sin.progress import Track, untracked

@@ -13,16 +13,14 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from sin import calibration
-from sin.content import Content
+from sin.content import Content, as_items
 from sin.data.width import Width
 from sin.heads import Decisions
-from sin.inputs import as_items
-from sin.labels import Evidence, label_id, rounded
+from sin.labels import Evidence, distinct, label_id, rounded
 from sin.lessons import Taught
 from sin.model import Model
 from sin.models.loading import load_model
 from sin.tagger import Tagger
-from sin.teaching import distinct
 
 _CALIBRATE_FROM = 200  # texts
 _FEW_FEATURES = 32

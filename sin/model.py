@@ -12,16 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sin.content import Content, is_blank
+from sin.content import Content, as_items, is_blank
 from sin.data.markup import visible_text
 from sin.data.splits import LabelSplit
 from sin.device import in_passes, pass_size
 from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
-from sin.encoders.remembering import Remembering
+from sin.encoders.cache import Remembering
 from sin.errors import ContentError
 from sin.folder import FORMAT, Config, fingerprint, write_folder
 from sin.heads import Decisions, Head, Shots, Table, Tagged
-from sin.inputs import as_items
 from sin.labels import Caps, Evidence, label_id
 from sin.progress import Track, untracked
 

@@ -10,16 +10,15 @@ from typing import Any, Self
 from sin.content import Content
 from sin.data.cells import as_name, label_names
 from sin.defaults import BUILTIN_ENCODERS
-from sin.encoders.remembering import Remembering
+from sin.encoders.cache import Remembering
 from sin.errors import SinError
-from sin.explanation import Word, telling_words
 from sin.heads import Table, Tagged
-from sin.labels import MAX_FORMER_NAMES, Evidence, label_id
+from sin.insight.explanation import Word, telling_words
+from sin.insight.review import least_sure
+from sin.labels import MAX_FORMER_NAMES, Evidence, capped, content_key, distinct, label_id, unasked
 from sin.lessons import Lessons, Taught
 from sin.model import Model
 from sin.models.loading import load_model
-from sin.review import least_sure
-from sin.teaching import capped, content_key, distinct, unasked
 
 log = logging.getLogger(__name__)
 

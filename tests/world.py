@@ -9,13 +9,13 @@ import numpy as np
 
 from benchmarks.rig.toy import QUICK
 from sin.content import Sparse
-from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
+from sin.datasets.catalogue import Benchmark
 from sin.models.mgimn.training import Regimen
+from sin.models.past_labels.training.pipeline import metatrain
+from sin.models.training_plan import TrainingPlan
 from sin.progress import untracked
-from sin.training.pipeline import metatrain
-from sin.training.plan import TrainingPlan
 
 PAST = (  # noqa: SIM905
     "apple bridge candle desert engine forest guitar harbour island jacket kettle ladder "
@@ -79,7 +79,7 @@ def benchmark(count=1500):
 
 def hasty():
     """For a training whose quality is not tested: its networks take few steps."""
-    return mock.patch("sin.training.past._FEWEST_STEPS", 30)
+    return mock.patch("sin.models.past_labels.training.supervised._FEWEST_STEPS", 30)
 
 
 def train(seed=0, device="cpu", recipe=QUICK):

@@ -7,7 +7,7 @@ import typer
 from benchmarks.insight import audits, changes, proposals
 from benchmarks.suite.sets import ITEMS, SETS, Draw
 from benchmarks.uses.rows import Row, print_means
-from sin.data.benchmarks import sample_of
+from sin.datasets.catalogue import sample_of
 from sin.models.loading import load_model
 from streamer.commands.output import track
 from streamer.settings import load_settings

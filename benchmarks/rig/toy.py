@@ -7,7 +7,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from sin.training.recipe import Recipe
+from sin.models.past_labels.training.recipe import Recipe
 
 WIDTH = 112
 QUICK = Recipe(
@@ -51,7 +51,7 @@ def toy_model(home: Path) -> Path:
 def _train(folder: Path) -> None:
     from sin.content import Sparse
     from sin.data.dataset import Dataset
-    from sin.training.pipeline import metatrain
+    from sin.models.past_labels.training.pipeline import metatrain
 
     rng = random.Random(0)
     past = [f"past-{n}" for n in range(_PAST)]

@@ -17,12 +17,12 @@ from sin.heads import Head
 from sin.labels import Evidence
 from sin.metrics import average_precisions, best_threshold, quality
 from sin.model import Model
-from sin.models.general.items import read_items
-from sin.models.general.model import GeneralModel
+from sin.models.builtin.items import read_items
+from sin.models.builtin.model import GeneralModel
 from sin.models.loading import load_model
-from sin.models.multilabel.mentions import Mentions
-from sin.models.multilabel.model import SinModel
-from sin.models.multilabel.tensors import Linear
+from sin.models.past_labels.mentions import Mentions
+from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.tensors import Linear
 
 Outcome = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (items, labels) scores and tags
 

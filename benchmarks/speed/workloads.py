@@ -12,9 +12,9 @@ import numpy as np
 from benchmarks.speed.peers.job import Message
 from sin.calibration import MOST_ITEMS, calibrate
 from sin.content import Content, Sparse, is_blank
-from sin.data.benchmarks import load_benchmark
 from sin.data.dataset import Dataset
-from sin.data.sources import DataStore
+from sin.datasets.catalogue import load_benchmark
+from sin.datasets.downloads import DataStore
 from sin.folder import FORMAT, read_folder, write_folder
 from sin.models.loading import load_model
 

@@ -15,7 +15,7 @@ import typer
 from benchmarks.suite.measure import Figures, of_baselines, of_model
 from benchmarks.suite.sets import ITEMS, SETS, Draw, fold_model, fold_of
 from benchmarks.suite.tables import Results, print_tables
-from sin.data.benchmarks import sample_of
+from sin.datasets.catalogue import sample_of
 from sin.models.loading import load_model
 from streamer.commands.output import print_json, track
 from streamer.settings import load_settings

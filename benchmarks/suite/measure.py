@@ -16,11 +16,11 @@ from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.script import Script, full_supervision
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Method, Scores
+from sin.insight.review import least_sure
 from sin.labels import Evidence
 from sin.metrics import best_threshold
 from sin.model import Model
 from sin.progress import untracked
-from sin.review import least_sure
 
 ANSWERED_LABELS = 20
 

@@ -13,8 +13,8 @@ from sin.evaluation.pool import Pool, Rows
 from sin.evaluation.protocols import taught
 from sin.labels import Evidence
 from sin.model import Model
+from sin.models.training_plan import TrainingPlan
 from sin.progress import untracked
-from sin.training.plan import TrainingPlan
 from streamer.settings import load_settings
 
 # A set is scored with weights that were trained without its fold. The last fold is in no training.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from benchmarks.suite.measure import Figures
 from benchmarks.suite.sets import Draw
 from benchmarks.uses.rows import SEEDS, Row
-from sin.data.benchmarks import load_benchmark
+from sin.datasets.catalogue import load_benchmark
 from sin.evaluation.methods.any_model import AnyModel
 from sin.evaluation.methods.script import Script
 from sin.evaluation.pool import Pool

@@ -13,14 +13,14 @@ from benchmarks.suite.sets import ITEMS, SETS, Draw
 from benchmarks.uses.rows import SEEDS, Row
 from sin.calibration import calibrate_encoder, calibrate_vectors
 from sin.content import Content, Sparse
-from sin.data.benchmarks import Benchmark, load_benchmark, sample_of
 from sin.data.dataset import Dataset
 from sin.data.labelled import read_dataset
 from sin.data.splits import split_labels
 from sin.data.width import Width
+from sin.datasets.catalogue import Benchmark, load_benchmark, sample_of
 from sin.device import pick_device
 from sin.encoders import load_encoder
-from sin.encoders.remembering import Remembering
+from sin.encoders.cache import Remembering
 from sin.evaluation.methods.any_model import AnyModel
 from sin.evaluation.methods.plain import Centroid
 from sin.evaluation.methods.script import Script

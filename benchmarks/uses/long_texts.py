@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from benchmarks.suite.sets import ITEMS, Draw
 from benchmarks.uses.rows import Row
-from sin.data.benchmarks import load_benchmark, sample_of
 from sin.data.dataset import Dataset
+from sin.datasets.catalogue import load_benchmark, sample_of
 from sin.evaluation.methods.any_model import AnyModel
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Task

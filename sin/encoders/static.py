@@ -17,9 +17,9 @@ from torch.nn.functional import embedding_bag, normalize
 from sin.content import Content
 from sin.defaults import STATIC
 from sin.encoders.base import WIDEST, SentenceEncoder
+from sin.encoders.config import MAX_TOKENS, find
 from sin.encoders.derived import computed_once
 from sin.encoders.hub import EncoderFiles
-from sin.encoders.reading import MAX_TOKENS, find
 from sin.encoders.text import TextEncoder
 from sin.encoders.vocabulary import mostly_known, quick_token_ids, unknown_ids, word_flags
 from sin.errors import SinError

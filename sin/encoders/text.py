@@ -14,10 +14,10 @@ from sin.content import Content
 from sin.device import moved, pass_size
 from sin.encoders.base import WIDEST
 from sin.encoders.bert import Bert
+from sin.encoders.config import MAX_TOKENS, WINDOW_TOKENS, LastLayers, find
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.other import OtherArchitecture
 from sin.encoders.parts import Parted, as_parts
-from sin.encoders.reading import MAX_TOKENS, WINDOW_TOKENS, LastLayers, find
 from sin.encoders.tokens import Texts, TokenEncoder, by_length
 from sin.encoders.vocabulary import mostly_known, token_ids
 from sin.errors import SinError

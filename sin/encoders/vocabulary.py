@@ -6,7 +6,7 @@ from itertools import chain
 
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
-from sin.memo import ByWord
+from sin.encoders.words import ByWord
 
 _CHARS_A_TOKEN = 2  # at the first try, and then twice as many each time
 _SETTLED = 200  # tokens before a cut, beyond which cutting a word changes none

@@ -15,10 +15,10 @@ from sin.evaluation.pool import Pool
 from sin.folder import check_writable
 from sin.model import Model
 from sin.models.loading import load_model
+from sin.models.past_labels.training.corpus import Corpus
+from sin.models.past_labels.training.pipeline import FEWEST_PAST_LABELS, check_enough, train_model
+from sin.models.past_labels.training.recipe import Recipe
 from sin.progress import Track
-from sin.training.corpus import Corpus
-from sin.training.pipeline import FEWEST_PAST_LABELS, check_enough, train_model
-from sin.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sin.data.benchmarks import BENCHMARKS
 from sin.data.splits import LabelSplit, split_labels
+from sin.datasets.catalogue import BENCHMARKS
 from sin.errors import SinError
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting

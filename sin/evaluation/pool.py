@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sin.content import is_blank
-from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
+from sin.datasets.catalogue import Benchmark
 
 Rows: TypeAlias = NDArray[np.int64]
 

@@ -8,15 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from sin.calibration import calibrate
-from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.splits import LabelSplit
+from sin.datasets.catalogue import BENCHMARKS, Benchmark
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders import item_encoder, load_encoder
 from sin.errors import SinError
 from sin.evaluation.answers import with_answers
 from sin.evaluation.matchers import Matchers
-from sin.evaluation.methods.episodic.training import Schedule
 from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import read_word_vectors
 from sin.evaluation.methods.names import MATCHERS, SERVED_AS, TUNED
@@ -29,16 +28,17 @@ from sin.evaluation.scores import Method, Scores
 from sin.evaluation.split_methods import SplitMethods
 from sin.evaluation.studies import corrected, mistaught
 from sin.evaluation.task_set import Figures, TaskSet
+from sin.insight.review import least_sure, nearest_the_threshold
 from sin.model import Model
-from sin.models.exclusive.model import KernelModel
-from sin.models.general.model import GeneralModel
+from sin.models.builtin.model import GeneralModel
 from sin.models.mgimn.training import Regimen
-from sin.models.multilabel.model import SinModel
+from sin.models.paper.training import Schedule
+from sin.models.past_labels.exclusive import KernelModel
+from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.training.corpus import check_items
+from sin.models.past_labels.training.pipeline import check_enough
+from sin.models.past_labels.training.recipe import Recipe
 from sin.progress import Track, untracked
-from sin.review import least_sure, nearest_the_threshold
-from sin.training.corpus import check_items
-from sin.training.pipeline import check_enough
-from sin.training.recipe import Recipe
 
 _NAMED = 30  # labels in a note
 

@@ -11,10 +11,9 @@ from sin.data.splits import LabelSplit
 from sin.errors import SinError
 from sin.evaluation.methods import plain
 from sin.evaluation.methods.any_model import AnyModel
+from sin.evaluation.methods.backbone import Backbone
 from sin.evaluation.methods.choosing import Exclusive
-from sin.evaluation.methods.episodic.backbone import Backbone
-from sin.evaluation.methods.episodic.trainer import Trainer
-from sin.evaluation.methods.episodic.training import Schedule
+from sin.evaluation.methods.episodic import Trainer
 from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import like_word_vectors
 from sin.evaluation.methods.script import Script
@@ -24,15 +23,16 @@ from sin.evaluation.protocols import arrivals
 from sin.evaluation.scores import Method, Scores
 from sin.evaluation.task_set import TaskSet
 from sin.model import Model
-from sin.models.best_tag import best_tag
-from sin.models.general.model import GeneralModel, OneGroupModel
+from sin.models.builtin.model import GeneralModel, OneGroupModel
+from sin.models.groups.best_tag import best_tag
 from sin.models.kinds import KINDS
-from sin.models.multilabel.model import SinModel
+from sin.models.paper.training import Schedule
+from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.training.pipeline import FEWEST_PAST_LABELS
+from sin.models.past_labels.training.recipe import Recipe
+from sin.models.past_labels.training.supervised import Past, train_extractor, train_papers_extractor
+from sin.models.sampling import seeded
 from sin.progress import Track, untracked
-from sin.seeding import seeded
-from sin.training.past import Past, train_extractor, train_papers_extractor
-from sin.training.pipeline import FEWEST_PAST_LABELS
-from sin.training.recipe import Recipe
 
 
 @dataclass

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
-from sin.data.benchmarks import BENCHMARKS
+from sin.datasets.catalogue import BENCHMARKS
 from sin.errors import SinError
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import (

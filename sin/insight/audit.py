@@ -10,8 +10,7 @@ from scipy.special import expit, logit
 
 from sin.content import Content
 from sin.insight.accuracy import Curve
-from sin.labels import Evidence
-from sin.teaching import content_key
+from sin.labels import Evidence, content_key
 
 # Makes a head from the evidence, and gives the items' scores: zero where a rival label wins.
 Judge: TypeAlias = Callable[[Evidence[Content], Sequence[Content]], NDArray]

@@ -19,7 +19,7 @@ class Kind:
     encoder: str | None = None  # to train with, if not the usual one
     compiled: bool = True  # whether it reads items through the encoder's `encode`
     # (item encoder, sample of the stream, track) -> the tensors of that background
-    calibrator: str = "sin.models.multilabel.weights:background_of"
+    calibrator: str = "sin.models.past_labels.weights:background_of"
     scored_as: str | None = None  # the method of `evaluate` that scores it, if not its own name
 
 
@@ -27,22 +27,22 @@ class Kind:
 KINDS = {
     "sin": Kind(
         summary="any number of labels an item",
-        model="sin.models.multilabel.model:SinModel",
-        trainer="sin.training.trainers:train_sin",
-        exclusive_model="sin.models.exclusive.model:exclusive_sin",
+        model="sin.models.past_labels.model:SinModel",
+        trainer="sin.models.training_plan:train_sin",
+        exclusive_model="sin.models.past_labels.exclusive:exclusive_sin",
     ),
     "sin-general": Kind(
         summary="what `sin` makes of builtin: SIN for any domain, with no past labels",
-        model="sin.models.general.model:GeneralModel",
+        model="sin.models.builtin.model:GeneralModel",
         trainer=None,
-        exclusive_model="sin.models.general.model:OneGroupModel",
-        calibrator="sin.models.general.model:background_of",
+        exclusive_model="sin.models.builtin.model:OneGroupModel",
+        calibrator="sin.models.builtin.model:background_of",
         scored_as="sin",
     ),
     "mgimn": Kind(
         summary="one label a text, tuning a small encoder",
         model="sin.models.mgimn.model:MatchingModel",
-        trainer="sin.training.trainers:train_mgimn",
+        trainer="sin.models.training_plan:train_mgimn",
         encoder=BERT_TINY,
         compiled=False,
         scored_as="rtc-mgimn",
@@ -50,7 +50,7 @@ KINDS = {
     "mgimn-frozen": Kind(
         summary="one label a text, on the encoder as it is",
         model="sin.models.mgimn.model:MatchingModel",
-        trainer="sin.training.trainers:train_mgimn",
+        trainer="sin.models.training_plan:train_mgimn",
         compiled=False,
     ),
 }

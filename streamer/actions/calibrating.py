@@ -4,10 +4,9 @@ from safetensors.torch import save
 
 from sin.calibration import FEWEST_ITEMS, MOST_ITEMS, encode_background
 from sin.content import Content
-from sin.labels import example_rank
+from sin.labels import content_key, example_rank
 from sin.model import Model
 from sin.progress import Track, untracked
-from sin.teaching import content_key
 from streamer.actions import audits, backgrounds
 from streamer.actions.desk import Desk
 from streamer.actions.teaching import stored_but

@@ -10,9 +10,9 @@ from sin.data.layout import Layout
 from sin.errors import ContentError
 from sin.evaluation.gold import GoldScores, score
 from sin.heads import Table
+from sin.labels import content_key
 from sin.model import Model
 from sin.progress import Track, untracked
-from sin.teaching import content_key
 from streamer.actions.desk import Desk
 from streamer.actions.scorer import unmuted_table
 from streamer.core.adapter import read_evidence

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import ValidationError
 
-from sin.data.benchmarks import Benchmark
+from sin.datasets.catalogue import Benchmark
 from sin.evaluation.plan import Plan, plan
 from sin.evaluation.pool import Pool
 from sin.evaluation.request import Request
@@ -15,8 +15,8 @@ from sin.evaluation.run import encode_pool
 from sin.evaluation.split_methods import SplitMethods
 from sin.metrics import Quality, accuracies, quality
 from sin.model import Model
+from sin.models.past_labels.training.corpus import check_items
 from sin.progress import Track
-from sin.training.corpus import check_items
 from streamer.actions.replay_teacher import Teacher, wire_content
 from streamer.actions.streaming import Answer, ItemStream
 from streamer.client.cluster import Cluster

@@ -9,10 +9,10 @@ import sys
 import numpy as np
 
 import sin.content
-from sin.explanation import telling_words
+from sin.insight.explanation import telling_words
+from sin.insight.review import least_sure
 from sin.labels import Caps, example_rank
 from sin.model import Model
-from sin.review import least_sure
 from streamer.actions import audits
 from streamer.actions.desk import Desk
 from streamer.actions.scorer import Scorer, item_view, learnt, readable

@@ -56,7 +56,7 @@ def demo(
                 out.print("To look around in the console, run `python cli.py demo --stay`.")
             return stack.stay(partial(sequel.send_another, cluster, count())) if stay else None
 
-    from sin.data.benchmarks import load_data
+    from sin.datasets.catalogue import load_data
     from streamer.actions.replay import Replay
 
     benchmark = load_data(data, user.data_store, layout)

@@ -114,9 +114,9 @@ def evaluate(
     )
     if report:
         check_report(report, data)
-    from sin.data.benchmarks import load_data
+    from sin.datasets.catalogue import load_data
     from sin.evaluation.run import Evaluator
-    from sin.training.pipeline import FEWEST_LABELS
+    from sin.models.past_labels.training.pipeline import FEWEST_LABELS
 
     benchmark = load_data(data, settings.data_store, layout)
     few = len(benchmark.train.labels) < FEWEST_LABELS and not benchmark.train.width

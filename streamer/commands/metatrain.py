@@ -40,7 +40,7 @@ def metatrain(
     settings, start = load_settings(device=device), time.monotonic()
     kind_to_train(method)  # refused before the data is read
     from sin.folder import check_writable
-    from sin.training.plan import TrainingPlan
+    from sin.models.training_plan import TrainingPlan
 
     plan = TrainingPlan.of(data, settings.data_store, seed, without or (), layout)
     check_writable(folder)

@@ -16,7 +16,7 @@ from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from sin.data.benchmarks import Benchmark
+    from sin.datasets.catalogue import Benchmark
     from sin.model import Model
 
 
@@ -43,7 +43,7 @@ def replay(
     layout: Layout = Layout(),
 ) -> None:
     """Benchmark a running worker. Teaches held-out labels, streams test items, and scores."""
-    from sin.data.benchmarks import load_data
+    from sin.datasets.catalogue import load_data
     from streamer.actions.teaching import NO_WORKER
     from streamer.client.cluster import connect, wait_for
 

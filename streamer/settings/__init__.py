@@ -11,7 +11,7 @@ import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from sin.data.sources import DataStore
+from sin.datasets.downloads import DataStore
 from sin.labels import MAX_POSITIVES
 from streamer.clock import seconds_in
 from streamer.errors import UserError

@@ -10,11 +10,10 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from sin import SinError, Tagger
-from sin.labels import WIDEST_CAPS, Evidence
+from sin.labels import WIDEST_CAPS, Evidence, capped
 from sin.model import Model
-from sin.models.answers import _most_likely, _Rows
-from sin.teaching import capped
-from sin.training.sampling import thinned
+from sin.models.feedback.answers import _most_likely, _Rows
+from sin.models.sampling import thinned
 from tests import world
 
 

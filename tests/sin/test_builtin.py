@@ -14,9 +14,9 @@ from sin.calibration import calibrate
 from sin.data.dataset import Dataset
 from sin.defaults import BERT_TINY, BUILTIN_ENCODERS
 from sin.models.loading import load_model
-from sin.training.keywords import keyword_labels
-from sin.training.pipeline import metatrain
-from sin.training.recipe import BUILTIN
+from sin.models.past_labels.training.keywords import keyword_labels
+from sin.models.past_labels.training.pipeline import metatrain
+from sin.models.past_labels.training.recipe import BUILTIN
 from tests import world
 
 FOODS = "rice salmon lentils tofu carrots mushrooms chicken spinach potatoes eggs".split()  # noqa: SIM905

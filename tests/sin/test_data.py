@@ -6,12 +6,12 @@ import pytest
 
 from sin import SinError, Sparse
 from sin.data.arff import read_mulan
-from sin.data.benchmarks import Benchmark, load_benchmark
 from sin.data.dataset import Dataset
 from sin.data.jsonl import read_rows
 from sin.data.labelled import read_dataset
-from sin.data.sources import DataStore
 from sin.data.splits import split_labels
+from sin.datasets.catalogue import Benchmark, load_benchmark
+from sin.datasets.downloads import DataStore
 
 
 @pytest.fixture(autouse=True)

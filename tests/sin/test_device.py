@@ -10,11 +10,11 @@ from sin.defaults import BERT_TINY
 from sin.device import fit_threads, in_passes
 from sin.encoders import load_encoder
 from sin.labels import Evidence
+from sin.models.builtin.training.pipeline import train_general
+from sin.models.builtin.training.recipe import GeneralRecipe
 from sin.models.loading import load_model
-from sin.models.multilabel.head_table import HeadTable
-from sin.models.multilabel.model import SinModel
-from sin.training.general.pipeline import train_general
-from sin.training.recipe import GeneralRecipe
+from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.table import HeadTable
 from tests import world
 from tests.pretend_gpu import PretendGpu
 

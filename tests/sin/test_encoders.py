@@ -17,7 +17,7 @@ from sin.encoders.hub import EncoderFiles
 from sin.encoders.text import TextEncoder
 from sin.errors import ContentError, SinError
 from sin.models.loading import load_model
-from sin.models.multilabel.mentions import Mentions
+from sin.models.past_labels.mentions import Mentions
 from tests import world
 
 CPU = torch.device("cpu")

@@ -8,10 +8,10 @@ import torch
 
 from sin import Tagger
 from sin.heads import Shots
-from sin.models.exclusive import kernel
-from sin.models.exclusive.classes import Classes
+from sin.models.groups import kernel
+from sin.models.groups.classes import Classes
 from sin.models.loading import load_model
-from sin.training.pipeline import metatrain
+from sin.models.past_labels.training.pipeline import metatrain
 from tests import world
 
 CPU = torch.device("cpu")

@@ -10,13 +10,13 @@ from sin.defaults import BERT_TINY
 from sin.encoders import load_encoder
 from sin.encoders.parts import Parted
 from sin.labels import label_id
-from sin.models.general.background import Background, packed, unpacked
-from sin.models.general.items import Read, read_items, read_names
-from sin.models.general.learner import FewShot
-from sin.models.general.terms import name_terms, text_terms
+from sin.models.builtin.background import Background, packed, unpacked
+from sin.models.builtin.items import Read, read_items, read_names
+from sin.models.builtin.learner import FewShot
+from sin.models.builtin.terms import name_terms, text_terms
+from sin.models.builtin.training.pipeline import train_general
+from sin.models.builtin.training.recipe import GeneralRecipe
 from sin.models.loading import load_model
-from sin.training.general.pipeline import train_general
-from sin.training.recipe import GeneralRecipe
 from tests import world
 
 CPU = torch.device("cpu")

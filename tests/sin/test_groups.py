@@ -4,7 +4,7 @@ import pytest
 
 from sin import Tagger
 from sin.calibration import calibrate
-from sin.models.general.passages import Passages, passages
+from sin.models.builtin.passages import Passages, passages
 from sin.models.loading import load_model
 from tests import world
 

@@ -10,8 +10,8 @@ from sin.data.splits import LabelSplit
 from sin.labels import Evidence
 from sin.models.kinds import KINDS, methods
 from sin.models.loading import load_model
+from sin.models.training_plan import TrainingPlan
 from sin.progress import untracked
-from sin.training.plan import TrainingPlan
 from streamer.core.adapter import _to_wire, from_wire
 from tests import toys, world
 from tests.command import cli

@@ -12,8 +12,8 @@ from sin.evaluation.methods.names import MGIMN
 from sin.models.mgimn.matcher import Matcher
 from sin.models.mgimn.rtc import CANDIDATES, Bm25, Reranker
 from sin.models.mgimn.training import check_single_label, train_matcher
+from sin.models.sampling import seeded
 from sin.progress import untracked
-from sin.seeding import seeded
 from tests import world
 
 METHODS = [*MGIMN, "proto", "matching"]

@@ -7,10 +7,9 @@ import pytest
 import torch
 
 from sin import SinError, Tagger
-from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
-from sin.evaluation.methods.episodic.training import Schedule
+from sin.datasets.catalogue import Benchmark
 from sin.evaluation.methods.items import Items
 from sin.evaluation.methods.label_vectors import read_word_vectors
 from sin.evaluation.methods.names import GIVE_PROBABILITIES, MATCHERS, METHODS, PAPER
@@ -20,6 +19,7 @@ from sin.evaluation.protocols import Setting, reviewed, taught
 from sin.evaluation.split_methods import SplitMethods
 from sin.evaluation.task_set import TaskSet
 from sin.models.loading import load_model
+from sin.models.paper.training import Schedule
 from sin.progress import untracked
 from tests import world
 

@@ -5,16 +5,16 @@ import math
 import numpy as np
 import pytest
 import torch
+from sin.models.paper.episodelines import Am3, Maml, ProtoNet
+from sin.training.past import Past, train_papers_extractor
 from torch import nn
 from torch.func import functional_call
 
-from sin.evaluation.methods.episodic import paper
-from sin.evaluation.methods.episodic.base import Episode, adapted
-from sin.evaluation.methods.episodic.baselines import Am3, Maml, ProtoNet
-from sin.evaluation.methods.episodic.paper import Inference, PaperSin, Thresholded
-from sin.evaluation.methods.episodic.training import Schedule, meta_train
+from sin.models.paper import network as paper
+from sin.models.paper.episode import Episode, adapted
+from sin.models.paper.network import Inference, PaperSin, Thresholded
+from sin.models.paper.training import Schedule, meta_train
 from sin.progress import untracked
-from sin.training.past import Past, train_papers_extractor
 from tests import world
 
 PAST = torch.tensor([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])

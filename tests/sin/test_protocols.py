@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from sin.data.benchmarks import Benchmark
 from sin.data.dataset import Dataset
+from sin.datasets.catalogue import Benchmark
 from sin.evaluation.methods.plain import always_yes
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting, arrivals, episodes, reviewed, scored_labels, taught

@@ -10,13 +10,13 @@ import torch
 from scipy.special import expit
 
 from sin.content import Sparse
+from sin.encoders.cache import Remembering
 from sin.encoders.features import FeatureEncoder
-from sin.encoders.remembering import Remembering
+from sin.insight.review import least_sure
 from sin.labels import Evidence
 from sin.model import Model
 from sin.models.loading import load_model
-from sin.models.multilabel.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
-from sin.review import least_sure
+from sin.models.past_labels.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
 from tests import world
 
 

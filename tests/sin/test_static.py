@@ -16,7 +16,7 @@ from sin.defaults import DEFAULT_ENCODER, PINNED_ENCODERS
 from sin.encoders import load_encoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.vocabulary import quick_token_ids, token_ids
-from sin.memo import ByWord
+from sin.encoders.words import ByWord
 from tests import world
 from tests.command import ROOT
 
@@ -76,7 +76,7 @@ def _quickly():
 
 
 def test_what_is_remembered_of_words_is_bounded(monkeypatch):
-    monkeypatch.setattr("sin.memo._MOST_WORDS", 3)
+    monkeypatch.setattr("sin.encoders.words._MOST_WORDS", 3)
     lengths = ByWord(len)
     assert [lengths["a" * n] for n in (1, 2, 3, 4, 99)] == [1, 2, 3, 4, 99]
     assert list(lengths) == ["aaaa"]

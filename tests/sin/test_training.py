@@ -7,16 +7,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from sin import SinError, Tagger
 from sin.data.dataset import Dataset
 from sin.encoders.features import FeatureEncoder
-from sin.models.multilabel.learner import MetaLearner
-from sin.models.multilabel.space import PAST
-from sin.models.multilabel.tensors import Linear
-from sin.models.multilabel.threshold import offset_for
+from sin.models.past_labels.learner import MetaLearner
+from sin.models.past_labels.space import PAST
+from sin.models.past_labels.tensors import Linear
+from sin.models.past_labels.threshold import offset_for
+from sin.models.past_labels.training.corpus import encode_corpus
+from sin.models.past_labels.training.folds import _plans, build_folds
+from sin.models.past_labels.training.meta import task_loss, train_learner
+from sin.models.past_labels.training.pipeline import metatrain
+from sin.models.past_labels.training.tasks import sample_task
 from sin.progress import untracked
-from sin.training.corpus import encode_corpus
-from sin.training.folds import _plans, build_folds
-from sin.training.meta import task_loss, train_learner
-from sin.training.pipeline import metatrain
-from sin.training.tasks import sample_task
 from tests import world
 
 TINY = replace(world.QUICK, meta_steps=4, threshold_tasks=2)
@@ -164,7 +164,10 @@ def test_a_model_trained_on_cuda_tags_as_one_from_the_cpu(feature_model):
 
 
 def test_a_model_trained_in_a_gpus_mixed_precision_tags_alike(feature_model, monkeypatch):
-    monkeypatch.setattr("sin.training.past.mixed_precision", lambda _: torch.autocast("cpu"))
+    monkeypatch.setattr(
+        "sin.models.past_labels.training.supervised.mixed_precision",
+        lambda _: torch.autocast("cpu"),
+    )
     model = world.train()
     assert model.fingerprint != feature_model.fingerprint
     assert tagged_after_teaching(model) == tagged_after_teaching(feature_model)

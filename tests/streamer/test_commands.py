@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from sin import Tagger
-from sin.training import plan
+from sin.models import training_plan
 from streamer.processes import free_port
 from tests import world
 from tests.command import ROOT, cli
@@ -117,7 +117,7 @@ def test_text_refused_by_a_feature_model_names_the_remedy(examples, feature_fold
 
 
 def test_metatrain_on_a_file_serves_all_its_labels(tmp_path, monkeypatch, hasty):
-    monkeypatch.setattr(plan, "Recipe", lambda: replace(world.QUICK, meta_steps=4))
+    monkeypatch.setattr(training_plan, "Recipe", lambda: replace(world.QUICK, meta_steps=4))
     rows = ({"features": features, "labels": labels} for features, labels in world.training_rows())
     data, folder = world.write_jsonl(tmp_path / "d", rows), tmp_path / "new" / "model"
     result = cli("metatrain", data, "--out", folder, "--json")

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.labelled import read_dataset
+from sin.datasets.catalogue import BENCHMARKS, Benchmark
 from sin.evaluation import run, task_set
-from sin.evaluation.methods.episodic.training import Schedule
+from sin.models.paper.training import Schedule
 from tests import command, world
 
 PLAIN = ["always-yes", "name-only", "centroid", "name-centroid", "logistic", "script"]

@@ -6,9 +6,9 @@ from functools import partial
 
 import pytest
 
-from sin.data.benchmarks import Benchmark
+from sin.datasets.catalogue import Benchmark
 from sin.evaluation import run, task_set
-from sin.training import plan
+from sin.models import training_plan
 from tests import command, world
 
 CHOOSING = ["name-only", "centroid", "name-centroid", "logistic"]
@@ -40,9 +40,11 @@ def cli(home, monkeypatch):
     monkeypatch.setattr(run, "Evaluator", quick)
     monkeypatch.setattr(task_set, "SINGLE_LABEL_EPISODES", 10)
     monkeypatch.setattr(task_set, "_TUNING_LESSONS", 10)
-    planned = plan.TrainingPlan.of
+    planned = training_plan.TrainingPlan.of
     monkeypatch.setattr(
-        plan.TrainingPlan, "of", lambda *given: replace(planned(*given), regimen=world.BRIEF)
+        training_plan.TrainingPlan,
+        "of",
+        lambda *given: replace(planned(*given), regimen=world.BRIEF),
     )
     return partial(command.cli, SIN_HOME=home)
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from sin.data.benchmarks import BENCHMARKS, Benchmark
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
+from sin.datasets.catalogue import BENCHMARKS, Benchmark
 from sin.evaluation import task_set
 from sin.models.loading import load_model
 from tests import world

@@ -7,9 +7,8 @@ from typing import cast
 from sin.content import Content
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Scores
-from sin.labels import Evidence
+from sin.labels import Evidence, capped
 from sin.model import Model
-from sin.teaching import capped
 
 
 class AnyModel:

@@ -14,8 +14,8 @@ from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Scores
 from sin.heads import Shots
 from sin.labels import MAX_EXCLUSIVE_SHOTS
-from sin.models.exclusive.classes import Classes, unrelated_cosine
-from sin.models.exclusive.kernel import KernelClassifier
+from sin.models.groups.classes import Classes, unrelated_cosine
+from sin.models.groups.kernel import KernelClassifier
 from sin.models.mgimn.matcher import Matcher, as_shots
 from sin.models.mgimn.rtc import Bm25, Reranker
 

@@ -9,9 +9,9 @@ from torch import Tensor
 from sin.content import Content, is_blank
 from sin.data.dataset import Dataset
 from sin.encoders import Encoder, SentenceEncoder, encode_items
-from sin.models.multilabel.mentions import Mentions
+from sin.models.past_labels.mentions import Mentions
+from sin.models.past_labels.training.corpus import check_items
 from sin.progress import Track
-from sin.training.corpus import check_items
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from sin.evaluation.pool import Rows
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Method, Scores
 from sin.labels import Evidence
-from sin.models.multilabel.extractor import Extractor
+from sin.models.past_labels.extractor import Extractor
 
 _LOGISTIC_STRENGTHS = (0.3, 3.0, 30.0)  # scikit-learn's C
 _NAME_WEIGHTS = (1.0, 2.0, 5.0)

@@ -12,10 +12,9 @@ from sin.device import in_passes
 from sin.evaluation.methods.items import Items
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Scores
-from sin.labels import MAX_PASSED_OVER, Evidence
-from sin.models.multilabel.model import SinModel
-from sin.models.multilabel.tensors import Examples, Linear, Support
-from sin.teaching import content_key
+from sin.labels import MAX_PASSED_OVER, Evidence, content_key
+from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.tensors import Examples, Linear, Support
 
 
 class ServedSin:

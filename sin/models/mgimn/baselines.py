@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from sin.encoders.tokens import Texts
-from sin.models.mgimn.groups import Groups
+from sin.models.mgimn.ragged import Groups
 
 
 def _mean(texts: Texts) -> Tensor:

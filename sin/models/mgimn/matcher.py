@@ -13,8 +13,8 @@ from sin.encoders.tokens import Texts, TokenEncoder, by_length
 from sin.errors import SinError
 from sin.heads import Shots
 from sin.models.mgimn.baselines import Matching, Proto
-from sin.models.mgimn.groups import Groups
 from sin.models.mgimn.network import LEVELS, Mgimn
+from sin.models.mgimn.ragged import Groups
 
 Window: TypeAlias = Sequence[int]  # a text's token ids
 

@@ -15,8 +15,8 @@ from sin.encoders.base import as_text
 from sin.folder import Config, stored
 from sin.heads import Shots
 from sin.labels import Evidence, label_id
-from sin.models.exclusive.classes import Classes
-from sin.models.exclusive.shots import Reader, ShotsModel
+from sin.models.groups.classes import Classes
+from sin.models.groups.shots_model import Reader, ShotsModel
 from sin.models.mgimn.matcher import (
     BACKGROUND,
     FROZEN,

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from sin.encoders.tokens import Texts
-from sin.models.mgimn.groups import Groups
+from sin.models.mgimn.ragged import Groups
 
 WIDTH = 128
 LEVELS = ("instance", "class", "episode")

@@ -16,8 +16,8 @@ from sin.encoders import SentenceEncoder
 from sin.errors import SinError
 from sin.models.mgimn.matcher import SHOTS, Matcher, Window
 from sin.models.mgimn.rtc import CANDIDATES
+from sin.models.sampling import seeded
 from sin.progress import Track
-from sin.seeding import seeded
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,128 @@
+"""Training a `Learner`: first its prior, then its answers, then its threshold."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sin.models.builtin.items import Seen
+from sin.models.builtin.learner import FewShot, Learner
+from sin.models.builtin.prior import Case, Prior
+from sin.models.builtin.training.recipe import GeneralRecipe
+from sin.models.builtin.training.streams import Stream
+from sin.models.builtin.views import BASE
+from sin.models.feedback.answers import YES, Answered, Scored
+from sin.models.feedback.objectives import Tally, head_loss, minimise, train_cutoff
+from sin.models.feedback.simulated_people import Exercise
+from sin.models.feedback.threshold import cutoff_facts
+from sin.models.feedback.training import KEPT, train_answers
+from sin.models.sampling import draw, happens, picked, shuffled, thinned, where
+from sin.progress import Track
+
+_LABELS = 16  # of a task
+_SHOTS = (0, 1, 1, 2, 3, 5, 5, 5, 5, 5, 5, 5, 7, 10, 10, 20, 60)
+_MISTAUGHT_SHARE = 0.02  # of the shots after a label's second
+_BATCH = 128
+_DECAY = 6.0
+
+
+class Task(NamedTuple):
+    """Labels of one stream with their shots alone, and a weighted sample of the tested items."""
+
+    case: Case
+    shots: Tensor  # (labels,)
+    views: Tensor  # (labels, KEPT, VIEWS)
+    weights: Tensor  # (labels, KEPT)
+    truth: Tensor  # (labels, KEPT)
+    usual: Tensor  # (labels,)
+
+    @torch.no_grad()
+    def tally(self, prior: Prior) -> Tally:
+        mix, read = prior(self.case), self.case.shot_weights
+        stand_for = (self.shots / read.sum(1).clamp(min=1))[:, None]
+        positives = mix.scored(self.case.shots, read * stand_for)
+        answered = Answered(positives, torch.full_like(read, YES).long(), 0 * self.shots)
+        background = mix.scored(self.case.background, self.case.weights)
+        facts = cutoff_facts(answered.facts(), background, positives)
+        return Tally.of(
+            facts, mix.scored(self.views, self.weights).logits, self.truth, self.weights
+        )
+
+
+def train_learner(
+    streams: Callable[[int], Iterable[Stream]],
+    recipe: GeneralRecipe,
+    track: Track,
+    least_recall: float,
+) -> Learner:
+    """`streams` gives this many fresh streams."""
+    tasks = [sample_task(x) for x in streams(recipe.streams) for _ in range(recipe.tasks)]
+    learner = Learner().to(tasks[0].truth.device)
+    train_prior(learner.prior, tasks, recipe, track)
+
+    def wave(count: int) -> Iterator[Exercise]:
+        for stream in streams(count):
+            yield from (exercise(stream, learner.prior) for _ in range(recipe.exercises))
+
+    answers, waves = learner.corrector.answers, list(map(wave, recipe.waves))
+    rounds = train_answers(answers, waves, recipe.answer_steps, track)
+    tallies = [*(x.tally(learner.prior) for x in tasks), *(x.tally(answers) for x in rounds)]
+    train_cutoff(learner.corrector.cutoff, tallies, recipe.cutoff_steps, least_recall=least_recall)
+    return learner
+
+
+@torch.no_grad()
+def sample_task(stream: Stream) -> Task:
+    count = draw(_SHOTS)
+    labels, names = stream.labels(_LABELS, count)
+    truth = stream.truth[labels]
+    # A label short of shots would give its rate away by their number.
+    count = min(count, int(truth[:, : stream.pool].sum(1).min()))
+    shots = [shuffled(where(row))[:count].tolist() for row in truth[:, : stream.pool]]
+    for own in shots:
+        own[2:] = [draw(range(stream.pool)) if happens(_MISTAUGHT_SHARE) else x for x in own[2:]]
+    few = FewShot.of(stream.background, names, list(map(stream.items.take, shots)))
+    views, truth = (
+        few.scores(stream.items.span(stream.pool, len(stream.items))),
+        truth[:, stream.pool :].float(),
+    )
+    rows, weights = thinned(views[..., BASE], torch.ones_like(truth), KEPT, truth)
+    kept, shares = thinned(few.case.background[..., BASE], few.case.weights, KEPT)
+    case = few.case._replace(background=picked(few.case.background, kept), weights=shares)
+    number, usual = (truth.new_full([len(labels)], x) for x in (count, stream.usual))
+    return Task(case, number, picked(views, rows), weights, truth.gather(1, rows), usual)
+
+
+def train_prior(prior: Prior, tasks: Sequence[Task], recipe: GeneralRecipe, track: Track) -> None:
+    cases, *others = zip(*tasks, strict=True)
+    case = list(map(torch.cat, zip(*cases, strict=True)))
+    _, views, weights, truth, usual = map(torch.cat, others)
+
+    def loss() -> Tensor:
+        rows = torch.randint(len(truth), (_BATCH,)).to(truth.device)
+        tested = prior(Case(*(part[rows] for part in case))).scored(views[rows], weights[rows])
+        return head_loss(tested.logits, truth[rows], tested.weights, usual[rows])
+
+    steps = track(range(recipe.prior_steps), "Meta-training")
+    minimise(prior, loss, steps, recipe.prior_steps, _DECAY)
+
+
+def exercise(stream: Stream, prior: Prior) -> Exercise:
+    labels, names = stream.labels(_LABELS)
+    vectors = stream.items.own.contiguous(), stream.background.own
+    start = partial(_start, stream, prior, names)
+    return Exercise(stream.truth[labels], stream.pool, stream.usual, *vectors, start)
+
+
+def _start(
+    stream: Stream, prior: Prior, names: Sequence[Seen], positives: Sequence[Sequence[int]]
+) -> tuple[Scored, Scored]:
+    shots = list(map(stream.items.take, positives))
+    few = FewShot.of(stream.background, names[: len(shots)], shots)
+    mix, views = prior(few.case), few.scores(stream.items)
+    for label, rows in enumerate(positives):
+        views[label, list(rows)] = few.held_out[label]
+    items = mix.scored(views, torch.ones_like(views[..., 0]))
+    return items, mix.scored(few.case.background, few.case.weights)

@@ -1,0 +1,37 @@
+"""The sizes of a training run of the built-in learner."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class GeneralRecipe:
+    """For `builtin`. Each of its learners is trained with these sizes."""
+
+    domains: tuple[str, ...] = (
+        *("cooking", "robotics", "travel", "corefx", "huffpost", "films", "disasters", "emotions"),
+        *("clinc150", "liu54", "hint3", "hint3-curekart", "hint3-sofmattress", "threats"),
+    )
+    # The package holds no vectors of these: they are long, or people's own messages.
+    unquoted: tuple[str, ...] = (
+        "films",
+        "disasters",
+        "hint3",
+        "hint3-curekart",
+        "hint3-sofmattress",
+    )
+    items: int = 5500  # of each domain, before its test items are left out
+    background: int = 512
+    near: int | None = None  # of a background's items, how many can be an item's neighbours
+    streams: int = 60
+    tasks: int = 6  # on each stream
+    prior_steps: int = 600
+    waves: tuple[int, ...] = (10, 24)  # of streams on which people answer
+    exercises: int = 3  # on each of those
+    answer_steps: int = 130  # after each wave
+    cutoff_steps: int = 150
+    group_streams: int = 44
+    # More of those, with made-up intents as their labels. Four times as many for calibrated texts.
+    intent_streams: int = 9
+    referee_steps: int = 700
+    referees: int = 3  # of a learner whose background is the stream's own; otherwise one
+    vectors: bool = True  # whether to add a learner for users' own vectors

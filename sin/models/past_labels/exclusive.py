@@ -1,0 +1,73 @@
+"""A SIN model in exclusive mode."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sin.content import Content
+from sin.encoders import SentenceEncoder
+from sin.folder import Config
+from sin.heads import Head, Shots, Table
+from sin.labels import MAX_EXCLUSIVE_SHOTS, Evidence, label_id
+from sin.model import Model
+from sin.models.groups.best_tag import BestTags
+from sin.models.groups.classes import Classes
+from sin.models.groups.kernel import KernelClassifier
+from sin.models.groups.shots_model import Reader, ShotsModel
+from sin.models.past_labels.model import SinModel
+
+
+def exclusive_sin(
+    config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder
+) -> Model:
+    return (KernelModel if config.features is None else BestTagModel)(config, tensors, text_encoder)
+
+
+class KernelModel(ShotsModel):
+    """For text. Of the folder it uses the encoder, the background and the past labels' shots."""
+
+    def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
+        super().__init__(config, tensors, text_encoder)
+        self._none = np.empty((0, text_encoder.width), np.float32)
+        past = (tensors["past_shots"] if self.past_labels else torch.empty(0)).float().numpy()
+        self._past = self._by_past_label([rows[rows.any(1)] for rows in past])
+
+    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
+        evidence = self._prepared_evidence(evidence)
+        names = self.text_encoder.encode_names(
+            [e.name for e in evidence], [e.description for e in evidence]
+        )
+        positives = self._encode([e.positives[:MAX_EXCLUSIVE_SHOTS] for e in evidence])
+        negatives = self._encode([e.negatives for e in evidence])
+        heads = []
+        for each, name, yes, no in zip(evidence, names.cpu(), positives, negatives, strict=True):
+            label = label_id(each.name)
+            yes = np.concatenate([yes, self._past.get(label, self._none)])[:MAX_EXCLUSIVE_SHOTS]
+            heads.append(Shots(self.past_labels.get(label, each.name), name[None].numpy(), yes, no))
+        return heads
+
+    def _reader(self, heads: Sequence[Shots], classes: Classes) -> Reader:
+        classifier = KernelClassifier(classes)
+
+        def read(contents: Sequence[Content]) -> tuple[Tensor, Tensor, list[bool]]:
+            items, cut = self.encoder.encode(contents)
+            return items, classifier.logits(items), cut
+
+        return read
+
+    def _encode(self, groups: Sequence[Sequence[Content]]) -> list[NDArray[np.float32]]:
+        vectors, _ = self.encoder.encode([content for group in groups for content in group])
+        return [part.numpy() for part in vectors.cpu().split([len(group) for group in groups])]
+
+
+class BestTagModel(SinModel):
+    """For features, where names and items share no space: the best of SIN's tags."""
+
+    exclusive = True
+
+    def table(self, heads: Sequence[Head]) -> Table:
+        every = super().table(heads)
+        return BestTags(every.labels, every, [list(range(len(every.labels)))])

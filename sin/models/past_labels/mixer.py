@@ -1,0 +1,128 @@
+"""A new label's first head: a meta-learned mix of what its name and its examples suggest."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sin.models.layers import perceptron, zeroed
+from sin.models.past_labels.facts import AMOUNT_FACTS, KINSHIP_FACTS, amount_facts, kinship_facts
+from sin.models.past_labels.inference import SemanticInference
+from sin.models.past_labels.rarity import rarity_facts
+from sin.models.past_labels.space import (
+    ACTIVITY_WIDTH,
+    FEATURES,
+    INPUT,
+    LOGITS,
+    PAST,
+    Provenance,
+    Space,
+)
+from sin.models.past_labels.tensors import Kin, Linear, Support
+
+_BLOCKS = (INPUT, PAST, LOGITS, FEATURES)
+_PLAIN_BLOCKS = (INPUT, PAST, FEATURES)
+_FROM_NAME, _FROM_SHOTS = 4, len(_PLAIN_BLOCKS) + len(_BLOCKS)
+_CLUES = _FROM_NAME + _FROM_SHOTS
+_NEIGHBOURS = 3  # places among the clues
+_WHITENED = _FROM_NAME + len(_PLAIN_BLOCKS)  # plus the block
+FACTS = 4 * _CLUES + 2 + AMOUNT_FACTS + KINSHIP_FACTS
+
+
+class Facts(NamedTuple):
+    table: Tensor  # (labels, FACTS), about the evidence
+    unseen_shot: Tensor  # (labels,), how far above the background a further shot would score
+
+
+class _Clue(NamedTuple):
+    block: int
+    vector: Tensor  # (labels, block width)
+    on_shots: Tensor  # (labels,), the shots' mean score
+
+
+class Mixer(nn.Module):
+    """Each clue is a direction in one block. Its weight follows from facts about the evidence.
+
+    The name gives four: its vector against the input (for text) and against the features, the mix
+    of past labels that adds up to it, and the past labels nearest to it. The shots give their
+    mean in three blocks, and their whitened mean in four. Reviewed items without the label count
+    against those, as they show what else the stream holds.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.inference = SemanticInference()
+        self.log_ridge = nn.Parameter(torch.zeros(len(_BLOCKS)))
+        self._sizes = [_CLUES, _FROM_SHOTS, ACTIVITY_WIDTH, 1]
+        self.usual = zeroed(AMOUNT_FACTS, sum(self._sizes))  # spared the decay that `weigh` needs
+        self.weigh = perceptron(FACTS, sum(self._sizes))
+
+    def forward(self, space: Space, support: Support) -> tuple[Linear, Facts]:
+        kin = self.inference.kin(space, support)
+        clues = self._clues(space, support, kin)
+        background, others = map(space.split, (space.background, support.passed_over.centroid()))
+
+        scores = torch.stack([clue.vector @ background[clue.block].T for clue in clues], dim=1)
+        spread = (scores.square().mean(2) + 1e-8).sqrt()
+        standard = (scores / spread[..., None]).detach()
+        on_shots = torch.stack([clue.on_shots for clue in clues], dim=1) / spread
+        whitened = clues[_WHITENED + PAST].vector
+        on_others = (whitened * others[PAST]).sum(1) / spread[:, _WHITENED + PAST]
+        amounts, own = amount_facts(support), space.origin is Provenance.OWN
+        facts = torch.cat(
+            [
+                on_shots.asinh(),
+                standard.pow(3).mean(2).asinh(),
+                (standard * standard[:, _NEIGHBOURS, None]).mean(2),
+                (standard * standard[:, _WHITENED + INPUT, None]).mean(2),
+                on_others.asinh()[:, None],
+                support.positives.mean(support.positives.mentions)[:, None],
+                amounts,
+                kinship_facts(space, support, kin) if own else rarity_facts(space, support),
+            ],
+            dim=1,
+        )
+
+        gates = self.usual(amounts) + self.weigh(facts)
+        mix, contrast, activity, mention = gates.split(self._sizes, dim=1)
+        mix = mix + 1 / _CLUES
+        weights = [torch.zeros_like(others[block]) for block in _BLOCKS]
+        if own:  # how other domains' labels relate does not carry over
+            weights[PAST:] = self.inference(space, support, kin, whitened)
+        against = self._directions(space, others)
+        for column, clue in enumerate(clues):
+            vector = mix[:, column, None] * clue.vector
+            if (place := column - _FROM_NAME) >= 0:
+                vector = vector - contrast[:, place, None] * against[place][1]
+            weights[clue.block] = weights[clue.block] + vector / spread[:, column, None]
+        head = Linear(
+            torch.cat([*weights, activity], dim=1),
+            torch.full_like(on_others, -4.0),
+            (mention[:, 0] + 1) * space.text,
+        )
+        return head, Facts(facts, (mix * on_shots).sum(1))
+
+    def _directions(self, space: Space, means: tuple[Tensor, ...]) -> list[tuple[int, Tensor]]:
+        whitened = [(b, space.whiten(means[b], b, self.log_ridge[b].exp())) for b in _BLOCKS]
+        return [*((block, means[block]) for block in _PLAIN_BLOCKS), *whitened]
+
+    def _clues(self, space: Space, support: Support, kin: Kin) -> list[_Clue]:
+        shots = support.positives
+        number, each, means = shots.number, space.split(shots.items), space.split(shots.centroid())
+        names = space.extractor.label_vectors(support.names)
+        from_name = [
+            (INPUT, names if space.text else torch.zeros_like(means[INPUT])),
+            (FEATURES, names),
+            (LOGITS, kin.regression),
+            (PAST, kin.neighbours),
+        ]
+        clues = [_Clue(b, vector, (means[b] * vector).sum(1)) for b, vector in from_name]
+
+        ridges = self.log_ridge.detach().exp()
+        own = [each[b].square().sum(2) for b in _PLAIN_BLOCKS]
+        own += [space.whitened_square(each[b], b, ridges[b]) for b in _BLOCKS]
+        for (block, vector), squares in zip(self._directions(space, means), own, strict=True):
+            # A shot is scored by the others alone, as an unseen item would be.
+            others = number * (means[block] * vector.detach()).sum(1) - shots.mean(squares)
+            clues.append(_Clue(block, vector, others / (number - 1).clamp(min=1) * (number > 1)))
+        return clues

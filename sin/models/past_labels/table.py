@@ -1,0 +1,91 @@
+"""SIN's heads, stacked to score items with."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sin.content import Content
+from sin.device import moved
+from sin.encoders import Encoder
+from sin.encoders.features import FeatureEncoder
+from sin.encoders.sparse import Rows
+from sin.heads import Decisions, Head, Reasons
+from sin.models.blocks import Blocks
+from sin.models.past_labels.mentions import Mentions
+from sin.models.past_labels.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST, Space
+
+
+class _Block:
+    def __init__(self, heads: Sequence[Head], space: Space) -> None:
+        device = space.background.device
+        stacked = moved(torch.from_numpy(np.stack([head.weights for head in heads])), device)
+        bias = torch.tensor([head.bias for head in heads], device=device)
+        *weights, self._bias = space.on_compact(stacked, bias)
+        self._on_inputs, self._on_compact = (part.T.contiguous() for part in weights)
+
+    def logits(self, inputs: Rows, compact: Tensor) -> Tensor:
+        return (inputs @ self._on_inputs).add_(self._bias).addmm_(compact, self._on_compact)
+
+
+class Stacker(Blocks[_Block]):
+    def __init__(self, space: Space, untouched: Sequence[Head]) -> None:
+        """`untouched` are the classifier's own heads, whose logits need no product."""
+        super().__init__(partial(_Block, space=space))
+        self.space = space
+        self.untouched: Mapping[Head, int] = {head: row for row, head in enumerate(untouched)}
+
+
+class HeadTable:
+    def __init__(self, heads: Sequence[Head], encoder: Encoder, stacker: Stacker) -> None:
+        self._heads = heads = sorted(heads, key=lambda head: head.label)
+        self.labels = [head.label for head in heads]
+        self._encoder, self._space = encoder, stacker.space
+        self._device, untouched = self._space.background.device, stacker.untouched
+        self._thresholds = np.array([head.threshold for head in heads])
+        self._blocks = stacker.stack([head for head in heads if head not in untouched])
+        # Each label's place among the classifier's logits, followed by those of the blocks.
+        in_blocks = count(self._space.widths[LOGITS])
+        places = [untouched[head] if head in untouched else next(in_blocks) for head in heads]
+        self._places = torch.tensor(places, dtype=torch.long, device=self._device)
+        self._mentions = Mentions([x.called or x.label for x in heads] if self._space.text else [])
+        self._mention_weights = np.array([head.mention for head in heads], np.float32)
+
+    @torch.inference_mode()
+    def decide(self, contents: Sequence[Content]) -> Decisions:
+        inputs, cut = self._read(contents)
+        past, compact = self._space.compact(inputs)
+        parts = [past, *(block.logits(inputs, compact) for block in self._blocks)]
+        logits = torch.cat(parts, dim=1).index_select(1, self._places)
+        rows, columns = self._mentions.pairs(contents)
+        if rows:
+            weights = torch.from_numpy(self._mention_weights[columns])
+            logits[rows, columns] += moved(weights, self._device)
+        scores = logits.sigmoid_().cpu().numpy()
+        return Decisions(scores, scores >= self._thresholds, cut)
+
+    def threshold(self, column: int) -> float | None:
+        return float(self._thresholds[column])
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        head = self._heads[column]
+        (item,) = self._space.represent(self._encoder.encode([content])[0]).cpu()
+        blocks = [block.sum() for block in self._space.split(torch.tensor(head.weights) * item)]
+        levels = {
+            "feature": blocks[FEATURES],
+            "label": blocks[LOGITS],
+            "attention": blocks[PAST],
+            "input": blocks[INPUT],
+            "mention": head.mention if column in self._mentions.pairs([content])[1] else 0,
+            "activity": blocks[ACTIVITY],
+            "prior": head.bias,
+        }
+        return Reasons({name: float(level) for name, level in levels.items()}, None)
+
+    def _read(self, contents: Sequence[Content]) -> tuple[Rows, list[bool]]:
+        if isinstance(self._encoder, FeatureEncoder) and (rows := self._encoder.sparse(contents)):
+            return rows, [False] * len(contents)
+        return self._encoder.encode(contents)
