@@ -68,7 +68,7 @@ class Tagger:
         """With the labels of a file from `labels export`. The other arguments are `load`'s."""
         tagger = cls.load(source, **options)
         # The export is folded by the worker's own code, so that the scores are the cluster's.
-        fold = resolve_name("streamer.actions.offline:lessons_in")
+        fold = resolve_name("streamer.actions.files.offline:lessons_in")
         taught, withdrawn = fold(str(file), tagger.model)
         tagger._heads = {x: head for x, head in tagger._heads.items() if x not in withdrawn}
         tagger.learn(taught)

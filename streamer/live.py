@@ -16,12 +16,12 @@ from sin.content import Content
 from sin.heads import Tagged
 from sin.model import Model
 from sin.models.loading import load_model
-from streamer.client.cluster import Cluster, connect
-from streamer.client.reading import Reader
-from streamer.core.lineup import Lineup
 from streamer.errors import Unreachable, UserError
+from streamer.heads.versions import Lineup
+from streamer.kafka.cluster import Cluster, connect
+from streamer.kafka.reading import Reader
+from streamer.processes import Daemon
 from streamer.settings import Settings, load_settings
-from streamer.threads import Daemon
 from topics.admin import ensure_topics
 from topics.backgrounds import decode_heads_entry
 from topics.codec import parsed

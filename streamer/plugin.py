@@ -1,16 +1,23 @@
 """Running sin-streamer inside a Faust app."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from typing import Any
 from weakref import WeakSet
 
 from faust.types import AppT, StreamT
 from mode import Service
 
+from streamer.agents.adapter.agent import adapter
+from streamer.agents.backfiller.agent import backfiller
+from streamer.agents.collector.agent import collector
+from streamer.agents.context import Context
+from streamer.agents.intake.agent import intake
+from streamer.agents.joiner.agent import joiner
+from streamer.agents.tagger.agent import tagger
 from streamer.console.server import Web
 from streamer.errors import UserError
+from streamer.kafka.source import Batch
 from streamer.settings import Settings, load_settings
-from streamer.worker.agents import AGENTS
 from streamer.worker.faust_overrides import (
     App,
     SteadyChannel,
@@ -19,8 +26,15 @@ from streamer.worker.faust_overrides import (
     keep_queued_records,
 )
 from streamer.worker.service import AGENT_ROLES, Streamer
-from streamer.worker.transport.source import Batch
 
+AGENTS: dict[str, Callable[[Context, AsyncIterable[Batch]], Awaitable[None]]] = {
+    "tagger": tagger,
+    "intake": intake,
+    "joiner": joiner,
+    "collector": collector,
+    "backfiller": backfiller,
+    "adapter": adapter,
+}
 _KAFKA_PORT = 9092
 _attached: WeakSet[AppT] = WeakSet()
 

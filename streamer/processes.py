@@ -1,5 +1,6 @@
 """Child processes that never outlive us, and what makes our own start sooner."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -7,10 +8,13 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from weakref import WeakSet
 
 _PR_SET_PDEATHSIG = 1
 _STOP_WITHIN = 20
@@ -77,3 +81,34 @@ def free_port() -> int:
         with socket.create_connection((host, port)):
             probe.accept()[0].close()
         return port
+
+
+_LEAVE_WITHIN = 5.0  # seconds: more than a call of torch takes. One that only waits is safe to kill
+
+
+class Daemon(threading.Thread):
+    """Starts at once. The end of the process waits for it only while it is `busy`."""
+
+    def __init__(
+        self, name: str, work: Callable[[], None], busy: Callable[[], bool] = lambda: True
+    ) -> None:
+        super().__init__(target=work, name=name, daemon=True)
+        self.busy = busy
+        _started.add(self)
+        self.start()
+
+
+_started: WeakSet[Daemon] = WeakSet()
+
+
+@atexit.register
+def _dismiss() -> None:
+    busy = [thread for thread in _started if thread.is_alive() and thread.busy()]
+    for thread in busy:
+        assert thread.ident
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
+        )
+    deadline = time.monotonic() + _LEAVE_WITHIN
+    for thread in busy:
+        thread.join(max(deadline - time.monotonic(), 0))

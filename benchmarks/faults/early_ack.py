@@ -8,7 +8,7 @@ import signal
 
 from benchmarks.faults.workload import GOOD_ITEM
 from streamer.app import app, settings
-from streamer.worker.transport.source import Batch, Source
+from streamer.kafka.source import Batch, Source
 
 __all__ = ["app"]
 

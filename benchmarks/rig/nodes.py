@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
 
-from streamer.broker.kafka import Broker, await_serving, launch
+from streamer.demo.broker.kafka import Broker, await_serving, launch
 from streamer.processes import free_port
 
 

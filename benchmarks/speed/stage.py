@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from streamer.broker.kafka import run_kafka
+from streamer.demo.broker.kafka import run_kafka
 from streamer.errors import UserError
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from streamer.client.cluster import Cluster
-from streamer.core.rekey import partition_of
+from streamer.kafka.cluster import Cluster
+from streamer.kafka.rekey import partition_of
 from streamer.ledger.label_settings import Register
 from topics.codec import parsed
 from topics.messages import SparseFeatures

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from streamer.core.tasks import BackfillState
+from streamer.agents.backfiller.tasks import BackfillState
 from topics.messages import (
     Content,
     DeadLetter,

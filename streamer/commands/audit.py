@@ -43,7 +43,7 @@ def audit(
     ] = False,
 ) -> None:
     """Answer yes or no for a random sample, to measure a label's precision and recall."""
-    from streamer.actions import audits
+    from streamer.actions.labels import audits
 
     said = None if answers is None else _read_answers(answers)
     with open_desk(timeout, model) as desk:
@@ -99,7 +99,7 @@ def score(
     layout: Layout = Layout(),
 ) -> None:
     """Score every label, as it was taught, against a labelled file."""
-    from streamer.actions.gold import of_cluster
+    from streamer.actions.labels.gold import of_cluster
 
     if report:
         check_report(report, gold)

@@ -14,7 +14,7 @@ from streamer.commands.output import track
 from streamer.errors import Pending
 
 if TYPE_CHECKING:
-    from streamer.actions.desk import Desk
+    from streamer.actions.session import Desk
 
 app = typer.Typer(help="Tag past items again, beside live traffic.")
 
@@ -39,7 +39,7 @@ def start(
     as_json: Json = False,
 ) -> None:
     """Have the workers tag the items from a time or an offset up to now."""
-    from streamer.actions import backfills
+    from streamer.actions.stream import backfills
 
     with open_desk(timeout) as desk:
         started = backfills.start(desk, labels or [], since and _in_local_time(since), offset)
@@ -55,7 +55,7 @@ def start(
 @app.command("list")
 def list_backfills(as_json: Json = False) -> None:
     """Show the backfills and their progress, newest first."""
-    from streamer.actions import backfills
+    from streamer.actions.stream import backfills
 
     with open_desk() as desk:
         views.report(backfills.every(desk), views.backfills, as_json)
@@ -68,7 +68,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """List the items that a backfill has tagged."""
-    from streamer.actions import backfills
+    from streamer.actions.stream import backfills
 
     with open_desk() as desk:
         views.report(backfills.tagged(desk, backfill_id, limit), views.tagged_items, as_json)
@@ -79,7 +79,7 @@ def cancel(
     backfill_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False
 ) -> None:
     """Stop a backfill. What it has published stays."""
-    from streamer.actions import backfills
+    from streamer.actions.stream import backfills
 
     with open_desk() as desk:
         views.report(backfills.cancel(desk, backfill_id), lambda x: views.backfills([x]), as_json)
@@ -97,8 +97,8 @@ def _in_local_time(since: str) -> str:
 
 def _progress(desk: "Desk", backfill_id: str) -> Iterator[int]:
     """Yields once for each offset that is done."""
-    from streamer.actions import backfills
-    from streamer.actions.teaching import NO_WORKER
+    from streamer.actions.labels.teaching import NO_WORKER
+    from streamer.actions.stream import backfills
 
     done, moved = 0, time.monotonic()
     while True:

@@ -23,8 +23,8 @@ def broker(
     ] = None,
 ) -> None:
     """Run a single-node Apache Kafka on loopback, until interrupted."""
-    from streamer.broker.kafka import run_kafka
-    from streamer.client.cluster import prepare_topics
+    from streamer.demo.broker.kafka import run_kafka
+    from streamer.kafka.cluster import prepare_topics
     from streamer.processes import last_line
 
     settings = load_settings(FeedSettings, SecuritySettings, replication=1)

@@ -16,7 +16,7 @@ from streamer.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from sin.model import Model
-    from streamer.actions.files import ItemRow
+    from streamer.actions.files.reading import ItemRow
 
 
 @with_layout
@@ -61,7 +61,7 @@ def calibrate(
     if encoder is not None and (width or not encoder.strip()):
         raise UserError("--encoder names an encoder of texts, and takes no --width")
     from sin.folder import check_writable
-    from streamer.actions import calibrating
+    from streamer.actions.cluster import calibrating
 
     if folder:
         check_writable(folder)
@@ -94,9 +94,9 @@ def _from_file(
     from sin import calibration
     from sin.device import pick_device
     from sin.encoders import load_encoder
-    from streamer.actions.files import checked, read_item_rows
-    from streamer.actions.vectors import OwnVectors, peeked
-    from streamer.core.intake import check_readable, model_input
+    from streamer.actions.files.reading import checked, read_item_rows
+    from streamer.actions.files.vectors import OwnVectors, peeked
+    from streamer.inputs.decoding import check_readable, model_input
     from topics.codec import Refused
 
     has_vectors, rows = peeked(track(read_item_rows(source, layout), "Reading items"))

@@ -27,7 +27,7 @@ def list_letters(
     dismissed: Annotated[bool, typer.Option("--dismissed", help="List those too.")] = False,
 ) -> None:
     """Show the newest dead letters with their reasons."""
-    from streamer.actions import dead_letters
+    from streamer.actions.stream import dead_letters
 
     with open_desk() as desk:
         letters = dead_letters.newest(desk, limit, reason, search, dismissed)
@@ -43,7 +43,7 @@ def dismiss(
     as_json: Json = False,
 ) -> None:
     """Take dead letters off the list. They stay in their topic."""
-    from streamer.actions import dead_letters
+    from streamer.actions.stream import dead_letters
 
     with open_desk() as desk:
         count = dead_letters.dismiss(desk, ids or [], every, reason, search)
@@ -67,7 +67,7 @@ def resend(
     as_json: Json = False,
 ) -> None:
     """Send dead letters to their topics again, and wait to see whether they are taken."""
-    from streamer.actions import dead_letters
+    from streamer.actions.stream import dead_letters
 
     corrected = None
     if payload is not None:

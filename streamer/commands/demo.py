@@ -35,11 +35,11 @@ def demo(
     layout: Layout = Layout(),
 ) -> None:
     """Show labels being taught, discovered and measured, on a throwaway cluster."""
-    from streamer.actions.desk import Desk
-    from streamer.client.cluster import connect
+    from streamer.actions.session import Desk
     from streamer.demo import sequel
     from streamer.demo.stack import local_stack
     from streamer.demo.story import tell
+    from streamer.kafka.cluster import connect
 
     user = load_settings(FeedSettings, SecuritySettings, TopicSettings, model=model)
     if data is None:
@@ -57,7 +57,7 @@ def demo(
             return stack.stay(partial(sequel.send_another, cluster, count())) if stay else None
 
     from sin.datasets.catalogue import load_data
-    from streamer.actions.replay import Replay
+    from streamer.actions.stream.replay import Replay
 
     benchmark = load_data(data, user.data_store, layout)
     loaded = model_for(data, benchmark, user)

@@ -34,9 +34,9 @@ def discover(
     layout: Layout = Layout(),
 ) -> None:
     """Propose labels for the items of a file that no label covers."""
-    from streamer.actions import discovery
-    from streamer.actions.offline import learn
-    from streamer.core.intake import model_input
+    from streamer.actions.files.offline import learn
+    from streamer.actions.stream import discovery
+    from streamer.inputs.decoding import model_input
 
     settings = load_settings(model=model, device=device)
     with open_files(settings, items, examples, None, layout) as (loaded, ledger, rows):
@@ -71,8 +71,8 @@ def discover_labels(
     as_json: Json = False,
 ) -> None:
     """Propose labels for the recent items that no label covers."""
-    from streamer.actions import discovery
-    from streamer.actions.files import definition
+    from streamer.actions.files.reading import definition
+    from streamer.actions.stream import discovery
 
     if bool(accept) + bool(dismiss) + restore > 1 or ((name or without) and not accept):
         raise UserError("give one of --accept, --dismiss and --restore; --as goes with --accept")
@@ -106,7 +106,7 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find recent items by meaning. `labels add` teaches those that you pick."""
-    from streamer.actions import discovery
+    from streamer.actions.stream import discovery
 
     with open_desk(model=model) as desk:
         views.report(discovery.search(desk, text, like, limit), _found, as_json)
@@ -114,7 +114,7 @@ def search(
 
 def drift(model: ModelOption = None, as_json: Json = False) -> None:
     """Say whether the stream has a new topic, or a label's rate has jumped."""
-    from streamer.actions.drift import look
+    from streamer.actions.stream.drift import look
 
     with open_desk(model=model) as desk:
         views.report(look(desk, track), _alerts, as_json)

@@ -8,12 +8,12 @@ from streamer.commands.output import print_json, say
 from streamer.errors import UserError
 
 if TYPE_CHECKING:
-    from streamer.actions.checkup import Check
+    from streamer.actions.cluster.checks import Check
 
 
 def doctor(model: ModelOption = None, device: Device = None, as_json: Json = False) -> None:
     """Check broker, topics, model, device and workers. Changes nothing."""
-    from streamer.actions.doctor import examine
+    from streamer.actions.cluster.doctor import examine
 
     report_checks(examine(model, device), as_json)
 

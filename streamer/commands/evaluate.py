@@ -141,9 +141,9 @@ def _as_taught(
     data: str, examples: str, settings: Settings, calibrate: bool, layout: Layout
 ) -> "GoldScores":
     from sin import calibration
-    from streamer.actions.gold import of_table
-    from streamer.actions.offline import learn
-    from streamer.core.intake import model_input
+    from streamer.actions.files.offline import learn
+    from streamer.actions.labels.gold import of_table
+    from streamer.inputs.decoding import model_input
 
     if data == "-":
         raise UserError("with --examples, DATA is read twice: give it as a file")

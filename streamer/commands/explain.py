@@ -31,7 +31,7 @@ def explain(
     ] = False,
 ) -> None:
     """Show why an item gets a label's tag, or does not."""
-    from streamer.actions import scoring
+    from streamer.actions.labels import review
 
     if (item_id, text, features).count(None) != 2:
         raise UserError("give one of an item's ID, --text and --features")
@@ -42,5 +42,5 @@ def explain(
     except ValidationError as error:
         raise UserError(codec.explain(error)) from None
     with open_desk(model=model, any_model=True) as desk:
-        why = scoring.explain(desk, label, item_id, content)
+        why = review.explain(desk, label, item_id, content)
     views.report(why, partial(views.explanation, details=details), as_json)

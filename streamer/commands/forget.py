@@ -19,7 +19,7 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Remove items from all examples, stores and heads. This cannot be undone."""
-    from streamer.actions import examples
+    from streamer.actions.labels import examples
 
     try:
         ids = [TypeAdapter(Id).validate_python(item_id) for item_id in item_ids]

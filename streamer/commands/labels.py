@@ -43,7 +43,7 @@ def list_labels(as_json: Json = False) -> None:
 @app.command()
 def show(label: LabelArgument, limit: Limit = 20, as_json: Json = False) -> None:
     """Show a label's state, settings and newest examples."""
-    from streamer.actions import examples
+    from streamer.actions.labels import examples
 
     with open_desk() as desk:
         views.report(examples.show(desk, label, limit), views.label, as_json)
@@ -88,8 +88,8 @@ def set_label(
     model: ModelOption = None,
 ) -> None:
     """Give a label a description, a group, a threshold or a target, or its own number of shots."""
-    from streamer.actions import lifecycle
-    from streamer.actions.files import read_labels
+    from streamer.actions.files.reading import read_labels
+    from streamer.actions.labels import lifecycle
 
     given = {"description": description, "threshold": threshold, "shots": shots, "group": group}
     given["precision"] = precision
@@ -115,7 +115,7 @@ def set_label(
     with open_desk(timeout, model) as desk:
         if not desk.register().measurements:
             return print_receipts(lifecycle.define(desk, definitions), as_json)
-        from streamer.actions import audits  # which imports torch
+        from streamer.actions.labels import audits  # which imports torch
 
         print_receipts(audits.adjust(desk, definitions), as_json)
 
@@ -131,8 +131,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Teach recent items to a label, by their ids."""
-    from streamer.actions import answers
-    from streamer.actions.files import definition
+    from streamer.actions.files.reading import definition
+    from streamer.actions.labels import answers
 
     said = dict.fromkeys(item_ids or (), True) | dict.fromkeys(others or (), False)
     if not said or set(item_ids or ()) & set(others or ()):
@@ -154,7 +154,7 @@ def rename(
     as_json: Json = False,
 ) -> None:
     """Give a label a new name. The old one remains an alias."""
-    from streamer.actions import lifecycle
+    from streamer.actions.labels import lifecycle
 
     with open_desk(timeout) as desk:
         print_receipts([lifecycle.rename(desk, label, name)], as_json)
@@ -168,7 +168,7 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Make LABEL an alias of INTO. This cannot be undone."""
-    from streamer.actions import lifecycle
+    from streamer.actions.labels import lifecycle
 
     with open_desk(timeout) as desk:
         for warning in lifecycle.merge_warnings(desk, label, into):
@@ -178,7 +178,7 @@ def merge(
 
 def _switch(action: str) -> Callable[..., None]:
     def command(label: LabelArgument, timeout: Timeout = 30, as_json: Json = False) -> None:
-        from streamer.actions import lifecycle
+        from streamer.actions.labels import lifecycle
 
         with open_desk(timeout) as desk:
             print_receipts([lifecycle.switch(desk, label, action)], as_json)
@@ -199,7 +199,7 @@ def approval(
     as_json: Json = False,
 ) -> None:
     """Hold new labels until someone approves them, or stop doing so."""
-    from streamer.actions import lifecycle
+    from streamer.actions.labels import lifecycle
 
     with open_desk(timeout) as desk:
         if state:
@@ -221,10 +221,10 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Show which recent items a label would tag, live or not. Changes nothing."""
-    from streamer.actions import scoring
+    from streamer.actions.labels import review
 
     with open_desk(model=model, any_model=True) as desk:
-        views.report(scoring.preview(desk, label, threshold, limit), views.preview, as_json)
+        views.report(review.preview(desk, label, threshold, limit), views.preview, as_json)
 
 
 @app.command()
@@ -232,10 +232,10 @@ def review(
     label: LabelArgument, limit: Limit = 20, model: ModelOption = None, as_json: Json = False
 ) -> None:
     """List the recent items that a label is least sure of."""
-    from streamer.actions import scoring
+    from streamer.actions.labels import review
 
     with open_desk(model=model) as desk:
-        views.report(scoring.review(desk, label, limit), views.review, as_json)
+        views.report(review.review(desk, label, limit), views.review, as_json)
 
 
 @app.command("export")
@@ -249,7 +249,7 @@ def export_labels(
     as_json: Json = False,
 ) -> None:
     """Write all examples and settings to a file that `teach` reads back."""
-    from streamer.actions.export import write
+    from streamer.actions.files.export import write
 
     if not form and suffix(file) in (".xlsx", ".xls", ".tsv", ".arff"):
         raise UserError(f"cannot write {suffix(file)}: name a .jsonl or a .csv file")

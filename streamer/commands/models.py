@@ -15,7 +15,7 @@ app = typer.Typer(help="See which models have learnt the cluster's labels, and d
 @app.command("list")
 def list_models(as_json: Json = False) -> None:
     """Show each model's heads. It is ready to tag when none is behind."""
-    from streamer.actions import models
+    from streamer.actions.cluster import models
 
     with open_desk() as desk:
         views.report(models.every(desk), views.models, as_json)
@@ -27,7 +27,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Delete the heads of a model that no longer runs. It can still be rolled back to."""
-    from streamer.actions import models
+    from streamer.actions.cluster import models
 
     with open_desk() as desk:
         deleted = models.prune(desk, fingerprint)

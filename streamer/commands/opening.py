@@ -19,7 +19,7 @@ from topics.specs import model_of_client
 
 if TYPE_CHECKING:
     from sin.model import Model
-    from streamer.actions.desk import Desk
+    from streamer.actions.session import Desk
     from streamer.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -47,10 +47,10 @@ def open_desk(
 
     It must be the workers', unless `any_model` lets a person name another to try.
     """
-    from streamer.actions.activity import newest_model
-    from streamer.actions.backgrounds import calibrations
-    from streamer.actions.desk import Desk
-    from streamer.client.cluster import connect
+    from streamer.actions.cluster.backgrounds import calibrations
+    from streamer.actions.session import Desk
+    from streamer.actions.stream.activity import newest_model
+    from streamer.kafka.cluster import connect
 
     def load() -> "Model":
         loaded = open_model(settings)
@@ -86,16 +86,16 @@ def open_files(
     """For a command that needs no broker. With no model named, vectors get one of their own."""
     if [items, examples, labels].count("-") > 1:
         raise UserError("only one of ITEMS, --examples and --labels can be standard input")
-    from streamer.actions.files import (
+    from streamer.actions.files.offline import fold_examples
+    from streamer.actions.files.reading import (
         ExampleFile,
         checked,
         read_examples,
         read_item_rows,
         read_labels,
     )
-    from streamer.actions.offline import fold_examples
-    from streamer.actions.vectors import OwnVectors, peeked
-    from streamer.core.intake import check_readable
+    from streamer.actions.files.vectors import OwnVectors, peeked
+    from streamer.inputs.decoding import check_readable
 
     def taught_by(check: Callable[[Content], None]) -> ExampleFile:
         return ExampleFile([], []) if examples is None else read_examples(examples, check, shown)

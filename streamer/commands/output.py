@@ -16,7 +16,7 @@ from topics.messages import Receipt
 
 if TYPE_CHECKING:
     from sin.evaluation.results import Results
-    from streamer.actions.replay import Report
+    from streamer.actions.stream.replay import Report
 
 T = TypeVar("T")
 _WIDEST = 200

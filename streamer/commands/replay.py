@@ -44,8 +44,8 @@ def replay(
 ) -> None:
     """Benchmark a running worker. Teaches held-out labels, streams test items, and scores."""
     from sin.datasets.catalogue import load_data
-    from streamer.actions.teaching import NO_WORKER
-    from streamer.client.cluster import connect, wait_for
+    from streamer.actions.labels.teaching import NO_WORKER
+    from streamer.kafka.cluster import connect, wait_for
 
     settings = load_settings(model=model)
     if protocol not in (None, "taught", "reviewed", "gfsl"):
@@ -55,7 +55,7 @@ def replay(
         loaded = model_for(data, benchmark, settings)
         if not wait_for(lambda: cluster.is_running("tagger"), timeout):
             raise UserError(f"no worker is reading {cluster.topics.items}: {NO_WORKER}")
-        from streamer.actions.replay import Replay
+        from streamer.actions.stream.replay import Replay
 
         report = Replay(cluster, loaded, timeout, track).run(data, benchmark, protocol, seed, rate)
     print_report(report, as_json)

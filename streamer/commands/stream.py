@@ -33,8 +33,8 @@ File = Annotated[
 @with_layout
 def send(file: File, as_json: Json = False, layout: Layout = Layout()) -> None:
     """Produce the items of a file."""
-    from streamer.actions.files import read_items
-    from streamer.client.cluster import connect
+    from streamer.actions.files.reading import read_items
+    from streamer.kafka.cluster import connect
 
     sent = 0
 
@@ -59,8 +59,8 @@ def teach(
     file: File, timeout: Timeout = 30, as_json: Json = False, layout: Layout = Layout()
 ) -> None:
     """Produce a file's examples and wait for the receipts."""
-    from streamer.actions import lifecycle, teaching
-    from streamer.actions.files import read_examples
+    from streamer.actions.files.reading import read_examples
+    from streamer.actions.labels import lifecycle, teaching
 
     examples = read_examples(file, layout=layout)
     with open_desk(timeout) as desk:
@@ -100,7 +100,7 @@ def tail(
     as_json: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = True,
 ) -> None:
     """Print predictions as they are published, one a line."""
-    from streamer.client.cluster import connect
+    from streamer.kafka.cluster import connect
 
     printed = 0
     with connect(load_settings()) as cluster, suppress(KeyboardInterrupt):

@@ -68,8 +68,8 @@ def tag(
     settings = load_settings(model=model, device=device, exclusive=exclusive, max_tags=max_tags)
     if examples is None and labels is None and not past_labels:
         raise UserError("there are no labels to tag with: give --examples FILE")
-    from streamer.actions.offline import learn
-    from streamer.actions.results import open_results
+    from streamer.actions.files.offline import learn
+    from streamer.actions.files.results import open_results
 
     with ExitStack() as stack:
         results = stack.enter_context(open_results(out, [items, examples, labels])) if out else None
@@ -89,7 +89,7 @@ def tag(
 def _predictions(
     model: "Model", table: "Table", items: Iterator[Item], scores: bool, max_tags: int
 ) -> Iterator[PlainPrediction]:
-    from streamer.core.predictions import UNREADABLE, predict
+    from streamer.agents.tagger.predictions import UNREADABLE, predict
 
     unreadable = 0
     for chunk in _rounds(items):

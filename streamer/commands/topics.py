@@ -28,8 +28,8 @@ def create(
     partitions: Partitions = None, replication: Replication = None, as_json: Json = False
 ) -> None:
     """Create the missing topics. Those that exist stay as they are."""
-    from streamer.actions.checkup import check_topics
-    from streamer.client.cluster import connect
+    from streamer.actions.cluster.checks import check_topics
+    from streamer.kafka.cluster import connect
     from topics.admin import ensure_topics
 
     settings = load_settings(partitions=partitions, replication=replication)
@@ -42,8 +42,8 @@ def create(
 @app.command()
 def check(as_json: Json = False) -> None:
     """Say which topics are missing, set up wrongly, or kept from us by ACLs."""
-    from streamer.actions.checkup import check_topics
-    from streamer.client.cluster import connect
+    from streamer.actions.cluster.checks import check_topics
+    from streamer.kafka.cluster import connect
 
     with connect(load_settings(), prepare=False) as cluster:
         report_checks(check_topics(cluster), as_json)

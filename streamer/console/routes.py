@@ -11,25 +11,13 @@ from pydantic import AliasChoices, Base64Bytes, BaseModel, ConfigDict, Field, St
 
 from sin.data.layout import Layout
 from sin.errors import SinError
-from streamer.actions import (
-    activity,
-    answers,
-    audits,
-    backfills,
-    calibrating,
-    dead_letters,
-    discovery,
-    drift,
-    examples,
-    export,
-    gold,
-    lifecycle,
-    scoring,
-    teaching,
-)
-from streamer.actions.desk import Desk
+from streamer.actions.cluster import calibrating
+from streamer.actions.files import export
+from streamer.actions.labels import answers, audits, examples, gold, lifecycle, review, teaching
+from streamer.actions.session import Desk
+from streamer.actions.session_thread import LaneName
+from streamer.actions.stream import activity, backfills, dead_letters, discovery, drift
 from streamer.actions.views import Approval
-from streamer.console.lane import LaneName
 from topics.fields import Id, Label
 from topics.messages import Annotation, Content, Receipt
 
@@ -288,12 +276,12 @@ ROUTES = [Route(*route) for route in [  # type: ignore[arg-type]
     ("GET", "stream", "watching", _Some, lambda desk, x: activity.stream(desk, x.limit)),
     ("GET", "rates", "watching", _Rates, lambda desk, x: activity.rates(desk, x.span)),
     ("GET", "preview", "studying", _Preview,
-        lambda desk, x: scoring.preview(desk, x.label, x.threshold, x.limit)),
+        lambda desk, x: review.preview(desk, x.label, x.threshold, x.limit)),
     ("GET", "review", "studying", _Review,
-        lambda desk, x: scoring.review(desk, x.label, x.limit, x.reviewer)),
-    ("POST", "try", "studying", _Try, scoring.try_item),
+        lambda desk, x: review.review(desk, x.label, x.limit, x.reviewer)),
+    ("POST", "try", "studying", _Try, review.try_item),
     ("POST", "explain", "studying", _Explain,
-        lambda desk, x: scoring.explain(desk, x.label, x.item_id, x.item)),
+        lambda desk, x: review.explain(desk, x.label, x.item_id, x.item)),
     ("GET", "backfills", "watching", _Fields, lambda desk, _: backfills.every(desk)),
     ("GET", "backfills/tagged", "answering", _Tagged,
         lambda desk, x: backfills.tagged(desk, x.id, x.limit)),

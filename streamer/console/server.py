@@ -18,13 +18,13 @@ from pydantic_core import to_json
 
 from sin.errors import SinError
 from streamer import metrics
+from streamer.actions.session_thread import Lane, LaneName
 from streamer.console.guard import HEADERS, check_address, check_request
-from streamer.console.lane import Lane, LaneName
-from streamer.console.monitor import Monitor
 from streamer.console.routes import ROUTES, Download, Route
 from streamer.errors import NotFound, Pending, Unreachable, UserError
 from streamer.settings import Settings
 from streamer.worker.faust_overrides import App, exit_on
+from streamer.worker.periodic import Monitor
 from streamer.worker.service import Streamer
 from topics.codec import explain
 from topics.limits import MAX_MESSAGE_BYTES

@@ -13,12 +13,13 @@ from typing import Any
 from rich.console import Console
 
 from sin.data.jsonl import read_rows
-from streamer.actions import answers, audits, discovery, lifecycle, scoring
-from streamer.actions.desk import Desk
-from streamer.actions.streaming import ItemStream
+from streamer.actions.labels import answers, audits, lifecycle, review
+from streamer.actions.session import Desk
+from streamer.actions.stream import discovery
+from streamer.actions.stream.sending import ItemStream
 from streamer.actions.views import ItemView
-from streamer.client.cluster import Cluster
 from streamer.errors import UserError
+from streamer.kafka.cluster import Cluster
 from topics.messages import Item, Receipt
 
 _PATIENCE = 60
@@ -56,7 +57,7 @@ def tell(desk: Desk, console: Console) -> dict[str, Any]:
 
     console.print("\n[bold]6. It asks about the tickets that it is least sure of.")
     for _ in range(_ROUNDS):
-        if said := judged(items := scoring.review(desk, label, 2).items):
+        if said := judged(items := review.review(desk, label, 2).items):
             answers.give(desk, label, said)
         for item, yes in zip(items, said.values(), strict=True):
             verdict = "right" if yes == item.tagged else "[bold yellow]corrected[/]"

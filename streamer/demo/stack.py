@@ -11,11 +11,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamer.broker.jars import NoKafka
-from streamer.broker.kafka import run_kafka
-from streamer.broker.standin import run_standin
-from streamer.client.cluster import wait_for
+from streamer.demo.broker.jars import NoKafka
+from streamer.demo.broker.kafka import run_kafka, run_standin
 from streamer.errors import UserError
+from streamer.kafka.cluster import wait_for
 from streamer.processes import child, free_port, last_line
 from streamer.settings import SETTINGS_FILE, Settings
 

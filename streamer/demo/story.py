@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.text import Text
 
 from sin.data.jsonl import read_rows
-from streamer.actions.files import read_items
-from streamer.actions.streaming import ItemStream
-from streamer.client.cluster import Cluster
-from streamer.client.receipts import Receipts
+from streamer.actions.files.reading import read_items
+from streamer.actions.stream.sending import ItemStream
 from streamer.errors import UserError
+from streamer.kafka.cluster import Cluster
+from streamer.kafka.receipts import Receipts
 from topics.messages import Annotation, Item, Prediction
 
 TICKETS = str(Path(__file__).with_name("tickets.jsonl"))

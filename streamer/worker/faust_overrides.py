@@ -26,10 +26,10 @@ from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
 from sin.errors import SinError
 from streamer.errors import one_line
+from streamer.kafka.async_clients import as_denial, connection
 from streamer.ledger.scratch import as_full_disk
 from streamer.settings import Settings
 from streamer.worker.logs import JsonFormatter, Seldom, show_our_news
-from streamer.worker.transport.clients import as_denial, connection
 from topics.records import NewerFormat
 
 log = logging.getLogger(__name__)

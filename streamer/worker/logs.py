@@ -26,8 +26,8 @@ class Seldom(logging.Filter):
         "aiokafka",
         "kafka",
         "streamer.worker.transport",
-        "streamer.worker.context",
-        "streamer.worker.agents.expiry",
+        "streamer.agents.context",
+        "streamer.agents.joiner.expiry",
     )
     _EVERY = 60.0  # seconds
 
@@ -38,7 +38,7 @@ class Seldom(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if not logging.WARNING <= record.levelno < logging.CRITICAL:
             return True
-        if record.name == "streamer.worker.vigil":
+        if record.name == "streamer.worker.topic_watcher":
             key: object = record.getMessage()
         elif record.name.startswith(self._SOURCES):
             key = record.name, record.lineno

@@ -11,17 +11,17 @@ from mode import Service
 
 from sin.models.loading import load_model
 from streamer import metrics
-from streamer.client.cluster import prepare_topics
+from streamer.agents.context import Context
+from streamer.agents.tagger.agent import wait_for_heads
 from streamer.errors import UserError
+from streamer.kafka.cluster import prepare_topics
+from streamer.kafka.obstacles import obstacles
+from streamer.kafka.source import Batch, Source, skip_backlog
 from streamer.ledger.scratch import keep_scratch_in
 from streamer.processes import OBJECTS_A_COLLECTION
 from streamer.settings import Role, Settings
-from streamer.worker.agents.tagger import wait_for_heads
-from streamer.worker.context import Context
 from streamer.worker.faust_overrides import exit_on
-from streamer.worker.transport.obstacles import obstacles
-from streamer.worker.transport.source import Batch, Source, skip_backlog
-from streamer.worker.vigil import Vigil
+from streamer.worker.topic_watcher import Vigil
 
 log = logging.getLogger(__name__)
 

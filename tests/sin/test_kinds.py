@@ -12,7 +12,8 @@ from sin.models.kinds import KINDS, methods
 from sin.models.loading import load_model
 from sin.models.training_plan import TrainingPlan
 from sin.progress import untracked
-from streamer.core.adapter import _to_wire, from_wire
+from streamer.agents.adapter.adapting import _to_wire
+from streamer.heads.store import from_wire
 from tests import toys, world
 from tests.command import cli
 

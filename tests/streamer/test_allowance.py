@@ -1,6 +1,6 @@
 import pytest
 
-from streamer.core.allowance import Allowance
+from streamer.agents.scheduler import Allowance
 
 
 def seconds_for(allowance, work, now=0.0):

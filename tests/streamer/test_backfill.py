@@ -1,7 +1,6 @@
 import pytest
 
-from streamer.core.backfill import amend, scope
-from streamer.core.tasks import Tasks
+from streamer.agents.backfiller.tasks import Tasks, amend, scope
 from tests.streamer.test_ledger import fold, say
 from topics.messages import Prediction, ScoredLabel
 from topics.records import Definition

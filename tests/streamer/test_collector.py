@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
-from streamer.core.adapter import adapt, read_label
-from streamer.core.collector import PATIENCE, Collector
-from streamer.core.heads import HeadStore
+from streamer.agents.adapter.adapting import adapt, read_label
+from streamer.agents.collector.collector import PATIENCE, Collector
+from streamer.heads.store import HeadStore
 from streamer.ledger.ledger import Ledger
 from tests import world
 from topics.messages import Content

@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Raw
 
-from streamer.core.feeds import Feeds
-from streamer.core.intake import read_annotations, read_items
+from streamer.agents.intake.annotations import read_annotations
+from streamer.agents.tagger.items import read_items
 from streamer.errors import UserError
+from streamer.inputs.feeds import Feeds
+from streamer.inputs.registry import Registry, RegistryDown
 from streamer.settings import load_settings
 from streamer.settings.feeds import FeedSettings
-from streamer.worker.transport.registry import Registry, RegistryDown
 from tests import registry
 from tests.streamer.test_intake import records
 from topics.codec import Refused, decode_annotation
@@ -189,7 +190,7 @@ def test_avro_is_read_with_one_question_to_the_registry_for_each_schema(monkeypa
 
 def test_the_registry_reads_what_other_producers_write(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("streamer.worker.transport.registry._MISSING_FOR", 0)
+    monkeypatch.setattr("streamer.inputs.registry._MISSING_FOR", 0)
     with registry.running() as server:
         as_json = Registry(server.url, "user:hush").as_json
         for payload, value in (

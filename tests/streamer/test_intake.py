@@ -2,9 +2,10 @@ import base64
 import json
 from types import SimpleNamespace
 
-from streamer.core.intake import Arrival, read_annotations, read_items
-from streamer.core.joiner import Joiner
-from streamer.core.rekey import pack
+from streamer.agents.intake.annotations import read_annotations
+from streamer.agents.joiner.window import Joiner
+from streamer.agents.tagger.items import Arrival, read_items
+from streamer.kafka.rekey import pack
 from streamer.ledger.ledger import Ledger
 from tests import world
 from topics import limits

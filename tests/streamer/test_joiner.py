@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from streamer.core.joiner import Joiner
+from streamer.agents.joiner.window import Joiner
 from streamer.ledger.ledger import Ledger
 from topics.codec import Origin
 from topics.messages import Content

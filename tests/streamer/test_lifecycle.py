@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sin.labels import example_rank
-from streamer.actions import export
-from streamer.actions.files import read_examples
-from streamer.actions.offline import fold_examples
-from streamer.core.joiner import Joiner
+from streamer.actions.files import export
+from streamer.actions.files.offline import fold_examples
+from streamer.actions.files.reading import read_examples
+from streamer.agents.joiner.window import Joiner
 from streamer.errors import UserError
 from tests.streamer.test_ledger import counts, fold, fold_at_once, say, state
 from topics.codec import Origin

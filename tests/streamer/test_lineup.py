@@ -5,7 +5,7 @@ from safetensors.torch import save
 
 from sin.calibration import calibrate, encode_background, without_rows
 from sin.progress import untracked
-from streamer.core.lineup import Lineup
+from streamer.heads.versions import Lineup
 from tests import world
 from topics.backgrounds import calibration_records, decode_heads_entry, undoing
 from topics.records import HeadRecord

@@ -51,7 +51,7 @@ def test_a_workbook_holds_no_formula_and_refuses_too_many_rows(folder, monkeypat
     tag("--out", "out.xlsx")
     assert openpyxl.load_workbook("out.xlsx").active["C2"].data_type == "s"
     before = (folder / "out.xlsx").read_bytes()
-    monkeypatch.setattr("streamer.actions.results.XLSX_ROWS", 2)
+    monkeypatch.setattr("streamer.actions.files.results.XLSX_ROWS", 2)
     assert tag("--out", "out.xlsx").refused("holds 2 rows", ".parquet")
     assert (folder / "out.xlsx").read_bytes() == before
     assert not list(folder.glob(".*"))

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 from kafka import KafkaAdminClient
 
-from streamer.broker.jars import NoKafka, java_command
-from streamer.broker.kafka import run_kafka
+from streamer.demo.broker.jars import NoKafka, java_command
+from streamer.demo.broker.kafka import run_kafka
 from streamer.settings import load_settings
 from tests.with_broker.site import Site
 

@@ -17,8 +17,8 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from streamer.broker.kafka import run_kafka
-from streamer.client.cluster import wait_for
+from streamer.demo.broker.kafka import run_kafka
+from streamer.kafka.cluster import wait_for
 from streamer.processes import free_port
 from tests.certificates import KEY_PASSWORD, Certificates
 from tests.command import cli

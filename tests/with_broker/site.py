@@ -16,8 +16,8 @@ from subprocess import Popen
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource
 
-from streamer.actions.teaching import finish, settle
-from streamer.client.cluster import connect
+from streamer.actions.labels.teaching import finish, settle
+from streamer.kafka.cluster import connect
 from streamer.processes import child, free_port
 from streamer.settings import load_settings
 from tests.command import cli

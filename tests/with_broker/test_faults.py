@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from kafka import TopicPartition
 
-from streamer.broker.kafka import run_kafka
+from streamer.demo.broker.kafka import run_kafka
 from streamer.processes import free_port
 from tests import world
 from tests.with_broker.site import Site

@@ -5,7 +5,7 @@ import json
 import jsonschema
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamer.actions.teaching import finish
+from streamer.actions.labels.teaching import finish
 from tests import registry, world
 from tests.with_broker.site import scores_of
 from topics.schemas import json_schemas

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from sin.models.loading import load_model
-from streamer.client.cluster import wait_for
+from streamer.kafka.cluster import wait_for
 from streamer.processes import child, free_port
 from tests.command import ROOT, cli
 from tests.with_broker.site import Worker

@@ -8,10 +8,10 @@ from aiokafka import TopicPartition
 from confluent_kafka import Producer
 from kafka import KafkaConsumer
 
-from streamer.client.cluster import connect
 from streamer.clock import now_ms
+from streamer.kafka.cluster import connect
+from streamer.kafka.follower import read_some
 from streamer.settings import load_settings
-from streamer.worker.transport.follower import read_some
 from tests import world
 
 MINUTES = 60_000

@@ -8,8 +8,8 @@ import psutil
 from aiokafka import AIOKafkaProducer
 
 import streamer
+from streamer.kafka.publisher import Publisher
 from streamer.settings import load_settings
-from streamer.worker.transport.publisher import Publisher
 from tests import world
 from tests.with_broker.programs import example, faust_worker
 

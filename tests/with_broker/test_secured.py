@@ -8,11 +8,11 @@ from unittest import mock
 import pytest
 from aiokafka import TopicPartition
 
-from streamer.client.cluster import prepare_topics
 from streamer.errors import UserError
+from streamer.kafka.async_clients import Offsets
+from streamer.kafka.cluster import prepare_topics
+from streamer.kafka.publisher import Outgoing, Publisher
 from streamer.settings import load_settings
-from streamer.worker.transport.clients import Offsets
-from streamer.worker.transport.publisher import Outgoing, Publisher
 from tests import world
 from tests.certificates import KEY_PASSWORD
 from tests.command import cli

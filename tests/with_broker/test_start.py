@@ -7,11 +7,11 @@ import pytest
 from kafka import KafkaConsumer
 from kafka.admin import ConfigResource
 
-from streamer.client.cluster import prepare_topics
-from streamer.client.options import client_options
 from streamer.errors import UserError
+from streamer.kafka.async_clients import new_consumer
+from streamer.kafka.cluster import prepare_topics
+from streamer.kafka.options import client_options
 from streamer.settings import load_settings
-from streamer.worker.transport.clients import new_consumer
 from tests import world
 from topics.admin import TopicError, ensure_topics
 from topics.specs import Topics, TopicSpec

@@ -1,4 +1,4 @@
-"""Made-up intents: many narrow labels of about one size, of which public data has few sets."""
+"""Labelled texts disguised as what public data lacks: narrow intents, and users' own vectors."""
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from sin.models.builtin.training.streams import Domain
 from sin.models.sampling import draw, happens
 
 _ITEMS_AN_INTENT = (25, 40, 40, 80)
-_PULLS = (0.3, 0.4, 0.55)  # of an item towards its intent's mean
+_INTENT_PULLS = (0.3, 0.4, 0.55)  # of an item towards its intent's mean
 _ROUNDS = 2  # of k-means
 
 
@@ -28,7 +28,7 @@ def as_intents(domain: Domain) -> Domain:
     for _ in range(_ROUNDS):
         members = one_hot((centred @ normalize(means).T).argmax(1), count).float()
         means = members.T @ centred / members.sum(0).clamp(min=1)[:, None]
-    vectors = normalize(parted.vectors + draw(_PULLS) * members @ normalize(means))
+    vectors = normalize(parted.vectors + draw(_INTENT_PULLS) * members @ normalize(means))
     items = Read(parted._replace(vectors=vectors), domain.items.terms)
     codes = domain.names.take(range(2 * domain.truth.shape[1], len(domain.names.terms)))
     named = items.take((centred @ means.T).argmax(0).tolist())

@@ -1,0 +1,109 @@
+"""`tag` without Kafka: the worker's own joiner, ledger and adapter, fed from a file."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from sin.content import Content
+from sin.data.files import place
+from sin.heads import Table
+from sin.labels import Evidence
+from sin.lessons import Taught
+from sin.model import Model
+from sin.progress import Track
+from streamer.actions.files.reading import ExampleRow, read_examples
+from streamer.agents.adapter.adapting import Reading, adapt, read_label
+from streamer.agents.joiner.window import Joiner
+from streamer.agents.tagger.predictions import UNREADABLE
+from streamer.clock import now_ms
+from streamer.errors import UserError
+from streamer.heads.store import HeadStore
+from streamer.inputs.decoding import check_readable, model_input
+from streamer.ledger.ledger import Ledger
+from topics.codec import Origin
+from topics.messages import DeadLetter
+from topics.records import Command, JoinAnnotation, JoinBatch
+
+log = logging.getLogger(__name__)
+
+_LISTED = 200  # labels
+
+
+def fold_examples(
+    source: str, rows: Sequence[ExampleRow], commands: Sequence[Command], max_labels: int
+) -> Ledger:
+    """Rows are ordered in time as `teach` would send them now."""
+    ledger = Ledger()
+    for command in commands:
+        ledger.add(command)
+    joiner = Joiner(ledger)
+    start = now_ms() + 1
+    with ledger.batch():
+        for index, row in enumerate(rows):
+            annotation = row.at(start + index)
+            entry = JoinAnnotation(
+                payload=annotation.encode().decode(),
+                ts=annotation.ts or 0,
+                origin=Origin(source, 0, row.line),
+            )
+            joined = joiner.add(index, 0, JoinBatch(at=start, annotations=[entry]))
+            for statement in joined.statements:
+                ledger.add(statement)
+    _refuse(joiner.expire(len(rows), "no row gives this item's text or features", limit=1))
+    if sum(not ledger.register.settings(x).retired for x in ledger.label_ids()) > max_labels:
+        raise UserError(f"the files name more than {max_labels} labels; raise SIN_MAX_LABELS")
+    return ledger
+
+
+def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Table:
+    """Heads for every label in the ledger, however few its examples."""
+    store, labels = HeadStore(model), ledger.label_ids()
+    learnt: list[str] = []
+    labels += [alias for alias in ledger.names.aliases() if alias in model.past_labels]
+    for start in track(range(0, len(labels), model.labels_a_pass), "Learning labels"):
+        chunk = labels[start : start + model.labels_a_pass]
+        readings = [read_label(ledger, model, label, 1) for label in chunk]
+        for reading, record in zip(readings, adapt(model, readings), strict=True):
+            store.add(record)
+            if reading.evidence:
+                learnt.append(_counted(reading.stored.name, reading.evidence))
+            if reading.unusable and any(map(model.cannot_read, _inputs(model, ledger, reading))):
+                log.warning("examples of %r are left out: %s", reading.stored.name, UNREADABLE)
+            if not (record.head or record.withdrawn or record.label_id in model.past_labels):
+                lacks = "awaits approval" if reading.stored.held else "has no usable example"
+                log.warning("%r %s, so it tags nothing", reading.stored.name, lacks)
+    if learnt:
+        more = f", and {len(learnt) - _LISTED:,} more" if len(learnt) > _LISTED else ""
+        noun = "label" if len(learnt) == 1 else "labels"
+        log.info("Learnt %d %s: %s%s", len(learnt), noun, ", ".join(learnt[:_LISTED]), more)
+    return store.served(None if past_labels else set(labels)).table
+
+
+def lessons_in(source: str, model: Model) -> tuple[list[Taught], set[str]]:
+    """For `Tagger.from_export`: what a file teaches, and the labels that it replaces or ends."""
+    file = read_examples(source, partial(check_readable, model=model))
+    ledger = fold_examples(source, file.rows, file.settings, sys.maxsize)
+    readings = [read_label(ledger, model, label, 1) for label in ledger.label_ids()]
+    gone = {x.stored.id for x in readings if x.evidence or x.stored.withdrawn}
+    taught = [
+        Taught(x.stored.name, x.evidence, x.stored.settings.threshold, x.stored.settings.muted)
+        for x in readings
+        if x.evidence
+    ]
+    return taught, gone.union(ledger.names.aliases())
+
+
+def _counted(name: str, evidence: Evidence[Content]) -> str:
+    yes, no = len(evidence.positives), len(evidence.negatives)
+    return f"{name} ({yes} example{'s' * (yes != 1)}{f', {no} against' * bool(no)})"
+
+
+def _inputs(model: Model, ledger: Ledger, reading: Reading) -> Iterator[Content]:
+    contents = ledger.contents([*reading.stored.positives, *reading.stored.negatives])
+    return (model_input(content, model) for content in contents)
+
+
+def _refuse(dead: list[DeadLetter]) -> None:
+    if dead:
+        raise UserError(f"{place(dead[0].topic, dead[0].offset)}: {dead[0].reason}")

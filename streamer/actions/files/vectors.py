@@ -1,0 +1,91 @@
+"""A model for the vectors in a user's file."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import IO
+
+from sin import calibration
+from sin.content import Content, Sparse
+from sin.data.width import Width
+from sin.errors import ContentError
+from sin.model import Model
+from sin.progress import Track
+from streamer.actions.files.reading import ExampleRow, ItemRow, checked
+from streamer.settings import Settings
+from topics import messages
+
+log = logging.getLogger(__name__)
+
+_FEW_ITEMS = 2 * calibration.FEWEST_ITEMS  # below which the examples join the background
+
+
+def peeked(rows: Iterator[ItemRow]) -> tuple[bool, Iterator[ItemRow]]:
+    """Whether the first item has only features, and all the rows."""
+    first = list(islice(rows, 1))
+    return any(row.item.text is None for row in first), chain(first, rows)
+
+
+class OwnVectors:
+    """Gives all that it reads one width: `width`, or else what the items show."""
+
+    def __init__(self, base: str, settings: Settings, width: int | None = None) -> None:
+        self._base, self._settings, self._given = base, settings, width
+        self._width = Width(stated=width or 0)
+
+    def check(self, content: messages.Content, stated: object = None) -> None:
+        vector = _vector(content)
+        if self._given and not isinstance(vector, Sparse) and len(vector) != self._given:
+            raise ContentError(f"features: --width is {self._given}, and this has {len(vector)}")
+        self._width.add(vector, stated)
+        if self._given and self._width.least > self._given:
+            raise ContentError(f"features: this needs a --width of {self._width.least} or more")
+
+    def read(self, source: str, rows: Iterable[ItemRow]) -> Iterator[messages.Item]:
+        return checked(source, rows, lambda row: self.check(row.item, row.width))
+
+    def calibrated(self, items: Iterable[messages.Content], seed: int, track: Track) -> Model:
+        device, exclusive = self._settings.device, self._settings.exclusive
+        return calibration.calibrate_vectors(
+            map(_vector, items),
+            seed,
+            track,
+            width=self._width,
+            base=self._base,
+            device=device,
+            exclusive=exclusive,
+        )
+
+    def for_tagging(
+        self,
+        items: Iterable[messages.Item],
+        examples: Sequence[ExampleRow],
+        spool: IO[bytes],
+        track: Track,
+    ) -> tuple[Model, Iterator[messages.Item]]:
+        """The model, and the items again. `spool` holds them meanwhile."""
+
+        def again() -> Iterator[messages.Item]:
+            spool.seek(0)
+            yield from map(messages.Item.model_validate_json, spool)
+
+        count = 0
+        for item in track(items, "Reading items"):
+            spool.write(item.encode() + b"\n")
+            count += 1
+        self._width.stated = self._width.least  # no other item will come
+        few = count < _FEW_ITEMS
+        more = (row.annotation.item for row in examples if few and row.annotation.item)
+        model = self.calibrated(chain(again(), more), 0, track)
+        log.info(
+            "The items hold vectors and no model is named, so builtin was calibrated on them "
+            "(%s). For a worker, or to tag other files alike, run `calibrate ITEMS --out DIR`.",
+            model.fingerprint,
+        )
+        return model, again()
+
+
+def _vector(content: messages.Content) -> Content:
+    if (features := content.features) is None:
+        raise ContentError("has only text, and the items hold features; keep one kind")
+    return features if isinstance(features, list) else Sparse(features.indices, features.values)

@@ -1,0 +1,61 @@
+"""Scoring labels, as they were taught, against a labelled file."""
+
+import logging
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from sin.data.labelled import read_dataset
+from sin.data.layout import Layout
+from sin.errors import ContentError
+from sin.evaluation.gold import GoldScores, score
+from sin.heads import Table
+from sin.labels import content_key
+from sin.model import Model
+from sin.progress import Track, untracked
+from streamer.actions.labels.scorer import unmuted_table
+from streamer.actions.session import Desk
+from streamer.agents.adapter.adapting import read_evidence
+from streamer.errors import UserError
+from streamer.ledger.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+
+def of_cluster(desk: Desk, source: str, layout: Layout, track: Track = untracked) -> GoldScores:
+    """A muted label is scored as it would tag."""
+    model = desk.model()
+    table = unmuted_table(desk, model)
+    return of_table(model, table, desk.ledger(), source, layout, track)
+
+
+def of_table(
+    model: Model, table: Table, ledger: Ledger, source: str, layout: Layout, track: Track
+) -> GoldScores:
+    """The file may use any of a label's names. A past label counts only if it is used or taught."""
+    data = read_dataset(source, layout)
+    try:
+        contents = model.checked(data.contents, "items")
+    except ContentError as error:
+        raise UserError(f"{source}: {error}") from None
+    of: Callable[[str], str] = ledger.names.of
+    taught = {x: ledger.evidence(x) for x in ledger.label_ids()}
+    taught = {label: stored for label, stored in taught.items() if not stored.withdrawn}
+    served = {of(name): column for column, name in enumerate(table.labels)}
+    names = {of(name): name for name in data.labels} | {x: y.name for x, y in taught.items()}
+    rows = {label: row for row, label in enumerate(sorted(names))}
+    truth, tags = np.zeros((2, len(contents), len(rows)), bool)
+    scores = np.zeros(truth.shape, np.float32)
+    for column, name in enumerate(data.labels):
+        truth[:, rows[of(name)]] |= data.truth[:, column]
+    ours, theirs = [rows[x] for x in rows if x in served], [served[x] for x in rows if x in served]
+    for start in track(range(0, len(contents), model.items_a_pass), "Tagging"):
+        span = slice(start, start + model.items_a_pass)
+        found = model.decisions(contents[span], table)
+        scores[span, ours], tags[span, ours] = found.scores[:, theirs], found.emitted[:, theirs]
+    examples = (read_evidence(ledger, model, stored)[0].examples for stored in taught.values())
+    seen: Collection[bytes] = {content_key(item) for each in examples for item in each}
+    if overlap := sum(content_key(item) in seen for item in contents):
+        log.warning("%d of the file's items are examples, which flatters the figures", overlap)
+    labels = {names[label]: label in served for label in rows}
+    return score(labels, contents, truth, scores, tags, overlap)

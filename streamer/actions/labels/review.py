@@ -1,0 +1,169 @@
+"""Asking the model: preview, the review queue, an explanation, and trying an item.
+
+A head is a pure function of its evidence, so one made here is the one that the workers serve, or
+would serve if the label were live.
+"""
+
+import sys
+
+import numpy as np
+
+import sin.content
+from sin.insight.explanation import telling_words
+from sin.insight.review import least_sure
+from sin.labels import Caps, example_rank
+from sin.model import Model
+from streamer.actions.labels import audits
+from streamer.actions.labels.scorer import Scorer, item_view, learnt, readable
+from streamer.actions.session import Desk
+from streamer.actions.views import (
+    Explanation,
+    ItemView,
+    Preview,
+    ReviewQueue,
+    Said,
+    Tried,
+    WordView,
+)
+from streamer.agents.tagger.predictions import DECIMALS, UNREADABLE, predict
+from streamer.clock import now_ms
+from streamer.errors import NotFound, UserError
+from streamer.inputs.decoding import check_readable, model_input
+from streamer.ledger.ledger import Ledger
+from topics.codec import Refused
+from topics.messages import Content, ScoredLabel
+from topics.plain import PlainItem
+from topics.tasks import Lease
+
+_NEAREST = 5
+_NEAR_MISSES = 5
+_LEASED, _LEASE_MS = 12, 120_000
+
+
+def preview(desk: Desk, name: str, threshold: float | None, limit: int) -> Preview:
+    if threshold is not None and not 0 < threshold <= 1:
+        raise UserError(f"a threshold of {threshold:g} is no score: give one above 0, up to 1")
+    scorer, sample = Scorer.of(desk, name, threshold), desk.recent.sample()
+    inputs = readable(scorer.model, sample)
+    items = [item for item in sample if item.id in inputs]
+    scores, tagged = scorer.decide(list(inputs.values()))
+    order = np.argsort(-scores, kind="stable")
+    return Preview(
+        label=scorer.name,
+        threshold=scorer.threshold,
+        sampled=len(items),
+        tagged=tagged.sum(),
+        share=tagged.mean() if items else 0,
+        items=[item_view(items[row], score=scores[row]) for row in order[tagged[order]][:limit]],
+        scores=scores[order].tolist(),
+        curve=audits.curve_points(desk, scorer),
+    )
+
+
+def review(desk: Desk, name: str, limit: int, reviewer: str | None = None) -> ReviewQueue:
+    """A `reviewer` gets last what others are about to answer."""
+    scorer = Scorer.of(desk, name)
+    items, inputs = scorer.unjudged(desk)
+    scores, tagged = scorer.decide(inputs)
+    rows = least_sure(scorer.model, scores, scorer.threshold).tolist()
+    if reviewer:
+        taken = _leased_to_others(desk, scorer.label, reviewer)
+        rows.sort(key=lambda row: example_rank(items[row].id) in taken)
+        ours = [example_rank(items[row].id) for row in rows[:_LEASED]]
+        lease = Lease(reviewer=reviewer, label_id=scorer.label, items=ours, ts=now_ms())
+        desk.cluster.produce(desk.topics.tasks, [(lease.key, lease.encode())])
+    queue = [item_view(items[x], score=scores[x], tagged=bool(tagged[x])) for x in rows[:limit]]
+    return ReviewQueue(label=scorer.name, threshold=scorer.threshold, items=queue)
+
+
+def _leased_to_others(desk: Desk, label: str, reviewer: str) -> set[str]:
+    others = [lease for lease in desk.tasks().of(Lease) if lease.reviewer != reviewer]
+    lapsed = [lease for lease in others if lease.ts < now_ms() - _LEASE_MS]
+    desk.cluster.produce(desk.topics.tasks, ((lease.key, None) for lease in lapsed))
+    return {item for x in others if x.label_id == label and x not in lapsed for item in x.items}
+
+
+def explain(desk: Desk, name: str, item_id: str | None, content: Content | None) -> Explanation:
+    if (item_id is None) == (content is None):
+        raise UserError("give either an item's id or its content")
+    scorer = Scorer.of(desk, name)
+    content = content or content_of(desk, scorer.ledger, item_id or "")
+    item = checked_input(scorer.model, content)
+    if sin.content.is_blank(item):
+        raise UserError("the item is blank, so it scores 0 for every label")
+    (score,), (tagged,) = scorer.decide([item])
+    words = []
+    if isinstance(item, str):
+        words = telling_words(scorer.model, scorer.table, scorer.column, item)
+    said = scorer.ledger.said(item_id, [scorer.label]).get(scorer.label) if item_id else None
+    return Explanation(
+        label=scorer.name,
+        item=ItemView.of(item_id, content),
+        score=score,
+        threshold=scorer.threshold,
+        tagged=bool(tagged),
+        **desk.receipt(name).model_dump(include={"state", "awaiting_approval"}),
+        said=None if said is None else _said(said),
+        nearest=_nearest(scorer, item),
+        words=[WordView(**word._asdict()) for word in words],
+        **scorer.table.explain(item, scorer.column)._asdict(),
+    )
+
+
+def try_item(desk: Desk, content: Content) -> Tried:
+    """What the stream would say of this content, without sending it."""
+    checked_input(model := desk.model(), content)
+    served, item = learnt(desk, model).served(), PlainItem.of(content, id="tried")
+    most = desk.cluster.settings.max_tags
+    prediction = next(predict(model, served.table, [item], scores=True, max_tags=most)).full()
+    if prediction.unreadable:
+        raise UserError(f"such texts get no tags: {UNREADABLE}")
+    scores = prediction.scores or {}
+    quiet = set(served.live.values()) - {tag.label for tag in prediction.tags}
+    near = sorted(quiet, key=lambda label: (-scores[label], label))[:_NEAR_MISSES]
+    return Tried(tags=prediction.tags, near=[ScoredLabel(label=x, score=scores[x]) for x in near])
+
+
+def checked_input(model: Model, content: Content) -> sin.content.Content:
+    try:
+        check_readable(content, model)
+    except Refused as reason:
+        raise UserError(str(reason)) from None
+    return model_input(content, model)
+
+
+def content_of(desk: Desk, ledger: Ledger, item_id: str) -> Content:
+    found = [
+        *ledger.snapshots(item_id, sys.maxsize),
+        *filter(None, [desk.recent.find(item_id)]),
+    ]
+    if not found:
+        raise NotFound(
+            f"no item {item_id!r} is an example or within the join window: give its content"
+        )
+    return max(found, key=lambda snapshot: snapshot.order).content
+
+
+def _nearest(scorer: Scorer, item: sin.content.Content) -> list[ItemView]:
+    """Of a label with many examples, among a fixed sample of them."""
+    model, ledger, stored = scorer.model, scorer.ledger, scorer.evidence
+    groups = stored.positives, stored.negatives
+    examples = [
+        (statement, statement.snapshot.content, yes)
+        for yes, group, cap in zip((True, False), groups, Caps(), strict=False)
+        for statement in ledger.sources(group[:cap])
+        if statement.snapshot
+        and model.can_learn_from(model_input(statement.snapshot.content, model))
+    ]
+    vectors = model.embed([item, *(model_input(content, model) for _, content, _ in examples)])
+    views = [
+        ItemView.of(statement.item_id, content, said=_said(yes), similarity=round(cosine, DECIMALS))
+        for (statement, content, yes), cosine in zip(
+            examples, (vectors[1:] @ vectors[0]).tolist(), strict=True
+        )
+    ]
+    return sorted(views, key=lambda view: -(view.similarity or 0))[:_NEAREST]
+
+
+def _said(yes: bool) -> Said:
+    return "yes" if yes else "no"

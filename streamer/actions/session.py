@@ -1,0 +1,133 @@
+"""One person's view of a cluster: each topic is folded when first needed, then kept current."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sin.labels import label_id
+from streamer.actions.recent import SAMPLE, Recent
+from streamer.agents.backfiller.tasks import Tasks
+from streamer.errors import NotFound
+from streamer.kafka.cluster import Cluster
+from streamer.kafka.reading import Reader
+from streamer.kafka.receipts import Receipts
+from streamer.ledger.label_settings import Register
+from streamer.ledger.ledger import Ledger
+from topics.backgrounds import decode_heads_entry
+from topics.codec import key_text, parsed
+from topics.messages import Receipt
+from topics.records import decode_command, decode_evidence
+from topics.tasks import decode_task
+
+if TYPE_CHECKING:
+    from sin.model import Model
+    from streamer.heads.store import HeadStore, Served
+    from streamer.heads.versions import Lineup
+
+T = TypeVar("T")
+_REMEMBERED = 5 * SAMPLE  # encodings: a long text has one for each passage
+
+
+class Desk:
+    """For one thread. `patience` is how many seconds the workers may make no progress."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        load: Callable[[], "Model"],
+        patience: float,
+        remembered: int = _REMEMBERED,
+    ) -> None:
+        self.cluster = cluster
+        self.topics = cluster.topics
+        self.patience = patience
+        self.recent = Recent(cluster, self.register)
+        self.counted: dict[str, dict] = {}  # what `activity.rates` has read, by span
+        self._load, self._remembered = load, remembered
+        self._readers: dict[str, Reader] = {}
+        self._tasks = Tasks()
+        self._model: tuple[object, Model] | None = None
+
+    def receipts(self) -> Receipts:
+        self._receipts.catch_up()
+        return self._receipts
+
+    def receipt(self, name: str) -> Receipt:
+        """Of the label that has this name, or had it."""
+        if receipt := self.receipts().get(name):
+            return receipt
+        raise NotFound(f"there is no label {name!r}{self._receipts.hint(name)}")
+
+    def label(self, name: str) -> str:
+        """The id of the label that has this name, or had it."""
+        return self.register().names.of(label_id(self.receipt(name).label))
+
+    def register(self) -> Register:
+        """Much quicker to read than the whole ledger."""
+        register, at = self._register
+        for _, command in self._news("register", self.topics.evidence, decode_command, at):
+            if command:
+                register.add(command)
+        return register
+
+    def ledger(self) -> Ledger:
+        at = self._ledger.position
+        with self._ledger.batch():
+            for record, entry in self._news("ledger", self.topics.evidence, decode_evidence, at):
+                if entry:
+                    self._ledger.add(entry, record.offset)
+        return self._ledger
+
+    def tasks(self) -> Tasks:
+        for record, task in self._news("tasks", self.topics.tasks, decode_task):
+            self._tasks.add(key_text(record.key), task)
+        return self._tasks
+
+    def model(self) -> "Model":
+        """The one that tags. It remembers recent encodings, until some item is forgotten."""
+        heads = self.heads()
+        state = heads.fingerprint, self.register().forgettings
+        if not self._model or self._model[0] != state:
+            self._model = state, heads.model.remembering(self._remembered)
+        return self._model[1]
+
+    def lineup(self) -> "Lineup":
+        self._lineup.fold(self._news("heads", self.topics.heads, decode_heads_entry))
+        self._lineup.leave_deleting_to_others()
+        return self._lineup
+
+    def heads(self) -> "HeadStore":
+        return self.lineup().serving
+
+    def served(self) -> "Served":
+        return self.heads().served()
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        kept = self.cluster.checkpoint
+        return kept.ledger(self._evidence_end()) if kept else Ledger()
+
+    @cached_property
+    def _register(self) -> tuple[Register, int]:
+        kept = self.cluster.checkpoint
+        return kept.register(self._evidence_end()) if kept else (Register(), 0)
+
+    def _evidence_end(self) -> int:
+        return max(x.stop for x in self.cluster.scanner.bounds(self.topics.evidence).values())
+
+    @cached_property
+    def _receipts(self) -> Receipts:
+        return Receipts(self.cluster)
+
+    @cached_property
+    def _lineup(self) -> "Lineup":
+        from streamer.heads.versions import Lineup  # which imports torch
+
+        return Lineup(self._load())
+
+    def _news(
+        self, fold: str, topic: str, decode: Callable[[bytes], T], at: int = 0
+    ) -> Iterator[tuple[Any, T | None]]:
+        if fold not in self._readers:
+            self._readers[fold] = self.cluster.reader(topic, from_start=True, at=at)
+        return parsed(self._readers[fold].to_end(), decode)

@@ -1,0 +1,82 @@
+"""From the ledger's evidence to heads, for the worker and for `tag` alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sin.content import Content
+from sin.heads import Head, Shots
+from sin.labels import Evidence
+from sin.model import Model
+from streamer.heads.store import to_wire
+from streamer.inputs.decoding import model_input
+from streamer.ledger.evidence import WITHDRAWN, Example, LabelEvidence
+from streamer.ledger.ledger import Ledger
+from topics.records import HeadRecord
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A label's evidence at one position of the log. Without `evidence` it gets no head."""
+
+    stored: LabelEvidence
+    offset: int
+    digest: str
+    evidence: Evidence[Content] | None = None
+    unusable: int = 0
+
+
+def read_label(
+    ledger: Ledger, model: Model, label: str, needed: int, known: str | None = None
+) -> Reading:
+    """The examples' contents are not read if their digest is the `known` one."""
+    stored, past = ledger.evidence(label), label in model.past_labels
+    if (digest := stored.digest(needed, past)) in ("", WITHDRAWN, known):
+        return Reading(stored, ledger.position, digest)
+    evidence, unusable = read_evidence(ledger, model, stored)
+    enough = past or len(evidence.positives) >= stored.needs(needed)
+    return Reading(stored, ledger.position, digest, evidence if enough else None, unusable)
+
+
+def read_evidence(
+    ledger: Ledger, model: Model, stored: LabelEvidence
+) -> tuple[Evidence[Content], int]:
+    """Examples that are blank, or that this model cannot read, do not teach. Also their number."""
+
+    def usable(examples: list[Example]) -> list[Content]:
+        contents = (model_input(content, model) for content in ledger.contents(examples))
+        return [content for content in contents if model.can_learn_from(content)]
+
+    whole = stored.positives, stored.negatives, stored.passed_over
+    groups = [examples[:cap] for examples, cap in zip(whole, model.caps, strict=True)]
+    positives, negatives, passed_over = map(usable, groups)
+    unusable = len(groups[0]) + len(groups[1]) - len(positives) - len(negatives)
+    name = model.past_labels.get(stored.id, stored.name)  # by which the model knows it
+    facts = stored.reviewed, stored.reviewed_positives, stored.settings.description
+    later = stored.former_names, stored.all_positives, stored.all_negatives
+    group = stored.settings.group_id
+    return Evidence(name, positives, negatives, passed_over, *facts, *later, group), unusable
+
+
+def adapt(model: Model, lessons: Sequence[Reading]) -> list[HeadRecord]:
+    heads = iter(model.adapt([reading.evidence for reading in lessons if reading.evidence]))
+    return [
+        HeadRecord(
+            model=model.fingerprint,
+            label_id=reading.stored.id,
+            offset=reading.offset,
+            digest=reading.digest,
+            unusable=reading.unusable,
+            head=to_wire(as_set(next(heads), reading.stored)) if reading.evidence else None,
+            muted=reading.stored.settings.muted or None,
+            withdrawn=reading.stored.withdrawn or None,
+        )
+        for reading in lessons
+    ]
+
+
+def as_set(head: Head | Shots, stored: LabelEvidence) -> Head | Shots:
+    """With the name and the threshold that a person gave it."""
+    if stored.renamed:
+        head = replace(head, label=stored.name)
+    threshold = stored.settings.threshold
+    return head if threshold is None else replace(head, threshold=threshold)

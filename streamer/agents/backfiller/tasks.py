@@ -1,0 +1,79 @@
+"""What a backfill says of a past item: the model's tags, unless a person has spoken."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Literal, TypeVar
+
+from streamer.ledger.ledger import Ledger
+from topics.limits import MAX_TAGS
+from topics.messages import BackfillMark, Prediction, ScoredLabel
+from topics.tasks import Backfill, Cancellation, Resent, Task
+
+
+def scope(backfill: Backfill, ledger: Ledger, live: Mapping[str, str]) -> dict[str, str]:
+    """Of the live labels, each an id with its name, those that this backfill speaks of."""
+    chosen = set(map(ledger.names.of, backfill.labels))
+    return {label: name for label, name in live.items() if not chosen or label in chosen}
+
+
+def amend(
+    predictions: Sequence[Prediction],
+    backfill: Backfill,
+    labels: Mapping[str, str],
+    ledger: Ledger,
+    exclusive: bool,
+) -> None:
+    """Marks the predictions, and limits them to `labels`. A confirmed tag fills its group."""
+    mark = BackfillMark(id=backfill.id, labels=sorted(labels.values()) if backfill.labels else None)
+    ids = {name: label for label, name in labels.items()}
+    settings = cache(ledger.register.settings)
+
+    def group(label: str) -> str | None:
+        return "" if exclusive else settings(label).group_id
+
+    for prediction in predictions:
+        guessed = {ids[tag.label]: tag for tag in prediction.tags if tag.label in ids}
+        said = ledger.said(prediction.id, guessed)
+        tags = [
+            ScoredLabel(label=labels[label], score=1, confirmed=True)
+            for label in sorted(said)
+            if said[label] and label in labels
+        ]
+        confirmed = (x for x in said if said[x] and not settings(x).retired)
+        taken = set(map(group, confirmed)) - {None}
+        tags += [tag for x, tag in guessed.items() if x not in said and group(x) not in taken]
+        prediction.tags, prediction.backfill = tags[:MAX_TAGS], mark
+
+
+BackfillState = Literal["running", "done", "incomplete", "cancelled"]
+T = TypeVar("T")
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._latest: dict[str, Task] = {}
+
+    def add(self, key: str, task: Task | None) -> None:
+        """Progress never goes back, whichever worker wrote it."""
+        held = self._latest.get(key)
+        if task is None:
+            self._latest.pop(key, None)
+        elif not (isinstance(held, Backfill) and isinstance(task, Backfill)) or (
+            task.done > held.done
+        ):
+            self._latest[key] = task
+
+    def backfills(self) -> list[Backfill]:
+        """Oldest first."""
+        return sorted(self.of(Backfill), key=lambda backfill: (backfill.started, backfill.id))
+
+    def state(self, backfill: Backfill) -> BackfillState:
+        if backfill.done >= backfill.total:
+            return "incomplete" if backfill.interrupted else "done"
+        return "cancelled" if Cancellation(cancel=backfill.id).key in self._latest else "running"
+
+    def resent(self) -> list[Resent]:
+        return self.of(Resent)
+
+    def of(self, kind: type[T]) -> list[T]:
+        return [task for task in self._latest.values() if isinstance(task, kind)]

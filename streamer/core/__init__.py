@@ -1,1 +1,0 @@
-"""What the agents do, as plain classes that need no broker."""

@@ -1,0 +1,173 @@
+"""The heads topic, folded: for each label, the head made from the latest evidence."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sin.content import Content
+from sin.heads import Decisions, Head, Reasons, Shots, Table
+from sin.model import Model
+from topics.records import HeadRecord, HeadShots, HeadWeights
+
+
+class Served(NamedTuple):
+    table: Table
+    live: dict[str, str]  # the id and the name of each label that can fire
+
+
+class Unbuilt(NamedTuple):
+    """A model that takes seconds to make, and may never be needed."""
+
+    fingerprint: str
+    build: Callable[[], Model]
+
+
+class HeadStore:
+    """Keeps the heads of one model. `revision` grows whenever they change."""
+
+    def __init__(self, model: Model | Unbuilt) -> None:
+        self.fingerprint = model.fingerprint
+        self.records: dict[str, HeadRecord] = {}
+        self.superseded: set[str] = set()  # keys that await a tombstone
+        self.revision = 0
+        self._model = model
+        self._served: tuple[int, Served] | None = None  # with the revision that it shows
+        self._building = threading.RLock()
+        # Decoded once, so that a table can tell by identity which heads are new.
+        self._decoded: dict[str, tuple[HeadRecord, Head | Shots]] = {}
+        self._known_to_other_models: set[str] = set()
+        self._latest_elsewhere: dict[str, tuple[int, str]] = {}  # label -> offset and digest
+
+    @property
+    def model(self) -> Model:
+        """The first call may build it, so that is not for an event loop."""
+        if isinstance(self._model, Unbuilt):
+            with self._building:
+                if isinstance(self._model, Unbuilt):
+                    self._model = self._model.build()
+        return self._model
+
+    def successor(self, model: Unbuilt) -> "HeadStore":
+        """An empty store that knows which labels other models, and this one, have."""
+        heir = HeadStore(model)
+        heir._known_to_other_models = set(self._known_to_other_models)
+        heir._latest_elsewhere = dict(self._latest_elsewhere)
+        for record in self.records.values():
+            heir.add(record)
+        return heir
+
+    def add(self, record: HeadRecord) -> None:
+        if record.model != self.fingerprint:
+            if record.head or record.withdrawn:
+                self._known_to_other_models.add(record.label_id)
+            seen = self._latest_elsewhere.get(record.label_id, (-1, ""))
+            self._latest_elsewhere[record.label_id] = max(seen, (record.offset, record.digest))
+            return
+        held = self.records.get(record.label_id)
+        if held and held.offset != record.offset:
+            self.superseded.add(min(held, record, key=lambda each: each.offset).key)
+        if not held or record.offset >= held.offset:
+            self.records[record.label_id] = record
+            self._decoded.pop(record.label_id, None)
+            self.revision += 1
+
+    def buried(self, key: str) -> None:
+        """A head that is deleted before its successor comes serves on, but is never up to date."""
+        self.superseded.discard(key)
+        held = self.records.get(key.partition("/")[2].rpartition("/")[0])
+        if held and held.key == key:
+            self.records[held.label_id] = held.model_copy(update={"digest": "deleted"})
+
+    def heads(self) -> dict[str, Head | Shots]:
+        """By label id. Muted labels are among them, since in exclusive mode they compete."""
+        return self._heads(self.records)
+
+    def served(self, only: Collection[str] | None = None) -> Served:
+        """Built again only after a change. Safe to call from other threads than the adding one."""
+        if only is not None:
+            return self._build(only)
+        with self._building:
+            if not self._served or self._served[0] != self.revision:
+                self._served = self.revision, self._build(None)
+            return self._served[1]
+
+    def if_built(self) -> Served | None:
+        """What `served` would give, if that takes no work."""
+        built = self._served
+        return built[1] if built and built[0] == self.revision else None
+
+    def to_relearn(self) -> set[str]:
+        """Labels that another model has dealt with and that this one has not looked at yet."""
+        return self._known_to_other_models - self.records.keys()
+
+    def outdated(self) -> set[str]:
+        """Labels for which another model has seen later and different evidence."""
+        return {
+            label
+            for label, (offset, digest) in self._latest_elsewhere.items()
+            if (own := self.records.get(label)) and own.offset < offset and own.digest != digest
+        }
+
+    @cached_property
+    def _past(self) -> dict[str, Head | Shots]:
+        return dict(zip(self.model.past_labels, self.model.past_heads(), strict=True))
+
+    def _build(self, only: Collection[str] | None) -> Served:
+        records = dict(self.records)
+        heads = {x: h for x, h in self._heads(records).items() if only is None or x in only}
+        live = {x: h.label for x, h in heads.items() if not (x in records and records[x].muted)}
+        table = self.model.table(list(heads.values()))
+        return Served(table if len(live) == len(heads) else _Muting(table, {*live.values()}), live)
+
+    def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:
+        past = {x: h for x, h in self._past.items() if not (x in records and records[x].withdrawn)}
+        return past | {x: self._head(r, r.head) for x, r in records.items() if r.head}
+
+    def _head(self, record: HeadRecord, stored: HeadWeights | HeadShots) -> Head | Shots:
+        held = self._decoded.get(record.label_id)
+        if not held or held[0] is not record:
+            held = self._decoded[record.label_id] = record, from_wire(stored)
+        return held[1]
+
+
+class _Muting:
+    def __init__(self, table: Table, live: Collection[str]) -> None:
+        self.labels, self._table = table.labels, table
+        self._heard = np.array([label in live for label in table.labels], bool)
+
+    def decide(self, contents: Sequence[Content]) -> Decisions:
+        decisions = self._table.decide(contents)
+        return decisions._replace(emitted=decisions.emitted & self._heard)
+
+    def threshold(self, column: int) -> float | None:
+        return self._table.threshold(column)
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        return self._table.explain(content, column)
+
+
+def to_wire(head: Head | Shots) -> HeadWeights | HeadShots:
+    fields = {
+        name: value.astype(_kind(name)).tobytes() if isinstance(value, np.ndarray) else value
+        for name, value in vars(head).items()
+    }
+    if isinstance(head, Shots):
+        return HeadShots.model_validate({**fields, "width": head.names.shape[1]})
+    return HeadWeights.model_validate(fields)
+
+
+def _kind(field: str) -> str:
+    return "<i4" if field == "terms" else "<f4"
+
+
+def from_wire(head: HeadWeights | HeadShots) -> Head | Shots:
+    if isinstance(head, HeadWeights):
+        fields = dict(head)
+        fields |= {name: np.frombuffer(x, _kind(name)) for name, x in head if isinstance(x, bytes)}
+        return Head(**fields)
+    parts = head.names, head.positives, head.negatives
+    names, positives, negatives = (np.frombuffer(x, "<f4").reshape(-1, head.width) for x in parts)
+    return Shots(head.label, names, positives, negatives, head.tokens, head.threshold)

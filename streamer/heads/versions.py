@@ -1,0 +1,110 @@
+"""The heads topic, folded for one deployed model and the calibrations that are made of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from safetensors.torch import load
+
+from sin.calibration import with_background
+from sin.model import Model
+from streamer.heads.store import HeadStore, Unbuilt
+from topics.backgrounds import MANIFESTS, Calibration, HeadsEntry, Piece
+from topics.codec import key_text
+from topics.records import HeadRecord
+
+
+class Lineup:
+    """Adapters work on `learning`, and taggers with `serving`.
+
+    A calibration replaces the first at once. It replaces the second at the record with which
+    no label is `behind`, so all who follow the topic switch at the same place.
+    """
+
+    def __init__(self, deployed: Model) -> None:
+        self.deployed = deployed
+        self.serving = self.learning = self._base = HeadStore(deployed)
+        self.calibration: Calibration | None = None  # the latest
+        self.behind: set[str] = set()
+        self._pieces: dict[str, dict[int, bytes]] = defaultdict(dict)  # that await a manifest
+        self._keys: dict[str, set[str]] = defaultdict(set)  # on the topic, of each calibration
+
+    def fold(self, records: Iterable[tuple[Any, HeadsEntry | None]]) -> None:
+        """The topic's records, each with what it decodes to."""
+        for record, entry in records:
+            if entry:
+                self.add(entry)
+            else:
+                self.buried(key_text(record.key))
+
+    def add(self, entry: HeadsEntry) -> None:
+        if isinstance(entry, HeadRecord):
+            self._add_head(entry)
+        elif entry.base == self._base.fingerprint:
+            if entry.model != entry.base:
+                self._keys[entry.model].add(entry.key)
+            if isinstance(entry, Piece):
+                self._pieces[entry.model][entry.index] = entry.data
+            else:
+                self._begin(entry)
+        if not self.behind:
+            self.serving = self.learning
+
+    def buried(self, key: str) -> None:
+        """A calibration that is in use stays in use, since `forget` deletes its pieces early."""
+        for store in self._stores:
+            store.buried(key)
+        for keys in self._keys.values():
+            keys.discard(key)
+
+    def superseded(self) -> list[str]:
+        """Keys that await a tombstone. A manifest comes last, as it tells whose the others are."""
+        wanted = self.serving.fingerprint, self.learning.fingerprint, *self._pieces
+        old = (keys for model, keys in self._keys.items() if model not in wanted)
+        keys = self.learning.superseded.union(*old)
+        return sorted(keys, key=lambda key: key.startswith(MANIFESTS))
+
+    def leave_deleting_to_others(self) -> None:
+        for store in self._stores:
+            store.superseded.clear()
+
+    @property
+    def _stores(self) -> set[HeadStore]:
+        return {self._base, self.serving, self.learning}
+
+    def _add_head(self, record: HeadRecord) -> None:
+        if record.model in self._keys:
+            self._keys[record.model].add(record.key)
+        # Until the switch, what only the newcomer has learnt is not missing from the other.
+        is_newcomers = record.model == self.learning.fingerprint
+        for store in self._stores:
+            if store is self.learning or not (is_newcomers and store is self.serving):
+                store.add(record)
+        if self._is_behind(record.label_id):
+            self.behind.add(record.label_id)
+        else:
+            self.behind.discard(record.label_id)
+
+    def _begin(self, calibration: Calibration) -> None:
+        pieces, self._pieces = self._pieces[calibration.model], defaultdict(dict)
+        background = b"".join(data for _, data in sorted(pieces.items()))
+        if calibration.undoes:
+            self.learning = self._base
+        elif calibration.describes(background):
+            build = partial(_build, self.deployed, calibration.model, background)
+            self.learning = self.serving.successor(Unbuilt(calibration.model, build))
+        else:
+            return
+        self.calibration = calibration
+        self.behind = set(filter(self._is_behind, self.serving.records))
+
+    def _is_behind(self, label: str) -> bool:
+        old, new = self.serving.records.get(label), self.learning.records.get(label)
+        return bool(old and not (new and (new.offset >= old.offset or new.digest == old.digest)))
+
+
+def _build(deployed: Model, fingerprint: str, background: bytes) -> Model:
+    model = with_background(deployed, load(background))
+    model.fingerprint = fingerprint
+    return model

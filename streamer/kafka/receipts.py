@@ -1,0 +1,66 @@
+"""Following the labels topic."""
+
+import difflib
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from sin.labels import label_id
+from streamer.kafka.cluster import Cluster
+from topics.codec import key_text, parsed
+from topics.messages import Receipt
+
+
+def listing_order(receipt: Receipt) -> tuple[bool, str]:
+    """Taught labels first, then the model's past labels."""
+    return bool(receipt.past), label_id(receipt.label)
+
+
+class Receipts:
+    """The latest receipt of each label, by any of its names."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._reader = cluster.reader(cluster.topics.labels, from_start=True)
+        self._latest: dict[str, Receipt] = {}
+        self._owners: dict[str, str] = {}  # of aliases
+        self.catch_up()
+
+    def get(self, label: str) -> Receipt | None:
+        key = label_id(label)
+        return self._latest.get(self._owners.get(key, key))
+
+    def hint(self, label: str) -> str:
+        """What to tell someone who named a label that does not exist."""
+        close = difflib.get_close_matches(label_id(label), self._latest, n=1)
+        return f": did you mean {self._latest[close[0]].label!r}?" if close else ": list the labels"
+
+    def of(self, labels: Iterable[str]) -> list[Receipt]:
+        """In their order and once each, for those that have one."""
+        return list({r.label: r for r in map(self.get, labels) if r}.values())
+
+    def all(self) -> list[Receipt]:
+        return sorted(self._latest.values(), key=listing_order)
+
+    def catch_up(self) -> None:
+        self._fold(self._reader.to_end())
+
+    def wait(
+        self, labels: Iterable[str], wanted: Callable[[Receipt], bool], seconds: float
+    ) -> bool:
+        """Until each of the labels has a receipt that is wanted."""
+        deadline, waiting = time.monotonic() + seconds, list(labels)
+        while waiting := [x for x in waiting if not ((r := self.get(x)) and wanted(r))]:
+            if time.monotonic() > deadline:
+                return False
+            self._fold(self._reader.poll())
+        return True
+
+    def _fold(self, records: Iterable[Any]) -> None:
+        for record, receipt in parsed(records, Receipt.model_validate_json):
+            key = key_text(record.key)
+            if receipt is None:
+                self._latest.pop(key, None)
+            else:
+                self._latest[key] = receipt
+                self._owners.pop(key, None)
+                self._owners |= dict.fromkeys(receipt.aliases or (), key)

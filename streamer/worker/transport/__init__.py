@@ -1,1 +1,0 @@
-"""The worker's Kafka clients, on aiokafka, the driver that Faust itself uses."""
