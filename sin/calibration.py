@@ -20,7 +20,7 @@ from sin.folder import read_folder
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, FOR_VECTORS, fitted, under
 from sin.models.builtin.background import packed, unpacked
-from sin.models.builtin.model import KIND, background_of, general_encoder
+from sin.models.builtin.model import KIND, background_of, builtin_encoder
 from sin.models.kinds import KINDS
 from sin.models.loading import assemble
 from sin.progress import Track, untracked
@@ -77,7 +77,7 @@ def calibrate_vectors(
     width = width or Width()
     sample = _enough(_sample(_measured(_each(items, False), width), seed), fewest)
     features, no_text = _features(width), load_encoder("", pick_device(device))
-    encoder = general_encoder(features, no_text)
+    encoder = builtin_encoder(features, no_text)
     for item in sample:
         encoder.check(item)
     unnamed = {"encoder": "", "encoder_digest": "", "encoder_revision": None}
@@ -94,7 +94,7 @@ def learns_vectors(base: str | Path) -> bool:
 def encode_background(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
     """With a row for each of these different items, in their order."""
     encode = resolve_name(KINDS[model.config.method].calibrator)
-    return encode(model.encoder, model.prepared(_enough(sample)), track)
+    return encode(model.encoder, model.cleaned(_enough(sample)), track)
 
 
 def with_background(model: Model, background: dict[str, Tensor]) -> Model:
@@ -112,7 +112,7 @@ def without_rows(background: dict[str, Tensor], rows: Collection[int]) -> dict[s
 def _prepared(texts: Iterable[Content], encoder: SentenceEncoder) -> Iterator[str]:
     for text in _each(texts, True):
         encoder.check(text)
-        yield encoder.prepared(str(text))
+        yield encoder.cleaned(str(text))
 
 
 def _measured(items: Iterable[Content], width: Width) -> Iterator[Content]:

@@ -94,7 +94,7 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
             return calibration.calibrate_vectors(self._rows(X), width=width, fewest=1, **where)
         model = load_model(self.model, self.device, exclusive=self._single)
         items = distinct(filter(model.can_learn_from, model.checked(X, "X")))
-        wanted = self.calibrate and model.awaits_background and len(items) >= _CALIBRATE_FROM
+        wanted = self.calibrate and model.needs_calibration and len(items) >= _CALIBRATE_FROM
         return calibration.calibrate(model, items) if wanted else model
 
     def _rows(self, X: Any) -> list[Content]:

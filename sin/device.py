@@ -77,7 +77,7 @@ def in_passes(work: Callable[[Sequence[T]], R], inputs: Sequence[T], size: int) 
         log.warning("Out of GPU memory: going on with %d at a time", size)
 
 
-def moved(tensor: Tensor, device: torch.device) -> Tensor:
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """From the host. Through pinned memory, the copy overlaps with work that is queued."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 

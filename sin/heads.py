@@ -66,7 +66,7 @@ class Tagged:
     unreadable: bool = False  # in a script that the encoder does not know
 
 
-class Fired(NamedTuple):
+class EmittedTags(NamedTuple):
     """The tags of many items in a row, each item's best first."""
 
     columns: NDArray[np.intp]
@@ -79,14 +79,14 @@ class Decisions(NamedTuple):
     emitted: NDArray[np.bool_]  # (items, labels)
     cut: list[bool]  # for each item, whether its end went unread
 
-    def fired(self) -> Fired:
+    def emitted_tags(self) -> EmittedTags:
         places = np.flatnonzero(self.emitted & (self.scores > 0))
         rows, columns = np.divmod(places, max(self.scores.shape[1], 1))
         scores = self.scores[rows, columns]
         # Positive floats are ordered like their bits, so one sort does for the row and the score.
         order = np.argsort((rows << 32) - scores.astype(np.float32).view(np.int32), kind="stable")
         bounds = np.searchsorted(rows, np.arange(len(self.cut) + 1))
-        return Fired(columns[order], scores[order], list(pairwise(bounds.tolist())))
+        return EmittedTags(columns[order], scores[order], list(pairwise(bounds.tolist())))
 
     def tagged(self, labels: Sequence[str], with_scores: bool) -> Iterator[Tagged]:
         return starmap(Tagged, self.by_item(labels, with_scores, Tag, np.ndarray.tolist))
@@ -99,7 +99,7 @@ class Decisions(NamedTuple):
         as_floats: Callable[[NDArray[np.float32]], list[float]],
     ) -> Iterator[tuple[list[T], dict[str, float] | None, bool]]:
         """The fields of `Tagged`, with tags and numbers in the caller's form."""
-        columns, scores, spans = self.fired()
+        columns, scores, spans = self.emitted_tags()
         tags = list(map(as_tag, map(labels.__getitem__, columns.tolist()), as_floats(scores)))
         for row, (start, end) in enumerate(spans):
             every = None

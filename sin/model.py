@@ -17,7 +17,7 @@ from sin.data.markup import visible_text
 from sin.data.splits import LabelSplit
 from sin.device import in_passes, pass_size
 from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
-from sin.encoders.cache import Remembering
+from sin.encoders.cache import EncodingCache
 from sin.errors import ContentError
 from sin.folder import FORMAT, Config, fingerprint, write_folder
 from sin.heads import Decisions, Head, Shots, Table, Tagged
@@ -34,7 +34,7 @@ class Model(ABC, Generic[H]):
     """Immutable, and safe to share between threads. `sin.models.loading` opens one."""
 
     exclusive: ClassVar[bool] = False  # whether an item gets at most one tag
-    awaits_background = False  # whether calibrating is known to help it
+    needs_calibration = False  # whether calibrating is known to help it
     caps = Caps()  # to which a caller of `adapt` cuts the evidence
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
@@ -76,13 +76,13 @@ class Model(ABC, Generic[H]):
         revision = self.config.encoder_revision or self.text_encoder.revision
         return self.config.model_copy(update={"encoder_revision": revision})
 
-    def _prepared_evidence(self, evidence: Sequence[Evidence[Content]]) -> list[Evidence[Content]]:
+    def _cleaned_evidence(self, evidence: Sequence[Evidence[Content]]) -> list[Evidence[Content]]:
         return [
             replace(
                 each,
-                positives=self.prepared(each.positives),
-                negatives=self.prepared(each.negatives),
-                passed_over=self.prepared(each.passed_over),
+                positives=self.cleaned(each.positives),
+                negatives=self.cleaned(each.negatives),
+                passed_over=self.cleaned(each.passed_over),
             )
             for each in evidence
         ]
@@ -92,13 +92,13 @@ class Model(ABC, Generic[H]):
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """(items, width) unit vectors, in the space in which this model compares items."""
-        return encode_items(self.prepared(contents), self.encoder, track)
+        return encode_items(self.cleaned(contents), self.encoder, track)
 
-    def prepared(self, contents: Sequence[Content]) -> Sequence[Content]:
+    def cleaned(self, contents: Sequence[Content]) -> Sequence[Content]:
         """As the encoder gets them. `adapt`, `decide` and `embed` call this themselves."""
         if not self._prepares:
             return contents
-        return [self.text_encoder.prepared(x) if isinstance(x, str) else x for x in contents]
+        return [self.text_encoder.cleaned(x) if isinstance(x, str) else x for x in contents]
 
     def cannot_read(self, content: Content) -> bool:
         """Whether it is a text in a script that the encoder does not know."""
@@ -115,15 +115,15 @@ class Model(ABC, Generic[H]):
         vars(twin).update(vars(self))
         return twin
 
-    def remembering(self, count: int) -> Self:
+    def with_encoding_cache(self, count: int) -> Self:
         """A copy that shares the weights and keeps the last `count` encodings."""
         twin = copy.copy(self)
-        twin.encoder = Remembering(self.encoder, count)
+        twin.encoder = EncodingCache(self.encoder, count)
         return twin
 
-    def remembering_texts(self, count: int) -> Self:
+    def with_text_cache(self, count: int) -> Self:
         """As `remembering`, unless it reads features, which are as quickly encoded as found."""
-        return self if self.config.features else self.remembering(count)
+        return self if self.config.features else self.with_encoding_cache(count)
 
     def checked(self, contents: Iterable[Content], name: str) -> list[Content]:
         """A caller's argument of this name, or an error that names its first unreadable item."""
@@ -141,7 +141,7 @@ class Model(ABC, Generic[H]):
             self.encoder.check(content)
         except ContentError:
             return False
-        return not is_blank(*self.prepared([content]))
+        return not is_blank(*self.cleaned([content]))
 
     def tag(
         self, contents: Sequence[Content], table: Table, *, scores: bool = False
@@ -165,7 +165,7 @@ class Model(ABC, Generic[H]):
     @torch.no_grad()
     def decide(self, contents: Sequence[Content], table: Table) -> Iterator[tuple[int, Decisions]]:
         """What `tag` reads its results from: a few items at a time, with the first one's place."""
-        start, contents = 0, self.prepared(contents)
+        start, contents = 0, self.cleaned(contents)
         for decisions in in_passes(table.decide, contents, self.items_a_pass):
             end = start + len(decisions.cut)
             decisions.scores[list(map(is_blank, contents[start:end]))] = 0

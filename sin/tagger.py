@@ -10,11 +10,11 @@ from typing import Any, Self
 from sin.content import Content
 from sin.data.cells import as_name, label_names
 from sin.defaults import BUILTIN_ENCODERS
-from sin.encoders.cache import Remembering
+from sin.encoders.cache import EncodingCache
 from sin.errors import SinError
 from sin.heads import Table, Tagged
-from sin.insight.explanation import Word, telling_words
-from sin.insight.review import least_sure
+from sin.insight.explanation import Word, decisive_words
+from sin.insight.review import review_order
 from sin.labels import MAX_FORMER_NAMES, Evidence, capped, content_key, distinct, label_id, unasked
 from sin.lessons import Lessons, Taught
 from sin.model import Model
@@ -42,7 +42,7 @@ class Tagger:
         self._taught: dict[str, Taught] = {}
         self._table: Table | None = None
         self._outdated = False
-        self._learner = model.remembering_texts(_REMEMBERED)
+        self._learner = model.with_text_cache(_REMEMBERED)
 
     @classmethod
     def load(
@@ -169,7 +169,7 @@ class Tagger:
             raise SinError(f"count is {count}: ask for none or more")
         if not items:
             return []
-        if isinstance(memory := self._learner.encoder, Remembering):
+        if isinstance(memory := self._learner.encoder, EncodingCache):
             memory.make_room(_REMEMBERED + sum(2 + len(x) // _CHARS_A_PASSAGE for x in items))
         head = self._heads[key]
         rivals = [x for x in self._heads.values() if x is head or self.model.competes(head, x)]
@@ -180,7 +180,7 @@ class Tagger:
             content_key, self._taught[key].evidence.examples if key in self._taught else ()
         )
         return unasked(
-            least_sure(self.model, scores, table.threshold(column)), items, taught, count
+            review_order(self.model, scores, table.threshold(column)), items, taught, count
         )
 
     def explain(self, label: str, text: str) -> list[Word]:
@@ -188,7 +188,7 @@ class Tagger:
         name, (item,) = self._heads[self._known(label)].label, self.model.checked([text], "text")
         if not isinstance(item, str):
             raise SinError("only a text has words to explain a score by")
-        return telling_words(self.model, self.table(), self.table().labels.index(name), item)
+        return decisive_words(self.model, self.table(), self.table().labels.index(name), item)
 
     def tag(
         self, items: Iterable[Content], *, scores: bool = False, max_tags: int | None = None

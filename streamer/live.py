@@ -17,7 +17,7 @@ from sin.heads import Tagged
 from sin.model import Model
 from sin.models.loading import load_model
 from streamer.errors import Unreachable, UserError
-from streamer.heads.versions import Lineup
+from streamer.heads.versions import ModelVersions
 from streamer.kafka.cluster import Cluster, connect
 from streamer.kafka.reading import Reader
 from streamer.processes import Daemon
@@ -56,7 +56,9 @@ class LiveTagger:
         with ExitStack() as stack:
             cluster = stack.enter_context(connect(self._settings, prepare=False))
             source, device = self._settings.model_source, self._settings.device
-            self._lineup = Lineup(load_model(source, device, exclusive=self._settings.exclusive))
+            self._versions = ModelVersions(
+                load_model(source, device, exclusive=self._settings.exclusive)
+            )
             reader = _read_heads(cluster)
             self._await_labels(reader)
             following = reader, stack.pop_all()
@@ -71,18 +73,18 @@ class LiveTagger:
     @property
     def model(self) -> Model:
         """The one that tags now: calibrating the cluster from its stream changes it."""
-        return self._lineup.serving.model
+        return self._versions.serving.model
 
     @property
     def labels(self) -> list[str]:
         """Those that can tag an item now."""
         self._check_following()
-        return sorted(self._lineup.serving.served().live.values())
+        return sorted(self._versions.serving.served().live.values())
 
     def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
         """As `sin.Tagger.tag`. While the broker is away, it goes on with the labels that it has."""
         self._check_following()
-        heads = self._lineup.serving
+        heads = self._versions.serving
         contents = heads.model.checked(items, "items")
         found = heads.model.tag(contents, heads.served().table, scores=scores)
         return [replace(each, tags=each.tags[: self._settings.max_tags]) for each in found]
@@ -114,7 +116,7 @@ class LiveTagger:
     def _await_labels(self, reader: Reader) -> None:
         self._fold(reader.to_end())
         left, deadline = None, 0.0
-        while missing := len(self._lineup.serving.to_relearn()):
+        while missing := len(self._versions.serving.to_relearn()):
             if missing != left:
                 left, deadline = missing, time.monotonic() + self._patience
             elif time.monotonic() > deadline:
@@ -130,7 +132,7 @@ class LiveTagger:
                     self._fold(reader.poll(_POLL))
                     self._answer(waiting, reader)
                     if seen != (seen := self._folded):
-                        heads = self._lineup.serving
+                        heads = self._versions.serving
                         watch.behind(heads.to_relearn() | heads.outdated())
                     if overdue := watch.overdue():
                         log.warning("Tags may be stale, as %s: %s", self._lacks(overdue), _REMEDY)
@@ -149,12 +151,12 @@ class LiveTagger:
 
     def _fold(self, records: Iterable[Any]) -> None:
         for entry in parsed(records, decode_heads_entry):
-            self._lineup.fold([entry])
+            self._versions.fold([entry])
             self._folded += 1
-        self._lineup.leave_deleting_to_others()
+        self._versions.leave_deleting_to_others()
 
     def _lacks(self, labels: int) -> str:
-        model = self._lineup.serving.fingerprint
+        model = self._versions.serving.fingerprint
         return f"{labels} of the cluster's labels are not learnt with model {model}"
 
 

@@ -8,15 +8,15 @@ import signal
 
 from benchmarks.faults.workload import GOOD_ITEM
 from streamer.app import app, settings
-from streamer.kafka.source import Batch, Source
+from streamer.kafka.source import Batch, GroupConsumer
 
 __all__ = ["app"]
 
 _CRASHED = settings.home / "crashed"
-_hand_over = Source._hand_over
+_hand_over = GroupConsumer._hand_over
 
 
-async def _commit_then_hand_over(self: Source, batch: Batch) -> Batch:
+async def _commit_then_hand_over(self: GroupConsumer, batch: Batch) -> Batch:
     for partition, position in batch.positions.items():
         self._finished[partition] = max(self._finished[partition], position)
     await self._commit()
@@ -31,4 +31,4 @@ def _has_items(batch: Batch) -> bool:
     return any(x.topic == topic and GOOD_ITEM.encode() in x.value for x in batch.records)
 
 
-Source._hand_over = _commit_then_hand_over  # type: ignore[method-assign]
+GroupConsumer._hand_over = _commit_then_hand_over  # type: ignore[method-assign]

@@ -24,7 +24,7 @@ def main(
     proposed: list[Row] = []
     drifted: list[Row] = []
     for name in track(sets or SETS, "Simulating"):
-        plain = load_model("builtin", settings.device).remembering(5 * ITEMS)
+        plain = load_model("builtin", settings.device).with_encoding_cache(5 * ITEMS)
         draw = Draw.of(sample_of(name, settings.data_store, ITEMS), seed)
         fitted = draw.calibrated(plain)
         trials += audits.simulate(plain, draw, draw.lessons[:12:2], seed)

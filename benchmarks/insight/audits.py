@@ -38,7 +38,7 @@ def simulate(model: Model, draw: Draw, lessons: Sequence[Evidence[int]], seed: i
     audited = [(x, rounds) for x in lessons for rounds in (_ROUNDS, _ROUNDS_WITH_TARGET)]
     columns = [list(draw.data.labels).index(lesson.name) for lesson, _ in audited]
     taught = [Evidence[Content](x.name, [contents[row] for row in x.positives]) for x, _ in audited]
-    answers: list[list[audit.Answer]] = [[] for _ in audited]
+    answers: list[list[audit.AuditAnswer]] = [[] for _ in audited]
 
     def judge_all(evidence: Sequence[Evidence[Content]], items: Sequence[Content]) -> tuple:
         heads = [replace(x, label=f"{n:03}") for n, x in enumerate(model.adapt(evidence))]
@@ -60,7 +60,8 @@ def simulate(model: Model, draw: Draw, lessons: Sequence[Evidence[int]], seed: i
                 audit.draw(scores[fresh], scores[fresh] >= threshold, rng)[: rounds[turn]]
             ]
             said = [
-                audit.Answer(pool[x], draw.data.truth[draw.pool[x], columns[row]]) for x in asked
+                audit.AuditAnswer(pool[x], draw.data.truth[draw.pool[x], columns[row]])
+                for x in asked
             ]
             yes, no = ([x.item for x in said if x.yes == kind] for kind in (True, False))
             held, answers[row] = taught[row], answers[row] + said

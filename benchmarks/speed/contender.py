@@ -19,7 +19,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from benchmarks.rig.usage import cpu_seconds
 from benchmarks.rig.wire import ROOMY, Wire
 from benchmarks.rig.worker import ROOT
-from benchmarks.speed.peers.job import VARIABLE, Job, Scorer
+from benchmarks.speed.peers.job import VARIABLE, Job, LabelScorer
 from benchmarks.speed.stage import Stage
 from benchmarks.speed.workloads import Workload
 from streamer.processes import child, last_line
@@ -64,7 +64,7 @@ class Contender:
     def watch(self, process: Popen[bytes], log: Path) -> None:
         self._child, self._log, self.process = process, log, psutil.Process(process.pid)
 
-    def start_peer(self, module: str, scorer: Scorer, *arguments: str) -> None:
+    def start_peer(self, module: str, scorer: LabelScorer, *arguments: str) -> None:
         path = self.stage.folder / f"{self.topics.prefix}.json"
         job = Job(
             broker=self.stage.broker,

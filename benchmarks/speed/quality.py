@@ -18,10 +18,10 @@ from sin.labels import Evidence
 from sin.metrics import average_precisions, best_threshold, quality
 from sin.model import Model
 from sin.models.builtin.items import read_items
-from sin.models.builtin.model import GeneralModel
+from sin.models.builtin.model import BuiltinModel
 from sin.models.loading import load_model
 from sin.models.past_labels.mentions import Mentions
-from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.model import PastLabelsModel
 from sin.models.past_labels.tensors import Linear
 
 Outcome = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (items, labels) scores and tags
@@ -102,9 +102,9 @@ def by_definition(
 ) -> NDArray[np.float32]:
     """(items, labels) scores, with the labels in the order of a table."""
     heads = sorted(heads, key=lambda head: head.label)
-    if isinstance(model, GeneralModel):
+    if isinstance(model, BuiltinModel):
         return _for_any_domain(model, heads, contents)
-    assert isinstance(model, SinModel)
+    assert isinstance(model, PastLabelsModel)
     parts = ([getattr(head, name) for head in heads] for name in Linear._fields)
     linear = Linear(*(torch.tensor(np.array(part)).float() for part in parts))
     mentions = Mentions([head.called or head.label for head in heads]).find(contents)
@@ -112,7 +112,7 @@ def by_definition(
 
 
 def _for_any_domain(
-    model: GeneralModel, heads: Sequence[Head], contents: Sequence[Content]
+    model: BuiltinModel, heads: Sequence[Head], contents: Sequence[Content]
 ) -> NDArray[np.float32]:
     items = model.background.see(read_items(model.encoder, contents))
     parts = items.parts.split(items.counts.tolist())

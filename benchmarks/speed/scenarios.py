@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from benchmarks.speed.alone import Aside, Ceiling
 from benchmarks.speed.contender import Contender
 from benchmarks.speed.ours import NAME, Ours
-from benchmarks.speed.peers.job import Scorer
+from benchmarks.speed.peers.job import LabelScorer
 from benchmarks.speed.peers.setfit_label import seconds_to_learn
 from benchmarks.speed.peers.static import distil
 from benchmarks.speed.quality import compare, of_models
@@ -163,7 +163,7 @@ def _released(stage: Stage, workload: Workload, stack: ExitStack) -> list[Ours]:
 
 
 def _peer(
-    frame: str, scorer: Scorer, stage: Stage, workload: Workload, stack: ExitStack
+    frame: str, scorer: LabelScorer, stage: Stage, workload: Workload, stack: ExitStack
 ) -> Contender:
     peer, arguments = Contender(f"{_FRAMES[frame]}, {_SCORERS[scorer]}", stage, workload, stack), []
     if frame == "faust_agent":

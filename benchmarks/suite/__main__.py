@@ -54,7 +54,10 @@ def score(name: str, source: str) -> dict[str, Figures]:
     new, released = (load_model(x, settings.device) for x in (source, RELEASED))
     if name in new.config.trained_on:
         raise ValueError(f"the model in {source} was trained on {name}: delete it")
-    models = {"": new.remembering(4 * ITEMS), "released ": released.remembering(ITEMS)}
+    models = {
+        "": new.with_encoding_cache(4 * ITEMS),
+        "released ": released.with_encoding_cache(ITEMS),
+    }
     found = defaultdict(list)
     for seed, (prefix, model) in product(_SEEDS, models.items()):
         draw = Draw.of(data, seed)

@@ -12,11 +12,11 @@ from benchmarks.suite.sets import Draw
 from sin.evaluation.answers import answered
 from sin.evaluation.methods import plain
 from sin.evaluation.methods.any_model import AnyModel
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.methods.script import Script, full_supervision
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Method, Scores
-from sin.insight.review import least_sure
+from sin.insight.review import review_order
 from sin.labels import Evidence
 from sin.metrics import best_threshold
 from sin.model import Model
@@ -61,7 +61,9 @@ def of_model(model: Model, draw: Draw, briefly: bool = False) -> dict[str, Figur
     lessons = {
         "five shots": shots,
         "before answers": few,
-        "twenty answers": answered(method, few, draw.pool, truth, partial(least_sure, calibrated)),
+        "twenty answers": answered(
+            method, few, draw.pool, truth, partial(review_order, calibrated)
+        ),
     }
     further = {
         "renamed with a suffix": renamed(suffixed),
@@ -80,7 +82,7 @@ def of_model(model: Model, draw: Draw, briefly: bool = False) -> dict[str, Figur
 
 def of_baselines(model: Model, draw: Draw) -> dict[str, Figures]:
     """On the vectors of the model's encoder. Name plus centroid takes its best form."""
-    items = Items.encode(draw.data, model.encoder, model.text_encoder, untracked)
+    items = EncodedDataset.encode(draw.data, model.encoder, model.text_encoder, untracked)
     vectors, truth = items.inputs.cpu().numpy(), draw.data.truth[:, :ANSWERED_LABELS]
     full = full_supervision(vectors[draw.pool], truth[draw.pool], vectors[draw.scored])
     forms = plain.NameCentroid.forms(plain.views(items, draw.pool, None))

@@ -24,7 +24,7 @@ _GROUPS_A_SEED = 4
 def measure(source: str) -> tuple[list[Row], list[Row]]:
     settings = load_settings()
     split = Pool.of("clinc150", load_benchmark("clinc150", settings.data_store))
-    model = load_model(source, settings.device).remembering(len(split.data.contents))
+    model = load_model(source, settings.device).with_encoding_cache(len(split.data.contents))
     some: list[Row] = []
     every: list[Row] = []
     for seed in SEEDS:
@@ -35,7 +35,9 @@ def measure(source: str) -> tuple[list[Row], list[Row]]:
         fitted = draw.calibrated(model)
         used = [*draw.pool, *draw.scored, *(row for x in draw.lessons for row in x.positives)]
         vectors = np.zeros((len(contents), model.encoder.width), np.float32)
-        vectors[used] = model.encoder.parted([contents[row] for row in used]).vectors.cpu().numpy()
+        vectors[used] = (
+            model.encoder.encode_parts([contents[row] for row in used]).vectors.cpu().numpy()
+        )
         script = Script(vectors, draw.pool)
         calibrated, plain = AnyModel(fitted, contents), AnyModel(model, contents)
         grouped = [replace(lesson, group="intent") for lesson in draw.lessons]

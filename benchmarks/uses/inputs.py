@@ -20,7 +20,7 @@ from sin.data.width import Width
 from sin.datasets.catalogue import Benchmark, load_benchmark, sample_of
 from sin.device import pick_device
 from sin.encoders import load_encoder
-from sin.encoders.cache import Remembering
+from sin.encoders.cache import EncodingCache
 from sin.evaluation.methods.any_model import AnyModel
 from sin.evaluation.methods.plain import Centroid
 from sin.evaluation.methods.script import Script
@@ -69,8 +69,8 @@ def of_encoder(name: str, bases: Mapping[str, str]) -> Iterator[Row]:
     encoder = load_encoder(name, pick_device(settings.device))
     for set_name, base in bases.items():
         data = sample_of(set_name, settings.data_store, ITEMS // 2)
-        remembered = Remembering(encoder, 4 * ITEMS)
-        vectors = remembered.parted(data.contents).vectors.cpu().numpy()
+        remembered = EncodingCache(encoder, 4 * ITEMS)
+        vectors = remembered.encode_parts(data.contents).vectors.cpu().numpy()
         # `calibrate` then gives the same model as `calibrate_encoder` would, and encodes nothing.
         moved = calibrate_encoder(encoder, data.contents[:100], base=base)
         moved.encoder = remembered
@@ -84,7 +84,7 @@ def of_built_in(names: Sequence[str]) -> list[Row]:
     settings, every = load_settings(), []
     for name in names:
         for set_name in SETS:
-            model = load_model(name, settings.device).remembering(4 * ITEMS)
+            model = load_model(name, settings.device).with_encoding_cache(4 * ITEMS)
             data = sample_of(set_name, settings.data_store, ITEMS)
             for draw in (Draw.of(data, seed) for seed in SEEDS[:2]):
                 _, figures = row = _row(f"{name}, {set_name}", _calibrated(model, draw), draw)
@@ -95,7 +95,7 @@ def of_built_in(names: Sequence[str]) -> list[Row]:
 def of_languages() -> Iterator[Row]:
     settings = load_settings()
     new, released = (
-        load_model(name, settings.device).remembering(4 * ITEMS)
+        load_model(name, settings.device).with_encoding_cache(4 * ITEMS)
         for name in ("builtin-multilingual", "builtin-multilingual-1")
     )
     sets = {x: sample_of(name, settings.data_store, ITEMS) for x, name in _LANGUAGES.items()}

@@ -33,7 +33,7 @@ def measure(source: str) -> Iterator[Row]:
     placed = np.arange(len(rows)) + len(contents)
     contents += [_placed(str(contents[row]), films, rng) for row in rows]
 
-    model = load_model(source, settings.device).remembering(5 * ITEMS)
+    model = load_model(source, settings.device).with_encoding_cache(5 * ITEMS)
     fitted = draw.calibrated(model)
     grouped = [replace(lesson, group="intent") for lesson in draw.lessons]
     for name, each, lessons in (

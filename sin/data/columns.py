@@ -19,7 +19,7 @@ def _key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", label_id(name))
 
 
-class Source(NamedTuple):
+class SourceRow(NamedTuple):
     """A row as its file has it."""
 
     names: Sequence[str]
@@ -42,7 +42,7 @@ class Columns:
     remedy: str
     named: Mapping[str, Sequence[str]] = field(default_factory=dict)
     repeatable: Collection[str] = ()  # roles that take `Cells`, and all columns of their name
-    keep: bool = False  # whether a row also has its `Source`, under `SOURCE`
+    keep: bool = False  # whether a row also has its `SourceRow`, under `SOURCE`
 
     def known(self, names: Sequence[str]) -> int:
         """How many of these names have a role."""

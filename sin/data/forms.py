@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sin.data.columns import SOURCE, Cells, Columns, Source
+from sin.data.columns import SOURCE, Cells, Columns, SourceRow
 from sin.data.delimited import delimited_records, find_header, looks_like_a_table
 from sin.data.files import Line, decoded, filled, opened, place, suffix
 from sin.data.jsonl import json_array, json_lines
@@ -39,7 +39,7 @@ def read_records(source: str | Path, layout: Layout, columns: Columns) -> Record
     """Each row's number and its values by role. A plain line is a `text`."""
     for number, row in _records(source, layout, columns):
         if columns.keep and SOURCE not in row:
-            row[SOURCE] = Source(list(row), list(row.values()))
+            row[SOURCE] = SourceRow(list(row), list(row.values()))
         yield number, row
 
 
@@ -139,7 +139,7 @@ def _by_role(rows: Records, source: str | Path, columns: Columns) -> Records:
     seen: set[str] = set()
     paths = [name for group in columns.named.values() for name in group if "." in name]
     for number, row in rows:
-        original = Source(list(row), list(row.values())) if columns.keep else None
+        original = SourceRow(list(row), list(row.values())) if columns.keep else None
         nested = {path: _at(row, path) for path in paths if path not in row}
         fields = row | {path: x[0] for path, x in nested.items() if x} if paths else row
         if (names := tuple(fields)) != known:

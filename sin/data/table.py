@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sin.data.columns import SOURCE, Cells, Columns, Source
+from sin.data.columns import SOURCE, Cells, Columns, SourceRow
 from sin.data.files import place
 from sin.errors import SinError
 
@@ -59,10 +59,10 @@ def table_records(
         log.warning("%s has no rows under its header", source)
 
 
-def _source(names: list[str], cells: Sequence[str]) -> Source:
+def _source(names: list[str], cells: Sequence[str]) -> SourceRow:
     """A worksheet's row may be wider than its header."""
     values = [None if isinstance(cell, Unreadable) else cell for cell in cells]
-    return Source(names + [""] * (len(cells) - len(names)), values)
+    return SourceRow(names + [""] * (len(cells) - len(names)), values)
 
 
 def no_header(where: str, rows: Sequence[Sequence[str]], columns: Columns) -> SinError:

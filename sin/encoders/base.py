@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sin.content import Content
 from sin.data.markup import visible_text
-from sin.encoders.parts import Parted
+from sin.encoders.parts import Encodings
 from sin.errors import ContentError
 from sin.labels import label_id
 
@@ -29,7 +29,7 @@ class Encoder(Protocol):
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
         """(items, width) vectors, and for each item whether its end went unread."""
 
-    def parted(self, contents: Sequence[Content]) -> Parted:
+    def encode_parts(self, contents: Sequence[Content]) -> Encodings:
         """As `encode`, with the states of each item's parts."""
 
     def efforts(self, contents: Sequence[Content]) -> list[int]:
@@ -55,9 +55,9 @@ class SentenceEncoder(ABC):
         A vector depends on no other text. Several threads may call this at once.
         """
 
-    def parted(self, contents: Sequence[Content]) -> Parted:
+    def encode_parts(self, contents: Sequence[Content]) -> Encodings:
         """As `encode`. An encoder that has no states of tokens gives each text as one part."""
-        return Parted.whole(*self.encode(contents))
+        return Encodings.whole(*self.encode(contents))
 
     def efforts(self, contents: Sequence[Content]) -> list[int]:
         return [0] * len(contents)
@@ -66,7 +66,7 @@ class SentenceEncoder(ABC):
         """Whether it knows the characters of most of this text."""
         return True
 
-    def prepared(self, text: str) -> str:
+    def cleaned(self, text: str) -> str:
         """As a model of format 4 reads it: without markup, and blank if it is unreadable."""
         return text if self.can_read(text := visible_text(text)) else ""
 

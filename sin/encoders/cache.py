@@ -9,18 +9,18 @@ from torch import Tensor
 
 from sin.content import Content, identity
 from sin.encoders.base import Encoder
-from sin.encoders.parts import Parted
+from sin.encoders.parts import Encodings
 
 _PARTS_AN_ITEM = 24  # on average; longer texts leave room for fewer items
 
 
-class Remembering:
+class EncodingCache:
     """Keeps the `count` encodings last used. Threads that share it take turns."""
 
     def __init__(self, encoder: Encoder, count: int) -> None:
         self.width = encoder.width
         self._encoder, self._count = encoder, count
-        self._kept: OrderedDict[bytes, Parted] = OrderedDict()
+        self._kept: OrderedDict[bytes, Encodings] = OrderedDict()
         self._parts = 0
         self._lock = threading.Lock()
 
@@ -36,24 +36,27 @@ class Remembering:
         self._encoder.check(content)
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        def without_parts(contents: Sequence[Content]) -> Parted:
-            vectors, _, counts, cut = Parted.whole(*self._encoder.encode(contents))
-            return Parted(vectors, vectors[:0], counts * 0, cut)
+        def without_parts(contents: Sequence[Content]) -> Encodings:
+            vectors, _, counts, cut = Encodings.whole(*self._encoder.encode(contents))
+            return Encodings(vectors, vectors[:0], counts * 0, cut)
 
         with self._lock:
             found = self._recall(contents, without_parts, b"whole")
         return found.vectors, found.cut
 
-    def parted(self, contents: Sequence[Content]) -> Parted:
+    def encode_parts(self, contents: Sequence[Content]) -> Encodings:
         with self._lock:
-            return self._recall(contents, self._encoder.parted, b"parts")
+            return self._recall(contents, self._encoder.encode_parts, b"parts")
 
     def efforts(self, contents: Sequence[Content]) -> list[int]:
         return self._encoder.efforts(contents)
 
     def _recall(
-        self, contents: Sequence[Content], read: Callable[[Sequence[Content]], Parted], way: bytes
-    ) -> Parted:
+        self,
+        contents: Sequence[Content],
+        read: Callable[[Sequence[Content]], Encodings],
+        way: bytes,
+    ) -> Encodings:
         if not contents:
             return read(contents)
         keys = [hashlib.sha256(way + identity(content)).digest() for content in contents]
@@ -61,7 +64,7 @@ class Remembering:
             fresh = read([*new.values()])
             self._kept.update(zip(new, fresh.apart(), strict=True))
             self._parts += len(fresh.parts)
-        found = Parted.joined([self._kept[key] for key in keys])
+        found = Encodings.joined([self._kept[key] for key in keys])
         for key in keys:
             self._kept.move_to_end(key)
         while len(self._kept) > self._count or self._parts > self._count * _PARTS_AN_ITEM:

@@ -50,7 +50,7 @@ class Layer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class EncoderConfig:
     window: int  # tokens
     pooling: str = "mean"
     prompt: str = ""
@@ -67,7 +67,7 @@ class Reading:
         """Where the first release read alike, it is that release's."""
         first = self.pooling == "cls"
         described = f"{self.window} {self.windows}" + " first" * first
-        if self != Reading(self.window, "cls" if first else "mean"):
+        if self != EncoderConfig(self.window, "cls" if first else "mean"):
             described += json.dumps(vars(self))
         return files.digest(described, [layer.weights for layer in self.layers])
 
@@ -89,7 +89,7 @@ class Reading:
 
 
 class LastLayers(nn.Module):
-    def __init__(self, files: EncoderFiles, reading: Reading, width: int) -> None:
+    def __init__(self, files: EncoderFiles, reading: EncoderConfig, width: int) -> None:
         """`width` is that of the states."""
         super().__init__()
         self._reading, self.dense = reading, nn.ModuleList()
@@ -109,7 +109,9 @@ class LastLayers(nn.Module):
         return vectors[..., : self.width]
 
 
-def find(source: str, revision: str | None, digest: str | None) -> tuple[EncoderFiles, Reading]:
+def find(
+    source: str, revision: str | None, digest: str | None
+) -> tuple[EncoderFiles, EncoderConfig]:
     """The files and the reading that have this digest. Failing those, the encoder as it is now."""
     usual_revision, usual_digest = PINNED_ENCODERS.get(source, (None, None))
     revision, digest = revision or usual_revision, digest or usual_digest
@@ -120,14 +122,14 @@ def find(source: str, revision: str | None, digest: str | None) -> tuple[Encoder
     return files, _with_digest(files, digest) or as_saved(files)
 
 
-def _with_digest(files: EncoderFiles, digest: str | None) -> Reading | None:
+def _with_digest(files: EncoderFiles, digest: str | None) -> EncoderConfig | None:
     readings = as_released(files)
     with suppress(SinError):
         readings.insert(0, as_saved(files))
     return next((x for x in readings if x.digest(files) == digest), None)
 
 
-def as_saved(files: EncoderFiles) -> Reading:
+def as_saved(files: EncoderFiles) -> EncoderConfig:
     """Raises `SinError` rather than give another vector than sentence-transformers gives."""
     own = files.settings("sentence_bert_config.json")
     _check_defaults(files, own, _TRANSFORMER_DEFAULTS)
@@ -138,18 +140,18 @@ def as_saved(files: EncoderFiles) -> Reading:
     if (kind := whole.get("model_type", "SentenceTransformer")) != "SentenceTransformer":
         raise _refused(files, f"is a {kind}")
     prompt = whole.get("prompts", {}).get(whole.get("default_prompt_name")) or ""
-    reading = Reading(int(window), prompt=prompt, lowercase=bool(own.get("do_lower_case")))
+    reading = EncoderConfig(int(window), prompt=prompt, lowercase=bool(own.get("do_lower_case")))
     return _with_modules(files, replace(reading, kept_width=whole.get("truncate_dim")))
 
 
-def as_released(files: EncoderFiles) -> list[Reading]:
+def as_released(files: EncoderFiles) -> list[EncoderConfig]:
     """As the first release read it: with its settings, and from a cache that lacked some."""
     positions = files.settings("config.json").get("max_position_embeddings")
     window = min(WINDOW_TOKENS, positions or WINDOW_TOKENS)
     stated = files.settings("sentence_bert_config.json").get("max_seq_length") or window
     first = files.settings("1_Pooling/config.json").get("pooling_mode_cls_token")
     poolings = ("cls" if first else "mean", "mean")
-    return [Reading(size, x) for size in (min(window, stated), window) for x in poolings]
+    return [EncoderConfig(size, x) for size in (min(window, stated), window) for x in poolings]
 
 
 def _positions(files: EncoderFiles) -> int | None:
@@ -159,7 +161,7 @@ def _positions(files: EncoderFiles) -> int | None:
     return max(config.get("max_position_embeddings", 0) - spare, 0) or None
 
 
-def _with_modules(files: EncoderFiles, reading: Reading) -> Reading:
+def _with_modules(files: EncoderFiles, reading: EncoderConfig) -> EncoderConfig:
     if not (modules := files.modules()):
         return _with_pooling(files, reading, files.settings("1_Pooling/config.json"))
     if [kind for kind, _ in modules[:2]] != ["Transformer", "Pooling"] or modules[0][1]:
@@ -174,7 +176,9 @@ def _with_modules(files: EncoderFiles, reading: Reading) -> Reading:
     return reading
 
 
-def _with_pooling(files: EncoderFiles, reading: Reading, config: dict[str, Any]) -> Reading:
+def _with_pooling(
+    files: EncoderFiles, reading: EncoderConfig, config: dict[str, Any]
+) -> EncoderConfig:
     modes = config.get("pooling_mode") or [x for key, x in _OLD_POOLING.items() if config.get(key)]
     pooling, *further = [modes] if isinstance(modes, str) else modes or ["mean"]
     if further or pooling not in _OLD_POOLING.values():

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from sin.content import Content, Sparse
-from sin.device import moved
+from sin.device import to_device
 from sin.encoders.base import WIDEST
-from sin.encoders.parts import Parted
+from sin.encoders.parts import Encodings
 from sin.encoders.sparse import SparseRows
 from sin.errors import ContentError
 
@@ -51,8 +51,8 @@ class FeatureEncoder:
     def efforts(self, contents: Sequence[Content]) -> list[int]:
         return [0] * len(contents)
 
-    def parted(self, contents: Sequence[Content]) -> Parted:
-        return Parted.whole(*self.encode(contents))
+    def encode_parts(self, contents: Sequence[Content]) -> Encodings:
+        return Encodings.whole(*self.encode(contents))
 
     def _check_indices(self, content: Sparse) -> None:
         indices = content.indices
@@ -72,7 +72,7 @@ class FeatureEncoder:
             else:
                 row[:] = content
         vectors = normalize(torch.from_numpy(rows).asinh(), dim=1)
-        return moved(vectors.float(), self._device), [False] * len(contents)
+        return to_device(vectors.float(), self._device), [False] * len(contents)
 
     def sparse(self, contents: Sequence[Content]) -> SparseRows | None:
         """The vectors of `encode`, if all contents are sparse enough to be faster this way."""
@@ -85,7 +85,7 @@ class FeatureEncoder:
         rows = np.repeat(np.arange(len(given)), sizes)
         values /= np.sqrt(np.bincount(rows, values**2)).clip(min=1e-12)[rows]
         parts = columns, values.astype(np.float32), sizes.cumsum() - sizes
-        return SparseRows(*(moved(torch.from_numpy(part), self._device) for part in parts))
+        return SparseRows(*(to_device(torch.from_numpy(part), self._device) for part in parts))
 
 
 class FoldedFeatures:
@@ -110,13 +110,13 @@ class FoldedFeatures:
             places, odd = np.divmod((hashes % np.uint64(2 * WIDEST)).astype(np.int64), 2)
             row[:] = np.bincount(places, np.arcsinh(values) * (1 - 2 * odd), WIDEST)
         vectors = normalize(torch.from_numpy(rows), dim=1)
-        return moved(vectors.float(), self._device), [False] * len(contents)
+        return to_device(vectors.float(), self._device), [False] * len(contents)
 
     def efforts(self, contents: Sequence[Content]) -> list[int]:
         return [0] * len(contents)
 
-    def parted(self, contents: Sequence[Content]) -> Parted:
-        return Parted.whole(*self.encode(contents))
+    def encode_parts(self, contents: Sequence[Content]) -> Encodings:
+        return Encodings.whole(*self.encode(contents))
 
 
 def entries(content: Content) -> tuple[NDArray[np.int64], NDArray[np.float64]]:

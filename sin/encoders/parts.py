@@ -9,33 +9,33 @@ from torch import Tensor
 MOST_PARTS = 48  # of one text. A part is a token, or in a longer text a run of tokens
 
 
-class Parted(NamedTuple):
+class Encodings(NamedTuple):
     vectors: Tensor  # (items, width), of unit length
     parts: Tensor  # (all items' parts in a row, width)
     counts: Tensor  # (items,), at least one each
     cut: list[bool]  # for each item, whether its end went unread
 
     @classmethod
-    def whole(cls, vectors: Tensor, cut: list[bool]) -> "Parted":
+    def whole(cls, vectors: Tensor, cut: list[bool]) -> "Encodings":
         """Of items that have no parts: each is its own only one."""
         return cls(vectors, vectors, torch.ones(len(cut), device=vectors.device).long(), cut)
 
     @classmethod
-    def joined(cls, groups: Sequence["Parted"]) -> "Parted":
+    def joined(cls, groups: Sequence["Encodings"]) -> "Encodings":
         vectors, parts, counts, cut = zip(*groups, strict=True)
         flags = [flag for some in cut for flag in some]
         return cls(torch.cat(vectors), torch.cat(parts), torch.cat(counts), flags)
 
-    def take(self, rows: Sequence[int]) -> "Parted":
+    def take(self, rows: Sequence[int]) -> "Encodings":
         places = torch.tensor(rows, dtype=torch.long, device=self.counts.device)
         parts, cut = self.parts[part_rows(self.counts, places)], [self.cut[row] for row in rows]
-        return Parted(self.vectors[places], parts, self.counts[places], cut)
+        return Encodings(self.vectors[places], parts, self.counts[places], cut)
 
-    def apart(self) -> list["Parted"]:
+    def apart(self) -> list["Encodings"]:
         """One for each item, sharing no memory with the others."""
         each = self.vectors.split(1), self.parts.split(self.counts.tolist()), self.counts.split(1)
         rows = zip(*each, self.cut, strict=True)
-        return [Parted(a.clone(), b.clone(), c.clone(), [cut]) for a, b, c, cut in rows]
+        return [Encodings(a.clone(), b.clone(), c.clone(), [cut]) for a, b, c, cut in rows]
 
 
 def part_rows(counts: Tensor, items: Tensor) -> Tensor:

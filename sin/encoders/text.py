@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from sin.content import Content
-from sin.device import moved, pass_size
+from sin.device import pass_size, to_device
 from sin.encoders.base import WIDEST
 from sin.encoders.bert import Bert
 from sin.encoders.config import MAX_TOKENS, WINDOW_TOKENS, LastLayers, find
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.other import OtherArchitecture
-from sin.encoders.parts import Parted, as_parts
+from sin.encoders.parts import Encodings, as_parts
 from sin.encoders.tokens import Texts, TokenEncoder, by_length
 from sin.encoders.vocabulary import mostly_known, token_ids
 from sin.errors import SinError
@@ -83,12 +83,12 @@ class TextEncoder(TokenEncoder):
         windows, rows, cut = self._in_windows(contents)
         sums = torch.zeros(len(contents), self.width, device=self.device)
         for group in by_length(windows, pass_size(_TOKENS_TO_POOL, self.device)):
-            owners = moved(torch.tensor([rows[index] for index in group]), self.device)
+            owners = to_device(torch.tensor([rows[index] for index in group]), self.device)
             sums.index_add_(0, owners, self._pooled([windows[index] for index in group]))
         return normalize(sums, dim=1), cut
 
     @torch.no_grad()
-    def parted(self, contents: Sequence[Content]) -> Parted:
+    def encode_parts(self, contents: Sequence[Content]) -> Encodings:
         windows, rows, cut = self._in_windows(contents)
         sums = torch.zeros(len(contents), self.width, device=self.device)
         states: list[dict[int, Tensor]] = [{} for _ in contents]
@@ -104,7 +104,7 @@ class TextEncoder(TokenEncoder):
                     parts[row] = as_parts(torch.cat([x for _, x in sorted(states[row].items())]))
                     states[row].clear()
         counts = torch.tensor(list(map(len, parts)), dtype=torch.long, device=self.device)
-        return Parted(normalize(sums, dim=1), torch.cat([sums[:0], *parts]), counts, cut)
+        return Encodings(normalize(sums, dim=1), torch.cat([sums[:0], *parts]), counts, cut)
 
     @torch.no_grad()
     def of_tokens(self, ids: Sequence[int]) -> Tensor:
@@ -128,7 +128,7 @@ class TextEncoder(TokenEncoder):
         ids = np.full((len(windows), max(map(len, windows))), -1)
         for row, window in zip(ids, windows, strict=True):
             row[: len(window)] = window
-        padded = moved(torch.from_numpy(ids), self.device)
+        padded = to_device(torch.from_numpy(ids), self.device)
         padding = padded < 0
         states = self.network(padded.clamp(min=0), padding)
         return Texts(states.masked_fill(padding[..., None], 0), ~padding)

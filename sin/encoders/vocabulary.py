@@ -6,7 +6,7 @@ from itertools import chain
 
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
-from sin.encoders.words import ByWord
+from sin.encoders.words import WordCache
 
 _CHARS_A_TOKEN = 2  # at the first try, and then twice as many each time
 _SETTLED = 200  # tokens before a cut, beyond which cutting a word changes none
@@ -37,7 +37,9 @@ def quick_token_ids(tokenizer: Tokenizer, most: int) -> Callable[[Sequence[str]]
         and not any(" " in token.content for token in added)
     ):
         return whole
-    of_word = ByWord(lambda word: tokenizer.encode(word, add_special_tokens=False).ids).__getitem__
+    of_word = WordCache(
+        lambda word: tokenizer.encode(word, add_special_tokens=False).ids
+    ).__getitem__
 
     def read(text: str) -> list[int]:
         if len(text) > most:

@@ -9,7 +9,7 @@ T = TypeVar("T")
 _MOST_WORDS, _LONGEST = 50_000, 32
 
 
-class ByWord(dict[str, T]):
+class WordCache(dict[str, T]):
     """Looking a word up works it out if need be. Once it is full, it starts afresh."""
 
     def __init__(self, work: Callable[[str], T]) -> None:

@@ -10,7 +10,7 @@ import torch
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
 from sin.errors import SinError
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.pool import Pool
 from sin.folder import check_writable
 from sin.model import Model
@@ -33,7 +33,7 @@ _TRAINING_CODE = (
 
 
 def trained_model(
-    pool: Pool, items: Items, split: LabelSplit, recipe: Recipe, cache: Path, track: Track
+    pool: Pool, items: EncodedDataset, split: LabelSplit, recipe: Recipe, cache: Path, track: Track
 ) -> Model:
     """Trained as by `metatrain`, on the past labels of the pool's teachers."""
     train = pool.data.with_items(pool.teachers).with_labels(split.past)

@@ -14,7 +14,7 @@ from sin.evaluation.task_set import Figures, TaskSet
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MeanAndSpread:
     """The mean over the seeds, half the width of its 95% interval, and each seed's value."""
 
     mean: float
@@ -22,7 +22,7 @@ class Estimate:
     values: list[float]
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Estimate":
+    def of(cls, values: Sequence[float]) -> "MeanAndSpread":
         count, interval = len(values), None
         if count > 1:
             interval = float(student.ppf(0.975, count - 1) * np.std(values, ddof=1) / count**0.5)
@@ -36,7 +36,7 @@ class Marks(NamedTuple):
     figures: dict[str, Figures]
 
 
-class Answers(NamedTuple):
+class AnswerCurve(NamedTuple):
     """One seed's exam, and each method's scores in it."""
 
     exam: TaskSet
@@ -50,7 +50,7 @@ class ResultTable:
     single: bool  # whether each query was given one label
     labels: list[int]  # how many were scored, for each seed
     true_tags_per_item: float
-    methods: dict[str, dict[str, Estimate]]
+    methods: dict[str, dict[str, MeanAndSpread]]
     published: dict[str, dict[str, float]] | None
 
     @classmethod
@@ -59,7 +59,7 @@ class ResultTable:
         setting = exams[0].setting
         methods = {
             name: {
-                figure: Estimate.of([each.figures[name][figure] for each in marks])
+                figure: MeanAndSpread.of([each.figures[name][figure] for each in marks])
                 for figure in figures
                 if figure != "mean_score" or name in GIVE_PROBABILITIES
             }

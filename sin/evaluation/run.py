@@ -16,25 +16,25 @@ from sin.encoders import item_encoder, load_encoder
 from sin.errors import SinError
 from sin.evaluation.answers import with_answers
 from sin.evaluation.matchers import Matchers
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.methods.label_vectors import read_word_vectors
 from sin.evaluation.methods.names import MATCHERS, SERVED_AS, TUNED
 from sin.evaluation.model_cache import trained_model
 from sin.evaluation.plan import USUAL_SHOTS, Plan, TaskSets, plan
 from sin.evaluation.pool import Pool
 from sin.evaluation.request import Request
-from sin.evaluation.results import Answers, Marks, Results, ResultTable
+from sin.evaluation.results import AnswerCurve, Marks, Results, ResultTable
 from sin.evaluation.scores import Method, Scores
 from sin.evaluation.split_methods import SplitMethods
 from sin.evaluation.studies import corrected, mistaught
 from sin.evaluation.task_set import Figures, TaskSet
-from sin.insight.review import least_sure, nearest_the_threshold
+from sin.insight.review import nearest_the_threshold, review_order
 from sin.model import Model
-from sin.models.builtin.model import GeneralModel
+from sin.models.builtin.model import BuiltinModel
 from sin.models.mgimn.training import Regimen
 from sin.models.paper.training import Schedule
 from sin.models.past_labels.exclusive import KernelModel
-from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.model import PastLabelsModel
 from sin.models.past_labels.training.corpus import check_items
 from sin.models.past_labels.training.pipeline import check_enough
 from sin.models.past_labels.training.recipe import Recipe
@@ -56,7 +56,7 @@ class Evaluator:
     schedule: Schedule = field(default_factory=Schedule)
     regimen: Regimen = field(default_factory=Regimen)
 
-    def run(self, name: str, benchmark: Benchmark) -> tuple[Results, list[Answers]]:
+    def run(self, name: str, benchmark: Benchmark) -> tuple[Results, list[AnswerCurve]]:
         """The figures, and each seed's scores in the headline table."""
         pool = Pool.of(name, benchmark)
         if self.request.validation:
@@ -70,7 +70,7 @@ class Evaluator:
             kind = model.config.method
             request = replace(request, methods=[SERVED_AS.get(kind, kind)])
         request = request.fitted(pool.name, pool.data)
-        if isinstance(model, SinModel | GeneralModel):
+        if isinstance(model, PastLabelsModel | BuiltinModel):
             if request.encoder:
                 raise SinError("a model has its own encoder: leave out --encoder or --model")
         elif model and "sin" in request.rows:
@@ -83,7 +83,7 @@ class Evaluator:
             model = calibrate(model, teachers, track=self.track)
         return replace(self, request=request, model=model)
 
-    def _run(self, pool: Pool) -> tuple[Results, list[Answers]]:
+    def _run(self, pool: Pool) -> tuple[Results, list[AnswerCurve]]:
         request, name = self.request, pool.name
         needs_sin = "sin" in request.rows and not (request.single and pool.data.width is None)
         if needs_sin and not self.model:
@@ -133,7 +133,7 @@ class Evaluator:
 
     def _score(
         self, split_methods: SplitMethods, matchers: Matchers, plan: Plan, headline: int
-    ) -> tuple[dict[str, list[Marks]], Answers]:
+    ) -> tuple[dict[str, list[Marks]], AnswerCurve]:
         found: dict[str, list[Marks]] = {"tables": [], "curve": [], "changed": []}
         for part, pairs in (("tables", plan.tables), ("curve", plan.curve)):
             for exams in pairs:
@@ -147,7 +147,7 @@ class Evaluator:
                     scores[name], figures[name] = _sit(own, method, name in MATCHERS)
                 found[part].append(Marks(exam, figures))
                 if exams is plan.tables[headline]:
-                    answers = Answers(exam, scores)
+                    answers = AnswerCurve(exam, scores)
                     if self.request.studies:
                         found["changed"] = self._change_evidence(exams, methods, plan.seed)
         return found, answers
@@ -177,7 +177,7 @@ class Evaluator:
             after_mistake[name] = exam.mark(method(wrong.tasks))
         return [Marks(exam, after_corrections), Marks(exam, after_mistake)]
 
-    def _model(self, pool: Pool, items: Items, split: LabelSplit) -> Model:
+    def _model(self, pool: Pool, items: EncodedDataset, split: LabelSplit) -> Model:
         return self.model or trained_model(pool, items, split, self.recipe, self.cache, self.track)
 
     def _notes(self, name: str) -> list[str]:
@@ -188,7 +188,7 @@ class Evaluator:
         return [f"This model was trained on {name}: these labels are not new to it."]
 
 
-def _left_out(pool: Pool, answers: Sequence[Answers], plans: Sequence[Plan]) -> Iterator[str]:
+def _left_out(pool: Pool, answers: Sequence[AnswerCurve], plans: Sequence[Plan]) -> Iterator[str]:
     """Of a user's file, the labels that no seed has scored."""
     scored = {label for each in answers for task in each.exam.tasks for label in task.labels}
     new = {label for each in plans for label in each.split.new}
@@ -203,7 +203,9 @@ def _after_answers(
     name: str, method: Method, exams: TaskSets, split_methods: SplitMethods, seed: int
 ) -> tuple[TaskSet, Method]:
     """Each method asks its own questions. A tuned threshold is tuned again, after answers too."""
-    queue = partial(least_sure, split_methods.model) if name in SERVED_AS else nearest_the_threshold
+    queue = (
+        partial(review_order, split_methods.model) if name in SERVED_AS else nearest_the_threshold
+    )
     exam = with_answers(exams.testing, method, queue, seed)
     if name not in TUNED:
         return exam, method
@@ -223,12 +225,14 @@ def _sit(exam: TaskSet, method: Method, timed: bool) -> tuple[list[Scores], Figu
 
 def encode_pool(
     pool: Pool, model: Model | None, encoder: str | None, device: str, track: Track
-) -> Items:
+) -> EncodedDataset:
     """Not by a matcher's small encoder, which would make the baselines weaker than a user's."""
-    if isinstance(model, SinModel | GeneralModel | KernelModel) and model.config.encoder:
-        return Items.encode(pool.data, model.encoder, model.text_encoder, track)
+    if isinstance(model, PastLabelsModel | BuiltinModel | KernelModel) and model.config.encoder:
+        return EncodedDataset.encode(pool.data, model.encoder, model.text_encoder, track)
     names = load_encoder(
         encoder or DEFAULT_ENCODER, pick_device(device), compiled=not pool.data.width
     )
-    own = model.encoder if isinstance(model, GeneralModel) else None
-    return Items.encode(pool.data, own or item_encoder(pool.data.width, names), names, track)
+    own = model.encoder if isinstance(model, BuiltinModel) else None
+    return EncodedDataset.encode(
+        pool.data, own or item_encoder(pool.data.width, names), names, track
+    )

@@ -14,7 +14,7 @@ from sin.evaluation.methods.any_model import AnyModel
 from sin.evaluation.methods.backbone import Backbone
 from sin.evaluation.methods.choosing import Exclusive
 from sin.evaluation.methods.episodic import Trainer
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.methods.label_vectors import like_word_vectors
 from sin.evaluation.methods.script import Script
 from sin.evaluation.methods.served import ServedSin
@@ -23,11 +23,11 @@ from sin.evaluation.protocols import arrivals
 from sin.evaluation.scores import Method, Scores
 from sin.evaluation.task_set import TaskSet
 from sin.model import Model
-from sin.models.builtin.model import GeneralModel, OneGroupModel
+from sin.models.builtin.model import BuiltinModel, OneGroupModel
 from sin.models.groups.best_tag import best_tag
 from sin.models.kinds import KINDS
 from sin.models.paper.training import Schedule
-from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.model import PastLabelsModel
 from sin.models.past_labels.training.pipeline import FEWEST_PAST_LABELS
 from sin.models.past_labels.training.recipe import Recipe
 from sin.models.past_labels.training.supervised import Past, train_extractor, train_papers_extractor
@@ -40,7 +40,7 @@ class SplitMethods:
     """Methods train on the past labels of the pool's teachers, and tune on validation labels."""
 
     pool: Pool
-    items: Items
+    items: EncodedDataset
     split: LabelSplit
     get_model: Callable[[], Model]
     track: Track = untracked
@@ -86,7 +86,7 @@ class SplitMethods:
 
     def _exclusive(self) -> Method:
         """Of other kinds of model it uses no weights on text, so nothing is trained for it."""
-        if isinstance(given := self.given, GeneralModel):
+        if isinstance(given := self.given, BuiltinModel):
             grouped = OneGroupModel(given.config, given.tensors, given.text_encoder)
             return AnyModel(grouped, self.pool.data.contents)
         if not self.items.text:
@@ -102,7 +102,7 @@ class SplitMethods:
 
     @cached_property
     def _served(self) -> Method:
-        if isinstance(self.model, SinModel):
+        if isinstance(self.model, PastLabelsModel):
             return ServedSin(self.model, self.items)
         return AnyModel(self.model, self.pool.data.contents)
 

@@ -20,7 +20,7 @@ _FOLDS = 5
 _ANCHORS = 150
 
 
-class Answer(NamedTuple):
+class AuditAnswer(NamedTuple):
     item: Content
     yes: bool
     weight: float = 1.0  # less, if the label or the stream has changed since
@@ -42,7 +42,7 @@ def draw(scores: NDArray, tagged: NDArray[np.bool_], rng: np.random.Generator) -
 def measure(
     judge: Judge,
     evidence: Evidence[Content],
-    answers: Sequence[Answer],
+    answers: Sequence[AuditAnswer],
     stream: Sequence[Content],
     scores: NDArray,
     cuts: Sequence[float] = (),

@@ -21,7 +21,7 @@ _LEAST_RATIO = 2.0  # of two shares
 _MOST_TOPICS = 3
 
 
-class Change(NamedTuple):
+class Alarm(NamedTuple):
     """Some kind of item makes up `share` of the newest `window` items, and made up `before`."""
 
     rows: list[int]  # of the newest items, the most telling first
@@ -30,7 +30,7 @@ class Change(NamedTuple):
     before: float
 
 
-def new_topics(newest: Tensor, earlier: Tensor) -> list[Change]:
+def new_topics(newest: Tensor, earlier: Tensor) -> list[Alarm]:
     """Both are unit vectors, and the first row is the newest.
 
     If nothing has changed, an item's nearest neighbours are a random mix of new and earlier items.
@@ -43,7 +43,7 @@ def new_topics(newest: Tensor, earlier: Tensor) -> list[Change]:
     every = normalize(every - every.mean(0))
     cosines = every[len(earlier) :] @ every.T
     found = sorted(x for size in _windows(len(kept)) for x in _crowds(cosines, len(earlier), size))
-    topics: list[Change] = []
+    topics: list[Alarm] = []
     for _, change in found:
         centre, rows = change.rows[0], change.rows
         others = [row for topic in topics for row in topic.rows]
@@ -55,9 +55,9 @@ def new_topics(newest: Tensor, earlier: Tensor) -> list[Change]:
     return [x._replace(rows=kept[x.rows].tolist()) for x in topics]
 
 
-def rate_jumps(newest: NDArray[np.bool_], earlier: NDArray[np.bool_]) -> dict[int, Change]:
+def rate_jumps(newest: NDArray[np.bool_], earlier: NDArray[np.bool_]) -> dict[int, Alarm]:
     """By column of (items, labels) tags, which the same heads gave. The first row is the newest."""
-    found: dict[int, tuple[float, Change]] = {}
+    found: dict[int, tuple[float, Alarm]] = {}
     if min(len(newest), len(earlier)) < FEWEST:
         return {}
     then = earlier.sum(0)
@@ -71,7 +71,7 @@ def rate_jumps(newest: NDArray[np.bool_], earlier: NDArray[np.bool_]) -> dict[in
             chance = min(hypergeom.cdf(*draws), hypergeom.sf(draws[0] - 1, *draws[1:]))
             if chance < found.get(column, [_RATE_CHANCE])[0]:
                 rows = np.flatnonzero(newest[:size, column]).tolist()
-                found[column] = chance, Change(rows, size, *(float(x[column]) for x in shares))
+                found[column] = chance, Alarm(rows, size, *(float(x[column]) for x in shares))
     return {x: change for x, (_, change) in sorted(found.items(), key=lambda x: x[1][0])}
 
 
@@ -85,7 +85,7 @@ def _distinct(vectors: Tensor, others: Tensor) -> Tensor:
     return (~copies).nonzero()[:, 0]
 
 
-def _crowds(cosines: Tensor, earlier: int, size: int) -> Iterator[tuple[float, Change]]:
+def _crowds(cosines: Tensor, earlier: int, size: int) -> Iterator[tuple[float, Alarm]]:
     """With its chance, each neighbourhood in which too many are of the newest `size` items."""
     nearest = cosines[:size, : earlier + size].topk(_NEIGHBOURS[-1] + 1).indices.cpu().numpy()
     counts = (nearest[:, 1:] >= earlier).cumsum(1)
@@ -93,6 +93,6 @@ def _crowds(cosines: Tensor, earlier: int, size: int) -> Iterator[tuple[float, C
         chances = hypergeom.sf(np.arange(k + 1) - 1, earlier + size - 1, size - 1, k)
         for row in np.flatnonzero(chances[counts[:, k - 1]] < _TOPIC_CHANCE):
             rows = [x - earlier for x in nearest[row, : k + 1].tolist() if x >= earlier]
-            change = Change(rows, size, len(rows) / size, (k + 1 - len(rows)) / earlier)
+            change = Alarm(rows, size, len(rows) / size, (k + 1 - len(rows)) / earlier)
             if change.share > _LEAST_RATIO * change.before:
                 yield float(chances[counts[row, k - 1]]), change

@@ -28,9 +28,9 @@ class Word(NamedTuple):
     weight: float  # by how much the score's logit falls without it
 
 
-def telling_words(model: Model, table: Table, column: int, text: str) -> list[Word]:
+def decisive_words(model: Model, table: Table, column: int, text: str) -> list[Word]:
     """The few that matter most, in the order of their weights."""
-    is_page = model.prepared([text])[0] != text
+    is_page = model.cleaned([text])[0] != text
     text = text[:_READ_CHARS]
     seen = _MARKUP.sub(lambda found: " " * len(found[0]), text) if is_page else text
     words = np.array([found.span() for found in _WORD.finditer(seen)])

@@ -13,7 +13,7 @@ def nearest_the_threshold(scores: NDArray, threshold: float) -> NDArray[np.intp]
     return np.argsort(np.abs(scores - threshold), kind="stable")
 
 
-def least_sure(model: Model, scores: NDArray, threshold: float | None) -> NDArray[np.intp]:
+def review_order(model: Model, scores: NDArray, threshold: float | None) -> NDArray[np.intp]:
     """Indices into one label's (items,) scores, in the order in which answers teach most.
 
     A model that learns from answers is asked at its threshold. There a yes lowers the threshold

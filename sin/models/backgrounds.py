@@ -16,7 +16,7 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {x.removeprefix(prefix): value for x, value in tensors.items() if x.startswith(prefix)}
 
 
-def awaits_background(tensors: dict[str, Tensor]) -> bool:
+def needs_calibration(tensors: dict[str, Tensor]) -> bool:
     """Whether this is a model for any domain that has not been calibrated."""
     return bool(under(FOR_TEXTS, tensors))
 

@@ -27,13 +27,13 @@ class Kind:
 KINDS = {
     "sin": Kind(
         summary="any number of labels an item",
-        model="sin.models.past_labels.model:SinModel",
+        model="sin.models.past_labels.model:PastLabelsModel",
         trainer="sin.models.training_plan:train_sin",
         exclusive_model="sin.models.past_labels.exclusive:exclusive_sin",
     ),
     "sin-general": Kind(
         summary="what `sin` makes of builtin: SIN for any domain, with no past labels",
-        model="sin.models.builtin.model:GeneralModel",
+        model="sin.models.builtin.model:BuiltinModel",
         trainer=None,
         exclusive_model="sin.models.builtin.model:OneGroupModel",
         calibrator="sin.models.builtin.model:background_of",

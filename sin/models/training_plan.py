@@ -18,8 +18,8 @@ from sin.encoders import load_encoder
 from sin.errors import SinError
 from sin.folder import Config
 from sin.model import Model
-from sin.models.builtin.training.pipeline import train_general
-from sin.models.builtin.training.recipe import GeneralRecipe
+from sin.models.builtin.training.pipeline import train_builtin
+from sin.models.builtin.training.recipe import BuiltinRecipe
 from sin.models.kinds import kind_to_train
 from sin.models.mgimn.model import MatchingModel
 from sin.models.mgimn.training import Regimen, check_single_label, train_matcher
@@ -30,10 +30,10 @@ from sin.progress import Track
 
 _ITEMS_A_DOMAIN = 13_000
 _GENERAL = {
-    "builtin": GeneralRecipe(),
-    "builtin-multilingual": GeneralRecipe(vectors=False),
+    "builtin": BuiltinRecipe(),
+    "builtin-multilingual": BuiltinRecipe(vectors=False),
     # Beside static vectors, comparing an item with the background is most of the work.
-    "builtin-fast": GeneralRecipe(near=512, vectors=False),
+    "builtin-fast": BuiltinRecipe(near=512, vectors=False),
 }
 
 
@@ -48,7 +48,7 @@ class TrainingPlan:
     seed: int
     regimen: Regimen = field(default_factory=Regimen)
     # If there is one, SIN is trained by it and on its domains, which the `store` finds.
-    general: GeneralRecipe | None = None
+    general: BuiltinRecipe | None = None
     store: DataStore | None = None
 
     @classmethod
@@ -102,7 +102,7 @@ def train_sin(plan: TrainingPlan, method: str, source: str, device: str, track: 
     split, recipe, seed = plan.split, plan.recipe, plan.seed
     if (general := plan.general) and (store := plan.store):
         data = {x: sample_of(x, store, general.items, test_items=False) for x in general.domains}
-        return train_general(data, load_encoder(source, pick_device(device)), general, seed, track)
+        return train_builtin(data, load_encoder(source, pick_device(device)), general, seed, track)
     past = [plan.domains[0].with_labels(split.past)] if split else plan.domains
     return metatrain(
         past, split=split, recipe=recipe, encoder=source, seed=seed, device=device, track=track

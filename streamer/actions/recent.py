@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from streamer.kafka.cluster import Cluster
 from streamer.kafka.rekey import partition_of
-from streamer.ledger.label_settings import Register
+from streamer.ledger.label_settings import LabelRegister
 from topics.codec import parsed
 from topics.messages import SparseFeatures
 from topics.records import JoinBatch, JoinItem
@@ -23,10 +23,10 @@ _MOST_RECORDS = 20_000  # to look through for them: the window also holds annota
 _ID = re.compile(rb'"id":("(?:[^"\\]|\\.)*")')
 
 
-class Recent:
+class RecentItems:
     """Forgotten items are left out."""
 
-    def __init__(self, cluster: Cluster, register: Callable[[], Register]) -> None:
+    def __init__(self, cluster: Cluster, register: Callable[[], LabelRegister]) -> None:
         self._cluster = cluster
         self._register = register
         self._sample: list[JoinItem] = []
@@ -95,7 +95,7 @@ class Recent:
                         break
 
 
-def kept(items: Iterable[JoinItem], register: Register) -> Iterator[JoinItem]:
+def kept(items: Iterable[JoinItem], register: LabelRegister) -> Iterator[JoinItem]:
     """Those that are not forgotten, each dated after any forgetting of its id."""
     for item in items:
         if (ts := register.dated(item.id, item.ts, item.place, item.offset)) is not None:

@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sin.labels import label_id
-from streamer.actions.recent import SAMPLE, Recent
+from streamer.actions.recent import SAMPLE, RecentItems
 from streamer.agents.backfiller.tasks import Tasks
 from streamer.errors import NotFound
 from streamer.kafka.cluster import Cluster
 from streamer.kafka.reading import Reader
 from streamer.kafka.receipts import Receipts
-from streamer.ledger.label_settings import Register
+from streamer.ledger.label_settings import LabelRegister
 from streamer.ledger.ledger import Ledger
 from topics.backgrounds import decode_heads_entry
 from topics.codec import key_text, parsed
@@ -22,13 +22,13 @@ from topics.tasks import decode_task
 if TYPE_CHECKING:
     from sin.model import Model
     from streamer.heads.store import HeadStore, Served
-    from streamer.heads.versions import Lineup
+    from streamer.heads.versions import ModelVersions
 
 T = TypeVar("T")
 _REMEMBERED = 5 * SAMPLE  # encodings: a long text has one for each passage
 
 
-class Desk:
+class ClusterSession:
     """For one thread. `patience` is how many seconds the workers may make no progress."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Desk:
         self.cluster = cluster
         self.topics = cluster.topics
         self.patience = patience
-        self.recent = Recent(cluster, self.register)
+        self.recent = RecentItems(cluster, self.register)
         self.counted: dict[str, dict] = {}  # what `activity.rates` has read, by span
         self._load, self._remembered = load, remembered
         self._readers: dict[str, Reader] = {}
@@ -62,7 +62,7 @@ class Desk:
         """The id of the label that has this name, or had it."""
         return self.register().names.of(label_id(self.receipt(name).label))
 
-    def register(self) -> Register:
+    def register(self) -> LabelRegister:
         """Much quicker to read than the whole ledger."""
         register, at = self._register
         for _, command in self._news("register", self.topics.evidence, decode_command, at):
@@ -88,16 +88,16 @@ class Desk:
         heads = self.heads()
         state = heads.fingerprint, self.register().forgettings
         if not self._model or self._model[0] != state:
-            self._model = state, heads.model.remembering(self._remembered)
+            self._model = state, heads.model.with_encoding_cache(self._remembered)
         return self._model[1]
 
-    def lineup(self) -> "Lineup":
-        self._lineup.fold(self._news("heads", self.topics.heads, decode_heads_entry))
-        self._lineup.leave_deleting_to_others()
-        return self._lineup
+    def versions(self) -> "ModelVersions":
+        self._versions.fold(self._news("heads", self.topics.heads, decode_heads_entry))
+        self._versions.leave_deleting_to_others()
+        return self._versions
 
     def heads(self) -> "HeadStore":
-        return self.lineup().serving
+        return self.versions().serving
 
     def served(self) -> "Served":
         return self.heads().served()
@@ -108,9 +108,9 @@ class Desk:
         return kept.ledger(self._evidence_end()) if kept else Ledger()
 
     @cached_property
-    def _register(self) -> tuple[Register, int]:
+    def _register(self) -> tuple[LabelRegister, int]:
         kept = self.cluster.checkpoint
-        return kept.register(self._evidence_end()) if kept else (Register(), 0)
+        return kept.register(self._evidence_end()) if kept else (LabelRegister(), 0)
 
     def _evidence_end(self) -> int:
         return max(x.stop for x in self.cluster.scanner.bounds(self.topics.evidence).values())
@@ -120,10 +120,10 @@ class Desk:
         return Receipts(self.cluster)
 
     @cached_property
-    def _lineup(self) -> "Lineup":
-        from streamer.heads.versions import Lineup  # which imports torch
+    def _versions(self) -> "ModelVersions":
+        from streamer.heads.versions import ModelVersions  # which imports torch
 
-        return Lineup(self._load())
+        return ModelVersions(self._load())
 
     def _news(
         self, fold: str, topic: str, decode: Callable[[bytes], T], at: int = 0

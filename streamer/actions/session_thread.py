@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
 from sin.errors import SinError
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.errors import Unreachable
 from streamer.kafka.cluster import connect, explained
 from streamer.processes import Daemon
@@ -30,7 +30,7 @@ _CLOSE_AFTER = 600.0  # idle seconds
 _MOST_WAITING = 64
 
 
-class Lane:
+class SessionThread:
     """Does one piece of work at a time. Until its first, it has no connection and no state."""
 
     def __init__(self, name: str, settings: Settings, model: "Model") -> None:
@@ -38,15 +38,15 @@ class Lane:
         self._model = model
         self._patience = _PATIENCE_OF.get(name, _PATIENCE)
         self._room = _ROOM_OF.get(name, {})
-        self._waiting: queue.Queue[tuple[Callable[[Desk], Any], Future]] = queue.Queue(
+        self._waiting: queue.Queue[tuple[Callable[[ClusterSession], Any], Future]] = queue.Queue(
             _MOST_WAITING
         )
         self._stack = ExitStack()
-        self._desk: Desk | None = None
+        self._desk: ClusterSession | None = None
         # A daemon: a request that waits for the broker must not keep the worker from stopping.
         Daemon(name, self._serve, busy=lambda: self._waiting.unfinished_tasks > 0)
 
-    def submit(self, work: Callable[[Desk], Any]) -> asyncio.Future:
+    def submit(self, work: Callable[[ClusterSession], Any]) -> asyncio.Future:
         """Cancelling it drops the work, unless that has begun."""
         future: Future = Future()
         try:
@@ -71,7 +71,7 @@ class Lane:
             self._do(work, future)
         self._waiting.task_done()
 
-    def _do(self, work: Callable[[Desk], Any], future: Future) -> None:
+    def _do(self, work: Callable[[ClusterSession], Any], future: Future) -> None:
         try:
             with explained(self._settings):
                 future.set_result(work(self._open()))
@@ -80,10 +80,10 @@ class Lane:
             if isinstance(error, Unreachable) or not isinstance(error, SinError):
                 self._close()  # a topic may be half folded
 
-    def _open(self) -> Desk:
+    def _open(self) -> ClusterSession:
         if not self._desk:
             cluster = self._stack.enter_context(connect(self._settings))
-            self._desk = Desk(cluster, lambda: self._model, self._patience, **self._room)
+            self._desk = ClusterSession(cluster, lambda: self._model, self._patience, **self._room)
         return self._desk
 
     def _close(self) -> None:

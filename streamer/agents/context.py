@@ -14,7 +14,7 @@ from streamer import metrics
 from streamer.agents.scheduler import Allowance
 from streamer.clock import now_ms
 from streamer.heads.store import HeadStore, Served
-from streamer.heads.versions import Lineup
+from streamer.heads.versions import ModelVersions
 from streamer.inputs.feeds import Feeds
 from streamer.inputs.registry import Registry, RegistryDown
 from streamer.kafka.async_clients import Offsets
@@ -55,8 +55,8 @@ class Context:
         self.offsets = Offsets(settings)
         self.feeds = _feeds(settings)
         self.ledger = Ledger()
-        self.lineup = Lineup(model)
-        self.adapting = self.lineup.learning  # whose consumer group the adapter is in
+        self.versions = ModelVersions(model)
+        self.adapting = self.versions.learning  # whose consumer group the adapter is in
         self.evidence_log = Follower(
             settings, self.offsets, self.topics.evidence, self._on_evidence
         )
@@ -71,7 +71,7 @@ class Context:
     @property
     def heads(self) -> HeadStore:
         """Of the model that tags."""
-        return self.lineup.serving
+        return self.versions.serving
 
     def group(self, agent: str) -> str:
         name = adapter_of(self.adapting.fingerprint) if agent == "adapter" else agent
@@ -151,13 +151,13 @@ class Context:
                         self.ledger.add(entry, record.offset)
             # A statement that came again after its tombstone needs another.
             last = {key_text(record.key): entry for record, entry in entries}
-            self.ledger.buried(key for key, entry in last.items() if not entry)
+            self.ledger.mark_tombstoned(key for key, entry in last.items() if not entry)
             self.ledger.position = position
 
         await self.in_state(fold)
 
     async def _on_heads(self, records: list[ConsumerRecord], position: int) -> None:
-        self.lineup.fold(decoded(records, decode_heads_entry))
+        self.versions.fold(decoded(records, decode_heads_entry))
 
 
 def _feeds(settings: Settings) -> Feeds:

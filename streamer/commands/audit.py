@@ -12,7 +12,7 @@ from pydantic import StrictBool, TypeAdapter, ValidationError
 from sin.data.files import opened
 from sin.data.layout import Layout
 from streamer.commands.layout import with_layout
-from streamer.commands.opening import check_report, open_desk
+from streamer.commands.opening import check_report, open_session
 from streamer.commands.options import Json, LabelArgument, ModelOption, Report, Timeout
 from streamer.commands.output import print_json, print_receipts, print_rows, say, track
 from streamer.commands.views import excerpt
@@ -46,14 +46,14 @@ def audit(
     from streamer.actions.labels import audits
 
     said = None if answers is None else _read_answers(answers)
-    with open_desk(timeout, model) as desk:
+    with open_session(timeout, model) as session:
         if said is None:
-            sample = audits.questions(desk, label, limit)
+            sample = audits.questions(session, label, limit)
             if as_json:
                 return print_json(sample)
-            if not (said := _ask(desk.receipt(label).label, sample.items)):
+            if not (said := _ask(session.receipt(label).label, sample.items)):
                 return say("No answers." if sample.items else "No recent item is left to judge.")
-        receipt = audits.answer(desk, label, said)
+        receipt = audits.answer(session, label, said)
     if as_json:
         return print_json(receipt)
     print_receipts([receipt], False)
@@ -103,8 +103,8 @@ def score(
 
     if report:
         check_report(report, gold)
-    with open_desk(model=model) as desk:
-        print_scores(of_cluster(desk, gold, layout, track), gold, report, as_json)
+    with open_session(model=model) as session:
+        print_scores(of_cluster(session, gold, layout, track), gold, report, as_json)
 
 
 def print_scores(scores: "GoldScores", name: str, report: Path | None, as_json: bool) -> None:

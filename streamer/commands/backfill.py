@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamer.commands import views
-from streamer.commands.opening import open_desk
+from streamer.commands.opening import open_session
 from streamer.commands.options import Json, Limit, Timeout
 from streamer.commands.output import track
 from streamer.errors import Pending
 
 if TYPE_CHECKING:
-    from streamer.actions.session import Desk
+    from streamer.actions.session import ClusterSession
 
 app = typer.Typer(help="Tag past items again, beside live traffic.")
 
@@ -41,15 +41,15 @@ def start(
     """Have the workers tag the items from a time or an offset up to now."""
     from streamer.actions.stream import backfills
 
-    with open_desk(timeout) as desk:
-        started = backfills.start(desk, labels or [], since and _in_local_time(since), offset)
+    with open_session(timeout) as session:
+        started = backfills.start(session, labels or [], since and _in_local_time(since), offset)
         if wait:
-            steps = _progress(desk, started.id)
+            steps = _progress(session, started.id)
             for _ in zip(
                 track(range(started.total), f"Backfill {started.id}"), steps, strict=False
             ):
                 pass
-        views.report(backfills.one(desk, started.id), lambda x: views.backfills([x]), as_json)
+        views.report(backfills.one(session, started.id), lambda x: views.backfills([x]), as_json)
 
 
 @app.command("list")
@@ -57,8 +57,8 @@ def list_backfills(as_json: Json = False) -> None:
     """Show the backfills and their progress, newest first."""
     from streamer.actions.stream import backfills
 
-    with open_desk() as desk:
-        views.report(backfills.every(desk), views.backfills, as_json)
+    with open_session() as session:
+        views.report(backfills.every(session), views.backfills, as_json)
 
 
 @app.command()
@@ -70,8 +70,8 @@ def show(
     """List the items that a backfill has tagged."""
     from streamer.actions.stream import backfills
 
-    with open_desk() as desk:
-        views.report(backfills.tagged(desk, backfill_id, limit), views.tagged_items, as_json)
+    with open_session() as session:
+        views.report(backfills.tagged(session, backfill_id, limit), views.tagged_items, as_json)
 
 
 @app.command()
@@ -81,8 +81,10 @@ def cancel(
     """Stop a backfill. What it has published stays."""
     from streamer.actions.stream import backfills
 
-    with open_desk() as desk:
-        views.report(backfills.cancel(desk, backfill_id), lambda x: views.backfills([x]), as_json)
+    with open_session() as session:
+        views.report(
+            backfills.cancel(session, backfill_id), lambda x: views.backfills([x]), as_json
+        )
 
 
 def _in_local_time(since: str) -> str:
@@ -95,22 +97,22 @@ def _in_local_time(since: str) -> str:
         return since
 
 
-def _progress(desk: "Desk", backfill_id: str) -> Iterator[int]:
+def _progress(session: "ClusterSession", backfill_id: str) -> Iterator[int]:
     """Yields once for each offset that is done."""
     from streamer.actions.labels.teaching import NO_WORKER
     from streamer.actions.stream import backfills
 
     done, moved = 0, time.monotonic()
     while True:
-        backfill = backfills.one(desk, backfill_id)
+        backfill = backfills.one(session, backfill_id)
         if backfill.done > done:
             yield from range(done, backfill.done)
             done, moved = backfill.done, time.monotonic()
         if backfill.state != "running":
             return
-        if (idle := time.monotonic() - moved) > min(desk.patience, 15):
-            running = desk.cluster.is_running("backfiller")
-            if not running or idle > desk.patience:
+        if (idle := time.monotonic() - moved) > min(session.patience, 15):
+            running = session.cluster.is_running("backfiller")
+            if not running or idle > session.patience:
                 cause = "it has not moved: list the backfills" if running else NO_WORKER
                 cause = cause if running else f"no worker has the collector role: {cause}"
                 raise Pending(f"backfill {backfill_id} is stored and will run, but {cause}")

@@ -8,7 +8,7 @@ import typer
 from sin.data.layout import Layout
 from streamer.commands import views
 from streamer.commands.layout import with_layout
-from streamer.commands.opening import open_desk, open_model
+from streamer.commands.opening import open_model, open_session
 from streamer.commands.options import Device, Json, ModelOption, Timeout
 from streamer.commands.output import print_json, say, track
 from streamer.errors import UserError
@@ -66,10 +66,10 @@ def calibrate(
     if folder:
         check_writable(folder)
     if items is None:
-        with open_desk(timeout, model, device) as desk:
-            state = calibrating.undo(desk) if undo else calibrating.from_stream(desk, track)
+        with open_session(timeout, model, device) as session:
+            state = calibrating.undo(session) if undo else calibrating.from_stream(session, track)
             if folder:
-                desk.model().save(folder)
+                session.model().save(folder)
         return views.report(state, views.calibration, as_json)
     assert folder
     fitted = _from_file(items, layout, settings, encoder, width, seed)

@@ -6,7 +6,7 @@ import typer
 
 from sin.data.files import opened
 from streamer.commands import views
-from streamer.commands.opening import open_desk
+from streamer.commands.opening import open_session
 from streamer.commands.options import Json, Limit, Timeout
 from streamer.commands.output import print_json, say
 from streamer.errors import UserError
@@ -29,8 +29,8 @@ def list_letters(
     """Show the newest dead letters with their reasons."""
     from streamer.actions.stream import dead_letters
 
-    with open_desk() as desk:
-        letters = dead_letters.newest(desk, limit, reason, search, dismissed)
+    with open_session() as session:
+        letters = dead_letters.newest(session, limit, reason, search, dismissed)
     views.report(letters, views.letters, as_json)
 
 
@@ -45,8 +45,8 @@ def dismiss(
     """Take dead letters off the list. They stay in their topic."""
     from streamer.actions.stream import dead_letters
 
-    with open_desk() as desk:
-        count = dead_letters.dismiss(desk, ids or [], every, reason, search)
+    with open_session() as session:
+        count = dead_letters.dismiss(session, ids or [], every, reason, search)
     if as_json:
         return print_json({"dismissed": count})
     say(f"Dismissed {views.count(count, 'dead letter')}.")
@@ -73,8 +73,8 @@ def resend(
     if payload is not None:
         with opened(payload) as file:
             corrected = file.read(MAX_MESSAGE_BYTES).strip()
-    with open_desk(timeout) as desk:
-        result = dead_letters.resend(desk, ids or [], every, reason, corrected)
+    with open_session(timeout) as session:
+        result = dead_letters.resend(session, ids or [], every, reason, corrected)
     views.report(result, views.resending, as_json)
     if result.refused or result.skipped:
         raise UserError("some dead letters are still not in: mend the causes above")

@@ -35,7 +35,7 @@ def demo(
     layout: Layout = Layout(),
 ) -> None:
     """Show labels being taught, discovered and measured, on a throwaway cluster."""
-    from streamer.actions.session import Desk
+    from streamer.actions.session import ClusterSession
     from streamer.demo import sequel
     from streamer.demo.stack import local_stack
     from streamer.demo.story import tell
@@ -48,8 +48,8 @@ def demo(
             connect(stack.settings) as cluster,
         ):
             console = Console(quiet=True) if as_json else out
-            desk = Desk(cluster, partial(open_model, stack.settings), _PATIENCE)
-            messages = tell(cluster, console) | sequel.tell(desk, console)
+            session = ClusterSession(cluster, partial(open_model, stack.settings), _PATIENCE)
+            messages = tell(cluster, console) | sequel.tell(session, console)
             if as_json:
                 print_json(messages)
             elif not stay:

@@ -10,7 +10,7 @@ from sin.data.layout import Layout
 from streamer.actions.views import Drift, Items, ProposalView
 from streamer.commands import views
 from streamer.commands.layout import with_layout
-from streamer.commands.opening import open_desk, open_files
+from streamer.commands.opening import open_files, open_session
 from streamer.commands.options import Device, Json, Limit, ModelOption, Timeout
 from streamer.commands.output import print_json, print_receipts, print_rows, say, track
 from streamer.errors import UserError
@@ -42,7 +42,7 @@ def discover(
     with open_files(settings, items, examples, None, layout) as (loaded, ledger, rows):
         if len(read := list(islice(rows, _MOST_ITEMS + 1))) > _MOST_ITEMS:
             raise UserError(f"{items} has more than {_MOST_ITEMS:,} items: give a sample of them")
-    loaded = loaded.remembering_texts(2 * loaded.items_a_pass)
+    loaded = loaded.with_text_cache(2 * loaded.items_a_pass)
     read = [item for item in read if loaded.can_learn_from(model_input(item, loaded))]
     table = learn(loaded, ledger, False, track)
     found = discovery.read(loaded, table, [model_input(item, loaded) for item in read], track)
@@ -76,24 +76,24 @@ def discover_labels(
 
     if bool(accept) + bool(dismiss) + restore > 1 or ((name or without) and not accept):
         raise UserError("give one of --accept, --dismiss and --restore; --as goes with --accept")
-    with open_desk(timeout, model) as desk:
+    with open_session(timeout, model) as session:
         if restore:
-            restored = discovery.restore(desk)
+            restored = discovery.restore(session)
             said = f"Restored {views.count(restored, 'proposal')}."
             return print_json({"restored": restored}) if as_json else say(said)
-        found = discovery.proposals(desk, count, track)
+        found = discovery.proposals(session, count, track)
         if not (accept or dismiss):
             return views.report(found, _proposals, as_json)
         chosen = discovery.named(found, accept or dismiss or "")
         ids = [item.id for item in chosen.examples if item.id]
         if dismiss:
-            discovery.dismiss(desk, dismiss, ids)
+            discovery.dismiss(session, dismiss, ids)
             return print_json({"dismissed": dismiss}) if as_json else say(f"Dismissed {dismiss}.")
         if strangers := set(without or ()) - set(ids):
             raise UserError(f"{min(strangers)!r} is not one of this proposal's typical items")
         label = definition(name or chosen.part_of or chosen.name).label
         ticked = [x for x in ids if x not in (without or ())]
-        print_receipts([discovery.accept(desk, label, ticked, without or ())], as_json)
+        print_receipts([discovery.accept(session, label, ticked, without or ())], as_json)
 
 
 def search(
@@ -108,16 +108,16 @@ def search(
     """Find recent items by meaning. `labels add` teaches those that you pick."""
     from streamer.actions.stream import discovery
 
-    with open_desk(model=model) as desk:
-        views.report(discovery.search(desk, text, like, limit), _found, as_json)
+    with open_session(model=model) as session:
+        views.report(discovery.search(session, text, like, limit), _found, as_json)
 
 
 def drift(model: ModelOption = None, as_json: Json = False) -> None:
     """Say whether the stream has a new topic, or a label's rate has jumped."""
     from streamer.actions.stream.drift import look
 
-    with open_desk(model=model) as desk:
-        views.report(look(desk, track), _alerts, as_json)
+    with open_session(model=model) as session:
+        views.report(look(session, track), _alerts, as_json)
 
 
 def _proposals(found: Sequence[ProposalView]) -> None:

@@ -7,7 +7,7 @@ import typer
 from pydantic import ValidationError
 
 from streamer.commands import views
-from streamer.commands.opening import open_desk
+from streamer.commands.opening import open_session
 from streamer.commands.options import Json, LabelArgument, ModelOption
 from streamer.errors import UserError
 from topics import codec
@@ -41,6 +41,6 @@ def explain(
             content = Content.model_validate_json(f'{{"features": {features}}}')
     except ValidationError as error:
         raise UserError(codec.explain(error)) from None
-    with open_desk(model=model, any_model=True) as desk:
-        why = review.explain(desk, label, item_id, content)
+    with open_session(model=model, any_model=True) as session:
+        why = review.explain(session, label, item_id, content)
     views.report(why, partial(views.explanation, details=details), as_json)

@@ -6,7 +6,7 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from streamer.commands import views
-from streamer.commands.opening import open_desk
+from streamer.commands.opening import open_session
 from streamer.commands.options import Json, Timeout
 from streamer.errors import UserError
 from topics import codec
@@ -25,5 +25,5 @@ def forget(
         ids = [TypeAdapter(Id).validate_python(item_id) for item_id in item_ids]
     except ValidationError as error:
         raise UserError(f"ID: {codec.explain(error)}") from None
-    with open_desk(timeout) as desk:
-        views.report(examples.forget(desk, ids), views.forgotten, as_json)
+    with open_session(timeout) as session:
+        views.report(examples.forget(session, ids), views.forgotten, as_json)

@@ -15,7 +15,7 @@ from sin.data.files import suffix
 from sin.data.layout import Layout
 from streamer.commands import audit, discover, views
 from streamer.commands.layout import with_layout
-from streamer.commands.opening import open_desk
+from streamer.commands.opening import open_session
 from streamer.commands.options import Json, LabelArgument, Limit, ModelOption, Timeout
 from streamer.commands.output import out, print_json, print_receipts
 from streamer.errors import UserError
@@ -36,8 +36,8 @@ _SWITCHES = {
 @app.command("list")
 def list_labels(as_json: Json = False) -> None:
     """Show each label's state and counts. Taught labels come before those from training."""
-    with open_desk() as desk:
-        print_receipts(desk.receipts().all(), as_json)
+    with open_session() as session:
+        print_receipts(session.receipts().all(), as_json)
 
 
 @app.command()
@@ -45,8 +45,8 @@ def show(label: LabelArgument, limit: Limit = 20, as_json: Json = False) -> None
     """Show a label's state, settings and newest examples."""
     from streamer.actions.labels import examples
 
-    with open_desk() as desk:
-        views.report(examples.show(desk, label, limit), views.label, as_json)
+    with open_session() as session:
+        views.report(examples.show(session, label, limit), views.label, as_json)
 
 
 @app.command("set")
@@ -112,12 +112,12 @@ def set_label(
             "give a LABEL with --threshold, --precision, --description, --group or --shots, "
             "or --from FILE"
         )
-    with open_desk(timeout, model) as desk:
-        if not desk.register().measurements:
-            return print_receipts(lifecycle.define(desk, definitions), as_json)
+    with open_session(timeout, model) as session:
+        if not session.register().measurements:
+            return print_receipts(lifecycle.define(session, definitions), as_json)
         from streamer.actions.labels import audits  # which imports torch
 
-        print_receipts(audits.adjust(desk, definitions), as_json)
+        print_receipts(audits.adjust(session, definitions), as_json)
 
 
 @app.command()
@@ -137,8 +137,8 @@ def add(
     said = dict.fromkeys(item_ids or (), True) | dict.fromkeys(others or (), False)
     if not said or set(item_ids or ()) & set(others or ()):
         raise UserError("give the ids of some items, each either as an example or with --not")
-    with open_desk(timeout) as desk:
-        print_receipts([answers.give(desk, definition(label).label, said)], as_json)
+    with open_session(timeout) as session:
+        print_receipts([answers.give(session, definition(label).label, said)], as_json)
 
 
 app.command()(audit.audit)
@@ -156,8 +156,8 @@ def rename(
     """Give a label a new name. The old one remains an alias."""
     from streamer.actions.labels import lifecycle
 
-    with open_desk(timeout) as desk:
-        print_receipts([lifecycle.rename(desk, label, name)], as_json)
+    with open_session(timeout) as session:
+        print_receipts([lifecycle.rename(session, label, name)], as_json)
 
 
 @app.command()
@@ -170,18 +170,18 @@ def merge(
     """Make LABEL an alias of INTO. This cannot be undone."""
     from streamer.actions.labels import lifecycle
 
-    with open_desk(timeout) as desk:
-        for warning in lifecycle.merge_warnings(desk, label, into):
+    with open_session(timeout) as session:
+        for warning in lifecycle.merge_warnings(session, label, into):
             log.warning("%s", warning)
-        print_receipts([lifecycle.merge(desk, label, into)], as_json)
+        print_receipts([lifecycle.merge(session, label, into)], as_json)
 
 
 def _switch(action: str) -> Callable[..., None]:
     def command(label: LabelArgument, timeout: Timeout = 30, as_json: Json = False) -> None:
         from streamer.actions.labels import lifecycle
 
-        with open_desk(timeout) as desk:
-            print_receipts([lifecycle.switch(desk, label, action)], as_json)
+        with open_session(timeout) as session:
+            print_receipts([lifecycle.switch(session, label, action)], as_json)
 
     return command
 
@@ -201,10 +201,10 @@ def approval(
     """Hold new labels until someone approves them, or stop doing so."""
     from streamer.actions.labels import lifecycle
 
-    with open_desk(timeout) as desk:
+    with open_session(timeout) as session:
         if state:
-            lifecycle.require_approval(desk, state == "on")
-        required = desk.register().approval
+            lifecycle.require_approval(session, state == "on")
+        required = session.register().approval
     if as_json:
         return print_json({"required": required})
     out.print(f"New labels {'wait for' if required else 'go live without'} approval.")
@@ -223,8 +223,8 @@ def preview(
     """Show which recent items a label would tag, live or not. Changes nothing."""
     from streamer.actions.labels import review
 
-    with open_desk(model=model, any_model=True) as desk:
-        views.report(review.preview(desk, label, threshold, limit), views.preview, as_json)
+    with open_session(model=model, any_model=True) as session:
+        views.report(review.preview(session, label, threshold, limit), views.preview, as_json)
 
 
 @app.command()
@@ -234,8 +234,8 @@ def review(
     """List the recent items that a label is least sure of."""
     from streamer.actions.labels import review
 
-    with open_desk(model=model) as desk:
-        views.report(review.review(desk, label, limit), views.review, as_json)
+    with open_session(model=model) as session:
+        views.report(review.review(session, label, limit), views.review, as_json)
 
 
 @app.command("export")
@@ -254,8 +254,8 @@ def export_labels(
     if not form and suffix(file) in (".xlsx", ".xls", ".tsv", ".arff"):
         raise UserError(f"cannot write {suffix(file)}: name a .jsonl or a .csv file")
     form = form or ("csv" if suffix(file) == ".csv" else "jsonl")
-    with open_desk() as desk:
-        ledger = desk.ledger()
+    with open_session() as session:
+        ledger = session.ledger()
     if file == "-":
         if form == "csv" and sys.stdout.isatty():
             raise UserError("CSV could hold control characters for the terminal: name a file")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from streamer.commands import views
-from streamer.commands.opening import open_desk
+from streamer.commands.opening import open_session
 from streamer.commands.options import Json
 from streamer.commands.output import print_json, say
 
@@ -17,8 +17,8 @@ def list_models(as_json: Json = False) -> None:
     """Show each model's heads. It is ready to tag when none is behind."""
     from streamer.actions.cluster import models
 
-    with open_desk() as desk:
-        views.report(models.every(desk), views.models, as_json)
+    with open_session() as session:
+        views.report(models.every(session), views.models, as_json)
 
 
 @app.command()
@@ -29,8 +29,8 @@ def prune(
     """Delete the heads of a model that no longer runs. It can still be rolled back to."""
     from streamer.actions.cluster import models
 
-    with open_desk() as desk:
-        deleted = models.prune(desk, fingerprint)
+    with open_session() as session:
+        deleted = models.prune(session, fingerprint)
     if as_json:
         return print_json({"model": fingerprint, "deleted": deleted})
     say(f"Deleted {views.count(deleted, 'head')} of model {fingerprint}.")

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sin.data.columns import Source
+from sin.data.columns import SourceRow
 from sin.data.layout import Layout
 from streamer.commands.output import track
 from streamer.errors import UserError
@@ -19,7 +19,7 @@ from topics.specs import model_of_client
 
 if TYPE_CHECKING:
     from sin.model import Model
-    from streamer.actions.session import Desk
+    from streamer.actions.session import ClusterSession
     from streamer.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -36,28 +36,28 @@ def open_model(settings: Settings) -> "Model":
 
 
 @contextmanager
-def open_desk(
+def open_session(
     patience: float = 30,
     model: str | None = None,
     device: str | None = None,
     *,
     any_model: bool = False,
-) -> Iterator["Desk"]:
+) -> Iterator["ClusterSession"]:
     """The model is loaded only if the command scores something.
 
     It must be the workers', unless `any_model` lets a person name another to try.
     """
     from streamer.actions.cluster.backgrounds import calibrations
-    from streamer.actions.session import Desk
+    from streamer.actions.session import ClusterSession
     from streamer.actions.stream.activity import newest_model
     from streamer.kafka.cluster import connect
 
     def load() -> "Model":
         loaded = open_model(settings)
         members = [] if settings.standin else cluster.members("tagger")
-        theirs = set(map(model_of_client, members)) or {newest_model(desk) or loaded.fingerprint}
+        theirs = set(map(model_of_client, members)) or {newest_model(session) or loaded.fingerprint}
         if loaded.fingerprint not in theirs | (
-            set() if members else {x.base for x in calibrations(desk)}
+            set() if members else {x.base for x in calibrations(session)}
         ):
             difference = (
                 f"the workers tag with model {', '.join(sorted(theirs))}, and this is "
@@ -70,8 +70,8 @@ def open_desk(
 
     settings = load_settings(model=model, device=device)
     with connect(settings) as cluster:
-        desk = Desk(cluster, load, patience)
-        yield desk
+        session = ClusterSession(cluster, load, patience)
+        yield session
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def open_files(
     examples: str | None,
     labels: str | None,
     layout: Layout,
-    keep: Callable[[Source], None] | None = None,
+    keep: Callable[[SourceRow], None] | None = None,
 ) -> Iterator[tuple["Model", "Ledger", Iterator[Item]]]:
     """For a command that needs no broker. With no model named, vectors get one of their own."""
     if [items, examples, labels].count("-") > 1:

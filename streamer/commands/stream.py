@@ -11,7 +11,7 @@ from sin.data.files import place
 from sin.data.layout import Layout
 from sin.errors import SinError
 from streamer.commands.layout import with_layout
-from streamer.commands.opening import open_desk
+from streamer.commands.opening import open_session
 from streamer.commands.options import Json, Timeout
 from streamer.commands.output import (
     out,
@@ -63,17 +63,17 @@ def teach(
     from streamer.actions.labels import lifecycle, teaching
 
     examples = read_examples(file, layout=layout)
-    with open_desk(timeout) as desk:
+    with open_session(timeout) as session:
         # An export's settings go first, so that no retired label is live in between.
-        defined = lifecycle.submit(desk, examples.settings)
+        defined = lifecycle.submit(session, examples.settings)
         taught = teaching.teach(
-            desk.cluster,
+            session.cluster,
             examples.rows,
             timeout,
             track,
-            desk.receipts(),
+            session.receipts(),
             defined,
-            desk.ledger().latest,
+            session.ledger().latest,
         )
     print_receipts(taught.receipts, as_json)
     if unusable := [receipt.label for receipt in taught.receipts if receipt.unusable]:
@@ -86,7 +86,7 @@ def teach(
         line = min(taught.refused)
         raise UserError(
             f"{place(file, line)}: {taught.refused[line]} ({len(taught.refused)} of "
-            f"{len(examples.rows)} examples were refused; {desk.topics.dead_letters} has them)"
+            f"{len(examples.rows)} examples were refused; {session.topics.dead_letters} has them)"
         )
 
 

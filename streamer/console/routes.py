@@ -14,7 +14,7 @@ from sin.errors import SinError
 from streamer.actions.cluster import calibrating
 from streamer.actions.files import export
 from streamer.actions.labels import answers, audits, examples, gold, lifecycle, review, teaching
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.session_thread import LaneName
 from streamer.actions.stream import activity, backfills, dead_letters, discovery, drift
 from streamer.actions.views import Approval
@@ -30,7 +30,7 @@ class Route(NamedTuple):
     path: str
     lane: LaneName
     fields: type[BaseModel]
-    answer: Callable[[Desk, Any], Any]
+    answer: Callable[[ClusterSession, Any], Any]
 
 
 class Download(NamedTuple):
@@ -193,107 +193,109 @@ class _Resend(_SomeLetters):
     payload: str | None = None
 
 
-def _set(desk: Desk, fields: _Set) -> Receipt:
+def _set(session: ClusterSession, fields: _Set) -> Receipt:
     settings = fields.model_dump(exclude={"label"}, exclude_unset=True)
-    return audits.adjust(desk, [lifecycle.setting(fields.label, settings)])[0]
+    return audits.adjust(session, [lifecycle.setting(fields.label, settings)])[0]
 
 
-def _switch(action: str) -> Callable[[Desk, _OfLabel], Receipt]:
-    return lambda desk, fields: lifecycle.switch(desk, fields.label, action)
+def _switch(action: str) -> Callable[[ClusterSession, _OfLabel], Receipt]:
+    return lambda s, fields: lifecycle.switch(s, fields.label, action)
 
 
-def _approval(desk: Desk, fields: _Fields) -> Approval:
+def _approval(session: ClusterSession, fields: _Fields) -> Approval:
     if isinstance(fields, _Approval):
-        lifecycle.require_approval(desk, fields.required)
-    return Approval(required=desk.register().approval)
+        lifecycle.require_approval(session, fields.required)
+    return Approval(required=session.register().approval)
 
 
-def _export(desk: Desk, fields: _Export) -> Download:
+def _export(session: ClusterSession, fields: _Export) -> Download:
     file = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115
-    export.write(desk.ledger(), file, fields.format)
+    export.write(session.ledger(), file, fields.format)
     file.seek(0)
     return Download(file.detach(), f"labels.{fields.format}")
 
 
-def _resend(desk: Desk, fields: _Resend) -> Any:
+def _resend(session: ClusterSession, fields: _Resend) -> Any:
     payload = None if fields.payload is None else fields.payload.encode()
-    return dead_letters.resend(desk, fields.ids, fields.all, fields.reason, payload, fields.search)
+    return dead_letters.resend(
+        session, fields.ids, fields.all, fields.reason, payload, fields.search
+    )
 
 
-def _dismiss_letters(desk: Desk, fields: _SomeLetters) -> dict[str, int]:
+def _dismiss_letters(session: ClusterSession, fields: _SomeLetters) -> dict[str, int]:
     chosen = fields.ids, fields.all, fields.reason, fields.search
-    return {"dismissed": dead_letters.dismiss(desk, *chosen)}
+    return {"dismissed": dead_letters.dismiss(session, *chosen)}
 
 
-def _score(desk: Desk, fields: _Score) -> Any:
+def _score(session: ClusterSession, fields: _Score) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         # Only the name's ending is used, to tell the format.
         path = Path(folder, "upload" + "".join(re.findall(r"\.\w{1,8}(?=(?:\.gz)?$)", fields.name)))
         path.write_bytes(fields.data)
         try:
-            return gold.of_cluster(desk, str(path), Layout())
+            return gold.of_cluster(session, str(path), Layout())
         except SinError as error:
             raise type(error)(str(error).replace(str(path), fields.name)) from None
 
 
 # fmt: off
 ROUTES = [Route(*route) for route in [  # type: ignore[arg-type]
-    ("GET", "labels", "watching", _Fields, lambda desk, _: desk.receipts().all()),
-    ("GET", "label", "studying", _Show, lambda desk, x: examples.show(desk, x.label, x.limit)),
+    ("GET", "labels", "watching", _Fields, lambda s, _: s.receipts().all()),
+    ("GET", "label", "studying", _Show, lambda s, x: examples.show(s, x.label, x.limit)),
     ("POST", "label/set", "changing", _Set, _set),
     ("POST", "label/rename", "changing", _Rename,
-        lambda desk, x: lifecycle.rename(desk, x.label, x.name, x.exact)),
+        lambda s, x: lifecycle.rename(s, x.label, x.name, x.exact)),
     ("POST", "label/merge", "changing", _Merge,
-        lambda desk, x: lifecycle.merge(desk, x.label, x.into, x.exact)),
+        lambda s, x: lifecycle.merge(s, x.label, x.into, x.exact)),
     ("GET", "label/merge", "watching", _Into,
-        lambda desk, x: {"warnings": lifecycle.merge_warnings(desk, x.label, x.into)}),
+        lambda s, x: {"warnings": lifecycle.merge_warnings(s, x.label, x.into)}),
     *(("POST", f"label/{x}", "changing", _OfLabel, _switch(x)) for x in lifecycle.SWITCHES),
     ("GET", "approval", "watching", _Fields, _approval),
     ("POST", "approval", "changing", _Approval, _approval),
     ("POST", "annotations", "answering", _Annotations,
-        lambda desk, x: teaching.annotate(desk, x.annotations)),
+        lambda s, x: teaching.annotate(s, x.annotations)),
     ("POST", "answers", "answering", _Answers,
-        lambda desk, x: answers.give(desk, x.label, x.answers, x.request)),
+        lambda s, x: answers.give(s, x.label, x.answers, x.request)),
     ("POST", "answers/undo", "answering", _Undo,
-        lambda desk, x: audits.undo(desk, x.label, x.item_id, x.request)),
-    ("POST", "verdicts", "answering", _ItemIds, lambda desk, x: answers.standing(desk, x.item_ids)),
-    ("GET", "item", "answering", _Item, lambda desk, x: examples.whole(desk, x.id, x.more)),
-    ("GET", "audit", "studying", _Queue, lambda desk, x: audits.questions(desk, x.label, x.limit)),
+        lambda s, x: audits.undo(s, x.label, x.item_id, x.request)),
+    ("POST", "verdicts", "answering", _ItemIds, lambda s, x: answers.standing(s, x.item_ids)),
+    ("GET", "item", "answering", _Item, lambda s, x: examples.whole(s, x.id, x.more)),
+    ("GET", "audit", "studying", _Queue, lambda s, x: audits.questions(s, x.label, x.limit)),
     ("POST", "audit", "studying", _Answers,
-        lambda desk, x: audits.answer(desk, x.label, x.answers, x.request)),
+        lambda s, x: audits.answer(s, x.label, x.answers, x.request)),
     ("POST", "score", "studying", _Score, _score),
-    ("GET", "discover", "studying", _Discover, lambda desk, x: discovery.proposals(desk, x.count)),
+    ("GET", "discover", "studying", _Discover, lambda s, x: discovery.proposals(s, x.count)),
     ("POST", "discover/accept", "answering", _Accept,
-        lambda desk, x: discovery.accept(desk, x.label, x.item_ids, x.not_item_ids)),
+        lambda s, x: discovery.accept(s, x.label, x.item_ids, x.not_item_ids)),
     ("POST", "discover/dismiss", "studying", _Dismiss,
-        lambda desk, x: {"dismissed": discovery.dismiss(desk, x.name, x.item_ids)}),
+        lambda s, x: {"dismissed": discovery.dismiss(s, x.name, x.item_ids)}),
     ("POST", "discover/restore", "studying", _Fields,
-        lambda desk, _: {"restored": discovery.restore(desk)}),
+        lambda s, _: {"restored": discovery.restore(s)}),
     ("GET", "search", "studying", _Search,
-        lambda desk, x: discovery.search(desk, x.text, x.like, x.limit)),
-    ("GET", "drift", "monitoring", _Fields, lambda desk, _: drift.look(desk)),
+        lambda s, x: discovery.search(s, x.text, x.like, x.limit)),
+    ("GET", "drift", "monitoring", _Fields, lambda s, _: drift.look(s)),
     ("GET", "export", "studying", _Export, _export),
-    ("GET", "stream", "watching", _Some, lambda desk, x: activity.stream(desk, x.limit)),
-    ("GET", "rates", "watching", _Rates, lambda desk, x: activity.rates(desk, x.span)),
+    ("GET", "stream", "watching", _Some, lambda s, x: activity.stream(s, x.limit)),
+    ("GET", "rates", "watching", _Rates, lambda s, x: activity.rates(s, x.span)),
     ("GET", "preview", "studying", _Preview,
-        lambda desk, x: review.preview(desk, x.label, x.threshold, x.limit)),
+        lambda s, x: review.preview(s, x.label, x.threshold, x.limit)),
     ("GET", "review", "studying", _Review,
-        lambda desk, x: review.review(desk, x.label, x.limit, x.reviewer)),
+        lambda s, x: review.review(s, x.label, x.limit, x.reviewer)),
     ("POST", "try", "studying", _Try, review.try_item),
     ("POST", "explain", "studying", _Explain,
-        lambda desk, x: review.explain(desk, x.label, x.item_id, x.item)),
-    ("GET", "backfills", "watching", _Fields, lambda desk, _: backfills.every(desk)),
+        lambda s, x: review.explain(s, x.label, x.item_id, x.item)),
+    ("GET", "backfills", "watching", _Fields, lambda s, _: backfills.every(s)),
     ("GET", "backfills/tagged", "answering", _Tagged,
-        lambda desk, x: backfills.tagged(desk, x.id, x.limit)),
+        lambda s, x: backfills.tagged(s, x.id, x.limit)),
     ("POST", "backfills", "changing", _Backfill,
-        lambda desk, x: backfills.start(desk, x.labels, x.since, x.offset)),
-    ("POST", "backfills/cancel", "changing", _Cancel, lambda desk, x: backfills.cancel(desk, x.id)),
-    ("POST", "forget", "studying", _ItemIds, lambda desk, x: examples.forget(desk, x.item_ids)),
-    ("GET", "calibrate", "studying", _Fields, lambda desk, _: calibrating.state(desk)),
+        lambda s, x: backfills.start(s, x.labels, x.since, x.offset)),
+    ("POST", "backfills/cancel", "changing", _Cancel, lambda s, x: backfills.cancel(s, x.id)),
+    ("POST", "forget", "studying", _ItemIds, lambda s, x: examples.forget(s, x.item_ids)),
+    ("GET", "calibrate", "studying", _Fields, lambda s, _: calibrating.state(s)),
     ("POST", "calibrate", "calibrating", _Calibrate,
-        lambda desk, x: calibrating.undo(desk) if x.undo else calibrating.from_stream(desk)),
+        lambda s, x: calibrating.undo(s) if x.undo else calibrating.from_stream(s)),
     ("GET", "dead-letters", "watching", _Letters,
-        lambda desk, x: dead_letters.newest(desk, x.limit, x.reason, x.search, x.dismissed)),
+        lambda s, x: dead_letters.newest(s, x.limit, x.reason, x.search, x.dismissed)),
     ("POST", "dead-letters/dismiss", "changing", _SomeLetters, _dismiss_letters),
     ("POST", "dead-letters/resend", "changing", _Resend, _resend),
 ]]

@@ -18,13 +18,13 @@ from pydantic_core import to_json
 
 from sin.errors import SinError
 from streamer import metrics
-from streamer.actions.session_thread import Lane, LaneName
+from streamer.actions.session_thread import LaneName, SessionThread
 from streamer.console.guard import HEADERS, check_address, check_request
 from streamer.console.routes import ROUTES, Download, Route
 from streamer.errors import NotFound, Pending, Unreachable, UserError
 from streamer.settings import Settings
 from streamer.worker.faust_overrides import App, exit_on
-from streamer.worker.periodic import Monitor
+from streamer.worker.periodic import PeriodicJobs
 from streamer.worker.service import Streamer
 from topics.codec import explain
 from topics.limits import MAX_MESSAGE_BYTES
@@ -50,7 +50,7 @@ class Web(Service):
         self._streamer = streamer
         self._token = (settings.web_token and settings.web_token.get_secret_value()) or None
         self._added: set[web.AbstractRoute] = set()  # the user's own pages, which we do not guard
-        self._lanes: dict[str, Lane] = {}
+        self._lanes: dict[str, SessionThread] = {}
         self._probe: tuple[float, asyncio.Task[Any]] | None = None
         self._monitoring: asyncio.Task[None] | None = None
         site = web.Application(middlewares=[self._guarded], client_max_size=MAX_MESSAGE_BYTES)
@@ -79,7 +79,7 @@ class Web(Service):
                     self._added.add(self._runner.app.router.add_route(method, path, view.__call__))
         await self._runner.setup()
         if self._settings.watch_every and "collector" in self._settings.roles:
-            monitor = Monitor(self._streamer, self._lane, self._settings.watch_every)
+            monitor = PeriodicJobs(self._streamer, self._lane, self._settings.watch_every)
             self._monitoring = asyncio.create_task(monitor.run())
         if not self._app.conf.web_enabled:
             return
@@ -175,7 +175,7 @@ class Web(Service):
             raise Unreachable("the worker is starting: try again shortly")
         if not await self._broker_answers():
             raise Unreachable(f"Kafka at {self._settings.broker} does not answer: check the broker")
-        work = self._lane(route.lane).submit(lambda desk: route.answer(desk, fields))
+        work = self._lane(route.lane).submit(lambda session: route.answer(session, fields))
         # A change is made even if its sender has not waited for the answer.
         answer = await (work if route.method == "GET" else asyncio.shield(work))
         if not isinstance(answer, Download):
@@ -187,10 +187,10 @@ class Web(Service):
             headers={"Content-Disposition": f'attachment; filename="{answer.name}"'},
         )
 
-    def _lane(self, name: LaneName) -> Lane:
+    def _lane(self, name: LaneName) -> SessionThread:
         if name not in self._lanes:
             assert self._streamer.loaded
-            self._lanes[name] = Lane(name, self._settings, self._streamer.loaded.model)
+            self._lanes[name] = SessionThread(name, self._settings, self._streamer.loaded.model)
         return self._lanes[name]
 
     async def _broker_answers(self) -> bool:

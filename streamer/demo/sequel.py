@@ -14,7 +14,7 @@ from rich.console import Console
 
 from sin.data.jsonl import read_rows
 from streamer.actions.labels import answers, audits, lifecycle, review
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.stream import discovery
 from streamer.actions.stream.sending import ItemStream
 from streamer.actions.views import ItemView
@@ -34,12 +34,12 @@ def _tickets() -> list[dict[str, str]]:
     return [row for _, row in read_rows(Path(__file__).with_name("later.jsonl"))]
 
 
-def tell(desk: Desk, console: Console) -> dict[str, Any]:
+def tell(session: ClusterSession, console: Console) -> dict[str, Any]:
     """Returns what the story read back."""
     topics = {row["id"]: row["topic"] for row in _tickets()} | {"t20": "damaged"}
     console.print(f"\n[bold]4. {len(_tickets())} more tickets arrive. These groups have no label:")
-    list(ItemStream(desk.cluster).answers(list(map(Item.model_validate, _tickets())), _PATIENCE))
-    if not (proposals := discovery.proposals(desk, _PROPOSALS)):
+    list(ItemStream(session.cluster).answers(list(map(Item.model_validate, _tickets())), _PATIENCE))
+    if not (proposals := discovery.proposals(session, _PROPOSALS)):
         raise UserError("the demo's model found no group among the later tickets")
     for one in proposals:
         console.print(f"  {one.name:<20} {one.size:>3} tickets, such as: {one.examples[0].text}")
@@ -51,24 +51,26 @@ def tell(desk: Desk, console: Console) -> dict[str, Any]:
 
     ticks = judged(chosen.examples)
     ticked, unticked = ([x for x in ticks if ticks[x] == yes] for yes in (True, False))
-    receipt = discovery.accept(desk, label, ticked, unticked)
+    receipt = discovery.accept(session, label, ticked, unticked)
     console.print(f"\n[bold]5. The largest is accepted under the name {label}.")
     console.print(f"  {len(ticked)} ticked, {len(unticked)} unticked: [bold green]{receipt.state}")
 
     console.print("\n[bold]6. It asks about the tickets that it is least sure of.")
     for _ in range(_ROUNDS):
-        if said := judged(items := review.review(desk, label, 2).items):
-            answers.give(desk, label, said)
+        if said := judged(items := review.review(session, label, 2).items):
+            answers.give(session, label, said)
         for item, yes in zip(items, said.values(), strict=True):
             verdict = "right" if yes == item.tagged else "[bold yellow]corrected[/]"
             console.print(f"  {'yes' if yes else 'no ':<3}  {item.text}  ({verdict})")
 
     console.print(f"\n[bold]7. An audit of {_AUDITED} random tickets measures it.")
-    receipt = audits.answer(desk, label, judged(audits.questions(desk, label, _AUDITED).items))
+    receipt = audits.answer(
+        session, label, judged(audits.questions(session, label, _AUDITED).items)
+    )
     _show_accuracy(receipt, console)
 
     console.print(f"\n[bold]8. With a precision target of {_TARGET}, the audit sets its threshold.")
-    (receipt,) = audits.adjust(desk, [lifecycle.setting(label, {"precision": _TARGET})])
+    (receipt,) = audits.adjust(session, [lifecycle.setting(label, {"precision": _TARGET})])
     _show_accuracy(receipt, console)
     console.print("\nNo retraining and no restart. The tickets and the answers are model-written.")
     return {"proposals": proposals, "audited": receipt}

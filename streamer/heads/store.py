@@ -18,7 +18,7 @@ class Served(NamedTuple):
     live: dict[str, str]  # the id and the name of each label that can fire
 
 
-class Unbuilt(NamedTuple):
+class LazyModel(NamedTuple):
     """A model that takes seconds to make, and may never be needed."""
 
     fingerprint: str
@@ -28,7 +28,7 @@ class Unbuilt(NamedTuple):
 class HeadStore:
     """Keeps the heads of one model. `revision` grows whenever they change."""
 
-    def __init__(self, model: Model | Unbuilt) -> None:
+    def __init__(self, model: Model | LazyModel) -> None:
         self.fingerprint = model.fingerprint
         self.records: dict[str, HeadRecord] = {}
         self.superseded: set[str] = set()  # keys that await a tombstone
@@ -44,13 +44,13 @@ class HeadStore:
     @property
     def model(self) -> Model:
         """The first call may build it, so that is not for an event loop."""
-        if isinstance(self._model, Unbuilt):
+        if isinstance(self._model, LazyModel):
             with self._building:
-                if isinstance(self._model, Unbuilt):
+                if isinstance(self._model, LazyModel):
                     self._model = self._model.build()
         return self._model
 
-    def successor(self, model: Unbuilt) -> "HeadStore":
+    def successor(self, model: LazyModel) -> "HeadStore":
         """An empty store that knows which labels other models, and this one, have."""
         heir = HeadStore(model)
         heir._known_to_other_models = set(self._known_to_other_models)
@@ -74,7 +74,7 @@ class HeadStore:
             self._decoded.pop(record.label_id, None)
             self.revision += 1
 
-    def buried(self, key: str) -> None:
+    def mark_tombstoned(self, key: str) -> None:
         """A head that is deleted before its successor comes serves on, but is never up to date."""
         self.superseded.discard(key)
         held = self.records.get(key.partition("/")[2].rpartition("/")[0])

@@ -9,13 +9,13 @@ from safetensors.torch import load
 
 from sin.calibration import with_background
 from sin.model import Model
-from streamer.heads.store import HeadStore, Unbuilt
+from streamer.heads.store import HeadStore, LazyModel
 from topics.backgrounds import MANIFESTS, Calibration, HeadsEntry, Piece
 from topics.codec import key_text
 from topics.records import HeadRecord
 
 
-class Lineup:
+class ModelVersions:
     """Adapters work on `learning`, and taggers with `serving`.
 
     A calibration replaces the first at once. It replaces the second at the record with which
@@ -36,7 +36,7 @@ class Lineup:
             if entry:
                 self.add(entry)
             else:
-                self.buried(key_text(record.key))
+                self.mark_tombstoned(key_text(record.key))
 
     def add(self, entry: HeadsEntry) -> None:
         if isinstance(entry, HeadRecord):
@@ -51,10 +51,10 @@ class Lineup:
         if not self.behind:
             self.serving = self.learning
 
-    def buried(self, key: str) -> None:
+    def mark_tombstoned(self, key: str) -> None:
         """A calibration that is in use stays in use, since `forget` deletes its pieces early."""
         for store in self._stores:
-            store.buried(key)
+            store.mark_tombstoned(key)
         for keys in self._keys.values():
             keys.discard(key)
 
@@ -93,7 +93,7 @@ class Lineup:
             self.learning = self._base
         elif calibration.describes(background):
             build = partial(_build, self.deployed, calibration.model, background)
-            self.learning = self.serving.successor(Unbuilt(calibration.model, build))
+            self.learning = self.serving.successor(LazyModel(calibration.model, build))
         else:
             return
         self.calibration = calibration

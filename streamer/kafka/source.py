@@ -52,7 +52,7 @@ class Batch:
         self.done.set()
 
 
-class Source(ConsumerRebalanceListener):
+class GroupConsumer(ConsumerRebalanceListener):
     """One batch is in flight at a time, which bounds memory and keeps partitions in order."""
 
     def __init__(

@@ -11,7 +11,7 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from streamer.ledger.label_settings import Register
+from streamer.ledger.label_settings import LabelRegister
 from streamer.ledger.ledger import SCHEMA_DIGEST, Ledger
 from streamer.ledger.scratch import tuned
 from topics.records import digest
@@ -39,15 +39,15 @@ class Checkpoint:
                 return ledger
         return Ledger()
 
-    def register(self, end: int) -> tuple[Register, int]:
+    def register(self, end: int) -> tuple[LabelRegister, int]:
         """Only the commands, which are few, and the position that they are read up to."""
         with (
             suppress(sqlite3.Error, ValueError),
             closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True)) as db,
         ):
             if (position := Ledger.position_in(db)) <= end:
-                return Register.copied(db), position
-        return Register(), 0
+                return LabelRegister.copied(db), position
+        return LabelRegister(), 0
 
     def save(self, ledger: Ledger) -> None:
         """Those of this cluster's earlier topics or releases go. Failing costs only time."""

@@ -47,7 +47,7 @@ class LabelSettings:
 _FIELDS = [field.name for field in fields(LabelSettings)]
 
 
-class Register:
+class LabelRegister:
     """Its state is a function of the set of commands. `latest` is the time of the newest.
 
     Answers and measurements replace the earlier ones of their key, as they do in the log.
@@ -68,7 +68,7 @@ class Register:
             self.add(command)
 
     @classmethod
-    def copied(cls, source: sqlite3.Connection) -> "Register":
+    def copied(cls, source: sqlite3.Connection) -> "LabelRegister":
         db = scratch_database(SCHEMA)
         for table, columns in (("commands", 2), ("forgotten", 3), ("answers", 4)):
             rows = source.execute(f"SELECT * FROM {table} ORDER BY rowid")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from sin.labels import MAX_FORMER_NAMES, example_rank, label_id
 from streamer.ledger import label_settings, verdict_index
 from streamer.ledger.evidence import Example, LabelEvidence
-from streamer.ledger.label_settings import Register
+from streamer.ledger.label_settings import LabelRegister
 from streamer.ledger.scratch import either_side, scratch_database
 from streamer.ledger.verdicts import Resolution, Verdict, resolve
 from topics.messages import Content
@@ -66,7 +66,7 @@ class Ledger:
         self.reviews = 0  # grows with each
         # The last changes to all labels: each one's position, and its item if it is a review.
         self._sweeping: deque[tuple[int, str | None]] = deque(maxlen=_REVIEWS_NOTED)
-        self.register = Register(self._db)
+        self.register = LabelRegister(self._db)
         self.names = self.register.names
         self.position = self.position_in(db) if db else 0
         self._unsettled: set[str] | None = None  # items, during a batch
@@ -223,13 +223,13 @@ class Ledger:
         """Keys of statements that no longer matter and are still in the log."""
         return [key for (key,) in self._db.execute("SELECT key FROM superseded LIMIT ?", [limit])]
 
-    def heirs(self, keys: Iterable[str]) -> list[Definition]:
+    def names_to_preserve(self, keys: Iterable[str]) -> list[Definition]:
         """To write before these are buried: a forgotten statement may hold a first spelling."""
         query = "SELECT name, ts FROM labels WHERE key = ?"
         rows = (row for key in keys for row in self._db.execute(query, [key]).fetchall())
         return [Definition(label=name, ts=ts - 1) for name, ts in rows]
 
-    def buried(self, keys: Iterable[str]) -> None:
+    def mark_tombstoned(self, keys: Iterable[str]) -> None:
         """Note that these keys have had their tombstones."""
         self._db.executemany("DELETE FROM superseded WHERE key = ?", ([key] for key in keys))
 

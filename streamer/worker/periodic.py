@@ -9,8 +9,8 @@ from collections.abc import Callable
 from sin.errors import SinError
 from streamer import metrics
 from streamer.actions.labels import audits
-from streamer.actions.session import Desk
-from streamer.actions.session_thread import Lane, LaneName
+from streamer.actions.session import ClusterSession
+from streamer.actions.session_thread import LaneName, SessionThread
 from streamer.actions.stream import drift
 from streamer.actions.views import Alert
 from streamer.worker.service import Streamer
@@ -22,10 +22,12 @@ _LONGEST_REST = 600.0  # seconds
 _AUDITS_A_LOOK = 20
 
 
-class Monitor:
+class PeriodicJobs:
     """It looks only on the worker whose collector is active, so a cluster does this once."""
 
-    def __init__(self, streamer: Streamer, lane: Callable[[LaneName], Lane], every: float) -> None:
+    def __init__(
+        self, streamer: Streamer, lane: Callable[[LaneName], SessionThread], every: float
+    ) -> None:
         self._streamer, self._lane, self._every = streamer, lane, every
         self._seen: object = None  # the state of the stream at the last look
         self._alerts: list[Alert] = []
@@ -45,19 +47,19 @@ class Monitor:
             except Exception:
                 log.exception("Looking at the stream failed. Tagging goes on")
 
-    def _look(self, desk: Desk) -> float:
+    def _look(self, session: ClusterSession) -> float:
         """Returns the seconds of work."""
-        began, heads = time.thread_time(), desk.heads()
-        ends = desk.cluster.scanner.bounds(desk.topics.predictions)
+        began, heads = time.thread_time(), session.heads()
+        ends = session.cluster.scanner.bounds(session.topics.predictions)
         if self._seen != (state := (ends, heads.fingerprint)):
-            self._report(drift.look(desk).alerts)
+            self._report(drift.look(session).alerts)
             self._seen = state
         kinds = Counter(alert.kind for alert in self._alerts)
         for kind in ("topic", "rate"):
             metrics.drift.labels(kind).set(kinds[kind])
-        names = desk.register().names
+        names = session.register().names
         changes = {label and names.of(label): ts for label, ts in self._began.items()}
-        audits.renew(desk, audits.outdated(desk, changes)[:_AUDITS_A_LOOK], changes)
+        audits.renew(session, audits.outdated(session, changes)[:_AUDITS_A_LOOK], changes)
         return time.thread_time() - began
 
     def _report(self, alerts: list[Alert]) -> None:

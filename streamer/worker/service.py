@@ -16,12 +16,12 @@ from streamer.agents.tagger.agent import wait_for_heads
 from streamer.errors import UserError
 from streamer.kafka.cluster import prepare_topics
 from streamer.kafka.obstacles import obstacles
-from streamer.kafka.source import Batch, Source, skip_backlog
+from streamer.kafka.source import Batch, GroupConsumer, skip_backlog
 from streamer.ledger.scratch import keep_scratch_in
 from streamer.processes import OBJECTS_A_COLLECTION
 from streamer.settings import Role, Settings
 from streamer.worker.faust_overrides import exit_on
-from streamer.worker.topic_watcher import Vigil
+from streamer.worker.topic_watcher import TopicWatcher
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Streamer(Service):
         self._channels = channels
         self._context: Context | None = None
         self._loaded = asyncio.Event()
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, GroupConsumer] = {}
         self._moving: set[str] = set()  # agents that are between two consumer groups
         self.reached_broker = False
         self._identities: dict[str, str | None] = {}
@@ -135,7 +135,7 @@ class Streamer(Service):
         if self._settings.roles != {"tagger"}:
             self._spawn(context.follow_evidence())
         if self._identities:
-            self._spawn(Vigil(context, self._sources).run())
+            self._spawn(TopicWatcher(context, self._sources).run())
         self._loaded.set()
         for agent in self._channels:
             self._spawn(self._feed(agent, context))
@@ -190,10 +190,10 @@ class Streamer(Service):
         """A calibration is a new model, so the adapter moves to its group and reads every job."""
         await context.heads_log.catch_up()
         while not self.should_stop:
-            context.adapting = context.lineup.learning
+            context.adapting = context.versions.learning
             source = self._source("adapter", context)
             running = self._spawn(source.run())
-            while context.adapting is context.lineup.learning:
+            while context.adapting is context.versions.learning:
                 await asyncio.sleep(_LOOK_EVERY)
                 if source.owning:
                     self._moving.discard("adapter")
@@ -204,11 +204,13 @@ class Streamer(Service):
             await asyncio.wait([running])
             self._running.remove(running)
 
-    def _source(self, agent: str, context: Context) -> Source:
+    def _source(self, agent: str, context: Context) -> GroupConsumer:
         inputs, deliver = self._settings.inputs[agent], self._channels[agent]
         group, deployed = context.group(agent), context.model.fingerprint
         shots = self._settings.shots if agent == "collector" else None
-        self._sources[agent] = Source(self._settings, inputs, group, deliver, deployed, shots)
+        self._sources[agent] = GroupConsumer(
+            self._settings, inputs, group, deliver, deployed, shots
+        )
         return self._sources[agent]
 
 
@@ -217,7 +219,7 @@ async def _follow_calibrations(context: Context) -> None:
     await context.heads_log.catch_up()
     built, told = None, context.model.fingerprint
     while True:
-        if built is not (built := context.lineup.learning):
+        if built is not (built := context.versions.learning):
             await asyncio.to_thread(getattr, built, "model")
         if told != (told := context.heads.fingerprint):
             log.info("Tagging with model %s", told)

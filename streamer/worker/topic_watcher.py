@@ -12,7 +12,7 @@ from streamer.agents.context import Context
 from streamer.errors import UserError
 from streamer.kafka.cluster import Cluster, connect, explained
 from streamer.kafka.obstacles import obstructed
-from streamer.kafka.source import Source
+from streamer.kafka.source import GroupConsumer
 from topics.admin import identity_of
 from topics.specs import shots_of_client
 
@@ -26,8 +26,8 @@ class _Topic(NamedTuple):
     leaderless: bool
 
 
-class Vigil:
-    def __init__(self, context: Context, sources: Mapping[str, Source]) -> None:
+class TopicWatcher:
+    def __init__(self, context: Context, sources: Mapping[str, GroupConsumer]) -> None:
         self._context, self._sources = context, sources
         self._stack = ExitStack()
         self._cluster: Cluster | None = None

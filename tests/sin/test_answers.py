@@ -118,8 +118,10 @@ def test_review_asks_at_the_threshold_and_never_about_an_example(case):
 def test_reviewing_and_teaching_again_encode_no_text_again(text_model, monkeypatch):
     tagger, items, seen = Tagger(text_model), world.UNRELATED + world.SOURDOUGH, []
     tagger.teach("sourdough", world.SOURDOUGH)
-    first, parted = tagger.review("sourdough", items, 2), text_model.encoder.parted
-    monkeypatch.setattr(text_model.encoder, "parted", lambda x: seen.extend(x) or parted(x))
+    first, encode_parts = tagger.review("sourdough", items, 2), text_model.encoder.encode_parts
+    monkeypatch.setattr(
+        text_model.encoder, "encode_parts", lambda x: seen.extend(x) or encode_parts(x)
+    )
     tagger.teach("sourdough", world.SOURDOUGH, [items[x] for x in first])
     assert not set(tagger.review("sourdough", items)) & set(first)
     assert seen == ["sourdough"]

@@ -10,10 +10,10 @@ from sin.defaults import BERT_TINY
 from sin.device import fit_threads, in_passes
 from sin.encoders import load_encoder
 from sin.labels import Evidence
-from sin.models.builtin.training.pipeline import train_general
-from sin.models.builtin.training.recipe import GeneralRecipe
+from sin.models.builtin.training.pipeline import train_builtin
+from sin.models.builtin.training.recipe import BuiltinRecipe
 from sin.models.loading import load_model
-from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.model import PastLabelsModel
 from sin.models.past_labels.table import HeadTable
 from tests import world
 from tests.pretend_gpu import PretendGpu
@@ -66,7 +66,7 @@ def test_running_out_of_memory_shrinks_the_passes_and_changes_no_score(feature_m
 
     expected = scores()
     monkeypatch.setattr(HeadTable, "decide", holding(3, HeadTable.decide))
-    monkeypatch.setattr(SinModel, "_adapt_new", holding(1, SinModel._adapt_new))
+    monkeypatch.setattr(PastLabelsModel, "_adapt_new", holding(1, PastLabelsModel._adapt_new))
     assert scores() == pytest.approx(expected, abs=1e-5)
     assert expected[-4:] == [0] * 4
 
@@ -140,8 +140,8 @@ def test_the_built_in_learner_trains_on_a_gpu(gpu):
     data = {"one": world.text_data(world.PAST[:12]), "two": world.text_data(world.PAST[12:])}
     sizes = {"streams": 3, "tasks": 1, "waves": (1,), "exercises": 1, "background": 60}
     sizes |= {"group_streams": 1, "intent_streams": 1, "referee_steps": 2, "referees": 2}
-    recipe = GeneralRecipe(prior_steps=4, answer_steps=2, cutoff_steps=3, near=40, **sizes)
+    recipe = BuiltinRecipe(prior_steps=4, answer_steps=2, cutoff_steps=3, near=40, **sizes)
     with gpu:
-        model = train_general(data, load_encoder(BERT_TINY, torch.device("cuda")), recipe)
+        model = train_builtin(data, load_encoder(BERT_TINY, torch.device("cuda")), recipe)
         assert model.embed(["Show me a violin"]).device.type == "cuda"
     assert all(weights.isfinite().all() for weights in model.tensors.values())

@@ -8,14 +8,14 @@ from sin import Tagger
 from sin.calibration import calibrate, calibrate_vectors
 from sin.defaults import BERT_TINY
 from sin.encoders import load_encoder
-from sin.encoders.parts import Parted
+from sin.encoders.parts import Encodings
 from sin.labels import label_id
 from sin.models.builtin.background import Background, packed, unpacked
-from sin.models.builtin.items import Read, read_items, read_names
+from sin.models.builtin.items import EncodedItems, read_items, read_names
 from sin.models.builtin.learner import FewShot
 from sin.models.builtin.terms import name_terms, text_terms
-from sin.models.builtin.training.pipeline import train_general
-from sin.models.builtin.training.recipe import GeneralRecipe
+from sin.models.builtin.training.pipeline import train_builtin
+from sin.models.builtin.training.recipe import BuiltinRecipe
 from sin.models.loading import load_model
 from tests import world
 
@@ -49,8 +49,8 @@ def test_turning_the_encoders_axes_changes_nothing_that_the_weights_read(text_mo
 
     def case(matrix):
         def turned(read):
-            vectors, parts, *rest = read.parted
-            return Read(Parted(vectors @ matrix, parts @ matrix, *rest), read.terms)
+            vectors, parts, *rest = read.encodings
+            return EncodedItems(Encodings(vectors @ matrix, parts @ matrix, *rest), read.terms)
 
         background = Background(turned(stream))
         shots = background.items.span(12, 17)
@@ -72,7 +72,7 @@ def test_a_stored_background_keeps_no_word_of_one_item_alone(text_model):
     read = read_items(text_model.encoder, ["Call Zyxwv today", "Call me today"])
     stored = unpacked(packed(read), CPU)
     assert [x.tolist() for x in stored.terms] == [np.intersect1d(*read.terms).tolist()] * 2
-    torch.testing.assert_close(stored.parted.parts, read.parted.parts, atol=0.05, rtol=0)
+    torch.testing.assert_close(stored.encodings.parts, read.encodings.parts, atol=0.05, rtol=0)
 
 
 @pytest.mark.parametrize("source", ["builtin", "builtin-1"])
@@ -92,9 +92,9 @@ def test_it_trains_on_another_encoder_and_the_seed_decides(tmp_path):
     data = {name: world.text_data(subjects) for name, subjects in parts.items()}
     sizes = {"streams": 2, "tasks": 2, "waves": (2,), "exercises": 1, "background": 60}
     sizes |= {"group_streams": 1, "intent_streams": 1, "referee_steps": 4, "referees": 2}
-    recipe = GeneralRecipe(prior_steps=20, answer_steps=2, cutoff_steps=3, **sizes)
+    recipe = BuiltinRecipe(prior_steps=20, answer_steps=2, cutoff_steps=3, **sizes)
     encoder = load_encoder(BERT_TINY, CPU)
-    first, again = (train_general(data, encoder, recipe) for _ in range(2))
+    first, again = (train_builtin(data, encoder, recipe) for _ in range(2))
     first.save(tmp_path)
     model = load_model(tmp_path, "cpu")
     assert model.fingerprint == again.fingerprint

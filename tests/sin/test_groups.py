@@ -88,7 +88,7 @@ def test_one_passage_of_a_long_text_counts_until_the_text_is_rejected(text_model
 
 
 def test_the_passages_of_a_text_cost_a_bounded_number_of_tokens():
-    model = load_model("builtin", "cpu").remembering(64)
+    model = load_model("builtin", "cpu").with_encoding_cache(64)
     codes = "\n".join(f"{n:03}" + "#;" * 49 for n in range(130))  # 100 tokens or more a line
     prose = "\n".join(f"This is an ordinary sentence, and its number is {n}." for n in range(130))
     read = Passages.of([codes, prose], model.encoder, model.background).owners.bincount().tolist()

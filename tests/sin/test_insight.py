@@ -63,7 +63,7 @@ def test_a_target_is_met_unproven_or_out_of_reach():
 
 def test_a_head_that_only_remembers_its_answers_is_not_flattered():
     items = [f"item {n}" for n in range(400)]
-    answers = [audit.Answer(item, n % 4 == 0) for n, item in enumerate(items[:40])]
+    answers = [audit.AuditAnswer(item, n % 4 == 0) for n, item in enumerate(items[:40])]
     evidence = Evidence("x", *([x.item for x in answers if x.yes == y] for y in (True, False)))
 
     def judge(evidence, asked):

@@ -10,7 +10,7 @@ from sin import SinError, Tagger
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
 from sin.datasets.catalogue import Benchmark
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.methods.label_vectors import read_word_vectors
 from sin.evaluation.methods.names import GIVE_PROBABILITIES, MATCHERS, METHODS, PAPER
 from sin.evaluation.methods.served import ServedSin
@@ -34,11 +34,11 @@ def _hasty(hasty):
 
 
 def make_trial(model, pool):
-    items = Items.encode(pool.data, model.encoder, model.text_encoder, untracked)
+    items = EncodedDataset.encode(pool.data, model.encoder, model.text_encoder, untracked)
     return SplitMethods(pool, items, SPLIT, lambda: model, untracked, world.QUICK, Schedule(1, 40))
 
 
-def prepared(split_methods, name):
+def cleaned(split_methods, name):
     tuning = TaskSet.draw(split_methods.pool.without_queries(), SPLIT.validation, EPISODES, 0, 4)
     return split_methods.method(name, tuning)
 
@@ -60,7 +60,7 @@ def exam(pool):
 
 @pytest.mark.parametrize("name", ON_VECTORS)
 def test_a_score_depends_on_no_other_query_or_task(split_methods, exam, name):
-    method, task = prepared(split_methods, name), exam.tasks[2]
+    method, task = cleaned(split_methods, name), exam.tasks[2]
     among, (alone,) = method(exam.tasks)[2], method([replace(task, queries=task.queries[:1])])
     assert among.values.shape == among.decisions.shape == (len(task.queries), 4)
     np.testing.assert_allclose(alone.values, among.values[:1], atol=1e-4)
@@ -72,7 +72,7 @@ def test_a_score_depends_on_no_other_query_or_task(split_methods, exam, name):
 @pytest.mark.parametrize("protocol", [taught, reviewed])
 def test_it_scores_a_stream_of_any_number_of_labels(split_methods, pool, name, protocol):
     task = protocol(pool, world.NEW + world.PAST[:3], 5, seed=0)
-    (result,) = prepared(split_methods, name)([task])
+    (result,) = cleaned(split_methods, name)([task])
     assert result.decisions.shape == (len(pool.queries), 7)
     assert np.isfinite(result.values).all()
 
@@ -87,18 +87,18 @@ def test_no_method_learns_from_test_items_or_their_labels(feature_model, split_m
     data = replace(pool.data, truth=truth, contents=contents)
     other = make_trial(feature_model, replace(pool, data=data))
     for name in ("sin-paper", "am3", "name-only", "centroid", "logistic"):
-        (mine,), (theirs,) = (prepared(each, name)([task]) for each in (split_methods, other))
+        (mine,), (theirs,) = (cleaned(each, name)([task]) for each in (split_methods, other))
         np.testing.assert_allclose(mine.values, theirs.values, atol=1e-5)
         assert (mine.decisions == theirs.decisions).all()
 
 
 @pytest.mark.parametrize("name", ["sin", "centroid", "logistic"])
 def test_clear_labels_are_learnt_from_their_shots(split_methods, exam, name):
-    assert exam.mark(prepared(split_methods, name)(exam.tasks))["auc"] > 0.95
+    assert exam.mark(cleaned(split_methods, name)(exam.tasks))["auc"] > 0.95
 
 
 def test_each_ablation_changes_the_method(split_methods, exam):
-    results = {prepared(split_methods, name)(exam.tasks[:1])[0].values.tobytes() for name in PAPER}
+    results = {cleaned(split_methods, name)(exam.tasks[:1])[0].values.tobytes() for name in PAPER}
     assert len(results) == len(PAPER) == 7
 
 
@@ -122,7 +122,7 @@ def test_sin_scores_as_the_tagger_does(request, kind):
     rows = [(content, [label]) for content in shots] + [(content, []) for content in others]
     data = Dataset.from_rows(rows, model.config.features)
     pool = Pool.of("toy", Benchmark(data, data))
-    items = Items.encode(pool.data, model.encoder, model.text_encoder, untracked)
+    items = EncodedDataset.encode(pool.data, model.encoder, model.text_encoder, untracked)
     task = taught(pool, [label], 5, seed=0)
     task = replace(task, lessons=[replace(task.lessons[0], negatives=[len(rows) - 1])])
     (result,) = ServedSin(model, items)([task])

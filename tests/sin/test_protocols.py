@@ -10,7 +10,7 @@ from sin.evaluation.methods.plain import always_yes
 from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import Setting, arrivals, episodes, reviewed, scored_labels, taught
 from sin.evaluation.report.plots import reliability
-from sin.evaluation.results import Estimate
+from sin.evaluation.results import MeanAndSpread
 from sin.evaluation.scores import Scores
 from sin.evaluation.studies import corrected, mistaught
 from sin.evaluation.task_set import TaskSet
@@ -132,9 +132,9 @@ def test_metrics_agree_with_scikit_learn():
 
 
 def test_the_interval_is_students():
-    estimate = Estimate.of([1.0, 2.0, 3.0])
+    estimate = MeanAndSpread.of([1.0, 2.0, 3.0])
     assert (estimate.mean, estimate.interval) == pytest.approx((2, 4.3027 / 3**0.5), abs=1e-4)
-    assert Estimate.of([1.0]).interval is None
+    assert MeanAndSpread.of([1.0]).interval is None
 
 
 def test_reliability_leaves_out_bands_with_few_scores():

@@ -52,7 +52,7 @@ PROMPT = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
 def test_vectors_are_the_librarys(options, tmp_path):
     expected = saved(tmp_path, **options).encode(TEXTS, convert_to_tensor=True)
     encoder = load_encoder(str(tmp_path), CPU, compiled=False)
-    for found in encoder.encode(TEXTS)[0], encoder.parted(TEXTS).vectors:
+    for found in encoder.encode(TEXTS)[0], encoder.encode_parts(TEXTS).vectors:
         unit = torch.nn.functional.normalize(expected)
         torch.testing.assert_close(found, unit, atol=1e-4, rtol=0)
 

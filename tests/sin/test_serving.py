@@ -10,9 +10,9 @@ import torch
 from scipy.special import expit
 
 from sin.content import Sparse
-from sin.encoders.cache import Remembering
+from sin.encoders.cache import EncodingCache
 from sin.encoders.features import FeatureEncoder
-from sin.insight.review import least_sure
+from sin.insight.review import review_order
 from sin.labels import Evidence
 from sin.model import Model
 from sin.models.loading import load_model
@@ -115,9 +115,9 @@ def test_items_are_embedded_near_their_own_kind(case):
 
 def test_a_remembering_copy_scores_the_same_and_encodes_an_item_once(case, monkeypatch):
     expected = case.model.table(case.heads).decide(case.items).scores
-    encoder, twin, seen = case.model.encoder, case.model.remembering(100), []
+    encoder, twin, seen = case.model.encoder, case.model.with_encoding_cache(100), []
     twin.table(twin.adapt(case.evidence)).decide(case.items)
-    for way in "encode", "parted":
+    for way in "encode", "encode_parts":
         read = getattr(encoder, way)
         monkeypatch.setattr(
             encoder, way, lambda items, read=read: seen.extend(items) or read(items)
@@ -130,11 +130,11 @@ def test_a_remembering_copy_scores_the_same_and_encodes_an_item_once(case, monke
 
 def test_the_encoding_used_longest_ago_is_forgotten(monkeypatch):
     plain, seen = FeatureEncoder(2, torch.device("cpu")), []
-    encode, remembering = plain.encode, Remembering(plain, 2)
+    encode, with_encoding_cache = plain.encode, EncodingCache(plain, 2)
     monkeypatch.setattr(plain, "encode", lambda items: seen.extend(items) or encode(items))
     a, b, c = [1, 0], [0, 1], [1, 1]
     for batch in [a, b, a], [Sparse([0], [1]), c], [a], [b], [a, b, c], []:
-        assert torch.equal(remembering.encode(batch)[0], encode(batch)[0])
+        assert torch.equal(with_encoding_cache.encode(batch)[0], encode(batch)[0])
     assert seen == [a, b, c, b, c]
 
 
@@ -146,13 +146,13 @@ def of_format_3(model):
 
 def test_the_least_sure_items_come_first(text_model, feature_model):
     scores = np.array([0, 0.02, 0.1, 0.3, 0.6, 1], np.float32)
-    assert least_sure(text_model, scores, 0.12).tolist() == [2, 1, 0, 3, 4, 5]
-    assert least_sure(feature_model, scores, 0.12).tolist() == [2, 1, 0, 3, 4, 5]
+    assert review_order(text_model, scores, 0.12).tolist() == [2, 1, 0, 3, 4, 5]
+    assert review_order(feature_model, scores, 0.12).tolist() == [2, 1, 0, 3, 4, 5]
 
     text_model, feature_model = map(of_format_3, (text_model, feature_model))
     for threshold in None, 0.1:
-        assert least_sure(text_model, scores, threshold).tolist() == [4, 3, 2, 1, 0, 5]
-    assert least_sure(text_model, scores, 0.9).tolist() == [5, 4, 3, 2, 1, 0]
-    assert least_sure(text_model, scores[:0], 0.0).tolist() == []
-    trained_here = least_sure(feature_model, np.array([0.9, 0.31, 0.3, 0.1, 0.25]), 0.3)
+        assert review_order(text_model, scores, threshold).tolist() == [4, 3, 2, 1, 0, 5]
+    assert review_order(text_model, scores, 0.9).tolist() == [5, 4, 3, 2, 1, 0]
+    assert review_order(text_model, scores[:0], 0.0).tolist() == []
+    trained_here = review_order(feature_model, np.array([0.9, 0.31, 0.3, 0.1, 0.25]), 0.3)
     assert trained_here.tolist() == [4, 3, 2, 1, 0]

@@ -271,7 +271,7 @@ def test_a_new_model_waits_for_what_was_retired_and_a_deleted_head_is_made_again
     store = HeadStore(loop.model)
     store.add(records["apple"].model_copy(update={"model": "other"}))
     assert store.to_relearn() == {"apple"}
-    loop.heads.buried(records["comet"].key)
+    loop.heads.mark_tombstoned(records["comet"].key)
     assert loop.heads.records["comet"].digest != records["comet"].digest
     assert tags(loop, "comet") == [{"comet"}]
 

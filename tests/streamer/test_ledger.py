@@ -159,7 +159,7 @@ def test_only_statements_that_cannot_matter_again_are_superseded():
     ledger = fold(spelling, yes, no, say("a", 3, **RETRACT), say("b", 3, **RETRACT))
     assert ledger.superseded(10) == [yes.key]
     assert [snapshot.ts for snapshot in ledger.snapshots("b", 9)] == [1]
-    ledger.buried([yes.key])
+    ledger.mark_tombstoned([yes.key])
     assert ledger.superseded(10) == []
 
 

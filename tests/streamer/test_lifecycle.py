@@ -86,7 +86,7 @@ def test_forgetting_voids_what_was_said_or_sent_until_then_but_keeps_the_spellin
         ledger = fold(*order, say("b", 0, labels=["other"]))
         assert (counts(ledger, "late"), counts(ledger, "other")) == ((0, 0), (1, 0))
         assert (ledger.snapshots("a", 9), set(ledger.superseded(9))) == ([], {old.key, stale.key})
-    compacted = fold(*ledger.heirs(ledger.superseded(9)), forget("a", 5), fresh)
+    compacted = fold(*ledger.names_to_preserve(ledger.superseded(9)), forget("a", 5), fresh)
     assert (compacted.evidence("late").name, counts(compacted, "late")) == ("Late", (1, 0))
 
 
@@ -145,8 +145,10 @@ def test_order_repeats_and_compaction_change_nothing(log, random):
     split = random.randint(0, len(mixed))
     early = fold(*mixed[:split])
     gone = early.superseded(100)
-    kept = [record for record in mixed[:split] if record.key not in gone] + early.heirs(gone)
-    assert state(fold(*kept, *mixed[split:])) == state(fold(*mixed, *early.heirs(gone)))
+    kept = [record for record in mixed[:split] if record.key not in gone] + early.names_to_preserve(
+        gone
+    )
+    assert state(fold(*kept, *mixed[split:])) == state(fold(*mixed, *early.names_to_preserve(gone)))
 
 
 def exported(ledger, form):

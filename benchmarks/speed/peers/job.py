@@ -16,7 +16,7 @@ from sin.defaults import DEFAULT_ENCODER
 VARIABLE = "SPEED_JOB"
 Message = dict[str, Any]
 Answer = Callable[[list[Message]], list[Message]]
-Scorer = Literal["sin", "centroids", "model2vec", "echo"]
+LabelScorer = Literal["sin", "centroids", "model2vec", "echo"]
 
 _LEAST_COSINE = 0.5
 
@@ -26,7 +26,7 @@ class Job(BaseModel):
     group: str
     items: str
     predictions: str
-    scorer: Scorer
+    scorer: LabelScorer
     model: str
     shots: dict[str, list[Message]]
     unlabelled: list[str]

@@ -13,7 +13,7 @@ from sin.model import Model
 
 class AnyModel:
     def __init__(self, model: Model, contents: Sequence[Content]) -> None:
-        self._model, self._contents = model.remembering_texts(2 * len(contents)), contents
+        self._model, self._contents = model.with_text_cache(2 * len(contents)), contents
 
     def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
         return [self._scores(task) for task in tasks]

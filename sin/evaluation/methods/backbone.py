@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.protocols import Task
 from sin.models.paper.episode import Episode
 from sin.models.past_labels.extractor import Extractor
@@ -21,7 +21,7 @@ class Backbone:
 
     @classmethod
     def of(
-        cls, items: Items, extractor: Extractor, vectors: Tensor, past: Sequence[str]
+        cls, items: EncodedDataset, extractor: Extractor, vectors: Tensor, past: Sequence[str]
     ) -> "Backbone":
         """`vectors` has a row for each of the items' labels."""
         return cls(

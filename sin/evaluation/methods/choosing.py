@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sin.content import Content
 from sin.encoders.base import as_text
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Scores
 from sin.heads import Shots
@@ -26,7 +26,7 @@ Retriever = Callable[[list[list[str]], list[str]], Tensor]
 class Exclusive:
     """A SIN model's exclusive mode for text."""
 
-    def __init__(self, items: Items, background: Tensor) -> None:
+    def __init__(self, items: EncodedDataset, background: Tensor) -> None:
         self._items, self._unrelated = items, unrelated_cosine(background)
         self._inputs = items.inputs.cpu().numpy()
 

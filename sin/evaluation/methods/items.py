@@ -15,7 +15,7 @@ from sin.progress import Track
 
 
 @dataclass(frozen=True)
-class Items:
+class EncodedDataset:
     text: bool
     inputs: Tensor  # (items, inputs)
     blank: Tensor  # (items,)
@@ -28,7 +28,7 @@ class Items:
     @classmethod
     def encode(
         cls, data: Dataset, encoder: Encoder, name_encoder: SentenceEncoder, track: Track
-    ) -> "Items":
+    ) -> "EncodedDataset":
         check_items(data.contents, encoder)
         inputs = encode_items(data.contents, encoder, track)
         return cls(

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize, pad
 
 from sin.data.files import numbered_lines
 from sin.errors import SinError
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.labels import label_id
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ _LENGTH = 6.0
 _SHARED = 0.5
 
 
-def like_word_vectors(items: Items, past: Sequence[str]) -> Tensor:
+def like_word_vectors(items: EncodedDataset, past: Sequence[str]) -> Tensor:
     """(labels, label_width + 1): the names, centred, and with one coordinate that all share.
 
     The paper has no bias anywhere: what all word vectors have in common does that job.

@@ -17,7 +17,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.pool import Rows
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Method, Scores
@@ -38,7 +38,7 @@ class View(NamedTuple):
     centred: bool
 
 
-def views(items: Items, background: Rows, extractor: Extractor | None) -> list[View]:
+def views(items: EncodedDataset, background: Rows, extractor: Extractor | None) -> list[View]:
     """The encoder's vectors and, if given, an extractor's: each as they are, and centred."""
     spaces = [(items.inputs, items.name_vectors if items.text else None)]
     if extractor:

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from sin.device import in_passes
-from sin.evaluation.methods.items import Items
+from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.protocols import Task
 from sin.evaluation.scores import Scores
 from sin.labels import MAX_PASSED_OVER, Evidence, content_key
-from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.model import PastLabelsModel
 from sin.models.past_labels.tensors import Examples, Linear, Support
 
 
 class ServedSin:
-    def __init__(self, model: SinModel, items: Items) -> None:
+    def __init__(self, model: PastLabelsModel, items: EncodedDataset) -> None:
         self._model = model
         self._items = items
         self._represented = model.space.represent(items.inputs)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sin.evaluation.pool import Pool, Rows
-from sin.evaluation.results import Answers
+from sin.evaluation.results import AnswerCurve
 from sin.metrics import Quality, average_precisions, quality
 
 _LABELS = 8
@@ -36,7 +36,7 @@ class LabelResult:
 
 
 def extremes(
-    answers: dict[int, Answers], method: str
+    answers: dict[int, AnswerCurve], method: str
 ) -> tuple[list[LabelResult], list[LabelResult]]:
     """The best and the worst by average precision, over all seeds. No label is in both."""
     found = []

@@ -10,10 +10,10 @@ from sin.evaluation.gold import GoldScores
 from sin.evaluation.report.labels import extremes
 from sin.evaluation.report.plots import plots
 from sin.evaluation.report.tables import caption, grids
-from sin.evaluation.results import Answers, Results
+from sin.evaluation.results import AnswerCurve, Results
 
 
-def render(results: Results, answers: Sequence[Answers]) -> str:
+def render(results: Results, answers: Sequence[AnswerCurve]) -> str:
     """Labels and mistakes are those of the first method, in the headline table."""
     method = next(iter(answers[0].scores))
     best, worst = extremes(dict(zip(results.seeds, answers, strict=True)), method)

@@ -13,7 +13,7 @@ from sklearn.metrics import precision_recall_curve
 
 from sin.evaluation.methods.names import GIVE_PROBABILITIES
 from sin.evaluation.report.tables import HEADINGS
-from sin.evaluation.results import Answers, Results, ResultTable
+from sin.evaluation.results import AnswerCurve, Results, ResultTable
 from sin.metrics import quality
 
 _RECALLS = np.linspace(0.01, 1, 100)
@@ -33,7 +33,7 @@ class _Pooled(NamedTuple):
     truth: NDArray[np.bool_]
 
 
-def plots(results: Results, answers: Sequence[Answers]) -> Iterator[Plot]:
+def plots(results: Results, answers: Sequence[AnswerCurve]) -> Iterator[Plot]:
     names = list(answers[0].scores)
     palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
     colours = {name: palette(index % palette.N) for index, name in enumerate(names)}
@@ -93,7 +93,7 @@ def _calibration(pooled: dict[str, _Pooled], colours: dict[str, tuple]) -> Plot:
     return Plot("Calibration", "Scores that are probabilities follow the diagonal.", _svg(axes))
 
 
-def _pool(answers: Sequence[Answers], name: str) -> _Pooled:
+def _pool(answers: Sequence[AnswerCurve], name: str) -> _Pooled:
     def flat(arrays: Iterable[np.ndarray]) -> np.ndarray:
         return np.concatenate([array.ravel() for array in arrays])
 

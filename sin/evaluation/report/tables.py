@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sin.evaluation.methods.names import METHODS
-from sin.evaluation.results import Estimate, Results, ResultTable
+from sin.evaluation.results import MeanAndSpread, Results, ResultTable
 from sin.evaluation.studies import CORRECTIONS
 
 HEADINGS = {
@@ -109,7 +109,7 @@ def _curve(tables: list[ResultTable], figure: str) -> Grid:
 def _change(title: str, before: ResultTable, after: ResultTable, figures: tuple[str, ...]) -> Grid:
     """Baselines that ignore the change are left out."""
 
-    def cell(old: Estimate, new: Estimate) -> str:
+    def cell(old: MeanAndSpread, new: MeanAndSpread) -> str:
         return f"{old.mean:.3f} to {new.mean:.3f} ({new.mean - old.mean:+.3f})"
 
     rows = [
@@ -120,7 +120,7 @@ def _change(title: str, before: ResultTable, after: ResultTable, figures: tuple[
     return Grid(title, ["", *(HEADINGS[figure] for figure in figures)], rows)
 
 
-def _cell(estimate: Estimate | None, interval: bool = False, scale: int = 1) -> str:
+def _cell(estimate: MeanAndSpread | None, interval: bool = False, scale: int = 1) -> str:
     if not estimate:
         return ""
     digits = 3 if scale == 1 else 2

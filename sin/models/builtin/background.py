@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sin.encoders.parts import MOST_PARTS, Parted
+from sin.encoders.parts import MOST_PARTS, Encodings
 from sin.models.backgrounds import BACKGROUND
-from sin.models.builtin.items import Read, Seen
+from sin.models.builtin.items import EncodedItems, WhitenedItems
 from sin.models.builtin.terms import NO_TERMS
 
 # In units of the mean variance. Items are whitened mildly, which tames an encoder's few dominant
@@ -28,13 +28,17 @@ _KERNEL_SHARPNESS, _KERNEL_RIDGE = 2.0, 1.0
 class Background:
     @torch.no_grad()
     def __init__(
-        self, sample: Read, named: bool = True, foreign: bool = False, near: int | None = None
+        self,
+        sample: EncodedItems,
+        named: bool = True,
+        foreign: bool = False,
+        near: int | None = None,
     ) -> None:
         """`named` says whether labels' names share a space with the items.
 
         A `foreign` sample is of other streams. Only its first `near` items can be neighbours.
         """
-        vectors, parts, *_ = sample.parted
+        vectors, parts, *_ = sample.encodings
         self.named, self._foreign = named, foreign
         ridge, self._sharpness = (
             (_RIDGE, _SHARPNESS) if named else (_VECTORS_RIDGE, _VECTORS_SHARPNESS)
@@ -49,24 +53,26 @@ class Background:
         self.spread = float(covariance.norm()) + 1e-3  # of the cosine of two items
         self.items = self.see(sample)
 
-    def see(self, read: Read) -> Seen:
-        vectors, parts, counts, _ = read.parted
+    def see(self, read: EncodedItems) -> WhitenedItems:
+        vectors, parts, counts, _ = read.encodings
         own = self._whitened(vectors)
         around = self.neighbours(own @ self._near.T, self._sharpness) @ self._near
         # A zero vector stands for a name that shares no space with the items.
         present = vectors.any(1, keepdim=True)
         parts = unit(parts - self._parts_centre).mul_(present.repeat_interleave(counts, dim=0))
-        return Seen(torch.cat([own, unit(around)], dim=1) * present, parts, counts, read.terms)
+        return WhitenedItems(
+            torch.cat([own, unit(around)], dim=1) * present, parts, counts, read.terms
+        )
 
     def neighbours(self, cosines: Tensor, sharpness: float) -> Tensor:
         """(items, background) weights. With "the ten nearest", rounding could move a score."""
-        return apartness(cosines).add_(cosines, alpha=sharpness / self.spread).softmax(1)
+        return duplicate_penalty(cosines).add_(cosines, alpha=sharpness / self.spread).softmax(1)
 
     def reach(self, vectors: Tensor) -> Tensor:
         """(vectors, 3): the mean cosine to the nearest few items, and to ever more of them."""
         cosines = vectors @ self.own.T
         counts = [min(round(share * len(self.own)) + 2, len(self.own)) for share in _REACHES]
-        nearest = (cosines + apartness(cosines)).clamp(min=0).topk(counts[-1]).values
+        nearest = (cosines + duplicate_penalty(cosines)).clamp(min=0).topk(counts[-1]).values
         return torch.stack([nearest[:, :count].mean(1) for count in counts], dim=1)
 
     @cached_property
@@ -102,7 +108,7 @@ def unit(vectors: Tensor) -> Tensor:
     return normalize(vectors, dim=-1, eps=1e-3)
 
 
-def apartness(cosines: Tensor) -> Tensor:
+def duplicate_penalty(cosines: Tensor) -> Tensor:
     """To add to logits, so that an item's own copy in the background tells nothing of it."""
     return (cosines - _SAME).clamp_(min=0).mul_(-1000)
 
@@ -117,9 +123,9 @@ def _power(covariance: Tensor, ridge: float, exponent: float) -> Tensor:
     return axes * (variances / variances.mean().clamp(min=1e-9) + ridge) ** exponent @ axes.T
 
 
-def packed(sample: Read) -> dict[str, Tensor]:
+def packed(sample: EncodedItems) -> dict[str, Tensor]:
     """As a folder holds it. A term that only one item has may be a name, and is left out."""
-    vectors, parts, counts, _ = sample.parted
+    vectors, parts, counts, _ = sample.encodings
     terms, uses = np.unique(np.concatenate([NO_TERMS, *sample.terms]), return_counts=True)
     shared = [each[np.isin(each, terms[uses > 1], kind="sort")] for each in sample.terms]
     scales = parts.abs().amax(1, keepdim=True).clamp(min=1e-2) / 127
@@ -134,7 +140,7 @@ def packed(sample: Read) -> dict[str, Tensor]:
     return {name: value.cpu().contiguous() for name, value in tensors.items()}
 
 
-def unpacked(tensors: Mapping[str, Tensor], device: torch.device) -> Read:
+def unpacked(tensors: Mapping[str, Tensor], device: torch.device) -> EncodedItems:
     vectors = tensors[BACKGROUND].to(device).float()
     parts = (
         tensors[f"{BACKGROUND}.parts"].to(device)
@@ -147,4 +153,4 @@ def unpacked(tensors: Mapping[str, Tensor], device: torch.device) -> Read:
     ]
     if not len(vectors) == len(counts) == len(terms) or counts.sum() != len(parts):
         raise RuntimeError("the background's parts do not fit its items")
-    return Read(Parted(vectors, parts, counts, [False] * len(counts)), terms)
+    return EncodedItems(Encodings(vectors, parts, counts, [False] * len(counts)), terms)

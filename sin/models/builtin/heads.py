@@ -13,12 +13,12 @@ from sin.encoders.base import WIDEST
 from sin.heads import Head
 from sin.labels import MAX_EXCLUSIVE_SHOTS, MAX_NEGATIVES, Evidence
 from sin.models.builtin.background import Background, unit
-from sin.models.builtin.items import Seen
+from sin.models.builtin.items import WhitenedItems
 from sin.models.builtin.learner import FewShot, Learner
 from sin.models.builtin.passages import Passages
 from sin.models.builtin.prior import Case, Mix, Standard
 from sin.models.builtin.views import BASE, SIZES, Views, scores_of
-from sin.models.feedback.answers import Change, Scored
+from sin.models.feedback.answers import HeadUpdate, Scored
 from sin.models.feedback.corrector import Placed, can_overrule, pushed_below
 
 _PASSAGES_OVERRULED = 128  # of a label's rejected texts: those that score highest
@@ -30,8 +30,8 @@ def make_heads(
     learner: Learner,
     background: Background,
     evidence: Sequence[Evidence[Any]],
-    names: Sequence[Seen],
-    examples: Sequence[Seen],
+    names: Sequence[WhitenedItems],
+    examples: Sequence[WhitenedItems],
     passages: Callable[[Sequence[Any]], Passages | None] = lambda examples: None,
     footers: Sequence[Sequence[str]] = (),
 ) -> list[Head]:
@@ -81,12 +81,12 @@ def _upright(mixes: Mix, case: Case) -> Mix:
     return mixes._replace(weights=mixes.weights.where(agreement[:, None] >= 0, mixes.weights.abs()))
 
 
-def _placed(mix: Mix, scores: Tensor, items: Seen) -> Placed:
+def _placed(mix: Mix, scores: Tensor, items: WhitenedItems) -> Placed:
     return Placed(scores @ mix.weights[0] + mix.bias, scores, items.own)
 
 
 def _head(
-    label: str, views: Views, standard: Standard, mix: Mix, change: Change, threshold: Tensor
+    label: str, views: Views, standard: Standard, mix: Mix, change: HeadUpdate, threshold: Tensor
 ) -> Head:
     """Folds the standardising and the answers into the views."""
     weights = (change.slope * mix.weights + change.views)[0] / standard.spread[0, 0]
@@ -115,8 +115,8 @@ def _standing(evidence: Evidence[Any], placed: Placed, usual: Scored, threshold:
 def _competing(
     head: Head,
     evidence: Evidence[Any],
-    names: Seen,
-    examples: Seen,
+    names: WhitenedItems,
+    examples: WhitenedItems,
     rejected: Tensor,
     standing: Tensor,
 ) -> Head:

@@ -15,49 +15,49 @@ from torch.nn.functional import embedding_bag
 from sin.content import Content
 from sin.encoders import Encoder, SentenceEncoder
 from sin.encoders.base import as_text
-from sin.encoders.parts import Parted, part_rows
+from sin.encoders.parts import Encodings, part_rows
 from sin.labels import label_id
 from sin.models.builtin.terms import NO_TERMS, Terms, feature_terms, name_terms, text_terms
 
 
-class Read(NamedTuple):
+class EncodedItems(NamedTuple):
     """Items as the encoder gives them, and their words."""
 
-    parted: Parted
+    encodings: Encodings
     terms: Sequence[Terms]
 
     @classmethod
-    def joined(cls, groups: Sequence["Read"]) -> "Read":
+    def joined(cls, groups: Sequence["EncodedItems"]) -> "EncodedItems":
         terms = [each for group in groups for each in group.terms]
-        return cls(Parted.joined([group.parted for group in groups]), terms)
+        return cls(Encodings.joined([group.encodings for group in groups]), terms)
 
-    def take(self, rows: Iterable[int]) -> "Read":
+    def take(self, rows: Iterable[int]) -> "EncodedItems":
         rows = list(rows)
-        return Read(self.parted.take(rows), [self.terms[row] for row in rows])
+        return EncodedItems(self.encodings.take(rows), [self.terms[row] for row in rows])
 
 
-def read_items(encoder: Encoder, contents: Sequence[Content]) -> Read:
+def read_items(encoder: Encoder, contents: Sequence[Content]) -> EncodedItems:
     terms = [text_terms(x) if isinstance(x, str) else feature_terms(x) for x in contents]
-    return Read(encoder.parted(contents), terms)
+    return EncodedItems(encoder.encode_parts(contents), terms)
 
 
 def read_names(
     encoder: SentenceEncoder, names: Sequence[str], descriptions: Sequence[str] = ()
-) -> Read:
+) -> EncodedItems:
     """Every spelling of a label reads alike."""
     described = zip(names, descriptions or [""] * len(names), strict=True)
     terms = [name_terms(label_id(name)) for name in names]
-    return Read(encoder.parted([as_text(*label) for label in described]), terms)
+    return EncodedItems(encoder.encode_parts([as_text(*label) for label in described]), terms)
 
 
-def nameless(count: int, width: int, device: torch.device) -> Read:
+def nameless(count: int, width: int, device: torch.device) -> EncodedItems:
     """In place of names, for items that share no space with them."""
     vectors = torch.zeros(count, width, device=device)
-    return Read(Parted.whole(vectors, [False] * count), [NO_TERMS] * count)
+    return EncodedItems(Encodings.whole(vectors, [False] * count), [NO_TERMS] * count)
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class WhitenedItems:
     """Items measured against a background."""
 
     vectors: Tensor  # (items, 2 * width): the item, and its neighbourhood in the background

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sin.models.builtin.background import Background
-from sin.models.builtin.items import Seen
+from sin.models.builtin.items import WhitenedItems
 from sin.models.builtin.prior import Case, Prior, Standard
 from sin.models.builtin.referee import referees
 from sin.models.builtin.views import Views, make_views, scores_of
@@ -39,7 +39,9 @@ class FewShot(NamedTuple):
     case: Case
 
     @classmethod
-    def of(cls, background: Background, names: Sequence[Seen], shots: Sequence[Seen]) -> Self:
+    def of(
+        cls, background: Background, names: Sequence[WhitenedItems], shots: Sequence[WhitenedItems]
+    ) -> Self:
         views = [make_views(background, *label) for label in zip(names, shots, strict=True)]
         scores = scores_of(views, background.items)
         weights = torch.stack([each.unseen for each in views]).softmax(1)
@@ -47,6 +49,6 @@ class FewShot(NamedTuple):
         held_out = [standard.of_label(row)(x.held_out)[0] for row, x in enumerate(views)]
         return cls(views, standard, held_out, Case.of(held_out, standard(scores), weights))
 
-    def scores(self, items: Seen) -> Tensor:
+    def scores(self, items: WhitenedItems) -> Tensor:
         """(labels, items, VIEWS), standardised."""
         return self.standard(scores_of(self.views, items))

@@ -18,15 +18,15 @@ from sin.folder import Config, stored
 from sin.heads import Head, Table
 from sin.labels import WIDEST_CAPS, Evidence, in_order, passes
 from sin.model import Model
-from sin.models.backgrounds import LEARNER, awaits_background, under
+from sin.models.backgrounds import LEARNER, needs_calibration, under
 from sin.models.builtin.background import Background, packed, unpacked
 from sin.models.builtin.footers import without_footer
 from sin.models.builtin.heads import make_heads
-from sin.models.builtin.items import Read, Seen, nameless, read_items, read_names
+from sin.models.builtin.items import EncodedItems, WhitenedItems, nameless, read_items, read_names
 from sin.models.builtin.learner import Learner
 from sin.models.builtin.passages import Passages
 from sin.models.builtin.referee import Referee
-from sin.models.builtin.table import GeneralTable, Shelf
+from sin.models.builtin.table import BuiltinTable, Shelf
 from sin.progress import Track, untracked
 
 KIND = "sin-general"
@@ -34,19 +34,19 @@ NEAR = "near"  # a tensor: how many of the background's items can be neighbours,
 _ITEMS_A_READ = 512
 
 
-class GeneralModel(Model[Head]):
+class BuiltinModel(Model[Head]):
     caps = WIDEST_CAPS
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
-        self.encoder = general_encoder(config.features, text_encoder)
-        self.awaits_background = awaits_background(tensors)
+        self.encoder = builtin_encoder(config.features, text_encoder)
+        self.needs_calibration = needs_calibration(tensors)
         self._learner = Learner.of(under(LEARNER, tensors)).to(self.device)
         if self.past_labels or tensors["background"].shape[1] != self.encoder.width:
             raise RuntimeError("the configuration does not describe these weights")
         near = int(tensors[NEAR]) if NEAR in tensors else None
         self.background = Background(
-            unpacked(tensors, self.device), not config.features, self.awaits_background, near
+            unpacked(tensors, self.device), not config.features, self.needs_calibration, near
         )
         self._shelf = Shelf(self.background, cast(list[Referee], [*self._learner.referees]))
 
@@ -55,18 +55,18 @@ class GeneralModel(Model[Head]):
 
     @torch.no_grad()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
-        groups = passes(list(map(in_order, self._prepared_evidence(evidence))), self.labels_a_pass)
+        groups = passes(list(map(in_order, self._cleaned_evidence(evidence))), self.labels_a_pass)
         return [x for group in groups for x in chain(*in_passes(self._adapt, group, len(group)))]
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """By way of the parts, so that what is remembered serves for tagging too."""
-        contents = self.prepared(contents)
+        contents = self.cleaned(contents)
         starts = track(range(0, len(contents) or 1, _ITEMS_A_READ), "Encoding items")
-        parts = (self.encoder.parted(contents[x : x + _ITEMS_A_READ]) for x in starts)
+        parts = (self.encoder.encode_parts(contents[x : x + _ITEMS_A_READ]) for x in starts)
         return torch.cat([each.vectors for each in parts])
 
     def table(self, heads: Sequence[Head]) -> Table:
-        return GeneralTable(heads, self.encoder, self._shelf)
+        return BuiltinTable(heads, self.encoder, self._shelf)
 
     def _adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         footers: Sequence[list[str]] = [[] for _ in evidence]
@@ -88,12 +88,12 @@ class GeneralModel(Model[Head]):
             self._learner, self.background, evidence, names, examples, passages, footers
         )
 
-    def _apart(self, read: Read, groups: Sequence[Sequence[object]]) -> list[Seen]:
+    def _apart(self, read: EncodedItems, groups: Sequence[Sequence[object]]) -> list[WhitenedItems]:
         seen = self.background.see(read)
         return [seen.span(*ends) for ends in pairwise(accumulate(map(len, groups), initial=0))]
 
 
-class OneGroupModel(GeneralModel):
+class OneGroupModel(BuiltinModel):
     """Exclusive mode."""
 
     exclusive = True
@@ -102,13 +102,13 @@ class OneGroupModel(GeneralModel):
         return super().adapt([replace(each, group="") for each in evidence])
 
 
-def general_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
+def builtin_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
     if features and features > WIDEST:
         return FoldedFeatures(features, text_encoder.device)
     return item_encoder(features, text_encoder)
 
 
-def pack(learners: Mapping[str, Learner], background: Read) -> dict[str, Tensor]:
+def pack(learners: Mapping[str, Learner], background: EncodedItems) -> dict[str, Tensor]:
     """What a folder holds of a model that awaits a background of the user's own."""
     states = (learner.state_dict(prefix=prefix) for prefix, learner in learners.items())
     return stored({name: x for state in states for name, x in state.items()}) | packed(background)
@@ -116,4 +116,6 @@ def pack(learners: Mapping[str, Learner], background: Read) -> dict[str, Tensor]
 
 def background_of(encoder: Encoder, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
     starts = track(range(0, len(sample), _ITEMS_A_READ), "Encoding items")
-    return packed(Read.joined([read_items(encoder, sample[x : x + _ITEMS_A_READ]) for x in starts]))
+    return packed(
+        EncodedItems.joined([read_items(encoder, sample[x : x + _ITEMS_A_READ]) for x in starts])
+    )

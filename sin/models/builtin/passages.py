@@ -12,7 +12,7 @@ from torch import Tensor
 from sin.content import Content
 from sin.encoders import Encoder
 from sin.models.builtin.background import Background
-from sin.models.builtin.items import Seen, read_items
+from sin.models.builtin.items import WhitenedItems, read_items
 
 # In bytes of UTF-8, which count about alike for the same meaning in any script.
 _LONG, _READ = 600, 14_000  # of a text
@@ -64,7 +64,7 @@ def _affordable(texts: list[str], encoder: Encoder) -> list[str]:
 class Passages(NamedTuple):
     """Those of some items, in a row."""
 
-    seen: Seen
+    seen: WhitenedItems
     owners: Tensor  # (passages,), the item of each
     costs: Tensor  # (passages,), to take from their logits
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from sin.models.feedback.threshold import Cutoff
+from sin.models.feedback.threshold import Threshold
 from sin.models.layers import perceptron, zeroed
 
 STANDING = 6  # facts that a label's head brings to its group
@@ -27,7 +27,7 @@ class Referee(nn.Module):
         self.weigh_facts = perceptron(facts, measures + _HIDDEN + 1)
         self.weigh_in = nn.Linear(measures, _HIDDEN)
         self.weigh_out = zeroed(_HIDDEN, 1)
-        self.bar = Cutoff(facts)  # the logit from which the likeliest label is the tag
+        self.bar = Threshold(facts)  # the logit from which the likeliest label is the tag
 
     def forward(self, contest: Contest) -> Tensor:
         """(items, labels) logits."""

@@ -10,13 +10,13 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from sin.content import Content
-from sin.device import moved
+from sin.device import to_device
 from sin.encoders import Encoder
 from sin.heads import Decisions, Head, Reasons
 from sin.models.blocks import Blocks
 from sin.models.builtin.background import Background
 from sin.models.builtin.groups import Group, Rivals, chances
-from sin.models.builtin.items import Seen, read_items
+from sin.models.builtin.items import WhitenedItems, read_items
 from sin.models.builtin.passages import Passages, passages
 from sin.models.builtin.referee import Referee
 from sin.models.builtin.views import PROBES
@@ -30,7 +30,7 @@ class Block:
     def __init__(self, heads: Sequence[Head], device: torch.device) -> None:
         def stacked(field: str) -> Tensor:
             rows = np.array([getattr(head, field) for head in heads], np.float32)
-            return moved(torch.from_numpy(rows), device)
+            return to_device(torch.from_numpy(rows), device)
 
         self._dense, self._bias = stacked("weights").T.contiguous(), stacked("bias")
         self._probes = stacked("probes").view(len(heads) * PROBES, -1)
@@ -41,17 +41,17 @@ class Block:
         weights = np.concatenate([np.asarray(head.term_weights) for head in heads])
         self._words = csr_array((weights, (rows, columns)), shape=(len(self._terms), len(heads)))
 
-    def logits(self, items: Seen) -> Tensor:
+    def logits(self, items: WhitenedItems) -> Tensor:
         logits = self.by_parts(items).add_(self.by_words(items)).add_(self._bias)
         return logits.addmm_(items.vectors, self._dense)
 
-    def by_parts(self, items: Seen) -> Tensor:
+    def by_parts(self, items: WhitenedItems) -> Tensor:
         best = items.best_parts(self._probes).view(len(items), *self._probe_weights.shape)
         return (best * self._probe_weights).sum(2)
 
-    def by_words(self, items: Seen) -> Tensor:
+    def by_words(self, items: WhitenedItems) -> Tensor:
         logits = (items.holding(self._terms) @ self._words).toarray()
-        return moved(torch.from_numpy(logits), self._bias.device)
+        return to_device(torch.from_numpy(logits), self._bias.device)
 
 
 class Shelf:
@@ -74,7 +74,7 @@ class Shelf:
         return group
 
 
-class GeneralTable:
+class BuiltinTable:
     def __init__(self, heads: Sequence[Head], encoder: Encoder, shelf: Shelf) -> None:
         self._heads = heads = sorted(heads, key=lambda head: head.label)
         self.labels = [head.label for head in heads]
@@ -98,7 +98,7 @@ class GeneralTable:
         for (columns, group), every in zip(self._groups, shares, strict=True):
             scores[:, columns] = every[:, :-1]
             emitted[:, columns] = _winners(every, self._thresholds[columns], group.odds)
-        return Decisions(scores, emitted, read.parted.cut)
+        return Decisions(scores, emitted, read.encodings.cut)
 
     def threshold(self, column: int) -> float | None:
         threshold = float(self._thresholds[column])
@@ -127,7 +127,7 @@ class GeneralTable:
         }
         return Reasons({name: float(level) for name, level in levels.items()}, None)
 
-    def _logits(self, items: Seen) -> Tensor:
+    def _logits(self, items: WhitenedItems) -> Tensor:
         """(items, labels). A label in a group is measured against none of that group."""
         logits = torch.cat([items.vectors[:, :0], *(x.logits(items) for x in self._blocks)], dim=1)
         for columns, group in self._groups:

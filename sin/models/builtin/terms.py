@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sin.content import Content
 from sin.encoders.features import entries
-from sin.encoders.words import ByWord, stem
+from sin.encoders.words import WordCache, stem
 
 Terms = NDArray[np.int32]  # sorted, each once
 NO_TERMS: Terms = np.empty(0, np.int32)
@@ -49,7 +49,7 @@ def _of_run(run: str) -> tuple[tuple[int, ...], bytes, int] | None:
     return tuple(map(_hashed, terms)), words[0].encode(), zlib.crc32(f"{words[-1]} ".encode())
 
 
-_RUNS = ByWord(_of_run)
+_RUNS = WordCache(_of_run)
 
 
 def feature_terms(features: Content) -> Terms:

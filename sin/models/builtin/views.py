@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from sin.models.builtin.background import Background, apartness, unit
-from sin.models.builtin.items import Seen, best_of
+from sin.models.builtin.background import Background, duplicate_penalty, unit
+from sin.models.builtin.items import WhitenedItems, best_of
 from sin.models.builtin.terms import Terms
 
 DENSE, PROBES, WORDS = 10, 1, 2
@@ -41,7 +41,7 @@ class Views(NamedTuple):
     unseen: Tensor  # (background,): logits that leave the shots' own copies out
 
 
-def make_views(background: Background, names: Seen, shots: Seen) -> Views:
+def make_views(background: Background, names: WhitenedItems, shots: WhitenedItems) -> Views:
     """`names` are the label's present and former ones. Each counts as the shots bear it out."""
     count, device = len(shots), shots.vectors.device
     # Everything is made for several sets of shots: first all, then all but each fold.
@@ -50,7 +50,7 @@ def make_views(background: Background, names: Seen, shots: Seen) -> Views:
     means = kept / kept.sum(1, keepdim=True).clamp(min=1) @ shots.vectors
     mean, around = means.chunk(2, dim=1)
     trust = (mean @ names.own.T * (4 / background.spread)).softmax(1)
-    unseen = apartness((shots.own @ background.own.T).clamp(max=0.99)).sum(0).clamp(min=-20)
+    unseen = duplicate_penalty((shots.own @ background.own.T).clamp(max=0.99)).sum(0).clamp(min=-20)
 
     dense = _dense(background, mean, around, trust @ names.own, unseen)
     probes = _probes(shots, kept, unit(trust @ unit(_sums(names.parts.T, names.counts).T)))
@@ -66,7 +66,7 @@ def make_views(background: Background, names: Seen, shots: Seen) -> Views:
     return Views(dense[0], probes[0], terms, words[0].T, held_out, unseen)
 
 
-def scores_of(views: Sequence[Views], items: Seen) -> Tensor:
+def scores_of(views: Sequence[Views], items: WhitenedItems) -> Tensor:
     """(labels, items, VIEWS)."""
     shape = len(items), len(views)
     dense = items.vectors @ torch.cat([x.dense for x in views]).T
@@ -94,7 +94,7 @@ def _dense(
     return torch.cat([pad(on_own, (0, width)), pad(on_around, (width, 0))], dim=1)
 
 
-def _probes(shots: Seen, kept: Tensor, name: Tensor) -> Tensor:
+def _probes(shots: WhitenedItems, kept: Tensor, name: Tensor) -> Tensor:
     """(sets, PROBES, width): what the shots' parts share with each other and with the name."""
     if not len(shots):
         return name[:, None]
@@ -115,7 +115,7 @@ def _sums(values: Tensor, counts: Tensor) -> Tensor:
 
 
 def _words(
-    background: Background, names: Seen, shots: Seen, kept: Tensor, trust: Tensor
+    background: Background, names: WhitenedItems, shots: WhitenedItems, kept: Tensor, trust: Tensor
 ) -> tuple[Terms, Tensor]:
     """Terms, and their (sets, WORDS, terms) weights: as the name's, and as the shots' own."""
     named = np.unique(np.concatenate(names.terms))

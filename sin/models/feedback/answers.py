@@ -77,7 +77,7 @@ class Answered(NamedTuple):
         return torch.stack(facts, dim=1)
 
 
-class Change(NamedTuple):
+class HeadUpdate(NamedTuple):
     """What answers make of few-shot heads."""
 
     offset: Tensor  # (labels,)
@@ -91,7 +91,7 @@ class Change(NamedTuple):
         return items._replace(logits=logits + (items.views @ self.views[..., None])[..., 0])
 
 
-class Answers(nn.Module):
+class AnswerRegression(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.usual = nn.Parameter(torch.zeros(len(_SPREADS) + 3))
@@ -100,7 +100,7 @@ class Answers(nn.Module):
 
     def forward(
         self, answered: Answered, vectors: Tensor, background: Scored, background_vectors: Tensor
-    ) -> Change:
+    ) -> HeadUpdate:
         """Vectors are (labels, items, width), of about unit length. They set the precision.
 
         Without a negative or a passed-over item, nothing changes.
@@ -113,7 +113,7 @@ class Answers(nn.Module):
             on_views, direction = (
                 facts.new_zeros(len(facts), x.shape[2]) for x in (views, vectors)
             )
-            return Change(none, none + 1, on_views, direction)
+            return HeadUpdate(none, none + 1, on_views, direction)
         gates = (self.usual + self.weigh_label(facts)) * contrasted
         spreads = gates[:, :-3].exp() * gates.new_tensor(_SPREADS)
         offset, slope = gates[:, -3, None], gates[:, -2, None].exp()
@@ -143,7 +143,7 @@ class Answers(nn.Module):
         on_offset, on_slope, on_views, direction = moves.split(sizes, dim=1)
         direction = direction if basis is None else (basis @ direction[..., None])[..., 0]
         parts = (offset + on_offset)[:, 0], (slope + on_slope)[:, 0], on_views, direction
-        return Change(*(part.float() for part in parts))
+        return HeadUpdate(*(part.float() for part in parts))
 
 
 def _span(vectors: Tensor) -> Tensor:

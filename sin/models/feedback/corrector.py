@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from sin.labels import Evidence
-from sin.models.feedback.answers import YES, Answered, Answers, Change, Scored
-from sin.models.feedback.threshold import Cutoff, cutoff_facts
+from sin.models.feedback.answers import YES, Answered, AnswerRegression, HeadUpdate, Scored
+from sin.models.feedback.threshold import Threshold, threshold_facts
 
 _MARGIN = 0.3  # by which a rejected item ends below the threshold, in logits
 _MOST_OVERRULED = 64
@@ -28,12 +28,12 @@ class Placed(NamedTuple):
 class Corrector(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.answers = Answers()
-        self.cutoff = Cutoff()
+        self.answers = AnswerRegression()
+        self.cutoff = Threshold()
 
     def forward(
         self, evidence: Evidence[Any], examples: Placed, background: Scored, vectors: Tensor
-    ) -> tuple[Change, Tensor]:
+    ) -> tuple[HeadUpdate, Tensor]:
         """One label's change and threshold, a logit. `vectors` are the background's."""
         answered = Answered.of([evidence], [examples.logits], [examples.views])
         change = self.answers(
@@ -42,7 +42,7 @@ class Corrector(nn.Module):
         after = change.applied(answered.examples, change.direction @ examples.vectors.T)
         background = change.applied(background, change.direction @ vectors.T)
         positives = answered._replace(examples=after).only(YES)
-        (threshold,) = self.cutoff(cutoff_facts(answered.facts(), background, positives))
+        (threshold,) = self.cutoff(threshold_facts(answered.facts(), background, positives))
         return change, threshold
 
 
@@ -52,15 +52,17 @@ def can_overrule(evidence: Evidence[Any]) -> bool:
 
 
 def overruled(
-    evidence: Evidence[Any], examples: Placed, change: Change, threshold: Tensor
-) -> Change:
+    evidence: Evidence[Any], examples: Placed, change: HeadUpdate, threshold: Tensor
+) -> HeadUpdate:
     """The change with which every negative ends below the threshold."""
     yes, no = len(evidence.positives), len(evidence.negatives)
     rejected = Placed(*(part[yes : yes + no] for part in examples))
     return pushed_below(rejected, examples.vectors[:yes], change, threshold)
 
 
-def pushed_below(rejected: Placed, positives: Tensor, change: Change, threshold: Tensor) -> Change:
+def pushed_below(
+    rejected: Placed, positives: Tensor, change: HeadUpdate, threshold: Tensor
+) -> HeadUpdate:
     """`positives` are (items, width) vectors. `threshold` is one logit, or one for each item."""
     logits, views, vectors = rejected
     scored = Scored(logits[None], views[None], torch.ones_like(logits)[None])

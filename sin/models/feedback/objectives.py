@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
-from sin.models.feedback.threshold import Cutoff
+from sin.models.feedback.threshold import Threshold
 
 _GRID = torch.linspace(-7, 3, 101)
 _RANKING = 1.0  # its weight beside the cross-entropy
@@ -52,23 +52,23 @@ def _is_perceptron(name: str) -> bool:
     return name.startswith("weigh")
 
 
-class Tally(NamedTuple):
+class ThresholdCounts(NamedTuple):
     """What each threshold of a grid would give some labels of one stream."""
 
-    facts: Tensor  # (labels, facts), for `Cutoff`
+    facts: Tensor  # (labels, facts), for `Threshold`
     hits: Tensor  # (labels, grid)
     emitted: Tensor  # (labels, grid)
     positives: Tensor  # (labels,)
 
     @classmethod
-    def of(cls, facts: Tensor, logits: Tensor, truth: Tensor, weights: Tensor) -> "Tally":
+    def of(cls, facts: Tensor, logits: Tensor, truth: Tensor, weights: Tensor) -> "ThresholdCounts":
         fires = (logits[..., None] >= _GRID.to(logits)) * weights[..., None]
         return cls(facts, (fires * truth[..., None]).sum(1), fires.sum(1), (truth * weights).sum(1))
 
 
-def train_cutoff(
-    cutoff: Cutoff,
-    tallies: Sequence[Tally],
+def fit_threshold(
+    cutoff: Threshold,
+    tallies: Sequence[ThresholdCounts],
     steps: int,
     decay: float = 0.3,
     least_recall: float = LEAST_RECALL,

@@ -32,7 +32,7 @@ class Exercise:
         return [Evidence("", shuffled(where(row))[:count].tolist()) for row in pools]
 
 
-class Person(NamedTuple):
+class SimulatedPerson(NamedTuple):
     """`show` takes evidence, and gives the (labels, pool) logits that it leads to."""
 
     exercise: Exercise
@@ -108,13 +108,13 @@ class Person(NamedTuple):
         return Evidence("", order[hits].tolist(), (), passed_over, len(seen), len(hits))
 
 
-_Way: TypeAlias = Callable[[Person], None]
+_Way: TypeAlias = Callable[[SimulatedPerson], None]
 _WAYS: list[_Way] = [
-    *[Person._in_review] * 5,
-    Person._by_rejecting,
-    Person._from_a_table,
-    Person._from_a_table,
-    Person._by_full_reviews,
-    Person._for_months,
-    Person._for_months,
+    *[SimulatedPerson._in_review] * 5,
+    SimulatedPerson._by_rejecting,
+    SimulatedPerson._from_a_table,
+    SimulatedPerson._from_a_table,
+    SimulatedPerson._by_full_reviews,
+    SimulatedPerson._for_months,
+    SimulatedPerson._for_months,
 ]

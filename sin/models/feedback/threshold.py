@@ -10,7 +10,7 @@ _FACTS = ANSWER_FACTS + 9
 _RECALLS = (0.1, 0.3, 0.6)
 
 
-def cutoff_facts(answer_facts: Tensor, background: Scored, positives: Scored) -> Tensor:
+def threshold_facts(answer_facts: Tensor, background: Scored, positives: Scored) -> Tensor:
     """(labels, facts), from the final head's logits. The first is the threshold in theory."""
     chances, order = background.logits.sigmoid().sort(dim=1, descending=True)
     shares = background.weights.gather(1, order) / background.weights.sum(1, keepdim=True)
@@ -37,7 +37,7 @@ def _quantiles(positives: Scored) -> Tensor:
     return (shares * logits[:, None]).sum(2) / shares.sum(2).clamp(min=1e-12)
 
 
-class Cutoff(nn.Module):
+class Threshold(nn.Module):
     """The logit from which a label is emitted. It is trained last, with all else frozen."""
 
     def __init__(self, facts: int = _FACTS) -> None:

@@ -10,10 +10,18 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sin.labels import Evidence
-from sin.models.feedback.answers import NO, PASSED_OVER, YES, Answered, Answers, Change, Scored
-from sin.models.feedback.objectives import Tally, head_loss, minimise
-from sin.models.feedback.simulated_people import Exercise, Person
-from sin.models.feedback.threshold import cutoff_facts
+from sin.models.feedback.answers import (
+    NO,
+    PASSED_OVER,
+    YES,
+    Answered,
+    AnswerRegression,
+    HeadUpdate,
+    Scored,
+)
+from sin.models.feedback.objectives import ThresholdCounts, head_loss, minimise
+from sin.models.feedback.simulated_people import Exercise, SimulatedPerson
+from sin.models.feedback.threshold import threshold_facts
 from sin.models.sampling import draw, picked, thinned
 from sin.progress import Track
 
@@ -42,7 +50,7 @@ class _Kept:
         """With each item's vector."""
         return self.scored, self.vectors[self.rows]
 
-    def after(self, change: Change) -> Scored:
+    def after(self, change: HeadUpdate) -> Scored:
         return change.applied(self.scored, (change.direction @ self.vectors.T).gather(1, self.rows))
 
 
@@ -62,46 +70,49 @@ class Round:
     def contrasted(self) -> bool:
         return bool(self.answered.only(NO, PASSED_OVER).weights.any())
 
-    def change(self, answers: Answers) -> Change:
+    def change(self, answers: AnswerRegression) -> HeadUpdate:
         return answers(self.answered, self.vectors[self.rows], *self.background.whole)
 
-    def loss(self, answers: Answers) -> Tensor:
+    def loss(self, answers: AnswerRegression) -> Tensor:
         logits, _, weights = self.tested.after(self.change(answers))
         return head_loss(logits, self.truth, weights, logits.new_tensor(self.usual))
 
     @torch.no_grad()
-    def tally(self, answers: Answers) -> Tally:
+    def tally(self, answers: AnswerRegression) -> ThresholdCounts:
         change, vectors = self.change(answers), self.vectors[self.rows]
         after = change.applied(
             self.answered.examples, (vectors @ change.direction[..., None])[..., 0]
         )
         positives = self.answered._replace(examples=after).only(YES)
-        facts = cutoff_facts(self.answered.facts(), self.background.after(change), positives)
+        facts = threshold_facts(self.answered.facts(), self.background.after(change), positives)
         logits, _, weights = self.tested.after(change)
-        return Tally.of(facts, logits, self.truth, weights)
+        return ThresholdCounts.of(facts, logits, self.truth, weights)
 
 
 def train_answers(
-    answers: Answers, waves: Sequence[Iterable[Exercise]], steps: int, track: Track
+    answers: AnswerRegression, waves: Sequence[Iterable[Exercise]], steps: int, track: Track
 ) -> list[Round]:
     """The questions of each wave are chosen by the weights that the waves before it have given."""
     rounds: list[Round] = []
     for exercises in waves:
         for exercise in exercises:
-            Person(exercise, partial(_play, answers, exercise, rounds)).teach()
+            SimulatedPerson(exercise, partial(_play, answers, exercise, rounds)).teach()
         if useful := [each for each in rounds if each.contrasted]:
             shown = track(range(steps), "Learning from answers")
             minimise(answers, partial(_loss, answers, useful), shown, steps, _DECAY)
     return rounds
 
 
-def _loss(answers: Answers, rounds: Sequence[Round]) -> Tensor:
+def _loss(answers: AnswerRegression, rounds: Sequence[Round]) -> Tensor:
     return torch.stack([draw(rounds).loss(answers) for _ in range(_ROUNDS_A_STEP)]).mean()
 
 
 @torch.no_grad()
 def _play(
-    answers: Answers, exercise: Exercise, rounds: list[Round], evidence: list[Evidence[int]]
+    answers: AnswerRegression,
+    exercise: Exercise,
+    rounds: list[Round],
+    evidence: list[Evidence[int]],
 ) -> Tensor:
     """Adds a round, and returns the pool's (labels, pool) logits."""
     items, background = exercise.start([each.positives for each in evidence])

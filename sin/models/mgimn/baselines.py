@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from sin.encoders.tokens import Texts
-from sin.models.mgimn.ragged import Groups
+from sin.models.mgimn.ragged import Ragged
 
 
 def _mean(texts: Texts) -> Tensor:
@@ -23,7 +23,7 @@ class Proto(nn.Module):
         self.log_scale = nn.Parameter(torch.tensor(math.log(16 / inputs)))
 
     def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> Tensor:
-        return Groups(list(map(len, lengths)), shots.states.device).mean(_mean(shots))
+        return Ragged(list(map(len, lengths)), shots.states.device).mean(_mean(shots))
 
     def forward(self, queries: Texts, prototypes: Tensor) -> Tensor:
         return -(_mean(queries)[:, None] - prototypes).square().sum(2) * self.log_scale.exp()
@@ -36,10 +36,10 @@ class Matching(nn.Module):
         super().__init__()
         self.log_scale = nn.Parameter(torch.tensor(math.log(16.0)))
 
-    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> tuple[Tensor, Groups]:
-        return normalize(_mean(shots), dim=1), Groups(list(map(len, lengths)), shots.states.device)
+    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> tuple[Tensor, Ragged]:
+        return normalize(_mean(shots), dim=1), Ragged(list(map(len, lengths)), shots.states.device)
 
-    def forward(self, queries: Texts, support: tuple[Tensor, Groups]) -> Tensor:
+    def forward(self, queries: Texts, support: tuple[Tensor, Ragged]) -> Tensor:
         shots, members = support
         attention = normalize(_mean(queries), dim=1) @ shots.T * self.log_scale.exp()
         return members.pad(attention, 1).masked_fill(~members.present, -torch.inf).logsumexp(2)

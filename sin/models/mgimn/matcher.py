@@ -14,7 +14,7 @@ from sin.errors import SinError
 from sin.heads import Shots
 from sin.models.mgimn.baselines import Matching, Proto
 from sin.models.mgimn.network import LEVELS, Mgimn
-from sin.models.mgimn.ragged import Groups
+from sin.models.mgimn.ragged import Ragged
 
 Window: TypeAlias = Sequence[int]  # a text's token ids
 
@@ -76,7 +76,7 @@ class Matcher(nn.Module):
         shots = self.encoder.states([shot for members in classes for shot in members])
         support, prototypes = self.network.prepare(shots, lengths(classes)), None
         if names is not None:
-            owners = Groups(list(map(len, classes)), names.device).owner
+            owners = Ragged(list(map(len, classes)), names.device).owner
             prototypes = normalize(names.index_add(0, owners, self.vectors(shots)), dim=1)
 
         def match(texts: Texts) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from sin.encoders.tokens import Texts
-from sin.models.mgimn.ragged import Groups
+from sin.models.mgimn.ragged import Ragged
 
 WIDTH = 128
 LEVELS = ("instance", "class", "episode")
@@ -34,15 +34,15 @@ class Tokens(NamedTuple):
 
 class SupportTokens(NamedTuple):
     tokens: Tokens
-    shots: Groups  # of tokens
-    classes: Groups  # of tokens
-    members: Groups  # of shots, by class
+    shots: Ragged  # of tokens
+    classes: Ragged  # of tokens
+    members: Ragged  # of shots, by class
 
     @classmethod
     def of(cls, tokens: Tokens, lengths: Sequence[Sequence[int]]) -> "SupportTokens":
         """`lengths` holds the number of tokens of each shot of each class."""
         sizes = [n for shots in lengths for n in shots], map(sum, lengths), map(len, lengths)
-        return cls(tokens, *(Groups(list(each), tokens.states.device) for each in sizes))
+        return cls(tokens, *(Ragged(list(each), tokens.states.device) for each in sizes))
 
 
 def _dense(inputs: int) -> nn.Module:
@@ -118,7 +118,7 @@ class Mgimn(nn.Module):
         """(queries, shots or 1, length, WIDTH): each query as it reads beside each shot."""
         shots = support.tokens.states
 
-        def by(level: str, groups: Groups) -> Tensor:
+        def by(level: str, groups: Ragged) -> Tensor:
             weights = groups.pad(affinity, 2).masked_fill(~groups.present, -torch.inf).softmax(3)
             aligned = torch.einsum("qlgt,gtd->qgld", weights, groups.pad(shots))
             return self.levels[level](states[:, None], aligned)

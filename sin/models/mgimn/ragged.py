@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 
-class Groups:
+class Ragged:
     """No group is empty."""
 
     def __init__(self, sizes: Sequence[int], device: torch.device) -> None:

@@ -17,7 +17,7 @@ from sin.models.groups.best_tag import BestTags
 from sin.models.groups.classes import Classes
 from sin.models.groups.kernel import KernelClassifier
 from sin.models.groups.shots_model import Reader, ShotsModel
-from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.model import PastLabelsModel
 
 
 def exclusive_sin(
@@ -36,7 +36,7 @@ class KernelModel(ShotsModel):
         self._past = self._by_past_label([rows[rows.any(1)] for rows in past])
 
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
-        evidence = self._prepared_evidence(evidence)
+        evidence = self._cleaned_evidence(evidence)
         names = self.text_encoder.encode_names(
             [e.name for e in evidence], [e.description for e in evidence]
         )
@@ -63,7 +63,7 @@ class KernelModel(ShotsModel):
         return [part.numpy() for part in vectors.cpu().split([len(group) for group in groups])]
 
 
-class BestTagModel(SinModel):
+class BestTagModel(PastLabelsModel):
     """For features, where names and items share no space: the best of SIN's tags."""
 
     exclusive = True

@@ -7,7 +7,7 @@ from sin.models.past_labels.mixer import Mixer
 from sin.models.past_labels.space import Space
 from sin.models.past_labels.steps import Correct, Fit
 from sin.models.past_labels.tensors import Linear, Support
-from sin.models.past_labels.threshold import Calibration, MetaThreshold
+from sin.models.past_labels.threshold import MetaThreshold, ProbabilityScaling
 
 
 class MetaLearner(nn.Module):
@@ -15,7 +15,7 @@ class MetaLearner(nn.Module):
         super().__init__()
         self.mixer = Mixer()
         self.fit = Fit()
-        self.calibration = Calibration()
+        self.calibration = ProbabilityScaling()
         self.correct = Correct()
         self.threshold = MetaThreshold()
         self.from_name = FromName()

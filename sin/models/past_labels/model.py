@@ -17,7 +17,7 @@ from sin.folder import Config
 from sin.heads import Head, Table
 from sin.labels import WIDEST_CAPS, Caps, Evidence, capped, in_order, label_id
 from sin.model import Model
-from sin.models.backgrounds import awaits_background
+from sin.models.backgrounds import needs_calibration
 from sin.models.groups.best_tag import BestTags, columns_by_group
 from sin.models.past_labels.answering import has_answers, learn_from_answers
 from sin.models.past_labels.facts import amount_facts
@@ -31,7 +31,7 @@ from sin.models.past_labels.weights import Weights
 _Labels = Sequence[Evidence[Content]]
 
 
-class SinModel(Model[Head]):
+class PastLabelsModel(Model[Head]):
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
         weights = Weights.unpack(tensors, self.device)
@@ -41,8 +41,8 @@ class SinModel(Model[Head]):
         self._learner, self._corrector = weights.learner, weights.corrector
         if self._corrector:
             self.caps = WIDEST_CAPS
-        self.awaits_background = awaits_background(tensors)
-        borrowed = Provenance.FOREIGN if self.awaits_background else Provenance.CALIBRATED
+        self.needs_calibration = needs_calibration(tensors)
+        borrowed = Provenance.FOREIGN if self.needs_calibration else Provenance.CALIBRATED
         self.space = Space(
             weights.classifier,
             weights.extractor,
@@ -63,7 +63,7 @@ class SinModel(Model[Head]):
     @torch.no_grad()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         kinds: dict[Callable[[_Labels], list[Head]], list[int]] = defaultdict(list)
-        evidence = self._prepared_evidence(evidence)
+        evidence = self._cleaned_evidence(evidence)
         for row, each in enumerate(evidence):
             new = self._adapt_new if each.positives else self._adapt_named
             new = self._adapt_answered if self.learns_from_answers(each) else new

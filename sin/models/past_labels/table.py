@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
-from sin.device import moved
+from sin.device import to_device
 from sin.encoders import Encoder
 from sin.encoders.features import FeatureEncoder
 from sin.encoders.sparse import Rows
@@ -22,7 +22,7 @@ from sin.models.past_labels.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
 class _Block:
     def __init__(self, heads: Sequence[Head], space: Space) -> None:
         device = space.background.device
-        stacked = moved(torch.from_numpy(np.stack([head.weights for head in heads])), device)
+        stacked = to_device(torch.from_numpy(np.stack([head.weights for head in heads])), device)
         bias = torch.tensor([head.bias for head in heads], device=device)
         *weights, self._bias = space.on_compact(stacked, bias)
         self._on_inputs, self._on_compact = (part.T.contiguous() for part in weights)
@@ -63,7 +63,7 @@ class HeadTable:
         rows, columns = self._mentions.pairs(contents)
         if rows:
             weights = torch.from_numpy(self._mention_weights[columns])
-            logits[rows, columns] += moved(weights, self._device)
+            logits[rows, columns] += to_device(weights, self._device)
         scores = logits.sigmoid_().cpu().numpy()
         return Decisions(scores, scores >= self._thresholds, cut)
 

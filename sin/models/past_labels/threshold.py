@@ -15,7 +15,7 @@ from sin.models.past_labels.tensors import Linear, Support
 _ITERATIONS = 5
 
 
-class Calibration(nn.Module):
+class ProbabilityScaling(nn.Module):
     """Scales and shifts a head so that its sigmoid is the probability that the label applies."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from sin.progress import Track, untracked
 from streamer.actions.cluster import backgrounds
 from streamer.actions.labels import audits
 from streamer.actions.labels.teaching import stored_but
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.views import CalibrationView
 from streamer.errors import UserError
 from streamer.inputs.decoding import model_input
@@ -22,28 +22,28 @@ from topics.specs import adapter_of
 _ADAPTERS_MOVE_WITHIN = 8.0  # seconds, from one consumer group to the next
 
 
-def state(desk: Desk) -> CalibrationView:
-    lineup = desk.lineup()
-    model, latest = lineup.deployed, lineup.calibration
-    wanted = model.awaits_background and not latest
-    thresholds = [x.label for x in desk.receipts().all() if x.threshold and not x.target]
+def state(session: ClusterSession) -> CalibrationView:
+    versions = session.versions()
+    model, latest = versions.deployed, versions.calibration
+    wanted = model.needs_calibration and not latest
+    thresholds = [x.label for x in session.receipts().all() if x.threshold and not x.target]
     return CalibrationView(
-        model=lineup.serving.fingerprint,
+        model=versions.serving.fingerprint,
         deployed=model.fingerprint,
         calibrated=bool(latest and not latest.undoes),
         items=len(latest.items) if latest else 0,
         ts=latest.ts if latest else None,
-        relearning=len(lineup.behind),
-        suggested=wanted and len(_recent(desk, model, FEWEST_ITEMS)) == FEWEST_ITEMS,
+        relearning=len(versions.behind),
+        suggested=wanted and len(_recent(session, model, FEWEST_ITEMS)) == FEWEST_ITEMS,
         thresholds=thresholds,
     )
 
 
-def from_stream(desk: Desk, track: Track = untracked) -> CalibrationView:
+def from_stream(session: ClusterSession, track: Track = untracked) -> CalibrationView:
     """Returns once every item that is sent from now on is tagged with the new model."""
-    model = desk.lineup().deployed
-    _check_adapter(desk)
-    sample = _recent(desk, model, MOST_ITEMS)
+    model = session.versions().deployed
+    _check_adapter(session)
+    sample = _recent(session, model, MOST_ITEMS)
     if len(sample) < FEWEST_ITEMS:
         raise UserError(
             f"calibrating needs {FEWEST_ITEMS} different recent items that are not blank, and the "
@@ -51,29 +51,29 @@ def from_stream(desk: Desk, track: Track = untracked) -> CalibrationView:
         )
     background = save(encode_background(model, [content for _, content in sample], track))
     items = [(example_rank(item.id), item.ts) for item, _ in sample]
-    ours = backgrounds.store(desk, model.fingerprint, background, items)
+    ours = backgrounds.store(session, model.fingerprint, background, items)
     # An item may have been forgotten while it was encoded.
-    reduced = (x for x in backgrounds.purge(desk) if x.base == ours.base)
-    return _await_switch(desk, next(reduced, ours))
+    reduced = (x for x in backgrounds.purge(session) if x.base == ours.base)
+    return _await_switch(session, next(reduced, ours))
 
 
-def undo(desk: Desk) -> CalibrationView:
+def undo(session: ClusterSession) -> CalibrationView:
     """Back to the model as it was deployed."""
-    lineup = desk.lineup()
-    if not lineup.calibration:
+    versions = session.versions()
+    if not versions.calibration:
         raise UserError(
-            f"model {lineup.deployed.fingerprint} was not calibrated from this stream, so there "
+            f"model {versions.deployed.fingerprint} was not calibrated from this stream, so there "
             "is nothing to undo: check that SIN_MODEL and SIN_EXCLUSIVE are the workers'"
         )
-    if lineup.calibration.undoes:
-        return _await_switch(desk, lineup.calibration)
-    return _await_switch(desk, backgrounds.withdraw(desk, lineup.deployed.fingerprint))
+    if versions.calibration.undoes:
+        return _await_switch(session, versions.calibration)
+    return _await_switch(session, backgrounds.withdraw(session, versions.deployed.fingerprint))
 
 
-def _recent(desk: Desk, model: Model, count: int) -> list[tuple[JoinItem, Content]]:
+def _recent(session: ClusterSession, model: Model, count: int) -> list[tuple[JoinItem, Content]]:
     """The newest that differ, and that the model can learn from."""
     found: dict[bytes, tuple[JoinItem, Content]] = {}
-    for item in desk.recent.newest():
+    for item in session.recent.newest():
         if model.can_learn_from(content := model_input(item.content, model)):
             found.setdefault(content_key(content), (item, content))
             if len(found) == count:
@@ -81,26 +81,26 @@ def _recent(desk: Desk, model: Model, count: int) -> list[tuple[JoinItem, Conten
     return list(found.values())
 
 
-def _check_adapter(desk: Desk) -> None:
+def _check_adapter(session: ClusterSession) -> None:
     def is_running() -> bool:
-        return desk.cluster.is_running(adapter_of(desk.lineup().learning.fingerprint))
+        return session.cluster.is_running(adapter_of(session.versions().learning.fingerprint))
 
-    if not (desk.cluster.settings.standin or wait_for(is_running, _ADAPTERS_MOVE_WITHIN)):
+    if not (session.cluster.settings.standin or wait_for(is_running, _ADAPTERS_MOVE_WITHIN)):
         raise UserError(
-            f"no adapter runs model {desk.lineup().deployed.fingerprint}: start a worker, or "
+            f"no adapter runs model {session.versions().deployed.fingerprint}: start a worker, or "
             "give this command the workers' SIN_MODEL and SIN_EXCLUSIVE"
         )
 
 
-def _await_switch(desk: Desk, ours: Calibration) -> CalibrationView:
-    if desk.lineup().learning.fingerprint != ours.model:
+def _await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView:
+    if session.versions().learning.fingerprint != ours.model:
         raise UserError("someone else changed the calibration at the same time: try again")
     with stored_but("the change is sent"):
-        while before := len(desk.lineup().behind):
-            if not wait_for(lambda: len(desk.lineup().behind) < before, desk.patience):
+        while before := len(session.versions().behind):
+            if not wait_for(lambda: len(session.versions().behind) < before, session.patience):
                 raise UserError(
-                    f"no adapter has relearnt the last {before} labels in {desk.patience:g} s, "
+                    f"no adapter has relearnt the last {before} labels in {session.patience:g} s, "
                     "so the workers tag as before: see their log"
                 )
-    audits.renew(desk, audits.outdated(desk))
-    return state(desk)
+    audits.renew(session, audits.outdated(session))
+    return state(session)

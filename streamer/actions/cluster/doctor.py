@@ -13,7 +13,7 @@ from streamer.actions.cluster.checks import (
     check_workers,
     summarise_topics,
 )
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.errors import UserError
 from streamer.kafka.cluster import connect, explained
 from streamer.settings import Settings, load_settings
@@ -87,13 +87,13 @@ def _check_cluster(settings: Settings, model: "Model | None", checks: list[Check
         # Without workers there may be no topics, and reading one could create it.
         if model and all(x.status != "fix" and x.workers != 0 for x in checks):
             with _checking("calibration", checks), explained(settings):
-                checks += _check_calibration(Desk(cluster, lambda: model, 0))
+                checks += _check_calibration(ClusterSession(cluster, lambda: model, 0))
 
 
-def _check_calibration(desk: Desk) -> Iterator[Check]:
+def _check_calibration(session: ClusterSession) -> Iterator[Check]:
     from streamer.actions.cluster.calibrating import state
 
-    view = state(desk)
+    view = state(session)
     if view.suggested:
         detail = (
             "the model is not fitted to this stream: `calibrate --from-stream` improves its tags"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from streamer.actions.cluster.backgrounds import calibrations, discard
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.views import ModelView
 from streamer.errors import NotFound, UserError
 from topics.codec import key_text, parsed
@@ -25,9 +25,9 @@ class StoredHead(NamedTuple):
     threshold: float | None = None
 
 
-def stored_heads(desk: Desk) -> list[StoredHead]:
+def stored_heads(session: ClusterSession) -> list[StoredHead]:
     """Of all models, oldest evidence first."""
-    scanner, topics = desk.cluster.scanner, desk.topics
+    scanner, topics = session.cluster.scanner, session.topics
     jobs = parsed(scanner.read(scanner.bounds(topics.jobs)), Job.decode)
     latest = {job.label_id: job for _, job in jobs if job}
     found: dict[str, StoredHead] = {}
@@ -42,12 +42,12 @@ def stored_heads(desk: Desk) -> list[StoredHead]:
     return sorted(found.values(), key=lambda head: head.offset)
 
 
-def every(desk: Desk) -> list[ModelView]:
-    bases = {x.model: x.base for x in calibrations(desk) if not x.undoes}
-    models = _by_model(stored_heads(desk))
+def every(session: ClusterSession) -> list[ModelView]:
+    bases = {x.model: x.base for x in calibrations(session) if not x.undoes}
+    models = _by_model(stored_heads(session))
     models |= {model: {} for model in bases if model not in models}
     labels = {x for heads in models.values() for x, head in heads.items() if head.serves}
-    running = {model for model in models if desk.cluster.is_running(adapter_of(model))}
+    running = {model for model in models if session.cluster.is_running(adapter_of(model))}
     return [
         ModelView(
             model=model,
@@ -55,7 +55,7 @@ def every(desk: Desk) -> list[ModelView]:
             labels=sum(head.serves for head in heads.values()),
             behind=len(labels - heads.keys()) + sum(head.stale for head in heads.values()),
             unusable=sum(head.unusable for head in heads.values()),
-            inherited_thresholds=_inherited(desk, models, model) if model in running else None,
+            inherited_thresholds=_inherited(session, models, model) if model in running else None,
             calibration_of=bases.get(model),
         )
         for model, heads in sorted(models.items())
@@ -63,10 +63,10 @@ def every(desk: Desk) -> list[ModelView]:
 
 
 def _inherited(
-    desk: Desk, models: dict[str, dict[str, StoredHead]], model: str
+    session: ClusterSession, models: dict[str, dict[str, StoredHead]], model: str
 ) -> list[str] | None:
     """The labels whose threshold a person set while another model served them."""
-    register = desk.register()
+    register = session.register()
     found = {
         label
         for other in models.keys() - {model}
@@ -76,24 +76,24 @@ def _inherited(
     return sorted(register.names.shown(label) or label for label in found) or None
 
 
-def prune(desk: Desk, model: str) -> int:
+def prune(session: ClusterSession, model: str) -> int:
     """Deletes a model's heads. Its group goes first, so that it would learn every label again."""
-    heads = stored_heads(desk)
+    heads = stored_heads(session)
     own = [head for head in heads if head.model == model]
-    backgrounds = [x for x in calibrations(desk) if x.model == model and not x.undoes]
+    backgrounds = [x for x in calibrations(session) if x.model == model and not x.undoes]
     if not (own or backgrounds):
         raise NotFound(f"model {model!r} has no heads here: list the models")
-    if desk.cluster.is_running(adapter_of(model)):
+    if session.cluster.is_running(adapter_of(model)):
         raise UserError(f"an adapter is running model {model}: stop its workers first")
     others = {head.label for head in heads if head.model != model}
     if only := {head.label for head in own if head.serves} - others:
         raise UserError(
             f"{len(only)} labels have no other head: let the next model learn them first"
         )
-    desk.cluster.delete_group(adapter_of(model))
+    session.cluster.delete_group(adapter_of(model))
     for calibration in backgrounds:
-        discard(desk, calibration)
-    desk.cluster.produce(desk.topics.heads, ((head.key, None) for head in own))
+        discard(session, calibration)
+    session.cluster.produce(session.topics.heads, ((head.key, None) for head in own))
     return len(own)
 
 

@@ -13,7 +13,7 @@ from sin.lessons import Taught
 from sin.model import Model
 from sin.progress import Track
 from streamer.actions.files.reading import ExampleRow, read_examples
-from streamer.agents.adapter.adapting import Reading, adapt, read_label
+from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_label
 from streamer.agents.joiner.window import Joiner
 from streamer.agents.tagger.predictions import UNREADABLE
 from streamer.clock import now_ms
@@ -99,7 +99,7 @@ def _counted(name: str, evidence: Evidence[Content]) -> str:
     return f"{name} ({yes} example{'s' * (yes != 1)}{f', {no} against' * bool(no)})"
 
 
-def _inputs(model: Model, ledger: Ledger, reading: Reading) -> Iterator[Content]:
+def _inputs(model: Model, ledger: Ledger, reading: LabelSnapshot) -> Iterator[Content]:
     contents = ledger.contents([*reading.stored.positives, *reading.stored.negatives])
     return (model_input(content, model) for content in contents)
 

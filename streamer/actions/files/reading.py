@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from sin.data.columns import SOURCE, Source
+from sin.data.columns import SOURCE, SourceRow
 from sin.data.files import place
 from sin.data.layout import Layout
 from sin.data.rows import EXPORTED_SETTINGS, read_label_rows, read_rows
@@ -63,7 +63,7 @@ def checked(
 
 
 def read_item_rows(
-    source: str, layout: Layout, keep: Callable[[Source], None] | None = None
+    source: str, layout: Layout, keep: Callable[[SourceRow], None] | None = None
 ) -> Iterator[ItemRow]:
     """`keep` is given each row as the file has it."""
     rows = read_rows(source, layout, labelled=False, keep=bool(keep))

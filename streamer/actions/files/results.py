@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sin.data import parquet
-from sin.data.columns import Source
+from sin.data.columns import SourceRow
 from sin.data.writing import ABSENT, FORMS, XLSX_ROWS, write_rows
 from sin.labels import label_id
 from streamer.errors import UserError
@@ -25,7 +25,7 @@ _TABLES = (".csv", ".tsv", ".xlsx")
 _DECIMALS = 3  # of the scores in a cell
 
 
-class Results:
+class TaggedFile:
     """Rows and predictions come in the same order, and wait on disk until all columns are known."""
 
     def __init__(self, form: str, rows: IO[bytes], predictions: IO[bytes]) -> None:
@@ -35,7 +35,7 @@ class Results:
         self._scored: list[str] = []
         self.count = self.tagged = 0
 
-    def add_row(self, source: Source) -> None:
+    def add_row(self, source: SourceRow) -> None:
         if source.names != self._header[0]:
             seen: Counter[str] = Counter()
             keys = ((name, seen.update([name]) or seen[name]) for name in source.names)
@@ -94,7 +94,7 @@ class Results:
 
 
 @contextmanager
-def open_results(path: Path, inputs: Sequence[str | None]) -> Iterator[Results]:
+def open_results(path: Path, inputs: Sequence[str | None]) -> Iterator[TaggedFile]:
     """The file appears when all has gone well, and only then replaces an earlier one."""
     if (form := path.suffix.lower()) not in FORMS:
         raise UserError(f"--out cannot write {path.name}: end its name in {', '.join(FORMS)}")
@@ -110,7 +110,7 @@ def open_results(path: Path, inputs: Sequence[str | None]) -> Iterator[Results]:
             tempfile.TemporaryFile(dir=path.parent) as rows,
             tempfile.TemporaryFile(dir=path.parent) as predictions,
         ):
-            yield (results := Results(form, rows, predictions))
+            yield (results := TaggedFile(form, rows, predictions))
             results.write(file)
         partial.replace(path)
     except OSError as error:

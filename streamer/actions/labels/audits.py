@@ -8,9 +8,9 @@ from sin.insight import audit
 from sin.insight.accuracy import FEWEST_ANSWERS, WIDEST_RECALL, Curve
 from streamer.actions.labels import answers
 from streamer.actions.labels.lifecycle import define, publish
-from streamer.actions.labels.scorer import KEEPS_ITS_SAMPLE, Scorer, item_view, usable
+from streamer.actions.labels.scorer import KEEPS_ITS_SAMPLE, LabelScorer, item_view, usable
 from streamer.actions.labels.teaching import await_receipts
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.views import CurvePoint, Items
 from streamer.agents.collector.receipts import FIRST_ANSWERS
 from streamer.agents.tagger.predictions import DECIMALS
@@ -27,51 +27,53 @@ _MOST_ANSWERS = 300
 _OTHER_MODEL, _OTHER_MEANING, _OTHER_STREAM = 0.5, 0.3, 0.3
 
 
-def questions(desk: Desk, name: str, limit: int) -> Items:
+def questions(session: ClusterSession, name: str, limit: int) -> Items:
     """A new random sample each time. It hides the scores, which would sway the answers."""
-    scorer = Scorer.of(desk, name)
-    items, inputs = scorer.unjudged(desk)
+    scorer = LabelScorer.of(session, name)
+    items, inputs = scorer.unjudged(session)
     rows = audit.draw(*scorer.decide(inputs), np.random.default_rng())[:limit]
     return Items(items=[item_view(items[x]) for x in rows])
 
 
-def answer(desk: Desk, name: str, said: Mapping[str, bool], request: str | None = None) -> Receipt:
+def answer(
+    session: ClusterSession, name: str, said: Mapping[str, bool], request: str | None = None
+) -> Receipt:
     """Teaches the answers, and measures the label again."""
-    label = desk.label(name)
-    stored, earlier = desk.ledger().evidence(label), len(desk.register().audited(label))
-    answers.give(desk, name, said, request, _basis(desk, stored, earlier))
-    renew(desk, [name])
-    return desk.receipt(name)
+    label = session.label(name)
+    stored, earlier = session.ledger().evidence(label), len(session.register().audited(label))
+    answers.give(session, name, said, request, _basis(session, stored, earlier))
+    renew(session, [name])
+    return session.receipt(name)
 
 
-def adjust(desk: Desk, definitions: Sequence[Definition]) -> list[Receipt]:
+def adjust(session: ClusterSession, definitions: Sequence[Definition]) -> list[Receipt]:
     """As `lifecycle.define`, and then the figures of audited labels for their new settings."""
-    labels = [receipt.label for receipt in define(desk, definitions)]
-    renew(desk, [x for x in labels if desk.register().audited(desk.label(x), limit=1)])
-    return desk.receipts().of(labels)
+    labels = [receipt.label for receipt in define(session, definitions)]
+    renew(session, [x for x in labels if session.register().audited(session.label(x), limit=1)])
+    return session.receipts().of(labels)
 
 
-def undo(desk: Desk, name: str, item_id: str, request: str | None = None) -> Receipt:
+def undo(session: ClusterSession, name: str, item_id: str, request: str | None = None) -> Receipt:
     """Of any answer. If it was an audit's, the label is measured again."""
-    note = desk.register().answer(desk.label(name), item_id)
-    answers.undo(desk, name, item_id, request)
-    renew(desk, [name] if note and note.audited else [])
-    return desk.receipt(name)
+    note = session.register().answer(session.label(name), item_id)
+    answers.undo(session, name, item_id, request)
+    renew(session, [name] if note and note.audited else [])
+    return session.receipt(name)
 
 
-def outdated(desk: Desk, changes: Mapping[str | None, int] = {}) -> list[str]:
+def outdated(session: ClusterSession, changes: Mapping[str | None, int] = {}) -> list[str]:
     """The labels whose figures are for another head, an earlier hour or another stream.
 
     `changes` has the times of drift: by label, and under None for the whole stream.
     """
     found = []
-    for label, last in list(desk.register().measurements.items()):
-        receipt = desk.receipts().get(label)
-        if not receipt or receipt.state == "retired" or desk.label(label) != label:
+    for label, last in list(session.register().measurements.items()):
+        receipt = session.receipts().get(label)
+        if not receipt or receipt.state == "retired" or session.label(label) != label:
             continue
-        stored = desk.ledger().evidence(label)
-        said = desk.register().as_set(label)
-        now = _basis(desk, stored), stored.examples_digest, said.threshold, said.precision
+        stored = session.ledger().evidence(label)
+        said = session.register().as_set(label)
+        now = _basis(session, stored), stored.examples_digest, said.threshold, said.precision
         then = (
             last.basis,
             last.digest,
@@ -84,19 +86,23 @@ def outdated(desk: Desk, changes: Mapping[str | None, int] = {}) -> list[str]:
     return found
 
 
-def renew(desk: Desk, names: Iterable[str], changes: Mapping[str | None, int] = {}) -> None:
+def renew(
+    session: ClusterSession, names: Iterable[str], changes: Mapping[str | None, int] = {}
+) -> None:
     """Returns once the receipts have the new figures, and the workers the new thresholds."""
-    measured = [_measure(desk, Scorer.of(desk, name), changes) for name in names]
+    measured = [_measure(session, LabelScorer.of(session, name), changes) for name in names]
     if measured:
-        publish(desk, measured)
-        await_receipts(desk.cluster, desk.receipts(), [x.measured for x in measured], desk.patience)
+        publish(session, measured)
+        await_receipts(
+            session.cluster, session.receipts(), [x.measured for x in measured], session.patience
+        )
 
 
-def curve_points(desk: Desk, scorer: Scorer) -> list[CurvePoint] | None:
+def curve_points(session: ClusterSession, scorer: LabelScorer) -> list[CurvePoint] | None:
     """From the strictest threshold down, while a tag is right often enough to be of interest."""
     last = scorer.evidence.measurement
-    given = _answers(desk, scorer, last.stream_changed if last else 0)
-    if not (found := _curve(desk, scorer, given)):
+    given = _answers(session, scorer, last.stream_changed if last else 0)
+    if not (found := _curve(session, scorer, given)):
         return None
     curve, points = found[0], []
     for threshold, share in zip(curve.thresholds.tolist(), curve.shares.tolist(), strict=True):
@@ -109,23 +115,25 @@ def curve_points(desk: Desk, scorer: Scorer) -> list[CurvePoint] | None:
     return points
 
 
-def _measure(desk: Desk, scorer: Scorer, changes: Mapping[str | None, int]) -> Measurement:
-    stored, said = scorer.evidence, desk.register().as_set(scorer.label)
+def _measure(
+    session: ClusterSession, scorer: LabelScorer, changes: Mapping[str | None, int]
+) -> Measurement:
+    stored, said = scorer.evidence, session.register().as_set(scorer.label)
     known = stored.measurement.stream_changed if stored.measurement else 0
     result = Measurement(
         measured=scorer.label,
         ts=now_ms(),
-        basis=_basis(desk, stored),
+        basis=_basis(session, stored),
         digest=stored.examples_digest,
         set_threshold=said.threshold,
         stream_changed=max(known, _changed(changes, scorer.label)),
     )
-    given = _answers(desk, scorer, result.stream_changed)
+    given = _answers(session, scorer, result.stream_changed)
     if said.precision:
         needed = max(FIRST_ANSWERS - len(given), 10)
         result.target = Target(precision=said.precision, state="unproven", answers_needed=needed)
         result.threshold = stored.settings.threshold  # until the audits give a better one
-    if not (found := _curve(desk, scorer, given)):
+    if not (found := _curve(session, scorer, given)):
         return result
     curve, threshold = found
     if said.precision:
@@ -143,11 +151,13 @@ def _measure(desk: Desk, scorer: Scorer, changes: Mapping[str | None, int]) -> M
     return result
 
 
-def _curve(desk: Desk, scorer: Scorer, given: list[audit.Answer]) -> tuple[Curve, float] | None:
+def _curve(
+    session: ClusterSession, scorer: LabelScorer, given: list[audit.AuditAnswer]
+) -> tuple[Curve, float] | None:
     """With the threshold that is in force."""
     if sum(x.weight for x in given) < FEWEST_ANSWERS - 0.5:
         return None
-    _, stream = usable(scorer.model, desk.recent.sample(KEEPS_ITS_SAMPLE))
+    _, stream = usable(scorer.model, session.recent.sample(KEEPS_ITS_SAMPLE))
     if not stream:
         return None
     scores = scorer.judge(scorer.taught, stream)
@@ -155,12 +165,14 @@ def _curve(desk: Desk, scorer: Scorer, given: list[audit.Answer]) -> tuple[Curve
     return audit.measure(scorer.judge, scorer.taught, given, stream, scores, [threshold]), threshold
 
 
-def _answers(desk: Desk, scorer: Scorer, stream_changed: int) -> list[audit.Answer]:
+def _answers(
+    session: ClusterSession, scorer: LabelScorer, stream_changed: int
+) -> list[audit.AuditAnswer]:
     """Those that stand, each with less weight the more has changed since."""
-    register, model, ts, found = desk.register(), scorer.model, now_ms(), []
+    register, model, ts, found = session.register(), scorer.model, now_ms(), []
     if not (notes := register.audited(scorer.label, ts - _EXPIRY, _MOST_ANSWERS)):
         return []
-    now = _basis(desk, scorer.evidence, len(register.audited(scorer.label)))
+    now = _basis(session, scorer.evidence, len(register.audited(scorer.label)))
     for note in notes:
         verdict, then = scorer.ledger.verdict(note.item, scorer.label), note.audited
         if verdict and then and model.can_learn_from(item := model_input(verdict[1], model)):
@@ -169,13 +181,13 @@ def _answers(desk: Desk, scorer: Scorer, stream_changed: int) -> list[audit.Answ
             weight *= _OTHER_MODEL ** (then.model != now.model)
             weight *= _OTHER_MEANING ** (then.meaning != now.meaning)
             weight *= _OTHER_STREAM ** (note.ts < stream_changed)
-            found.append(audit.Answer(item, verdict[0], weight))
+            found.append(audit.AuditAnswer(item, verdict[0], weight))
     return found
 
 
-def _basis(desk: Desk, stored: LabelEvidence, audited: int = 0) -> Basis:
+def _basis(session: ClusterSession, stored: LabelEvidence, audited: int = 0) -> Basis:
     examples = max(stored.example_count - audited, 0)
-    return Basis(model=desk.heads().fingerprint, meaning=stored.meaning, examples=examples)
+    return Basis(model=session.heads().fingerprint, meaning=stored.meaning, examples=examples)
 
 
 def _changed(changes: Mapping[str | None, int], label: str) -> int:

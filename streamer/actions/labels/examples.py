@@ -10,7 +10,7 @@ from streamer.actions.cluster.models import stored_heads
 from streamer.actions.labels.lifecycle import publish
 from streamer.actions.labels.teaching import await_receipts, settle
 from streamer.actions.recent import kept
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.stream.dead_letters import mentioned
 from streamer.actions.views import Forgotten, ItemView, LabelView, summary
 from streamer.clock import now_ms
@@ -22,8 +22,8 @@ from topics.records import Forgetting
 _SETTLES_WITHIN = 2.0  # seconds without progress
 
 
-def show(desk: Desk, name: str, limit: int) -> LabelView:
-    receipt, label, ledger = desk.receipt(name), desk.label(name), desk.ledger()
+def show(session: ClusterSession, name: str, limit: int) -> LabelView:
+    receipt, label, ledger = session.receipt(name), session.label(name), session.ledger()
     positives, negatives = (
         [
             ItemView.of(said.item_id, said.snapshot.content, ts=said.ts)
@@ -35,23 +35,23 @@ def show(desk: Desk, name: str, limit: int) -> LabelView:
     return LabelView(receipt=receipt, positives=positives, negatives=negatives)
 
 
-def whole(desk: Desk, item_id: str, content_digest: str | None) -> ItemView:
+def whole(session: ClusterSession, item_id: str, content_digest: str | None) -> ItemView:
     """An item with all of its text: the version with this digest, or any."""
-    examples = (statement.snapshot for statement in desk.ledger().statements(item_id))
-    for version in chain(filter(None, examples), desk.recent.versions(item_id)):
+    examples = (statement.snapshot for statement in session.ledger().statements(item_id))
+    for version in chain(filter(None, examples), session.recent.versions(item_id)):
         if content_digest in (None, version.content_digest):
             return ItemView(id=item_id, text=summary(version.content), ts=version.ts)
     raise NotFound(f"item {item_id!r} is no example, and has left the join window")
 
 
-def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
+def forget(session: ClusterSession, item_ids: Sequence[str]) -> Forgotten:
     """An id that is not an example is forgotten too: its item may be in the join window."""
-    ends = _ends(desk)
-    ledger, now = desk.ledger(), now_ms()
+    ends = _ends(session)
+    ledger, now = session.ledger(), now_ms()
     stored = {item_id: ledger.statements(item_id) for item_id in item_ids}
     reviewed = any(statement.complete for each in stored.values() for statement in each)
     judged = sorted({label for item_id in stored for label in ledger.said(item_id, ())})
-    found = kept(desk.recent.holding(item_ids).values(), ledger.register)
+    found = kept(session.recent.holding(item_ids).values(), ledger.register)
     held = {item.id: item.ts for item in found}
     forgettings = [
         Forgetting(
@@ -64,16 +64,16 @@ def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
         for x in stored
     ]
     unknown = [item_id for item_id, statements in stored.items() if not statements]
-    lettered = mentioned(desk, unknown) if unknown else set()
-    publish(desk, forgettings)
-    successors = [calibration.model for calibration in purge(desk)]
+    lettered = mentioned(session, unknown) if unknown else set()
+    publish(session, forgettings)
+    successors = [calibration.model for calibration in purge(session)]
     try:
         changed = ledger.label_ids() if reviewed else judged
-        await_receipts(desk.cluster, desk.receipts(), changed, desk.patience)
+        await_receipts(session.cluster, session.receipts(), changed, session.patience)
     finally:
-        _delete_stale_heads(desk)
+        _delete_stale_heads(session)
     examples = sum(map(bool, stored.values()))
-    receipts = desk.receipts().of(judged)
+    receipts = session.receipts().of(judged)
     return Forgotten(
         items=len(stored),
         examples=examples,
@@ -83,20 +83,22 @@ def forget(desk: Desk, item_ids: Sequence[str]) -> Forgotten:
     )
 
 
-def _ends(desk: Desk) -> list[tuple[int, int]]:
+def _ends(session: ClusterSession) -> list[tuple[int, int]]:
     """Where the topics end that can speak of an item, once the workers have caught up."""
-    cluster, inputs = desk.cluster, desk.cluster.settings.inputs
+    cluster, inputs = session.cluster, session.cluster.settings.inputs
     read = {*inputs["tagger"], *inputs["intake"]}
     if not cluster.settings.standin:
         read |= cluster.topics_read("tagger") | cluster.topics_read("intake")
         with suppress(UserError):  # a message that is still on its way is forgotten by its offset
             if cluster.is_running("joiner"):
-                settle(cluster, min(desk.patience, _SETTLES_WITHIN))
-    bounds = (cluster.scanner.bounds(topic) for topic in sorted({*read, desk.topics.predictions}))
+                settle(cluster, min(session.patience, _SETTLES_WITHIN))
+    bounds = (
+        cluster.scanner.bounds(topic) for topic in sorted({*read, session.topics.predictions})
+    )
     return [(place_of(*tp), offsets.stop) for each in bounds for tp, offsets in each.items()]
 
 
-def _delete_stale_heads(desk: Desk) -> None:
+def _delete_stale_heads(session: ClusterSession) -> None:
     """A model that no longer runs cannot replace its heads, which may be made of the item."""
-    stale = [head.key for head in stored_heads(desk) if head.serves and head.stale]
-    desk.cluster.produce(desk.topics.heads, ((key, None) for key in stale))
+    stale = [head.key for head in stored_heads(session) if head.serves and head.stale]
+    session.cluster.produce(session.topics.heads, ((key, None) for key in stale))

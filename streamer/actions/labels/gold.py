@@ -14,7 +14,7 @@ from sin.labels import content_key
 from sin.model import Model
 from sin.progress import Track, untracked
 from streamer.actions.labels.scorer import unmuted_table
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.agents.adapter.adapting import read_evidence
 from streamer.errors import UserError
 from streamer.ledger.ledger import Ledger
@@ -22,11 +22,13 @@ from streamer.ledger.ledger import Ledger
 log = logging.getLogger(__name__)
 
 
-def of_cluster(desk: Desk, source: str, layout: Layout, track: Track = untracked) -> GoldScores:
+def of_cluster(
+    session: ClusterSession, source: str, layout: Layout, track: Track = untracked
+) -> GoldScores:
     """A muted label is scored as it would tag."""
-    model = desk.model()
-    table = unmuted_table(desk, model)
-    return of_table(model, table, desk.ledger(), source, layout, track)
+    model = session.model()
+    table = unmuted_table(session, model)
+    return of_table(model, table, session.ledger(), source, layout, track)
 
 
 def of_table(

@@ -6,7 +6,7 @@ from typing import Any
 from sin.labels import label_id
 from streamer.actions.files.reading import definition
 from streamer.actions.labels.teaching import await_receipts
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.clock import now_ms
 from streamer.errors import UserError
 from topics.messages import Receipt
@@ -22,14 +22,14 @@ SWITCHES: dict[str, dict[str, Any]] = {
 }
 
 
-def switch(desk: Desk, name: str, action: str) -> Receipt:
-    receipt = desk.receipt(name) if action in ("retire", "restore") else _in_use(desk, name)
-    return _change(desk, definition(receipt.label, **SWITCHES[action]))
+def switch(session: ClusterSession, name: str, action: str) -> Receipt:
+    receipt = session.receipt(name) if action in ("retire", "restore") else _in_use(session, name)
+    return _change(session, definition(receipt.label, **SWITCHES[action]))
 
 
-def adjust(desk: Desk, name: str, settings: Mapping[str, Any]) -> Receipt:
+def adjust(session: ClusterSession, name: str, settings: Mapping[str, Any]) -> Receipt:
     """Creates the label if it is new."""
-    return _change(desk, setting(name, settings))
+    return _change(session, setting(name, settings))
 
 
 def setting(name: str, settings: Mapping[str, Any]) -> Definition:
@@ -52,21 +52,21 @@ def _target(settings: Mapping[str, Any]) -> Any:
     return precision
 
 
-def rename(desk: Desk, name: str, new: str, exact: bool = False) -> Receipt:
+def rename(session: ClusterSession, name: str, new: str, exact: bool = False) -> Receipt:
     """With `exact`, an alias will not do for `name`."""
-    receipt = _named(desk, name, exact)
-    other = desk.receipts().get(new)
+    receipt = _named(session, name, exact)
+    other = session.receipts().get(new)
     if other and other.label != receipt.label:
         owner = "" if label_id(other.label) == label_id(new) else f" as a name of {other.label!r}"
         raise UserError(f"{new!r} is taken{owner}: choose another name, or merge the two labels")
-    changed = _change(desk, definition(receipt.label, name=new))
+    changed = _change(session, definition(receipt.label, name=new))
     if changed.label != new.strip():
         raise UserError(f"someone gave {new!r} to another label just now: choose another name")
     return changed
 
 
-def merge(desk: Desk, name: str, into: str, exact: bool = False) -> Receipt:
-    source, target = _named(desk, name, exact), _in_use(desk, into)
+def merge(session: ClusterSession, name: str, into: str, exact: bool = False) -> Receipt:
+    source, target = _named(session, name, exact), _in_use(session, into)
     if source.label == target.label:
         if label_id(name) == label_id(into):
             raise UserError(f"{name!r} cannot be merged into itself: name another label")
@@ -76,16 +76,19 @@ def merge(desk: Desk, name: str, into: str, exact: bool = False) -> Receipt:
             f"what the model was trained to know of {source.label!r} cannot move to "
             f"{target.label!r}, which is not live: merge them the other way round, then rename"
         )
-    return _change(desk, definition(source.label, into=target.label))
+    return _change(session, definition(source.label, into=target.label))
 
 
-def merge_warnings(desk: Desk, name: str, into: str) -> list[str]:
+def merge_warnings(session: ClusterSession, name: str, into: str) -> list[str]:
     """What a person may not expect of this merge."""
-    source, target = desk.receipt(name), _in_use(desk, into)
+    source, target = session.receipt(name), _in_use(session, into)
     if source.label == target.label:
         return []
     found, needs = [], target.needed - target.positives - source.positives
-    held = desk.register().approval and not desk.register().settings(desk.label(into)).approved
+    held = (
+        session.register().approval
+        and not session.register().settings(session.label(into)).approved
+    )
     if source.state == "live" and target.state != "live":
         causes = {"is muted": target.state == "muted", "is not approved": held}
         causes[f"would need {needs} more examples"] = needs > 0
@@ -99,38 +102,40 @@ def merge_warnings(desk: Desk, name: str, into: str) -> list[str]:
     return found
 
 
-def require_approval(desk: Desk, required: bool) -> None:
+def require_approval(session: ClusterSession, required: bool) -> None:
     """Labels that have their examples by now count as approved."""
-    if required == desk.register().approval:
+    if required == session.register().approval:
         return
-    ready = [r for r in desk.receipts().all() if not r.past and r.positives >= r.needed]
+    ready = [r for r in session.receipts().all() if not r.past and r.positives >= r.needed]
     approvals = [definition(receipt.label, approved=True) for receipt in ready]
-    define(desk, [*approvals, Policy(approval=required, ts=0)])
+    define(session, [*approvals, Policy(approval=required, ts=0)])
 
 
-def define(desk: Desk, commands: Sequence[Definition | Policy]) -> list[Receipt]:
+def define(session: ClusterSession, commands: Sequence[Definition | Policy]) -> list[Receipt]:
     """Returns the receipt of each label that they define."""
-    labels = submit(desk, commands)
-    return await_receipts(desk.cluster, desk.receipts(), labels, desk.patience)
+    labels = submit(session, commands)
+    return await_receipts(session.cluster, session.receipts(), labels, session.patience)
 
 
-def submit(desk: Desk, commands: Sequence[Definition | Policy]) -> list[str]:
+def submit(session: ClusterSession, commands: Sequence[Definition | Policy]) -> list[str]:
     """`define`, without waiting. Returns the labels."""
     definitions = [each for each in commands if isinstance(each, Definition)]
     if commands:
-        _check_room(desk, definitions)
-        publish(desk, list(_dated(commands, max(now_ms(), desk.register().latest + 1))))
+        _check_room(session, definitions)
+        publish(session, list(_dated(commands, max(now_ms(), session.register().latest + 1))))
     return [each.label for each in definitions]
 
 
-def publish(desk: Desk, commands: Sequence[Command]) -> None:
+def publish(session: ClusterSession, commands: Sequence[Command]) -> None:
     """Commands need no item, so they go straight to the evidence log."""
-    desk.cluster.produce(desk.topics.evidence, ((each.key, each.encode()) for each in commands))
+    session.cluster.produce(
+        session.topics.evidence, ((each.key, each.encode()) for each in commands)
+    )
 
 
-def _change(desk: Desk, change: Definition) -> Receipt:
-    define(desk, [change])
-    return desk.receipt(change.label)
+def _change(session: ClusterSession, change: Definition) -> Receipt:
+    define(session, [change])
+    return session.receipt(change.label)
 
 
 def _dated(commands: Sequence[Definition | Policy], ts: int) -> Iterator[Command]:
@@ -140,8 +145,8 @@ def _dated(commands: Sequence[Definition | Policy], ts: int) -> Iterator[Command
         ts += isinstance(command, Definition) and bool(command.name or command.into)
 
 
-def _named(desk: Desk, name: str, exact: bool) -> Receipt:
-    receipt = desk.receipt(name)
+def _named(session: ClusterSession, name: str, exact: bool) -> Receipt:
+    receipt = session.receipt(name)
     if exact and label_id(receipt.label) != label_id(name):
         raise UserError(
             f"{name!r} has meanwhile been renamed or merged, and is now {receipt.label!r}: "
@@ -150,15 +155,15 @@ def _named(desk: Desk, name: str, exact: bool) -> Receipt:
     return receipt
 
 
-def _in_use(desk: Desk, name: str) -> Receipt:
-    if (receipt := desk.receipt(name)).state == "retired":
+def _in_use(session: ClusterSession, name: str) -> Receipt:
+    if (receipt := session.receipt(name)).state == "retired":
         raise UserError(f"{receipt.label!r} is retired: restore it first")
     return receipt
 
 
-def _check_room(desk: Desk, definitions: Sequence[Definition]) -> None:
+def _check_room(session: ClusterSession, definitions: Sequence[Definition]) -> None:
     """For labels that get settings, or are restored. The collector limits all others."""
-    receipts, added = desk.receipts(), set()
+    receipts, added = session.receipts(), set()
     for each in definitions:
         held = receipts.get(each.label)
         restored = held and held.state == "retired" and each.retired is False
@@ -167,7 +172,7 @@ def _check_room(desk: Desk, definitions: Sequence[Definition]) -> None:
         if restored or (given and not (held or each.retired)):
             added.add(label_id(each.label))
     taught = sum(not r.past and r.state in ("live", "muted") for r in receipts.all())
-    if added and taught + len(added) > (limit := desk.cluster.settings.max_labels):
+    if added and taught + len(added) > (limit := session.cluster.settings.max_labels):
         raise UserError(
             f"there would be more than {limit} labels; retire some, or raise SIN_MAX_LABELS"
         )

@@ -9,13 +9,13 @@ import sys
 import numpy as np
 
 import sin.content
-from sin.insight.explanation import telling_words
-from sin.insight.review import least_sure
+from sin.insight.explanation import decisive_words
+from sin.insight.review import review_order
 from sin.labels import Caps, example_rank
 from sin.model import Model
 from streamer.actions.labels import audits
-from streamer.actions.labels.scorer import Scorer, item_view, learnt, readable
-from streamer.actions.session import Desk
+from streamer.actions.labels.scorer import LabelScorer, item_view, learnt, readable
+from streamer.actions.session import ClusterSession
 from streamer.actions.views import (
     Explanation,
     ItemView,
@@ -40,10 +40,10 @@ _NEAR_MISSES = 5
 _LEASED, _LEASE_MS = 12, 120_000
 
 
-def preview(desk: Desk, name: str, threshold: float | None, limit: int) -> Preview:
+def preview(session: ClusterSession, name: str, threshold: float | None, limit: int) -> Preview:
     if threshold is not None and not 0 < threshold <= 1:
         raise UserError(f"a threshold of {threshold:g} is no score: give one above 0, up to 1")
-    scorer, sample = Scorer.of(desk, name, threshold), desk.recent.sample()
+    scorer, sample = LabelScorer.of(session, name, threshold), session.recent.sample()
     inputs = readable(scorer.model, sample)
     items = [item for item in sample if item.id in inputs]
     scores, tagged = scorer.decide(list(inputs.values()))
@@ -56,45 +56,49 @@ def preview(desk: Desk, name: str, threshold: float | None, limit: int) -> Previ
         share=tagged.mean() if items else 0,
         items=[item_view(items[row], score=scores[row]) for row in order[tagged[order]][:limit]],
         scores=scores[order].tolist(),
-        curve=audits.curve_points(desk, scorer),
+        curve=audits.curve_points(session, scorer),
     )
 
 
-def review(desk: Desk, name: str, limit: int, reviewer: str | None = None) -> ReviewQueue:
+def review(
+    session: ClusterSession, name: str, limit: int, reviewer: str | None = None
+) -> ReviewQueue:
     """A `reviewer` gets last what others are about to answer."""
-    scorer = Scorer.of(desk, name)
-    items, inputs = scorer.unjudged(desk)
+    scorer = LabelScorer.of(session, name)
+    items, inputs = scorer.unjudged(session)
     scores, tagged = scorer.decide(inputs)
-    rows = least_sure(scorer.model, scores, scorer.threshold).tolist()
+    rows = review_order(scorer.model, scores, scorer.threshold).tolist()
     if reviewer:
-        taken = _leased_to_others(desk, scorer.label, reviewer)
+        taken = _leased_to_others(session, scorer.label, reviewer)
         rows.sort(key=lambda row: example_rank(items[row].id) in taken)
         ours = [example_rank(items[row].id) for row in rows[:_LEASED]]
         lease = Lease(reviewer=reviewer, label_id=scorer.label, items=ours, ts=now_ms())
-        desk.cluster.produce(desk.topics.tasks, [(lease.key, lease.encode())])
+        session.cluster.produce(session.topics.tasks, [(lease.key, lease.encode())])
     queue = [item_view(items[x], score=scores[x], tagged=bool(tagged[x])) for x in rows[:limit]]
     return ReviewQueue(label=scorer.name, threshold=scorer.threshold, items=queue)
 
 
-def _leased_to_others(desk: Desk, label: str, reviewer: str) -> set[str]:
-    others = [lease for lease in desk.tasks().of(Lease) if lease.reviewer != reviewer]
+def _leased_to_others(session: ClusterSession, label: str, reviewer: str) -> set[str]:
+    others = [lease for lease in session.tasks().of(Lease) if lease.reviewer != reviewer]
     lapsed = [lease for lease in others if lease.ts < now_ms() - _LEASE_MS]
-    desk.cluster.produce(desk.topics.tasks, ((lease.key, None) for lease in lapsed))
+    session.cluster.produce(session.topics.tasks, ((lease.key, None) for lease in lapsed))
     return {item for x in others if x.label_id == label and x not in lapsed for item in x.items}
 
 
-def explain(desk: Desk, name: str, item_id: str | None, content: Content | None) -> Explanation:
+def explain(
+    session: ClusterSession, name: str, item_id: str | None, content: Content | None
+) -> Explanation:
     if (item_id is None) == (content is None):
         raise UserError("give either an item's id or its content")
-    scorer = Scorer.of(desk, name)
-    content = content or content_of(desk, scorer.ledger, item_id or "")
+    scorer = LabelScorer.of(session, name)
+    content = content or content_of(session, scorer.ledger, item_id or "")
     item = checked_input(scorer.model, content)
     if sin.content.is_blank(item):
         raise UserError("the item is blank, so it scores 0 for every label")
     (score,), (tagged,) = scorer.decide([item])
     words = []
     if isinstance(item, str):
-        words = telling_words(scorer.model, scorer.table, scorer.column, item)
+        words = decisive_words(scorer.model, scorer.table, scorer.column, item)
     said = scorer.ledger.said(item_id, [scorer.label]).get(scorer.label) if item_id else None
     return Explanation(
         label=scorer.name,
@@ -102,7 +106,7 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
         score=score,
         threshold=scorer.threshold,
         tagged=bool(tagged),
-        **desk.receipt(name).model_dump(include={"state", "awaiting_approval"}),
+        **session.receipt(name).model_dump(include={"state", "awaiting_approval"}),
         said=None if said is None else _said(said),
         nearest=_nearest(scorer, item),
         words=[WordView(**word._asdict()) for word in words],
@@ -110,11 +114,11 @@ def explain(desk: Desk, name: str, item_id: str | None, content: Content | None)
     )
 
 
-def try_item(desk: Desk, content: Content) -> Tried:
+def try_item(session: ClusterSession, content: Content) -> Tried:
     """What the stream would say of this content, without sending it."""
-    checked_input(model := desk.model(), content)
-    served, item = learnt(desk, model).served(), PlainItem.of(content, id="tried")
-    most = desk.cluster.settings.max_tags
+    checked_input(model := session.model(), content)
+    served, item = learnt(session, model).served(), PlainItem.of(content, id="tried")
+    most = session.cluster.settings.max_tags
     prediction = next(predict(model, served.table, [item], scores=True, max_tags=most)).full()
     if prediction.unreadable:
         raise UserError(f"such texts get no tags: {UNREADABLE}")
@@ -132,10 +136,10 @@ def checked_input(model: Model, content: Content) -> sin.content.Content:
     return model_input(content, model)
 
 
-def content_of(desk: Desk, ledger: Ledger, item_id: str) -> Content:
+def content_of(session: ClusterSession, ledger: Ledger, item_id: str) -> Content:
     found = [
         *ledger.snapshots(item_id, sys.maxsize),
-        *filter(None, [desk.recent.find(item_id)]),
+        *filter(None, [session.recent.find(item_id)]),
     ]
     if not found:
         raise NotFound(
@@ -144,7 +148,7 @@ def content_of(desk: Desk, ledger: Ledger, item_id: str) -> Content:
     return max(found, key=lambda snapshot: snapshot.order).content
 
 
-def _nearest(scorer: Scorer, item: sin.content.Content) -> list[ItemView]:
+def _nearest(scorer: LabelScorer, item: sin.content.Content) -> list[ItemView]:
     """Of a label with many examples, among a fixed sample of them."""
     model, ledger, stored = scorer.model, scorer.ledger, scorer.evidence
     groups = stored.positives, stored.negatives

@@ -15,7 +15,7 @@ from sin.errors import ContentError
 from sin.heads import Head, Shots, Table
 from sin.labels import Evidence
 from sin.model import Model
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.views import ItemView
 from streamer.agents.adapter.adapting import as_set, read_evidence
 from streamer.agents.tagger.predictions import DECIMALS
@@ -30,7 +30,7 @@ KEEPS_ITS_SAMPLE = 60.0  # seconds: on a fast stream, each answer would encode a
 _ANY_SCORE = 1e-9
 
 
-class Scorer(NamedTuple):
+class LabelScorer(NamedTuple):
     """What one request needs, asked of the broker once."""
 
     model: Model
@@ -42,13 +42,15 @@ class Scorer(NamedTuple):
     table: Table
 
     @classmethod
-    def of(cls, desk: Desk, name: str, threshold: float | None = None) -> "Scorer":
-        label, model, ledger = desk.label(name), desk.model(), desk.ledger()
+    def of(
+        cls, session: ClusterSession, name: str, threshold: float | None = None
+    ) -> "LabelScorer":
+        label, model, ledger = session.label(name), session.model(), session.ledger()
         stored = ledger.evidence(label)
         taught, _ = read_evidence(ledger, model, stored)
         head = as_set(model.adapt([taught])[0], stored)
         head = head if threshold is None else replace(head, threshold=threshold)
-        others = learnt(desk, model).heads() if model.competes(head) else {}
+        others = learnt(session, model).heads() if model.competes(head) else {}
         rivals = [
             other for x, other in others.items() if x != label and model.competes(head, other)
         ]
@@ -84,9 +86,9 @@ class Scorer(NamedTuple):
         scores, tagged, _ = self.model.decisions(inputs, table)
         return (scores * tagged)[:, table.labels.index(head.label)].astype(float)
 
-    def unjudged(self, desk: Desk) -> tuple[list[JoinItem], list[Content]]:
+    def unjudged(self, session: ClusterSession) -> tuple[list[JoinItem], list[Content]]:
         """The recent items that nobody has annotated for it: one of each content."""
-        sample, label, stored = desk.recent.sample(KEEPS_ITS_SAMPLE), self.label, self.evidence
+        sample, label, stored = session.recent.sample(KEEPS_ITS_SAMPLE), self.label, self.evidence
         inputs = readable(self.model, sample)
         judged = {x.content_digest for x in sample if label in self.ledger.said(x.id, [label])}
         judged |= {example.content_digest for example in (*stored.positives, *stored.negatives)}
@@ -124,13 +126,13 @@ def item_view(item: JoinItem, **facts: object) -> ItemView:
     return ItemView.of(item.id, item.content, ts=item.ts, **facts)
 
 
-def unmuted_table(desk: Desk, model: Model) -> Table:
+def unmuted_table(session: ClusterSession, model: Model) -> Table:
     """All labels. A muted one tags as it would if it were live."""
-    return model.table(list(learnt(desk, model).heads().values()))
+    return model.table(list(learnt(session, model).heads().values()))
 
 
-def learnt(desk: Desk, model: Model) -> HeadStore:
-    if (heads := desk.heads()).fingerprint != model.fingerprint:
+def learnt(session: ClusterSession, model: Model) -> HeadStore:
+    if (heads := session.heads()).fingerprint != model.fingerprint:
         raise Pending("the cluster has just switched to another model: try again")
     if heads.to_relearn():
         raise UserError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sin.progress import Track, untracked
 from streamer.actions.files.reading import ExampleRow
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.clock import now_ms
 from streamer.errors import Pending, UserError
 from streamer.kafka.cluster import Cluster, wait_for
@@ -20,7 +20,7 @@ NO_WORKER = "start one with `faust -A streamer.app worker`, with the same SIN_BR
 
 
 @dataclass(frozen=True)
-class Taught:
+class SentExamples:
     receipts: list[Receipt]
     refused: dict[int, str]  # line -> reason
 
@@ -33,7 +33,7 @@ def teach(
     receipts: Receipts,
     defined: Iterable[str] = (),
     latest: Callable[[str], int] = lambda item_id: 0,
-) -> Taught:
+) -> SentExamples:
     """Returns the receipts of the labels that the rows name, and of those just `defined`.
 
     A row is dated after the `latest` thing said of its item, even by a clock that runs ahead.
@@ -50,14 +50,20 @@ def teach(
 
     lines = dict(zip(origins, (row.line for row in rows), strict=True))
     refused = {lines[origin_of(x)]: x.reason for _, x in refusals(cluster, before, lines)}
-    return Taught(sorted(receipts.of(labels), key=listing_order), refused)
+    return SentExamples(sorted(receipts.of(labels), key=listing_order), refused)
 
 
-def annotate(desk: Desk, annotations: Sequence[Annotation]) -> list[Receipt]:
+def annotate(session: ClusterSession, annotations: Sequence[Annotation]) -> list[Receipt]:
     """Raises `UserError` if the workers refuse one."""
     rows = [ExampleRow(*row) for row in enumerate(annotations)]
     taught = teach(
-        desk.cluster, rows, desk.patience, untracked, desk.receipts(), (), desk.ledger().latest
+        session.cluster,
+        rows,
+        session.patience,
+        untracked,
+        session.receipts(),
+        (),
+        session.ledger().latest,
     )
     if taught.refused:
         place, reason = min(taught.refused.items())

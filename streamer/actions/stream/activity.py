@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from kafka import TopicPartition
 
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.views import ItemView, Rates
 from streamer.clock import now_ms
 from streamer.kafka.receipts import Receipts
-from streamer.ledger.label_settings import Register
+from streamer.ledger.label_settings import LabelRegister
 from topics.codec import parsed, place_of
 from topics.messages import Prediction, ScoredLabel
 
@@ -32,14 +32,14 @@ _LOOK_BACK = 300  # items, for the texts of the newest predictions
 _Ranges = tuple[tuple[TopicPartition, range], ...]
 
 
-def stream(desk: Desk, limit: int) -> list[ItemView]:
-    register = desk.register()
-    newest = [(r, p) for r, p in _newest(desk, limit) if is_kept(register, p.id, r)]
+def stream(session: ClusterSession, limit: int) -> list[ItemView]:
+    register = session.register()
+    newest = [(r, p) for r, p in _newest(session, limit) if is_kept(register, p.id, r)]
     wanted, versions = {prediction.id for _, prediction in newest}, defaultdict(list)
-    for at, item in islice(desk.recent.arrivals(), limit + _LOOK_BACK if wanted else 0):
+    for at, item in islice(session.recent.arrivals(), limit + _LOOK_BACK if wanted else 0):
         if item.id in wanted:
             versions[item.id].append((at, item.content))
-    latest, receipts, rows = {x: own[0][1] for x, own in versions.items()}, desk.receipts(), []
+    latest, receipts, rows = {x: own[0][1] for x, own in versions.items()}, session.receipts(), []
     for record, prediction in newest:
         # A tagger writes an item to the window just before its prediction. A backfill does not.
         own = versions[prediction.id]
@@ -62,7 +62,7 @@ def stream(desk: Desk, limit: int) -> list[ItemView]:
     return rows
 
 
-def is_kept(register: Register, item_id: str, record: Any) -> bool:
+def is_kept(register: LabelRegister, item_id: str, record: Any) -> bool:
     place = place_of(record.topic, record.partition)
     return register.dated(item_id, record.timestamp, place, record.offset) is not None
 
@@ -76,24 +76,24 @@ def under_present_names(tags: Sequence[ScoredLabel], receipts: Receipts) -> list
     return list(found.values())
 
 
-def newest_model(desk: Desk) -> str | None:
+def newest_model(session: ClusterSession) -> str | None:
     """The fingerprint in the latest prediction."""
-    return next((prediction.model for _, prediction in _newest(desk, 1)), None)
+    return next((prediction.model for _, prediction in _newest(session, 1)), None)
 
 
-def rates(desk: Desk, span: Span) -> Rates:
+def rates(session: ClusterSession, span: Span) -> Rates:
     """From the last predictions of each step, which are read once. Backfills do not count."""
-    scanner, (steps, length) = desk.cluster.scanner, _STEPS[span]
+    scanner, (steps, length) = session.cluster.scanner, _STEPS[span]
     present = now_ms() // length
     starts = [(present - back) * length for back in reversed(range(steps))]
-    bounds = scanner.bounds(desk.topics.predictions)
+    bounds = scanner.bounds(session.topics.predictions)
     edges = [{tp: x.start for tp, x in scanner.since(bounds, ts).items()} for ts in starts]
     edges.append({tp: offsets.stop for tp, offsets in bounds.items()})
     keys = [tuple((tp, range(a[tp], b[tp])) for tp in bounds) for a, b in pairwise(edges)]
-    known = desk.counted.get(span, {})
-    counts = desk.counted[span] = {key: known.get(key) or _count(desk, key) for key in keys}
+    known = session.counted.get(span, {})
+    counts = session.counted[span] = {key: known.get(key) or _count(session, key) for key in keys}
 
-    receipts = desk.receipts()
+    receipts = session.receipts()
     tagged: dict[str, list[int]] = defaultdict(lambda: [0] * steps)
     present_name = cache(lambda name: receipt.label if (receipt := receipts.get(name)) else "")
     for step, (_, sets) in enumerate(counts[key] for key in keys):
@@ -103,17 +103,17 @@ def rates(desk: Desk, span: Span) -> Rates:
     return Rates(starts=starts, sampled=[counts[key][0] for key in keys], tagged=tagged)
 
 
-def _newest(desk: Desk, limit: int) -> list[tuple[Any, Prediction]]:
-    scanner = desk.cluster.scanner
-    tails = {tp: x[-limit:] for tp, x in scanner.bounds(desk.topics.predictions).items()}
+def _newest(session: ClusterSession, limit: int) -> list[tuple[Any, Prediction]]:
+    scanner = session.cluster.scanner
+    tails = {tp: x[-limit:] for tp, x in scanner.bounds(session.topics.predictions).items()}
     found = parsed(scanner.read(tails), Prediction.model_validate_json)
     pairs = ((record, prediction) for record, prediction in found if prediction)
     return heapq.nlargest(limit, pairs, key=lambda pair: (pair[0].timestamp, pair[0].offset))
 
 
-def _count(desk: Desk, ranges: _Ranges) -> tuple[int, Counter[tuple[str, ...]]]:
+def _count(session: ClusterSession, ranges: _Ranges) -> tuple[int, Counter[tuple[str, ...]]]:
     share = min(1, _READ_A_STEP / max(sum(len(offsets) for _, offsets in ranges), 1))
     tails = {tp: x[len(x) - round(len(x) * share) :] for tp, x in ranges}
-    found = parsed(desk.cluster.scanner.read(tails), Prediction.model_validate_json)
+    found = parsed(session.cluster.scanner.read(tails), Prediction.model_validate_json)
     live = [prediction for _, prediction in found if prediction and not prediction.backfill]
     return len(live), Counter(tuple(intern(tag.label) for tag in x.tags) for x in live)

@@ -6,7 +6,7 @@ from itertools import islice
 
 from pydantic import TypeAdapter, ValidationError
 
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.stream.activity import is_kept, under_present_names
 from streamer.actions.views import BackfillView, Items, ItemView
 from streamer.agents.backfiller.tasks import Tasks
@@ -23,12 +23,12 @@ _SKEW_MS = 600_000  # by which a worker's clock may be behind
 
 
 def start(
-    desk: Desk, labels: Sequence[str], since: str | int | None, offset: int | None
+    session: ClusterSession, labels: Sequence[str], since: str | int | None, offset: int | None
 ) -> BackfillView:
     """It ends where the items end now. `offset` applies to every partition."""
     if (since is None) == (offset is None):
         raise UserError("say where the backfill starts: give either a time or an offset")
-    chosen = {receipt.label: receipt for receipt in map(desk.receipt, labels)}
+    chosen = {receipt.label: receipt for receipt in map(session.receipt, labels)}
     if len(chosen) > MAX_LABELS_IN_BACKFILL:
         raise UserError(
             f"a backfill names at most {MAX_LABELS_IN_BACKFILL} labels, or none for all"
@@ -36,11 +36,11 @@ def start(
     for receipt in chosen.values():
         if receipt.state != "live":
             raise UserError(f"{receipt.label!r} is {receipt.state}: only live labels tag items")
-    scanner, tasks = desk.cluster.scanner, desk.tasks()
+    scanner, tasks = session.cluster.scanner, session.tasks()
     ended = [each for each in tasks.backfills() if tasks.state(each) != "running"]
     if len(tasks.backfills()) - len(ended) >= _KEPT:
         raise UserError(f"{_KEPT} backfills are running: wait for them, or cancel some")
-    sources = {*desk.cluster.settings.inputs["tagger"], *desk.cluster.topics_read("tagger")}
+    sources = {*session.cluster.settings.inputs["tagger"], *session.cluster.topics_read("tagger")}
     ranges = {tp: x for topic in sorted(sources) for tp, x in scanner.bounds(topic).items()}
     if (moment := None if since is None else _moment(since)) is not None:
         ranges = scanner.since(ranges, moment)
@@ -55,28 +55,32 @@ def start(
     )
     old = (key for each in ended[:-_KEPT] for key in (each.key, Cancellation(cancel=each.id).key))
     messages = [(backfill.key, backfill.encode()), *((key, None) for key in old)]
-    desk.cluster.produce(desk.topics.tasks, messages)
+    session.cluster.produce(session.topics.tasks, messages)
     return _view(backfill, tasks)
 
 
-def every(desk: Desk) -> list[BackfillView]:
-    tasks = desk.tasks()
+def every(session: ClusterSession) -> list[BackfillView]:
+    tasks = session.tasks()
     return [_view(backfill, tasks) for backfill in reversed(tasks.backfills())]
 
 
-def one(desk: Desk, backfill_id: str) -> BackfillView:
-    for backfill in every(desk):
+def one(session: ClusterSession, backfill_id: str) -> BackfillView:
+    for backfill in every(session):
         if backfill.id == backfill_id:
             return backfill
     raise NotFound(f"there is no backfill {backfill_id!r}: list the backfills to see their ids")
 
 
-def tagged(desk: Desk, backfill_id: str, limit: int) -> Items:
+def tagged(session: ClusterSession, backfill_id: str, limit: int) -> Items:
     """The first items that it gave a tag, as far as the predictions topic still has them."""
-    backfill, scanner, written = one(desk, backfill_id), desk.cluster.scanner, backfill_id.encode()
-    ranges = scanner.since(scanner.bounds(desk.topics.predictions), backfill.started - _SKEW_MS)
+    backfill, scanner, written = (
+        one(session, backfill_id),
+        session.cluster.scanner,
+        backfill_id.encode(),
+    )
+    ranges = scanner.since(scanner.bounds(session.topics.predictions), backfill.started - _SKEW_MS)
     likely = (record for record in scanner.read(ranges) if written in (record.value or b""))
-    register, receipts = desk.register(), desk.receipts()
+    register, receipts = session.register(), session.receipts()
     ours = (
         prediction
         for record, prediction in parsed(likely, Prediction.model_validate_json)
@@ -84,7 +88,7 @@ def tagged(desk: Desk, backfill_id: str, limit: int) -> Items:
         if prediction.backfill.id == backfill_id and is_kept(register, prediction.id, record)
     )
     found = list(islice(ours, min(limit, backfill.tagged)))
-    contents = {x.id: x.content for x in desk.recent.holding({x.id for x in found}).values()}
+    contents = {x.id: x.content for x in session.recent.holding({x.id for x in found}).values()}
     views = (
         ItemView.of(x.id, contents.get(x.id), tags=under_present_names(x.tags, receipts))
         for x in found
@@ -92,10 +96,10 @@ def tagged(desk: Desk, backfill_id: str, limit: int) -> Items:
     return Items(items=list(views))
 
 
-def cancel(desk: Desk, backfill_id: str) -> BackfillView:
-    cancellation = Cancellation(cancel=one(desk, backfill_id).id)
-    desk.cluster.produce(desk.topics.tasks, [(cancellation.key, cancellation.encode())])
-    return one(desk, backfill_id)
+def cancel(session: ClusterSession, backfill_id: str) -> BackfillView:
+    cancellation = Cancellation(cancel=one(session, backfill_id).id)
+    session.cluster.produce(session.topics.tasks, [(cancellation.key, cancellation.encode())])
+    return one(session, backfill_id)
 
 
 def _moment(since: str | int) -> int:

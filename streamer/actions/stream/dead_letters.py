@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from kafka import TopicPartition
 
 from streamer.actions.labels.teaching import finish, settle, stored_but
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.views import SHOWN_CHARS, LetterView, Resending
 from streamer.errors import NotFound, UserError
 from streamer.kafka.dead_letters import item_ids_in, origin_of, refusals, with_records
@@ -81,35 +81,37 @@ class _Letter(NamedTuple):
 
 
 def newest(
-    desk: Desk, limit: int, reason: str = "", search: str = "", dismissed: bool = False
+    session: ClusterSession, limit: int, reason: str = "", search: str = "", dismissed: bool = False
 ) -> list[LetterView]:
     """`search` looks in the message too. With `dismissed`, those are listed as well."""
-    scanner, marks = desk.cluster.scanner, _marks(desk)
-    bounds = scanner.bounds(desk.topics.dead_letters)
-    partitions = (_letters(desk, scanner.backwards(*x), reason, search) for x in bounds.items())
+    scanner, marks = session.cluster.scanner, _marks(session)
+    bounds = scanner.bounds(session.topics.dead_letters)
+    partitions = (_letters(session, scanner.backwards(*x), reason, search) for x in bounds.items())
     letters = heapq.merge(*partitions, key=lambda letter: letter.written, reverse=True)
     views = (letter.view(marks.get(letter[:2], ())) for letter in letters)
     return list(islice((x for x in views if dismissed or not x.dismissed), limit))
 
 
-def mentioned(desk: Desk, item_ids: Iterable[str]) -> set[str]:
+def mentioned(session: ClusterSession, item_ids: Iterable[str]) -> set[str]:
     """Those of the ids that a dead letter has."""
-    scanner, wanted = desk.cluster.scanner, set(item_ids)
-    letters = _letters(desk, scanner.read(scanner.bounds(desk.topics.dead_letters)))
+    scanner, wanted = session.cluster.scanner, set(item_ids)
+    letters = _letters(session, scanner.read(scanner.bounds(session.topics.dead_letters)))
     return {x for letter in letters for x in item_ids_in(letter.message) if x in wanted}
 
 
-def dismiss(desk: Desk, ids: Sequence[str], every: bool, reason: str = "", search: str = "") -> int:
+def dismiss(
+    session: ClusterSession, ids: Sequence[str], every: bool, reason: str = "", search: str = ""
+) -> int:
     """Takes them off the list, and out of `resend`'s `every`. Returns their number."""
-    letters, count = _chosen(desk, ids, every, reason, search, {"dismissed"}), 0
+    letters, count = _chosen(session, ids, every, reason, search, {"dismissed"}), 0
     while chunk := list(islice(letters, _A_ROUND)):
-        _mark(desk, [letter[:2] for letter in chunk], "dismissed")
+        _mark(session, [letter[:2] for letter in chunk], "dismissed")
         count += len(chunk)
     return count
 
 
 def resend(
-    desk: Desk,
+    session: ClusterSession,
     ids: Sequence[str],
     every: bool,
     reason: str = "",
@@ -117,58 +119,63 @@ def resend(
     search: str = "",
 ) -> Resending:
     """`every` means all that have not been sent again. Each keeps the time of its original."""
-    letters = _chosen(desk, ids, every, reason, search, {None, "dismissed"})
+    letters = _chosen(session, ids, every, reason, search, {None, "dismissed"})
     if payload is not None and len(ids) != 1:
         raise UserError("a corrected message replaces one dead letter: give exactly one id")
-    scanner, topics = desk.cluster.scanner, desk.topics
+    scanner, topics = session.cluster.scanner, session.topics
     bounds = scanner.bounds(topics.dead_letters)
     sent: dict[Origin, _Place] = {}
     skipped: dict[str, str] = {}
     while chunk := list(islice(letters, _A_ROUND)):
-        obstacles = {x.id: why for x in chunk if (why := _obstacle(desk, x.message, payload))}
+        obstacles = {x.id: why for x in chunk if (why := _obstacle(session, x.message, payload))}
         if obstacles and len(ids) == 1:
             raise UserError(f"dead letter {ids[0]} cannot be sent: {obstacles[chunk[0].id]}")
         skipped |= obstacles
-        _send(desk, [letter for letter in chunk if letter.id not in obstacles], payload, sent)
-    _drop_old_marks(desk, bounds)
+        _send(session, [letter for letter in chunk if letter.id not in obstacles], payload, sent)
+    _drop_old_marks(session, bounds)
     with stored_but("the messages are sent"):
         if any(origin.topic == topics.items for origin in sent):
-            finish(desk.cluster, "tagger", topics.items, desk.patience)
+            finish(session.cluster, "tagger", topics.items, session.patience)
         if sent:
-            settle(desk.cluster, desk.patience)
+            settle(session.cluster, session.patience)
     refused: list[LetterView] = []
     failed = set()
-    for record, letter in refusals(desk.cluster, bounds, sent):
+    for record, letter in refusals(session.cluster, bounds, sent):
         failed.add(sent[origin_of(letter)])
         refused += [_Letter.of(record, letter).view()] if len(refused) < _MOST_REPORTED else []
-    _mark(desk, failed, "failed")
+    _mark(session, failed, "failed")
     # One that failed at an earlier try may have been mended now.
-    for mark in desk.tasks().resent():
+    for mark in session.tasks().resent():
         mended = {x for at, x in set(sent.values()) - failed if at == mark.partition}
         if mark.outcome == "failed" and not mended.isdisjoint(mark.offsets):
-            _mark(desk, [(mark.partition, x) for x in mark.offsets if x not in mended], "failed")
-            desk.cluster.produce(topics.tasks, [(mark.key, None)])
+            _mark(session, [(mark.partition, x) for x in mark.offsets if x not in mended], "failed")
+            session.cluster.produce(topics.tasks, [(mark.key, None)])
     return Resending(sent=len(sent), refused=refused, skipped=skipped)
 
 
 def _chosen(
-    desk: Desk, ids: Sequence[str], every: bool, reason: str, search: str, done: set[str | None]
+    session: ClusterSession,
+    ids: Sequence[str],
+    every: bool,
+    reason: str,
+    search: str,
+    done: set[str | None],
 ) -> Iterator[_Letter]:
     if every == bool(ids) or ((reason or search) and not every):
         raise UserError("give either the dead letters' ids, or all of them, perhaps by a reason")
-    scanner, marks = desk.cluster.scanner, _marks(desk)
-    bounds = scanner.bounds(desk.topics.dead_letters)
+    scanner, marks = session.cluster.scanner, _marks(session)
+    bounds = scanner.bounds(session.topics.dead_letters)
     if not every:
-        return iter([_by_id(desk, each, bounds) for each in dict.fromkeys(ids)])
-    letters = _letters(desk, scanner.read(bounds), reason, search)
+        return iter([_by_id(session, each, bounds) for each in dict.fromkeys(ids)])
+    letters = _letters(session, scanner.read(bounds), reason, search)
     return (letter for letter in letters if done.isdisjoint(marks.get(letter[:2], ())))
 
 
 def _letters(
-    desk: Desk, records: Iterable[Any], reason: str = "", search: str = ""
+    session: ClusterSession, records: Iterable[Any], reason: str = "", search: str = ""
 ) -> Iterator[_Letter]:
     """Without those of forgotten items."""
-    register = desk.register()
+    register = session.register()
     for letter in starmap(_Letter.of, with_records(records)):
         ids = item_ids_in(letter.message) if register.forgettings else ()
         topic, partition, offset = origin_of(letter.message)
@@ -181,24 +188,27 @@ def _letters(
             yield letter
 
 
-def _by_id(desk: Desk, letter_id: str, bounds: dict[TopicPartition, range]) -> _Letter:
+def _by_id(session: ClusterSession, letter_id: str, bounds: dict[TopicPartition, range]) -> _Letter:
     if match := _ID.fullmatch(letter_id):
-        partition, offset = TopicPartition(desk.topics.dead_letters, int(match[1] or 0)), match[2]
+        partition, offset = (
+            TopicPartition(session.topics.dead_letters, int(match[1] or 0)),
+            match[2],
+        )
         if int(offset) in bounds.get(partition, ()):
             wanted = {partition: range(int(offset), int(offset) + 1)}
-            for letter in list(_letters(desk, desk.cluster.scanner.read(wanted))):
+            for letter in list(_letters(session, session.cluster.scanner.read(wanted))):
                 return letter
     raise NotFound(f"there is no dead letter {letter_id!r}: list them to see their ids")
 
 
-def _target(desk: Desk, letter: DeadLetter) -> str | None:
+def _target(session: ClusterSession, letter: DeadLetter) -> str | None:
     """Our own input topic, also for a message from one of the user's, which we only read."""
-    inputs = {"item": desk.topics.items, "annotation": desk.topics.annotations}
+    inputs = {"item": session.topics.items, "annotation": session.topics.annotations}
     return inputs.get(letter.kind or "", letter.topic if letter.topic in inputs.values() else None)
 
 
-def _obstacle(desk: Desk, letter: DeadLetter, correction: bytes | None) -> str | None:
-    if not (target := _target(desk, letter)):
+def _obstacle(session: ClusterSession, letter: DeadLetter, correction: bytes | None) -> str | None:
+    if not (target := _target(session, letter)):
         return f"it came from {letter.topic!r}, which is not an input of this cluster"
     if correction is None:
         cut = "it holds only the start of its message; give a corrected one"
@@ -208,7 +218,7 @@ def _obstacle(desk: Desk, letter: DeadLetter, correction: bytes | None) -> str |
     if letter.feed:  # only a worker knows its format
         return None
     try:
-        if target == desk.topics.annotations:
+        if target == session.topics.annotations:
             decode_annotation(correction)
         else:
             for _, element in split_items(correction):
@@ -219,18 +229,21 @@ def _obstacle(desk: Desk, letter: DeadLetter, correction: bytes | None) -> str |
 
 
 def _send(
-    desk: Desk, letters: list[_Letter], payload: bytes | None, sent: dict[Origin, _Place]
+    session: ClusterSession,
+    letters: list[_Letter],
+    payload: bytes | None,
+    sent: dict[Origin, _Place],
 ) -> None:
     """They are marked only once the broker has them."""
-    for topic in (desk.topics.items, desk.topics.annotations):
-        own = [letter for letter in letters if _target(desk, letter.message) == topic]
+    for topic in (session.topics.items, session.topics.annotations):
+        own = [letter for letter in letters if _target(session, letter.message) == topic]
         origins: list[Origin] = []
-        desk.cluster.produce(topic, (letter.again(payload) for letter in own), origins.append)
+        session.cluster.produce(topic, (letter.again(payload) for letter in own), origins.append)
         sent |= {origin: letter[:2] for origin, letter in zip(origins, own, strict=True)}
-    _mark(desk, [letter[:2] for letter in letters], None)
+    _mark(session, [letter[:2] for letter in letters], None)
 
 
-def _mark(desk: Desk, places: Iterable[_Place], outcome: Any) -> None:
+def _mark(session: ClusterSession, places: Iterable[_Place], outcome: Any) -> None:
     offsets = defaultdict(list)
     for partition, offset in sorted(places):
         offsets[partition].append(offset)
@@ -239,18 +252,18 @@ def _mark(desk: Desk, places: Iterable[_Place], outcome: Any) -> None:
         for partition, own in offsets.items()
         for start in range(0, len(own), _A_ROUND)
     )
-    desk.cluster.produce(desk.topics.tasks, ((mark.key, mark.encode()) for mark in marks))
+    session.cluster.produce(session.topics.tasks, ((mark.key, mark.encode()) for mark in marks))
 
 
-def _marks(desk: Desk) -> dict[_Place, set[str | None]]:
+def _marks(session: ClusterSession) -> dict[_Place, set[str | None]]:
     found: dict[_Place, set[str | None]] = defaultdict(set)
-    for mark in desk.tasks().resent():
+    for mark in session.tasks().resent():
         for offset in mark.offsets:
             found[mark.partition, offset].add(mark.outcome)
     return found
 
 
-def _drop_old_marks(desk: Desk, bounds: dict[TopicPartition, range]) -> None:
+def _drop_old_marks(session: ClusterSession, bounds: dict[TopicPartition, range]) -> None:
     starts = {tp.partition: offsets.start for tp, offsets in bounds.items()}
-    old = [m for m in desk.tasks().resent() if max(m.offsets) < starts.get(m.partition, 0)]
-    desk.cluster.produce(desk.topics.tasks, ((mark.key, None) for mark in old))
+    old = [m for m in session.tasks().resent() if max(m.offsets) < starts.get(m.partition, 0)]
+    session.cluster.produce(session.topics.tasks, ((mark.key, None) for mark in old))

@@ -16,7 +16,7 @@ from sin.progress import Track, untracked
 from streamer.actions.labels import answers, lifecycle
 from streamer.actions.labels.review import checked_input, content_of
 from streamer.actions.labels.scorer import KEEPS_ITS_SAMPLE, item_view, unmuted_table, usable
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.views import Items, ItemView, ProposalView
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.errors import NotFound, UserError
@@ -63,18 +63,18 @@ def propose(
     ]
 
 
-def proposals(desk: Desk, count: int, track: Track = untracked) -> list[ProposalView]:
+def proposals(session: ClusterSession, count: int, track: Track = untracked) -> list[ProposalView]:
     """A muted label covers its items too, and so does a person's yes."""
-    model, ledger = desk.model(), desk.ledger()
-    table = unmuted_table(desk, model)
-    items, inputs = usable(model, desk.recent.sample(KEEPS_ITS_SAMPLE)[::-1])
+    model, ledger = session.model(), session.ledger()
+    table = unmuted_table(session, model)
+    items, inputs = usable(model, session.recent.sample(KEEPS_ITS_SAMPLE)[::-1])
     vectors, tags = read(model, table, inputs, track)
     columns = {ledger.names.of(name): column for column, name in enumerate(table.labels)}
     for row, item in enumerate(items):
         for label, yes in ledger.said(item.id, ()).items():
             if label in columns:
                 tags[row, columns[label]] = yes
-    dismissals, space = _dismissed(desk), _space(model)
+    dismissals, space = _dismissed(session), _space(model)
     means = [np.frombuffer(x.mean, "<f4") for x in dismissals if x.space == space]
     dismissed = torch.from_numpy(np.array(means)) if means else None
     found = propose(
@@ -95,58 +95,62 @@ def named(found: Sequence[ProposalView], name: str) -> ProposalView:
     raise NotFound(f"there is no proposal {name!r} now: list them again")
 
 
-def accept(desk: Desk, name: str, item_ids: Sequence[str], others: Sequence[str]) -> Receipt:
+def accept(
+    session: ClusterSession, name: str, item_ids: Sequence[str], others: Sequence[str]
+) -> Receipt:
     """The `others` were unticked, and become negatives. Accepting is an approval."""
     if not item_ids:
         raise UserError("no item is ticked, and a label needs examples")
     if both := set(item_ids) & set(others):
         raise UserError(f"item {min(both)!r} is both ticked and unticked")
-    if (held := desk.receipts().get(name)) and held.state == "retired":
+    if (held := session.receipts().get(name)) and held.state == "retired":
         raise UserError(f"{held.label!r} is retired: restore it, or choose another name")
-    receipt = answers.give(desk, name, dict.fromkeys(item_ids, True) | dict.fromkeys(others, False))
+    receipt = answers.give(
+        session, name, dict.fromkeys(item_ids, True) | dict.fromkeys(others, False)
+    )
     if not held and receipt.positives < receipt.needed:
-        receipt = lifecycle.adjust(desk, name, {"shots": receipt.positives})
-    return lifecycle.switch(desk, name, "approve") if receipt.awaiting_approval else receipt
+        receipt = lifecycle.adjust(session, name, {"shots": receipt.positives})
+    return lifecycle.switch(session, name, "approve") if receipt.awaiting_approval else receipt
 
 
-def dismiss(desk: Desk, name: str, item_ids: Sequence[str]) -> str:
+def dismiss(session: ClusterSession, name: str, item_ids: Sequence[str]) -> str:
     """The items are the proposal's typical ones."""
-    model = desk.model()
-    _, inputs = usable(model, list(desk.recent.holding(item_ids).values()))
+    model = session.model()
+    _, inputs = usable(model, list(session.recent.holding(item_ids).values()))
     if not inputs:
         raise NotFound("none of this proposal's items is in the join window: look again")
-    if len(_dismissed(desk)) >= _MOST_DISMISSED:
+    if len(_dismissed(session)) >= _MOST_DISMISSED:
         raise UserError(f"{_MOST_DISMISSED} proposals are dismissed, the most: restore them first")
     mean = model.embed(inputs).mean(0).cpu().numpy().astype("<f4")
     record = Dismissal(dismissed=name, space=_space(model), mean=mean.tobytes())
-    desk.cluster.produce(desk.topics.tasks, [(record.key, record.encode())])
+    session.cluster.produce(session.topics.tasks, [(record.key, record.encode())])
     return name
 
 
-def restore(desk: Desk) -> int:
+def restore(session: ClusterSession) -> int:
     """Lets all dismissed proposals come back. Returns their number."""
-    records = _dismissed(desk)
-    desk.cluster.produce(desk.topics.tasks, ((record.key, None) for record in records))
+    records = _dismissed(session)
+    session.cluster.produce(session.topics.tasks, ((record.key, None) for record in records))
     return len(records)
 
 
-def search(desk: Desk, text: str | None, like: str | None, limit: int) -> Items:
+def search(session: ClusterSession, text: str | None, like: str | None, limit: int) -> Items:
     """By a text, or by the id of an item. Of items with the same content, it gives the newest."""
     if bool(text and text.strip()) == bool(like):
         raise UserError("give either a text to search for, or the id of an item to find more like")
-    model = desk.model()
+    model = session.model()
     if text and model.config.features:
         raise UserError("this model reads features, not text: search by the id of an item")
-    asked = content_of(desk, desk.ledger(), like) if like else messages.Content(text=text)
-    distinct = {x.content_digest: x for x in desk.recent.sample(KEEPS_ITS_SAMPLE)[::-1]}
+    asked = content_of(session, session.ledger(), like) if like else messages.Content(text=text)
+    distinct = {x.content_digest: x for x in session.recent.sample(KEEPS_ITS_SAMPLE)[::-1]}
     items, inputs = usable(model, list(distinct.values()))
     rows, cosines = searching.search(model, checked_input(model, asked), inputs)
     found = (item_view(items[x], similarity=round(float(cosines[x]), 3)) for x in rows[:limit])
     return Items(items=list(found))
 
 
-def _dismissed(desk: Desk) -> list[Dismissal]:
-    return desk.tasks().of(Dismissal)
+def _dismissed(session: ClusterSession) -> list[Dismissal]:
+    return session.tasks().of(Dismissal)
 
 
 def _space(model: Model) -> str:

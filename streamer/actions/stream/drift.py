@@ -5,14 +5,14 @@ from itertools import takewhile
 
 from torch import Tensor
 
-from sin.insight.drift import EARLIER, FEWEST, NEWEST, Change, new_topics, rate_jumps
+from sin.insight.drift import EARLIER, FEWEST, NEWEST, Alarm, new_topics, rate_jumps
 from sin.insight.naming import Vocabulary
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND
 from sin.progress import Track, untracked
 from streamer.actions.labels.scorer import item_view, learnt, usable
 from streamer.actions.recent import affordable
-from streamer.actions.session import Desk
+from streamer.actions.session import ClusterSession
 from streamer.actions.stream.discovery import read
 from streamer.actions.views import Alert, Drift
 from topics.records import JoinItem
@@ -21,16 +21,16 @@ _SHOWN = 10  # items of an alert
 _MOST_JUMPS = 20
 
 
-def look(desk: Desk, track: Track = untracked) -> Drift:
+def look(session: ClusterSession, track: Track = untracked) -> Drift:
     """It depends only on what Kafka holds, so every worker sees the same."""
-    model, calibration = desk.model(), desk.lineup().calibration
+    model, calibration = session.model(), session.versions().calibration
     since = calibration.ts if calibration else 0
-    table = learnt(desk, model).served().table
-    arrivals = takewhile(lambda arrival: arrival[0] >= since, desk.recent.arrivals())
+    table = learnt(session, model).served().table
+    arrivals = takewhile(lambda arrival: arrival[0] >= since, session.recent.arrivals())
     latest = affordable((item for _, item in arrivals), 2 * NEWEST)
     newest = affordable(latest[: len(latest) // 2], NEWEST)
     ids = {item.id for item in newest}
-    oldest = takewhile(lambda item: item.id not in ids, desk.recent.oldest(since))
+    oldest = takewhile(lambda item: item.id not in ids, session.recent.oldest(since))
     (newest, now), (earlier, then) = (
         usable(model, newest),
         usable(model, affordable(oldest, EARLIER)),
@@ -41,7 +41,7 @@ def look(desk: Desk, track: Track = untracked) -> Drift:
     )
     words = Vocabulary([x.content.text or "" for x in (*newest, *earlier)])
 
-    def alert(change: Change, label: str | None, shown: Sequence[JoinItem]) -> Alert:
+    def alert(change: Alarm, label: str | None, shown: Sequence[JoinItem]) -> Alert:
         return Alert(
             kind="rate" if label else "topic",
             label=label,
@@ -68,6 +68,6 @@ def look(desk: Desk, track: Track = untracked) -> Drift:
 def _background(model: Model, otherwise: Tensor) -> Tensor:
     """A model for any domain has one from other streams until it is calibrated."""
     own = model.tensors.get(BACKGROUND)
-    if own is None or model.awaits_background or own.shape[1:] != otherwise.shape[1:]:
+    if own is None or model.needs_calibration or own.shape[1:] != otherwise.shape[1:]:
         return otherwise
     return own.float().cpu()

@@ -18,7 +18,7 @@ from sin.model import Model
 from sin.models.past_labels.training.corpus import check_items
 from sin.progress import Track
 from streamer.actions.stream.replay_teacher import Teacher, wire_content
-from streamer.actions.stream.sending import Answer, ItemStream
+from streamer.actions.stream.sending import ItemStream, Outcome
 from streamer.errors import UserError
 from streamer.kafka.cluster import Cluster
 from topics.codec import explain
@@ -124,7 +124,7 @@ class Replay:
 
     def _answers(
         self, items: list[Item], title: str, rate: float | None = None
-    ) -> dict[str, Answer]:
+    ) -> dict[str, Outcome]:
         answers = {}
         arriving = self._stream.answers(items, self._patience, rate)
         for _, answer in zip(self._track(items, title), arriving, strict=True):

@@ -15,7 +15,7 @@ from topics.messages import Item, Prediction
 
 
 @dataclass(frozen=True)
-class Answer:
+class Outcome:
     """Times are those of `time.monotonic`."""
 
     prediction: Prediction
@@ -31,7 +31,7 @@ class ItemStream:
 
     def answers(
         self, items: Sequence[Item], patience: float, rate: float | None = None
-    ) -> Iterator[Answer]:
+    ) -> Iterator[Outcome]:
         """One answer an item, as they come. Fails after `patience` seconds without any."""
         payloads = {item.id: item.encode() for item in items}
         sent: dict[str, float] = {}
@@ -58,7 +58,7 @@ class ItemStream:
                             if not prediction.backfill:
                                 waiting.remove(item_id)
                                 heard = now
-                                yield Answer(prediction, sent[item_id], now)
+                                yield Outcome(prediction, sent[item_id], now)
                     if sending.done():
                         sending.result()
                     if now - heard > 0.1:

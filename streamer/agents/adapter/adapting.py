@@ -15,7 +15,7 @@ from topics.records import HeadRecord
 
 
 @dataclass(frozen=True)
-class Reading:
+class LabelSnapshot:
     """A label's evidence at one position of the log. Without `evidence` it gets no head."""
 
     stored: LabelEvidence
@@ -27,14 +27,14 @@ class Reading:
 
 def read_label(
     ledger: Ledger, model: Model, label: str, needed: int, known: str | None = None
-) -> Reading:
+) -> LabelSnapshot:
     """The examples' contents are not read if their digest is the `known` one."""
     stored, past = ledger.evidence(label), label in model.past_labels
     if (digest := stored.digest(needed, past)) in ("", WITHDRAWN, known):
-        return Reading(stored, ledger.position, digest)
+        return LabelSnapshot(stored, ledger.position, digest)
     evidence, unusable = read_evidence(ledger, model, stored)
     enough = past or len(evidence.positives) >= stored.needs(needed)
-    return Reading(stored, ledger.position, digest, evidence if enough else None, unusable)
+    return LabelSnapshot(stored, ledger.position, digest, evidence if enough else None, unusable)
 
 
 def read_evidence(
@@ -57,7 +57,7 @@ def read_evidence(
     return Evidence(name, positives, negatives, passed_over, *facts, *later, group), unusable
 
 
-def adapt(model: Model, lessons: Sequence[Reading]) -> list[HeadRecord]:
+def adapt(model: Model, lessons: Sequence[LabelSnapshot]) -> list[HeadRecord]:
     heads = iter(model.adapt([reading.evidence for reading in lessons if reading.evidence]))
     return [
         HeadRecord(

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable
 
 from sin.model import Model
 from streamer import metrics
-from streamer.agents.adapter.adapting import Reading, adapt, read_label
+from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_label
 from streamer.agents.context import Context
 from streamer.heads.store import HeadStore
 from streamer.kafka.follower import decoded
@@ -26,14 +26,14 @@ _INHERITED = (
 
 
 async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
-    lineup, topic, publish = context.lineup, context.topics.heads, context.publisher.publish
+    versions, topic, publish = context.versions, context.topics.heads, context.publisher.publish
     learner, made_at, allowance = context.model, None, context.allowance
 
     def served_digest(label: str) -> str | None:
         held = context.adapting.records.get(label)
-        return held.digest if held and label not in lineup.behind else None
+        return held.digest if held and label not in versions.behind else None
 
-    def news(jobs: list[Job], served: list[str | None]) -> list[Reading]:
+    def news(jobs: list[Job], served: list[str | None]) -> list[LabelSnapshot]:
         readings = (
             (read_label(context.ledger, context.model, job.label_id, job.needed, known), known)
             for job, known in zip(jobs, served, strict=True)
@@ -63,13 +63,13 @@ async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
             for record in records:
                 if record.unusable:
                     log.warning(_UNUSABLE, record.label_id, record.unusable, heads.fingerprint)
-        if superseded := lineup.superseded():
+        if superseded := versions.superseded():
             await publish(Outgoing(topic, key, None, 0) for key in superseded)
             await context.heads_log.catch_up()
         batch.acknowledge()
 
 
-def _warn_of_thresholds(readings: list[Reading], heads: HeadStore) -> None:
+def _warn_of_thresholds(readings: list[LabelSnapshot], heads: HeadStore) -> None:
     inherited = heads.to_relearn()
     for stored in (reading.stored for reading in readings if reading.evidence):
         if stored.id in inherited and stored.settings.threshold is not None:
@@ -78,9 +78,9 @@ def _warn_of_thresholds(readings: list[Reading], heads: HeadStore) -> None:
 
 def _learner(heads: HeadStore) -> Model:
     """A label that gets one more example then has only that one to encode."""
-    return heads.model.remembering_texts(_TEXTS_REMEMBERED)
+    return heads.model.with_text_cache(_TEXTS_REMEMBERED)
 
 
-def _timed(model: Model, readings: list[Reading]) -> tuple[list[HeadRecord], float]:
+def _timed(model: Model, readings: list[LabelSnapshot]) -> tuple[list[HeadRecord], float]:
     began = time.thread_time()
     return adapt(model, readings), time.thread_time() - began

@@ -74,10 +74,10 @@ def _count(owner: Collector) -> None:
 
 async def _bury(context: Context, keys: list[str]) -> None:
     topic, publish = context.topics.evidence, context.publisher.publish
-    heirs = await context.in_state(context.ledger.heirs, keys)
-    await publish(Outgoing(topic, heir.key, heir.encode(), 0) for heir in heirs)
+    names_to_preserve = await context.in_state(context.ledger.names_to_preserve, keys)
+    await publish(Outgoing(topic, heir.key, heir.encode(), 0) for heir in names_to_preserve)
     await publish(Outgoing(topic, key, None, 0) for key in keys)
-    await context.in_state(context.ledger.buried, keys)
+    await context.in_state(context.ledger.mark_tombstoned, keys)
 
 
 async def _take_over(context: Context) -> Collector:

@@ -7,8 +7,8 @@ from torch.nn.functional import normalize, one_hot
 
 from sin.content import Sparse
 from sin.encoders.features import FeatureEncoder
-from sin.encoders.parts import Parted
-from sin.models.builtin.items import Read, nameless, read_items
+from sin.encoders.parts import Encodings
+from sin.models.builtin.items import EncodedItems, nameless, read_items
 from sin.models.builtin.terms import NO_TERMS
 from sin.models.builtin.training.streams import Domain
 from sin.models.sampling import draw, happens
@@ -20,19 +20,19 @@ _ROUNDS = 2  # of k-means
 
 def as_intents(domain: Domain) -> Domain:
     """Clusters of the items, drawn tighter. Each is named by one of its own."""
-    parted = domain.items.parted
-    centred = normalize(parted.vectors - parted.vectors.mean(0))
+    encodings = domain.items.encodings
+    centred = normalize(encodings.vectors - encodings.vectors.mean(0))
     count = max(len(centred) // draw(_ITEMS_AN_INTENT), 2)
     seeds = torch.randperm(len(centred))[:count]
     means = centred[seeds]
     for _ in range(_ROUNDS):
         members = one_hot((centred @ normalize(means).T).argmax(1), count).float()
         means = members.T @ centred / members.sum(0).clamp(min=1)[:, None]
-    vectors = normalize(parted.vectors + draw(_INTENT_PULLS) * members @ normalize(means))
-    items = Read(parted._replace(vectors=vectors), domain.items.terms)
+    vectors = normalize(encodings.vectors + draw(_INTENT_PULLS) * members @ normalize(means))
+    items = EncodedItems(encodings._replace(vectors=vectors), domain.items.terms)
     codes = domain.names.take(range(2 * domain.truth.shape[1], len(domain.names.terms)))
     named = items.take((centred @ means.T).argmax(0).tolist())
-    return Domain(items, members > 0, Read.joined([named, named, codes]), domain.named)
+    return Domain(items, members > 0, EncodedItems.joined([named, named, codes]), domain.named)
 
 
 _WORDS_SHARE = 0.35  # of streams
@@ -45,14 +45,14 @@ _SETTINGS = (0.0, 0.0, 0.5, 0.9)  # how much of an item is not about its labels
 
 def as_own_vectors(domain: Domain) -> Domain:
     items = _bags_of_words(domain) if happens(_WORDS_SHARE) else _embeddings(domain)
-    vectors = items.parted.vectors
+    vectors = items.encodings.vectors
     names = nameless(len(domain.names.terms), vectors.shape[1], vectors.device)
     return Domain(items, domain.truth, names, named=False)
 
 
-def _embeddings(domain: Domain) -> Read:
+def _embeddings(domain: Domain) -> EncodedItems:
     """Other encoders draw a label's items closer, or let what is beside the point stand out."""
-    vectors, truth = domain.items.parted.vectors, domain.truth.float()
+    vectors, truth = domain.items.encodings.vectors, domain.truth.float()
     means = truth.T @ (vectors - vectors.mean(0)) / truth.sum(0).clamp(min=1)[:, None]
     shifts = draw(_PULLS) * means + draw(_KINSHIPS) * _families(means)
     pulled = normalize(vectors + normalize(truth, p=1) @ shifts)
@@ -61,7 +61,7 @@ def _embeddings(domain: Domain) -> Read:
     setting = torch.randn(len(vectors), factors) @ axes * (draw(_SETTINGS) / factors**0.5)
     scales = torch.arange(1, vectors.shape[1] + 1) ** -draw(_DECAYS)
     vectors = normalize((pulled + setting.to(pulled)) * scales.to(pulled))
-    return Read(Parted.whole(vectors, [False] * len(vectors)), [NO_TERMS] * len(vectors))
+    return EncodedItems(Encodings.whole(vectors, [False] * len(vectors)), [NO_TERMS] * len(vectors))
 
 
 def _families(means: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ def _families(means: Tensor) -> Tensor:
     return normalize(torch.randn(heads.shape)).to(heads)[(means @ normalize(heads).T).argmax(1)]
 
 
-def _bags_of_words(domain: Domain) -> Read:
+def _bags_of_words(domain: Domain) -> EncodedItems:
     """Of the commonest terms, as ones or weighted by their rarity."""
     terms, uses = np.unique(np.concatenate(domain.items.terms), return_counts=True)
     kept = np.sort(np.argsort(-uses, kind="stable")[: draw(_VOCABULARIES)])

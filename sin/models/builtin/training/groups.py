@@ -13,12 +13,12 @@ from sin.labels import Evidence
 from sin.models.builtin.background import Background
 from sin.models.builtin.groups import Rivals, Sharing
 from sin.models.builtin.heads import make_heads
-from sin.models.builtin.items import Seen
+from sin.models.builtin.items import WhitenedItems
 from sin.models.builtin.learner import Learner
 from sin.models.builtin.referee import Contest, Referee, referees
 from sin.models.builtin.table import Block
 from sin.models.builtin.training.streams import Stream
-from sin.models.feedback.objectives import Tally, minimise, train_cutoff
+from sin.models.feedback.objectives import ThresholdCounts, fit_threshold, minimise
 from sin.models.sampling import draw, happens, picked, shuffled, thinned, where
 from sin.progress import Track
 
@@ -45,11 +45,11 @@ class _Match:
     usual: Contest
 
     @torch.no_grad()
-    def tally(self, referee: Referee) -> Tally:
+    def tally(self, referee: Referee) -> ThresholdCounts:
         logits = referee(self.contest)
         logits = logits.masked_fill(logits < logits.amax(1, keepdim=True), -torch.inf).T
         weights = self.weights.expand_as(logits)
-        return Tally.of(self.contest.facts, logits, self.truth.T.float(), weights)
+        return ThresholdCounts.of(self.contest.facts, logits, self.truth.T.float(), weights)
 
     @torch.no_grad()
     def pass_on(self, referee: Referee) -> None:
@@ -104,7 +104,7 @@ def _train(referee: Referee, matches: Sequence[_Match], steps: Iterable[int], co
 
     minimise(referee, loss, steps, count, _DECAY)
     tallies = [match.tally(referee) for match in matches]
-    train_cutoff(referee.bar, tallies, count // 5 + 2, _BAR_DECAY)
+    fit_threshold(referee.bar, tallies, count // 5 + 2, _BAR_DECAY)
 
 
 def _cases(match: _Match) -> _Cases:
@@ -153,7 +153,9 @@ def _matches(field: _Field) -> Iterator[_Match]:
         yield _Match(rivals, items, own[rows], weights, worth, plain, *plain)
 
 
-def _taught(learner: Learner, stream: Stream, pool: Tensor, names: Sequence[Seen]) -> list[Head]:
+def _taught(
+    learner: Learner, stream: Stream, pool: Tensor, names: Sequence[WhitenedItems]
+) -> list[Head]:
     """Heads from shots, from a table of reviewed items, or from shots and answers."""
 
     def heads(evidence: list[Evidence[int]]) -> list[Head]:

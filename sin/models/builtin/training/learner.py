@@ -7,16 +7,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sin.models.builtin.items import Seen
+from sin.models.builtin.items import WhitenedItems
 from sin.models.builtin.learner import FewShot, Learner
 from sin.models.builtin.prior import Case, Prior
-from sin.models.builtin.training.recipe import GeneralRecipe
+from sin.models.builtin.training.recipe import BuiltinRecipe
 from sin.models.builtin.training.streams import Stream
 from sin.models.builtin.views import BASE
 from sin.models.feedback.answers import YES, Answered, Scored
-from sin.models.feedback.objectives import Tally, head_loss, minimise, train_cutoff
+from sin.models.feedback.objectives import ThresholdCounts, fit_threshold, head_loss, minimise
 from sin.models.feedback.simulated_people import Exercise
-from sin.models.feedback.threshold import cutoff_facts
+from sin.models.feedback.threshold import threshold_facts
 from sin.models.feedback.training import KEPT, train_answers
 from sin.models.sampling import draw, happens, picked, shuffled, thinned, where
 from sin.progress import Track
@@ -28,7 +28,7 @@ _BATCH = 128
 _DECAY = 6.0
 
 
-class Task(NamedTuple):
+class FewShotTask(NamedTuple):
     """Labels of one stream with their shots alone, and a weighted sample of the tested items."""
 
     case: Case
@@ -39,21 +39,21 @@ class Task(NamedTuple):
     usual: Tensor  # (labels,)
 
     @torch.no_grad()
-    def tally(self, prior: Prior) -> Tally:
+    def tally(self, prior: Prior) -> ThresholdCounts:
         mix, read = prior(self.case), self.case.shot_weights
         stand_for = (self.shots / read.sum(1).clamp(min=1))[:, None]
         positives = mix.scored(self.case.shots, read * stand_for)
         answered = Answered(positives, torch.full_like(read, YES).long(), 0 * self.shots)
         background = mix.scored(self.case.background, self.case.weights)
-        facts = cutoff_facts(answered.facts(), background, positives)
-        return Tally.of(
+        facts = threshold_facts(answered.facts(), background, positives)
+        return ThresholdCounts.of(
             facts, mix.scored(self.views, self.weights).logits, self.truth, self.weights
         )
 
 
 def train_learner(
     streams: Callable[[int], Iterable[Stream]],
-    recipe: GeneralRecipe,
+    recipe: BuiltinRecipe,
     track: Track,
     least_recall: float,
 ) -> Learner:
@@ -69,12 +69,12 @@ def train_learner(
     answers, waves = learner.corrector.answers, list(map(wave, recipe.waves))
     rounds = train_answers(answers, waves, recipe.answer_steps, track)
     tallies = [*(x.tally(learner.prior) for x in tasks), *(x.tally(answers) for x in rounds)]
-    train_cutoff(learner.corrector.cutoff, tallies, recipe.cutoff_steps, least_recall=least_recall)
+    fit_threshold(learner.corrector.cutoff, tallies, recipe.cutoff_steps, least_recall=least_recall)
     return learner
 
 
 @torch.no_grad()
-def sample_task(stream: Stream) -> Task:
+def sample_task(stream: Stream) -> FewShotTask:
     count = draw(_SHOTS)
     labels, names = stream.labels(_LABELS, count)
     truth = stream.truth[labels]
@@ -92,10 +92,12 @@ def sample_task(stream: Stream) -> Task:
     kept, shares = thinned(few.case.background[..., BASE], few.case.weights, KEPT)
     case = few.case._replace(background=picked(few.case.background, kept), weights=shares)
     number, usual = (truth.new_full([len(labels)], x) for x in (count, stream.usual))
-    return Task(case, number, picked(views, rows), weights, truth.gather(1, rows), usual)
+    return FewShotTask(case, number, picked(views, rows), weights, truth.gather(1, rows), usual)
 
 
-def train_prior(prior: Prior, tasks: Sequence[Task], recipe: GeneralRecipe, track: Track) -> None:
+def train_prior(
+    prior: Prior, tasks: Sequence[FewShotTask], recipe: BuiltinRecipe, track: Track
+) -> None:
     cases, *others = zip(*tasks, strict=True)
     case = list(map(torch.cat, zip(*cases, strict=True)))
     _, views, weights, truth, usual = map(torch.cat, others)
@@ -117,7 +119,7 @@ def exercise(stream: Stream, prior: Prior) -> Exercise:
 
 
 def _start(
-    stream: Stream, prior: Prior, names: Sequence[Seen], positives: Sequence[Sequence[int]]
+    stream: Stream, prior: Prior, names: Sequence[WhitenedItems], positives: Sequence[Sequence[int]]
 ) -> tuple[Scored, Scored]:
     shots = list(map(stream.items.take, positives))
     few = FewShot.of(stream.background, names[: len(shots)], shots)

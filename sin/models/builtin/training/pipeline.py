@@ -12,13 +12,13 @@ from sin.encoders import SentenceEncoder
 from sin.errors import SinError
 from sin.folder import NEWEST_FORMAT, Config
 from sin.models.backgrounds import FOR_TEXTS, FOR_VECTORS, LEARNER
-from sin.models.builtin.items import Read
+from sin.models.builtin.items import EncodedItems
 from sin.models.builtin.learner import Learner
-from sin.models.builtin.model import KIND, NEAR, GeneralModel, pack
+from sin.models.builtin.model import KIND, NEAR, BuiltinModel, pack
 from sin.models.builtin.training.disguises import as_intents, as_own_vectors
 from sin.models.builtin.training.groups import train_referees
 from sin.models.builtin.training.learner import train_learner
-from sin.models.builtin.training.recipe import GeneralRecipe
+from sin.models.builtin.training.recipe import BuiltinRecipe
 from sin.models.builtin.training.streams import Domain, Stream, mixed_sample, sample_stream
 from sin.models.feedback.objectives import LEAST_RECALL
 from sin.models.sampling import seeded
@@ -29,13 +29,13 @@ _LEAST_VECTORS_RECALL = 0.1
 _ATTEMPTS = 20  # at a stream with a label that is common enough
 
 
-def train_general(
+def train_builtin(
     data: Mapping[str, Dataset],
     encoder: SentenceEncoder,
-    recipe: GeneralRecipe,
+    recipe: BuiltinRecipe,
     seed: int = 0,
     track: Track = untracked,
-) -> GeneralModel:
+) -> BuiltinModel:
     """Trains a learner for a background from other streams, and spares for the stream's own."""
     domains = {name: Domain.of(data[name], encoder) for name in track(list(data), "Encoding")}
     school = School(domains, recipe, track)
@@ -51,19 +51,19 @@ def train_general(
         trained_on=list(data),
     )
     near = {NEAR: torch.tensor([recipe.near])} if recipe.near else {}
-    return GeneralModel(config, pack(learners, background) | near, encoder)
+    return BuiltinModel(config, pack(learners, background) | near, encoder)
 
 
 class School:
     """Trains each learner on streams like those that it will meet. A `use` is its prefix."""
 
-    def __init__(self, domains: Mapping[str, Domain], recipe: GeneralRecipe, track: Track) -> None:
+    def __init__(self, domains: Mapping[str, Domain], recipe: BuiltinRecipe, track: Track) -> None:
         self._domains, self._recipe, self._track = domains, recipe, track
         self._quoted = {name: x for name, x in domains.items() if name not in recipe.unquoted}
         if len(self._quoted) < 2:
             raise SinError("a model for any domain takes its background from two data sets or more")
 
-    def trained(self, seed: int) -> tuple[dict[str, Learner], Read]:
+    def trained(self, seed: int) -> tuple[dict[str, Learner], EncodedItems]:
         """The learners, by their use, and the background."""
         with seeded(seed):
             learners = {use: self.learner(use) for use in (LEARNER, FOR_TEXTS)}
@@ -76,7 +76,7 @@ class School:
                 learner.referees = self.referees(use, learner)
         return learners, background
 
-    def background(self, without: str = "") -> Read:
+    def background(self, without: str = "") -> EncodedItems:
         others = [x for name, x in self._quoted.items() if name != without]
         return mixed_sample(others, self._recipe.background)
 

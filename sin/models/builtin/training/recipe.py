@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class GeneralRecipe:
+class BuiltinRecipe:
     """For `builtin`. Each of its learners is trained with these sizes."""
 
     domains: tuple[str, ...] = (

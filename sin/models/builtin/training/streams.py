@@ -11,9 +11,9 @@ from torch.nn.functional import normalize
 
 from sin.data.dataset import Dataset
 from sin.encoders import SentenceEncoder
-from sin.encoders.parts import Parted
+from sin.encoders.parts import Encodings
 from sin.models.builtin.background import Background
-from sin.models.builtin.items import Read, Seen, read_items, read_names
+from sin.models.builtin.items import EncodedItems, WhitenedItems, read_items, read_names
 from sin.models.sampling import draw, happens, shuffled, where
 
 _FEWEST_USES = 10  # of a label, in a whole stream
@@ -29,9 +29,9 @@ _CODES = ("P2", "team-blue", "L17", "cat_04", "misc", "queue 3", "A", "x-209", "
 class Domain:
     """Labelled texts, encoded once."""
 
-    items: Read
+    items: EncodedItems
     truth: Tensor  # (items, labels)
-    names: Read  # the labels' names, then each with a suffix, then names that say nothing
+    names: EncodedItems  # the labels' names, then each with a suffix, then names that say nothing
     named: bool = True  # whether those share a space with the items
 
     @classmethod
@@ -48,17 +48,17 @@ class Stream:
     """Its first `pool` items teach, and the others test."""
 
     background: Background
-    items: Seen
+    items: WhitenedItems
     pool: int
     truth: Tensor  # (labels, items)
-    names: Seen  # as in `Domain`
+    names: WhitenedItems  # as in `Domain`
     columns: Tensor  # (labels,), the domain's label that each is named after
 
     @property
     def usual(self) -> float:
         return float(self.truth[:, self.pool :].sum(1).float().mean())
 
-    def labels(self, count: int, shots: int = 5) -> tuple[Tensor, list[Seen]]:
+    def labels(self, count: int, shots: int = 5) -> tuple[Tensor, list[WhitenedItems]]:
         """Random labels with that many positives, if any has, under the names that people give."""
         uses = self.truth[:, : self.pool].sum(1)
         eligible = shuffled(where(uses >= min(shots, int(uses.max()))))
@@ -72,7 +72,9 @@ class Stream:
         return labels, [self.names.take([row]) for row in rows]
 
 
-def sample_stream(domain: Domain, foreign: Read | None, near: int | None = None) -> Stream | None:
+def sample_stream(
+    domain: Domain, foreign: EncodedItems | None, near: int | None = None
+) -> Stream | None:
     """With a background of its own items, unless a `foreign` one is given. None if too small."""
     truth, columns = domain.truth, torch.arange(domain.truth.shape[1], device=domain.truth.device)
     rows = torch.randperm(len(truth), device=truth.device)
@@ -104,7 +106,7 @@ def _topics(domain: Domain, count: int) -> tuple[Tensor, Tensor]:
 
     They are the most similar ones, as in a topic, or nearly any, as in a mood or an urgency.
     """
-    vectors, truth = domain.items.parted.vectors, domain.truth.float()
+    vectors, truth = domain.items.encodings.vectors, domain.truth.float()
     means = normalize(truth.T @ (vectors - vectors.mean(0)), dim=1)
     seeds = truth.sum(0).multinomial(count)
     likeness = means @ means[seeds].T
@@ -117,15 +119,15 @@ def _topics(domain: Domain, count: int) -> tuple[Tensor, Tensor]:
     return joined, seeds
 
 
-def _as_vectors(read: Read, scale: float = 1.0) -> Read:
+def _as_vectors(read: EncodedItems, scale: float = 1.0) -> EncodedItems:
     """As a user's own vectors are: with no parts and no words. Their labels' names are zero."""
-    parted = Parted.whole(read.parted.vectors * scale, read.parted.cut)
-    return Read(parted, [terms[:0] for terms in read.terms])
+    encodings = Encodings.whole(read.encodings.vectors * scale, read.encodings.cut)
+    return EncodedItems(encodings, [terms[:0] for terms in read.terms])
 
 
-def mixed_sample(domains: Sequence[Domain], count: int) -> Read:
+def mixed_sample(domains: Sequence[Domain], count: int) -> EncodedItems:
     """As many items of each."""
     each = count // len(domains)
-    return Read.joined(
+    return EncodedItems.joined(
         [x.items.take(torch.randperm(len(x.truth))[:each].tolist()) for x in domains]
     )

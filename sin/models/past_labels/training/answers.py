@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sin.models.feedback.answers import Scored
 from sin.models.feedback.corrector import Corrector
-from sin.models.feedback.objectives import train_cutoff
+from sin.models.feedback.objectives import fit_threshold
 from sin.models.feedback.simulated_people import Exercise
 from sin.models.feedback.training import train_answers
 from sin.models.past_labels.answering import Start
@@ -35,7 +35,7 @@ def new_corrector(
     waves = [wave(recipe.exercises // 3), wave(recipe.exercises - recipe.exercises // 3)]
     rounds = train_answers(corrector.answers, waves, recipe.answer_steps, track)
     if tallies := [each.tally(corrector.answers) for each in rounds if each.contrasted]:
-        train_cutoff(corrector.cutoff, tallies, recipe.answer_steps)
+        fit_threshold(corrector.cutoff, tallies, recipe.answer_steps)
     return corrector
 
 

@@ -17,7 +17,7 @@ from sin.folder import FORMAT, NEWEST_FORMAT, Config
 from sin.labels import MAX_EXCLUSIVE_SHOTS
 from sin.metrics import best_threshold
 from sin.models.groups.kernel import ROWS_AT_ONCE
-from sin.models.past_labels.model import SinModel
+from sin.models.past_labels.model import PastLabelsModel
 from sin.models.past_labels.training.answers import new_corrector
 from sin.models.past_labels.training.corpus import Corpus, encode_corpus, labelled_corpus, trainable
 from sin.models.past_labels.training.folds import Fold, build_folds, relabelled
@@ -47,15 +47,15 @@ def metatrain(
     seed: int = 0,
     device: str = "auto",
     track: Track = untracked,
-) -> SinModel:
+) -> PastLabelsModel:
     """Train on every label of `domains`. `split` only records which labels were kept out."""
     recipe = recipe or Recipe()
     text_encoder = load_encoder(encoder, pick_device(device), compiled=not domains[0].width)
     reader = item_encoder(domains[0].width, text_encoder)
     domains = [trainable(domain, reader) for domain in domains]
     if recipe.exercises and not domains[0].width:  # of format 4, so it will read them like this
-        prepared = ([text_encoder.prepared(str(text)) for text in x.contents] for x in domains)
-        pairs = zip(domains, prepared, strict=True)
+        cleaned = ([text_encoder.cleaned(str(text)) for text in x.contents] for x in domains)
+        pairs = zip(domains, cleaned, strict=True)
         domains = [trainable(replace(x, contents=texts), reader) for x, texts in pairs]
     check_enough(domains, FEWEST_PAST_LABELS if split else FEWEST_LABELS)
     corpus = encode_corpus(domains, reader, text_encoder, track)
@@ -73,7 +73,7 @@ def train_model(
     recipe: Recipe,
     seed: int,
     track: Track,
-) -> SinModel:
+) -> PastLabelsModel:
     """`metatrain`, for items that are checked and encoded already."""
     with seeded(seed):
         weights, past_threshold = _train(corpus, recipe, track)
@@ -87,7 +87,7 @@ def train_model(
         split=split,
         trained_on=list(recipe.domains),
     )
-    return SinModel(config, weights.packed(), text_encoder)
+    return PastLabelsModel(config, weights.packed(), text_encoder)
 
 
 def _train(corpus: Corpus, recipe: Recipe, track: Track) -> tuple[Weights, float]:

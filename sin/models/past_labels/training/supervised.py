@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from sin.device import mixed_precision, moved
+from sin.device import mixed_precision, to_device
 from sin.models.past_labels.classifier import Classifier
 from sin.models.past_labels.extractor import Extractor
 from sin.models.past_labels.training.recipe import Recipe
@@ -69,7 +69,7 @@ def _fit(
         optimiser, max_lr=3e-3, total_steps=epochs * batches, pct_start=0.1
     )
     for _ in track(range(epochs), title):
-        for rows in moved(torch.randperm(len(inputs)), inputs.device).split(_BATCH):
+        for rows in to_device(torch.randperm(len(inputs)), inputs.device).split(_BATCH):
             with mixed_precision(inputs.device):
                 logits = network(inputs[rows])
             loss = binary_cross_entropy_with_logits(logits.float(), truth[rows].float())
