@@ -37,26 +37,90 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
         hide_input_in_errors=True,
     )
 
-    broker: str = "localhost:9092"
-    model: str | None = None
-    start: Literal["earliest", "latest"] = "earliest"
-    shots: int = Field(5, ge=1, le=MAX_POSITIVES)
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    roles: Annotated[frozenset[Role], NoDecode] = Field(frozenset(get_args(Role)), min_length=1)
-    join_window: timedelta = timedelta(days=7)  # zero switches it off
-    join_bytes: int = Field(2**30, ge=1)
-    max_labels: int = Field(20_000, ge=1)
-    max_tags: int = Field(MAX_TAGS, ge=1, le=MAX_TAGS)
-    max_pending: int = Field(1_000_000, ge=1)
-    watch_every: float = Field(20, ge=0, allow_inf_nan=False)  # seconds
-    log_format: Literal["text", "json"] = "text"
-    standin: bool = False  # set by the demo when its broker is the in-memory stand-in
-    exclusive: bool = False
-    data: Path | None = None
-    home: Path = Field(default_factory=lambda: platformdirs.user_cache_path("sin-streamer"))
-    web_host: str = "127.0.0.1"
-    web_port: int = Field(6066, ge=1, le=65535)
-    web_token: SecretStr | None = Field(None, min_length=16)
+    broker: str = Field(
+        "localhost:9092",
+        description="The Kafka brokers, as `host:port` or several separated by commas.",
+    )
+    model: str | None = Field(
+        None,
+        description="A model folder, or `builtin`, `builtin-fast` or `builtin-multilingual`; by "
+        "default `models/default` if it exists, else `builtin`.",
+    )
+    start: Literal["earliest", "latest"] = Field(
+        "earliest",
+        description="Where a new consumer group starts in items and annotations: `earliest` or "
+        "`latest`.",
+    )
+    shots: int = Field(
+        5,
+        ge=1,
+        le=MAX_POSITIVES,
+        description="The number of positives that make a label live, from 1 to 128.",
+    )
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="Where the model runs: `auto`, `cpu` or `cuda`."
+    )
+    roles: Annotated[frozenset[Role], NoDecode] = Field(
+        frozenset(get_args(Role)),
+        min_length=1,
+        description="The worker's roles, any of `tagger,joiner,collector,adapter`; by default all "
+        "of them.",
+    )
+    join_window: timedelta = Field(
+        timedelta(days=7),
+        description="How long items are kept for annotations, review, audits, discovery and "
+        "drift, in seconds or as `90m`, `12h`, `7d` (the default) or ISO 8601; `0` "
+        "keeps none, so annotations must carry their content.",
+    )
+    join_bytes: int = Field(
+        2**30, ge=1, description="The size of the join window in bytes, over all partitions."
+    )
+    max_labels: int = Field(20_000, ge=1, description="The most taught labels that have a head.")
+    max_tags: int = Field(
+        MAX_TAGS,
+        ge=1,
+        le=MAX_TAGS,
+        description="The most tags that an item gets; the best are kept.",
+    )
+    max_pending: int = Field(
+        1_000_000, ge=1, description="The most annotations that can wait for their items."
+    )
+    watch_every: float = Field(
+        20,
+        ge=0,
+        allow_inf_nan=False,
+        description="The seconds between checks for drift and for outdated audits; 0 switches "
+        "them off.",
+    )
+    log_format: Literal["text", "json"] = Field(
+        "text", description="The format of the worker's log: `text` or `json`."
+    )
+    standin: bool = Field(
+        False,
+        description="Whether the broker is the in-memory stand-in; the demo sets this itself.",
+    )
+    exclusive: bool = Field(False, description="Whether an item gets at most one tag.")
+    data: Path | None = Field(
+        None, description="A folder of benchmark files, laid out as in `delicious/delicious.xml`."
+    )
+    home: Path = Field(
+        default_factory=lambda: platformdirs.user_cache_path("sin-streamer"),
+        description="The folder for Kafka's jars, the local broker's topics, downloads, the "
+        "models that `evaluate` trains, checkpoints and scratch files; by default in "
+        "the user's cache folder.",
+    )
+    web_host: str = Field(
+        "127.0.0.1", description="The address on which the console and the API listen."
+    )
+    web_port: int = Field(
+        6066, ge=1, le=65535, description="The port on which the console and the API listen."
+    )
+    web_token: SecretStr | None = Field(
+        None,
+        min_length=16,
+        description="The API's secret, of 16 characters or more, which is needed on any address "
+        "but loopback.",
+    )
 
     @field_validator("broker")
     @classmethod

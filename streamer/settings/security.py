@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NoReturn, Self
 
-from pydantic import SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings
 
 from streamer.errors import UserError
@@ -16,18 +16,39 @@ _TALKATIVE = ("kafka", "aiokafka.conn")
 
 
 class SecuritySettings(BaseSettings):
-    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
+        "PLAINTEXT",
+        description="How to connect to Kafka: `PLAINTEXT`, `SSL`, `SASL_SSL` or `SASL_PLAINTEXT`.",
+    )
 
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "PLAIN"
-    sasl_username: str | None = None
-    sasl_password: SecretStr | None = None
-    sasl_token_provider: str | None = None  # module:function
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
+        "PLAIN",
+        description="How to log in: `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`.",
+    )
+    sasl_username: str | None = Field(None, description="The login's name, or an API key.")
+    sasl_password: SecretStr | None = Field(
+        None, description="The login's password, or the API key's secret."
+    )
+    sasl_token_provider: str | None = Field(
+        None, description="The function that gives OAUTHBEARER tokens, as `module:function`."
+    )
 
-    ssl_ca_file: Path | None = None
-    ssl_cert_file: Path | None = None
-    ssl_key_file: Path | None = None
-    ssl_key_password: SecretStr | None = None
-    ssl_check_hostname: bool = True
+    ssl_ca_file: Path | None = Field(
+        None, description="A PEM file of the CAs to trust; by default the system's are trusted."
+    )
+    ssl_cert_file: Path | None = Field(
+        None,
+        description="The client's PEM certificate for mutual TLS, which may also hold its key.",
+    )
+    ssl_key_file: Path | None = Field(None, description="The client's PEM key for mutual TLS.")
+    ssl_key_password: SecretStr | None = Field(
+        None, description="The password that unlocks the client's key."
+    )
+    ssl_check_hostname: bool = Field(
+        True,
+        description="Whether the broker's certificate must name its host; `false` accepts a "
+        "trusted certificate of any host.",
+    )
 
     @field_validator("security_protocol", "sasl_mechanism", mode="before")
     @classmethod
