@@ -1,22 +1,21 @@
-"""What each release wrote, in a folder named for its commit. `pin.py` makes one.
+"""Read what each release wrote into the folder named for its commit. `pin.py` makes one.
 
 Users keep such files and records. Never write one again: a change that fails on it needs a
-migration.
+migration. Tests that data opens whole are kept apart from tests that it gives the same scores,
+since a better learner may change the second and never the first.
 """
 
 import json
 import shutil
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from sin import Sparse, Tagger
+import pytest
+from safetensors.torch import load_file
 
-# The recorded clusters, each with the models that served it in turn. It has the first one's name.
-STREAMS = {
-    "text": ("text", "text exclusive", "mgimn"),
-    "features": ("features", "features exclusive"),
-}
+from sin import Sparse
 
 
 class Record(NamedTuple):
@@ -27,9 +26,6 @@ class Record(NamedTuple):
     value: bytes | None
 
 
-NUMBERS = {"d556c25": 1}  # under which each release's built-in models live on
-
-
 @dataclass(frozen=True)
 class Release:
     folder: Path
@@ -38,20 +34,33 @@ class Release:
         return self.folder.name
 
     def read(self, name):
-        return json.loads((self.folder / name).read_bytes())
+        parse = tomllib.loads if name.endswith(".toml") else json.loads
+        return parse((self.folder / name).read_text("utf-8"))
+
+    @property
+    def models(self):
+        """The names of its model folders."""
+        return sorted(x.name for x in (self.folder / "models").iterdir())
+
+    @property
+    def streams(self):
+        """The names of its recorded clusters."""
+        return sorted(x.parent.name for x in self.folder.glob("*/topics.jsonl"))
 
     def model(self, name, scratch):
-        """What to load. A config names an encoder's folder by its absolute path."""
+        """Return a source to load: a built-in model's name, or a copy of a folder in `scratch`."""
         name = name.removesuffix(" exclusive")
         if name.startswith("builtin"):
-            return f"{name}-{NUMBERS[self.folder.name]}"
+            return name
         copy = shutil.copytree(self.folder / "models" / name, scratch / name, dirs_exist_ok=True)
         config = json.loads((copy / "config.json").read_text())
-        if (encoder := self.folder / config["encoder"]).is_dir():
-            (copy / "config.json").write_text(json.dumps(config | {"encoder": str(encoder)}))
+        if config["encoder"] == "encoder":  # a config names a local encoder by its absolute path
+            config["encoder"] = str(self.folder / "encoder")
+            (copy / "config.json").write_text(json.dumps(config))
         return copy
 
     def records(self, stream, topic=None):
+        """Return a recorded cluster's records, of one topic or of all."""
         lines = (self.folder / stream / "topics.jsonl").read_bytes().splitlines()
         return [
             Record(name, partition, offset, key and key.encode(), value and value.encode())
@@ -60,23 +69,43 @@ class Release:
         ]
 
 
-RELEASES = [Release(x.parent) for x in sorted(Path(__file__).parent.glob("*/surface.json"))]
+RELEASES = FIRST, SECOND = [Release(Path(__file__).with_name(x)) for x in ("d556c25", "5872853")]
+STREAMS = [(release, stream) for release in RELEASES for stream in release.streams]
 
 
 def content(message):
-    """Of an item, as the library takes it."""
+    """Return an item's content as the library takes it."""
     features = message.get("features")
     return Sparse(**features) if isinstance(features, dict) else features or message["text"]
 
 
-def outcome(source, exclusive, lessons, items):
-    """A model's fingerprint, and its scores and tags once it has been taught."""
-    tagger = Tagger.load(source, device="cpu", exclusive=exclusive)
-    for label, (examples, negatives) in lessons.items():
-        tagger.teach(label, map(content, examples), map(content, negatives))
-    results = tagger.tag(map(content, items), scores=True)
-    return {
-        "fingerprint": tagger.model.fingerprint,
-        "scores": [{x: round(score, 6) for x, score in each.scores.items()} for each in results],
-        "tags": [sorted(label for label, _ in each.tags) for each in results],
-    }
+def assert_holds(today, released):
+    """Compare two JSON values. Objects may have gained fields, and numbers agree within 1e-4."""
+    if isinstance(released, dict):
+        assert today.keys() >= released.keys()
+        for name, value in released.items():
+            assert_holds(today[name], value)
+    elif isinstance(released, list):
+        assert len(today) == len(released), (today, released)
+        for pair in zip(today, released, strict=True):
+            assert_holds(*pair)
+    else:
+        wanted = pytest.approx(released, abs=1e-4) if isinstance(released, float) else released
+        assert today == wanted, (today, released)
+
+
+def assert_same_scores(tagger, items, released):
+    """Compare a tagger's fingerprint, scores and tags with those that a release recorded."""
+    results = tagger.tag(items, scores=True)
+    assert [x.scores for x in results] == [pytest.approx(x, abs=1e-4) for x in released["scores"]]
+    assert [sorted(tag.label for tag in x.tags) for x in results] == released["tags"]
+    assert tagger.model.fingerprint == released["fingerprint"]
+
+
+def assert_same_model(saved, released):
+    """Compare two model folders: their settings and every tensor, the background included."""
+    now, then = (json.loads((x / "config.json").read_bytes()) for x in (saved, released))
+    assert_holds(now, {name: value for name, value in then.items() if value is not None})
+    now, then = (load_file(x / "weights.safetensors") for x in (saved, released))
+    assert now.keys() == then.keys()
+    assert [name for name in then if not now[name].equal(then[name])] == []

@@ -1,46 +1,40 @@
-"""A released export of labels reads back to the same evidence and scores."""
+"""A released export of labels gives the same labels and scores without a broker.
 
-import io
-import json
+`tests/with_broker/test_released_topics.py` checks that a cluster takes it in whole.
+"""
 
 import pytest
 
-from streamer.actions.export import write
-from streamer.actions.files import read_examples
-from streamer.actions.offline import fold_examples
+from sin import Tagger
 from tests import world
 from tests.command import cli
-from tests.released.comparison import assert_holds
-from tests.released.stored import RELEASES
+from tests.released.stored import FIRST, STREAMS, assert_holds
 
 pytestmark = pytest.mark.parametrize(
-    ("release", "export"),
-    [(x, file) for x in RELEASES for file in sorted(x.folder.glob("*/export.*"))],
-    ids=lambda x: "/".join(x.parts[-2:]) if hasattr(x, "parts") else str(x),
+    ("release", "stream", "export"),
+    [(x, y, file.name) for x, y in STREAMS for file in sorted((x.folder / y).glob("export.*"))],
+    ids=str,
 )
 
 
-def in_order(lines):
-    rows = map(json.loads, lines.splitlines())
-    settings = "sin_settings"
-    return sorted(
-        rows,
-        key=lambda x: (x.get("ts", 0), x.get("item_id", ""), x.get(settings, {}).get("label", "")),
-    )
+@pytest.fixture
+def model(release, stream, tmp_path):
+    """The folder with which the release tagged from its export."""
+    return release.model(stream if release is FIRST else "calibrated", tmp_path)
 
 
-def test_it_holds_the_settings_and_the_examples_that_it_held(release, export):
-    read = read_examples(str(export), lambda content: None)
-    write(fold_examples("", read.rows, read.settings, 100), again := io.StringIO(), "jsonl")
-    released = export.with_suffix(".jsonl").read_text("utf-8")
-    assert_holds(in_order(again.getvalue()), in_order(released))
+def test_an_export_opens_with_all_its_labels(release, stream, export, model):
+    seen = release.read(f"{stream}/seen.json")
+    tagger = Tagger.from_export(release.folder / stream / export, model, device="cpu")
+    live = {x["label"] for x in seen["receipts"] if x["state"] == "live"}
+    kept = {x["label"] for x in seen["receipts"] if x["state"] != "retired"}
+    assert live <= set(tagger.labels) <= kept
 
 
-def test_it_gives_the_scores_that_it_gave(release, export, tmp_path):
-    stream = export.parent.name
+def test_an_export_gives_the_same_scores(release, stream, export, model, tmp_path):
     seen = release.read(f"{stream}/seen.json")
     items = world.write_jsonl(tmp_path / "items.jsonl", seen["probes"])
-    options = "--model", release.model(stream, tmp_path), "--past-labels", "--scores"
-    rows = cli("tag", items, "--examples", export, *options, "--device=cpu").rows
+    options = "--model", model, "--past-labels", "--scores", "--device=cpu"
+    rows = cli("tag", items, "--examples", release.folder / stream / export, *options).rows
     assert_holds(rows, seen["offline"])
     assert [x["scores"].keys() for x in rows] == [x["scores"].keys() for x in seen["offline"]]

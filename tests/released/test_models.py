@@ -1,33 +1,31 @@
-"""A released model folder keeps its fingerprint and its scores."""
+"""A released model folder opens whole, and keeps its fingerprint and its scores."""
 
 import pytest
 
-from sin.folder import read_folder
-from sin.models.loading import load_model
-from tests.released.comparison import assert_holds
-from tests.released.stored import RELEASES, outcome
+from sin import Tagger
+from tests.released.stored import FIRST, RELEASES, assert_same_model, assert_same_scores, content
+
+FOLDERS = [(release, name) for release in RELEASES for name in release.models]
+SCORED = [
+    (release, case)
+    for release in RELEASES
+    for case in release.read("scores.json")
+    if not (release is FIRST and case.startswith("builtin"))  # no longer in the package
+]
 
 
-@pytest.mark.parametrize(
-    ("release", "case"), [(x, case) for x in RELEASES for case in x.read("scores.json")], ids=str
-)
-def test_a_model_gives_the_fingerprint_and_the_scores_that_it_gave(release, case, tmp_path):
+@pytest.mark.parametrize(("release", "name"), FOLDERS, ids=str)
+def test_a_folder_opens_whole(release, name, tmp_path):
+    tagger = Tagger.load(source := release.model(name, tmp_path), device="cpu")
+    tagger.save(tmp_path / "saved")
+    assert_same_model(tmp_path / "saved", source)
+
+
+@pytest.mark.parametrize(("release", "case"), SCORED, ids=str)
+def test_a_model_gives_the_same_scores(release, case, tmp_path):
     name, *exclusive = case.split()
-    taught, then = release.read("taught.json"), release.read("scores.json")[case]
-    source = release.model(name, tmp_path)
-    now = outcome(source, bool(exclusive), **taught.get(name, taught["text"]))
-    assert (now["fingerprint"], now["tags"]) == (then["fingerprint"], then["tags"])
-    assert now["scores"] == [pytest.approx(scores, abs=1e-4) for scores in then["scores"]]
-
-
-@pytest.mark.parametrize("release", RELEASES, ids=str)
-def test_a_folder_is_opened_whole_and_can_be_saved_again(release, tmp_path):
-    for name in (folder.name for folder in (release.folder / "models").iterdir()):
-        config, tensors = read_folder(source := release.model(name, tmp_path))
-        stored = release.read(f"models/{name}/config.json")
-        assert_holds(config.model_dump(mode="json"), stored | {"encoder": config.encoder})
-        load_model(source, "cpu").save(tmp_path / "saved")
-        saved_config, saved = read_folder(tmp_path / "saved")
-        config = config.model_copy(update={"encoder_revision": saved_config.encoder_revision})
-        assert (saved_config, saved.keys()) == (config, tensors.keys())
-        assert all(saved[key].equal(value) for key, value in tensors.items())
+    taught = release.read("taught.json")["features" if name in ("features", "vectors") else "text"]
+    tagger = Tagger.load(release.model(name, tmp_path), device="cpu", exclusive=bool(exclusive))
+    for label, (examples, negatives) in taught["lessons"].items():
+        tagger.teach(label, map(content, examples), map(content, negatives))
+    assert_same_scores(tagger, map(content, taught["items"]), release.read("scores.json")[case])

@@ -1,14 +1,18 @@
-"""Today's worker takes over the topics and the groups that a released one left."""
+"""Today's worker takes over the topics and the consumer groups that a released one left."""
 
 import json
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import confluent_kafka
 import pytest
 
-from tests.released.comparison import assert_holds
-from tests.released.stored import RELEASES
+from streamer import LiveTagger
+from tests.released.stored import SECOND, STREAMS, assert_holds, content
 from tests.with_broker.site import Site, scores_of
+
+# However long ago the records were written, no item expires and no audit is weighed again.
+TIMELESS = {"join_window": "36500d", "watch_every": 0}
 
 
 def restore(site, records, committed):
@@ -22,38 +26,139 @@ def restore(site, records, committed):
             consumer.commit(offsets=places, asynchronous=False)
 
 
-def unversioned(answer):
-    """A worker may write a receipt again, with more in it."""
+def without(names, answer):
+    """Return a JSON value without these fields, at any depth."""
 
-    def without(fields):
-        return {name: value for name, value in fields.items() if name != "version"}
+    def kept(fields):
+        return {name: value for name, value in fields.items() if name not in names}
 
-    return json.loads(json.dumps(answer), object_hook=without)
+    return json.loads(json.dumps(answer), object_hook=kept)
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=str)
-def test_a_worker_goes_on_where_a_released_one_stopped(release, broker, tmp_path):
-    seen = release.read("text/seen.json")
-    with ExitStack() as stack:
-        site = Site(stack, broker, f"{release}-text", tmp_path, release.model("text", tmp_path))
-        restore(site, release.records("text"), seen["committed"])
-        worker = site.worker(join_window="36500d")  # however long ago the records were written
-        stack.callback(worker.kill)
+def exported(text):
+    """Return an export's rows in an order that does not depend on the topics' partitions."""
 
-        site.until(lambda: worker.get("/ready")[0] == 200)
-        for path, answer in seen["answers"].items():
-            assert_holds(json.loads(worker.get(path)[1]), unversioned(answer))
-        assert_holds(worker.ask("labels"), unversioned(seen["receipts"]))
+    def order(row):
+        return (
+            row.get("ts", 0),
+            row.get("item_id", ""),
+            row.get("sin_settings", {}).get("label", ""),
+        )
+
+    return sorted(map(json.loads, text.splitlines()), key=order)
+
+
+def start(stack, site):
+    worker = site.worker(**TIMELESS)
+    stack.callback(worker.kill)
+    site.until(lambda: worker.get("/ready")[0] == 200)
+    return worker
+
+
+@pytest.fixture(scope="module")
+def take_over(broker, tmp_path_factory):
+    """Restore a recorded cluster, once, and note what a new worker says before any test acts."""
+    clusters = {}
+
+    def restored(release, stream):
+        seen, folder = release.read(f"{stream}/seen.json"), tmp_path_factory.mktemp("released")
+        model = release.model(seen.get("model", stream), folder)
+        site = Site(stack, broker, f"{release}-{stream}", folder, model)
+        restore(site, release.records(stream), seen["committed"])
+        found = SimpleNamespace(site=site, seen=seen, followed={})
+        for name in seen["tags"]:  # the models that served the cluster in turn
+            source = model if name == stream else release.model(name, folder)
+            settings = {"broker": broker, "prefix": site.prefix, "exclusive": "exclusive" in name}
+            with LiveTagger(model=str(source), device="cpu", **settings) as tagger:
+                results = tagger.tag(map(content, seen["probes"]))
+            found.followed[name] = [dict(x.tags) for x in results]
+
+        found.worker = worker = start(stack, site)
+        found.answers = {path: json.loads(worker.get(path)[1]) for path in seen["answers"]}
+        found.receipts, found.export = worker.ask("labels"), worker.get("/api/export")[1]
         # Under ids of their own, since the released worker has answered its probes.
         probes = [probe | {"id": f"today {probe['id']}"} for probe in seen["probes"]]
         site.send("items", probes)
-        tags = map(scores_of, site.predictions([probe["id"] for probe in probes]))
-        assert [*tags] == [pytest.approx(x, abs=1e-4) for x in seen["tags"]["text"]]
-        earlier = len(release.records("text", "predictions"))
-        assert len(site.records("predictions")) == earlier + len(probes)
+        found.tags = [*map(scores_of, site.predictions([probe["id"] for probe in probes]))]
+        found.predictions = len(site.records("predictions"))
+        return found
 
-        # The join window still holds an annotation without its item, and an item without one.
-        comet = site.receipt("Comet")
-        site.send("items", seen["awaited"])
-        site.send("annotations", {"item_id": "comet-7", "labels": ["comit"]})
-        site.expect("Comet", "live", comet["positives"] + 2, comet["negatives"])
+    def cluster(*key):
+        if key not in clusters:
+            clusters[key] = restored(*key)
+        return clusters[key]
+
+    with ExitStack() as stack:
+        yield cluster
+
+
+@pytest.mark.parametrize(("release", "stream"), STREAMS, ids=str)
+def test_the_topics_open_whole(release, stream, take_over):
+    """Labels, examples, settings, groups, audits, the background, backfills and dead letters."""
+    found = take_over(release, stream)
+    # A receipt may be written again, a model may be replaced, and restoring dates a record anew.
+    changing = "version", "model", "deployed", "written"
+    assert_holds(found.receipts, without(changing, found.seen["receipts"]))
+    assert_holds(found.answers, without(changing, found.seen["answers"]))
+    export = (release.folder / stream / "export.jsonl").read_text("utf-8")
+    assert_holds(exported(found.export), exported(export))
+
+
+def test_a_forgotten_item_stays_forgotten(take_over):
+    found = take_over(SECOND, "text")
+    verdicts = found.seen["verdicts"]
+    assert "forgotten" in verdicts["comet-5"]
+    assert_holds(found.worker.ask("verdicts", {"item_ids": list(verdicts)}), verdicts)
+    assert found.worker.api("item", id="comet-5")[0] == 404
+
+
+@pytest.mark.parametrize(("release", "stream"), STREAMS, ids=str)
+def test_the_topics_give_the_same_scores(release, stream, take_over):
+    found = take_over(release, stream)
+    released = {
+        name: [pytest.approx(x, abs=1e-4) for x in tags]
+        for name, tags in found.seen["tags"].items()
+    }
+    assert found.tags == released[stream]
+    assert found.followed == released
+    assert found.answers["/api/status"]["model"] == found.seen["answers"]["/api/status"]["model"]
+
+
+@pytest.mark.parametrize(("release", "stream"), STREAMS, ids=str)
+def test_a_worker_goes_on_where_the_released_one_stopped(release, stream, take_over):
+    found = take_over(release, stream)
+    site, earlier = found.site, len(release.records(stream, "predictions"))
+    assert found.predictions == earlier + len(found.seen["probes"])  # nothing was tagged again
+
+    # The join window still holds an annotation without its item, and an item without one.
+    comet = found.worker.ask("label", label="Comet")["receipt"]
+    site.send("items", found.seen["awaited"])
+    site.send("annotations", {"item_id": "comet-7", "labels": ["comit"]})
+    site.expect("Comet", "live", comet["positives"] + 2, comet["negatives"])
+
+
+@pytest.mark.parametrize("export", ["export.jsonl", "export.csv"])
+def test_an_export_opens_whole_in_an_empty_cluster(export, broker, tmp_path):
+    folder = SECOND.folder / "text"
+    with ExitStack() as stack:
+        site = Site(stack, broker, f"{SECOND}-{export[7:]}", tmp_path, "builtin-fast")
+        worker = start(stack, site)
+        taught = site.cli("teach", folder / export)
+        assert taught.status == 0, taught.err
+        again = exported(worker.get("/api/export")[1])
+    assert_holds(again, exported((folder / "export.jsonl").read_text("utf-8")))
+
+
+def test_the_documented_routes_metrics_and_consumer_groups_remain(take_over):
+    found, documented = take_over(SECOND, "text"), SECOND.read("documented.toml")
+    worker, site = found.worker, found.site
+    assert {worker.get(path)[0] for path in documented["monitoring"].split()} == {200}
+    assert set(documented["metrics"].split()) <= set(worker.get("/metrics")[1].split())
+    for agent in documented["groups"].split():
+        assert site.until(lambda agent=agent: site.assignments(agent))
+    for route, fields, answered in documented["routes"]:
+        method, path = route.split()
+        answer = worker.ask(path, fields) if method == "POST" else worker.ask(path, **fields)
+        if answered:
+            first = answer[0] if isinstance(answer, list) else answer
+            assert set(answered.split()) <= first.keys(), route
