@@ -1,7 +1,11 @@
-"""Few-shot streaming label learning with a Semantic Inference Network (SIN)."""
+"""Few-shot streaming label learning with a Semantic Inference Network (SIN).
 
-from importlib import import_module
-from importlib.util import find_spec
+Start at `tagger.Tagger`. It gives each label's `labels.Evidence` to a `model.Model`, which makes a
+`heads.Head` of it and tags items with a table of heads. `models` holds the kinds of model,
+`encoders` turns items into vectors, `data` reads users' files, `insight` studies a stream, and
+`evaluation` measures methods on `datasets`.
+"""
+
 from typing import TYPE_CHECKING, Any
 
 from sin.content import Sparse
@@ -16,9 +20,12 @@ __all__ = ["SinClassifier", "SinError", "Sparse", "Tagger"]
 
 def __getattr__(name: str) -> Any:
     # Importing torch takes seconds, and commands that only talk to Kafka use this package too.
-    homes = {"Tagger": "sin.tagger", "SinClassifier": "sin.classifier"}
-    if name in homes:
-        return getattr(import_module(homes[name]), name)
-    if name.isidentifier() and not name.startswith(("_", "builtin")) and find_spec(f"sin.{name}"):
-        return import_module(f"sin.{name}")
+    if name == "Tagger":
+        from sin.tagger import Tagger
+
+        return Tagger
+    if name == "SinClassifier":
+        from sin.classifier import SinClassifier
+
+        return SinClassifier
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

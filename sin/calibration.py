@@ -34,8 +34,13 @@ MOST_ITEMS = 2048
 def calibrate(
     model: Model, items: Iterable[Content], seed: int = 0, track: Track = untracked
 ) -> Model:
-    """A copy of `model`. `items` are read once, and neither their order nor repeats matter."""
-    sample = _sample(filter(model.can_learn_from, _each(items, not model.config.features)), seed)
+    """Return a copy of `model` whose background is a sample of these unlabelled items.
+
+    `items` are read once, and neither their order nor repeats matter.
+    """
+    sample = _sample(
+        filter(model.can_learn_from, _lazy_items(items, not model.config.features)), seed
+    )
     return with_background(model, encode_background(model, sample, track))
 
 
@@ -48,11 +53,14 @@ def calibrate_encoder(
     base: str | Path = "builtin",
     exclusive: bool = False,
 ) -> Model:
-    """The learner of `base` on another encoder. It reads no encoder's axes, so any will do."""
+    """Put the learner of `base` on another encoder, calibrated on these texts.
+
+    The learner reads no encoder's axes, so any encoder will do.
+    """
     config, tensors = read_folder(base)
     if config.method != KIND or config.features:
         raise SinError(f"{base} is bound to its encoder: use --encoder with --model builtin")
-    sample = _enough(_sample(_prepared(texts, encoder), seed))
+    sample = _require_enough(_sample(_cleaned_texts(texts, encoder), seed))
     named = {"encoder_digest": encoder.digest, "encoder_revision": encoder.revision}
     config = config.model_copy(update={"encoder": encoder.source, **named})
     tensors = fitted(tensors, background_of(encoder, sample, track), FOR_TEXTS)
@@ -70,12 +78,15 @@ def calibrate_vectors(
     exclusive: bool = False,
     fewest: int = FEWEST_ITEMS,
 ) -> Model:
-    """A model for vectors like these. `width` may hold what else is known of them."""
+    """Make a model for feature vectors like these.
+
+    `width` may hold what else is known of their width.
+    """
     config, tensors = read_folder(base)
     if not under(FOR_VECTORS, tensors):
         raise SinError(f"{base} has no learner for your own vectors: use builtin")
     width = width or Width()
-    sample = _enough(_sample(_measured(_each(items, False), width), seed), fewest)
+    sample = _require_enough(_sample(_measured(_lazy_items(items, False), width), seed), fewest)
     features, no_text = _features(width), load_encoder("", pick_device(device))
     encoder = builtin_encoder(features, no_text)
     for item in sample:
@@ -87,30 +98,32 @@ def calibrate_vectors(
 
 
 def learns_vectors(base: str | Path) -> bool:
-    """Whether `calibrate_vectors` can start from this model."""
+    """Tell whether `calibrate_vectors` can start from this model."""
     return bool(under(FOR_VECTORS, read_folder(base)[1]))
 
 
 def encode_background(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
-    """With a row for each of these different items, in their order."""
+    """Encode distinct items as a background's tensors, with a row for each, in order."""
     encode = resolve_name(KINDS[model.config.method].calibrator)
-    return encode(model.encoder, model.cleaned(_enough(sample)), track)
+    return encode(model.encoder, model.cleaned(_require_enough(sample)), track)
 
 
 def with_background(model: Model, background: dict[str, Tensor]) -> Model:
+    """Return a copy of `model` with a background from `encode_background`."""
     tensors = fitted(model.tensors, background)
     return assemble(model.config, tensors, model.text_encoder, model.exclusive)
 
 
 def without_rows(background: dict[str, Tensor], rows: Collection[int]) -> dict[str, Tensor]:
+    """Remove these items from a background's tensors."""
     kept = [row for row in range(len(background[BACKGROUND])) if row not in rows]
     if background.keys() == {BACKGROUND}:
         return {BACKGROUND: background[BACKGROUND][kept]}
     return packed(unpacked(background, torch.device("cpu")).take(kept))
 
 
-def _prepared(texts: Iterable[Content], encoder: SentenceEncoder) -> Iterator[str]:
-    for text in _each(texts, True):
+def _cleaned_texts(texts: Iterable[Content], encoder: SentenceEncoder) -> Iterator[str]:
+    for text in _lazy_items(texts, True):
         encoder.check(text)
         yield encoder.cleaned(str(text))
 
@@ -121,8 +134,8 @@ def _measured(items: Iterable[Content], width: Width) -> Iterator[Content]:
         yield item
 
 
-def _each(items: Iterable[Content], texts: bool) -> Iterable[Content]:
-    """An iterator is not read whole."""
+def _lazy_items(items: Iterable[Content], texts: bool) -> Iterable[Content]:
+    """Check a collection as `as_items` does, but leave an iterator unread."""
     return items if isinstance(items, Iterator) else as_items(items, "items", texts)
 
 
@@ -139,7 +152,7 @@ def _features(width: Width) -> int:
     return features
 
 
-def _enough(sample: Sequence[Content], fewest: int = FEWEST_ITEMS) -> Sequence[Content]:
+def _require_enough(sample: Sequence[Content], fewest: int = FEWEST_ITEMS) -> Sequence[Content]:
     if len(sample) < fewest:
         raise SinError(
             f"calibrating needs {fewest} different items that are not blank, and there are "
@@ -149,7 +162,7 @@ def _enough(sample: Sequence[Content], fewest: int = FEWEST_ITEMS) -> Sequence[C
 
 
 def _sample(items: Iterable[Content], seed: int) -> list[Content]:
-    """Of those that are not blank, the ones with the highest hashes."""
+    """Sample distinct items that are not blank: those with the highest hashes."""
     kept: dict[bytes, Content] = {}
     lowest: list[bytes] = []
     for item in items:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from sin import calibration
 from sin.content import Content, as_items
 from sin.data.width import Width
 from sin.heads import Decisions
-from sin.labels import Evidence, distinct, label_id, rounded
+from sin.labels import Evidence, content_key, distinct, label_id, rounded
 from sin.lessons import Taught
 from sin.model import Model
 from sin.models.loading import load_model
@@ -26,8 +26,16 @@ _CALIBRATE_FROM = 200  # texts
 _FEW_FEATURES = 32
 
 
+class _Example(NamedTuple):
+    key: bytes
+    row: int
+    item: Content
+
+
 class SinClassifier(ClassifierMixin, BaseEstimator):
-    """`X` is texts, an array or a sparse matrix. `y` has a class a row, or a 0/1 column a label.
+    """A scikit-learn classifier that learns each class as a label of a `Tagger`.
+
+    `X` is texts, an array or a sparse matrix. `y` has a class a row, or a 0/1 column a label.
 
     `model` is a built-in model's name or a folder. With `calibrate`, a model for any domain is
     fitted to `X` if that has 200 texts or more; vectors always are. After `fit`, `tagger_` is the
@@ -42,6 +50,7 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Calibrate the model on `X` where that helps, and learn every class of `y`."""
         columns = getattr(y, "columns", None)
         self._texts = _holds_texts(X)
         if self._texts:
@@ -59,14 +68,13 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
             self.classes_, truth = np.arange(y.shape[1]), y > 0
         self._names = _names(self.classes_ if self._single or columns is None else columns)
         self.tagger_ = Tagger(self._fitted_model(X), past_labels=False)
-        items = self._items(X)
-        self.tagger_.learn(
-            [self._lesson(*each, items) for each in zip(self._names, truth.T, strict=True)]
-        )
+        examples = self._examples(X)
+        labels = zip(self._names, truth.T, strict=True)
+        self.tagger_.learn([self._lesson(name, column, examples) for name, column in labels])
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
-        """(rows, classes). For a single-label target each row adds up to one."""
+        """Give (rows, classes) scores. For a single-label target each row adds up to one."""
         scores = self._decide(X).scores
         if not self._single:
             return scores
@@ -74,7 +82,10 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
         return scores / scores.sum(1, keepdims=True)
 
     def predict(self, X: Any) -> NDArray:
-        """For a multi-label target, each label has a threshold of its own, often below 0.5."""
+        """Give each row's class, or its row of 0s and 1s for a multi-label target.
+
+        There each label has a threshold of its own, often below 0.5.
+        """
         found = self._decide(X)
         return self.classes_[found.scores.argmax(1)] if self._single else found.emitted.astype(int)
 
@@ -105,14 +116,16 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
     def _items(self, X: Any) -> list[Content]:
         return self.tagger_.model.checked(self._rows(X), "X")
 
-    def _lesson(self, name: str, truth: NDArray[np.bool_], items: Sequence[Content]) -> Taught:
-        """Every row says yes or no to every label, as a complete annotation does."""
+    def _examples(self, X: Any) -> list[_Example]:
+        """List the rows that the model can learn from, in the order of their content keys."""
         usable = self.tagger_.model.can_learn_from
-        yes, no = (
-            distinct(item for item, said in zip(items, truth, strict=True) if said == kind)
-            for kind in (True, False)
-        )
-        yes, no = list(filter(usable, yes)), list(filter(usable, no))
+        items = enumerate(self._items(X))
+        return sorted(_Example(content_key(x), row, x) for row, x in items if usable(x))
+
+    def _lesson(self, name: str, truth: NDArray[np.bool_], examples: Sequence[_Example]) -> Taught:
+        """Build one label's evidence. Every row says yes or no, and repeats count once."""
+        yes = list({key: item for key, row, item in examples if truth[row]}.values())
+        no = list({key: item for key, row, item in examples if not truth[row]}.values())
         if not self._single:
             return Taught(name, Evidence(name, yes, no))
         counts = rounded(len(yes)) + rounded(len(no)), rounded(len(yes))
@@ -136,7 +149,7 @@ def _holds_texts(X: Any) -> bool:
 
 
 def _names(classes: Sequence[Any] | NDArray) -> list[str]:
-    """A class that is no word gets a code, as does one that differs only in case from another."""
+    """Name the classes as labels. One that is no word, or repeats another's name, gets a code."""
     names: dict[str, str] = {}
     for number, given in enumerate(classes):
         name = given.strip() if isinstance(given, str) and label_id(given) else f"L{number}"

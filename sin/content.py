@@ -17,7 +17,7 @@ Content: TypeAlias = str | Sparse | Sequence[float]
 
 
 def identity(content: Content) -> bytes:
-    """Equal for equal contents, also for the sparse and the dense form of one vector."""
+    """Give bytes that are equal for equal contents, even a vector's sparse and dense forms."""
     if isinstance(content, str):
         return content.encode()
     pairs = zip(*content, strict=True) if isinstance(content, Sparse) else enumerate(content)
@@ -25,14 +25,18 @@ def identity(content: Content) -> bytes:
 
 
 def is_blank(content: Content) -> bool:
-    """Whether there is nothing to read: only white space, or only zeros."""
+    """Tell whether there is nothing to read: only white space, or only zeros."""
     if isinstance(content, str):
         return not content.strip()
     return not any(content.values if isinstance(content, Sparse) else content)
 
 
 def as_items(given: Any, name: str, texts: bool) -> list[Content]:
-    """`texts` says whether the model reads those. No library is imported to tell its types."""
+    """Turn a list, an array, a sparse matrix or a data frame into a list of plain contents.
+
+    `name` is the argument's name, for errors, and `texts` says whether the model reads texts. Types
+    are told by their attributes, so that neither pandas nor SciPy is imported.
+    """
     if isinstance(given, str | bytes):
         raise SinError(f"{name} must be a list of items, not one text")
     if isinstance(given, Mapping):

@@ -33,7 +33,10 @@ def pick_device(choice: str = "auto") -> torch.device:
 
 
 def fit_threads(cgroup: Path = _CGROUP) -> None:
-    """Torch counts the host's cores, and threads beyond a container's quota only get throttled."""
+    """Limit torch's threads to the cores that this process may use.
+
+    Torch counts the host's cores, and threads beyond a container's quota only get throttled.
+    """
     if "OMP_NUM_THREADS" in os.environ:
         return
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
@@ -42,7 +45,7 @@ def fit_threads(cgroup: Path = _CGROUP) -> None:
 
 
 def _quota(cgroup: Path) -> float:
-    """In cores, under either version of cgroups."""
+    """Read the container's CPU quota in cores, under either version of cgroups."""
     for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
         try:
             quota, period = (int(x) for name in files for x in (cgroup / name).read_text().split())
@@ -54,12 +57,15 @@ def _quota(cgroup: Path) -> float:
 
 
 def pass_size(on_a_cpu: int, device: torch.device) -> int:
-    """A CPU is fastest while a pass fits its caches, and a GPU when it is full."""
+    """Scale a CPU's batch size to the device.
+
+    A CPU is fastest while a pass fits its caches, and a GPU when it is full.
+    """
     return on_a_cpu * (_GPU_SCALE if device.type == "cuda" else 1)
 
 
 def in_passes(work: Callable[[Sequence[T]], R], inputs: Sequence[T], size: int) -> Iterator[R]:
-    """The results for one slice after another. Slices shrink when the GPU runs out of memory."""
+    """Yield `work` of one slice after another. Slices shrink when the GPU runs out of memory."""
     start = 0
     while len(chunk := inputs[start : start + size]):
         try:
@@ -78,11 +84,14 @@ def in_passes(work: Callable[[Sequence[T]], R], inputs: Sequence[T], size: int) 
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """From the host. Through pinned memory, the copy overlaps with work that is queued."""
+    """Copy a tensor from the host, through pinned memory so that it overlaps with queued work."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """For training only: a served score must not depend on the device."""
+    """Use bfloat16 on a GPU that has it.
+
+    For training only: a served score must not depend on the device.
+    """
     wanted = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted)

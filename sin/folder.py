@@ -14,14 +14,16 @@ from torch import Tensor
 from sin.data.splits import LabelSplit
 from sin.defaults import BUILTIN_ENCODERS
 from sin.errors import SinError
+from sin.formats import ABILITIES, FORMAT, NEWEST_FORMAT, Abilities
 
-FORMAT = 3  # of a model that every release can read
-NEWEST_FORMAT = 4  # of one that learns from answers
 _CONFIG, _WEIGHTS = "config.json", "weights.safetensors"
 
 
 class Config(BaseModel, frozen=True):
-    """`format` covers the files' layout, the network's shape and the preprocessing."""
+    """The contents of `config.json`.
+
+    `format` covers the files' layout, the network's shape and the preprocessing.
+    """
 
     format: int = FORMAT
     method: str = "sin"  # its kind, from `sin.models.kinds`
@@ -34,16 +36,20 @@ class Config(BaseModel, frozen=True):
     split: LabelSplit | None = None
     trained_on: list[str] = []  # the benchmarks behind a model for any domain
 
+    @property
+    def abilities(self) -> Abilities:
+        return ABILITIES[self.format]
+
 
 def stored(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Weights as a folder holds them."""
+    """Convert weights to the half precision in which a folder holds them."""
     return {name: value.detach().cpu().half().contiguous() for name, value in state.items()}
 
 
 def fingerprint(
     config: Config, tensors: dict[str, Tensor], encoder_digest: str, exclusive: bool
 ) -> str:
-    """Changes with anything that can change a score, including the encoder as it is now."""
+    """Hash all that can change a score, including the encoder as it is now."""
     facts = [config.format, config.features, config.past_labels, config.past_threshold]
     digest = hashlib.sha256(json.dumps([*facts, encoder_digest, exclusive]).encode())
     for name in sorted(tensors):
@@ -52,7 +58,7 @@ def fingerprint(
 
 
 def check_writable(folder: Path) -> None:
-    """Fail before a long training rather than after it."""
+    """Refuse a folder that a model cannot be saved in, before a long training and not after."""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         if (folder / _CONFIG).exists() and not (folder / _WEIGHTS).exists():
@@ -63,6 +69,7 @@ def check_writable(folder: Path) -> None:
 
 
 def write_folder(folder: Path, config: Config, tensors: dict[str, Tensor]) -> None:
+    """Write a model's files, replacing the old ones only once both are written."""
     check_writable(folder)
     folder.mkdir(exist_ok=True)
     files = {_WEIGHTS: save(tensors), _CONFIG: config.model_dump_json(indent=1).encode() + b"\n"}
@@ -73,6 +80,7 @@ def write_folder(folder: Path, config: Config, tensors: dict[str, Tensor]) -> No
 
 
 def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
+    """Read and check a model folder, or the model of this name in the package."""
     folder = Path(source)
     if source in BUILTIN_ENCODERS:
         folder = Path(__file__).with_name(str(source))
@@ -80,7 +88,7 @@ def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
         raise SinError(f"no model in {folder}: train one with metatrain, or use builtin for text")
     try:
         fields = json.loads((folder / _CONFIG).read_bytes())
-        if (found := dict(fields).get("format")) not in (FORMAT, NEWEST_FORMAT):
+        if (found := dict(fields).get("format")) not in ABILITIES:
             raise SinError(
                 f"the model in {folder} has format {found}, and this release reads {FORMAT} "
                 f"and {NEWEST_FORMAT}: "
@@ -97,4 +105,5 @@ def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
 
 
 def damaged(source: str | Path, cause: str) -> SinError:
+    """Make the error for a model whose files cannot be used."""
     return SinError(f"the model in {source} is damaged ({cause}): copy or train it again")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
-from sin.content import Content, identity, is_blank
+from sin.content import Content, identity
 
 T = TypeVar("T")
 
@@ -18,7 +18,8 @@ MAX_NEGATIVES = 64
 MAX_PASSED_OVER = 32
 MAX_FORMER_NAMES = 8
 MAX_EXCLUSIVE_SHOTS = 32  # positives, in exclusive mode
-_LONG, _RUN = 1000, re.compile(r"([^\w\s]{64})[^\w\s]+")  # of combining marks, among others
+_LONG, _RUN = 1000, re.compile(r"([^\w\s]{64})[^\w\s]+")  # long runs of marks, which are cut
+_EXAMPLES_A_LABEL = 32  # on average, in one pass of adaptation
 _EXACT_UP_TO = 16
 _STEPS_A_DOUBLING = 4
 
@@ -35,20 +36,30 @@ WIDEST_CAPS = Caps(1024, 2048, 256)  # of any model
 
 
 def label_id(name: str) -> str:
-    """The form in which two spellings of a label are equal."""
-    if len(name) > _LONG and not name.isascii():  # normalising takes time in a run's square
+    """Normalise a label's name, so that its spellings are equal."""
+    if len(name) > _LONG and not name.isascii():  # normalising a run takes quadratic time
         name = _RUN.sub(r"\1", name)
     folded = unicodedata.normalize("NFKC", name).casefold()
     return unicodedata.normalize("NFKC", folded).strip()
 
 
+def ordered_former_names(original: str, later: Iterable[str], present: str) -> tuple[str, ...]:
+    """List the former names that a model reads: the original, then the others in sorted order.
+
+    All arguments are label ids. The order of the renames must not matter, since it would change
+    the head. The present name is left out, and so are names beyond `MAX_FORMER_NAMES`.
+    """
+    names = dict.fromkeys([original, *sorted(later)])
+    return tuple(name for name in names if name != present)[:MAX_FORMER_NAMES]
+
+
 def example_rank(item_id: str) -> str:
-    """Where examples are capped, those of the lowest rank are kept, whenever they came."""
+    """Hash an item's id. A cap keeps the examples of the lowest rank, whenever they came."""
     return hashlib.sha256(item_id.encode()).hexdigest()[:32]
 
 
 def rounded(count: int) -> int:
-    """Reviews are counted in geometric steps, so that one more seldom changes a head."""
+    """Round a count to geometric steps, so that one more review seldom changes a head."""
     if count <= _EXACT_UP_TO:
         return count
     return round(2 ** (round(math.log2(count) * _STEPS_A_DOUBLING) / _STEPS_A_DOUBLING))
@@ -81,22 +92,19 @@ class Evidence(Generic[T]):
         return [*self.positives, *self.negatives, *self.passed_over]
 
 
-_EXAMPLES_A_LABEL = 32
-
-
 def content_key(content: Content) -> bytes:
-    """Equal for equal contents. Where examples are capped, those of the lowest keys are kept."""
+    """Hash a content. A cap keeps the examples with the lowest keys."""
     return hashlib.sha256(identity(content)).digest()
 
 
 def distinct(contents: Iterable[Content]) -> list[Content]:
-    """As a set, so that neither order nor repeats matter."""
+    """Drop repeats and sort by content key, so that neither order nor repeats matter."""
     by_key = {content_key(content): content for content in contents}
     return [by_key[key] for key in sorted(by_key)]
 
 
 def capped(evidence: Evidence[Content], caps: Caps) -> Evidence[Content]:
-    """With the counts of the positives and the negatives, if a cap leaves some of them out."""
+    """Cut the examples to the caps, and record how many there were where some are left out."""
 
     def kept(examples: Sequence[Content], cap: int) -> Sequence[Content]:
         return examples if len(examples) <= cap else sorted(examples, key=content_key)[:cap]
@@ -115,12 +123,12 @@ def capped(evidence: Evidence[Content], caps: Caps) -> Evidence[Content]:
 
 
 def in_order(evidence: Evidence[Content]) -> Evidence[Content]:
-    """For a learner that deals positives into folds. Neither their order nor copies may matter."""
+    """Sort the positives and drop repeats, for a learner that deals them into folds."""
     return replace(evidence, positives=distinct(evidence.positives))
 
 
 def passes(evidence: Sequence[Evidence[Content]], most: int) -> Iterator[list[Evidence[Content]]]:
-    """Runs of at most this many labels, and of fewer where they have many examples."""
+    """Split labels into batches of at most `most`, or fewer where they have many examples."""
     run: list[Evidence[Content]] = []
     for each in evidence:
         run.append(each)
@@ -129,18 +137,3 @@ def passes(evidence: Sequence[Evidence[Content]], most: int) -> Iterator[list[Ev
             run = []
     if run:
         yield run
-
-
-def unasked(
-    order: Iterable[int], items: Sequence[Content], known: Iterable[bytes], count: int
-) -> list[int]:
-    """The first `count` indices in `order` whose items are not blank, repeated or `known`."""
-    seen = set(known)
-    found: list[int] = []
-    for index in order:
-        if len(found) == count:
-            break
-        if not is_blank(items[index]) and (key := content_key(items[index])) not in seen:
-            seen.add(key)
-            found.append(int(index))
-    return found

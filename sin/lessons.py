@@ -16,7 +16,7 @@ _EXAMPLES = ("positives", "negatives", "passed_over")
 
 @dataclass(frozen=True)
 class Taught:
-    """One label. Only a cluster's export brings a threshold, or a label that is muted."""
+    """One label's shown name and evidence. Only a cluster's export sets the other fields."""
 
     shown: str
     evidence: Evidence[Content]
@@ -37,7 +37,10 @@ class _Label(BaseModel):
 
 
 class Lessons(BaseModel):
-    """`past_labels` are those of the model's that are served as they were trained."""
+    """The contents of `taught.json`.
+
+    `past_labels` are those of the model's that are served as they were trained.
+    """
 
     format: int = _FORMAT
     exclusive: bool
@@ -53,6 +56,7 @@ class Lessons(BaseModel):
 
     @classmethod
     def read(cls, folder: str | Path) -> "Lessons | None":
+        """Read a saved tagger's lessons, or None if the folder holds only a model."""
         if not (path := Path(folder, _FILE)).is_file():
             return None
         try:

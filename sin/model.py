@@ -19,7 +19,7 @@ from sin.device import in_passes, pass_size
 from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.cache import EncodingCache
 from sin.errors import ContentError
-from sin.folder import FORMAT, Config, fingerprint, write_folder
+from sin.folder import Config, fingerprint, write_folder
 from sin.heads import Decisions, Head, Shots, Table, Tagged
 from sin.labels import Caps, Evidence, label_id
 from sin.progress import Track, untracked
@@ -31,7 +31,10 @@ _ITEMS_A_PASS = 512
 
 
 class Model(ABC, Generic[H]):
-    """Immutable, and safe to share between threads. `sin.models.loading` opens one."""
+    """The interface of every kind of model. `sin.models.loading` opens one.
+
+    A model is immutable, and safe to share between threads.
+    """
 
     exclusive: ClassVar[bool] = False  # whether an item gets at most one tag
     needs_calibration = False  # whether calibrating is known to help it
@@ -46,23 +49,23 @@ class Model(ABC, Generic[H]):
         self.items_a_pass = pass_size(_ITEMS_A_PASS, self.device)
         self.encoder: Encoder = item_encoder(config.features, text_encoder)
         self.fingerprint = fingerprint(config, tensors, text_encoder.digest, self.exclusive)
-        self._prepares = config.format > FORMAT and not config.features
+        self._cleans_text = config.abilities.cleans_text and not config.features
         self.past_labels = {label_id(name): name for name in config.past_labels}
 
     @abstractmethod
     def past_heads(self) -> list[H]:
-        """The heads of the past labels, as they are before anyone annotates them."""
+        """Return the heads of the past labels, as they are before anyone annotates them."""
 
     @abstractmethod
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[H]:
-        """One head for each label, a function of that label's evidence alone."""
+        """Make one head for each label, from that label's evidence alone."""
 
     @abstractmethod
     def table(self, heads: Sequence[H]) -> Table:
-        """These heads, ready to tag with."""
+        """Stack these heads, ready to tag with."""
 
     def competes(self, head: H, other: H | None = None) -> bool:
-        """Whether the head's tags depend on `other`, or on any other head."""
+        """Tell whether the head's tags depend on `other`, or by default on any other head."""
         if self.exclusive or not isinstance(head, Head):
             return True
         return head.group is not None and head.group == getattr(other or head, "group", None)
@@ -91,22 +94,22 @@ class Model(ABC, Generic[H]):
         write_folder(Path(folder), self._stored_config, self.tensors)
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
-        """(items, width) unit vectors, in the space in which this model compares items."""
+        """Encode items as (items, width) unit vectors, in the space in which they are compared."""
         return encode_items(self.cleaned(contents), self.encoder, track)
 
     def cleaned(self, contents: Sequence[Content]) -> Sequence[Content]:
-        """As the encoder gets them. `adapt`, `decide` and `embed` call this themselves."""
-        if not self._prepares:
+        """Clean the texts before they are encoded. `adapt`, `decide` and `embed` call this."""
+        if not self._cleans_text:
             return contents
         return [self.text_encoder.cleaned(x) if isinstance(x, str) else x for x in contents]
 
     def cannot_read(self, content: Content) -> bool:
-        """Whether it is a text in a script that the encoder does not know."""
-        is_text = self._prepares and isinstance(content, str)
+        """Tell whether this is a text in a script that the encoder does not know."""
+        is_text = self._cleans_text and isinstance(content, str)
         return is_text and not self.text_encoder.can_read(visible_text(str(content)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle names the encoder, as a folder does."""
+        """Pickle the weights and the encoder's name, as a folder holds them."""
         restore = resolve_name("sin.models.loading:restore")
         return restore, (self._stored_config, self.tensors, self.exclusive, self.fingerprint)
 
@@ -116,17 +119,17 @@ class Model(ABC, Generic[H]):
         return twin
 
     def with_encoding_cache(self, count: int) -> Self:
-        """A copy that shares the weights and keeps the last `count` encodings."""
+        """Return a copy that shares the weights and keeps the last `count` encodings."""
         twin = copy.copy(self)
         twin.encoder = EncodingCache(self.encoder, count)
         return twin
 
     def with_text_cache(self, count: int) -> Self:
-        """As `remembering`, unless it reads features, which are as quickly encoded as found."""
+        """Add an encoding cache if the model reads texts. Features gain nothing from one."""
         return self if self.config.features else self.with_encoding_cache(count)
 
     def checked(self, contents: Iterable[Content], name: str) -> list[Content]:
-        """A caller's argument of this name, or an error that names its first unreadable item."""
+        """Turn a caller's argument `name` into items, or name its first invalid one."""
         contents = as_items(contents, name, not self.config.features)
         for index, content in enumerate(contents):
             try:
@@ -136,26 +139,38 @@ class Model(ABC, Generic[H]):
         return contents
 
     def can_learn_from(self, content: Content) -> bool:
-        """Whether the content can be an example: readable, and not blank."""
+        """Tell whether the content can be an example: valid, readable and not blank."""
         try:
             self.encoder.check(content)
         except ContentError:
             return False
         return not is_blank(*self.cleaned([content]))
 
+    def find_unreadable(self, contents: Sequence[Content], decisions: Decisions) -> list[bool]:
+        """Tell, for each item of one pass of `decide`, whether the model cannot read it.
+
+        Such a text was blanked, so only items that score zero for every label are looked at again.
+        """
+        if not self._cleans_text:
+            return [False] * len(contents)
+        totals = zip(contents, decisions.scores.sum(1).tolist(), strict=True)
+        return [total == 0 and self.cannot_read(content) for content, total in totals]
+
     def tag(
         self, contents: Sequence[Content], table: Table, *, scores: bool = False
     ) -> list[Tagged]:
-        """Blank items score zero. `contents` must have passed `encoder.check`."""
-        passes = self.decide(contents, table)
-        found = (each for _, decisions in passes for each in decisions.tagged(table.labels, scores))
-        return [
-            replace(each, unreadable=True) if not each.tags and self.cannot_read(content) else each
-            for each, content in zip(found, contents, strict=False)
-        ]
+        """Tag each item with the table's labels. `contents` must have passed `encoder.check`."""
+        results: list[Tagged] = []
+        for start, decisions in self.decide(contents, table):
+            flags = self.find_unreadable(contents[start : start + len(decisions.cut)], decisions)
+            for result, unreadable in zip(
+                decisions.tagged(table.labels, scores), flags, strict=True
+            ):
+                results.append(replace(result, unreadable=True) if unreadable else result)
+        return results
 
     def decisions(self, contents: Sequence[Content], table: Table) -> Decisions:
-        """Of all the items at once. A blank one has no tag."""
+        """Score every item against every label. A blank item has no tag."""
         passes: list[Decisions] = [x for _, x in self.decide(contents, table)] if contents else []
         none = np.zeros((0, len(table.labels)), np.float32)
         scores = np.vstack([none, *(each.scores for each in passes)])
@@ -164,7 +179,10 @@ class Model(ABC, Generic[H]):
 
     @torch.no_grad()
     def decide(self, contents: Sequence[Content], table: Table) -> Iterator[tuple[int, Decisions]]:
-        """What `tag` reads its results from: a few items at a time, with the first one's place."""
+        """Score items a batch at a time, and yield each batch's first index and decisions.
+
+        Blank items score zero.
+        """
         start, contents = 0, self.cleaned(contents)
         for decisions in in_passes(table.decide, contents, self.items_a_pass):
             end = start + len(decisions.cut)

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, Self
 
 from sin.content import Content
@@ -12,10 +12,10 @@ from sin.data.cells import as_name, label_names
 from sin.defaults import BUILTIN_ENCODERS
 from sin.encoders.cache import EncodingCache
 from sin.errors import SinError
-from sin.heads import Table, Tagged
+from sin.heads import Table, Tagged, with_muted, with_settings
 from sin.insight.explanation import Word, decisive_words
-from sin.insight.review import review_order
-from sin.labels import MAX_FORMER_NAMES, Evidence, capped, content_key, distinct, label_id, unasked
+from sin.insight.review import review_order, unanswered
+from sin.labels import Evidence, capped, distinct, label_id, ordered_former_names
 from sin.lessons import Lessons, Taught
 from sin.model import Model
 from sin.models.loading import load_model
@@ -23,16 +23,18 @@ from sin.models.loading import load_model
 log = logging.getLogger(__name__)
 
 _MULTILINGUAL = "builtin-multilingual reads most scripts"
-_REMEMBERED = 8192  # encodings of examples
+_CACHED_ENCODINGS = 8192  # encodings of examples
 _CHARS_A_PASSAGE = 50  # of a long text, each of which is encoded apart
 
 
 class Tagger:
-    """Items are texts, or feature vectors (sequences of numbers, or `Sparse`), as the model reads.
+    """Learns labels from a few examples each, and tags items with them.
 
-    tagger = Tagger.load("builtin")
-    tagger.teach("sourdough", ["My starter smells of acetone", "How often to feed a starter?"])
-    tagger.tag(["Can I freeze a sourdough starter?"])[0].tags
+    Items are texts, or feature vectors (sequences of numbers, or `Sparse`), as the model reads.
+
+        tagger = Tagger.load("builtin")
+        tagger.teach("sourdough", ["My starter smells of acetone", "How often to feed a starter?"])
+        tagger.tag(["Can I freeze a sourdough starter?"])[0].tags
     """
 
     def __init__(self, model: Model, *, past_labels: bool = True) -> None:
@@ -42,7 +44,8 @@ class Tagger:
         self._taught: dict[str, Taught] = {}
         self._table: Table | None = None
         self._outdated = False
-        self._learner = model.with_text_cache(_REMEMBERED)
+        # The same model, with a cache: labels are often taught again from the same examples.
+        self._learner = model.with_text_cache(_CACHED_ENCODINGS)
 
     @classmethod
     def load(
@@ -65,33 +68,41 @@ class Tagger:
 
     @classmethod
     def from_export(cls, file: str | Path, source: str | Path = "builtin", **options: Any) -> Self:
-        """With the labels of a file from `labels export`. The other arguments are `load`'s."""
+        """Open a model and teach it the labels of a file from `labels export`.
+
+        The other arguments are those of `load`.
+        """
+        # The one place where `sin` uses `streamer`. The worker's own ledger reads the export, so
+        # that the scores are the cluster's. It needs no broker.
+        from streamer.actions.files.offline import lessons_in
+
         tagger = cls.load(source, **options)
-        # The export is folded by the worker's own code, so that the scores are the cluster's.
-        fold = resolve_name("streamer.actions.files.offline:lessons_in")
-        taught, withdrawn = fold(str(file), tagger.model)
+        taught, withdrawn = lessons_in(str(file), tagger.model)
         tagger._heads = {x: head for x, head in tagger._heads.items() if x not in withdrawn}
         tagger.learn(taught)
         return tagger
 
     @classmethod
     def _restored(cls, model: Model, past_labels: Sequence[str], taught: Sequence[Taught]) -> Self:
+        """Rebuild a saved or pickled tagger. Users' pickles hold this method's name."""
         tagger = cls(model, past_labels=bool(past_labels))
         tagger._heads = {x: tagger._heads[x] for x in past_labels if x in tagger._heads}
         tagger.learn(taught)
         return tagger
 
     def save(self, folder: str | Path) -> None:
-        """The model, and all that it was taught. The folder holds the examples as they are."""
-        lessons = Lessons.of(self.model.exclusive, self._as_trained, [*self._taught.values()])
+        """Save the model and all that it was taught. The folder holds the examples as they are."""
+        lessons = Lessons.of(
+            self.model.exclusive, self._untaught_past_labels, [*self._taught.values()]
+        )
         self.model.save(folder)
         lessons.write(Path(folder))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restored, (self.model, self._as_trained, [*self._taught.values()])
+        return self._restored, (self.model, self._untaught_past_labels, [*self._taught.values()])
 
     @property
-    def _as_trained(self) -> list[str]:
+    def _untaught_past_labels(self) -> list[str]:
         return [label for label in self._heads if label not in self._taught]
 
     @property
@@ -121,9 +132,10 @@ class Tagger:
         *,
         group: str | None = None,
     ) -> None:
-        """As `teach` for each label: from a mapping of labels to items, or from items and `labels`.
+        """Teach several labels at once: all of them, or none if one is refused.
 
-        Each of `labels` is one item's name, its list of names, or None. All are learnt or none.
+        Give a mapping of labels to their items, or items and their `labels`. Each of `labels` is
+        one item's label, its list of labels, or None.
         """
         if labels is not None:
             items = self.model.checked(examples, "examples")
@@ -135,56 +147,55 @@ class Tagger:
         self.learn([self._lesson(x, own, (), "", False, group) for x, own in examples.items()])
 
     def learn(self, lessons: Sequence[Taught]) -> None:
-        """From evidence that is complete and checked."""
-        evidence = [capped(each.evidence, self.model.caps) for each in lessons]
-        for each, head in zip(
-            lessons, self._learner.adapt(evidence) if evidence else (), strict=True
-        ):
-            head = replace(head, label=each.shown, threshold=each.threshold or head.threshold)
-            self._heads[label_id(each.shown)], self._taught[label_id(each.shown)] = head, each
+        """Make a head for each label, from evidence that is complete and already checked."""
+        evidence = [capped(lesson.evidence, self.model.caps) for lesson in lessons]
+        heads = self._learner.adapt(evidence) if evidence else []
+        for lesson, head in zip(lessons, heads, strict=True):
+            key = label_id(lesson.shown)
+            self._heads[key] = with_settings(head, lesson.shown, lesson.threshold)
+            self._taught[key] = lesson
         self._outdated = True
 
     def rename(self, label: str, name: str) -> None:
-        """The label keeps its examples, and what its former names said of it."""
+        """Rename a label. It keeps its examples, and the model still reads its former names."""
         old, new, name = self._known(label), _key(name), _name(name)
         if new != old and (new in self._heads or new in self.model.past_labels):
             raise SinError(f"there is a label {name!r} already")
         taught = self._taught.get(old, Taught(name, Evidence(self._heads[old].label)))
-        if label_id((held := taught.evidence).name) not in self.model.past_labels:
-            first, *later = *held.former_names, old  # the model knows a past label by its name
-            former = [x for x in dict.fromkeys([first, *sorted(later)]) if x != new]
-            held = replace(held, name=name, former_names=former[:MAX_FORMER_NAMES])
-        self.learn([replace(taught, shown=name, evidence=held)])
+        evidence = taught.evidence
+        # The model knows a past label by the name that it was trained under, so that one stays.
+        if label_id(evidence.name) not in self.model.past_labels:
+            original, *later = *evidence.former_names, old
+            former = ordered_former_names(original, later, present=new)
+            evidence = replace(evidence, name=name, former_names=former)
+        self.learn([replace(taught, shown=name, evidence=evidence)])
         if new != old:
             del self._heads[old]
             self._taught.pop(old, None)
 
     def review(self, label: str, items: Iterable[Content], count: int = 20) -> list[int]:
-        """Indices into `items`: those most worth an answer, and none that the label was taught.
+        """Return the indices of the `items` that are most worth an answer for this label.
 
-        Called again with the same texts, it does not encode them again.
+        Items that the label was taught are left out. A second call does not encode the texts again.
         """
         key, items = self._known(label), self.model.checked(items, "items")
         if count < 0:
             raise SinError(f"count is {count}: ask for none or more")
         if not items:
             return []
-        if isinstance(memory := self._learner.encoder, EncodingCache):
-            memory.make_room(_REMEMBERED + sum(2 + len(x) // _CHARS_A_PASSAGE for x in items))
+        if isinstance(cache := self._learner.encoder, EncodingCache):
+            cache.make_room(_CACHED_ENCODINGS + sum(2 + len(x) // _CHARS_A_PASSAGE for x in items))
         head = self._heads[key]
-        rivals = [x for x in self._heads.values() if x is head or self.model.competes(head, x)]
-        table = self._learner.table(rivals)
+        competing = [x for x in self._heads.values() if x is head or self.model.competes(head, x)]
+        table = self._learner.table(competing)
         column = table.labels.index(head.label)
         scores = self._learner.decisions(items, table).scores[:, column]
-        taught = map(
-            content_key, self._taught[key].evidence.examples if key in self._taught else ()
-        )
-        return unasked(
-            review_order(self.model, scores, table.threshold(column)), items, taught, count
-        )
+        order = review_order(self.model, scores, table.threshold(column))
+        answered = self._taught[key].evidence.examples if key in self._taught else []
+        return list(islice(unanswered(order, items, answered), count))
 
     def explain(self, label: str, text: str) -> list[Word]:
-        """The words of `text` that raise the label's score most."""
+        """Find the words of `text` that raise the label's score most."""
         name, (item,) = self._heads[self._known(label)].label, self.model.checked([text], "text")
         if not isinstance(item, str):
             raise SinError("only a text has words to explain a score by")
@@ -193,20 +204,19 @@ class Tagger:
     def tag(
         self, items: Iterable[Content], *, scores: bool = False, max_tags: int | None = None
     ) -> list[Tagged]:
-        """One result an item. With `scores`, each also holds the score of every label."""
+        """Give one result an item. With `scores`, each also holds the score of every label."""
         if max_tags is not None and max_tags < 1:
             raise SinError(f"max_tags is {max_tags}: allow one or more")
         found = self.model.tag(self.model.checked(items, "items"), self.table(), scores=scores)
-        if not ((muted := {x.shown for x in self._taught.values() if x.muted}) or max_tags):
-            return found
-        heard = ([tag for tag in each.tags if tag.label not in muted] for each in found)
-        return [replace(x, tags=tags[:max_tags]) for x, tags in zip(found, heard, strict=True)]
+        return [replace(x, tags=x.tags[:max_tags]) for x in found] if max_tags else found
 
     def table(self) -> Table:
-        """The heads as they are now."""
+        """Return the table of the present heads, which is built again after a change."""
         if self._table is None or self._outdated:
             # The old table is still alive here, so the new one can share its unchanged parts.
-            self._table, self._outdated = self.model.table(list(self._heads.values())), False
+            table = self.model.table(list(self._heads.values()))
+            muted = {lesson.shown for lesson in self._taught.values() if lesson.muted}
+            self._table, self._outdated = with_muted(table, muted), False
         return self._table
 
     def _lesson(
@@ -254,7 +264,7 @@ class Tagger:
 
 
 def _name(label: Any) -> str:
-    """A number counts as its digits, as in a file."""
+    """Read a label's name. A number counts as its digits, as in a file."""
     if not isinstance(name := as_name(label.item() if hasattr(label, "item") else label), str):
         raise SinError(f"a label is a text or a number, and {label!r:.40} is neither")
     return name

@@ -1,1 +1,6 @@
-"""What a stream says of itself: how accurate a label is, what has none, and what has changed."""
+"""Questions about a stream and its labels. Each module answers one, for any kind of model.
+
+`audit`: how accurate is a label? `review`: which items should a person look at? `explanation`: why
+this score? `discovery`: which topics have no label? `drift`: what has changed? `search`: which
+items are like this one?
+"""

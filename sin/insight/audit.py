@@ -1,23 +1,167 @@
-"""Drawing the items of an audit, and scoring its answers by heads that never saw them."""
+"""Audits: a label's precision and recall at every threshold, from a few answers and many scores.
 
+`draw` picks the items to ask about, and `measure` turns the answers into a `Curve`. The answers
+tell how often an item of a given score has the label. The stream's scores tell how many such items
+there are. Both are uncertain, so every figure is a set of draws from a posterior.
+"""
+
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 
 from sin.content import Content
-from sin.insight.accuracy import Curve
 from sin.labels import Evidence, content_key
 
+TargetState = Literal["met", "unproven", "out of reach"]
+
+FEWEST_ANSWERS = 5
+WIDEST_RECALL = 0.6  # of an interval that still says something
+_COVERAGE = 0.9
+_PROPOSED, _DRAWS = 6000, 1000
+_BANDS = 60  # of scores, narrowest at the top
+# The prior, in logits: a shift and a slope of the model's own scores, and bends at fixed places.
+_SHIFT, _SLOPE, _BEND = 1.3, 0.5, 0.45
+_BENDS_AT = np.arange(-8.0, 8.0, 1.5)
+_ERROR_PRIOR = (0.6, 14.0)  # a beta prior on the share of the surest items that lack the label
+# The head has learnt more than those that scored the answers. In logits, the mean and the spread.
+_GAIN, _GAIN_SPREAD = 0.2, 0.25
+_SURE, _HOPELESS = 0.75, 0.15  # chances that a target holds
+_FEWEST_TAGGED = 3  # items, for a threshold to be chosen
+_MOST_NEEDED = 500
+
 # Makes a head from the evidence, and gives the items' scores: zero where a rival label wins.
-Judge: TypeAlias = Callable[[Evidence[Content], Sequence[Content]], NDArray]
+Scorer: TypeAlias = Callable[[Evidence[Content], Sequence[Content]], NDArray]
 
 _UNTAGGED_SHARE = 0.25  # of the questions. They show what the label misses
 _FOLDS = 5
 _ANCHORS = 150
+
+
+class Range(NamedTuple):
+    """An estimate, and a 90% interval for what the next stretch of as many items will show."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, draws: NDArray, count: float) -> "Range":
+        """Summarise posterior draws of a share of about `count` items."""
+        count, mean = max(round(count), 1), float(draws.mean())
+        shares = np.random.default_rng(0).binomial(count, draws.clip(0, 1)) / count
+        low, high = np.quantile(shares, [(1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2])
+        return cls(mean, min(float(low), mean), max(float(high), mean))
+
+
+class Choice(NamedTuple):
+    """The threshold for a target. `needed` guesses how many more answers would settle it."""
+
+    threshold: float
+    standing: TargetState
+    needed: int | None
+
+
+class Curve:
+    """A label's precision and recall at each of `thresholds`, which are in falling order.
+
+    `shares` has the share of the stream that each threshold tags.
+    """
+
+    def __init__(
+        self,
+        stream: NDArray,
+        scores: NDArray,
+        answers: NDArray[np.bool_],
+        weights: NDArray,
+        cuts: Sequence[float] = (),
+    ) -> None:
+        """Fit the curve to the `stream`'s scores, and to the `scores` of the answered items.
+
+        No head may have scored an item that it learnt from. `cuts` become thresholds too.
+        """
+        rng, ordered = np.random.default_rng(0), np.sort(stream)[::-1]
+        ranks = np.geomspace(1, len(stream), _BANDS).round().astype(int) - 1
+        self.thresholds = np.unique([*ordered[ranks], *cuts])[::-1]
+        bands = np.searchsorted(-self.thresholds, -stream)
+        counts = np.bincount(bands, minlength=len(self.thresholds))
+        self._tagged, self.answers = counts.cumsum(), float(weights.sum())
+        self.shares = self._tagged / len(stream)
+        logits = np.bincount(bands, _logits(stream), len(counts)) / counts.clip(1)
+        chances = _chances(logits, _logits(scores), answers, weights, rng)
+        sizes = rng.gamma(counts, size=chances.shape)
+        hits = (sizes * chances).cumsum(1)
+        self._precisions = hits / sizes.cumsum(1).clip(1e-12)
+        self._recalls, self._positives = hits / hits[:, -1:], float(hits[:, -1].mean())
+
+    def tags_any(self, threshold: float) -> bool:
+        return bool(self._tagged[self._place(threshold)]) and threshold <= self.thresholds[0]
+
+    def precision(self, threshold: float) -> Range:
+        place = self._place(threshold)
+        return Range.of(self._precisions[:, place], self._tagged[place])
+
+    def recall(self, threshold: float) -> Range:
+        return Range.of(self._recalls[:, self._place(threshold)], self._positives)
+
+    def choose(self, target: float) -> Choice:
+        """Pick the lowest threshold that probably holds a precision target, or the likeliest."""
+        usable = (self._tagged >= min(_FEWEST_TAGGED, self._tagged[-1])) & (self.thresholds > 0)
+        holds = (self._precisions >= target).mean(0) * usable
+        for least in (_SURE, 0.5):
+            if len(found := np.flatnonzero(holds >= least)):
+                place = int(found[-1])
+                break
+        else:
+            place = int((holds + 1e-3 * self._precisions.mean(0) * usable).argmax())
+        threshold, chance = float(self.thresholds[place]), float(holds.max())
+        if chance >= _SURE:
+            return Choice(threshold, "met", None)
+        if chance < _HOPELESS:
+            return Choice(threshold, "out of reach", None)
+        return Choice(threshold, "unproven", self._needed(chance))
+
+    def _needed(self, chance: float) -> int:
+        """Guess how many more answers would settle the target, if they go on as they have.
+
+        The logit of the chance grows about as the square root of their number.
+        """
+        growth = (logit(_SURE) / max(abs(logit(chance)), 0.5)) ** 2 - 1
+        return min(10 * math.ceil(max(growth, 0.5) * self.answers / 10), _MOST_NEEDED)
+
+    def _place(self, threshold: float) -> int:
+        return max(int((self.thresholds >= threshold).sum()) - 1, 0)
+
+
+def _logits(scores: NDArray) -> NDArray:
+    return logit(np.clip(scores.astype(float), 1e-5, 1 - 1e-5))
+
+
+def _chances(
+    logits: NDArray, answered: NDArray, answers: NDArray, weights: NDArray, rng: np.random.Generator
+) -> NDArray:
+    """Draw the chance that an item of each logit has the label: (draws, logits).
+
+    The draws come from the posterior, by importance sampling.
+    """
+    shifts = rng.normal(0, _SHIFT, (_PROPOSED, 1))
+    slopes = rng.lognormal(0, _SLOPE, (_PROPOSED, 1))
+    bends = rng.normal(0, _BEND, (_PROPOSED, len(_BENDS_AT)))
+    ceilings = 1 - rng.beta(*_ERROR_PRIOR, (_PROPOSED, 1))
+
+    def bent(x: NDArray, rows: NDArray | slice) -> NDArray:
+        near = np.exp(-(((x - _BENDS_AT[:, None]) / 1.5) ** 2))
+        return shifts[rows] + slopes[rows] * x + bends[rows] @ near
+
+    yes = log_expit(bent(answered, slice(None))) + np.log(ceilings)
+    fits = np.where(answers, yes, np.log1p(-np.exp(yes) * (1 - 1e-9))) @ weights
+    odds = np.exp(fits - fits.max())
+    rows = rng.choice(_PROPOSED, _DRAWS, p=odds / odds.sum())
+    return ceilings[rows] * expit(bent(logits, rows) + rng.normal(_GAIN, _GAIN_SPREAD, (_DRAWS, 1)))
 
 
 class AuditAnswer(NamedTuple):
@@ -27,7 +171,7 @@ class AuditAnswer(NamedTuple):
 
 
 def draw(scores: NDArray, tagged: NDArray[np.bool_], rng: np.random.Generator) -> NDArray[np.intp]:
-    """All indices in a random order, of which any beginning is a sample.
+    """Shuffle all indices so that any first few of them are a sample for an audit.
 
     Tagged items are equally likely. The others come less often, and mostly from near the top.
     """
@@ -40,14 +184,18 @@ def draw(scores: NDArray, tagged: NDArray[np.bool_], rng: np.random.Generator) -
 
 
 def measure(
-    judge: Judge,
+    scorer: Scorer,
     evidence: Evidence[Content],
     answers: Sequence[AuditAnswer],
     stream: Sequence[Content],
     scores: NDArray,
     cuts: Sequence[float] = (),
 ) -> Curve:
-    """`evidence` holds the answers too, and gives the `stream`, of recent items, its `scores`."""
+    """Estimate the curve by cross-validation: each answer is scored by a head made without it.
+
+    `evidence` includes the answers. `stream` holds recent items, and `scores` their scores under
+    the head of all the evidence.
+    """
     keys = list(map(content_key, stream))
     taught = {*map(content_key, evidence.examples), *(content_key(x.item) for x in answers)}
     fresh = [row for row in np.argsort(-scores, kind="stable") if keys[row] not in taught]
@@ -56,7 +204,7 @@ def measure(
     held_out = np.zeros(len(answers))
     for fold in range(min(_FOLDS, len(answers))):
         items = [answer.item for answer in answers[fold::_FOLDS]]
-        found = judge(_without(evidence, items), [*items, *(stream[row] for row in anchors)])
+        found = scorer(_without(evidence, items), [*items, *(stream[row] for row in anchors)])
         held_out[fold::_FOLDS] = _aligned(found[: len(items)], found[len(items) :], scores[anchors])
     unseen = dict(zip((content_key(answer.item) for answer in answers), held_out, strict=True))
     population = [*scores[fresh], *(unseen[key] for key in keys if key in unseen)]
@@ -72,9 +220,9 @@ def _without(evidence: Evidence[Content], items: Sequence[Content]) -> Evidence[
 
 
 def _aligned(scores: NDArray, anchors: NDArray, wanted: NDArray) -> NDArray:
-    """On the scale of the whole head, which gives the `anchors` the scores `wanted`.
+    """Shift scores to the scale of the whole head, which gives the `anchors` the scores `wanted`.
 
-    Or leaving out a yes would lower its score, and leaving out a no would raise it.
+    Otherwise leaving out a yes would lower its score, and leaving out a no would raise it.
     """
     if not (both := (anchors > 0) & (wanted > 0)).any():
         return scores

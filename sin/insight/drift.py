@@ -15,7 +15,7 @@ _WINDOWS = (125, 250, 500, NEWEST)
 FEWEST = 100  # on either side
 _NEIGHBOURS = (6, 8, 11, 15, 20, 28, 40, 56, 80)
 _COPY = 0.9995  # the cosine from which two items count as one
-# A look makes thousands of tests, and a day has many looks.
+# The p-values that raise an alarm. A check makes thousands of tests, and a day has many checks.
 _TOPIC_CHANCE, _RATE_CHANCE = 1e-6, 1e-6
 _LEAST_RATIO = 2.0  # of two shares
 _MOST_TOPICS = 3
@@ -31,9 +31,10 @@ class Alarm(NamedTuple):
 
 
 def new_topics(newest: Tensor, earlier: Tensor) -> list[Alarm]:
-    """Both are unit vectors, and the first row is the newest.
+    """Find the topics that crowd the newest items and were rare among the earlier ones.
 
-    If nothing has changed, an item's nearest neighbours are a random mix of new and earlier items.
+    Both arguments are (items, width) unit vectors, newest first. If nothing has changed, an item's
+    nearest neighbours are a random mix of new and earlier items.
     """
     kept = _distinct(newest, earlier)
     earlier = earlier[_distinct(earlier, earlier[:0])]
@@ -56,7 +57,10 @@ def new_topics(newest: Tensor, earlier: Tensor) -> list[Alarm]:
 
 
 def rate_jumps(newest: NDArray[np.bool_], earlier: NDArray[np.bool_]) -> dict[int, Alarm]:
-    """By column of (items, labels) tags, which the same heads gave. The first row is the newest."""
+    """Find the labels whose rate has jumped or fallen, by column, the surest first.
+
+    Both arguments are (items, labels) tags from the same heads, newest first.
+    """
     found: dict[int, tuple[float, Alarm]] = {}
     if min(len(newest), len(earlier)) < FEWEST:
         return {}
@@ -80,13 +84,13 @@ def _windows(count: int) -> list[int]:
 
 
 def _distinct(vectors: Tensor, others: Tensor) -> Tensor:
-    """The rows that are no copy of an earlier row, or of one of the others."""
+    """Find the rows that are no copy of an earlier row, or of one of the others."""
     copies = (vectors @ vectors.T > _COPY).tril(-1).any(1) | (vectors @ others.T > _COPY).any(1)
     return (~copies).nonzero()[:, 0]
 
 
 def _crowds(cosines: Tensor, earlier: int, size: int) -> Iterator[tuple[float, Alarm]]:
-    """With its chance, each neighbourhood in which too many are of the newest `size` items."""
+    """Yield a p-value and an alarm for each neighbourhood crowded by the newest `size` items."""
     nearest = cosines[:size, : earlier + size].topk(_NEIGHBOURS[-1] + 1).indices.cpu().numpy()
     counts = (nearest[:, 1:] >= earlier).cumsum(1)
     for k in _NEIGHBOURS:

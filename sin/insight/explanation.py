@@ -29,7 +29,7 @@ class Word(NamedTuple):
 
 
 def decisive_words(model: Model, table: Table, column: int, text: str) -> list[Word]:
-    """The few that matter most, in the order of their weights."""
+    """Find the few words whose removal lowers the score most, the weightiest first."""
     is_page = model.cleaned([text])[0] != text
     text = text[:_READ_CHARS]
     seen = _MARKUP.sub(lambda found: " " * len(found[0]), text) if is_page else text

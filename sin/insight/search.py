@@ -17,7 +17,10 @@ _WORDS_WEIGHT = 0.25  # added to the cosine of a text that holds every word of t
 def search(
     model: Model, query: Content, items: Sequence[Content]
 ) -> tuple[NDArray[np.intp], NDArray]:
-    """All indices, the best first, and each item's cosine. Codes and names count as spelt."""
+    """Rank items by likeness to the query. Return all indices, best first, and each item's cosine.
+
+    A text that holds the query's words ranks higher, so that codes and names are found as spelt.
+    """
     vectors = model.embed([query, *items])
     cosines = rank = (vectors[1:] @ vectors[0]).cpu().numpy()
     if isinstance(query, str) and (asked := _words(query)):

@@ -1,19 +1,20 @@
 """The heads topic, folded: for each label, the head made from the latest evidence."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from sin.content import Content
-from sin.heads import Decisions, Head, Reasons, Shots, Table
+from sin.heads import Head, Shots, Table, with_muted
 from sin.model import Model
 from topics.records import HeadRecord, HeadShots, HeadWeights
 
 
 class Served(NamedTuple):
+    """The table that tags items, and the labels in it that are not muted."""
+
     table: Table
     live: dict[str, str]  # the id and the name of each label that can fire
 
@@ -43,7 +44,7 @@ class HeadStore:
 
     @property
     def model(self) -> Model:
-        """The first call may build it, so that is not for an event loop."""
+        """The model. The first use may build it, so that must not be on an event loop."""
         if isinstance(self._model, LazyModel):
             with self._building:
                 if isinstance(self._model, LazyModel):
@@ -51,15 +52,16 @@ class HeadStore:
         return self._model
 
     def successor(self, model: LazyModel) -> "HeadStore":
-        """An empty store that knows which labels other models, and this one, have."""
-        heir = HeadStore(model)
-        heir._known_to_other_models = set(self._known_to_other_models)
-        heir._latest_elsewhere = dict(self._latest_elsewhere)
+        """Make the store of a new model, which knows the labels that it has yet to learn."""
+        store = HeadStore(model)
+        store._known_to_other_models = set(self._known_to_other_models)
+        store._latest_elsewhere = dict(self._latest_elsewhere)
         for record in self.records.values():
-            heir.add(record)
-        return heir
+            store.add(record)
+        return store
 
     def add(self, record: HeadRecord) -> None:
+        """Fold in a record. Of another model's, only note that its label exists."""
         if record.model != self.fingerprint:
             if record.head or record.withdrawn:
                 self._known_to_other_models.add(record.label_id)
@@ -75,18 +77,24 @@ class HeadStore:
             self.revision += 1
 
     def mark_tombstoned(self, key: str) -> None:
-        """A head that is deleted before its successor comes serves on, but is never up to date."""
+        """Note that a record was deleted from the topic.
+
+        A head that is deleted before its successor comes serves on, but is never up to date.
+        """
         self.superseded.discard(key)
         held = self.records.get(key.partition("/")[2].rpartition("/")[0])
         if held and held.key == key:
             self.records[held.label_id] = held.model_copy(update={"digest": "deleted"})
 
     def heads(self) -> dict[str, Head | Shots]:
-        """By label id. Muted labels are among them, since in exclusive mode they compete."""
+        """Return the heads by label id, with the muted ones, which still compete."""
         return self._heads(self.records)
 
     def served(self, only: Collection[str] | None = None) -> Served:
-        """Built again only after a change. Safe to call from other threads than the adding one."""
+        """Return the table of all labels, or of `only` these ids.
+
+        The whole table is built again only after a change. Any thread may call this.
+        """
         if only is not None:
             return self._build(only)
         with self._building:
@@ -95,16 +103,16 @@ class HeadStore:
             return self._served[1]
 
     def if_built(self) -> Served | None:
-        """What `served` would give, if that takes no work."""
+        """Return what `served` would, or None if that would take work."""
         built = self._served
         return built[1] if built and built[0] == self.revision else None
 
     def to_relearn(self) -> set[str]:
-        """Labels that another model has dealt with and that this one has not looked at yet."""
+        """List the labels that another model has a record of, and this one has not."""
         return self._known_to_other_models - self.records.keys()
 
     def outdated(self) -> set[str]:
-        """Labels for which another model has seen later and different evidence."""
+        """List the labels for which another model has seen later and different evidence."""
         return {
             label
             for label, (offset, digest) in self._latest_elsewhere.items()
@@ -119,8 +127,8 @@ class HeadStore:
         records = dict(self.records)
         heads = {x: h for x, h in self._heads(records).items() if only is None or x in only}
         live = {x: h.label for x, h in heads.items() if not (x in records and records[x].muted)}
-        table = self.model.table(list(heads.values()))
-        return Served(table if len(live) == len(heads) else _Muting(table, {*live.values()}), live)
+        muted = {head.label for x, head in heads.items() if x not in live}
+        return Served(with_muted(self.model.table(list(heads.values())), muted), live)
 
     def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:
         past = {x: h for x, h in self._past.items() if not (x in records and records[x].withdrawn)}
@@ -133,25 +141,10 @@ class HeadStore:
         return held[1]
 
 
-class _Muting:
-    def __init__(self, table: Table, live: Collection[str]) -> None:
-        self.labels, self._table = table.labels, table
-        self._heard = np.array([label in live for label in table.labels], bool)
-
-    def decide(self, contents: Sequence[Content]) -> Decisions:
-        decisions = self._table.decide(contents)
-        return decisions._replace(emitted=decisions.emitted & self._heard)
-
-    def threshold(self, column: int) -> float | None:
-        return self._table.threshold(column)
-
-    def explain(self, content: Content, column: int) -> Reasons:
-        return self._table.explain(content, column)
-
-
 def to_wire(head: Head | Shots) -> HeadWeights | HeadShots:
+    """Convert a head to its form in a record, with arrays as little-endian bytes."""
     fields = {
-        name: value.astype(_kind(name)).tobytes() if isinstance(value, np.ndarray) else value
+        name: value.astype(_dtype(name)).tobytes() if isinstance(value, np.ndarray) else value
         for name, value in vars(head).items()
     }
     if isinstance(head, Shots):
@@ -159,14 +152,15 @@ def to_wire(head: Head | Shots) -> HeadWeights | HeadShots:
     return HeadWeights.model_validate(fields)
 
 
-def _kind(field: str) -> str:
+def _dtype(field: str) -> str:
     return "<i4" if field == "terms" else "<f4"
 
 
 def from_wire(head: HeadWeights | HeadShots) -> Head | Shots:
+    """Convert a record's head back to the model's form."""
     if isinstance(head, HeadWeights):
         fields = dict(head)
-        fields |= {name: np.frombuffer(x, _kind(name)) for name, x in head if isinstance(x, bytes)}
+        fields |= {name: np.frombuffer(x, _dtype(name)) for name, x in head if isinstance(x, bytes)}
         return Head(**fields)
     parts = head.names, head.positives, head.negatives
     names, positives, negatives = (np.frombuffer(x, "<f4").reshape(-1, head.width) for x in parts)

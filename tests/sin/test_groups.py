@@ -4,7 +4,7 @@ import pytest
 
 from sin import Tagger
 from sin.calibration import calibrate
-from sin.models.builtin.passages import Passages, passages
+from sin.models.builtin.passages import Passages, cut_passages
 from sin.models.loading import load_model
 from tests import world
 
@@ -91,6 +91,7 @@ def test_the_passages_of_a_text_cost_a_bounded_number_of_tokens():
     model = load_model("builtin", "cpu").with_encoding_cache(64)
     codes = "\n".join(f"{n:03}" + "#;" * 49 for n in range(130))  # 100 tokens or more a line
     prose = "\n".join(f"This is an ordinary sentence, and its number is {n}." for n in range(130))
-    read = Passages.of([codes, prose], model.encoder, model.background).owners.bincount().tolist()
-    assert len(passages(codes)) == 130 and 25 < read[0] <= 30
+    cut = map(cut_passages, [codes, prose])
+    read = Passages.of(cut, model.encoder, model.background).owners.bincount().tolist()
+    assert len(cut_passages(codes)) == 130 and 25 < read[0] <= 30
     assert read[1] == 130

@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from torch.nn.functional import normalize
 
 from sin.insight import audit
-from sin.insight.accuracy import Curve
+from sin.insight.audit import Curve
 from sin.insight.discovery import discover
 from sin.insight.drift import new_topics, rate_jumps
 from sin.insight.search import search

@@ -13,8 +13,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import sin
 from sin import SinClassifier, SinError, Tagger
+from sin.labels import Evidence, ordered_former_names
+from sin.lessons import Taught
 from tests import world
 
 ROWS = pd.DataFrame(world.text_rows(world.NEW[:3]))
@@ -56,6 +57,19 @@ def test_an_export_opens_with_its_labels(tmp_path):
     assert [tag.label for tag in found.tags] == ["shooting star"]
 
 
+def test_a_muted_label_is_scored_and_never_emitted(tagger):
+    tagger.learn([Taught("Bread", Evidence("sourdough", world.SOURDOUGH), 0.01, muted=True)])
+    (found,) = tagger.tag(world.SOURDOUGH[:1], scores=True)
+    assert found.scores["Bread"] > 0.01
+    assert "Bread" not in [tag.label for tag in found.tags]
+
+
+def test_former_names_start_with_the_original_and_are_capped():
+    later = [f"name {number}" for number in range(9, -1, -1)]
+    former = ordered_former_names("zither", [*later, "zither"], present="name 0")
+    assert former == ("zither", *(f"name {number}" for number in range(1, 8)))
+
+
 @pytest.mark.parametrize(
     ("items", "cause"),
     [(ROWS, "column"), ({"a": "b"}, "mapping"), ("a text", "one text"), ([None], "None|missing")],
@@ -66,7 +80,8 @@ def test_what_is_no_list_of_texts_is_refused(tagger, items, cause):
 
 
 def test_text_that_the_encoder_cannot_read_is_neither_tagged_nor_learnt(tagger):
-    (found,) = tagger.tag([THAI])
+    found, *others = tagger.tag([THAI, "", "Good night"])
+    assert not any(other.unreadable for other in others)
     assert (found.tags, found.unreadable) == ([], True)
     with pytest.raises(SinError, match="builtin-multilingual"):
         tagger.teach("login", [THAI])
@@ -78,10 +93,9 @@ def test_a_page_scores_as_its_text(tagger):
     assert as_page.scores == pytest.approx(as_text.scores, abs=1e-4)
 
 
-def test_a_number_can_be_a_label_and_submodules_need_no_import(tagger):
+def test_a_number_can_be_a_label(tagger):
     tagger.teach(0, world.SOURDOUGH)
     assert "0" in tagger.labels
-    assert callable(sin.calibration.calibrate)
 
 
 def test_the_classifier_takes_texts_through_cross_validation_and_joblib(tmp_path):

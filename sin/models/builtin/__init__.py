@@ -1,5 +1,8 @@
-"""SIN for any domain. It has no past labels, and its weights read only standardised scores.
+"""The built-in learner: SIN for any domain, with no past labels. Start at `model`.
 
-`background` measures items against a sample of the stream. `views` scores them in several ways for
-one label. `learner` weighs those scores, and `table` serves the heads that result.
+`items` encodes items, and `background` whitens them against a sample of the stream. `views` scores
+them in several ways for one label, and `prior` weighs those scores. `learner` corrects the result
+by people's answers and folds it into a head. `table` serves heads, `groups` lets labels compete,
+and `passages` deals with long texts. `training` meta-learns the weights, which read only
+standardised scores and so fit any encoder.
 """

@@ -1,4 +1,4 @@
-"""The background, a sample of the stream: it says what is usual, and so what stands out."""
+"""The background: a sample of the stream that says what is usual, and so what stands out."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -10,22 +10,27 @@ from torch.nn.functional import normalize
 
 from sin.encoders.parts import MOST_PARTS, Encodings
 from sin.models.backgrounds import BACKGROUND
-from sin.models.builtin.items import EncodedItems, WhitenedItems
-from sin.models.builtin.terms import NO_TERMS
+from sin.models.builtin.items import NO_TERMS, EncodedItems, WhitenedItems
 
 # In units of the mean variance. Items are whitened mildly, which tames an encoder's few dominant
 # axes. One view whitens much more.
 _RIDGE, _VIEW_RIDGE = 12.0, 1.0
 _SHARPNESS = 1.4  # of a neighbourhood, in units of the spread of cosines
-# In place of the first and the last of those, for a user's own vectors. Their widest axes are
-# often beside the point, as light and angle are in photos.
+# These replace `_RIDGE` and `_SHARPNESS` for a user's own vectors, whose widest axes are
+# often irrelevant, as light and angle are in photos.
 _VECTORS_RIDGE, _VECTORS_SHARPNESS = 2.0, 0.8
 _SAME = 0.97  # the cosine from which two items count as one
-_REACHES = (0.003, 0.014, 0.06)  # shares of the background
+_NEIGHBOURHOODS = (0.003, 0.014, 0.06)  # the sizes of neighbourhoods, as shares of the background
 _KERNEL_SHARPNESS, _KERNEL_RIDGE = 2.0, 1.0
 
 
 class Background:
+    """The statistics of a sample of the stream, against which items are measured.
+
+    `items` is the sample itself after whitening, and `whitened` its (background, width) unit
+    vectors.
+    """
+
     @torch.no_grad()
     def __init__(
         self,
@@ -34,9 +39,10 @@ class Background:
         foreign: bool = False,
         near: int | None = None,
     ) -> None:
-        """`named` says whether labels' names share a space with the items.
+        """Fit the whitening to a sample.
 
-        A `foreign` sample is of other streams. Only its first `near` items can be neighbours.
+        `named` says whether label names share a space with the items. A `foreign` sample comes from
+        other streams. Only the first `near` items of the sample can be neighbours.
         """
         vectors, parts, *_ = sample.encodings
         self.named, self._foreign = named, foreign
@@ -45,86 +51,102 @@ class Background:
         )
         self._centre, self._parts_centre = vectors.mean(0), parts.mean(0)
         self._whitening = _power(_covariance(vectors), ridge, -0.5).to(vectors)
-        self.own = self._whitened(vectors)
-        self._near = self.own[:near]
-        covariance = _covariance(self.own)
+        self.whitened = self._whiten_vectors(vectors)
+        self._near = self.whitened[:near]
+        covariance = _covariance(self.whitened)
         self.covariance = covariance.to(vectors)
         self.precision = _power(covariance, _VIEW_RIDGE, -1).to(vectors)
         self.spread = float(covariance.norm()) + 1e-3  # of the cosine of two items
         self.items = self.see(sample)
 
-    def see(self, read: EncodedItems) -> WhitenedItems:
-        vectors, parts, counts, _ = read.encodings
-        own = self._whitened(vectors)
-        around = self.neighbours(own @ self._near.T, self._sharpness) @ self._near
+    def see(self, encoded: EncodedItems) -> WhitenedItems:
+        """Whiten items, and append to each the mean of its neighbours in the background."""
+        vectors, parts, counts, _ = encoded.encodings
+        whitened = self._whiten_vectors(vectors)
+        around = self.neighbours(whitened @ self._near.T, self._sharpness) @ self._near
         # A zero vector stands for a name that shares no space with the items.
         present = vectors.any(1, keepdim=True)
         parts = unit(parts - self._parts_centre).mul_(present.repeat_interleave(counts, dim=0))
         return WhitenedItems(
-            torch.cat([own, unit(around)], dim=1) * present, parts, counts, read.terms
+            torch.cat([whitened, unit(around)], dim=1) * present, parts, counts, encoded.terms
         )
 
     def neighbours(self, cosines: Tensor, sharpness: float) -> Tensor:
-        """(items, background) weights. With "the ten nearest", rounding could move a score."""
+        """Turn (items, background) cosines into weights that sum to one for each item.
+
+        The weights are soft, because with "the ten nearest" a rounding error could move a score.
+        """
         return duplicate_penalty(cosines).add_(cosines, alpha=sharpness / self.spread).softmax(1)
 
-    def reach(self, vectors: Tensor) -> Tensor:
-        """(vectors, 3): the mean cosine to the nearest few items, and to ever more of them."""
-        cosines = vectors @ self.own.T
-        counts = [min(round(share * len(self.own)) + 2, len(self.own)) for share in _REACHES]
+    def neighbour_similarity(self, vectors: Tensor) -> Tensor:
+        """Measure each vector's mean cosine to its nearest items, at three scales: (vectors, 3)."""
+        cosines = vectors @ self.whitened.T
+        counts = [
+            min(round(share * len(self.whitened)) + 2, len(self.whitened))
+            for share in _NEIGHBOURHOODS
+        ]
         nearest = (cosines + duplicate_penalty(cosines)).clamp(min=0).topk(counts[-1]).values
         return torch.stack([nearest[:, :count].mean(1) for count in counts], dim=1)
 
     @cached_property
-    def own_reach(self) -> Tensor:
-        return self.reach(self.own)
+    def sample_similarity(self) -> Tensor:
+        """The `neighbour_similarity` of the background's own items: (background, 3)."""
+        return self.neighbour_similarity(self.whitened)
 
-    def strangeness(self, vectors: Tensor) -> Tensor:
-        """(vectors,): by how much they are further from their nearest items than most items are.
+    def novelty(self, vectors: Tensor) -> Tensor:
+        """Measure how much further than usual each vector is from its neighbours: (vectors,).
 
-        It is zero beside a background of other streams or of long texts, which none resembles.
+        It is zero if the background is of other streams or of long texts, since no passage
+        resembles those.
         """
         if self._foreign or self.items.counts.median() == MOST_PARTS:
             return vectors.new_zeros(len(vectors))
-        return (self.own_reach[:, 0].quantile(0.25) - self.reach(vectors)[:, 0]).clamp(min=0)
+        return (
+            self.sample_similarity[:, 0].quantile(0.25) - self.neighbour_similarity(vectors)[:, 0]
+        ).clamp(min=0)
 
     @staticmethod
     def kernel(cosines: Tensor) -> Tensor:
+        """Turn cosines into the values of a Gaussian kernel."""
         return ((cosines - 1) * _KERNEL_SHARPNESS).exp()
 
     @cached_property
     def kernel_inverse(self) -> Tensor:
-        """(background, background): from values at its items to a kernel regression's weights."""
-        gram = self.kernel(self.own @ self.own.T)
+        """The (background, background) map from targets to a kernel regression's weights."""
+        gram = self.kernel(self.whitened @ self.whitened.T)
         gram.diagonal().add_(_KERNEL_RIDGE)
         return torch.cholesky_inverse(torch.linalg.cholesky(gram))
 
-    def _whitened(self, vectors: Tensor) -> Tensor:
+    def _whiten_vectors(self, vectors: Tensor) -> Tensor:
         return unit((vectors - self._centre) @ self._whitening)
 
 
 def unit(vectors: Tensor) -> Tensor:
-    """Along the last axis. What is nearly zero stays so, and rounding gives it no direction."""
+    """Scale to unit length along the last axis, but leave a nearly zero vector nearly zero."""
     return normalize(vectors, dim=-1, eps=1e-3)
 
 
 def duplicate_penalty(cosines: Tensor) -> Tensor:
-    """To add to logits, so that an item's own copy in the background tells nothing of it."""
+    """Give the logit penalty that stops an item's own copy from being its neighbour."""
     return (cosines - _SAME).clamp_(min=0).mul_(-1000)
 
 
 def _covariance(vectors: Tensor) -> Tensor:
-    """In double precision on the CPU, so that all devices agree."""
+    """Compute the covariance in double precision on the CPU, so that all devices agree."""
     return torch.atleast_2d(vectors.cpu().double().T.cov(correction=0))
 
 
 def _power(covariance: Tensor, ridge: float, exponent: float) -> Tensor:
+    """Raise a regularised (width, width) covariance to a power."""
     variances, axes = torch.linalg.eigh(covariance)
     return axes * (variances / variances.mean().clamp(min=1e-9) + ridge) ** exponent @ axes.T
 
 
 def packed(sample: EncodedItems) -> dict[str, Tensor]:
-    """As a folder holds it. A term that only one item has may be a name, and is left out."""
+    """Turn a sample into the tensors that a model folder holds.
+
+    A term that only one item has may be a person's name, and is left out.
+    """
     vectors, parts, counts, _ = sample.encodings
     terms, uses = np.unique(np.concatenate([NO_TERMS, *sample.terms]), return_counts=True)
     shared = [each[np.isin(each, terms[uses > 1], kind="sort")] for each in sample.terms]
@@ -141,6 +163,7 @@ def packed(sample: EncodedItems) -> dict[str, Tensor]:
 
 
 def unpacked(tensors: Mapping[str, Tensor], device: torch.device) -> EncodedItems:
+    """Read a sample back from a model folder's tensors."""
     vectors = tensors[BACKGROUND].to(device).float()
     parts = (
         tensors[f"{BACKGROUND}.parts"].to(device)

@@ -1,8 +1,15 @@
-"""Items as the encoder reads them, and as heads read them."""
+"""Items as the learner reads them: their terms, their encodings, and their whitened vectors.
 
-from collections.abc import Iterable, Sequence
+A term is the hash of a word or of a pair of words. A part is a few tokens of a text.
+"""
+
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,13 +22,81 @@ from torch.nn.functional import embedding_bag
 from sin.content import Content
 from sin.encoders import Encoder, SentenceEncoder
 from sin.encoders.base import as_text
+from sin.encoders.features import entries
 from sin.encoders.parts import Encodings, part_rows
+from sin.encoders.words import WordCache, stem
 from sin.labels import label_id
-from sin.models.builtin.terms import NO_TERMS, Terms, feature_terms, name_terms, text_terms
+
+Terms = NDArray[np.int32]  # sorted, each once
+NO_TERMS: Terms = np.empty(0, np.int32)
+
+_SPARSE = 0.25  # a vector with a larger share of non-zero entries has no terms
+_MOST_ENTRIES = 256
+_MOST_CHARS = 10_000  # about as many as the encoder reads
+# `.NET`, `C++` and `C#` are not `net` and `c`.
+_WORD = re.compile(r"(\.(?=[^\W\d_]))?([^\W_]+(?:(?:\+\+|#)(?!\w))?)")
+_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+
+
+def text_terms(text: str) -> Terms:
+    """Hash a text's stemmed words and its pairs of words.
+
+    `ASP.NET` holds `.net` and `net`, and `HttpClient` also holds `http` and `client`.
+    """
+    found: set[int] = set()
+    before = None
+    for run in unicodedata.normalize("NFKC", text[:_MOST_CHARS]).split():
+        if read := _RUNS[run]:
+            within, first, last = read
+            found.update(within)
+            if before is not None:
+                found.add(zlib.crc32(first, before) >> 1)
+            before = last
+    return np.array(sorted(found), np.int32)
+
+
+def _of_run(run: str) -> tuple[tuple[int, ...], bytes, int] | None:
+    """Read a run without white space: its terms, its first word, and a next pair's hash seed."""
+    if not (found := list(_WORD.finditer(run))):
+        return None
+    words = [stem(x[2].casefold()) for x in found]
+    dotted = (f".{word}" for word, x in zip(words, found, strict=True) if x[1])
+    humps = (part for x in found if len(parts := _HUMP.split(x[2])) > 1 for part in parts)
+    terms = *words, *_pairs(words), *dotted, *(stem(x.casefold()) for x in humps)
+    return tuple(map(_hashed, terms)), words[0].encode(), zlib.crc32(f"{words[-1]} ".encode())
+
+
+_RUNS = WordCache(_of_run)
+
+
+def feature_terms(features: Content) -> Terms:
+    """Pick the strongest indices of a sparse vector, to serve as its words."""
+    indices, values = entries(features)
+    if not len(indices) or len(indices) > _SPARSE * indices[-1]:
+        return NO_TERMS
+    strongest = np.argsort(-np.abs(values), kind="stable")[:_MOST_ENTRIES]
+    return np.sort(indices[strongest]).astype(np.int32)
+
+
+def name_terms(name: str) -> Terms:
+    """Hash the words of a `label_id`. Only a dot that begins a word belongs to it."""
+    found = list(_WORD.finditer(name))
+    words = [stem(x[2]) for x in found]
+    dotted = (x[1] and not name[: x.start()][-1:].isalnum() for x in found)
+    singles = ("." * bool(dot) + word for dot, word in zip(dotted, words, strict=True))
+    return np.unique(np.array([*map(_hashed, [*singles, *_pairs(words)])], np.int32))
+
+
+def _pairs(words: Sequence[str]) -> Iterator[str]:
+    return map(" ".join, pairwise(words))
+
+
+def _hashed(term: str) -> int:
+    return zlib.crc32(term.encode()) >> 1
 
 
 class EncodedItems(NamedTuple):
-    """Items as the encoder gives them, and their words."""
+    """Items as the encoder gives them, with their terms."""
 
     encodings: Encodings
     terms: Sequence[Terms]
@@ -37,6 +112,7 @@ class EncodedItems(NamedTuple):
 
 
 def read_items(encoder: Encoder, contents: Sequence[Content]) -> EncodedItems:
+    """Encode items, and find their terms."""
     terms = [text_terms(x) if isinstance(x, str) else feature_terms(x) for x in contents]
     return EncodedItems(encoder.encode_parts(contents), terms)
 
@@ -44,21 +120,21 @@ def read_items(encoder: Encoder, contents: Sequence[Content]) -> EncodedItems:
 def read_names(
     encoder: SentenceEncoder, names: Sequence[str], descriptions: Sequence[str] = ()
 ) -> EncodedItems:
-    """Every spelling of a label reads alike."""
+    """Encode label names with their descriptions. Every spelling of a label reads alike."""
     described = zip(names, descriptions or [""] * len(names), strict=True)
     terms = [name_terms(label_id(name)) for name in names]
     return EncodedItems(encoder.encode_parts([as_text(*label) for label in described]), terms)
 
 
 def nameless(count: int, width: int, device: torch.device) -> EncodedItems:
-    """In place of names, for items that share no space with them."""
+    """Make zero vectors in place of names, for items that share no space with names."""
     vectors = torch.zeros(count, width, device=device)
     return EncodedItems(Encodings.whole(vectors, [False] * count), [NO_TERMS] * count)
 
 
 @dataclass(frozen=True, eq=False)
 class WhitenedItems:
-    """Items measured against a background."""
+    """Items measured against a background. `counts` has each item's number of parts."""
 
     vectors: Tensor  # (items, 2 * width): the item, and its neighbourhood in the background
     parts: Tensor  # (all items' parts in a row, width), of unit length
@@ -69,8 +145,8 @@ class WhitenedItems:
         return len(self.terms)
 
     @property
-    def own(self) -> Tensor:
-        """(items, width) unit vectors."""
+    def whitened(self) -> Tensor:
+        """The items' own (items, width) unit vectors, without their neighbourhoods."""
         return self.vectors[:, : self.parts.shape[1]]
 
     def take(self, rows: Sequence[int]) -> Self:
@@ -79,18 +155,18 @@ class WhitenedItems:
         return type(self)(self.vectors[places], parts, self.counts[places], terms)
 
     def span(self, start: int, end: int) -> Self:
-        """As `take` of a range, but it copies nothing."""
+        """Take a range of items without copying them."""
         first, last = (int(self.counts[:row].sum()) for row in (start, end))
         rows = slice(start, end)
         parts = self.parts[first:last]
         return type(self)(self.vectors[rows], parts, self.counts[rows], self.terms[rows])
 
     def best_parts(self, probes: Tensor) -> Tensor:
-        """(probes, width) -> (items, probes): each probe's highest product with an item's parts."""
+        """Score each item by its best part for each of (probes, width): (items, probes)."""
         return best_of(self.parts @ probes.T, self.counts)
 
-    def holding(self, terms: Terms) -> sparray:
-        """(items, terms), one where the item holds the term."""
+    def term_matrix(self, terms: Terms) -> sparray:
+        """Build the sparse (items, terms) matrix that is one where an item holds a term."""
         held, rows = self._uses
         if len(held) < len(terms):  # search for the fewer among the more
             columns = np.searchsorted(terms, held).clip(max=len(terms) - 1)
@@ -112,7 +188,7 @@ class WhitenedItems:
 
 
 def best_of(scores: Tensor, counts: Tensor) -> Tensor:
-    """(parts, columns) -> (items, columns), where each item has its count of rows."""
+    """Take each item's maximum over its `counts` rows: (parts, columns) -> (items, columns)."""
     if not (len(counts) and scores.shape[1]):
         return scores.new_zeros(len(counts), scores.shape[1])
     rows = torch.arange(len(scores), device=scores.device)

@@ -1,8 +1,7 @@
-"""SIN for any domain, as served."""
+"""The built-in learner as a `Model`: it joins the encoder, the background and the weights."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate, chain, pairwise
 from typing import cast
 
@@ -20,13 +19,11 @@ from sin.labels import WIDEST_CAPS, Evidence, in_order, passes
 from sin.model import Model
 from sin.models.backgrounds import LEARNER, needs_calibration, under
 from sin.models.builtin.background import Background, packed, unpacked
-from sin.models.builtin.footers import without_footer
-from sin.models.builtin.heads import make_heads
+from sin.models.builtin.groups import GroupScorer
 from sin.models.builtin.items import EncodedItems, WhitenedItems, nameless, read_items, read_names
-from sin.models.builtin.learner import Learner
-from sin.models.builtin.passages import Passages
-from sin.models.builtin.referee import Referee
-from sin.models.builtin.table import BuiltinTable, Shelf
+from sin.models.builtin.learner import Learner, make_heads
+from sin.models.builtin.passages import Passages, cut_passages, without_footer
+from sin.models.builtin.table import BuiltinTable, TableCache
 from sin.progress import Track, untracked
 
 KIND = "sin-general"
@@ -35,6 +32,8 @@ _ITEMS_A_READ = 512
 
 
 class BuiltinModel(Model[Head]):
+    """A model for any domain. It has no past labels, and learns each from its evidence."""
+
     caps = WIDEST_CAPS
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
@@ -48,7 +47,9 @@ class BuiltinModel(Model[Head]):
         self.background = Background(
             unpacked(tensors, self.device), not config.features, self.needs_calibration, near
         )
-        self._shelf = Shelf(self.background, cast(list[Referee], [*self._learner.referees]))
+        self._table_cache = TableCache(
+            self.background, cast(list[GroupScorer], [*self._learner.referees])
+        )
 
     def past_heads(self) -> list[Head]:
         return []
@@ -59,14 +60,14 @@ class BuiltinModel(Model[Head]):
         return [x for group in groups for x in chain(*in_passes(self._adapt, group, len(group)))]
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
-        """By way of the parts, so that what is remembered serves for tagging too."""
+        """Encode by way of the parts, so that cached encodings serve for tagging too."""
         contents = self.cleaned(contents)
         starts = track(range(0, len(contents) or 1, _ITEMS_A_READ), "Encoding items")
         parts = (self.encoder.encode_parts(contents[x : x + _ITEMS_A_READ]) for x in starts)
         return torch.cat([each.vectors for each in parts])
 
     def table(self, heads: Sequence[Head]) -> Table:
-        return BuiltinTable(heads, self.encoder, self._shelf)
+        return BuiltinTable(heads, self.encoder, self._table_cache)
 
     def _adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         footers: Sequence[list[str]] = [[] for _ in evidence]
@@ -81,20 +82,25 @@ class BuiltinModel(Model[Head]):
             named = nameless(len(described), self.encoder.width, self.device)
         else:
             named = read_names(self.text_encoder, [*chain(*called)], described)
-        names, given = self._apart(named, called), [each.examples for each in evidence]
-        examples = self._apart(read_items(self.encoder, [*chain(*given)]), given)
-        passages = partial(Passages.of, encoder=self.encoder, against=self.background)
+        names, given = self._whiten_by_label(named, called), [each.examples for each in evidence]
+        examples = self._whiten_by_label(read_items(self.encoder, [*chain(*given)]), given)
         return make_heads(
-            self._learner, self.background, evidence, names, examples, passages, footers
+            self._learner, self.background, evidence, names, examples, self._passages, footers
         )
 
-    def _apart(self, read: EncodedItems, groups: Sequence[Sequence[object]]) -> list[WhitenedItems]:
-        seen = self.background.see(read)
-        return [seen.span(*ends) for ends in pairwise(accumulate(map(len, groups), initial=0))]
+    def _passages(self, contents: Sequence[Content]) -> Passages | None:
+        return Passages.of(map(cut_passages, contents), self.encoder, self.background)
+
+    def _whiten_by_label(
+        self, read: EncodedItems, groups: Sequence[Sequence[object]]
+    ) -> list[WhitenedItems]:
+        """Whiten the items, and split them into runs as long as each of `groups`."""
+        items = self.background.see(read)
+        return [items.span(*ends) for ends in pairwise(accumulate(map(len, groups), initial=0))]
 
 
 class OneGroupModel(BuiltinModel):
-    """Exclusive mode."""
+    """The built-in learner in exclusive mode: all labels form one group."""
 
     exclusive = True
 
@@ -103,18 +109,20 @@ class OneGroupModel(BuiltinModel):
 
 
 def builtin_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
+    """Choose the encoder of items. Very wide vectors are folded into fewer dimensions."""
     if features and features > WIDEST:
         return FoldedFeatures(features, text_encoder.device)
     return item_encoder(features, text_encoder)
 
 
 def pack(learners: Mapping[str, Learner], background: EncodedItems) -> dict[str, Tensor]:
-    """What a folder holds of a model that awaits a background of the user's own."""
+    """Give an uncalibrated model's tensors: each learner under its prefix, and a background."""
     states = (learner.state_dict(prefix=prefix) for prefix, learner in learners.items())
     return stored({name: x for state in states for name, x in state.items()}) | packed(background)
 
 
 def background_of(encoder: Encoder, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
+    """Encode a sample of the stream as the tensors of a background."""
     starts = track(range(0, len(sample), _ITEMS_A_READ), "Encoding items")
     return packed(
         EncodedItems.joined([read_items(encoder, sample[x : x + _ITEMS_A_READ]) for x in starts])

@@ -1,22 +1,29 @@
-"""The passages of a long text. Each is scored apart, or one sentence would drown in the rest."""
+"""Long texts: their passages, and the footers that a label's examples share.
+
+Each passage is scored apart, or one sentence would drown in the rest. A footer, such as a signature
+or a legal notice, is taken off the examples, or the label would learn to tag it.
+"""
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import torch
 from torch import Tensor
 
 from sin.content import Content
-from sin.encoders import Encoder
+from sin.encoders import Encoder, SentenceEncoder
+from sin.labels import Evidence
 from sin.models.builtin.background import Background
 from sin.models.builtin.items import WhitenedItems, read_items
 
 # In bytes of UTF-8, which count about alike for the same meaning in any script.
 _LONG, _READ = 600, 14_000  # of a text
-SEVERAL_LINES = 120  # from which a text with a line break is long too: it may end in a footer
+_SEVERAL_LINES = 120  # from which a text with a line break is long too: it may end in a footer
 _SHORTEST, _LONGEST, _PIECE = 16, 240, 120  # of a passage
 _MOST_TOKENS = 3072  # of a text's passages together. Codes and punctuation take one for each byte
 _BREAK = re.compile(r"(?<=[.!?\u061f\u0964])\s+|(?<=[\u3002\uff01\uff1f])|\n")
@@ -27,18 +34,21 @@ _COST = 8.0
 # A passage must also stand out. It loses logits if the best few of its text are near the threshold.
 _FEW, _FEW_SHARE, _NEAR, _MOST_LOST = 4, 0.15, 4.0, 3.0
 
+_FEWEST_FOOTERS, _FOOTER_SHARE = 3, 0.4  # of the positives must have a footer's line
 
-def passages(content: Content) -> list[str]:
-    """None of a short text. Otherwise its sentences, with the longest in overlapping pieces."""
+
+def cut_passages(content: Content) -> list[str]:
+    """Cut a long text into sentences, the longest in overlapping pieces. Others give none."""
     if not isinstance(content, str):
         return []
-    if len(head := content[:_READ].encode()) <= (SEVERAL_LINES if "\n" in content else _LONG):
+    if len(head := content[:_READ].encode()) <= (_SEVERAL_LINES if "\n" in content else _LONG):
         return []
     sentences = map(str.strip, _BREAK.split(head[:_READ].decode(errors="ignore")))
     return list(dict.fromkeys(x for joined in _long_enough(sentences) for x in _pieces(joined)))
 
 
 def _long_enough(sentences: Iterator[str]) -> Iterator[str]:
+    """Join each sentence that is too short to the next."""
     held = ""
     for sentence in sentences:
         if len((held := f"{held} {sentence}".strip()).encode()) >= _SHORTEST:
@@ -56,38 +66,83 @@ def _pieces(sentence: str) -> list[str]:
     return ["".join(words[a:b]).strip() for a, b in zip(marks, marks[2:], strict=False)]
 
 
-def _affordable(texts: list[str], encoder: Encoder) -> list[str]:
+def _within_budget(texts: list[str], encoder: Encoder) -> list[str]:
+    """Keep the first passages of a text, up to its budget of tokens."""
     spent = accumulate(encoder.efforts(texts) if texts else ())
     return [text for text, tokens in zip(texts, spent, strict=True) if tokens <= _MOST_TOKENS]
 
 
 class Passages(NamedTuple):
-    """Those of some items, in a row."""
+    """The passages of some items, in one row."""
 
-    seen: WhitenedItems
+    items: WhitenedItems
     owners: Tensor  # (passages,), the item of each
-    costs: Tensor  # (passages,), to take from their logits
+    costs: Tensor  # (passages,), the penalty that is subtracted from each one's logits
 
     @classmethod
-    def of(cls, contents: Sequence[Content], encoder: Encoder, against: Background) -> Self | None:
-        each = [_affordable(passages(content), encoder) for content in contents]
+    def of(cls, cut: Iterable[list[str]], encoder: Encoder, against: Background) -> Self | None:
+        """Encode and whiten each item's passages from `cut_passages`. None if there are none."""
+        each = [_within_budget(texts, encoder) for texts in cut]
         if not (texts := [text for own in each for text in own]):
             return None
-        seen = against.see(read_items(encoder, texts))
+        items = against.see(read_items(encoder, texts))
         owners = [row for row, own in enumerate(each) for _ in own]
-        costs = seen.vectors.new_tensor([_COST * math.log(len(each[row])) for row in owners])
+        costs = items.vectors.new_tensor([_COST * math.log(len(each[row])) for row in owners])
         return cls(
-            seen, torch.tensor(owners).to(seen.counts), costs * against.strangeness(seen.own)
+            items, torch.tensor(owners).to(items.counts), costs * against.novelty(items.whitened)
         )
 
-    def raised(self, whole: Tensor, own: Tensor, thresholds: Tensor) -> Tensor:
-        """The items' (items, labels) logits, given their passages' and (labels,) thresholds."""
+    def raised(self, whole: Tensor, of_passages: Tensor, thresholds: Tensor) -> Tensor:
+        """Raise each item's logits to those of its best passage, less that passage's penalty.
+
+        `whole` is (items, labels), `of_passages` is (passages, labels) and `thresholds` is
+        (labels,).
+        """
         whole = whole.clone()
         for row in self.owners.unique().tolist():
-            logits, costs = own[self.owners == row], self.costs[self.owners == row]
+            logits, costs = of_passages[self.owners == row], self.costs[self.owners == row]
             best = (logits - costs[:, None]).amax(0)
             if len(logits) >= (few := max(_FEW, math.ceil(_FEW_SHARE * len(logits)))):
                 usual = logits.topk(few, dim=0).values[-1]
                 best -= (usual - thresholds + _NEAR).clamp(0, _MOST_LOST)
             whole[row] = whole[row].maximum(best)
         return whole
+
+
+def without_footer(
+    evidence: Evidence[Content], encoder: SentenceEncoder
+) -> tuple[Evidence[Content], list[str]]:
+    """Strip the footer that the positives share. Return the evidence and the footers.
+
+    Shared lines that fit the label's name better than the rest of the texts are no footer.
+    """
+    texts = cast(Sequence[str], evidence.positives)
+    uses = Counter(line for text in texts for line in set(_lines(text)))
+    shared = {
+        line
+        for line, count in uses.items()
+        if count >= max(_FEWEST_FOOTERS, _FOOTER_SHARE * len(texts))
+    }
+    parts = [_split(text, shared) for text in texts] if shared else []
+    if not (footers := sorted({footer for _, footer in parts if footer})):
+        return evidence, []
+    bodies = [body for body, footer in parts if footer][:_FEWEST_FOOTERS]
+    name = encoder.encode_names([evidence.name], [evidence.description])[0]
+    fits = encoder.encode([footers[0], *bodies])[0] @ name
+    if fits[0] > max(float(fits[1:].max()), 0) + 0.1:
+        return evidence, []
+    return replace(evidence, positives=[body for body, _ in parts]), footers
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in map(str.strip, text.splitlines()) if line]
+
+
+def _split(text: str, shared: set[str]) -> tuple[str, str]:
+    """Split a text into its body and its footer. A shared greeting is dropped too."""
+    lines = _lines(text)
+    own = [place for place, line in enumerate(lines) if line not in shared]
+    if not own or len((footer := "\n".join(lines[own[-1] + 1 :])).encode()) < _SEVERAL_LINES:
+        return text, ""
+    start = own[0] if len(" ".join(lines[: own[0]]).split()) <= 3 else 0
+    return "\n".join(lines[start : own[-1] + 1]), footer

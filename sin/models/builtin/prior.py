@@ -19,28 +19,28 @@ _BOUNDS = 5
 _MIX_FACTS = _AMOUNTS + len(_LEVELS) + 2 * _BOUNDS + 5
 
 
-class Standard(NamedTuple):
-    """Each label's views on the background: (labels, 1, VIEWS)."""
+class Standardiser(NamedTuple):
+    """The mean and the spread of each label's views on the background: (labels, 1, VIEWS)."""
 
     centre: Tensor
     spread: Tensor
 
     @classmethod
-    def of(cls, scores: Tensor, weights: Tensor) -> "Standard":
-        """From (labels, items, VIEWS) scores and (labels, items) weights that sum to one."""
+    def of(cls, scores: Tensor, weights: Tensor) -> "Standardiser":
+        """Fit to (labels, items, VIEWS) scores with (labels, items) weights that sum to one."""
         centre = weights[:, None] @ scores
         variance = weights[:, None] @ (scores - centre).square()
         return cls(centre, (variance + scores.new_tensor(FLOORS).square()).sqrt())
 
-    def of_label(self, row: int) -> "Standard":
-        return Standard(self.centre[row, None], self.spread[row, None])
+    def of_label(self, row: int) -> "Standardiser":
+        return Standardiser(self.centre[row, None], self.spread[row, None])
 
     def __call__(self, scores: Tensor) -> Tensor:
         return (scores - self.centre) / self.spread
 
 
-class Case(NamedTuple):
-    """All that the prior knows of some labels. None of it depends on the encoder's axes."""
+class PriorInputs(NamedTuple):
+    """All that the prior reads of some labels. None of it depends on the encoder's axes."""
 
     facts: Tensor  # (labels, _FACTS)
     shots: Tensor  # (labels, _SHOTS_READ, VIEWS), each scored without itself
@@ -49,8 +49,12 @@ class Case(NamedTuple):
     weights: Tensor  # (labels, items)
 
     @classmethod
-    def of(cls, shots: Sequence[Tensor], background: Tensor, weights: Tensor) -> "Case":
-        """Scores are standardised, and each label's weights sum to one."""
+    def of(cls, shots: Sequence[Tensor], background: Tensor, weights: Tensor) -> "PriorInputs":
+        """Summarise the standardised scores of each label's shots and of the background.
+
+        `shots` are (shots, VIEWS) each, and `background` is (labels, items, VIEWS). Each label's
+        `weights` sum to one.
+        """
         number = background.new_tensor(list(map(len, shots)))
         amounts = [number.log1p() - 1.8, 2 / (number + 1) - 0.3, number == 0, number == 1]
         soft = [(each / 2).asinh() for each in shots]
@@ -68,47 +72,50 @@ class Case(NamedTuple):
         return cls(torch.cat(facts, dim=1), read, present.float(), background, weights)
 
 
-class Mix(NamedTuple):
+class ViewMix(NamedTuple):
+    """Few-shot heads, as linear functions of the standardised views."""
+
     weights: Tensor  # (labels, VIEWS)
     bias: Tensor  # (labels,)
 
-    def of_label(self, row: int) -> "Mix":
-        return Mix(self.weights[row, None], self.bias[row, None])
+    def of_label(self, row: int) -> "ViewMix":
+        return ViewMix(self.weights[row, None], self.bias[row, None])
 
     def scored(self, views: Tensor, weights: Tensor) -> Scored:
+        """Apply the heads to (labels, items, VIEWS) scores with (labels, items) weights."""
         logits = (views @ self.weights[..., None])[..., 0] + self.bias[:, None]
         return Scored(logits, views, weights)
 
 
 class Prior(nn.Module):
-    """A view's weight follows from how it scores the shots that it has not seen."""
+    """The network that weighs a label's views by how they score its held-out shots."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.usual = zeroed(_AMOUNTS, VIEWS)  # spared the decay that the perceptrons need
+        self.usual = zeroed(_AMOUNTS, VIEWS)  # linear, and trained without weight decay
         self.weigh = perceptron(_FACTS, VIEWS)
         self.usual_scale = zeroed(_MIX_FACTS, 3)
         self.weigh_scale = perceptron(_MIX_FACTS, 3)
         self.weigh_rate = perceptron(_FACTS, 1)
 
-    def forward(self, case: Case) -> Mix:
-        amounts = case.facts[:, :_AMOUNTS]
-        weights = (1 + self.usual(amounts) + 3 * self.weigh(case.facts)) * (2 / VIEWS)
-        mix = Mix(weights, torch.zeros_like(weights[:, 0]))
-        background = mix.scored(case.background, case.weights)
-        shots = mix.scored(case.shots, case.shot_weights)
+    def forward(self, inputs: PriorInputs) -> ViewMix:
+        amounts = inputs.facts[:, :_AMOUNTS]
+        weights = (1 + self.usual(amounts) + 3 * self.weigh(inputs.facts)) * (2 / VIEWS)
+        mix = ViewMix(weights, torch.zeros_like(weights[:, 0]))
+        background = mix.scored(inputs.background, inputs.weights)
+        shots = mix.scored(inputs.shots, inputs.shot_weights)
         facts = torch.cat([amounts, _mix_facts(background, shots)], dim=1)
         log_scale, shift, towards = (self.usual_scale(facts) + self.weigh_scale(facts)).unbind(1)
         scale = log_scale.clamp(-3, 3).exp()
-        # All items of a domain that the background lacks outscore it. There the shots set the bar.
-        bar = towards * shots.mean(shots.logits)
-        shift = 2 * shift + self.weigh_rate(case.facts)[:, 0]
-        return Mix(weights * scale[:, None], shift - 5 - scale * bar)
+        # A domain that the background lacks outscores it throughout, so the shots set the level.
+        level = towards * shots.mean(shots.logits)
+        shift = 2 * shift + self.weigh_rate(inputs.facts)[:, 0]
+        return ViewMix(weights * scale[:, None], shift - 5 - scale * level)
 
 
 @torch.no_grad()
 def _mix_facts(background: Scored, shots: Scored) -> Tensor:
-    """Where the shots stand among the background's scores. It hints at the label's rate."""
+    """Describe where the shots rank among the background, which hints at the label's rate."""
     spread = (background.mean(background.logits.square()) + 1e-3).sqrt()[:, None]
     stream, own = background.logits / spread, shots.logits / spread
     mean, squares = shots.mean(own), stream.square()
@@ -126,15 +133,16 @@ def _mix_facts(background: Scored, shots: Scored) -> Tensor:
 
 
 def _above(levels: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
-    """(labels, levels): the log of the share of (labels, items) scores above each level."""
+    """Give the log of the share of (labels, items) scores above each of (labels, levels)."""
     above = (scores[:, None] - levels[..., None]).mul_(5).clamp_(-15, 15).sigmoid_()
     return ((above @ weights[..., None])[..., 0] + 7e-4).log()
 
 
 def _rate_bounds(shots: Tensor, stream: Tensor, present: Tensor, weights: Tensor) -> Tensor:
-    """If half the shots outscore 99% of the stream, the label's rate is at most about 2%.
+    """Summarise the logs of the upper bounds that the shots put on a label's rate.
 
-    Each shot gives such a bound. This returns summaries of their logs: (labels, _BOUNDS).
+    If half the shots outscore 99% of the stream, the rate is at most about 2%. Each shot gives such
+    a bound. The result is (labels, _BOUNDS).
     """
     above = _above(shots, stream, weights).masked_fill(present == 0, 1).sort(1).values
     count = present.sum(1, keepdim=True)

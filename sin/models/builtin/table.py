@@ -1,4 +1,4 @@
-"""The heads of a model for any domain, stacked to score items with."""
+"""The built-in learner's heads, stacked to score items with. Start at `BuiltinTable.decide`."""
 
 from collections.abc import Iterator, Sequence
 from weakref import WeakValueDictionary
@@ -15,18 +15,19 @@ from sin.encoders import Encoder
 from sin.heads import Decisions, Head, Reasons
 from sin.models.blocks import Blocks
 from sin.models.builtin.background import Background
-from sin.models.builtin.groups import Group, Rivals, chances
+from sin.models.builtin.groups import Group, GroupLabels, GroupScorer, group_probabilities
 from sin.models.builtin.items import WhitenedItems, read_items
-from sin.models.builtin.passages import Passages, passages
-from sin.models.builtin.referee import Referee
+from sin.models.builtin.passages import Passages, cut_passages
 from sin.models.builtin.views import PROBES
 from sin.models.groups.best_tag import columns_by_group
 
-_MOST_SHARING = 512  # labels; a larger group is too slow to share the background out anew
+_MOST_PSEUDO_LABELLED = 512  # labels; for a larger group, pseudo-labelling is too slow
 _PASSAGES_A_PASS = 512
 
 
-class Block:
+class HeadBlock:
+    """Some heads stacked into matrices, so that a few products score them all."""
+
     def __init__(self, heads: Sequence[Head], device: torch.device) -> None:
         def stacked(field: str) -> Tensor:
             rows = np.array([getattr(head, field) for head in heads], np.float32)
@@ -42,49 +43,57 @@ class Block:
         self._words = csr_array((weights, (rows, columns)), shape=(len(self._terms), len(heads)))
 
     def logits(self, items: WhitenedItems) -> Tensor:
+        """Score the items against every head: (items, labels)."""
         logits = self.by_parts(items).add_(self.by_words(items)).add_(self._bias)
         return logits.addmm_(items.vectors, self._dense)
 
     def by_parts(self, items: WhitenedItems) -> Tensor:
+        """Give the (items, labels) share of the logits that comes from the best parts."""
         best = items.best_parts(self._probes).view(len(items), *self._probe_weights.shape)
         return (best * self._probe_weights).sum(2)
 
     def by_words(self, items: WhitenedItems) -> Tensor:
-        logits = (items.holding(self._terms) @ self._words).toarray()
+        """Give the (items, labels) share of the logits that comes from the terms."""
+        logits = (items.term_matrix(self._terms) @ self._words).toarray()
         return to_device(torch.from_numpy(logits), self._bias.device)
 
 
-class Shelf:
+class TableCache:
     """What one model's tables share, so that a new head costs only its block and its group."""
 
-    def __init__(self, background: Background, referees: Sequence[Referee]) -> None:
-        self.background, self._referees = background, referees
-        self._device = device = background.own.device
-        self.blocks = Blocks(lambda heads: Block(heads, device))
+    def __init__(self, background: Background, scorers: Sequence[GroupScorer]) -> None:
+        self.background, self._scorers = background, scorers
+        self._device = device = background.whitened.device
+        self.blocks = Blocks(lambda heads: HeadBlock(heads, device))
         self._groups: WeakValueDictionary[tuple[Head, ...], Group] = WeakValueDictionary()
 
     @torch.no_grad()
     def group(self, heads: tuple[Head, ...]) -> Group:
+        """Return the group of these heads, which is built only if no table holds it yet."""
         if (group := self._groups.get(heads)) is None:
-            usual = None
-            if len(self._referees) > 1 and len(heads) <= _MOST_SHARING:
-                usual = Block(heads, self._device).logits(self.background.items)
-            rivals = Rivals(heads, self.background)
-            group = self._groups[heads] = Group(rivals, self._referees, usual)
+            on_background = None
+            if len(self._scorers) > 1 and len(heads) <= _MOST_PSEUDO_LABELLED:
+                on_background = HeadBlock(heads, self._device).logits(self.background.items)
+            members = GroupLabels(heads, self.background)
+            group = self._groups[heads] = Group(members, self._scorers, on_background)
         return group
 
 
 class BuiltinTable:
-    def __init__(self, heads: Sequence[Head], encoder: Encoder, shelf: Shelf) -> None:
+    """The built-in learner's `Table`."""
+
+    def __init__(self, heads: Sequence[Head], encoder: Encoder, cache: TableCache) -> None:
         self._heads = heads = sorted(heads, key=lambda head: head.label)
         self.labels = [head.label for head in heads]
-        self._encoder, self._background = encoder, shelf.background
+        self._encoder, self._background = encoder, cache.background
         self._thresholds = np.array([head.threshold for head in heads])
         # A threshold that a person sets must change no score, so passages go by the model's own.
-        self._bars = shelf.background.own.new_tensor([head.bar or 0.0 for head in heads])
-        self._blocks = shelf.blocks.stack(heads)
+        self._model_thresholds = cache.background.whitened.new_tensor(
+            [head.bar or 0.0 for head in heads]
+        )
+        self._blocks = cache.blocks.stack(heads)
         self._groups = [
-            (columns, shelf.group(tuple(heads[column] for column in columns)))
+            (columns, cache.group(tuple(heads[column] for column in columns)))
             for columns in columns_by_group(head.group for head in heads)
         ]
 
@@ -92,7 +101,9 @@ class BuiltinTable:
     def decide(self, contents: Sequence[Content]) -> Decisions:
         read = read_items(self._encoder, contents)
         logits = self._with_passages(contents, self._logits(self._background.see(read)))
-        shares = [chances(logits[:, columns]).cpu().numpy() for columns, _ in self._groups]
+        shares = [
+            group_probabilities(logits[:, columns]).cpu().numpy() for columns, _ in self._groups
+        ]
         scores = logits.sigmoid_().cpu().numpy()
         emitted = scores >= self._thresholds
         for (columns, group), every in zip(self._groups, shares, strict=True):
@@ -114,7 +125,7 @@ class BuiltinTable:
                 choice = logits[0, columns].softmax(0)[columns.index(column)]
                 scope = logits[0, columns].logsumexp(0).sigmoid()
                 return Reasons(None, {"choice": float(choice), "scope": float(scope)})
-        block = Block([head], item.vectors.device)
+        block = HeadBlock([head], item.vectors.device)
         own, around = (item.vectors[0].cpu().numpy() * head.weights).reshape(2, -1).sum(1)
         levels = {
             # These weigh past labels, and this model has none.
@@ -128,34 +139,43 @@ class BuiltinTable:
         return Reasons({name: float(level) for name, level in levels.items()}, None)
 
     def _logits(self, items: WhitenedItems) -> Tensor:
-        """(items, labels). A label in a group is measured against none of that group."""
+        """Give (items, labels) logits. Those of a group's labels are against its none."""
         logits = torch.cat([items.vectors[:, :0], *(x.logits(items) for x in self._blocks)], dim=1)
         for columns, group in self._groups:
-            logits[:, columns] = group.logits(items.own, logits[:, columns])
+            logits[:, columns] = group.logits(items.whitened, logits[:, columns])
         return logits
 
     def _with_passages(self, contents: Sequence[Content], logits: Tensor) -> Tensor:
-        for rows in _long_texts(contents) if self.labels else ():
-            some = Passages.of([contents[row] for row in rows], self._encoder, self._background)
+        """Raise the (items, labels) logits of long texts, in place, to their best passages'."""
+        for batch in _long_texts(contents) if self.labels else ():
+            rows, some = list(batch), Passages.of(batch.values(), self._encoder, self._background)
             assert some
-            logits[rows] = some.raised(logits[rows], self._logits(some.seen), self._bars)
+            logits[rows] = some.raised(
+                logits[rows], self._logits(some.items), self._model_thresholds
+            )
         return logits
 
 
-def _long_texts(contents: Sequence[Content]) -> Iterator[list[int]]:
-    """Their rows, a few at a time."""
-    rows, count = [], 0
-    for row, own in enumerate(map(passages, contents)):
-        rows += [row] if own else []
-        if (count := count + len(own)) >= _PASSAGES_A_PASS:
-            yield rows
-            rows, count = [], 0
-    if rows:
-        yield rows
+def _long_texts(contents: Sequence[Content]) -> Iterator[dict[int, list[str]]]:
+    """Cut the long texts into passages, and yield these by row, a batch at a time."""
+    batch: dict[int, list[str]] = {}
+    count = 0
+    for row, content in enumerate(contents):
+        if cut := cut_passages(content):
+            batch[row] = cut
+            count += len(cut)
+        if count >= _PASSAGES_A_PASS:
+            yield batch
+            batch, count = {}, 0
+    if batch:
+        yield batch
 
 
 def _winners(every: NDArray[np.float32], thresholds: NDArray, odds: NDArray) -> NDArray[np.bool_]:
-    """From (items, labels + 1) chances. A threshold that a person has set replaces the odds."""
+    """Mark each item's likeliest label if it passes, given (items, labels + 1) probabilities.
+
+    It must reach its `odds` against none, or else the threshold that a person has set.
+    """
     scores, none = every[:, :-1], every[:, -1:]
     likeliest = scores.argmax(1)[:, None] == np.arange(scores.shape[1])
     return likeliest & (scores >= np.where(thresholds > 0, thresholds, odds * none))

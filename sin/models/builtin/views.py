@@ -13,14 +13,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from sin.models.builtin.background import Background, duplicate_penalty, unit
-from sin.models.builtin.items import WhitenedItems, best_of
-from sin.models.builtin.terms import Terms
+from sin.models.builtin.items import Terms, WhitenedItems, best_of
 
 DENSE, PROBES, WORDS = 10, 1, 2
 SIZES = DENSE, PROBES, WORDS
 VIEWS = sum(SIZES)
-BASE, NAME_WORDS = 2, DENSE + PROBES  # places among the views; the first is best alone
-FLOORS = (*[2e-3] * (DENSE + PROBES), *[1.0] * WORDS)  # under each view's spread
+BASE, NAME_WORDS = 2, DENSE + PROBES  # indices of views; BASE is the best one alone
+FLOORS = (*[2e-3] * (DENSE + PROBES), *[1.0] * WORDS)  # the least spread of each view
 _FOLDS = 5
 _NAME_SHARE = 0.6  # beside the shots' mean, where one direction holds both
 _FEEDBACK = (1.5, 0.5)  # how narrowly the background's best items are picked
@@ -42,20 +41,27 @@ class Views(NamedTuple):
 
 
 def make_views(background: Background, names: WhitenedItems, shots: WhitenedItems) -> Views:
-    """`names` are the label's present and former ones. Each counts as the shots bear it out."""
+    """Build one label's views from its names and its shots, which are its positive examples.
+
+    `names` are the label's present and former ones. Each counts as far as the shots agree with it.
+    """
     count, device = len(shots), shots.vectors.device
     # Everything is made for several sets of shots: first all, then all but each fold.
     fold = torch.arange(count, device=device) % _FOLDS + 1
     kept = (torch.arange(min(count, _FOLDS) + 1, device=device)[:, None] != fold).float()
     means = kept / kept.sum(1, keepdim=True).clamp(min=1) @ shots.vectors
     mean, around = means.chunk(2, dim=1)
-    trust = (mean @ names.own.T * (4 / background.spread)).softmax(1)
-    unseen = duplicate_penalty((shots.own @ background.own.T).clamp(max=0.99)).sum(0).clamp(min=-20)
+    trust = (mean @ names.whitened.T * (4 / background.spread)).softmax(1)
+    unseen = (
+        duplicate_penalty((shots.whitened @ background.whitened.T).clamp(max=0.99))
+        .sum(0)
+        .clamp(min=-20)
+    )
 
-    dense = _dense(background, mean, around, trust @ names.own, unseen)
+    dense = _dense(background, mean, around, trust @ names.whitened, unseen)
     probes = _probes(shots, kept, unit(trust @ unit(_sums(names.parts.T, names.counts).T)))
     terms, words = _words(background, names, shots, kept, trust)
-    holds = torch.from_numpy(shots.holding(terms).toarray()).to(device)
+    holds = torch.from_numpy(shots.term_matrix(terms).toarray()).to(device)
     scores = [
         shots.vectors @ dense.flatten(0, 1).T,
         shots.best_parts(probes.flatten(0, 1)),
@@ -67,11 +73,11 @@ def make_views(background: Background, names: WhitenedItems, shots: WhitenedItem
 
 
 def scores_of(views: Sequence[Views], items: WhitenedItems) -> Tensor:
-    """(labels, items, VIEWS)."""
+    """Score items by every view of every label: (labels, items, VIEWS)."""
     shape = len(items), len(views)
     dense = items.vectors @ torch.cat([x.dense for x in views]).T
     parts = items.best_parts(torch.cat([x.probes for x in views]))
-    words = np.stack([items.holding(x.terms) @ x.words.cpu().numpy() for x in views], axis=1)
+    words = np.stack([items.term_matrix(x.terms) @ x.words.cpu().numpy() for x in views], axis=1)
     scores = dense.view(*shape, DENSE), parts.view(*shape, PROBES), torch.tensor(words).to(dense)
     return torch.cat([x.transpose(0, 1) for x in scores], dim=2)
 
@@ -79,8 +85,8 @@ def scores_of(views: Sequence[Views], items: WhitenedItems) -> Tensor:
 def _dense(
     background: Background, mean: Tensor, around: Tensor, name: Tensor, unseen: Tensor
 ) -> Tensor:
-    """(sets, DENSE, 2 * width)."""
-    both, stream = unit(mean + _NAME_SHARE * name), background.own
+    """Build the dense views for each set of shots: (sets, DENSE, 2 * width)."""
+    both, stream = unit(mean + _NAME_SHARE * name), background.whitened
     near = both @ stream.T / background.spread
     shares = torch.stack([(near * x + unseen).softmax(1) for x in _FEEDBACK], dim=1)
     feedback = ((shares - unseen.softmax(0)) @ stream).unbind(1)
@@ -95,7 +101,7 @@ def _dense(
 
 
 def _probes(shots: WhitenedItems, kept: Tensor, name: Tensor) -> Tensor:
-    """(sets, PROBES, width): what the shots' parts share with each other and with the name."""
+    """Find what the shots' parts share with each other and the name: (sets, PROBES, width)."""
     if not len(shots):
         return name[:, None]
     owners, references = torch.repeat_interleave(shots.counts), shots.span(0, _REFERENCES)
@@ -109,7 +115,7 @@ def _probes(shots: WhitenedItems, kept: Tensor, name: Tensor) -> Tensor:
 
 
 def _sums(values: Tensor, counts: Tensor) -> Tensor:
-    """(rows, parts) -> (rows, items)."""
+    """Add up each item's parts: (rows, parts) -> (rows, items)."""
     sums = values.new_zeros(len(values), len(counts))
     return sums.index_add_(1, torch.repeat_interleave(counts), values)
 
@@ -117,11 +123,11 @@ def _sums(values: Tensor, counts: Tensor) -> Tensor:
 def _words(
     background: Background, names: WhitenedItems, shots: WhitenedItems, kept: Tensor, trust: Tensor
 ) -> tuple[Terms, Tensor]:
-    """Terms, and their (sets, WORDS, terms) weights: as the name's, and as the shots' own."""
+    """Pick terms, and weigh them as the name's and as the shots': (sets, WORDS, terms)."""
     named = np.unique(np.concatenate(names.terms))
     terms = np.unique(np.concatenate([named, *shots.terms]))
-    rates = (background.items.holding(terms).sum(0) + 1.0) / (len(background.items) + 1)
-    uses = shots.holding(terms).tocsc()
+    rates = (background.items.term_matrix(terms).sum(0) + 1.0) / (len(background.items) + 1)
+    uses = shots.term_matrix(terms).tocsc()
     keep = np.isin(terms, named)
     keep[np.argsort(uses.sum(0) ** 2 * np.log(rates), kind="stable")[:_MOST_TERMS]] = True
     terms, usual = terms[keep], torch.from_numpy(rates[keep]).to(kept)

@@ -31,7 +31,7 @@ class Scored(NamedTuple):
     weights: Tensor  # (labels, items): how many items each stands for, and 0 for padding
 
     def mean(self, values: Tensor) -> Tensor:
-        """(labels, items) -> (labels,)."""
+        """Average (labels, items) values by the items' weights: (labels,)."""
         return (values * self.weights).sum(1) / self.weights.sum(1).clamp(min=1e-6)
 
 
@@ -46,7 +46,7 @@ class Answered(NamedTuple):
     def of(
         cls, evidence: Sequence[Evidence[Any]], logits: Sequence[Tensor], views: Sequence[Tensor]
     ) -> Self:
-        """Each label's scores are in the order of `Evidence.examples`."""
+        """Pad the labels' examples into a batch. Scores are in `Evidence.examples` order."""
         kinds, weights, reviewed = [], [], []
         for each in evidence:
             given = torch.tensor([*map(len, (each.positives, each.negatives, each.passed_over))])
@@ -62,11 +62,12 @@ class Answered(NamedTuple):
         return cls(Scored(*scored), padded_kinds, logits[0].new_tensor(reviewed))
 
     def only(self, *kinds: int) -> Scored:
+        """Keep the examples of these kinds, by giving the others no weight."""
         wanted = torch.isin(self.kinds, self.kinds.new_tensor(kinds))
         return self.examples._replace(weights=self.examples.weights * wanted)
 
     def facts(self) -> Tensor:
-        """(labels, ANSWER_FACTS), each from about -1 to 1."""
+        """Summarise each label's examples: (labels, ANSWER_FACTS), each from about -1 to 1."""
         counts = [self.only(kind).weights.sum(1) for kind in (YES, NO, PASSED_OVER)]
         facts = [*(count.log1p() / 2 - 1 for count in counts), self.reviewed]
         facts += [1 / (counts[YES] + 1), 1 / (counts[NO] + counts[PASSED_OVER] + 1)]
@@ -78,7 +79,7 @@ class Answered(NamedTuple):
 
 
 class HeadUpdate(NamedTuple):
-    """What answers make of few-shot heads."""
+    """The change that answers make to few-shot heads."""
 
     offset: Tensor  # (labels,)
     slope: Tensor  # (labels,), a factor on the logit
@@ -86,12 +87,17 @@ class HeadUpdate(NamedTuple):
     direction: Tensor  # (labels, width)
 
     def applied(self, items: Scored, along: Tensor) -> Scored:
-        """`along` is (labels, items): their vectors' products with `direction`."""
+        """Score items after the change.
+
+        `along` is (labels, items): the products of their vectors with `direction`.
+        """
         logits = self.offset[:, None] + self.slope[:, None] * items.logits + along
         return items._replace(logits=logits + (items.views @ self.views[..., None])[..., 0])
 
 
 class AnswerRegression(nn.Module):
+    """The regression, with the meta-learned networks that set its prior and its weights."""
+
     def __init__(self) -> None:
         super().__init__()
         self.usual = nn.Parameter(torch.zeros(len(_SPREADS) + 3))
@@ -101,9 +107,10 @@ class AnswerRegression(nn.Module):
     def forward(
         self, answered: Answered, vectors: Tensor, background: Scored, background_vectors: Tensor
     ) -> HeadUpdate:
-        """Vectors are (labels, items, width), of about unit length. They set the precision.
+        """Fit each label's answers. Without a negative or a passed-over item, nothing changes.
 
-        Without a negative or a passed-over item, nothing changes.
+        Vectors are (labels, items, width), of about unit length. The type of `vectors` sets the
+        precision of the arithmetic.
         """
         logits, views, weights = answered.examples
         facts, yes = answered.facts(), answered.kinds == YES
@@ -138,7 +145,7 @@ class AnswerRegression(nn.Module):
             return _Rows(features * scales[:, None], start.to(vectors), items.weights.to(vectors))
 
         examples = rows(answered.examples._replace(weights=worth), vectors, shift)
-        stream = rows(background, background_vectors, 0.0)
+        stream = rows(background, background_vectors.to(vectors), 0.0)
         moves = _most_likely(examples, yes, stream, sought.to(vectors)) * scales
         on_offset, on_slope, on_views, direction = moves.split(sizes, dim=1)
         direction = direction if basis is None else (basis @ direction[..., None])[..., 0]
@@ -147,13 +154,16 @@ class AnswerRegression(nn.Module):
 
 
 def _span(vectors: Tensor) -> Tensor:
-    """(labels, width, examples): orthonormal axes. A copy of an example adds one of no length."""
+    """Find orthonormal axes that span the examples: (labels, width, examples).
+
+    A copy of an example adds an axis of no length.
+    """
     variances, mixes = torch.linalg.eigh(vectors @ vectors.mT)
     return vectors.mT @ mixes * (variances.clamp(min=0) + 1e-4).rsqrt()[:, None]
 
 
 def _share_sought(answered: Answered) -> Tensor:
-    """A first guess at the share of the positives that someone went looking for."""
+    """Guess the share of the positives that someone went looking for: (labels,)."""
     yeses = answered.only(YES).weights.sum(1).clamp(min=1)
     noes = answered.only(NO, PASSED_OVER).weights.sum(1)
     share = torch.maximum(_USUAL_SHOTS / yeses, 1 - 2 * noes / yeses).clamp(max=1)
@@ -170,7 +180,7 @@ class _Rows(NamedTuple):
 
 
 def _most_likely(examples: _Rows, yes: Tensor, stream: _Rows, sought: Tensor) -> Tensor:
-    """(labels, features) weights under a standard normal prior, by Newton's method.
+    """Find the likeliest (labels, features) weights under a normal prior, by Newton's method.
 
     A positive that was sought is a draw from the label's items, not a draw from the stream that
     turned out to be one. So for each of those, the likelihood is divided by the label's rate.

@@ -28,22 +28,26 @@ class Exercise:
     start: Callable[[Sequence[Sequence[int]]], tuple[Scored, Scored]]
 
     def shots(self, count: int) -> list[Evidence[int]]:
+        """Draw this many positives of each label from the pool."""
         pools = self.truth[:, : self.pool]
         return [Evidence("", shuffled(where(row))[:count].tolist()) for row in pools]
 
 
 class SimulatedPerson(NamedTuple):
-    """`show` takes evidence, and gives the (labels, pool) logits that it leads to."""
+    """Someone who teaches an exercise's labels.
+
+    `show` takes evidence, and gives the (labels, pool) logits that it leads to.
+    """
 
     exercise: Exercise
     show: Callable[[list[Evidence[int]]], Tensor]
 
     def teach(self) -> None:
-        """Shows the evidence at several stages, in one of the ways of teaching."""
+        """Pick a way of teaching, and show the evidence at several of its stages."""
         draw(_WAYS)(self)
 
     def _in_review(self) -> None:
-        """Answers what the queue asks."""
+        """Answer what the review queue asks."""
         asked_at = draw((-2.0, -1.5, -1.2, -0.8))
         evidence = self.exercise.shots(draw(_SHOTS))
         for count in draw(((2, 4, 6, 8), (4, 6, 10), (3, 7, 10, 30))):
@@ -51,7 +55,7 @@ class SimulatedPerson(NamedTuple):
         self.show(evidence)
 
     def _by_rejecting(self) -> None:
-        """Reads the tagged items, and speaks only of the wrong ones."""
+        """Read the tagged items, and reject the wrong ones."""
         evidence = self.exercise.shots(draw(_SHOTS))
         logits = self.show(evidence)
         wrong = (logits > -1.2) & ~self.exercise.truth[:, : self.exercise.pool]
@@ -60,7 +64,7 @@ class SimulatedPerson(NamedTuple):
             self.show([replace(x, negatives=no) for x, no in zip(evidence, rejected, strict=True)])
 
     def _from_a_table(self) -> None:
-        """Gives a few examples of each label, and with them says that no other applies."""
+        """Give a few examples of each label, which also say that no other label applies."""
         for _ in range(2):
             evidence = self.exercise.shots(draw(_SHOTS))
             rows = sorted(
@@ -75,12 +79,12 @@ class SimulatedPerson(NamedTuple):
             self.show(labels)
 
     def _by_full_reviews(self) -> None:
-        """Checks items of the stream for every label, as they come."""
+        """Check items of the stream for every label, as they come."""
         for count in draw((2, 5, 5)), draw((10, 40)):
             self.show([self._reviewed(row, count) for row in self.exercise.truth[:_FEW_LABELS]])
 
     def _for_months(self) -> None:
-        """Answers for a large random part of the stream."""
+        """Answer for a large random part of the stream."""
         evidence = self.exercise.shots(5)[:_FEW_LABELS]
         chance = torch.rand(len(evidence), self.exercise.pool).to(self.exercise.vectors)
         self.show(self._answered(evidence, chance, draw((100, 400, 1500))))
@@ -88,6 +92,8 @@ class SimulatedPerson(NamedTuple):
     def _answered(
         self, evidence: list[Evidence[int]], urgency: Tensor, count: int
     ) -> list[Evidence[int]]:
+        """Add true answers for each label's `count` most urgent new items."""
+
         def grown() -> Iterator[Evidence[int]]:
             orders = urgency.argsort(1, descending=True).tolist()
             for each, order, truth in zip(

@@ -33,7 +33,7 @@ _LISTED = 200  # labels
 def fold_examples(
     source: str, rows: Sequence[ExampleRow], commands: Sequence[Command], max_labels: int
 ) -> Ledger:
-    """Rows are ordered in time as `teach` would send them now."""
+    """Fold a file's settings and rows into a ledger, as if `teach` had just sent them."""
     ledger = Ledger()
     for command in commands:
         ledger.add(command)
@@ -57,22 +57,22 @@ def fold_examples(
 
 
 def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Table:
-    """Heads for every label in the ledger, however few its examples."""
+    """Make a table with a head for every label in the ledger, however few its examples."""
     store, labels = HeadStore(model), ledger.label_ids()
     learnt: list[str] = []
     labels += [alias for alias in ledger.names.aliases() if alias in model.past_labels]
     for start in track(range(0, len(labels), model.labels_a_pass), "Learning labels"):
         chunk = labels[start : start + model.labels_a_pass]
-        readings = [read_label(ledger, model, label, 1) for label in chunk]
-        for reading, record in zip(readings, adapt(model, readings), strict=True):
+        snapshots = [read_label(ledger, model, label, 1) for label in chunk]
+        for snapshot, record in zip(snapshots, adapt(model, snapshots), strict=True):
             store.add(record)
-            if reading.evidence:
-                learnt.append(_counted(reading.stored.name, reading.evidence))
-            if reading.unusable and any(map(model.cannot_read, _inputs(model, ledger, reading))):
-                log.warning("examples of %r are left out: %s", reading.stored.name, UNREADABLE)
+            if snapshot.evidence:
+                learnt.append(_summary(snapshot.stored.name, snapshot.evidence))
+            if snapshot.unusable and any(map(model.cannot_read, _inputs(model, ledger, snapshot))):
+                log.warning("examples of %r are left out: %s", snapshot.stored.name, UNREADABLE)
             if not (record.head or record.withdrawn or record.label_id in model.past_labels):
-                lacks = "awaits approval" if reading.stored.held else "has no usable example"
-                log.warning("%r %s, so it tags nothing", reading.stored.name, lacks)
+                lacks = "awaits approval" if snapshot.stored.held else "has no usable example"
+                log.warning("%r %s, so it tags nothing", snapshot.stored.name, lacks)
     if learnt:
         more = f", and {len(learnt) - _LISTED:,} more" if len(learnt) > _LISTED else ""
         noun = "label" if len(learnt) == 1 else "labels"
@@ -81,26 +81,29 @@ def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Tabl
 
 
 def lessons_in(source: str, model: Model) -> tuple[list[Taught], set[str]]:
-    """For `Tagger.from_export`: what a file teaches, and the labels that it replaces or ends."""
+    """Read an export for `Tagger.from_export`.
+
+    Return what it teaches, and the ids of the labels that it replaces or withdraws.
+    """
     file = read_examples(source, partial(check_readable, model=model))
     ledger = fold_examples(source, file.rows, file.settings, sys.maxsize)
-    readings = [read_label(ledger, model, label, 1) for label in ledger.label_ids()]
-    gone = {x.stored.id for x in readings if x.evidence or x.stored.withdrawn}
+    snapshots = [read_label(ledger, model, label, 1) for label in ledger.label_ids()]
+    gone = {x.stored.id for x in snapshots if x.evidence or x.stored.withdrawn}
     taught = [
         Taught(x.stored.name, x.evidence, x.stored.settings.threshold, x.stored.settings.muted)
-        for x in readings
+        for x in snapshots
         if x.evidence
     ]
     return taught, gone.union(ledger.names.aliases())
 
 
-def _counted(name: str, evidence: Evidence[Content]) -> str:
+def _summary(name: str, evidence: Evidence[Content]) -> str:
     yes, no = len(evidence.positives), len(evidence.negatives)
     return f"{name} ({yes} example{'s' * (yes != 1)}{f', {no} against' * bool(no)})"
 
 
-def _inputs(model: Model, ledger: Ledger, reading: LabelSnapshot) -> Iterator[Content]:
-    contents = ledger.contents([*reading.stored.positives, *reading.stored.negatives])
+def _inputs(model: Model, ledger: Ledger, snapshot: LabelSnapshot) -> Iterator[Content]:
+    contents = ledger.contents([*snapshot.stored.positives, *snapshot.stored.negatives])
     return (model_input(content, model) for content in contents)
 
 

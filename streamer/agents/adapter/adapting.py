@@ -1,10 +1,10 @@
 """From the ledger's evidence to heads, for the worker and for `tag` alike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sin.content import Content
-from sin.heads import Head, Shots
+from sin.heads import Head, Shots, with_settings
 from sin.labels import Evidence
 from sin.model import Model
 from streamer.heads.store import to_wire
@@ -28,7 +28,10 @@ class LabelSnapshot:
 def read_label(
     ledger: Ledger, model: Model, label: str, needed: int, known: str | None = None
 ) -> LabelSnapshot:
-    """The examples' contents are not read if their digest is the `known` one."""
+    """Take a snapshot of a label, which gets a head once it has `needed` positives.
+
+    The examples' contents are not read if their digest is the `known` one.
+    """
     stored, past = ledger.evidence(label), label in model.past_labels
     if (digest := stored.digest(needed, past)) in ("", WITHDRAWN, known):
         return LabelSnapshot(stored, ledger.position, digest)
@@ -40,7 +43,10 @@ def read_label(
 def read_evidence(
     ledger: Ledger, model: Model, stored: LabelEvidence
 ) -> tuple[Evidence[Content], int]:
-    """Examples that are blank, or that this model cannot read, do not teach. Also their number."""
+    """Load a label's examples for this model. Return them, and how many are unusable.
+
+    An example is unusable if it is blank, or if this model cannot read it.
+    """
 
     def usable(examples: list[Example]) -> list[Content]:
         contents = (model_input(content, model) for content in ledger.contents(examples))
@@ -57,26 +63,24 @@ def read_evidence(
     return Evidence(name, positives, negatives, passed_over, *facts, *later, group), unusable
 
 
-def adapt(model: Model, lessons: Sequence[LabelSnapshot]) -> list[HeadRecord]:
-    heads = iter(model.adapt([reading.evidence for reading in lessons if reading.evidence]))
+def adapt(model: Model, snapshots: Sequence[LabelSnapshot]) -> list[HeadRecord]:
+    """Make the record of each label: its head, or the news that it has none."""
+    heads = iter(model.adapt([snapshot.evidence for snapshot in snapshots if snapshot.evidence]))
     return [
         HeadRecord(
             model=model.fingerprint,
-            label_id=reading.stored.id,
-            offset=reading.offset,
-            digest=reading.digest,
-            unusable=reading.unusable,
-            head=to_wire(as_set(next(heads), reading.stored)) if reading.evidence else None,
-            muted=reading.stored.settings.muted or None,
-            withdrawn=reading.stored.withdrawn or None,
+            label_id=snapshot.stored.id,
+            offset=snapshot.offset,
+            digest=snapshot.digest,
+            unusable=snapshot.unusable,
+            head=to_wire(as_set(next(heads), snapshot.stored)) if snapshot.evidence else None,
+            muted=snapshot.stored.settings.muted or None,
+            withdrawn=snapshot.stored.withdrawn or None,
         )
-        for reading in lessons
+        for snapshot in snapshots
     ]
 
 
 def as_set(head: Head | Shots, stored: LabelEvidence) -> Head | Shots:
-    """With the name and the threshold that a person gave it."""
-    if stored.renamed:
-        head = replace(head, label=stored.name)
-    threshold = stored.settings.threshold
-    return head if threshold is None else replace(head, threshold=threshold)
+    """Give a head the name and the threshold that the ledger holds for its label."""
+    return with_settings(head, stored.name if stored.renamed else None, stored.settings.threshold)

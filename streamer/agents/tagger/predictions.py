@@ -23,11 +23,13 @@ def predict(
     scores: bool = False,
     max_tags: int = MAX_TAGS,
 ) -> Iterator[PlainPrediction]:
+    """Tag the items, and yield one prediction for each, in order."""
     inputs = [model_input(item, model) for item in items]
     for first, decisions in model.decide(inputs, table):
         found = decisions.by_item(table.labels, scores, PlainTag, _rounded)
-        for row, (tags, every, cut) in enumerate(found, first):
-            item, unreadable = items[row], not tags and model.cannot_read(inputs[row])
+        rows = slice(first, first + len(decisions.cut))
+        flags = model.find_unreadable(inputs[rows], decisions)
+        for item, (tags, every, cut), unreadable in zip(items[rows], found, flags, strict=True):
             yield PlainPrediction(
                 item.id, tags[:max_tags], model.fingerprint, item.meta, every, cut, unreadable
             )

@@ -9,15 +9,21 @@ from torch import Tensor
 
 from sin.models.builtin.items import WhitenedItems
 from sin.models.builtin.learner import FewShot, Learner
-from sin.models.builtin.prior import Case, Prior
+from sin.models.builtin.prior import Prior, PriorInputs
 from sin.models.builtin.training.recipe import BuiltinRecipe
 from sin.models.builtin.training.streams import Stream
 from sin.models.builtin.views import BASE
 from sin.models.feedback.answers import YES, Answered, Scored
-from sin.models.feedback.objectives import ThresholdCounts, fit_threshold, head_loss, minimise
+from sin.models.feedback.corrector import threshold_facts
 from sin.models.feedback.simulated_people import Exercise
-from sin.models.feedback.threshold import threshold_facts
-from sin.models.feedback.training import KEPT, train_answers
+from sin.models.feedback.training import (
+    KEPT,
+    ThresholdCounts,
+    fit_threshold,
+    head_loss,
+    minimise,
+    train_answers,
+)
 from sin.models.sampling import draw, happens, picked, shuffled, thinned, where
 from sin.progress import Track
 
@@ -31,7 +37,7 @@ _DECAY = 6.0
 class FewShotTask(NamedTuple):
     """Labels of one stream with their shots alone, and a weighted sample of the tested items."""
 
-    case: Case
+    inputs: PriorInputs
     shots: Tensor  # (labels,)
     views: Tensor  # (labels, KEPT, VIEWS)
     weights: Tensor  # (labels, KEPT)
@@ -40,11 +46,12 @@ class FewShotTask(NamedTuple):
 
     @torch.no_grad()
     def tally(self, prior: Prior) -> ThresholdCounts:
-        mix, read = prior(self.case), self.case.shot_weights
+        """Count what each threshold would give these labels under the prior alone."""
+        mix, read = prior(self.inputs), self.inputs.shot_weights
         stand_for = (self.shots / read.sum(1).clamp(min=1))[:, None]
-        positives = mix.scored(self.case.shots, read * stand_for)
+        positives = mix.scored(self.inputs.shots, read * stand_for)
         answered = Answered(positives, torch.full_like(read, YES).long(), 0 * self.shots)
-        background = mix.scored(self.case.background, self.case.weights)
+        background = mix.scored(self.inputs.background, self.inputs.weights)
         facts = threshold_facts(answered.facts(), background, positives)
         return ThresholdCounts.of(
             facts, mix.scored(self.views, self.weights).logits, self.truth, self.weights
@@ -57,7 +64,7 @@ def train_learner(
     track: Track,
     least_recall: float,
 ) -> Learner:
-    """`streams` gives this many fresh streams."""
+    """Train a learner, without its group scorers. `streams(n)` gives n fresh streams."""
     tasks = [sample_task(x) for x in streams(recipe.streams) for _ in range(recipe.tasks)]
     learner = Learner().to(tasks[0].truth.device)
     train_prior(learner.prior, tasks, recipe, track)
@@ -75,6 +82,7 @@ def train_learner(
 
 @torch.no_grad()
 def sample_task(stream: Stream) -> FewShotTask:
+    """Draw some labels of a stream with their shots, of which a few are wrong."""
     count = draw(_SHOTS)
     labels, names = stream.labels(_LABELS, count)
     truth = stream.truth[labels]
@@ -83,28 +91,31 @@ def sample_task(stream: Stream) -> FewShotTask:
     shots = [shuffled(where(row))[:count].tolist() for row in truth[:, : stream.pool]]
     for own in shots:
         own[2:] = [draw(range(stream.pool)) if happens(_MISTAUGHT_SHARE) else x for x in own[2:]]
-    few = FewShot.of(stream.background, names, list(map(stream.items.take, shots)))
-    views, truth = (
-        few.scores(stream.items.span(stream.pool, len(stream.items))),
-        truth[:, stream.pool :].float(),
-    )
+    few_shot = FewShot.of(stream.background, names, list(map(stream.items.take, shots)))
+    views = few_shot.scores(stream.items.span(stream.pool, len(stream.items)))
+    truth = truth[:, stream.pool :].float()
     rows, weights = thinned(views[..., BASE], torch.ones_like(truth), KEPT, truth)
-    kept, shares = thinned(few.case.background[..., BASE], few.case.weights, KEPT)
-    case = few.case._replace(background=picked(few.case.background, kept), weights=shares)
+    kept, shares = thinned(few_shot.inputs.background[..., BASE], few_shot.inputs.weights, KEPT)
+    inputs = few_shot.inputs._replace(
+        background=picked(few_shot.inputs.background, kept), weights=shares
+    )
     number, usual = (truth.new_full([len(labels)], x) for x in (count, stream.usual))
-    return FewShotTask(case, number, picked(views, rows), weights, truth.gather(1, rows), usual)
+    return FewShotTask(inputs, number, picked(views, rows), weights, truth.gather(1, rows), usual)
 
 
 def train_prior(
     prior: Prior, tasks: Sequence[FewShotTask], recipe: BuiltinRecipe, track: Track
 ) -> None:
-    cases, *others = zip(*tasks, strict=True)
-    case = list(map(torch.cat, zip(*cases, strict=True)))
+    """Fit the prior, in place, to rank and calibrate the tasks' tested items."""
+    each, *others = zip(*tasks, strict=True)
+    inputs = list(map(torch.cat, zip(*each, strict=True)))
     _, views, weights, truth, usual = map(torch.cat, others)
 
     def loss() -> Tensor:
         rows = torch.randint(len(truth), (_BATCH,)).to(truth.device)
-        tested = prior(Case(*(part[rows] for part in case))).scored(views[rows], weights[rows])
+        tested = prior(PriorInputs(*(part[rows] for part in inputs))).scored(
+            views[rows], weights[rows]
+        )
         return head_loss(tested.logits, truth[rows], tested.weights, usual[rows])
 
     steps = track(range(recipe.prior_steps), "Meta-training")
@@ -112,8 +123,9 @@ def train_prior(
 
 
 def exercise(stream: Stream, prior: Prior) -> Exercise:
+    """Draw some labels of a stream for a simulated person to answer for."""
     labels, names = stream.labels(_LABELS)
-    vectors = stream.items.own.contiguous(), stream.background.own
+    vectors = stream.items.whitened.contiguous(), stream.background.whitened
     start = partial(_start, stream, prior, names)
     return Exercise(stream.truth[labels], stream.pool, stream.usual, *vectors, start)
 
@@ -121,10 +133,11 @@ def exercise(stream: Stream, prior: Prior) -> Exercise:
 def _start(
     stream: Stream, prior: Prior, names: Sequence[WhitenedItems], positives: Sequence[Sequence[int]]
 ) -> tuple[Scored, Scored]:
+    """Score the stream and its background by few-shot heads. Positives are scored held out."""
     shots = list(map(stream.items.take, positives))
-    few = FewShot.of(stream.background, names[: len(shots)], shots)
-    mix, views = prior(few.case), few.scores(stream.items)
+    few_shot = FewShot.of(stream.background, names[: len(shots)], shots)
+    mix, views = prior(few_shot.inputs), few_shot.scores(stream.items)
     for label, rows in enumerate(positives):
-        views[label, list(rows)] = few.held_out[label]
+        views[label, list(rows)] = few_shot.held_out[label]
     items = mix.scored(views, torch.ones_like(views[..., 0]))
-    return items, mix.scored(few.case.background, few.case.weights)
+    return items, mix.scored(few_shot.inputs.background, few_shot.inputs.weights)

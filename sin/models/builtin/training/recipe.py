@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class BuiltinRecipe:
-    """For `builtin`. Each of its learners is trained with these sizes."""
+    """The sizes with which each learner is trained. The defaults are those of `builtin`."""
 
     domains: tuple[str, ...] = (
         *("cooking", "robotics", "travel", "corefx", "huffpost", "films", "disasters", "emotions"),
@@ -28,10 +28,10 @@ class BuiltinRecipe:
     waves: tuple[int, ...] = (10, 24)  # of streams on which people answer
     exercises: int = 3  # on each of those
     answer_steps: int = 130  # after each wave
-    cutoff_steps: int = 150
+    cutoff_steps: int = 150  # for the threshold
     group_streams: int = 44
     # More of those, with made-up intents as their labels. Four times as many for calibrated texts.
     intent_streams: int = 9
-    referee_steps: int = 700
-    referees: int = 3  # of a learner whose background is the stream's own; otherwise one
+    referee_steps: int = 700  # for each group scorer
+    referees: int = 3  # group scorers, if the background is the stream's own; otherwise one
     vectors: bool = True  # whether to add a learner for users' own vectors

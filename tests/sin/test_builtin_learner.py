@@ -1,4 +1,4 @@
-"""The model for any domain: its words, its views and its training. All texts are model-written."""
+"""The built-in learner: its words, its views and its training. All texts are model-written."""
 
 import numpy as np
 import pytest
@@ -11,13 +11,13 @@ from sin.encoders import load_encoder
 from sin.encoders.parts import Encodings
 from sin.labels import label_id
 from sin.models.builtin.background import Background, packed, unpacked
-from sin.models.builtin.items import EncodedItems, read_items, read_names
+from sin.models.builtin.items import EncodedItems, name_terms, read_items, read_names, text_terms
 from sin.models.builtin.learner import FewShot
-from sin.models.builtin.terms import name_terms, text_terms
 from sin.models.builtin.training.pipeline import train_builtin
 from sin.models.builtin.training.recipe import BuiltinRecipe
 from sin.models.loading import load_model
 from tests import world
+from tests.released.stored import RELEASES
 
 CPU = torch.device("cpu")
 
@@ -54,7 +54,7 @@ def test_turning_the_encoders_axes_changes_nothing_that_the_weights_read(text_mo
 
         background = Background(turned(stream))
         shots = background.items.span(12, 17)
-        return FewShot.of(background, [background.see(turned(name))], [shots]).case
+        return FewShot.of(background, [background.see(turned(name))], [shots]).inputs
 
     for mine, theirs in zip(case(torch.eye(384)), case(turn), strict=True):
         torch.testing.assert_close(mine, theirs, atol=2e-3, rtol=0)
@@ -65,7 +65,7 @@ def test_terms_are_found_alike_from_either_side(stream):
     many = np.unique(np.concatenate(stream.terms))
     for terms in many, many[::20], many[:0]:
         expected = np.array([np.isin(terms, own) for own in items.terms])
-        assert (items.holding(terms).toarray() == expected).all()
+        assert (items.term_matrix(terms).toarray() == expected).all()
 
 
 def test_a_stored_background_keeps_no_word_of_one_item_alone(text_model):
@@ -75,15 +75,22 @@ def test_a_stored_background_keeps_no_word_of_one_item_alone(text_model):
     torch.testing.assert_close(stored.encodings.parts, read.encodings.parts, atol=0.05, rtol=0)
 
 
-@pytest.mark.parametrize("source", ["builtin", "builtin-1"])
-def test_an_explanation_names_the_word_that_matters(source):
-    tagger = Tagger.load(source, device="cpu")
+def test_an_explanation_names_the_word_that_matters(text_model):
+    tagger = Tagger(text_model)
     tagger.teach("violin", world.texts("violin", 5))
     text = "🎈 Yesterday my neighbour sold her violin at the market"
     word, *others = tagger.explain("violin", text)
     assert word.text == text[word.start : word.end] == "violin"
     assert all(other.weight < word.weight for other in others)
     assert tagger.explain("violin", "violin") == tagger.explain("violin", " ") == []
+
+
+def test_an_explanation_works_with_a_model_of_format_three(tmp_path):
+    (release,) = (x for x in RELEASES if str(x) == "d556c25")
+    tagger = Tagger.load(release.model("any-domain", tmp_path), device="cpu")
+    tagger.teach("violin", world.texts("violin", 5))
+    assert tagger.model.config.format == 3
+    assert tagger.explain("violin", "Show me a violin")[0].text == "violin"
 
 
 @pytest.mark.slow
