@@ -8,6 +8,10 @@ PIN := $(BIN)/uv pip compile pyproject.toml --universal --python-version 3.11 \
 	--no-header --no-annotate --quiet
 # Python compiles what it imports once, unless it may not keep the result.
 COMPILE := $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
+# A folder of the public data sets beside the checkout saves downloading them.
+ifneq ($(wildcard ../shared/data),)
+export SIN_DATA ?= $(abspath ../shared/data)
+endif
 
 .PHONY: install demo check test pytest lint oldest speed pins
 

@@ -40,10 +40,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_settings():
-    """A developer's own cluster and model must not leak in. Their cache may."""
+    """Keep a developer's own cluster and model out of the tests, but not their cache or data."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith("SIN_") and name != "SIN_HOME":
+            if name.startswith("SIN_") and name not in ("SIN_HOME", "SIN_DATA"):
                 patch.delenv(name)
         yield
 

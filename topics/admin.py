@@ -20,7 +20,7 @@ from topics.specs import TopicSpec
 
 _VISIBLE_WITHIN = 20.0
 _FORBIDDEN = (TopicAuthorizationFailedError, ClusterAuthorizationFailedError)
-_DISLIKED = (PolicyViolationError, InvalidConfigurationError)
+_CONFIG_REFUSED = (PolicyViolationError, InvalidConfigurationError)
 
 
 class TopicError(Exception):
@@ -32,7 +32,7 @@ class Found:
     """One topic as the broker shows it. `problems` would lose data; `notes` are worth knowing."""
 
     spec: TopicSpec
-    hidden: bool = False  # by the ACLs, whether it exists or not
+    hidden: bool = False  # the ACLs hide it, so it may or may not exist
     partitions: int = 0
     replication: int = 0
     allowed: frozenset[str] | None = None  # operations, as in READ; None if the broker is silent
@@ -46,7 +46,11 @@ class Found:
 
 
 def ensure_topics(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
-    """Run before any client starts: a broker that auto-creates `evidence` deletes it in a week."""
+    """Create the missing topics, and raise `TopicError` if one is set up to lose data.
+
+    Call it before any client starts: in a topic that the broker auto-creates, evidence would be
+    deleted after a week.
+    """
     found = survey(admin, specs)
     if absent := [each.spec.name for each in found if each.missing and each.spec.foreign]:
         raise TopicError(foreign_missing(absent))
@@ -57,13 +61,14 @@ def ensure_topics(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[F
         )
     if missing := [each.spec for each in found if each.missing]:
         create(admin, missing)
-        found = _once_visible(admin, specs)
+        found = _wait_until_visible(admin, specs)
     if problems := [f"{each.spec.name} {problem}" for each in found for problem in each.problems]:
         raise TopicError(f"{'; '.join(problems)}: change the topics, or use another SIN_PREFIX")
     return found
 
 
 def foreign_missing(names: Sequence[str]) -> str:
+    """Word the error for input topics of the user's that do not exist."""
     return (
         f"there is no topic {', '.join(names)}, and input topics of yours are never created: "
         "correct SIN_ITEMS_FROM or SIN_ANNOTATIONS_FROM"
@@ -71,9 +76,9 @@ def foreign_missing(names: Sequence[str]) -> str:
 
 
 def survey(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
-    """Changes nothing."""
+    """Describe and check the topics, without changing anything."""
     described = {each["name"]: each for each in admin.describe_topics([s.name for s in specs])}
-    found = [_shape(spec, described[spec.name]) for spec in specs]
+    found = [_from_metadata(spec, described[spec.name]) for spec in specs]
     if checked := [
         each for each in found if each.partitions and (each.spec.configs or each.spec.largest)
     ]:
@@ -82,16 +87,16 @@ def survey(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
         configs = admin.describe_configs(resources, config_filter="all").get("topic", {})
         for each in checked:
             shown = configs.get(each.spec.name, {})
-            _compare(each, {key: config["value"] for key, config in shown.items()})
+            _check_configs(each, {key: config["value"] for key, config in shown.items()})
     return found
 
 
 def identity_of(described: Mapping[str, Any]) -> str | None:
-    """None if the topic does not exist. It changes when a topic is made again."""
+    """Return a topic's id, which changes when it is made again, or None if it is missing."""
     return str(described.get("topic_id")) if described["partitions"] else None
 
 
-def _shape(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
+def _from_metadata(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
     partitions = described["partitions"]
     allowed = frozenset(described.get("authorized_operations") or ())
     found = Found(
@@ -111,7 +116,7 @@ def _shape(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
     return found
 
 
-def _compare(found: Found, values: Mapping[str, str | None]) -> None:
+def _check_configs(found: Found, values: Mapping[str, str | None]) -> None:
     spec, unseen = found.spec, []
     for key, wanted in spec.configs.items():
         value, least = values.get(key), spec.at_least.get(key)
@@ -127,9 +132,8 @@ def _compare(found: Found, values: Mapping[str, str | None]) -> None:
             f"has max.message.bytes={limit}, and a record can take {spec.largest:,}: a worker "
             "that has to write one so large stops"
         )
-    if (acks := values.get("min.insync.replicas") or "").isdigit() and int(
-        acks
-    ) > found.replication:
+    acks = values.get("min.insync.replicas") or ""
+    if acks.isdigit() and int(acks) > found.replication:
         found.notes.append(
             f"has min.insync.replicas={acks}, above its {found.replication} replicas"
         )
@@ -143,13 +147,17 @@ def _compare(found: Found, values: Mapping[str, str | None]) -> None:
 
 
 def create(admin: KafkaAdminClient, specs: Sequence[TopicSpec], *, dry_run: bool = False) -> None:
-    """A cluster that refuses the advised configs is asked again without them."""
-    errors = _request(admin, {s.name: _wanted(s, s.advised) for s in specs}, dry_run)
-    disliked = [s for s in specs if s.advised and isinstance(errors.get(s.name), _DISLIKED)]
+    """Create the topics. If the cluster refuses the advised configs, ask again without them."""
+    errors = _create_topics(
+        admin, {s.name: _creation_request(s, s.advised) for s in specs}, dry_run
+    )
+    disliked = [s for s in specs if s.advised and isinstance(errors.get(s.name), _CONFIG_REFUSED)]
     if disliked:
         for spec in disliked:
             del errors[spec.name]
-        errors |= _request(admin, {s.name: _wanted(s, {}) for s in disliked}, dry_run)
+        errors |= _create_topics(
+            admin, {s.name: _creation_request(s, {}) for s in disliked}, dry_run
+        )
     if not (refused := [spec for spec in specs if spec.name in errors]):
         return
     error = errors[refused[0].name]
@@ -163,7 +171,7 @@ def create(admin: KafkaAdminClient, specs: Sequence[TopicSpec], *, dry_run: bool
     )
 
 
-def _wanted(spec: TopicSpec, advised: Mapping[str, str]) -> dict[str, Any]:
+def _creation_request(spec: TopicSpec, advised: Mapping[str, str]) -> dict[str, Any]:
     return {
         "num_partitions": spec.partitions,
         "replication_factor": spec.replication or -1,
@@ -171,7 +179,9 @@ def _wanted(spec: TopicSpec, advised: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def _request(admin: KafkaAdminClient, wanted: Mapping[str, Any], dry_run: bool) -> dict[str, Any]:
+def _create_topics(
+    admin: KafkaAdminClient, wanted: Mapping[str, Any], dry_run: bool
+) -> dict[str, Any]:
     results = admin.create_topics(wanted, validate_only=dry_run, raise_errors=False)["topics"]
     errors = {}
     for result in results:
@@ -181,8 +191,8 @@ def _request(admin: KafkaAdminClient, wanted: Mapping[str, Any], dry_run: bool) 
     return errors
 
 
-def _once_visible(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
-    """Waits for new topics to reach the broker's metadata."""
+def _wait_until_visible(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
+    """Wait for new topics to reach the broker's metadata."""
     deadline = time.monotonic() + _VISIBLE_WITHIN
     while True:
         found = survey(admin, specs)

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 # A header of a record that is sent again: the time of the original, in epoch milliseconds.
 TIME_HEADER = "sin-time"
-# Another: the topic of the user's that it came from, and whose format it is in.
+# A header of such a record: the user's topic that it came from, whose format it has.
 FEED_HEADER = "sin-feed"
 
 BOM = b"\xef\xbb\xbf"
@@ -39,6 +39,8 @@ class Refused(ValueError):
 
 
 class Origin(NamedTuple):
+    """Where a record lies in Kafka."""
+
     topic: str
     partition: int
     offset: int
@@ -46,22 +48,22 @@ class Origin(NamedTuple):
 
 @cache
 def place_of(topic: str, partition: int) -> int:
-    """A short name for a partition, to go with an offset in it."""
+    """Hash a topic and partition into a small number, to be stored beside an offset."""
     return zlib.crc32(f"{topic}/{partition}".encode())
 
 
 def key_text(key: bytes | None) -> str:
-    """A record's key, whoever wrote it."""
+    """Decode a record's key, whatever bytes it holds."""
     return (key or b"").decode(errors="replace")
 
 
 def split_items(payload: bytes) -> list[tuple[int | None, bytes]]:
-    """The original bytes of each item in a message, with its index if the message is an array."""
+    """List the bytes of each item in a message, with its index if the message is an array."""
     return list(each_item(payload))
 
 
 def each_item(payload: bytes) -> Iterable[tuple[int | None, bytes]]:
-    """As `split_items`, one at a time. It refuses a message before it gives any."""
+    """Iterate over what `split_items` lists. A bad message is refused before any item."""
     check_size(payload, limits.MAX_MESSAGE_BYTES)
     body = payload.removeprefix(BOM)
     if not (opening := _ARRAY.match(body)):
@@ -79,7 +81,7 @@ def each_item(payload: bytes) -> Iterable[tuple[int | None, bytes]]:
 
 
 def _elements(text: str) -> Iterator[str]:
-    """`text` is what follows an array's opening bracket."""
+    """Yield the source of each element. `text` is what follows an array's opening bracket."""
 
     def skip_space(position: int) -> int:
         return _SPACE.match(text, position).end()  # type: ignore[union-attr]
@@ -97,15 +99,18 @@ def _elements(text: str) -> Iterator[str]:
 
 
 def decode_item(payload: bytes) -> Item:
+    """Validate one item, or raise `Refused`."""
     return _decode(Item, payload)
 
 
 def decode_annotation(payload: bytes) -> Annotation:
+    """Validate one annotation, or raise `Refused`."""
     check_size(payload, limits.MAX_ANNOTATION_BYTES)
     return _decode(Annotation, payload)
 
 
 def check_size(payload: bytes, limit: int) -> None:
+    """Raise `Refused` if the payload takes more than `limit` bytes."""
     if len(payload) > limit:
         raise Refused(f"the message takes {len(payload)} bytes; the limit is {limit}")
 
@@ -122,7 +127,10 @@ def parsed(
     decode: Callable[[bytes], T],
     on_foreign: Callable[[Any], None] = lambda record: None,
 ) -> Iterator[tuple[Any, T | None]]:
-    """Tombstones give None. What a stranger wrote to one of our topics is passed over."""
+    """Yield each record with its decoded value, which is None for a tombstone.
+
+    A record that is not in our format goes to `on_foreign`, and is skipped.
+    """
     for record in records:
         try:
             value = None if record.value is None else decode(record.value)
@@ -133,7 +141,7 @@ def parsed(
 
 
 def explain(error: ValidationError) -> str:
-    """The first problem, as `field: what is wrong`."""
+    """Word a validation's first problem as `field: what is wrong`."""
     first = error.errors(include_url=False, include_input=False)[0]
     place = ".".join(str(part) for part in first["loc"] if part not in ("dense", "sparse"))
     problem = first["msg"].removeprefix("Value error, ")
@@ -142,6 +150,7 @@ def explain(error: ValidationError) -> str:
 
 
 def dead_letter(origin: Origin, reason: str, payload: bytes, **facts: Any) -> DeadLetter:
+    """Make a dead letter. Of a very large payload it keeps the start and a hash."""
     whole = len(payload) <= limits.MAX_DEAD_PAYLOAD_BYTES
     kept = payload if whole else payload[: limits.DEAD_PREFIX_BYTES]
     return DeadLetter(

@@ -1,19 +1,128 @@
-"""The public messages: plain UTF-8 JSON. Unknown fields are ignored."""
+"""The public messages and their field types: plain UTF-8 JSON. Unknown fields are ignored."""
 
+import math
+import unicodedata
+from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
-from pydantic_core import to_json
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import PydanticSerializationError, to_json
 
 from topics import limits
-from topics.fields import EpochMs, Id, Index, Label, Meta, Number
 
+_LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
+_EARLIEST_MS = 10**11  # 1973
 LabelState = Literal["collecting", "live", "muted", "retired"]
+
+
+def _number_as_text(value: Any) -> Any:
+    if isinstance(value, (str, bool)):
+        return value
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float):
+        if not abs(value) < 2**53:
+            raise ValueError("a number that is not exact; send it as a string")
+        return str(int(value)) if value.is_integer() else format(Decimal(repr(value)), "f")
+    return value
+
+
+def _checked_name(name: str, kind: str = "label") -> str:
+    name = name.strip()
+    normal = unicodedata.normalize("NFKC", name[: limits.MAX_LABEL_CHARS + 1]).strip()
+    if not normal:
+        raise ValueError(f"a {kind} is blank")
+    if max(len(name), len(normal)) > limits.MAX_LABEL_CHARS:
+        raise ValueError(f"a {kind} is longer than {limits.MAX_LABEL_CHARS} characters")
+    if any(unicodedata.category(character) == "Cc" for character in name):
+        raise ValueError(f"a {kind} holds a control character")
+    return name
+
+
+def _epoch_ms(value: Any) -> int:
+    if isinstance(value, str):
+        try:
+            # Eight digits are a date in ISO 8601's basic form.
+            if value.isdecimal() and len(value) > 8:
+                value = int(value)
+            else:
+                moment = datetime.fromisoformat(value)
+                seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+                return _in_range(round(seconds * 1000))
+        except ValueError:
+            value = math.nan
+    return _in_range(as_milliseconds(value))
+
+
+def as_milliseconds(value: Any) -> Any:
+    """Convert an epoch time in seconds, microseconds or nanoseconds to milliseconds.
+
+    The size of the number shows its unit, which works for times from 1973 on.
+    """
+    if type(value) in (int, float) and _EARLIEST_MS // 1000 <= value < _EARLIEST_MS * 10**9:
+        value = value * 1000 if value < _EARLIEST_MS else value
+        while value > _LAST_MILLISECOND:
+            value //= 1000
+    return value
+
+
+def _in_range(value: Any) -> int:
+    numeric = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (numeric and 0 <= value <= _LAST_MILLISECOND):
+        raise ValueError("expected epoch milliseconds or an ISO 8601 time, from 1970 to 9999")
+    return int(value)
+
+
+def _checked_meta(meta: Any) -> Any:
+    try:
+        size = len(to_json(meta))
+    except PydanticSerializationError:
+        raise ValueError("cannot be written back as JSON") from None
+    if size > limits.MAX_META_BYTES:
+        raise ValueError(f"takes {size} bytes; the limit is {limits.MAX_META_BYTES}")
+    return meta
+
+
+def _input_schema(*kinds: str, **more: Any) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(kinds), **more}, mode="validation")
+
+
+Id = Annotated[
+    str,
+    Field(min_length=1, max_length=limits.MAX_ID_CHARS),
+    BeforeValidator(_number_as_text),
+    _input_schema("string", "number", minLength=1, maxLength=limits.MAX_ID_CHARS),
+]
+Label = Annotated[
+    str,
+    BeforeValidator(_number_as_text),
+    AfterValidator(_checked_name),
+    _input_schema("string", "number", minLength=1, maxLength=limits.MAX_LABEL_CHARS),
+]
+Group = Annotated[
+    str,
+    BeforeValidator(_number_as_text),
+    AfterValidator(lambda name: name.strip() and _checked_name(name, "group")),
+]
+Meta = Annotated[Any, AfterValidator(_checked_meta)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Index = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
+EpochMs = Annotated[int, BeforeValidator(_epoch_ms), _input_schema("string", "number")]
 
 
 class Message(BaseModel):
     def encode(self) -> bytes:
-        """Fields that are None are left out."""
+        """Serialise the message as JSON, without the fields that are None."""
         return to_json(self, exclude_none=True, inf_nan_mode="null")
 
 
@@ -28,14 +137,14 @@ class SparseFeatures(Message):
         return self
 
 
-def _form(features: Any) -> str:
+def _features_kind(features: Any) -> str:
     return "sparse" if isinstance(features, dict | SparseFeatures) else "dense"
 
 
 Features = Annotated[
     Annotated[list[Number], Tag("dense"), Field(fail_fast=True)]
     | Annotated[SparseFeatures, Tag("sparse")],
-    Discriminator(_form),
+    Discriminator(_features_kind),
 ]
 
 
@@ -55,6 +164,8 @@ class Content(Message):
 
 
 class Item(Content):
+    """Something to tag. Its `meta` is copied into the prediction."""
+
     id: Id
     meta: Meta = None
 
@@ -76,6 +187,8 @@ class Claims(Message):
 
 
 class Annotation(Claims):
+    """A statement that labels do or do not apply to an item."""
+
     ts: EpochMs | None = None
     item: Content | None = None
     source: Any = None
@@ -109,13 +222,15 @@ class ScoredLabel(Message):
 
 
 class BackfillMark(Message):
-    """With `labels`, the prediction says nothing of other labels."""
+    """The backfill that made a prediction. With `labels`, no other label was considered."""
 
     id: str
     labels: list[str] | None = None
 
 
 class Prediction(Message):
+    """An item's tags, best first."""
+
     id: str
     tags: list[ScoredLabel]
     model: str
@@ -127,7 +242,7 @@ class Prediction(Message):
 
 
 class Estimate(Message):
-    """Each figure has its 90% interval. `threshold` is the one that they are for."""
+    """A label's precision and recall at `threshold`, each with its 90% interval."""
 
     precision: float
     low: float
@@ -149,7 +264,7 @@ class Target(Message):
 
 
 class Receipt(Message):
-    """`live` means that every item sent from now on is scored with this evidence."""
+    """A label's state. `live` means that every item sent from now on is scored with it."""
 
     label: str
     state: LabelState
@@ -172,6 +287,8 @@ class Receipt(Message):
 
 
 class DeadLetter(Message):
+    """An input that could not be used, with its origin and the reason."""
+
     topic: str
     partition: int
     offset: int

@@ -8,6 +8,7 @@ _EACH = "*"
 
 
 def checked_path(path: str) -> str:
+    """Return the path trimmed, or raise `ValueError` if it is malformed."""
     path = path.strip()
     if not all(path.split(".")) or any(mark in path for mark in "[],"):
         raise ValueError(f"{path!r} is not a path: write ticket.subject, tags.*.name or {KEY}")
@@ -15,7 +16,10 @@ def checked_path(path: str) -> str:
 
 
 def find(document: Any, path: str) -> list[Any] | None:
-    """The values at a path. None if it leads nowhere; an empty list under `*` is an answer."""
+    """Return the values at a path, or None if it leads nowhere.
+
+    An empty list under `*` gives an empty result, and not None.
+    """
     found = list(_walk(document, path.split(".")))
     return [value for value in found if value is not _Empty] if found else None
 
@@ -25,7 +29,10 @@ class _Empty:
 
 
 def _walk(value: Any, steps: Sequence[str], in_list: bool = False) -> Iterator[Any]:
-    """Each element under `*` gives something, if only None, so that two paths stay in step."""
+    """Yield the values at these steps.
+
+    Each element under `*` gives something, if only None, so that two paths stay in step.
+    """
     if not steps:
         yield value
     elif steps[0] == _EACH and isinstance(value, list):
@@ -35,7 +42,7 @@ def _walk(value: Any, steps: Sequence[str], in_list: bool = False) -> Iterator[A
             yield _Empty
     elif isinstance(value, list) and (index := _index(steps[0], len(value))) is not None:
         yield from _walk(value[index], steps[1:], in_list)
-    elif isinstance(value, dict) and (taken := _field(value, steps)):
+    elif isinstance(value, dict) and (taken := _steps_in_name(value, steps)):
         yield from _walk(value[".".join(steps[:taken])], steps[taken:], in_list)
     elif in_list:
         yield None
@@ -46,6 +53,6 @@ def _index(step: str, length: int) -> int | None:
     return int(step) if digits.isdecimal() and -length <= int(step) < length else None
 
 
-def _field(fields: dict[str, Any], steps: Sequence[str]) -> int:
-    """How many steps make up a field's name, which may itself hold dots."""
+def _steps_in_name(fields: dict[str, Any], steps: Sequence[str]) -> int:
+    """Count the steps that make up a field's name, which may itself hold dots."""
     return next((n for n in range(1, len(steps) + 1) if ".".join(steps[:n]) in fields), 0)

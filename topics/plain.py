@@ -1,7 +1,7 @@
-"""The messages that every item becomes, read and written without Python for each field.
+"""The fast path for items and predictions, with msgspec structs in place of pydantic models.
 
-The readers only take what is clearly valid. For the rest they give None, and the models in
-`topics.messages` and `topics.records` decide, and word the refusal.
+The decoders accept only what is clearly valid, and return None for the rest. The models in
+`topics.messages` and `topics.records` then decide, and word the refusal.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from msgspec import DecodeError, Meta, Raw, Struct, json
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from topics import fields, limits
+from topics import limits, messages
 from topics.messages import Content, Item, Prediction, SparseFeatures
 
 _NOTHING = Raw()
@@ -19,7 +19,7 @@ _NOTHING = Raw()
 # sparse entry 36.
 _MOST_CHARS, _MOST_VALUES = 20_000, 8_000
 _Values = Annotated[list[float], Meta(max_length=_MOST_VALUES)]
-_META: TypeAdapter[tuple[Any]] = TypeAdapter(tuple[fields.Meta])
+_META: TypeAdapter[tuple[Any]] = TypeAdapter(tuple[messages.Meta])
 
 encode = json.Encoder().encode
 
@@ -35,6 +35,7 @@ class PlainContent(Struct, gc=False, omit_defaults=True):
 
     @classmethod
     def of(cls, content: Content, **more: Any) -> Self:
+        """Convert validated content. `more` gives a subclass's further fields."""
         features = content.features
         if isinstance(features, SparseFeatures):
             return cls(content.text, PlainSparse(features.indices, features.values), **more)
@@ -61,6 +62,7 @@ class PlainPrediction(Struct, gc=False, omit_defaults=True):
     unreadable: bool = False
 
     def full(self) -> Prediction:
+        """Convert to the pydantic model."""
         return Prediction.model_validate_json(encode(self))
 
 
@@ -101,31 +103,33 @@ _PACKED = json.Decoder(PackedItems)
 
 
 def plain(item: Item) -> PlainItem:
+    """Convert a validated item to its fast form."""
     return PlainItem.of(item, id=item.id, meta=_as_json(item.meta))
 
 
 def decode_items(payload: bytes) -> list[PlainItem] | None:
-    """All the items of a message."""
+    """Decode all items of a message, or return None unless all are clearly valid."""
     if len(payload) > limits.MAX_MESSAGE_BYTES:
         return None
     try:
         payload.decode()  # the decoder does not check the fields that it skips
         decoded = _ITEMS.decode(payload)
         items = decoded if isinstance(decoded, list) else [decoded]
-        return items if all(map(_completed, items)) else None
+        return items if all(map(_normalise_and_check, items)) else None
     except (DecodeError, RecursionError, ValueError):
         return None
 
 
 def decode_packed(payload: bytes) -> PackedItems | None:
+    """Decode a `join` record that holds only items, or return None for any other."""
     try:
         return _PACKED.decode(payload)
     except (DecodeError, RecursionError, ValueError):
         return None
 
 
-def _completed(item: PlainItem) -> bool:
-    """Puts the id and `meta` in their usual form, and checks the rules that span fields."""
+def _normalise_and_check(item: PlainItem) -> bool:
+    """Normalise the id and `meta` in place, and tell whether the item is valid."""
     if type(item.id) is int:
         item.id = str(item.id)
     if item.meta:

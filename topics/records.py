@@ -1,4 +1,4 @@
-"""The records of the internal topics. Each carries its format version, `v`."""
+"""The records of `join`, `evidence`, `jobs` and `heads`. Each has its format version, `v`."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,12 +9,13 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from topics.codec import Origin, dead_letter
-from topics.fields import Group, Label
 from topics.limits import MAX_DESCRIPTION_CHARS, MAX_SHOTS
-from topics.messages import Claims, Content, DeadLetter, Estimate, Message, Target
+from topics.messages import Claims, Content, DeadLetter, Estimate, Group, Label, Message, Target
 
 FORMAT = 1
 JoinSide = Literal["items", "annotations"]
+_PIECE_BYTES = 600_000  # base64 adds a third
+_PIECES, MANIFESTS = "background/", "calibration/"  # key prefixes in `heads`
 
 
 class NewerFormat(RuntimeError):
@@ -32,7 +33,7 @@ class Record(Message):
 
     @classmethod
     def decode(cls, payload: bytes) -> Self:
-        """Raises `ValidationError` for bytes that are not such a record."""
+        """Parse a record, or raise `ValidationError` for bytes that are not such a record."""
         try:
             record = cls.model_validate_json(payload)
         except ValidationError:
@@ -51,6 +52,7 @@ class Record(Message):
 
 
 def digest(data: bytes) -> str:
+    """Hash bytes into 32 hexadecimal digits."""
     return hashlib.sha256(data).hexdigest()[:32]
 
 
@@ -67,27 +69,34 @@ class Snapshot(Message):
 
     @property
     def order(self) -> tuple[int, int, str]:
+        """The sort key, by which the newest snapshot is the highest."""
         return self.ts, self.offset, self.content_digest
 
     def fit(self, ts: int) -> tuple[bool, int, int, str]:
-        """Highest for what an annotation at `ts` uses: the newest no later, else the next."""
+        """Rank this snapshot for an annotation at `ts`.
+
+        The newest that is no later than `ts` ranks highest, or failing that the first one after it.
+        """
         sign = 1 if self.ts <= ts else -1
         return self.ts <= ts, sign * self.ts, sign * self.offset, self.content_digest
 
 
 class JoinItem(Snapshot):
+    """An item in the join window."""
+
     id: str
-    place: int | None = None  # of its `offset`
+    place: int | None = None  # the `place_of` the partition that `offset` is in
 
 
 class JoinAnnotation(Message):
-    """An annotation as it was sent, or in our format, since it may yet become a dead letter."""
+    """An annotation in the join window, with what it needs to become a dead letter."""
 
     payload: str
     ts: int
     origin: Origin
 
     def refused(self, reason: str) -> DeadLetter:
+        """Make this annotation's dead letter."""
         return dead_letter(
             self.origin, reason, self.payload.encode(), ts=self.ts, kind="annotation"
         )
@@ -102,7 +111,7 @@ class JoinBatch(Record):
 
     @staticmethod
     def around(side: JoinSide, entries: Sequence[bytes], at: int) -> bytes:
-        """The encoded record, from entries that are encoded already."""
+        """Encode a batch from entries that are encoded already."""
         joined = b",".join(entries)
         items, annotations = (joined, b"") if side == "items" else (b"", joined)
         return b'{"v":%d,"at":%d,"items":[%b],"annotations":[%b]}' % (
@@ -116,7 +125,7 @@ class JoinBatch(Record):
 class _Evidence(Record):
     @cached_property
     def key(self) -> str:
-        """A redelivery has the same key; anything else that is said has another."""
+        """A hash of the record, so that compaction removes only redeliveries."""
         return digest(self.encode())
 
 
@@ -175,7 +184,7 @@ class Forgetting(_Evidence):
 
 
 class Basis(Message):
-    """What a label was when something was said of it."""
+    """A label's model, meaning and number of examples at the time of an audit."""
 
     model: str
     meaning: str  # a digest of its description, its group, and the labels merged into it
@@ -194,7 +203,7 @@ class Answer(Record):
     ts: int
     verdicts: list[bool | None]
     request: str | None = None
-    audited: Basis | None = None  # whose `examples` leaves out the audits' own
+    audited: Basis | None = None  # set in an audit; its `examples` does not count audit answers
 
     @property
     def key(self) -> str:
@@ -226,7 +235,7 @@ Command: TypeAlias = Definition | Policy | Forgetting | Answer | Measurement
 
 
 def decode_any(kinds: Sequence[type[Record]], payload: bytes) -> Any:
-    """For a topic with several kinds of record, which their required fields tell apart."""
+    """Decode a record as the first of these kinds whose required fields it has."""
     for kind in kinds[:-1]:
         with suppress(ValidationError):
             return kind.decode(payload)
@@ -238,7 +247,11 @@ def decode_evidence(payload: bytes) -> Statement | Command:
 
 
 def decode_command(payload: bytes) -> Command | None:
-    """Passes over statements, which are most of the log, without parsing them."""
+    """Decode a record of `evidence`, or return None if it is a statement.
+
+    Statements are most of the log. They are recognised unparsed, by `item_id` being their first
+    field.
+    """
     record = None if payload.startswith(b'{"item_id":') else decode_evidence(payload)
     return None if isinstance(record, Statement) else record
 
@@ -253,6 +266,8 @@ class Job(Record):
 
 
 class HeadWeights(Message):
+    """A label's classifier, as it is stored in `heads`."""
+
     model_config = Record.model_config
 
     label: str
@@ -260,7 +275,7 @@ class HeadWeights(Message):
     bias: float
     mention: float
     threshold: float
-    # Of a model for any domain. `terms` are int32, and the others float32.
+    # Only the built-in learner sets these. `terms` are int32, and the others float32.
     probes: bytes | None = None
     probe_weights: bytes | None = None
     terms: bytes | None = None
@@ -306,3 +321,80 @@ class HeadRecord(Record):
     @property
     def key(self) -> str:
         return f"{self.model}/{self.label_id}/{self.offset}"
+
+
+class Piece(Record):
+    """`heads`: a part of the safetensors file that holds a calibration's background."""
+
+    base: str
+    model: str
+    index: int
+    data: bytes
+
+    @property
+    def key(self) -> str:
+        return _piece_key(self.model, self.index)
+
+
+class Calibration(Record):
+    """From here on, workers that were started with the model `base` move to `model`.
+
+    That is `base` with the background in the pieces before this record, or `base` itself.
+    `items` holds the hashed id and the time of each row of the background.
+    """
+
+    base: str
+    model: str
+    ts: int
+    pieces: int
+    items: list[tuple[str, int]]
+
+    @property
+    def key(self) -> str:
+        return f"{MANIFESTS}{self.base}/{self.model}"
+
+    @property
+    def undoes(self) -> bool:
+        """Whether this record takes the workers back to the base model."""
+        return self.model == self.base
+
+    @property
+    def piece_keys(self) -> list[str]:
+        return [_piece_key(self.model, index) for index in range(self.pieces)]
+
+    def describes(self, background: bytes) -> bool:
+        """Tell whether these bytes are the whole background of this calibration."""
+        return self.model == _fingerprint(self.base, self.ts, background)
+
+
+HeadsEntry: TypeAlias = HeadRecord | Piece | Calibration
+
+
+def decode_heads_entry(payload: bytes) -> HeadsEntry:
+    return decode_any((HeadRecord, Piece, Calibration), payload)
+
+
+def calibration_records(
+    base: str, ts: int, background: bytes, items: Sequence[tuple[str, int]]
+) -> tuple[list[Piece], Calibration]:
+    """Cut a background into pieces, and make the record that is to follow them."""
+    model = _fingerprint(base, ts, background)
+    pieces = [
+        Piece(base=base, model=model, index=index, data=background[start : start + _PIECE_BYTES])
+        for index, start in enumerate(range(0, len(background), _PIECE_BYTES))
+    ]
+    return pieces, Calibration(base=base, model=model, ts=ts, pieces=len(pieces), items=[*items])
+
+
+def undoing(base: str, ts: int) -> Calibration:
+    """Make the record that takes the workers back to the model `base`."""
+    return Calibration(base=base, model=base, ts=ts, pieces=0, items=[])
+
+
+def _fingerprint(base: str, ts: int, background: bytes) -> str:
+    """Name a calibrated model. The time keeps it from reusing a deleted one's consumer group."""
+    return digest(f"{base} {ts} ".encode() + background)[:8]
+
+
+def _piece_key(model: str, index: int) -> str:
+    return f"{_PIECES}{model}/{index}"

@@ -24,7 +24,7 @@ class _Plain(GenerateJsonSchema):
 
 
 class _WithoutNulls(_Plain):
-    """What we write leaves out a field that would be null."""
+    """A generator for our outputs, which leave out a field that would be null."""
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
@@ -34,7 +34,10 @@ class _WithoutNulls(_Plain):
 
 
 def json_schemas() -> dict[str, dict[str, Any]]:
-    """By the topic's name without its prefix. Limits in bytes are not in them."""
+    """Return each public topic's schema, by its name without the prefix.
+
+    Limits in bytes cannot be expressed in them.
+    """
     return {
         name: {"$schema": generator.schema_dialect}
         | TypeAdapter(kind).json_schema(schema_generator=generator)
@@ -44,6 +47,7 @@ def json_schemas() -> dict[str, dict[str, Any]]:
 
 
 def write_schemas(folder: Path) -> list[Path]:
+    """Write each schema to a file in the folder, and return the files."""
     folder.mkdir(parents=True, exist_ok=True)
     files = {folder / f"{name}.schema.json": schema for name, schema in json_schemas().items()}
     for file, schema in files.items():

@@ -20,7 +20,9 @@ _TRIMMED_BY_US = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.b
 
 @dataclass(frozen=True)
 class TopicSpec:
-    """`configs`, and one partition if `ordered`, are required.
+    """How one topic is to be set up.
+
+    `configs`, and one partition if `ordered`, are required.
 
     `partitions`, `replication` and the `advised` configs are only for creation. Where a cluster
     forbids a required value, a number of `at_least` this much will do. A `foreign` topic is the
@@ -35,7 +37,7 @@ class TopicSpec:
     replication: int | None = None
     at_least: Mapping[str, int] = field(default_factory=dict)
     foreign: bool = False
-    largest: int = 0  # bytes, of a record that we may write to it
+    largest: int = 0  # the size in bytes of the largest record that we may write to it
 
     def __str__(self) -> str:
         shape = {"partitions": self.partitions, "replication": self.replication, **self.configs}
@@ -50,6 +52,7 @@ class Topics:
     names: Mapping[str, str] = field(default_factory=dict, hash=False)  # by one of KINDS
 
     def name(self, kind: str) -> str:
+        """Return the name of the topic of this kind, which is one of `KINDS`."""
         return self.names.get(kind) or f"{self.prefix}.{kind.replace('_', '-')}"
 
     @property
@@ -93,6 +96,7 @@ class Topics:
         return self.name("tasks")
 
     def group(self, agent: str) -> str:
+        """Return the name of an agent's consumer group."""
         return f"{self.prefix}.{agent}"
 
     def specs(
@@ -101,6 +105,7 @@ class Topics:
         replication: int | None = None,
         join_retention: Mapping[str, int] | None = None,
     ) -> list[TopicSpec]:
+        """List how each of our topics is to be set up."""
         specs = [
             TopicSpec(self.items, partitions),
             TopicSpec(self.annotations),
@@ -122,19 +127,21 @@ class Topics:
 
 
 def adapter_of(fingerprint: str) -> str:
-    """The agent whose group a model's adapters share, so that a new model reads every job anew."""
+    """Name a model's adapters. Each model has its own group, so a new one reads every job."""
     return f"adapter.{fingerprint}"
 
 
 def client_with_model(fingerprint: str, shots: int | None = None) -> str:
-    """An agent's client id, from which anyone who describes its group learns these settings."""
+    """Make a client id that shows an agent's model and shots to whoever describes its group."""
     return f"{CLIENT_ID}{f'-shots{shots}' if shots else ''}-{fingerprint}"
 
 
 def shots_of_client(client_id: str) -> int | None:
+    """Read the shots from a client id that `client_with_model` made."""
     found = _CLIENT.fullmatch(client_id)
     return int(found[1]) if found and found[1] else None
 
 
 def model_of_client(client_id: str) -> str:
+    """Read the model's fingerprint from a client id that `client_with_model` made."""
     return found[2] if (found := _CLIENT.fullmatch(client_id)) else "unknown"

@@ -17,7 +17,7 @@ class Span(Message):
 
 
 class Backfill(Record):
-    """The request, and under the same key each step of progress. No `labels` means all."""
+    """A request to tag past items, rewritten as it progresses. No `labels` means all."""
 
     id: str
     labels: list[str]
@@ -43,7 +43,7 @@ class Backfill(Record):
 
 
 class Cancellation(Record):
-    """Under a key of its own, so that no later progress can compact it away."""
+    """A backfill's cancellation. It has its own key, so no later progress compacts it away."""
 
     cancel: str
 

@@ -18,8 +18,11 @@ _ATTRIBUTE = re.compile(r"""@attribute\s+('(?:\\.|[^'\\])*'|"[^"]*"|[^\s{]+)""",
 
 
 def read_mulan(arff: Path, xml: Path, prefix: str = "") -> Dataset:
-    """Labels keep the XML's order, and lose `prefix`."""
-    file = _Mulan(numbered_lines(arff), arff, xml)
+    """Read an ARFF file as a data set.
+
+    Labels keep the XML's order, and lose `prefix`.
+    """
+    file = _MulanFile(numbered_lines(arff), arff, xml)
     rows = list(file.rows())
     truth = np.zeros((len(rows), len(file.labels)), dtype=bool)
     for row, (_, _, columns) in zip(truth, rows, strict=True):
@@ -31,15 +34,18 @@ def read_mulan(arff: Path, xml: Path, prefix: str = "") -> Dataset:
 def arff_records(
     lines: Iterator[Line], source: str | Path, xml: str | None
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Sparse features also give their `width`, which their indices may not show."""
-    file = _Mulan(lines, source, xml or _xml_beside(source))
+    """Yield each row's line number, features and labels.
+
+    Sparse features also give their `width`, which their indices may not show.
+    """
+    file = _MulanFile(lines, source, xml or _xml_beside(source))
     for number, content, columns in file.rows():
         sparse = isinstance(content, Sparse) and {**content._asdict(), "width": file.width}
         yield number, {"features": sparse or content, "labels": [file.labels[i] for i in columns]}
 
 
 def _xml_beside(source: str | Path) -> Path:
-    """`birds.xml` serves `birds.arff` and `birds-train.arff`."""
+    """Find the list of labels: `birds.xml` serves `birds.arff` and `birds-train.arff`."""
     stem = re.sub(r"(?i)(\.arff)?(\.gz)?$", "", str(source))
     for name in (stem, re.sub(r"(?i)[-_.](train|test|valid|dev)\w*$", "", stem)):
         for ending in (".xml", ".XML", ".xml.gz"):
@@ -48,9 +54,9 @@ def _xml_beside(source: str | Path) -> Path:
     raise SinError(f"{source} needs the XML file that lists its labels: name it with --label-xml")
 
 
-class _Mulan:
+class _MulanFile:
     def __init__(self, lines: Iterator[Line], source: str | Path, xml: str | Path) -> None:
-        self.lines, self.source, self.labels = lines, source, _listed(xml)
+        self.lines, self.source, self.labels = lines, source, _labels_in_xml(xml)
         self.attributes: list[str] = []
         for _, line in lines:
             if line.lower().startswith("@data"):
@@ -68,7 +74,7 @@ class _Mulan:
         self.width = len(features)
 
     def rows(self) -> Iterator[tuple[int, Sparse | list[float], list[int]]]:
-        """Each row's line, its features, and its labels' places in the XML."""
+        """Yield each row's line number, its features, and its labels' indices in the XML."""
         for number, line in self.lines:
             if line.startswith("%"):
                 continue
@@ -77,7 +83,9 @@ class _Mulan:
                 try:
                     value = float(cell)
                 except ValueError:
-                    value = 0 if at in self.label_at and cell.strip() == "?" else _quoted(cell)
+                    value = (
+                        0 if at in self.label_at and cell.strip() == "?" else _quoted_number(cell)
+                    )
                 if not math.isfinite(value):
                     raise SinError(
                         f"{self.source}, line {number}: {self.attributes[at]} is "
@@ -113,7 +121,7 @@ class _Mulan:
         )
 
 
-def _listed(xml: str | Path) -> list[str]:
+def _labels_in_xml(xml: str | Path) -> list[str]:
     try:
         with opened(xml) as stream:
             elements = ElementTree.parse(stream).iter()
@@ -124,7 +132,7 @@ def _listed(xml: str | Path) -> list[str]:
     raise SinError(f'{xml} lists no labels: write each as <label name="..."/>')
 
 
-def _quoted(cell: str) -> float:
+def _quoted_number(cell: str) -> float:
     try:
         return float(_unquote(cell.strip()))
     except ValueError:

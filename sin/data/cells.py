@@ -20,33 +20,37 @@ _ELEMENT = re.compile(rf"\s*({_QUOTED}|[^,\"\[\]{{}}]*?)\s*(?:,|$)", re.DOTALL)
 _LIST_FIELDS = ("choices", "labels", "nodes")  # Label Studio's, and GitHub's
 _NAME_FIELDS = ("name", "label", "title", "value")
 _NULLS = ("NULL", "null", "None", "nan", "NaN")  # within a list, without quotes
-_LONGEST = 200_000  # characters
+_MOST_CHARS = 200_000  # characters
 
 
 def label_names(value: Any, separator: str | None = None) -> list[Any]:
-    """A cell that is no list is split at `separator`: by default at `,`, `;` and `|`.
+    """Return the label names in a cell or a JSON value.
 
-    What is neither a name nor a list stays as it is, for those who need the names to refuse.
+    A string that is not a list is split at `separator`, by default at `,`, `;` and `|`. A value
+    that is neither a name nor a list is returned unchanged, for the caller to refuse.
     """
     if isinstance(value, str):
         cell = value.strip()
-        value = _list_in(cell) if _is_list(cell) else list(_split(cell, separator))
+        value = _parse_list(cell) if _is_list(cell) else list(_split(cell, separator))
     if isinstance(value, dict):
         value = next((value[x] for x in _LIST_FIELDS if isinstance(value.get(x), list)), [value])
     names = [as_name(each) for each in (value if isinstance(value, list) else [value])]
     if len(names) > 2 and all(name in ("0", "1", True, False) for name in names):
-        raise ContentError(VECTOR)
+        raise ContentError(NAMELESS_VECTOR)
     return [name for name in names if name not in ("", None)]
 
 
-VECTOR = (
+NAMELESS_VECTOR = (
     "this is a vector of 0 and 1, which names no label; give the names, or give each label a "
     "column and name each with --label-column"
 )
 
 
 def as_name(value: Any) -> Any:
-    """NaN, which pandas writes for a missing value, is None."""
+    """Turn a number, or an object with a name, into a label name.
+
+    NaN, which pandas writes for a missing value, becomes None.
+    """
     if isinstance(value, dict):
         value = next((value[x] for x in _NAME_FIELDS if x in value), value)
     if isinstance(value, float) and not math.isinf(value):
@@ -55,20 +59,20 @@ def as_name(value: Any) -> Any:
 
 
 def _is_list(cell: str) -> bool:
-    """`[Bug] crash` and `(none)` are names."""
+    """Tell whether a cell is written as a list. `[Bug] crash` and `(none)` are names."""
     if cell.startswith("("):
         return cell.endswith(")") and cell[1:].lstrip()[:1] in ("'", '"', ")")
     if cell[:1] in _PAIRS:
         return cell.endswith(_PAIRS[cell[0]]) or _PAIRS[cell[0]] not in cell
-    return bool(_CALL.fullmatch(cell[:_LONGEST]))
+    return bool(_CALL.fullmatch(cell[:_MOST_CHARS]))
 
 
-def _list_in(cell: str) -> Any:
-    """JSON, Python, NumPy, R, PostgreSQL, or the bare names that Java and Spark print."""
+def _parse_list(cell: str) -> Any:
+    """Parse a list as JSON, Python, NumPy, R, PostgreSQL, Java or Spark prints it."""
     unreadable = ContentError(
         f'cannot read {cell[:60]!r} as a list of names; write it as ["a", "b"], or as a, b'
     )
-    if len(cell) > _LONGEST:
+    if len(cell) > _MOST_CHARS:
         raise unreadable
     if call := _CALL.fullmatch(cell):
         cell = call[1] if call[1][:1] in _PAIRS else f"[{call[1]}]"
@@ -106,7 +110,7 @@ def _literal(text: str) -> Any:
 
 
 def _split(cell: str, separator: str | None) -> Iterator[str]:
-    """Never within brackets, as in `home (garden, patio)`."""
+    """Split a cell at its separators, but not within brackets, as in `home (garden, patio)`."""
     if separator == "":
         yield cell
         return

@@ -8,9 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from sin.data.columns import Columns
+from sin.data.columns import Columns, no_header_error, table_records
 from sin.data.files import Line
-from sin.data.table import no_header, table_records
 from sin.errors import SinError
 
 _DELIMITERS = ",\t;|"
@@ -21,15 +20,19 @@ csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARS))
 
 
 class Header(NamedTuple):
+    """A line read as a header. `score` counts its known column names."""
+
     score: int
     names: list[str]
     delimiter: str
-    first: int  # its first and last line
-    last: int
+    first: int  # the number of its first line
+    last: int  # and of its last
 
 
-def _readings(head: Sequence[Line], named: str | None, columns: Columns) -> Iterator[Header]:
-    """Each of the first lines as a header, with each delimiter."""
+def _header_candidates(
+    head: Sequence[Line], named: str | None, columns: Columns
+) -> Iterator[Header]:
+    """Read each of the first lines as a header, with each possible delimiter."""
     hint = re.fullmatch(r'"?sep=([^" ])"?\n', head[0][1], re.IGNORECASE)  # written for Excel
     delimiters = dict.fromkeys((named or "") + (hint[1] if hint else "") + _DELIMITERS)
     for start, (number, line) in enumerate(head):
@@ -45,19 +48,23 @@ def _readings(head: Sequence[Line], named: str | None, columns: Columns) -> Iter
 
 
 def find_header(head: Sequence[Line], named: str | None, columns: Columns) -> Header | None:
-    """The first of the lines with the most known names. What is above it is a title."""
-    headers = (header for header in _readings(head, named, columns) if header.score)
+    """Find the first line with the most known column names. Lines above it are titles."""
+    headers = (header for header in _header_candidates(head, named, columns) if header.score)
     return max(headers, key=lambda header: header.score, default=None)
 
 
 def looks_like_a_table(head: Sequence[Line], named: str | None, columns: Columns) -> bool:
-    """For a file without a usable header. Prose has a space after its commas."""
-    readings = list(_readings(head, named, columns))
-    if any(len(row.names) > 1 and columns.known(row.names) > 1 for row in readings):
-        return True
+    """Tell whether lines without a usable header are a table all the same.
+
+    They are if a line holds known column names, or if the first two split into equally many
+    cells. Prose differs in having a space after its commas.
+    """
     lines = [line for _, line in head if line.strip()]
-    for row in readings:
-        if row.first == readings[0].first and len(row.names) > 1 and len(lines) > 1:
+    candidates = list(_header_candidates(head, named, columns))
+    for row in (row for row in candidates if len(row.names) > 1):
+        if columns.known(row.names) > 1:
+            return True
+        if row.first == candidates[0].first and len(lines) > 1:
             below = next(csv.reader(lines[1:], delimiter=row.delimiter))
             alike = len(below) == len(row.names) and f"{row.delimiter} " not in lines[0]
             if alike or columns.known(row.names):
@@ -72,12 +79,16 @@ def delimited_records(
     columns: Columns,
     source: str | Path,
 ) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row's line number and its cells by role.
+
+    `head` holds the first lines, which include the header. `named` is the user's delimiter.
+    """
     header = find_header(head, named, columns)
     if not header:
-        readings = list(_readings(head, named, columns))
+        readings = list(_header_candidates(head, named, columns))
         first = [row for row in readings if row.first == readings[0].first]
         widest = sorted(first, key=lambda row: -len(row.names))
-        error = no_header(str(source), [row.names for row in widest + readings], columns)
+        error = no_header_error(str(source), [row.names for row in widest + readings], columns)
         raise SinError(f"{error}; for a plain list without a header, pass --format text")
     lines = chain((line for line in head if line[0] > header.last), rest)
     rows = _rows(lines, header, source)
@@ -87,6 +98,7 @@ def delimited_records(
 def _rows(
     lines: Iterator[Line], header: Header, source: str | Path
 ) -> Iterator[tuple[int, list[str]]]:
+    """Split the lines under the header into cells, and skip blank rows."""
     width = len(header.names)
     delimiter = header.delimiter if width > 1 else _NO_DELIMITER
     unread: deque[Line] = deque()
@@ -125,7 +137,10 @@ def _rows(
 
 
 def _quotes_are_text(lines: list[str], cells: list[str] | None, delimiter: str, width: int) -> bool:
-    """Many programs write TSV, or a single column, without quoting, whatever the text holds."""
+    """Tell whether a row's quotes belong to its text, and are not CSV quoting.
+
+    Many programs write TSV, or a single column, without quoting, whatever the text holds.
+    """
     if width == 1:
         return cells is None and lines[0].count('"') % 2 == 0
     if delimiter != "\t" or lines[0].count("\t") != width - 1:

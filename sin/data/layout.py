@@ -9,8 +9,9 @@ FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet", "fasttext", "arff", "text")
 
 @dataclass(frozen=True)
 class Layout:
-    """None means the usual, or what the file shows. Columns are also paths into JSON.
+    """The options for reading a file, one for each flag such as `--text-column`.
 
+    None means the default, or what the file shows. A column's name can also be a path into JSON.
     Several `text_columns` are joined into one text. A `label_separator` of "" splits nothing.
     """
 

@@ -9,14 +9,14 @@ _INLINE = "a b i u em strong span font code img ul ol td th body html center sma
 _NAMES = "|".join(f"{_BLOCKS} {_INLINE} head meta style".split())
 _OPENING = re.compile(rf"\s*<(?:!doctype html|\?xml|!--|(?:{_NAMES})[\s/>])", re.IGNORECASE)
 _MARKUP = re.compile(rf"</(?:{_NAMES})>|<br\s*/?>|&nbsp;", re.IGNORECASE)
-_UNSEEN = ["head", "script", "style", "template", "noscript"]
+_INVISIBLE_TAGS = ["head", "script", "style", "template", "noscript"]
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _MOST_TAGS = 4000  # parsing takes time in the square of their depth
 _LINE, _CELL = "\ue000", " "  # put in before white space is folded
 
 
 def is_html(text: str) -> bool:
-    """It begins with a tag, or has several. A question that only mentions `<div>` is not."""
+    """Tell whether a text begins with a tag or has several, and does not just mention one."""
     if "<" not in text:
         return False
     marks = _MARKUP.finditer(text)
@@ -24,11 +24,11 @@ def is_html(text: str) -> bool:
 
 
 def visible_text(text: str) -> str:
-    """Any other text stays as it is."""
+    """Return the visible text of HTML. Any other text is returned unchanged."""
     if not is_html(text):
         return text
     page = LexborHTMLParser("<".join(text.split("<", _MOST_TAGS + 1)[: _MOST_TAGS + 1]))
-    page.strip_tags(_UNSEEN)
+    page.strip_tags(_INVISIBLE_TAGS)
     for node in reversed(page.css("body :is([hidden], [style])")):  # inner ones first
         if "hidden" in node.attributes or _HIDING.search(node.attributes.get("style") or ""):
             node.decompose()

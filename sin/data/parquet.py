@@ -11,15 +11,17 @@ from typing import IO, Any
 
 from sin.errors import SinError
 
-_ROWS_A_BATCH, _BUFFER_BYTES = 2048, 2**20
+_BATCH_ROWS, _BUFFER_BYTES = 2048, 2**20
 
 
 def check_installed() -> None:
+    """Raise `SinError` unless pyarrow is installed."""
     if not find_spec("pyarrow"):
         raise SinError("Parquet needs pyarrow: run `pip install 'sin-streamer[parquet]'`")
 
 
 def parquet_rows(stream: io.BufferedReader, source: str | Path) -> Iterator[tuple[int, dict]]:
+    """Yield each row as a dictionary, numbered from 1."""
     check_installed()
     import pyarrow
     from pyarrow import parquet
@@ -28,7 +30,7 @@ def parquet_rows(stream: io.BufferedReader, source: str | Path) -> Iterator[tupl
         shutil.copyfileobj(stream, file)
         try:
             table = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-            batches = table.iter_batches(_ROWS_A_BATCH, use_threads=False)
+            batches = table.iter_batches(_BATCH_ROWS, use_threads=False)
             yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise SinError(f"{source} is damaged, or is not Parquet ({error})") from None
@@ -40,13 +42,16 @@ def write_parquet(
     rows: Callable[[], Iterator[Sequence[Any]]],
     as_text: Callable[[Any], str],
 ) -> None:
-    """The rows are read twice. A column whose values have no common type becomes text."""
+    """Write rows as Parquet, after a first pass that finds the columns' types.
+
+    A column whose values have no common type becomes text.
+    """
     import pyarrow
     from pyarrow import parquet
 
     def batches() -> Iterator[list[tuple]]:
         unread = rows()
-        while batch := list(islice(unread, _ROWS_A_BATCH)):
+        while batch := list(islice(unread, _BATCH_ROWS)):
             yield list(zip(*batch, strict=True))
 
     fields, mixed = [pyarrow.field("", pyarrow.null()) for _ in names], set()

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sin.data.cells import VECTOR, as_name, label_names
-from sin.data.columns import Cells, Columns
+from sin.data.cells import NAMELESS_VECTOR, as_name, label_names
+from sin.data.columns import ColumnCells, Columns
 from sin.data.files import place
 from sin.data.forms import read_records
 from sin.data.layout import Layout
@@ -39,21 +39,22 @@ _DEFINITION_COLUMNS = Columns(
 _YES_OR_NO = dict.fromkeys(("true", "yes", "y", "x", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "", "0", "0.0"), False
 )
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
-_ACTIVE = re.compile(r"\s|[-=+@'\uff0d\uff1d\uff0b\uff20]")
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
+_FORMULA_START = re.compile(r"\s|[-=+@'\uff0d\uff1d\uff0b\uff20]")
 
 
 def as_inert_cell(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula."""
-    return f"'{text}" if _ACTIVE.match(text) or _ROUNDED.fullmatch(text) else text
+    """Prefix an apostrophe to text that a spreadsheet would take for a formula."""
+    return f"'{text}" if _FORMULA_START.match(text) or _ROUNDED_ID.fullmatch(text) else text
 
 
 def read_rows(
     source: str | Path, layout: Layout = Layout(), *, labelled: bool = True, keep: bool = False
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each row's line or row number, and the row as JSON Lines would give it, read as needed.
+    """Yield each row's line or row number, and the row as JSON Lines would give it.
 
-    Unless they are `labelled`, no label cell is read. With `keep`, each has its `Source`.
+    Rows are read lazily. With `labelled=False`, label cells are not parsed. With `keep`, each row
+    also holds its original cells, as a `SourceRow` under `SOURCE`.
     """
     label_columns = [x for x in (layout.label_column, *layout.more_label_columns) if x and labelled]
     named = {
@@ -65,9 +66,9 @@ def read_rows(
     columns = Columns(
         _ITEM_COLUMNS, ("text", "features"), remedy, named, (*_CLAIMS, "answer"), keep
     )
-    is_first = True
+    is_first_labelled = True
     for number, row in read_records(source, layout, columns):
-        if "item_id" not in row and _ROUNDED.fullmatch(str(row.get("id"))):
+        if "item_id" not in row and _ROUNDED_ID.fullmatch(str(row.get("id"))):
             raise SinError(
                 f"{place(source, number)}: a spreadsheet has rounded the id to {row['id']}; "
                 "format the column as text and fill it again"
@@ -76,10 +77,10 @@ def read_rows(
             _restore_exported(row)
         if labelled:
             try:
-                _read_claims(row, layout.label_separator, is_first)
+                _read_claims(row, layout.label_separator, is_first_labelled)
             except ContentError as error:
                 raise SinError(f"{place(source, number)}: {error}") from None
-            is_first &= not row.get("labels")
+            is_first_labelled &= not row.get("labels")
         if isinstance(said := row.get("complete"), str):
             row["complete"] = _YES_OR_NO.get(said.casefold(), said)
         if isinstance(row.get("features"), str) and row.get("text") is None:
@@ -90,12 +91,12 @@ def read_rows(
 def read_definitions(
     source: str | Path, layout: Layout = Layout()
 ) -> Iterator[tuple[int, str, str]]:
-    """Each row's number, its label, and the label's description or ""."""
+    """Yield each row's number, its label, and the label's description or ""."""
     return (row[:3] for row in read_label_rows(source, layout))
 
 
 def read_label_rows(source: str | Path, layout: Layout) -> Iterator[tuple[int, str, str, str]]:
-    """As `read_definitions`, and the label's group or ""."""
+    """Yield each row's number, label, description and group. A missing one is ""."""
     for number, row in read_records(source, layout, _DEFINITION_COLUMNS):
         plain = row.get("text") if len(row) == 1 else None
         label, description = as_name(row.get("label", plain)), row.get("description") or ""
@@ -109,6 +110,7 @@ def read_label_rows(source: str | Path, layout: Layout) -> Iterator[tuple[int, s
 
 
 def _restore_exported(row: dict[str, Any]) -> None:
+    """Undo what `labels export` did to keep a row's cells inert."""
     row["ts"] = row.pop(EXPORTED_TIME)
     for role in ("id", "text"):
         if isinstance(row.get(role), str):
@@ -117,7 +119,8 @@ def _restore_exported(row: dict[str, Any]) -> None:
         row["text"] = None  # a retraction has no content
 
 
-def _read_claims(row: dict[str, Any], separator: str | None, is_first: bool) -> None:
+def _read_claims(row: dict[str, Any], separator: str | None, is_first_labelled: bool) -> None:
+    """Turn a row's `labels`, `not_labels` and `retract` into lists of names, in place."""
     # JSON could have held a list, so its singular `label` is one name.
     single = row.pop("label", None) == row.get("labels") and separator is None
     for role in _CLAIMS:
@@ -127,8 +130,8 @@ def _read_claims(row: dict[str, Any], separator: str | None, is_first: bool) -> 
             except ContentError as error:
                 raise ContentError(f"{role}: {error}") from None
     # With two labels, only its being the first such row tells a 0/1 vector from their numbers.
-    if is_first and row.get("labels") in (["0", "1"], ["1", "0"], ["0", "0"], ["1", "1"]):
-        raise ContentError(f"labels: {VECTOR}")
+    if is_first_labelled and row.get("labels") in (["0", "1"], ["1", "0"], ["0", "0"], ["1", "1"]):
+        raise ContentError(f"labels: {NAMELESS_VECTOR}")
     # Prodigy keeps the rows whose label a person rejected, or passed over.
     if (answer := str(row.get("answer")).casefold()) in ("accept", "reject", "ignore"):
         chosen = isinstance(row.get("accept"), list)  # from several options
@@ -139,7 +142,8 @@ def _read_claims(row: dict[str, Any], separator: str | None, is_first: bool) -> 
 
 
 def _names(value: Any, separator: str | None) -> list[Any]:
-    if not isinstance(value, Cells):
+    """Return the label names in one cell, in repeated columns, or in columns of yes and no."""
+    if not isinstance(value, ColumnCells):
         return label_names(value, separator)
     if len({name for name, _ in value}) == 1:  # as Jira repeats its column
         return [name for _, cell in value for name in label_names(cell, separator)]

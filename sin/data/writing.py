@@ -11,7 +11,7 @@ from typing import IO, Any, TypeAlias
 from pydantic_core import to_json
 
 from sin.data import parquet
-from sin.data.table import Typed
+from sin.data.columns import TypedCell
 from sin.errors import SinError
 
 Rows: TypeAlias = Callable[[], Iterator[Sequence[Any]]]  # gives them anew at each call
@@ -25,31 +25,33 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0
 
 
 def write_rows(file: IO[bytes], form: str, names: Sequence[str], rows: Rows) -> None:
+    """Write a table in the given `form`, which is one of the suffixes in `FORMS`."""
     if form == ".jsonl":
         for row in rows():
             fields = {x: y for x, y in zip(names, row, strict=True) if y is not ABSENT}
             file.write(_json(fields) + b"\n")
         return
 
-    def filled() -> Iterator[list[Any]]:
+    def with_nulls() -> Iterator[list[Any]]:
         return ([None if x is ABSENT else x for x in row] for row in rows())
 
     if form == ".parquet":
-        parquet.write_parquet(file, names, lambda: map(_plain, filled()), as_text)
+        parquet.write_parquet(file, names, lambda: map(_typed_values, with_nulls()), as_text)
     elif form == ".xlsx":
-        _write_xlsx(file, names, filled())
+        _write_xlsx(file, names, with_nulls())
     else:
-        _write_delimited(file, "," if form == ".csv" else "\t", names, filled())
+        _write_delimited(file, "," if form == ".csv" else "\t", names, with_nulls())
 
 
 def as_text(value: Any) -> str:
+    """Format a value for a cell: lists and objects as JSON, and None and NaN as nothing."""
     if isinstance(value, list | dict):
         return _json(value).decode()
     return "" if value is None or value != value else str(value)
 
 
-def _plain(row: Sequence[Any]) -> list[Any]:
-    return [x.value if isinstance(x, Typed) else x for x in row]
+def _typed_values(row: Sequence[Any]) -> list[Any]:
+    return [x.value if isinstance(x, TypedCell) else x for x in row]
 
 
 def _json(value: Any) -> bytes:
@@ -98,6 +100,6 @@ def _write_xlsx(file: IO[bytes], names: Sequence[str], rows: Iterator[Sequence[A
     try:
         sheet.append([cell(name, 0) for name in names])
         for number, row in enumerate(rows, 1):
-            sheet.append([cell(value, number) for value in _plain(row)])
+            sheet.append([cell(value, number) for value in _typed_values(row)])
     finally:
         book.save(file)  # which also deletes its temporary file

@@ -17,8 +17,14 @@ from openpyxl import load_workbook
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from sin.data.columns import Columns
-from sin.data.table import HEADER_WITHIN, Typed, Unreadable, no_header, table_records
+from sin.data.columns import (
+    HEADER_WITHIN,
+    Columns,
+    TypedCell,
+    UnreadableCell,
+    no_header_error,
+    table_records,
+)
 from sin.errors import SinError
 
 Row = tuple[int, list[str]]
@@ -32,6 +38,7 @@ warnings.filterwarnings("ignore", module="openpyxl")  # of features that it woul
 def xlsx_records(
     stream: io.BufferedReader, sheet: str | None, columns: Columns, source: str | Path
 ) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row's number and its cells by role, from `sheet` or the only table."""
     with ExitStack() as stack:
         file = stack.enter_context(tempfile.TemporaryFile())  # a zip is read from its end
         shutil.copyfileobj(stream, file)
@@ -48,7 +55,7 @@ def xlsx_records(
             raise
         except Exception as error:  # openpyxl lets through whatever a damaged file causes
             raise SinError(
-                f"{source} is damaged, or is not an xlsx workbook ({error}); "
+                f"{source} is damaged, has a password, or is not an xlsx workbook ({error}); "
                 "save it again as .xlsx or CSV"
             ) from None
 
@@ -73,27 +80,27 @@ def _records(
     if len(tables) > 1:
         raise SinError(f"{source} has several tables: give --sheet one of {list(tables)}")
     if seen and not tables:
-        raise no_header(str(source), seen, columns)
+        raise no_header_error(str(source), seen, columns)
     for header, below in tables.values():
         yield from table_records(header, below, columns, source)
 
 
 def _rows(book: Callable[[bool], Any], title: str) -> Iterator[Row]:
-    """The rows that are not blank. A cell merged downwards counts in each of its rows."""
+    """Yield the rows that are not blank. A cell merged downwards counts in each of its rows."""
 
     def cells_of(results: bool) -> Iterator[tuple[int, Any]]:
         sheet = book(results)[title]
         sheet.reset_dimensions()  # some programs state them wrongly
         yield from enumerate(sheet.iter_rows(), 1)
 
-    merged, results = _merged(book(False)[title]), cells_of(True)
+    merged, results = _merged_cells(book(False)[title]), cells_of(True)
     spans: list[tuple[int, int, str]] = []
     for number, row in cells_of(False):
         cells = [_text(cell) for cell in row]
         if formulas := [i for i, cell in enumerate(row) if cell.data_type == "f"]:
             computed = next(cells for at, cells in results if at == number)
             for i in formulas:
-                cells[i] = _result(computed[i])
+                cells[i] = _formula_result(computed[i])
         if not any(map(str.strip, cells)):
             continue
         spans = [span for span in spans if span[1] >= number]
@@ -104,8 +111,11 @@ def _rows(book: Callable[[bool], Any], title: str) -> Iterator[Row]:
         yield number, cells
 
 
-def _merged(sheet: Any) -> dict[int, set[tuple[int, int]]]:
-    """First row -> (column, last row). openpyxl gives these only for a sheet held in memory."""
+def _merged_cells(sheet: Any) -> dict[int, set[tuple[int, int]]]:
+    """Map the first row of each merged range to its column and last row.
+
+    This scans the XML, since openpyxl gives the ranges only for a sheet held in memory.
+    """
     merged: dict[int, set[tuple[int, int]]] = {}
     with sheet._get_source() as xml:
         window = b""
@@ -117,27 +127,27 @@ def _merged(sheet: Any) -> dict[int, set[tuple[int, int]]]:
     return merged
 
 
-def _result(cell: Any) -> str:
+def _formula_result(cell: Any) -> str:
     if cell.value is None and cell.data_type != "str":
-        return Unreadable("a formula has no saved result; open the file in Excel and save it")
+        return UnreadableCell("a formula has no saved result; open the file in Excel and save it")
     return _text(cell)
 
 
 def _text(cell: Any) -> str:
-    text = _shown(cell)
+    text = _displayed(cell)
     if isinstance(cell.value, str | None) or re.fullmatch(r"0\d+", text):  # such as the id 007
         return text
-    typed = Typed(text)
+    typed = TypedCell(text)
     typed.value = cell.value
     return typed
 
 
-def _shown(cell: Any) -> str:
+def _displayed(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""
     if cell.data_type == "e":
-        return Unreadable(f"the cell shows the error {value}; mend or clear it")
+        return UnreadableCell(f"the cell shows the error {value}; mend or clear it")
     if isinstance(value, str):
         return unescape(value).replace("\r\n", "\n")
     if isinstance(value, datetime):

@@ -13,7 +13,7 @@ import numpy as np
 from sin.content import is_blank
 from sin.data.arff import read_mulan
 from sin.data.dataset import Dataset
-from sin.data.jsonl import read_rows
+from sin.data.files import read_json_lines
 from sin.data.labelled import read_dataset
 from sin.data.layout import Layout
 from sin.datasets.domains import DOMAINS
@@ -43,18 +43,18 @@ class Benchmark:
 
     @classmethod
     def of(cls, whole: Dataset) -> "Benchmark":
-        """Always the same fifth is kept for testing; of single-label data, class by class."""
+        """Split off a fixed fifth of the items for testing, class by class if single-label."""
         order = np.random.default_rng(0).permutation(len(whole.contents))
         tested = order[: len(order) // 5]
         if whole.single_label:
             classes = np.c_[whole.truth, ~whole.truth.any(1)][order]
             groups = [order[members] for members in classes.T]
-            tested = np.concatenate([rows[: _tested(len(rows))] for rows in groups])
+            tested = np.concatenate([rows[: _test_count(len(rows))] for rows in groups])
         return cls(whole.with_items(np.setdiff1d(order, tested)), whole.with_items(np.sort(tested)))
 
 
-def _tested(items: int) -> int:
-    """Of one class: a fifth, but five if it can spare them and still teach with five."""
+def _test_count(items: int) -> int:
+    """Choose how many of a class to test on: a fifth, but five if five remain to teach with."""
     return max(min(max(items // 5, _SHOTS), items - _SHOTS), 0) or items // 5
 
 
@@ -68,7 +68,7 @@ def _delicious(store: DataStore) -> Benchmark:
 
 
 def _mirflickr(store: DataStore) -> Benchmark:
-    """A photo is the text of its users' tags."""
+    """Load MIR-Flickr, in which a photo's text is its users' tags."""
     tags, concepts = (
         [
             line.split(",")
@@ -96,7 +96,7 @@ def _cooking(store: DataStore) -> Benchmark:
 
 
 def _clinc150(store: DataStore) -> Benchmark:
-    """Out-of-scope utterances have no label."""
+    """Load CLINC150, whose out-of-scope utterances get no label."""
     parts = json.loads(store.find("clinc150/data_full.json").read_bytes())
     train = [row for part in ("train", "val", "oos_train", "oos_val") for row in parts[part]]
     rows = [*train, *parts["test"], *parts["oos_test"]]
@@ -107,18 +107,18 @@ def _clinc150(store: DataStore) -> Benchmark:
 
 
 def _liu54(store: DataStore) -> Benchmark:
-    rows = read_rows(store.find("liu54/full.jsonl"))
+    rows = read_json_lines(store.find("liu54/full.jsonl"))
     return Benchmark.of(Dataset.from_rows((row["sentence"], [row["label"]]) for _, row in rows))
 
 
 def _huffpost(store: DataStore) -> Benchmark:
-    rows = read_rows(store.find("huffpost/huffpost.json"))
+    rows = read_json_lines(store.find("huffpost/huffpost.json"))
     headlines = ((row["raw"], [_HUFFPOST_CATEGORIES[row["label"]]]) for _, row in rows)
     return Benchmark.of(Dataset.from_rows(headlines))
 
 
 def _stackfaq(store: DataStore) -> Benchmark:
-    """A question is the label of its rephrasings. A star marks an empty slot."""
+    """Load StackFAQ, where a question labels its rephrasings. A star marks an empty slot."""
     rows = [
         (text, [" ".join(pair.findtext("question", "").split())[:_LONGEST_NAME]])
         for pair in ElementTree.parse(store.find("stackfaq/stackExchange-FAQ.xml")).iter("qapair")
@@ -145,13 +145,14 @@ BENCHMARKS: dict[str, Callable[[DataStore], Benchmark]] = {
 
 
 def load_benchmark(name: str, store: DataStore) -> Benchmark:
+    """Load a public data set by name, and download it if need be."""
     if name not in BENCHMARKS:
         raise SinError(f"{name!r} is not a benchmark: use {', '.join(BENCHMARKS)}")
     return BENCHMARKS[name](store)
 
 
 def sample_of(name: str, store: DataStore, most: int, *, test_items: bool = True) -> Dataset:
-    """Always the same items of a benchmark, shuffled, and none blank."""
+    """Return a fixed, shuffled sample of at most `most` items of a benchmark, none blank."""
     data = load_benchmark(name, store)
     contents = [*data.train.contents, *data.test.contents]
     whole = Dataset(contents, data.train.labels, np.vstack([data.train.truth, data.test.truth]))
@@ -161,14 +162,14 @@ def sample_of(name: str, store: DataStore, most: int, *, test_items: bool = True
 
 
 def read_users_file(name: str, layout: Layout = Layout()) -> Dataset:
-    """For a name that is not a benchmark's."""
+    """Read a data set from a name that is not a benchmark's, and so must be a file's."""
     if name != "-" and not Path(name).exists():
         raise SinError(f"{name!r} is neither a file nor a benchmark ({', '.join(BENCHMARKS)})")
     return read_dataset(name, layout)
 
 
 def load_data(name: str, store: DataStore, layout: Layout = Layout()) -> Benchmark:
-    """A benchmark, or a user's file with a fifth kept for testing."""
+    """Load a benchmark, or a user's file with a fifth kept for testing."""
     if name in BENCHMARKS:
         return load_benchmark(name, store)
     return Benchmark.of(read_users_file(name, layout))

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from sin.data.jsonl import read_rows
+from sin.data.files import read_json_lines
 from sin.datasets.downloads import DataStore
 
 _Rows = Iterator[tuple[str, list[str]]]
@@ -14,44 +14,46 @@ _EMOTIONS = ("anger", "anticipation", "disgust", "fear", "joy", "sadness", "surp
 _OUT_OF_SCOPE = "NO_NODES_DETECTED"
 
 
-def _table(store: DataStore, name: str) -> Iterator[dict[str, str]]:
+def _csv_rows(store: DataStore, name: str) -> Iterator[dict[str, str]]:
     with store.find(name).open(encoding="utf-8", newline="") as file:
         yield from csv.DictReader(file)
 
 
-def _tabbed(store: DataStore, name: str) -> list[list[str]]:
+def _tsv_rows(store: DataStore, name: str) -> list[list[str]]:
     return [line.split("\t") for line in store.find(name).read_text("utf-8").strip().split("\n")]
 
 
 def _robotics(store: DataStore) -> _Rows:
-    return ((row["title"], row["tags"].split()) for row in _table(store, "robotics/robotics.csv"))
+    return (
+        (row["title"], row["tags"].split()) for row in _csv_rows(store, "robotics/robotics.csv")
+    )
 
 
 def _travel(store: DataStore) -> _Rows:
-    return ((row["title"], row["tags"].split(",")) for row in _table(store, "travel/travel.csv"))
+    return ((row["title"], row["tags"].split(",")) for row in _csv_rows(store, "travel/travel.csv"))
 
 
 def _disasters(store: DataStore) -> _Rows:
     for part in ("test", "validation"):
-        for row in _table(store, f"disasters/disaster_response_{part}.csv"):
+        for row in _csv_rows(store, f"disasters/disaster_response_{part}.csv"):
             columns = list(row)
             labels = columns[columns.index("request") : columns.index("direct_report") + 1]
             yield row["message"], [label for label in labels if row[label] == "1"]
 
 
 def _emotions(store: DataStore) -> _Rows:
-    for text, numbers in _tabbed(store, "emotions/en-annotated.tsv"):
+    for text, numbers in _tsv_rows(store, "emotions/en-annotated.tsv"):
         yield text, [_EMOTIONS[int(number) - 1] for number in numbers.split(",")]
 
 
 def _hint3(bot: str, store: DataStore) -> _Rows:
     for part in ("train", "test"):
-        for row in _table(store, f"hint3/{bot}_{part}.csv"):
+        for row in _csv_rows(store, f"hint3/{bot}_{part}.csv"):
             yield row["sentence"], [] if row["label"] == _OUT_OF_SCOPE else [row["label"]]
 
 
 def _corefx(store: DataStore) -> _Rows:
-    _, *rows = _tabbed(store, "corefx/corefx-issues-train.tsv")
+    _, *rows = _tsv_rows(store, "corefx/corefx-issues-train.tsv")
     return ((title, [area]) for _, area, title, *_ in rows)
 
 
@@ -66,7 +68,7 @@ def _films(store: DataStore) -> _Rows:
 
 
 def _tweets(language: str, store: DataStore) -> _Rows:
-    rows = read_rows(store.find(f"tweets/{language}_1000.jsonl"))
+    rows = read_json_lines(store.find(f"tweets/{language}_1000.jsonl"))
     return ((row["text"], row["topics"]) for _, row in rows)
 
 

@@ -155,15 +155,16 @@ SOURCES = {
 
 @dataclass(frozen=True)
 class DataStore:
-    """Looks in the user's folder, then in `../shared/data`, then in the cache, then online."""
+    """Where the data files are kept: the user's `folder`, and a cache under `home`."""
 
     folder: Path | None
     home: Path
 
     def find(self, name: str) -> Path:
+        """Return the path of a file in `SOURCES`, downloaded if need be, and verify it."""
         address, expected = SOURCES[name]
         cache = self.home / "data"
-        for folder in filter(None, [self.folder, Path("../shared/data"), cache]):
+        for folder in filter(None, [self.folder, cache]):
             if (path := folder / name).is_file():
                 if hashlib.sha256(path.read_bytes()).hexdigest() != expected:
                     raise SinError(f"{path} has the wrong SHA-256: replace it with {address}")

@@ -1,4 +1,9 @@
-"""Frozen encoders that turn an item's content into a unit vector."""
+"""Frozen encoders that turn an item's content into a unit vector.
+
+Start at `load_encoder`, and at the interfaces in `base`. `text` runs a sentence encoder, with the
+help of `hub`, `config`, `networks` and `compiled`. `static` sums token vectors, and `features`
+encodes the user's own vectors.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,10 +34,10 @@ def load_encoder(
     revision: str | None = None,
     digest: str | None = None,
 ) -> SentenceEncoder:
-    """From a name on the model hub, or a folder. Only this function chooses an encoder's class.
+    """Load a text encoder from a name on the model hub, or from a folder.
 
-    Compiling takes a second, and pays only if `encode` is to read many texts. The `revision`
-    and the `digest` that a model names find the very encoder that it was made with.
+    Compiling takes a second, and pays only if many texts are to be encoded. Pass the `revision` and
+    `digest` that a model records to get exactly the encoder that it was made with.
     """
     if not source:
         return NoText(device)
@@ -40,25 +45,25 @@ def load_encoder(
         return StaticEncoder.distilled(source.removeprefix(STATIC), revision, device)
     files = None if source in PINNED_ENCODERS else _files(source, revision, digest)
     if files and is_model2vec(files):
-        return StaticEncoder.of_model2vec(files, device)
+        return StaticEncoder.from_model2vec(files, device)
     return TextEncoder(source, device, only_names=not compiled, revision=revision, digest=digest)
 
 
 def _files(source: str, revision: str | None, digest: str | None) -> EncoderFiles | None:
-    """A model that has been loaded before needs no network."""
+    """Find an encoder's files. One that has been loaded before needs no network."""
     with suppress(SinError):  # `TextEncoder` says what is wrong
-        held = next(EncoderFiles.at_hand(source, revision), None) if digest else None
+        held = next(EncoderFiles.local_copies(source, revision), None) if digest else None
         fits = held and revision in (None, held.revision)
         return held if fits else EncoderFiles.find(source, revision)
     return None
 
 
 def item_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
-    """For items with this many features, or for text."""
+    """Return an encoder of this many features, or `text_encoder` if `features` is None."""
     return text_encoder if features is None else FeatureEncoder(features, text_encoder.device)
 
 
 def encode_items(contents: Sequence[Content], encoder: Encoder, track: Track) -> Tensor:
-    """(items, width), for any number of items."""
+    """Encode any number of items, in chunks, as (items, width) vectors."""
     starts = track(range(0, len(contents) or 1, _CHUNK), "Encoding items")
     return torch.cat([encoder.encode(contents[start : start + _CHUNK])[0] for start in starts])

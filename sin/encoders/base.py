@@ -1,25 +1,27 @@
-"""What the rest of the package knows of an encoder."""
+"""The interfaces of encoders, and how a label's name becomes text."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sin.content import Content
 from sin.data.markup import visible_text
 from sin.encoders.parts import Encodings
-from sin.errors import ContentError
+from sin.errors import ContentError, SinError
 from sin.labels import label_id
 
-WIDEST = 1536  # of a vector, so that a label's shots fit in one record
+WIDEST = 1536  # the most dimensions of a vector, so that a label's examples fit in one record
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|e|y|(?<!s)s)$")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TOKENS_PER_PASS = 2048
 
 
 class Encoder(Protocol):
-    """Reads one kind of item: texts, or feature vectors."""
+    """An encoder of one kind of item: texts, or feature vectors."""
 
     width: int
 
@@ -27,13 +29,13 @@ class Encoder(Protocol):
         """Raise `ContentError` unless `encode` can read the content."""
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        """(items, width) vectors, and for each item whether its end went unread."""
+        """Return (items, width) vectors, and for each item whether it was truncated."""
 
     def encode_parts(self, contents: Sequence[Content]) -> Encodings:
-        """As `encode`, with the states of each item's parts."""
+        """Encode the items, and also return the states of each item's parts."""
 
     def efforts(self, contents: Sequence[Content]) -> list[int]:
-        """For each item, how many tokens a transformer would have to read."""
+        """Count the tokens that a transformer would have to read for each item."""
 
 
 class SentenceEncoder(ABC):
@@ -50,27 +52,30 @@ class SentenceEncoder(ABC):
 
     @abstractmethod
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        """(texts, width) unit vectors on `device`, and for each text whether its end went unread.
+        """Return (texts, width) unit vectors, and for each text whether it was truncated.
+
+        (texts, width) unit vectors on `device`, and for each text whether its end went unread.
 
         A vector depends on no other text. Several threads may call this at once.
         """
 
     def encode_parts(self, contents: Sequence[Content]) -> Encodings:
-        """As `encode`. An encoder that has no states of tokens gives each text as one part."""
+        """Encode the texts. Without token states, each text is its own single part."""
         return Encodings.whole(*self.encode(contents))
 
     def efforts(self, contents: Sequence[Content]) -> list[int]:
         return [0] * len(contents)
 
     def can_read(self, text: str) -> bool:
-        """Whether it knows the characters of most of this text."""
+        """Tell whether the vocabulary covers most of this text's characters."""
         return True
 
     def cleaned(self, text: str) -> str:
-        """As a model of format 4 reads it: without markup, and blank if it is unreadable."""
+        """Strip a text of HTML before it is encoded. An unreadable text becomes blank."""
         return text if self.can_read(text := visible_text(text)) else ""
 
     def check(self, content: Content) -> None:
+        """Raise `ContentError` unless the content is Unicode text."""
         if not isinstance(content, str):
             if isinstance(content, bytes | Mapping) or not hasattr(content, "__len__"):
                 raise ContentError(f'text: got {content!r:.40}; give a string, and "" for no text')
@@ -81,14 +86,19 @@ class SentenceEncoder(ABC):
         if _SURROGATE.search(content):
             raise ContentError("text: holds half of a surrogate pair, which is not Unicode text")
 
+    def _set_width(self, width: int) -> None:
+        if width > WIDEST:
+            raise SinError(f"{self.source} is {width} wide: name an encoder of {WIDEST} or less")
+        self.width = width
+
     def encode_names(self, names: Sequence[str], descriptions: Sequence[str] = ()) -> Tensor:
-        """(names, width). Every spelling of a label gives the same vector."""
+        """Encode labels as (names, width). Every spelling of a label gives the same vector."""
         described = zip(names, descriptions or [""] * len(names), strict=True)
         return self.encode([as_text(*label) for label in described])[0]
 
 
 class NoText(SentenceEncoder):
-    """For a model of the user's own vectors, which share no space with label names."""
+    """A placeholder for models of the user's own vectors, which cannot use label names."""
 
     def __init__(self, device: torch.device) -> None:
         self.source, self.digest, self.width, self.device = "", "", 1, device
@@ -97,7 +107,52 @@ class NoText(SentenceEncoder):
         return torch.zeros(len(contents), 1, device=self.device), [False] * len(contents)
 
 
+class Texts(NamedTuple):
+    """The token states of a padded batch of texts."""
+
+    states: Tensor  # (texts, length, width), zero for padding
+    present: Tensor  # (texts, length), false for padding
+
+
+class TokenEncoder(SentenceEncoder):
+    """A text encoder that also gives a state for each token, as MGIMN needs.
+
+    A deep copy has a `network` of its own, which may be tuned.
+    """
+
+    network: nn.Module
+
+    @abstractmethod
+    def tokens(self, contents: Sequence[Content], limit: int) -> tuple[list[list[int]], list[bool]]:
+        """Return each text's first `limit` token ids, and whether it was truncated."""
+
+    @abstractmethod
+    def states(self, windows: Sequence[Sequence[int]]) -> Texts:
+        """Run `network` on these windows of token ids."""
+
+    @abstractmethod
+    def pool(self, texts: Texts) -> Tensor:
+        """Pool token states into (texts, width) vectors, each scaled by its text's length."""
+
+
+def by_length(
+    windows: Sequence[Sequence[int]], tokens: int = _TOKENS_PER_PASS
+) -> Iterator[list[int]]:
+    """Group the windows' indices by length, so that little of a batch is padding."""
+    order = sorted(range(len(windows)), key=lambda index: -len(windows[index]))
+    start = 0
+    while start < len(order):
+        size = max(tokens // len(windows[order[start]]), 1)
+        yield order[start : start + size]
+        start += size
+
+
 def as_text(name: str, description: str = "") -> str:
-    """A label as the encoder reads it."""
+    """Spell a label's name and description as the text to encode."""
     words = re.sub(r"[-_]+", " ", label_id(name))
     return f"{words}: {description}" if description else words
+
+
+def stem(word: str) -> str:
+    """Strip a common English ending from a word."""
+    return _ENDING.sub("", word)

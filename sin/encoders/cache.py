@@ -1,9 +1,10 @@
-"""An encoder that does not encode the same item twice."""
+"""Bounded caches of encodings and of words, since a stream repeats both."""
 
 import hashlib
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from torch import Tensor
 
@@ -11,25 +12,28 @@ from sin.content import Content, identity
 from sin.encoders.base import Encoder
 from sin.encoders.parts import Encodings
 
-_PARTS_AN_ITEM = 24  # on average; longer texts leave room for fewer items
+_PARTS_PER_ITEM = 24  # on average; longer texts leave room for fewer items
+T = TypeVar("T")
+
+_MOST_WORDS, _LONGEST_WORD = 50_000, 32
 
 
 class EncodingCache:
-    """Keeps the `count` encodings last used. Threads that share it take turns."""
+    """An `Encoder` that keeps the `count` most recently used encodings. It is thread-safe."""
 
     def __init__(self, encoder: Encoder, count: int) -> None:
         self.width = encoder.width
         self._encoder, self._count = encoder, count
-        self._kept: OrderedDict[bytes, Encodings] = OrderedDict()
+        self._entries: OrderedDict[bytes, Encodings] = OrderedDict()
         self._parts = 0
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[Encoder, int]]:
-        """A copy starts empty."""
+        """Copy or pickle the cache without its entries."""
         return type(self), (self._encoder, self._count)
 
     def make_room(self, count: int) -> None:
-        """From now on, keep at least this many."""
+        """Raise the cache's size to at least `count` items."""
         self._count = max(self._count, count)
 
     def check(self, content: Content) -> None:
@@ -41,17 +45,17 @@ class EncodingCache:
             return Encodings(vectors, vectors[:0], counts * 0, cut)
 
         with self._lock:
-            found = self._recall(contents, without_parts, b"whole")
+            found = self._cached(contents, without_parts, b"whole")
         return found.vectors, found.cut
 
     def encode_parts(self, contents: Sequence[Content]) -> Encodings:
         with self._lock:
-            return self._recall(contents, self._encoder.encode_parts, b"parts")
+            return self._cached(contents, self._encoder.encode_parts, b"parts")
 
     def efforts(self, contents: Sequence[Content]) -> list[int]:
         return self._encoder.efforts(contents)
 
-    def _recall(
+    def _cached(
         self,
         contents: Sequence[Content],
         read: Callable[[Sequence[Content]], Encodings],
@@ -60,13 +64,30 @@ class EncodingCache:
         if not contents:
             return read(contents)
         keys = [hashlib.sha256(way + identity(content)).digest() for content in contents]
-        if new := {key: x for key, x in zip(keys, contents, strict=True) if key not in self._kept}:
+        if new := {
+            key: x for key, x in zip(keys, contents, strict=True) if key not in self._entries
+        }:
             fresh = read([*new.values()])
-            self._kept.update(zip(new, fresh.apart(), strict=True))
+            self._entries.update(zip(new, fresh.apart(), strict=True))
             self._parts += len(fresh.parts)
-        found = Encodings.joined([self._kept[key] for key in keys])
+        found = Encodings.joined([self._entries[key] for key in keys])
         for key in keys:
-            self._kept.move_to_end(key)
-        while len(self._kept) > self._count or self._parts > self._count * _PARTS_AN_ITEM:
-            self._parts -= len(self._kept.popitem(last=False)[1].parts)
+            self._entries.move_to_end(key)
+        while len(self._entries) > self._count or self._parts > self._count * _PARTS_PER_ITEM:
+            self._parts -= len(self._entries.popitem(last=False)[1].parts)
+        return found
+
+
+class WordCache(dict[str, T]):
+    """A dictionary that computes a missing word's value, and empties itself when it is full."""
+
+    def __init__(self, compute: Callable[[str], T]) -> None:
+        self._compute = compute
+
+    def __missing__(self, word: str) -> T:
+        found = self._compute(word)
+        if len(self) >= _MOST_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_WORD:
+            self[word] = found
         return found

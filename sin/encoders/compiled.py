@@ -14,7 +14,7 @@ import torch
 from onnx import StringStringEntryProto, TensorProto, helper
 from torch import Tensor, nn
 
-from sin.encoders.bert import Bert
+from sin.encoders.networks import Bert
 
 # Its builds report to their maker unless this is set before they are loaded.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -32,7 +32,7 @@ _INPUTS = {
 
 
 class CompiledBert:
-    """Safe to call from several threads."""
+    """A `Bert` as an ONNX Runtime session. It is thread-safe."""
 
     def __init__(self, bert: Bert) -> None:
         self._bert, graph = bert, _Graph(bert)
@@ -48,7 +48,7 @@ class CompiledBert:
         )
 
     def pooled(self, windows: Sequence[Sequence[int]], first_token: bool) -> Tensor:
-        """(windows, width), in proportion to their lengths, as `TextEncoder.pool` gives it."""
+        """Pool each window as `TextEncoder.pool` does, into (windows, width) vectors."""
         states, lengths = self.states(windows).numpy(), np.array(list(map(len, windows)))
         starts = lengths.cumsum() - lengths
         if first_token:
@@ -56,7 +56,7 @@ class CompiledBert:
         return torch.from_numpy(np.add.reduceat(states, starts))
 
     def states(self, windows: Sequence[Sequence[int]]) -> Tensor:
-        """(all windows' tokens in a row, width)."""
+        """Return the (tokens, width) states of all windows, concatenated."""
         lengths = np.array(list(map(len, windows)), np.int32)
         starts, steps = lengths.cumsum() - lengths, np.arange(lengths.max())
         present = steps < lengths[:, None]
@@ -72,7 +72,7 @@ class CompiledBert:
 
 
 class _Graph:
-    """Its methods add nodes, and return the name of what those give."""
+    """A builder of the ONNX graph. Its methods add nodes, and return their outputs' names."""
 
     def __init__(self, bert: Bert) -> None:
         self.weights: dict[str, np.ndarray] = {}
@@ -86,7 +86,7 @@ class _Graph:
         self._output = states
 
     def model(self) -> bytes:
-        """Without the weights' values, which would be copied several times."""
+        """Serialise the graph without the weights' values, which would be copied repeatedly."""
         declared = [
             TensorProto(
                 name=name,

@@ -1,6 +1,7 @@
-"""How an encoder reads a text: its length, prompt, pooling and last layers.
+"""How an encoder reads a text: its window length, prompt, pooling and last layers.
 
-`as_saved` follows the files that sentence-transformers writes, and a test holds it to that library.
+`saved_config` follows the files that sentence-transformers writes. A test compares the vectors with
+that library's.
 """
 
 import json
@@ -17,7 +18,7 @@ from sin.defaults import PINNED_ENCODERS
 from sin.encoders.hub import EncoderFiles
 from sin.errors import SinError
 
-WINDOW_TOKENS = 256  # the most for a model of the first release
+WINDOW_TOKENS = 256  # the longest window in model folders of format 3
 MAX_TOKENS = 2048  # of all a text's windows
 _OLD_POOLING = {
     "pooling_mode_cls_token": "cls",
@@ -51,6 +52,8 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class EncoderConfig:
+    """The settings that decide a text's vector. The fields' names are part of the digest."""
+
     window: int  # tokens
     pooling: str = "mean"
     prompt: str = ""
@@ -61,10 +64,14 @@ class EncoderConfig:
 
     @property
     def windows(self) -> int:
+        """The most windows that are read of one text."""
         return MAX_TOKENS // self.window
 
     def digest(self, files: EncoderFiles) -> str:
-        """Where the first release read alike, it is that release's."""
+        """Hash the files and these settings.
+
+        Settings that format 3 could express give the digest that its model folders record.
+        """
         first = self.pooling == "cls"
         described = f"{self.window} {self.windows}" + " first" * first
         if self != EncoderConfig(self.window, "cls" if first else "mean"):
@@ -72,7 +79,7 @@ class EncoderConfig:
         return files.digest(described, [layer.weights for layer in self.layers])
 
     def pooled(self, states: Tensor) -> Tensor:
-        """(tokens, width) -> (width,)."""
+        """Pool (tokens, width) states into one (width,) vector."""
         match self.pooling:
             case "cls":
                 return states[0]
@@ -89,48 +96,53 @@ class EncoderConfig:
 
 
 class LastLayers(nn.Module):
-    def __init__(self, files: EncoderFiles, reading: EncoderConfig, width: int) -> None:
-        """`width` is that of the states."""
+    """The dense layers after the pooling, and the truncation to `kept_width`."""
+
+    def __init__(self, files: EncoderFiles, config: EncoderConfig, width: int) -> None:
+        """Load the layers for token states of this `width`."""
         super().__init__()
-        self._reading, self.dense = reading, nn.ModuleList()
-        for layer in reading.layers:
+        self._config, self.dense = config, nn.ModuleList()
+        for layer in config.layers:
             stored = load_file(files.folder / layer.weights)
             linear = nn.Linear(width, len(stored["linear.weight"]), "linear.bias" in stored, "meta")
             state = {name.removeprefix("linear."): x.float() for name, x in stored.items()}
             linear.load_state_dict(state, assign=True)
             self.dense.append(nn.Sequential(linear, getattr(nn, layer.activation)()))
             width = linear.out_features
-        self.width = min(width, reading.kept_width or width)
+        self.width = min(width, config.kept_width or width)
         self.requires_grad_(False)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        for layer, dense in zip(self._reading.layers, self.dense, strict=True):
+        for layer, dense in zip(self._config.layers, self.dense, strict=True):
             vectors = dense(normalize(vectors, dim=-1) if layer.normalised else vectors)
         return vectors[..., : self.width]
 
 
-def find(
+def find_encoder(
     source: str, revision: str | None, digest: str | None
 ) -> tuple[EncoderFiles, EncoderConfig]:
-    """The files and the reading that have this digest. Failing those, the encoder as it is now."""
+    """Find the files and config that have this digest, or else the encoder's current ones."""
     usual_revision, usual_digest = PINNED_ENCODERS.get(source, (None, None))
     revision, digest = revision or usual_revision, digest or usual_digest
-    for files in EncoderFiles.at_hand(source, revision) if digest else ():
-        if reading := _with_digest(files, digest):
-            return files, reading
+    for files in EncoderFiles.local_copies(source, revision) if digest else ():
+        if config := _with_digest(files, digest):
+            return files, config
     files = EncoderFiles.find(source, revision)
-    return files, _with_digest(files, digest) or as_saved(files)
+    return files, _with_digest(files, digest) or saved_config(files)
 
 
 def _with_digest(files: EncoderFiles, digest: str | None) -> EncoderConfig | None:
-    readings = as_released(files)
+    candidates = format_3_configs(files)
     with suppress(SinError):
-        readings.insert(0, as_saved(files))
-    return next((x for x in readings if x.digest(files) == digest), None)
+        candidates.insert(0, saved_config(files))
+    return next((x for x in candidates if x.digest(files) == digest), None)
 
 
-def as_saved(files: EncoderFiles) -> EncoderConfig:
-    """Raises `SinError` rather than give another vector than sentence-transformers gives."""
+def saved_config(files: EncoderFiles) -> EncoderConfig:
+    """Read the config that sentence-transformers saved.
+
+    Raise `SinError` for one with which our vectors would differ from that library's.
+    """
     own = files.settings("sentence_bert_config.json")
     _check_defaults(files, own, _TRANSFORMER_DEFAULTS)
     stated = own.get("max_seq_length")
@@ -138,14 +150,17 @@ def as_saved(files: EncoderFiles) -> EncoderConfig:
     window = min(filter(None, [MAX_TOKENS, stated, _positions(files)]))
     whole = files.settings("config_sentence_transformers.json")
     if (kind := whole.get("model_type", "SentenceTransformer")) != "SentenceTransformer":
-        raise _refused(files, f"is a {kind}")
+        raise _unsupported(files, f"is a {kind}")
     prompt = whole.get("prompts", {}).get(whole.get("default_prompt_name")) or ""
-    reading = EncoderConfig(int(window), prompt=prompt, lowercase=bool(own.get("do_lower_case")))
-    return _with_modules(files, replace(reading, kept_width=whole.get("truncate_dim")))
+    config = EncoderConfig(int(window), prompt=prompt, lowercase=bool(own.get("do_lower_case")))
+    return _with_modules(files, replace(config, kept_width=whole.get("truncate_dim")))
 
 
-def as_released(files: EncoderFiles) -> list[EncoderConfig]:
-    """As the first release read it: with its settings, and from a cache that lacked some."""
+def format_3_configs(files: EncoderFiles) -> list[EncoderConfig]:
+    """List the configs that a model folder of format 3 may have been made with.
+
+    That includes the defaults which applied when the hub's cache lacked a file of settings.
+    """
     positions = files.settings("config.json").get("max_position_embeddings")
     window = min(WINDOW_TOKENS, positions or WINDOW_TOKENS)
     stated = files.settings("sentence_bert_config.json").get("max_seq_length") or window
@@ -161,40 +176,40 @@ def _positions(files: EncoderFiles) -> int | None:
     return max(config.get("max_position_embeddings", 0) - spare, 0) or None
 
 
-def _with_modules(files: EncoderFiles, reading: EncoderConfig) -> EncoderConfig:
+def _with_modules(files: EncoderFiles, config: EncoderConfig) -> EncoderConfig:
     if not (modules := files.modules()):
-        return _with_pooling(files, reading, files.settings("1_Pooling/config.json"))
+        return _with_pooling(files, config, files.settings("1_Pooling/config.json"))
     if [kind for kind, _ in modules[:2]] != ["Transformer", "Pooling"] or modules[0][1]:
-        raise _refused(files, f"begins with {' and '.join(kind for kind, _ in modules[:2])}")
-    reading, normalised = _with_pooling(files, reading, files.module(modules[1][1])), False
+        raise _unsupported(files, f"begins with {' and '.join(kind for kind, _ in modules[:2])}")
+    config, normalised = _with_pooling(files, config, files.module(modules[1][1])), False
     for kind, path in modules[2:]:
         if kind == "Dense":
-            reading = replace(reading, layers=(*reading.layers, _layer(files, path, normalised)))
+            config = replace(config, layers=(*config.layers, _dense_layer(files, path, normalised)))
         elif kind != "Normalize":
-            raise _refused(files, f"has a {kind} module")
+            raise _unsupported(files, f"has a {kind} module")
         normalised = kind == "Normalize"
-    return reading
+    return config
 
 
 def _with_pooling(
-    files: EncoderFiles, reading: EncoderConfig, config: dict[str, Any]
+    files: EncoderFiles, config: EncoderConfig, saved: dict[str, Any]
 ) -> EncoderConfig:
-    modes = config.get("pooling_mode") or [x for key, x in _OLD_POOLING.items() if config.get(key)]
+    modes = saved.get("pooling_mode") or [x for key, x in _OLD_POOLING.items() if saved.get(key)]
     pooling, *further = [modes] if isinstance(modes, str) else modes or ["mean"]
     if further or pooling not in _OLD_POOLING.values():
-        raise _refused(files, f"pools by {' and '.join([pooling, *further])}")
-    pools_prompt = config.get("include_prompt", True) or not reading.prompt
+        raise _unsupported(files, f"pools by {' and '.join([pooling, *further])}")
+    pools_prompt = saved.get("include_prompt", True) or not config.prompt
     if pooling == "weightedmean" and not pools_prompt:
-        raise _refused(files, "pools by weightedmean without its prompt")
-    return replace(reading, pooling=pooling, pools_prompt=pools_prompt)
+        raise _unsupported(files, "pools by weightedmean without its prompt")
+    return replace(config, pooling=pooling, pools_prompt=pools_prompt)
 
 
-def _layer(files: EncoderFiles, path: str, normalised: bool) -> Layer:
+def _dense_layer(files: EncoderFiles, path: str, normalised: bool) -> Layer:
     config, weights = files.module(path), f"{path}/model.safetensors"
     _check_defaults(files, config, _DENSE_DEFAULTS)
     library, _, activation = config.get("activation_function", "torch.Tanh").rpartition(".")
     if not library.startswith("torch") or activation not in _ACTIVATIONS:
-        raise _refused(files, f"has the activation {activation}")
+        raise _unsupported(files, f"has the activation {activation}")
     if not (files.folder / weights).is_file():
         raise SinError(
             f"the encoder {files.source} lacks {weights}: "
@@ -206,10 +221,10 @@ def _layer(files: EncoderFiles, path: str, normalised: bool) -> Layer:
 def _check_defaults(files: EncoderFiles, config: dict[str, Any], defaults: dict[str, Any]) -> None:
     for key, usual in defaults.items():
         if config.get(key) and config[key] != usual:
-            raise _refused(files, f"sets {key}")
+            raise _unsupported(files, f"sets {key}")
 
 
-def _refused(files: EncoderFiles, fact: str) -> SinError:
+def _unsupported(files: EncoderFiles, fact: str) -> SinError:
     return SinError(
         f"the encoder {files.source} {fact}, which sin-streamer cannot follow: name another, or "
         "encode the items yourself and send the vectors as features"

@@ -1,28 +1,65 @@
-"""The encoder of feature vectors."""
+"""The encoders of feature vectors, and sparse batches that stay sparse through a first layer."""
 
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn.functional import normalize
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag, normalize
 
 from sin.content import Content, Sparse
 from sin.device import to_device
 from sin.encoders.base import WIDEST
 from sin.encoders.parts import Encodings
-from sin.encoders.sparse import SparseRows
 from sin.errors import ContentError
 
 _DENSEST = 0.1  # the share of non-zeros from which a dense product is as fast
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
+class SparseRows(NamedTuple):
+    """A sparse (items, inputs) matrix, stored row after row."""
+
+    columns: Tensor
+    values: Tensor
+    starts: Tensor  # (items,), where each row begins
+
+    def __matmul__(self, matrix: Tensor) -> Tensor:
+        """Multiply by an (inputs, outputs) matrix, which is fast if that is contiguous."""
+        return embedding_bag(
+            self.columns, matrix, self.starts, mode="sum", per_sample_weights=self.values
+        )
+
+    def abs(self) -> "SparseRows":
+        return self._replace(values=self.values.abs())
+
+
+Rows: TypeAlias = Tensor | SparseRows
+
+
+def through(layer: nn.Linear, inputs: Rows, gain: float) -> Tensor:
+    """Compute `layer(inputs * gain)` for dense or sparse inputs."""
+    if isinstance(inputs, Tensor):
+        return layer(inputs * gain)
+    return (inputs._replace(values=inputs.values * gain) @ layer.weight.T).add_(layer.bias)
+
+
+def store_by_input(network: nn.Module) -> None:
+    """Store linear weights column by column, so that a sparse entry reads one run of memory.
+
+    Small dense batches gain too.
+    """
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            layer.weight.data = layer.weight.data.T.contiguous().T
+
+
 class FeatureEncoder:
-    """Compresses large values with asinh, then scales each vector to unit length."""
+    """An encoder that compresses large values with asinh, and scales vectors to unit length."""
 
     def __init__(self, width: int, device: torch.device) -> None:
         self.width = width
@@ -75,7 +112,7 @@ class FeatureEncoder:
         return to_device(vectors.float(), self._device), [False] * len(contents)
 
     def sparse(self, contents: Sequence[Content]) -> SparseRows | None:
-        """The vectors of `encode`, if all contents are sparse enough to be faster this way."""
+        """Encode the contents as sparse rows, or return None if dense ones are as fast."""
         given = [content for content in contents if isinstance(content, Sparse)]
         sizes = np.array([len(content.indices) for content in given], np.int64)
         if len(given) < len(contents) or not 0 < sizes.sum() < _DENSEST * len(given) * self.width:
@@ -89,7 +126,7 @@ class FeatureEncoder:
 
 
 class FoldedFeatures:
-    """For more than `WIDEST` features: each adds to one axis, with a sign, as its hash says.
+    """An encoder that hashes more than `WIDEST` features into `WIDEST` signed dimensions.
 
     That keeps cosines to within about 0.03, and the cost independent of the width.
     """
@@ -120,7 +157,7 @@ class FoldedFeatures:
 
 
 def entries(content: Content) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """The indices and the values that are not zero, in order, whichever form the vector has."""
+    """Return the indices and values of a dense or sparse vector's non-zeros, in order."""
     values = np.asarray(content.values if isinstance(content, Sparse) else content, float)
     indices = content.indices if isinstance(content, Sparse) else range(len(values))
     places = np.asarray(indices, np.int64)

@@ -26,7 +26,7 @@ _OPTIONAL = (
 
 @dataclass(frozen=True)
 class EncoderFiles:
-    """`source` names the same encoder from any working directory."""
+    """An encoder's folder, with a `source` that names it from any working directory."""
 
     source: str
     folder: Path
@@ -34,7 +34,7 @@ class EncoderFiles:
 
     @classmethod
     def find(cls, source: str, revision: str | None = None) -> Self:
-        """`source` itself if it is a folder. Else the hub's files, or offline its cache's."""
+        """Open `source` if it is a folder, or else fetch it from the hub or the hub's cache."""
         if (folder := Path(source).expanduser()).is_dir():
             files = cls(str(folder.resolve()), folder.resolve())
         else:
@@ -45,8 +45,8 @@ class EncoderFiles:
         return files
 
     @classmethod
-    def at_hand(cls, source: str, revision: str | None) -> Iterator[Self]:
-        """What needs no network: the folder, or each cached revision, with this one first."""
+    def local_copies(cls, source: str, revision: str | None) -> Iterator[Self]:
+        """Yield the copies that need no network, beginning with this revision."""
         if Path(source).expanduser().is_dir():
             yield cls.find(source)
             return
@@ -59,12 +59,12 @@ class EncoderFiles:
                     yield cls(source, folder, folder.name)
 
     def settings(self, name: str) -> Any:
-        """A JSON file's fields, or none if there is no such file."""
+        """Read a JSON file of the folder. A missing file has no fields."""
         path = self.folder / name
         return json.loads(path.read_bytes()) if path.is_file() else {}
 
     def modules(self) -> list[tuple[str, str]]:
-        """The class and the folder of each step of sentence-transformers."""
+        """List the class and the folder of each sentence-transformers module."""
         found = ((x["type"], x["path"]) for x in self.settings("modules.json"))
         return [
             (kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind, path)
@@ -72,11 +72,13 @@ class EncoderFiles:
         ]
 
     def module(self, path: str) -> dict[str, Any]:
+        """Read the config of the module in this subfolder."""
         if not (config := self.settings(f"{path}/config.json")):
             raise SinError(f"the encoder {self.source} lacks {path}/config.json")
         return dict(config)
 
     def tokenizer(self) -> Tokenizer:
+        """Load the tokenizer, with padding and truncation switched off."""
         if (path := self.folder / "tokenizer.json").is_file():
             tokenizer = Tokenizer.from_file(str(path))
         else:
@@ -88,7 +90,7 @@ class EncoderFiles:
         return tokenizer
 
     def digest(self, preprocessing: str, further: Iterable[str] = ()) -> str:
-        """Of the network, its tokenizer and these `further` files."""
+        """Hash `preprocessing`, the network, its tokenizer and these `further` files."""
         hashes = self._needed_hashes + b"".join(map(self._hash, further))
         return hashlib.sha256(preprocessing.encode() + hashes).hexdigest()
 

@@ -1,51 +1,56 @@
 """Static token vectors: a text is the sum of its tokens' rows, and no network runs."""
 
 import hashlib
-from collections.abc import Sequence
+import logging
+import os
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Self, cast
 
 import numpy as np
 import torch
+from huggingface_hub import cached_assets_path
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from sin.content import Content
 from sin.defaults import STATIC
-from sin.encoders.base import WIDEST, SentenceEncoder
-from sin.encoders.config import MAX_TOKENS, find
-from sin.encoders.derived import computed_once
+from sin.encoders.base import SentenceEncoder
+from sin.encoders.config import MAX_TOKENS, find_encoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.text import TextEncoder
-from sin.encoders.vocabulary import mostly_known, quick_token_ids, unknown_ids, word_flags
+from sin.encoders.vocabulary import cached_token_ids, mostly_known, unknown_ids, word_flags
 from sin.errors import SinError
 
-_RECIPE = "static 2"  # part of the digest: raise it with any change to `_distilled`
-_COMMON = 1e-3  # the frequency at which a token's weight is a half
-_OF_AN_ENDING = 0.6  # the weight of a piece that continues a word, and alone means little
-_TOKENS_A_PASS = 512
+log = logging.getLogger(__name__)
+
+_RECIPE = "static 2"  # part of the digest: raise it with any change to `_distil_token_vectors`
+_HALF_WEIGHT_FREQUENCY = 1e-3  # the frequency at which a token's weight is a half
+_CONTINUATION_WEIGHT = 0.6  # the weight of a piece that continues a word, and alone means little
+_TOKENS_PER_PASS = 512
 
 
 class StaticEncoder(SentenceEncoder):
+    """An encoder that sums fixed token vectors, from model2vec or distilled from a network."""
+
     def __init__(
         self, source: str, files: EncoderFiles, rows: Tensor, digest: str, device: torch.device
     ) -> None:
         self.source, self.revision, self.digest = source, files.revision, digest
-        self.width, self.device, self._tokenizer = rows.shape[1], device, files.tokenizer()
-        if self.width > WIDEST:
-            raise SinError(f"{source} is {self.width} wide: name an encoder of {WIDEST} or less")
+        self.device, self._tokenizer = device, files.tokenizer()
+        self._set_width(rows.shape[1])
         if len(rows) < self._tokenizer.get_vocab_size():
             raise SinError(f"the encoder {source} has fewer vectors than tokens")
         self._rows = rows.to(device, torch.float32, copy=True)
         self._rows[list(unknown_ids(self._tokenizer))] = 0
-        self._token_ids = quick_token_ids(self._tokenizer, MAX_TOKENS)
+        self._token_ids = cached_token_ids(self._tokenizer, MAX_TOKENS)
 
     @classmethod
-    def of_model2vec(cls, files: EncoderFiles, device: torch.device) -> Self:
+    def from_model2vec(cls, files: EncoderFiles, device: torch.device) -> Self:
         try:
             tensors = load_file(files.folder / "model.safetensors")
             rows = tensors["embeddings"].float()
@@ -57,13 +62,18 @@ class StaticEncoder(SentenceEncoder):
 
     @classmethod
     def distilled(cls, source: str, revision: str | None, device: torch.device) -> Self:
-        """The vectors are computed once, and cached. The digest is of what they are made from."""
-        files, reading = find(source, revision, None)
-        digest = hashlib.sha256(f"{_RECIPE} {reading.digest(files)}".encode()).hexdigest()
-        rows = computed_once(
+        """Distil token vectors from the encoder `source`, or load them from the cache.
+
+        The digest is of what they are made from.
+        """
+        files, config = find_encoder(source, revision, None)
+        digest = hashlib.sha256(f"{_RECIPE} {config.digest(files)}".encode()).hexdigest()
+        rows = _cached_on_disk(
             digest,
             f"a vector for each token of {source}",
-            lambda: _distilled(TextEncoder(source, device, revision=revision), files.tokenizer()),
+            lambda: _distil_token_vectors(
+                TextEncoder(source, device, revision=revision), files.tokenizer()
+            ),
         )
         return cls(STATIC + files.source, files, rows, digest, device)
 
@@ -73,8 +83,8 @@ class StaticEncoder(SentenceEncoder):
         if (cut := found > MAX_TOKENS).any():
             texts = [x[:MAX_TOKENS] for x in texts]
         ids, lengths = np.fromiter(chain.from_iterable(texts), np.int64), found.clip(max=MAX_TOKENS)
-        places = (torch.from_numpy(x).to(self.device) for x in (ids, lengths.cumsum() - lengths))
-        sums = embedding_bag(next(places), self._rows, next(places), mode="sum")
+        starts = torch.from_numpy(lengths.cumsum() - lengths).to(self.device)
+        sums = embedding_bag(torch.from_numpy(ids).to(self.device), self._rows, starts, mode="sum")
         return normalize(sums, dim=1), cut.tolist()
 
     def can_read(self, text: str) -> bool:
@@ -82,17 +92,17 @@ class StaticEncoder(SentenceEncoder):
 
 
 def is_model2vec(files: EncoderFiles) -> bool:
-    """By its tensor's name, since model2vec does not always name itself in `config.json`."""
+    """Recognise model2vec by its tensor's name, since `config.json` does not always say."""
     with suppress(SafetensorError), safe_open(files.folder / "model.safetensors", "pt") as file:
         return "embeddings" in file.keys()  # noqa: SIM118
     return False
 
 
-def _distilled(encoder: TextEncoder, tokenizer: Tokenizer) -> Tensor:
-    """Each token's vector as a text of its own, less what all share, and weaker if it is common."""
+def _distil_token_vectors(encoder: TextEncoder, tokenizer: Tokenizer) -> Tensor:
+    """Encode each token alone, centre the (tokens, width) vectors, and damp common tokens."""
     count = tokenizer.get_vocab_size()
-    parts = (range(x, min(x + _TOKENS_A_PASS, count)) for x in range(0, count, _TOKENS_A_PASS))
-    rows = torch.cat([encoder.of_tokens(part).cpu() for part in parts])
+    parts = (range(x, min(x + _TOKENS_PER_PASS, count)) for x in range(0, count, _TOKENS_PER_PASS))
+    rows = torch.cat([encoder.encode_tokens(part).cpu() for part in parts])
     # A vocabulary lists its words by falling frequency, which Zipf's law turns into a number.
     words = torch.tensor(word_flags(tokenizer))
     ranks = torch.where(words, words.cumsum(0), 10) + 1.0
@@ -101,5 +111,25 @@ def _distilled(encoder: TextEncoder, tokenizer: Tokenizer) -> Tensor:
     endings = torch.tensor(
         [(tokenizer.id_to_token(x) or "").startswith("##") for x in range(count)]
     )
-    weights = _COMMON / (_COMMON + frequencies) * torch.where(endings, _OF_AN_ENDING, 1.0)
+    weights = (
+        _HALF_WEIGHT_FREQUENCY
+        / (_HALF_WEIGHT_FREQUENCY + frequencies)
+        * torch.where(endings, _CONTINUATION_WEIGHT, 1.0)
+    )
     return (rows - centre) * weights[:, None]
+
+
+def _cached_on_disk(digest: str, what: str, compute: Callable[[], Tensor]) -> Tensor:
+    """Load a tensor from Hugging Face's cache, or compute it and store it there.
+
+    `digest` must cover everything that the result depends on.
+    """
+    path = cached_assets_path("sin-streamer", "static") / f"{digest}.safetensors"
+    with suppress(OSError, SafetensorError):
+        return load_file(path)["rows"]
+    log.info("Computing %s. This is done once", what)
+    rows = compute()
+    with suppress(OSError, SafetensorError):  # without the cache, the next load is only slower
+        save_file({"rows": rows}, partial := path.with_suffix(f".{os.getpid()}"))
+        partial.replace(path)
+    return rows

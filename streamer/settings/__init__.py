@@ -1,4 +1,7 @@
-"""Settings, from the environment or `.env`."""
+"""The `SIN_*` settings, from the environment or `.env`.
+
+Start at `load_settings` and `Settings`, which inherits further fields from `topics` and `security`.
+"""
 
 import json
 import os
@@ -15,9 +18,8 @@ from sin.datasets.downloads import DataStore
 from sin.labels import MAX_POSITIVES
 from streamer.clock import seconds_in
 from streamer.errors import UserError
-from streamer.settings.feeds import FeedSettings
 from streamer.settings.security import SecuritySettings
-from streamer.settings.topics import TopicSettings
+from streamer.settings.topics import FeedSettings, TopicSettings
 from topics.codec import explain
 from topics.limits import MAX_TAGS
 from topics.specs import KINDS, TopicSpec
@@ -29,6 +31,8 @@ SETTINGS_FILE = "SIN_SETTINGS_FILE"
 
 
 class Settings(FeedSettings, SecuritySettings, TopicSettings):
+    """Every setting of a worker or a command."""
+
     model_config = SettingsConfigDict(
         env_prefix="SIN_",
         env_file=".env",
@@ -186,6 +190,7 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
         return list(dict.fromkeys([*self.items_from, *self.annotations_from]))
 
     def topic_specs(self, *, foreign: bool = True) -> list[TopicSpec]:
+        """List how our topics are to be set up and, with `foreign`, the user's input topics."""
         # Twice the window leaves the joiner as long again to fall behind.
         window_ms = int(self.join_window.total_seconds() * 1000)
         retention = {"retention.ms": 2 * window_ms, "retention.bytes": 2 * self.join_bytes}
@@ -211,12 +216,13 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
 
     @property
     def model_source(self) -> str:
+        """The model to load: `model`, or else the default folder, or else `builtin`."""
         return self.model or (str(DEFAULT_MODEL) if DEFAULT_MODEL.exists() else "builtin")
 
     def save(self, path: Path) -> dict[str, str]:
-        """Returns the variable that gives another process exactly these settings.
+        """Save the settings, without secrets, for another process.
 
-        Secrets are left out.
+        Return the environment variable that makes that process read them.
         """
         secrets = {name: None for name, value in self if isinstance(value, SecretStr)}
         path.write_text(json.dumps(self.model_dump(mode="json") | secrets))
@@ -224,7 +230,7 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
 
 
 def load_settings(*ignored: type[BaseSettings], **flags: Any) -> Settings:
-    """Flags that were given, and so are not None, beat the environment.
+    """Read the settings. Flags that are not None overrule the environment.
 
     The settings of the `ignored` classes keep their defaults.
     """

@@ -9,7 +9,10 @@ from streamer.errors import Rejected, UserError
 
 
 def token_source(name: str) -> Callable[[], str]:
-    """The function may also return the token with its expiry, as Amazon MSK's signer does."""
+    """Import the user's `module:function`, and wrap it so that it returns just the token.
+
+    The function may also return the token with its expiry, as Amazon MSK's signer does.
+    """
     try:
         provide = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -31,6 +34,7 @@ def token_source(name: str) -> Callable[[], str]:
 
 
 def for_kafka_python(token: Callable[[], str]) -> Any:
+    """Wrap a token function as kafka-python's token provider."""
     from kafka.net.sasl.oauth import AbstractTokenProvider
 
     class Provider(AbstractTokenProvider):
@@ -41,6 +45,7 @@ def for_kafka_python(token: Callable[[], str]) -> Any:
 
 
 def for_aiokafka(token: Callable[[], str]) -> Any:
+    """Wrap a token function as aiokafka's token provider, which calls it in a thread."""
     from aiokafka.abc import AbstractTokenProvider
     from aiokafka.errors import KafkaConnectionError
 

@@ -12,10 +12,12 @@ from pydantic_settings import BaseSettings
 from streamer.errors import UserError
 
 # At DEBUG these log their options and the bytes of a login.
-_TALKATIVE = ("kafka", "aiokafka.conn")
+_LOGGERS_OF_SECRETS = ("kafka", "aiokafka.conn")
 
 
 class SecuritySettings(BaseSettings):
+    """How to connect and log in to Kafka."""
+
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         "PLAINTEXT",
         description="How to connect to Kafka: `PLAINTEXT`, `SSL`, `SASL_SSL` or `SASL_PLAINTEXT`.",
@@ -57,7 +59,7 @@ class SecuritySettings(BaseSettings):
 
     @model_validator(mode="after")
     def _fit_the_protocol(self) -> Self:
-        """A setting that would be ignored is refused: its user believes the link to be safe."""
+        """Refuse a setting that the protocol would ignore: its user believes the link safe."""
         for name, field in SecuritySettings.model_fields.items():
             if getattr(self, name) == field.default:
                 continue
@@ -95,7 +97,10 @@ class SecuritySettings(BaseSettings):
         return self.security_protocol.startswith("SASL")
 
     def security_options(self) -> dict[str, Any]:
-        """For kafka-python and aiokafka alike. It also keeps them from logging the password."""
+        """Return the connection options for kafka-python or aiokafka.
+
+        This also turns down their loggers, which at DEBUG would show the password.
+        """
         options: dict[str, Any] = {"security_protocol": self.security_protocol}
         if self.uses_tls:
             options["ssl_context"] = self.ssl_context
@@ -104,28 +109,28 @@ class SecuritySettings(BaseSettings):
             options["sasl_plain_password"] = self.sasl_password.get_secret_value()
         if self.uses_sasl:
             options["sasl_mechanism"] = self.sasl_mechanism
-            for logger in map(logging.getLogger, _TALKATIVE):
+            for logger in map(logging.getLogger, _LOGGERS_OF_SECRETS):
                 if logger.isEnabledFor(logging.DEBUG):
                     logger.setLevel(logging.INFO)
         return options
 
     @cached_property
     def ssl_context(self) -> ssl.SSLContext:
-        """The files are read for the first connection, so offline commands do not need them."""
+        """The TLS context, made on first use so that offline commands do not need its files."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = self.ssl_check_hostname
-        if ca := self._readable("ssl_ca_file"):
+        if ca := self._readable_file("ssl_ca_file"):
             try:
                 context.load_verify_locations(ca)
             except ssl.SSLError:
                 raise UserError(f"SIN_SSL_CA_FILE: {ca} holds no certificate: use PEM") from None
         else:
             context.load_default_certs()
-        if certificate := self._readable("ssl_cert_file"):
-            self._identify(context, certificate, self._readable("ssl_key_file"))
+        if certificate := self._readable_file("ssl_cert_file"):
+            self._load_client_certificate(context, certificate, self._readable_file("ssl_key_file"))
         return context
 
-    def _readable(self, name: str) -> Path | None:
+    def _readable_file(self, name: str) -> Path | None:
         if not (path := getattr(self, name)):
             return None
         if "-----BEGIN" in str(path):  # perhaps a key, which must not be shown
@@ -136,7 +141,9 @@ class SecuritySettings(BaseSettings):
             raise UserError(f"SIN_{name.upper()}: cannot read {path}: {error.strerror}") from None
         return path.expanduser()
 
-    def _identify(self, context: ssl.SSLContext, certificate: Path, key: Path | None) -> None:
+    def _load_client_certificate(
+        self, context: ssl.SSLContext, certificate: Path, key: Path | None
+    ) -> None:
         def no_password() -> NoReturn:  # OpenSSL would ask on the terminal
             raise UserError(f"the key in {key or certificate} is locked: set SIN_SSL_KEY_PASSWORD")
 

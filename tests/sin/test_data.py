@@ -6,12 +6,12 @@ import pytest
 
 from sin import SinError, Sparse
 from sin.data.arff import read_mulan
-from sin.data.dataset import Dataset
-from sin.data.jsonl import read_rows
+from sin.data.dataset import Dataset, split_labels
+from sin.data.files import read_json_lines
 from sin.data.labelled import read_dataset
-from sin.data.splits import split_labels
 from sin.datasets.catalogue import Benchmark, load_benchmark
 from sin.datasets.downloads import DataStore
+from streamer.settings import Settings
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def test_mulan_files_with_awkward_names(tmp_path):
 
 def test_delicious_has_its_published_size(tmp_path):
     try:
-        data = load_benchmark("delicious", DataStore(None, tmp_path))
+        data = load_benchmark("delicious", Settings(home=tmp_path).data_store)
     except SinError:
         pytest.skip("the Delicious files are not on this machine")
     assert (data.train.truth.shape, data.test.truth.shape) == ((12_920, 983), (3_185, 983))
@@ -47,7 +47,7 @@ def test_delicious_has_its_published_size(tmp_path):
 
 def test_mirflickr_is_photos_tags_against_concepts(tmp_path):
     try:
-        data = load_benchmark("mirflickr", DataStore(None, tmp_path))
+        data = load_benchmark("mirflickr", Settings(home=tmp_path).data_store)
     except SinError:
         pytest.skip("the MIR-Flickr files are not on this machine")
     assert (data.train.truth.shape, data.test.truth.shape) == ((16_012, 24), (4_003, 24))
@@ -111,7 +111,7 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path):
     (tmp_path / "cut").write_bytes(gzip.compress(CLEAN)[:-12])
     for name in ("cut", "absent", "."):
         with pytest.raises(SinError, match="cannot read"):
-            list(read_rows(tmp_path / name))
+            list(read_json_lines(tmp_path / name))
 
 
 def test_labels_split_60_20_20_by_seed():

@@ -11,9 +11,9 @@ import torch
 from sin import Tagger
 from sin.content import Sparse
 from sin.defaults import BERT_TINY, DEFAULT_ENCODER
-from sin.encoders.bert import Bert
 from sin.encoders.features import FeatureEncoder
 from sin.encoders.hub import EncoderFiles
+from sin.encoders.networks import Bert
 from sin.encoders.text import TextEncoder
 from sin.errors import ContentError, SinError
 from sin.models.loading import load_model

@@ -165,12 +165,15 @@ def test_commas_and_quotes_in_texts_are_kept(save, name, content, texts):
         ("-", "Call, text, or write\n", "line 1: this may be a header or a text"),
         ("-", '// note\n{"text": "a"}\n', "line 1: not JSON"),
         ("a.csv", "text\na\ncafé\n".encode("cp1252"), "line 3: not UTF-8.*--encoding cp1252"),
+        ("a.csv", "text\na\n".encode("utf-32"), "line 1: not UTF-16LE text"),
+        ("-", b"\xfd7zXZ\0", "line 1: not UTF-8 text"),
         ("a.txt", "text\n".encode("utf-16-le"), "--encoding utf-16-le"),
         ("a.csv", "id,text\n1.23457E+17,a\n", "line 2: a spreadsheet has rounded the id"),
         ("a.csv", 'features\n"1,5;2,5"\n', "line 2: features: not a list of numbers"),
         ("a.json", '[{"text": "a"},\n3]', "row 2: not a JSON object"),
         ("a.json", '[{"text": "a"},\n]', "line [12]: not JSON"),
         ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "old .xls workbook.*save it as"),
+        ("-", "<html><table>\n<tr><td>a", "is a document"),
         ("a.txt.xz", b"\xfd7zXZ\0", "unpack it first"),
         ("a.xlsx", workbook(A=TABLE)[:-40], "damaged"),
         ("a.xlsx", workbook(A=TABLE, B=TABLE), "--sheet one of .'A', 'B'"),
@@ -187,9 +190,17 @@ def test_what_cannot_be_read_for_sure_is_refused(save, name, content, message):
         rows(save(name, content))
 
 
-def test_a_named_encoding_does_not_garble_a_file_that_shows_its_own(save):
-    for encoding in ("cp1252", "utf-8", "utf-16"):
+def test_a_line_end_or_a_character_may_straddle_two_reads(save):
+    for pad in range(io.DEFAULT_BUFFER_SIZE - 4, io.DEFAULT_BUFFER_SIZE + 1):
+        read = read_rows(save("a.txt", "a" * pad + "é\r\nb\r"))
+        assert list(read) == [(1, {"text": "a" * pad + "é"}), (2, {"text": "b"})]
+
+
+def test_a_named_encoding_garbles_no_file(save):
+    for encoding in ("cp1252", "utf-8-sig", "utf-16"):
         assert rows(save("a.csv", CSV.encode(encoding)), encoding="cp1252") == ROWS
+    with pytest.raises(SinError, match="is UTF-8, and --encoding cp1252 would garble it"):
+        rows(save("a.csv", CSV), encoding="cp1252")
     assert rows(save("a.csv", CSV.encode("utf-16-le")), encoding="utf-16-le") == ROWS
 
 

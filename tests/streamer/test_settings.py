@@ -4,9 +4,8 @@ import pytest
 
 from streamer.errors import UserError
 from streamer.settings import load_settings
-from streamer.settings.feeds import FeedSettings
 from streamer.settings.security import SecuritySettings
-from streamer.settings.topics import TopicSettings
+from streamer.settings.topics import FeedSettings, TopicSettings
 from tests.certificates import KEY_PASSWORD, Certificates
 from topics.specs import KINDS
 

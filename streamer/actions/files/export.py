@@ -17,8 +17,7 @@ from streamer.errors import UserError
 from streamer.ledger.label_settings import LabelSettings
 from streamer.ledger.ledger import Ledger
 from streamer.ledger.verdicts import Resolution, Verdict, precedence
-from topics.fields import Label
-from topics.messages import Annotation, Message
+from topics.messages import Annotation, Label, Message
 from topics.records import Definition, Policy
 
 Form = Literal["jsonl", "csv"]
@@ -28,7 +27,7 @@ _COLUMNS = ["id", "text", *_SAID.values(), "complete", EXPORTED_TIME, EXPORTED_S
 
 
 class _LabelRow(Message):
-    """Its other fields are a label's settings. `label` is its first name, `name` its present."""
+    """A label's settings in an export. `label` is its first name, and `name` its present one."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -37,7 +36,7 @@ class _LabelRow(Message):
 
 
 def write(ledger: Ledger, file: TextIO, form: Form) -> None:
-    """`file` must not translate line ends."""
+    """Export the ledger. `file` must not translate line ends."""
     settings = _settings(ledger)
     examples = (row for each in ledger.resolutions() for row in _annotations(each, ledger))
     if form == "jsonl":
@@ -52,7 +51,7 @@ def write(ledger: Ledger, file: TextIO, form: Form) -> None:
 
 
 def read_settings(row: Any, ts: int) -> list[Definition | Policy]:
-    """The commands that one row of settings stands for. Raises `ValueError` for a bad one."""
+    """Turn an exported row of settings into commands, or raise `ValueError`."""
     row = json.loads(row) if isinstance(row, str) else row
     if isinstance(row, dict) and row.keys() == {"approval"}:
         return [Policy(approval=row["approval"], ts=ts)]
@@ -79,7 +78,7 @@ def _settings(ledger: Ledger) -> Iterator[dict[str, Any]]:
 
 
 def _annotations(item: Resolution, ledger: Ledger) -> Iterator[Annotation]:
-    """The verdicts that stand, each with the time and the content that it was given for."""
+    """Yield an item's standing verdicts, each with its time and the content it was given for."""
     sources = {statement.key: statement for _, statement in item.verdicts.values()}
     claims: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
     for label, (verdict, statement) in sorted(item.verdicts.items()):
@@ -114,6 +113,6 @@ def _cells(row: Annotation) -> dict[str, Any]:
 
 
 def _json(value: Any) -> str:
-    """With no control character that could steer a terminal."""
+    """Dump JSON without any control character that could steer a terminal."""
     text = json.dumps(value, ensure_ascii=False)
     return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -1,8 +1,10 @@
-"""A user's files, as messages."""
+"""Reading a user's files as messages, and warning of likely mistakes in the examples."""
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,7 +18,6 @@ from sin.data.rows import EXPORTED_SETTINGS, read_label_rows, read_rows
 from sin.errors import ContentError
 from sin.labels import label_id
 from streamer.actions.files.export import read_settings
-from streamer.actions.files.typos import suspicions
 from streamer.clock import now_ms
 from streamer.errors import UserError
 from topics.codec import Refused, decode_annotation, decode_item, explain
@@ -27,15 +28,22 @@ log = logging.getLogger(__name__)
 
 _CLAIMS = ("labels", "not_labels", "retract", "complete", "replace")
 _NO_CONTENT = "needs text or features; --text-column names another field"
+_NAMES_SHOWN = 5
+_STRAY_MARKS = ".,;:!?\"'`"
+_NOT_NAMES = {"nan", "none", "null", "n/a", "na", "-", "#n/a"}
+_YES_OR_NO = {"0", "1", "true", "false", "yes", "no"}
+_MANY_LABELS = 10
 
 
 @dataclass(frozen=True)
 class ExampleRow:
+    """An annotation, with the line or row that it came from."""
+
     line: int
     annotation: Annotation
 
     def at(self, ts: int) -> Annotation:
-        """A row without a time of its own takes `ts`."""
+        """Return the annotation, with the time `ts` unless it has its own."""
         own = self.annotation.ts
         return self.annotation.model_copy(update={"ts": ts if own is None else own})
 
@@ -43,21 +51,24 @@ class ExampleRow:
 def read_items(
     source: str, check: Callable[[Content], None] | None = None, layout: Layout = Layout()
 ) -> Iterator[Item]:
-    """A row without an id takes its number, counted from 1."""
+    """Yield a file's items. A row without an id takes its number, counted from 1."""
     return checked(source, read_item_rows(source, layout), lambda row: check and check(row.item))
 
 
 class ItemRow(NamedTuple):
+    """An item, with the line or row that it came from."""
+
     line: int
     item: Item
-    width: Any  # that its sparse features state, or None
+    width: Any  # the width that its sparse features state, or None
 
 
 def checked(
     source: str, rows: Iterable[ItemRow], check: Callable[[ItemRow], object]
 ) -> Iterator[Item]:
+    """Yield the rows' items. An error that `check` raises is given its row's place."""
     for row in rows:
-        with _naming(source, row.line):
+        with _naming_row(source, row.line):
             check(row)
         yield row.item
 
@@ -65,14 +76,14 @@ def checked(
 def read_item_rows(
     source: str, layout: Layout, keep: Callable[[SourceRow], None] | None = None
 ) -> Iterator[ItemRow]:
-    """`keep` is given each row as the file has it."""
+    """Yield a file's items with their lines, and pass each original row to `keep`."""
     rows = read_rows(source, layout, labelled=False, keep=bool(keep))
     for number, (line, row) in enumerate(rows, 1):
         if keep:
             keep(row[SOURCE])
         if row.get("id") is None:
             row["id"] = number
-        with _naming(source, line):
+        with _naming_row(source, line):
             if not _content(row):
                 raise Refused(_NO_CONTENT)
             item = decode_item(_json({x: row[x] for x in Item.model_fields if x in row}))
@@ -89,20 +100,20 @@ class ExampleFile:
 def read_examples(
     source: str, check: Callable[[Content], None] | None = None, layout: Layout = Layout()
 ) -> ExampleFile:
-    """Rows are items with labels, or annotation messages.
+    """Read a file of items with labels, or of annotation messages.
 
     An item without labels teaches nothing, but gives its content to the next row about it.
     """
     examples, settings, unlabelled = [], [], {}
     for line, row in read_rows(source, layout):
         if row.get(EXPORTED_SETTINGS) is not None:
-            with _naming(source, line):
+            with _naming_row(source, line):
                 settings += _settings(row[EXPORTED_SETTINGS])
             continue
         if "item_id" not in row and not any(row.get(claim) for claim in _CLAIMS):
             unlabelled[line if row.get("id") is None else str(row["id"])] = _content(row)
             continue
-        with _naming(source, line):
+        with _naming_row(source, line):
             fields = row if "item_id" in row else _annotation(row)
             earlier = unlabelled.pop(str(fields["item_id"]), None)
             if fields.get("item") is None:
@@ -118,12 +129,13 @@ def read_examples(
         )
     if unlabelled:
         log.info("Passed over the rows of %s that have no labels: %d", source, len(unlabelled))
-    for suspicion in suspicions([row.annotation for row in examples]):
-        log.warning("%s: %s", source, suspicion)
+    for mistake in _likely_mistakes([row.annotation for row in examples]):
+        log.warning("%s: %s", source, mistake)
     return ExampleFile(examples, settings)
 
 
 def definition(label: str, description: str | None = None, **said: Any) -> Definition:
+    """Make a label's definition, dated now, or raise `UserError`."""
     try:
         text = description and " ".join(description.split())
         return Definition(label=label, ts=now_ms(), description=text, **said)
@@ -132,7 +144,10 @@ def definition(label: str, description: str | None = None, **said: Any) -> Defin
 
 
 def read_labels(source: str, shots: int | None, layout: Layout = Layout()) -> list[Definition]:
-    """Each gets `shots`. An empty description or group leaves the label's own as it is."""
+    """Read a file of labels, and give each `shots`.
+
+    An empty description or group leaves the label's own as it is.
+    """
     definitions: dict[str, Definition] = {}
     for line, label, description, group in read_label_rows(source, layout):
         try:
@@ -178,8 +193,63 @@ def _json(value: Any) -> bytes:
 
 
 @contextmanager
-def _naming(source: str, line: int) -> Iterator[None]:
+def _naming_row(source: str, line: int) -> Iterator[None]:
+    """Report a refusal as a `UserError` that names the row."""
     try:
         yield
     except (Refused, ContentError) as reason:
         raise UserError(f"{place(source, line)}: {reason}") from None
+
+
+def _likely_mistakes(examples: Sequence[Annotation]) -> Iterator[str]:
+    uses = Counter(label_id(name) for each in examples for name in {*each.labels, *each.not_labels})
+    plain = defaultdict(list)
+    for name in sorted(uses):
+        plain[re.sub(r"[\s_-]+", " ", name.strip(_STRAY_MARKS + " "))].append(name)
+    for alike in [names for names in plain.values() if len(names) > 1][:_NAMES_SHOWN]:
+        yield f"the labels {_first_few(alike)} look alike, and are learnt apart: spell them one way"
+    if odd := [x for key, own in plain.items() for x in own if len(own) == 1 and x[-1] in ",;"]:
+        yield f"the labels {_first_few(odd)} end in a separator: remove it"
+    for mark in "#,;|/+&":
+        joined = [x for x in uses if mark in x and _are_joined_names(x.split(mark), uses, mark)]
+        if joined:
+            yield (
+                f"the labels {_first_few(joined)} look like several names joined by {mark!r}: "
+                f"--label-separator '{mark}' splits them"
+            )
+    if empty := sorted(uses.keys() & _NOT_NAMES):
+        yield f"{_first_few(empty)} is learnt as a label: leave the cell empty where there is none"
+    if uses and uses.keys() <= _YES_OR_NO:
+        yield (
+            f"the labels are called {_first_few(sorted(uses))}: if the column says yes or no "
+            "to one, write that label's name, or name several such columns with --label-column"
+        )
+    if len(uses) >= _MANY_LABELS and max(uses.values()) == 1:
+        yield "no label has two examples: check that --label-column names the right column"
+    yield from _duplicate_ids(examples)
+
+
+def _are_joined_names(parts: list[str], uses: Counter[str], mark: str) -> bool:
+    parts = [part.strip() for part in parts]
+    return all(parts) and (mark == "#" or all(part in uses for part in parts))
+
+
+def _duplicate_ids(examples: Sequence[Annotation]) -> Iterator[str]:
+    """Warn of ids that are used for different contents.
+
+    Rows with a time are exempt, since an export may well hold several versions of an item.
+    """
+    contents = defaultdict(set)
+    for each in examples:
+        if each.item and each.ts is None:
+            contents[each.item_id].add(hash(each.item.encode()))
+    if repeated := [item_id for item_id, own in contents.items() if len(own) > 1]:
+        yield (
+            f"the ids {_first_few(repeated)} are duplicates with different content, and a later "
+            "row replaces an earlier example of its label: give each row its own id, or none"
+        )
+
+
+def _first_few(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

@@ -26,23 +26,21 @@ _DECIMALS = 3  # of the scores in a cell
 
 
 class TaggedFile:
-    """Rows and predictions come in the same order, and wait on disk until all columns are known."""
+    """A collector of rows and their predictions, which must come in the same order.
+
+    They wait in temporary files until all columns are known.
+    """
 
     def __init__(self, form: str, rows: IO[bytes], predictions: IO[bytes]) -> None:
         self._form, self._rows, self._predictions = form, rows, predictions
-        self._places: dict[tuple[str, int], int] = {}  # by a column's name, and which of that name
+        self._places: dict[tuple[str, int], int] = {}  # (name, occurrence) -> output position
         self._header: tuple[Sequence[str], list[int]] = (), []
         self._scored: list[str] = []
         self.count = self.tagged = 0
 
     def add_row(self, source: SourceRow) -> None:
         if source.names != self._header[0]:
-            seen: Counter[str] = Counter()
-            keys = ((name, seen.update([name]) or seen[name]) for name in source.names)
-            self._header = (
-                source.names,
-                [self._places.setdefault(x, len(self._places)) for x in keys],
-            )
+            self._header = source.names, self._output_columns(source.names)
         self.count += 1
         if self._form == ".xlsx" and self.count > XLSX_ROWS:
             raise UserError(f"a workbook holds {XLSX_ROWS:,} rows: write .csv, .jsonl or .parquet")
@@ -51,9 +49,10 @@ class TaggedFile:
     def add_prediction(self, prediction: PlainPrediction) -> None:
         self._scored = self._scored or list(prediction.scores or ())
         self.tagged += bool(prediction.tags)
-        pickle.dump(self._added(prediction), self._predictions)
+        pickle.dump(self._prediction_cells(prediction), self._predictions)
 
     def write(self, file: IO[bytes]) -> None:
+        """Write the user's columns, followed by ours under names that do not clash."""
         repeats = self._form not in _TABLES
         names = [f"{name}.{n - 1}" if repeats and n > 1 else name for name, n in self._places]
         if self._form == ".jsonl":
@@ -69,7 +68,16 @@ class TaggedFile:
             names.append(free)
         write_rows(file, self._form, names, self._joined)
 
-    def _added(self, prediction: PlainPrediction) -> list[Any]:
+    def _output_columns(self, names: Sequence[str]) -> list[int]:
+        """Return each name's position in the output, and add the columns that are new."""
+        seen: Counter[str] = Counter()
+        positions = []
+        for name in names:
+            seen[name] += 1
+            positions.append(self._places.setdefault((name, seen[name]), len(self._places)))
+        return positions
+
+    def _prediction_cells(self, prediction: PlainPrediction) -> list[Any]:
         labels, scores = [x.label for x in prediction.tags], [x.score for x in prediction.tags]
         if self._form == ".jsonl":
             tags = [{"label": x.label, "score": x.score} for x in prediction.tags]
@@ -95,7 +103,7 @@ class TaggedFile:
 
 @contextmanager
 def open_results(path: Path, inputs: Sequence[str | None]) -> Iterator[TaggedFile]:
-    """The file appears when all has gone well, and only then replaces an earlier one."""
+    """Collect results for `path`, which is written or replaced only if all goes well."""
     if (form := path.suffix.lower()) not in FORMS:
         raise UserError(f"--out cannot write {path.name}: end its name in {', '.join(FORMS)}")
     if path.exists() and any(x and Path(x).exists() and path.samefile(x) for x in inputs):

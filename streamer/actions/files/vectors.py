@@ -7,7 +7,7 @@ from typing import IO
 
 from sin import calibration
 from sin.content import Content, Sparse
-from sin.data.width import Width
+from sin.data.labelled import Width
 from sin.errors import ContentError
 from sin.model import Model
 from sin.progress import Track
@@ -21,19 +21,20 @@ _FEW_ITEMS = 2 * calibration.FEWEST_ITEMS  # below which the examples join the b
 
 
 def peeked(rows: Iterator[ItemRow]) -> tuple[bool, Iterator[ItemRow]]:
-    """Whether the first item has only features, and all the rows."""
+    """Return whether the first item has only features, and all the rows, still unread."""
     first = list(islice(rows, 1))
     return any(row.item.text is None for row in first), chain(first, rows)
 
 
 class OwnVectors:
-    """Gives all that it reads one width: `width`, or else what the items show."""
+    """A reader of vectors that all have one width: `width`, or else what the items show."""
 
     def __init__(self, base: str, settings: Settings, width: int | None = None) -> None:
         self._base, self._settings, self._given = base, settings, width
         self._width = Width(stated=width or 0)
 
     def check(self, content: messages.Content, stated: object = None) -> None:
+        """Raise `ContentError` unless the vector fits those seen so far."""
         vector = _vector(content)
         if self._given and not isinstance(vector, Sparse) and len(vector) != self._given:
             raise ContentError(f"features: --width is {self._given}, and this has {len(vector)}")
@@ -42,9 +43,11 @@ class OwnVectors:
             raise ContentError(f"features: this needs a --width of {self._width.least} or more")
 
     def read(self, source: str, rows: Iterable[ItemRow]) -> Iterator[messages.Item]:
+        """Yield the rows' items, and check each vector."""
         return checked(source, rows, lambda row: self.check(row.item, row.width))
 
     def calibrated(self, items: Iterable[messages.Content], seed: int, track: Track) -> Model:
+        """Calibrate the base model on these vectors."""
         device, exclusive = self._settings.device, self._settings.exclusive
         return calibration.calibrate_vectors(
             map(_vector, items),
@@ -63,7 +66,7 @@ class OwnVectors:
         spool: IO[bytes],
         track: Track,
     ) -> tuple[Model, Iterator[messages.Item]]:
-        """The model, and the items again. `spool` holds them meanwhile."""
+        """Calibrate a model on the items, and return it with the items, kept in `spool`."""
 
         def again() -> Iterator[messages.Item]:
             spool.seek(0)

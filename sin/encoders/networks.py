@@ -1,7 +1,7 @@
-"""BERT weights in torch's own transformer layers.
+"""The transformer networks: BERT in torch's own layers, and others through `transformers`.
 
-Importing `transformers` would add about eight seconds to every command and worker. A test holds
-this module to that library's output.
+Importing `transformers` would add about eight seconds to every command and worker, so BERT does
+without it. A test compares `Bert` with that library's output.
 """
 
 import json
@@ -14,6 +14,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
+from sin.encoders.hub import EncoderFiles
+from sin.errors import SinError
+
 _LAYER_PARTS = {
     "self_attn.out_proj": "attention.output.dense",
     "norm1": "attention.output.LayerNorm",
@@ -24,11 +27,13 @@ _LAYER_PARTS = {
 
 
 class Bert(nn.Module):
+    """A frozen BERT, loaded from a folder in Hugging Face's format."""
+
     def __init__(self, folder: Path, device: torch.device) -> None:
         super().__init__()
         config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
         stored = load_file(folder / "model.safetensors")
-        weights = {_modern(name): value.float() for name, value in stored.items()}
+        weights = {_current_name(name): value.float() for name, value in stored.items()}
         self.width: int = config["hidden_size"]
         self.words = nn.Embedding.from_pretrained(weights["embeddings.word_embeddings.weight"])
         self.positions = nn.Parameter(
@@ -49,15 +54,15 @@ class Bert(nn.Module):
         self.requires_grad_(False).eval()
 
     def forward(self, tokens: Tensor, padding: Tensor) -> Tensor:
-        """(texts, length) token ids and padding flags -> (texts, length, width) states."""
+        """Map (texts, length) token ids and padding flags to (texts, length, width) states."""
         states = self.norm(self.words(tokens) + self.positions[: tokens.shape[1]])
         for layer in self.layers:
             states = layer(states, src_key_padding_mask=padding)
         return states
 
 
-def _modern(name: str) -> str:
-    """A weight's name, less what older checkpoints spell differently."""
+def _current_name(name: str) -> str:
+    """Translate a weight's name from the spelling of older checkpoints."""
     return name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias")
 
 
@@ -84,3 +89,28 @@ def _layer(
             state[f"{ours}.{kind}"] = weights[f"{prefix}.{theirs}.{kind}"]
     layer.load_state_dict(state)
     return layer
+
+
+class OtherArchitecture(nn.Module):
+    """A frozen encoder other than BERT. It needs the optional `transformers`."""
+
+    def __init__(self, files: EncoderFiles) -> None:
+        super().__init__()
+        try:
+            from transformers import AutoModel
+        except ImportError:
+            raise SinError(
+                f"the encoder {files.source} is not a BERT, and others need the transformers "
+                "library: pip install 'transformers>=5'"
+            ) from None
+        self.model = AutoModel.from_pretrained(
+            files.folder, use_safetensors=True, trust_remote_code=False
+        ).float()
+        if self.model.config.is_encoder_decoder:
+            raise SinError(f"{files.source} has a decoder: name a sentence encoder")
+        self.width: int = self.model.config.hidden_size
+        self.requires_grad_(False).eval()
+
+    def forward(self, tokens: Tensor, padding: Tensor) -> Tensor:
+        """Map (texts, length) token ids and padding flags to (texts, length, width) states."""
+        return self.model(input_ids=tokens, attention_mask=(~padding).long()).last_hidden_state
