@@ -37,7 +37,7 @@ function targetLine({ precision, state, answers_needed: needed }) {
   return h("p.target", name, badge(state, TONES[state]), advice[state]);
 }
 
-/** For a table. */
+/** Shows a label's accuracy briefly, for a table's cell. */
 export function briefAccuracy({ accuracy: found }) {
   if (!found) return "–";
   const detail = `${interval(found.low, found.high)}, ${count(found.answers, "answer")}`;

@@ -7,7 +7,7 @@ import { labelName, stateOf, stateWords } from "./widgets.js";
 
 const FIELDS = { yes: "labels", no: "not_labels", retract: "retract" };
 
-/** `answer` is "yes", "no" or "retract". Returns the label's receipt. */
+/** Sends "yes", "no" or "retract" for an item, and returns the label's receipt. */
 export async function annotate(items, label, answer) {
   // For an item of the stream, the worker notes the earlier verdict, so that it can be undone.
   if (answer !== "retract" && !items.some(({ content }) => content)) {
@@ -23,12 +23,12 @@ export async function annotate(items, label, answer) {
   return receipt;
 }
 
-/** The same, with a notice of where the label now stands. */
+/** Sends an answer, and shows a notice of where the label now stands. */
 export async function teach(items, label, answer) {
   announce(await annotate(items, label, answer));
 }
 
-/** The verdict before the last stands again. */
+/** Restores the verdict that stood before the last answer. */
 export async function undo(item, label) {
   announce(await post("answers/undo", { label, item_id: item.id, request: nonce() }));
 }

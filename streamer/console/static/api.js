@@ -24,10 +24,10 @@ export class ApiError extends Error {
   }
 }
 
-/** Tells a repeated request from a new one. */
+/** Makes a random token, by which the worker tells a repeated request from a new one. */
 export const nonce = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
 
-/** Fields that are undefined are left out. Once `signal` aborts, this never returns an answer. */
+/** Sends a GET, without the undefined fields. It throws if `signal` has aborted. */
 export async function get(route, fields = {}, signal, patience) {
   const body = await request(withQuery(route, fields), { signal }, patience);
   const answer = JSON.parse(await body.text());
@@ -35,14 +35,14 @@ export async function get(route, fields = {}, signal, patience) {
   return answer;
 }
 
-/** Takes no signal: a change goes through even if the user moves on. Views hear "changed". */
+/** Sends a change, which leaving the view does not abort, then fires the "changed" event. */
 export async function post(route, fields, patience) {
   const answer = await ask(route, fields, patience);
   document.dispatchEvent(new Event("changed"));
   return answer;
 }
 
-/** A POST that changes nothing. */
+/** Sends a POST that changes nothing. */
 export async function ask(route, fields, patience) {
   const headers = { "Content-Type": "application/json" };
   const options = { method: "POST", headers, body: JSON.stringify(fields) };
@@ -97,7 +97,7 @@ async function failure({ status, statusText, headers }, body) {
   }
 }
 
-/** The worker names a field by its path, as in `annotations.0.labels.0: a label is blank`. */
+/** Rewords an error that starts with a path, as in `annotations.0.labels.0: a label is blank`. */
 function plain(message) {
   const [, path, rest] = message.match(/^([a-z_]+(?:\.[^\s:]+)*): (.*)$/s) ?? [];
   if (!path) return message;

@@ -5,18 +5,18 @@ import { labelPicker } from "./catalogue.js";
 import { openDialog } from "./dialog.js";
 import { fill, h, say, userText } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
-import { form } from "./form.js";
+import { field, form } from "./form.js";
 import * as format from "./format.js";
 import { keyedList } from "./list.js";
 import { loader, poll } from "./poll.js";
-import { badge, button, card, empty, field, heading, itemText, select, timeOf } from "./widgets.js";
+import { badge, button, card, empty, heading, itemText, select, timeOf } from "./widgets.js";
 
 const [BUSY, IDLE] = [1000, 5000];
 const TONES = { running: "collecting", done: "live", incomplete: "awaiting" };
 const UNITS = { s: 1e3, m: 60e3, h: 3600e3, d: 86_400e3 };
 const LISTED = 200;
 
-/** Epoch milliseconds, or NaN. A time without a zone is local, as the page shows times. */
+/** Parses a time to epoch milliseconds, or NaN. One without a zone is local, as on the page. */
 function moment(typed) {
   const age = typed.match(/^(\d+(?:\.\d+)?) *([smhd])$/i);
   if (age) return Math.max(Date.now() - Math.round(age[1] * UNITS[age[2].toLowerCase()]), 0);
@@ -157,7 +157,7 @@ function listTagged(id) {
   })();
 }
 
-// In place, since a button that is replaced every second can miss a click.
+// Updates the row in place, since a button that is replaced every second can miss a click.
 function update(node, { state, total, done, items, tagged, skipped, interrupted }) {
   const share = total ? done / total : Number(state === "done");
   const counts = [

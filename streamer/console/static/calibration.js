@@ -11,7 +11,7 @@ import { href } from "./router.js";
 const EVERY = 10_000;
 const PATIENCE = 900_000; // long texts take minutes to encode, and many labels to relearn
 
-/** The body of a card. */
+/** Builds the body of the calibration card. */
 export function calibration(signal) {
   const problem = problemLine({ polled: true });
   const summary = h("p", { role: "status" });
@@ -48,7 +48,7 @@ export function calibration(signal) {
 export function calibrationHint(signal) {
   const link = h("a", { href: href("settings") }, "Calibrate it in Settings");
   const hint = h("p.muted", { hidden: true }, "The model is not fitted to this stream. ", link, ".");
-  // The page reports an outage by itself, and can do without the hint.
+  // Ignore a failure: the page reports an outage by itself, and the hint is optional.
   get("calibrate", {}, signal).then(
     ({ suggested }) => (hint.hidden = !suggested),
     () => {},

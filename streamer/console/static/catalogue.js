@@ -11,10 +11,10 @@ const SUGGESTIONS = 12;
 
 let pickers = 0;
 
-/** As the workers compare names, nearly: JavaScript has no case folding. */
+/** Normalises a name nearly as the workers do: JavaScript has no case folding. */
 const fold = (text) => text.normalize("NFKC").trim().toLowerCase().toUpperCase().toLowerCase();
 
-/** For searching, also without accents. */
+/** Normalises a text for searching, which also drops its accents. */
 const bare = (text) =>
   fold(text)
     .normalize("NFD")
@@ -30,14 +30,14 @@ export async function exists(label) {
   return Boolean(findLabel(await get("labels"), label));
 }
 
-/** A no for a name that is no label's is likely a slip. Resolves to whether to go on. */
+/** Confirms a "no" for an unknown label, likely a typo. Resolves to whether to go on. */
 export async function meant(label) {
   if (await exists(label)) return true;
   const body = h("p", "No label is called ", h("strong", userText(label)), ". Is it misspelt?");
   return confirm("Create a new label?", body, "Create it");
 }
 
-/** Gives `show` the receipts again and again; less often when there are thousands. */
+/** Polls the receipts and gives them to `show`; less often when there are thousands. */
 export function watchLabels(signal, problem, show) {
   let receipts = [];
   const pause = () => Math.max(EVERY, receipts.length);

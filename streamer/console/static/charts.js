@@ -6,7 +6,7 @@ import * as format from "./format.js";
 const DAY = 86_400_000;
 const BINS = 50;
 
-/** Columns of `{ value, title, faint }`. A value of null leaves a gap; 0 keeps its baseline. */
+/** Draws columns of `{ value, title, faint }`. Null leaves a gap; 0 keeps its baseline. */
 function columns(kind, description, entries) {
   const top = Math.max(...entries.map(({ value }) => value)) || 1;
   const bars = entries.map(({ value, title, faint }, x) => {
@@ -47,7 +47,7 @@ export function rateChart(steps) {
   );
 }
 
-/** Scores from 0 to 1. Heights are logarithmic, or the many low scores would hide the rest. */
+/** Draws a histogram of scores. Heights are logarithmic, or the low scores would hide the rest. */
 export function histogram(scores, threshold) {
   const binOf = (score) => Math.min(Math.floor(score * BINS), BINS - 1);
   const counts = new Array(BINS).fill(0);

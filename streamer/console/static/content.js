@@ -10,7 +10,7 @@ export function contentBox(attributes) {
   return h("textarea", { required: true, dir: "auto", placeholder, ...attributes });
 }
 
-/** Unlike an item of the stream it has `content`. The same content always gets the same id. */
+/** Makes an item that carries its own `content`. The same content always gets the same id. */
 export function typedItem(typed) {
   const text = typed.trim();
   if (!text) throw new Error("the box is blank: type something first");
@@ -18,7 +18,7 @@ export function typedItem(typed) {
   return { id: `typed-${fingerprint(JSON.stringify(content))}`, text, content };
 }
 
-/** One item a line, without repeats. */
+/** Reads one item from each line, without repeats. */
 export function typedItems(typed) {
   const lines = status.features ? typed.split(/(?<=\])\s*\n/) : typed.split("\n");
   const given = lines.filter((line) => line.trim());
@@ -37,7 +37,7 @@ function parseFeatures(text) {
   throw new Error(`this model reads features: give a JSON list of ${status.features} numbers`);
 }
 
-/** 64-bit FNV-1a, since `crypto.subtle` is missing on plain HTTP. */
+/** Hashes with 64-bit FNV-1a, since `crypto.subtle` is missing on plain HTTP. */
 function fingerprint(text) {
   let hash = 0xcbf29ce484222325n;
   for (const byte of new TextEncoder().encode(text)) {

@@ -4,10 +4,11 @@ import { get, post } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { fill, h, userText } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
+import { field } from "./form.js";
 import { count, number } from "./format.js";
 import { keyedList } from "./list.js";
 import { debounced, poll } from "./poll.js";
-import { badge, button, empty, field, heading, timeOf, working } from "./widgets.js";
+import { badge, button, empty, heading, timeOf, working } from "./widgets.js";
 
 const EVERY = 10_000;
 const [PAGE, MOST] = [50, 1000];
@@ -94,7 +95,7 @@ function row(letter, resend, dismiss) {
   );
 }
 
-/** Anything but a full success is an error, which also keeps a correction open for another try. */
+/** Reports a resend. It throws unless all were taken, which keeps a correction's dialog open. */
 function report({ sent, refused, skipped }) {
   const skips = Object.values(skipped);
   const failures = [
@@ -117,7 +118,7 @@ function correct(letter, resend) {
   });
 }
 
-/** `payload` is only the start. */
+/** Decodes the whole message: a letter's `payload` holds only its start. */
 function wholePayload({ payload_b64: encoded, payload }) {
   if (!encoded) return payload ?? "";
   return new TextDecoder().decode(Uint8Array.from(atob(encoded), (byte) => byte.charCodeAt(0)));

@@ -5,7 +5,7 @@ import { form } from "./form.js";
 
 let opened = 0;
 
-/** Resolves to whether the user agreed. */
+/** Asks the user to confirm, and resolves to whether they agreed. */
 export async function confirm(title, body, name) {
   let agreed = false;
   await openDialog({ title, body, actions: [{ name, run: () => (agreed = true) }] }).closed;
@@ -13,9 +13,9 @@ export async function confirm(title, body, name) {
 }
 
 /**
- * `actions` are those of a form; one that succeeds closes the dialog, unless it has `stay` or
- * returns false. A `required` dialog closes in no other way. Returns `closed`, a promise, and `signal`, which
- * aborts on closing.
+ * Opens a dialog. `actions` are those of a form; one that succeeds closes the dialog, unless it has
+ * `stay` or returns false. A `required` dialog closes in no other way. Returns `closed`, a promise,
+ * and `signal`, which aborts on closing.
  */
 export function openDialog({ title, body, actions = [], wide = false, required = false }) {
   const life = new AbortController();

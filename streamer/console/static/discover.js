@@ -4,12 +4,12 @@ import { announce } from "./annotate.js";
 import { get, post } from "./api.js";
 import { fill, h, userText } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
-import { form } from "./form.js";
+import { field, form } from "./form.js";
 import { count, percent } from "./format.js";
 import { loader } from "./poll.js";
 import { tickList } from "./ticks.js";
 import { watchVerdicts } from "./verdicts.js";
-import { badge, button, empty, field, heading, labelLink, working } from "./widgets.js";
+import { badge, button, empty, heading, labelLink, working } from "./widgets.js";
 
 const GROWING = 2;
 

@@ -10,7 +10,7 @@ import { href } from "./router.js";
 import { empty, heading, itemText, labelLink, timeOf, working } from "./widgets.js";
 
 const EVERY = 10_000;
-const [BANNER_AFTER, BANNER_EVERY] = [5000, 120_000]; // a look takes seconds on a fast stream
+const [BANNER_AFTER, BANNER_EVERY] = [5000, 120_000]; // checking for drift takes seconds on a fast stream
 
 let announced = 0;
 

@@ -24,7 +24,7 @@ const PARTS = {
   scope: "The belief that the item is near enough to the likeliest label",
 };
 
-/** With `onAnswer`, the user can also say "yes" or "no", which it is then told. */
+/** Opens the explanation. With `onAnswer`, the user can also answer "yes" or "no" there. */
 export function explain(item, label, onAnswer) {
   const problem = problemLine();
   const quote = h("blockquote", itemText(item));
@@ -54,7 +54,7 @@ export function explain(item, label, onAnswer) {
   })();
 }
 
-/** The words' places count code points, which a string's own indices do not. */
+/** Highlights the decisive words. Their places count code points, unlike a string's indices. */
 function marked(text, words) {
   const letters = [...text];
   const piece = (start, end) => userText(letters.slice(start, end).join("")).textContent;

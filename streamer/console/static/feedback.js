@@ -15,7 +15,7 @@ export function notify(...message) {
   setTimeout(() => notice.remove(), NOTICE_FOR);
 }
 
-/** An error that has no place of its own. It stays until it is dismissed. */
+/** Shows an error that has no place of its own, until it is dismissed. */
 export function notifyError(error) {
   const dismiss = h("button.quiet", { onclick: () => notice.remove() }, "Dismiss");
   const notice = h("p.notice.error", { role: "alert" }, userText(error.message), dismiss);
@@ -23,7 +23,7 @@ export function notifyError(error) {
   afterOutage(error, () => notice.remove());
 }
 
-/** What an outage caused is no longer true once it is over. */
+/** Clears an error that an outage caused, once the outage is over. */
 function afterOutage(error, clear) {
   if (error.isOutage || error.isPending) {
     document.addEventListener("recovered", clear, { once: true });
@@ -31,7 +31,7 @@ function afterOutage(error, clear) {
 }
 
 /**
- * A place for errors. That of a poll is `polled`: it leaves an outage to the banner, while the
+ * Makes a line that shows errors. With `polled`, it stays silent about an outage while the outage
  * banner is up.
  */
 export function problemLine({ polled = false } = {}) {

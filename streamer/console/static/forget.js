@@ -13,7 +13,7 @@ function some(ids) {
   return ids.slice(0, MOST_SHOWN).map((id) => `“${id}”`).join(", ") + rest;
 }
 
-/** `onForgotten` is given the ids of which nothing was found. */
+/** Confirms and forgets items. `onForgotten` is given the ids of which nothing was found. */
 export function confirmForget(ids, onForgotten) {
   async function run() {
     const { items, examples, receipts, unknown } = await post("forget", { item_ids: ids });

@@ -1,4 +1,4 @@
-// Forms whose buttons call the API.
+// Labelled fields, and forms whose buttons call the API.
 
 import { h } from "./dom.js";
 import { attempt, problemLine } from "./feedback.js";
@@ -31,4 +31,19 @@ export function form(body, actions, extra) {
   }
 
   return element;
+}
+
+let fields = 0;
+
+/** Wraps a control with its label and hint. `beside` follows the control on its line. */
+export function field(name, control, hint, beside) {
+  control.id = `field-${++fields}`;
+  const note = hint && h("small", { id: `${control.id}-hint` }, hint);
+  if (note) control.setAttribute("aria-describedby", note.id);
+  return h(
+    "div.field",
+    h("label", { for: control.id }, name),
+    h("div.line", control, beside),
+    note,
+  );
 }

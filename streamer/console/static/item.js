@@ -6,12 +6,13 @@ import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { explain } from "./explain.js";
 import { confirmForget } from "./forget.js";
-import { field, itemText } from "./widgets.js";
+import { field } from "./form.js";
+import { itemText } from "./widgets.js";
 
-// Examples tend to come in a row.
+// The label last taught is offered again, since examples for one label tend to come in a row.
 let lastLabel = "";
 
-/** With `onForgotten`, the item can be forgotten too. */
+/** Opens an item's dialog. With `onForgotten`, the item can be forgotten too. */
 export function openItem(item, onForgotten) {
   const { input, suggestions } = labelPicker({ value: lastLabel, autofocus: true });
   const label = () => (lastLabel = input.value.trim());
@@ -19,7 +20,7 @@ export function openItem(item, onForgotten) {
     name: "Forget item…",
     style: "danger",
     validate: false,
-    // After this dialog has closed, and given its focus back.
+    // Wait until this dialog has closed, and given its focus back.
     run: () => void closed.then(() => confirmForget([item.id], onForgotten)),
   };
   const { closed } = openDialog({

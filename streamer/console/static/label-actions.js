@@ -5,10 +5,11 @@ import { exists, labelPicker } from "./catalogue.js";
 import { confirm, openDialog } from "./dialog.js";
 import { h, userText } from "./dom.js";
 import { notify } from "./feedback.js";
+import { field } from "./form.js";
 import { keyedList } from "./list.js";
 import { preview } from "./preview.js";
 import { go } from "./router.js";
-import { button, field, labelName, stateWords } from "./widgets.js";
+import { button, labelName, stateWords } from "./widgets.js";
 
 const nameInput = (value) => h("input", { required: true, dir: "auto", autofocus: true, value });
 
@@ -17,7 +18,7 @@ export function newLabel() {
   const description = h("textarea", { rows: 2, dir: "auto" });
 
   async function run() {
-    // Or the description would replace that of the label which has the name.
+    // Check that the name is free, or this would replace an existing label's description.
     if (await exists(name.value)) throw new Error("a label has that name already");
     const fields = { label: name.value, description: description.value.trim() || null };
     go("label", { name: (await post("label/set", fields)).label });
@@ -70,7 +71,7 @@ async function change(label, route, fields) {
   await label.refresh();
 }
 
-/** The page follows a label that a colleague merges. An open dialog must not. */
+/** Names the label exactly, so that an open dialog is refused after someone else's merge. */
 const pinned = (label) => ({ label: label.receipt.label, exact: true });
 
 function rename(label) {

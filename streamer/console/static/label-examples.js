@@ -4,10 +4,10 @@ import { teach } from "./annotate.js";
 import { contentBox, contentNoun, typedItems } from "./content.js";
 import { h, say } from "./dom.js";
 import { explain } from "./explain.js";
-import { form } from "./form.js";
+import { field, form } from "./form.js";
 import { number } from "./format.js";
 import { keyedList } from "./list.js";
-import { button, card, field, itemText } from "./widgets.js";
+import { button, card, itemText } from "./widgets.js";
 
 export function teachingForm(label) {
   const box = contentBox({ rows: 3 });

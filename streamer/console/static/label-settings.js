@@ -1,10 +1,10 @@
-// A label's description, group, threshold, target and N_s. An empty box means the default.
+// A label's description, group, threshold, target and shots. An empty box means the default.
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
 import { notify } from "./feedback.js";
-import { form } from "./form.js";
-import { button, field, labelName } from "./widgets.js";
+import { field, form } from "./form.js";
+import { button, labelName } from "./widgets.js";
 
 export function labelSettings(label) {
   const numeric = { type: "number", placeholder: "Default" };
@@ -21,7 +21,7 @@ export function labelSettings(label) {
   const resets = { threshold: reset("threshold"), shots: reset("shots") };
 
   function show() {
-    // With a target, the threshold is the audits' and not the person's.
+    // With a precision target, the audits set the threshold, so its box stays empty.
     const { target, threshold } = label.receipt;
     const own = { precision: target?.precision, threshold: target ? undefined : threshold };
     const receipt = { ...label.receipt, ...own };

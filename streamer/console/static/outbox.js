@@ -1,4 +1,4 @@
-// Answers of reviews and audits on their way to the worker. It outlives the view, so none is lost by leaving.
+// The queue of answers on their way to the worker. It outlives the view, so leaving loses none.
 //
 // Answers go in order, so that an undo follows what it undoes. An outage is waited out. An
 // answer that the worker refuses stays in a banner until the user retries or discards it.
@@ -20,10 +20,10 @@ let shown = "";
 /** Sends a "change" event whenever an answer is added or dealt with. */
 export const outbox = new EventTarget();
 
-/** The answers for a label that the worker does not have. */
+/** Lists a label's answers that have not reached the worker yet. */
 export const unsent = (label) => [...pending, ...refused].filter((entry) => entry.label === label);
 
-/** `answer` is "yes", "no" or "undo". `route` is "answers" or "audit". */
+/** Queues an answer: "yes", "no" or "undo". `route` is "answers" or "audit". */
 export function submit(item, label, answer, route) {
   const before = refused.length;
   refused = refused.filter((entry) => !isAbout(entry, item, label));
@@ -37,7 +37,7 @@ export function submit(item, label, answer, route) {
 
 const isAbout = (entry, item, label) => entry.item.id === item.id && entry.label === label;
 
-/** The first entries that can go in one request. A retry sends the very same. */
+/** Picks the first entries that can go in one request. A retry sends the same ones. */
 function nextBatch() {
   const [first] = pending;
   if (!first.request) {
@@ -58,7 +58,7 @@ async function drain() {
   }
 }
 
-/** Returns false if it is worth trying again. */
+/** Sends the entries, and returns false if it is worth trying again. */
 async function deliver(batch) {
   const [{ item, label, answer, route, request }] = batch;
   const answers = Object.fromEntries(batch.map((entry) => [entry.item.id, entry.answer === "yes"]));

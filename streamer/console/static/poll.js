@@ -2,7 +2,7 @@
 
 const RETRY_WITHIN = 4000;
 
-/** The `problem` of a poll in the background: the page's own requests report an outage. */
+/** A `problem` that shows nothing, for background polls: other requests report an outage. */
 export const QUIET = { show() {}, clear() {} };
 
 /**

@@ -61,7 +61,7 @@ export function preview(label) {
     notify(labelName(name), ` has the threshold ${chosen}.`);
   }
 
-  // What is approved is what was previewed.
+  // Approving also saves the threshold that was previewed.
   async function approve() {
     if (chosen !== undefined) await setThreshold();
     notify(labelName(name), ` ${stateWords(await change("approve"))}.`);

@@ -38,7 +38,7 @@ class Rates {
 
 export const NO_RATES = new Rates({ starts: [], sampled: [], tagged: {} });
 
-/** Gives `show` the rates now and then. Returns the control that chooses their span. */
+/** Polls the rates, and gives them to `show`. Returns the control that chooses their span. */
 export function watchRates(signal, problem, show) {
   const span = select(SPANS, "hour", { "aria-label": "Span of time" });
   const refresh = poll(signal, EVERY, problem, async (own) => {

@@ -1,4 +1,4 @@
-// The items that wait for an answer. It runs ahead of the worker, so that nobody waits for it.
+// The items that wait for an answer. They are fetched ahead, so that nobody waits for the worker.
 
 import { get, nonce } from "./api.js";
 import { outbox, submit, unsent } from "./outbox.js";
@@ -7,10 +7,10 @@ import { watchVerdicts } from "./verdicts.js";
 
 const BATCH = 20;
 const MOST = 1000;
-const REVIEWER = nonce(); // by which the workers give this tab other items than the next
+const REVIEWER = nonce(); // lets the workers give each tab different items
 
 export class ReviewQueue {
-  /** The first is on screen. */
+  /** The items to ask about. The first is on screen. */
   items = [];
   /** `{ item, answer }`, oldest first. An answer is "yes", "no" or "skip". */
   history = [];
@@ -75,7 +75,7 @@ export class ReviewQueue {
     this.load();
   }
 
-  /** One request at a time: a call during one is made after it. */
+  /** Fetches more items. A call during a request is made after that request. */
   async load() {
     this.#outdated = true;
     if (this.loading) return;

@@ -6,7 +6,7 @@ import { gauge } from "./charts.js";
 import { fill, h, say, userText } from "./dom.js";
 import { explain } from "./explain.js";
 import { problemLine } from "./feedback.js";
-import { form } from "./form.js";
+import { field, form } from "./form.js";
 import * as format from "./format.js";
 import { keyedList } from "./list.js";
 import { ReviewQueue } from "./review-queue.js";
@@ -16,7 +16,6 @@ import {
   button,
   card,
   empty,
-  field,
   heading,
   itemText,
   labelLink,
@@ -89,7 +88,7 @@ function reviewing(mode, label, signal) {
     u: ["Undo", () => queue.undo()],
     e: ["Explain", () => queue.items[0] && explain(queue.items[0], label)],
   };
-  if (mode === "audit") delete keys.e; // the model's view would sway the answer
+  if (mode === "audit") delete keys.e; // seeing the explanation would sway the answer
   const buttons = Object.entries(keys).map(([key, [name, onclick]]) =>
     h(
       "button",

@@ -18,7 +18,7 @@ export function remember(path, fields) {
   history.replaceState(null, "", href(path, fields));
 }
 
-/** The first route is the default. */
+/** Shows the view for each address from now on. The first route is the default. */
 export function startRouter(routes) {
   const main = document.querySelector("main");
   let visit;

@@ -3,9 +3,9 @@
 import { interval } from "./accuracy.js";
 import { ask } from "./api.js";
 import { fill, h, userText } from "./dom.js";
-import { form } from "./form.js";
+import { field, form } from "./form.js";
 import { count, number, percent, score } from "./format.js";
-import { badge, card, field, heading, itemText } from "./widgets.js";
+import { badge, card, heading, itemText } from "./widgets.js";
 
 const MOST_BYTES = 2_900_000; // a request takes 4 MB, and base64 adds a third
 const PATIENCE = 900_000;

@@ -5,13 +5,13 @@ import { get } from "./api.js";
 import { labelPicker, meant } from "./catalogue.js";
 import { fill, h, userText } from "./dom.js";
 import { problemLine } from "./feedback.js";
-import { form } from "./form.js";
+import { field, form } from "./form.js";
 import { loader } from "./poll.js";
 import { go, href, remember } from "./router.js";
 import { status } from "./status.js";
 import { tickList } from "./ticks.js";
 import { watchVerdicts } from "./verdicts.js";
-import { badge, card, empty, field, heading, working } from "./widgets.js";
+import { badge, card, empty, heading, working } from "./widgets.js";
 
 const LIMIT = 30;
 

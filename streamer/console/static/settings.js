@@ -6,10 +6,10 @@ import { confirm } from "./dialog.js";
 import { h, userText } from "./dom.js";
 import { attempt, notify, problemLine } from "./feedback.js";
 import { confirmForget } from "./forget.js";
-import { form } from "./form.js";
+import { field, form } from "./form.js";
 import { count } from "./format.js";
 import { poll } from "./poll.js";
-import { card, field, heading } from "./widgets.js";
+import { card, heading } from "./widgets.js";
 
 const EVERY = 10_000;
 const MOST_NAMED = 10;

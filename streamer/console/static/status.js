@@ -10,7 +10,7 @@ const PATIENCE = 15_000;
 /** The latest answer of `GET /api/status`. */
 export let status = {};
 
-/** Resolves after the first answer or failure. The document gets "recovered" after an outage. */
+/** Polls the status, and fires "recovered" after an outage. Resolves after the first try. */
 export function watchStatus() {
   return new Promise((resolve) => {
     const banner = {

@@ -1,4 +1,4 @@
-// Beside the stream: the labels that fire most, and those that are on their way.
+// Beside the stream: the labels that fire most, and those that are not live yet.
 
 import { watchLabels } from "./catalogue.js";
 import { sparkline } from "./charts.js";

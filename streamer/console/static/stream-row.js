@@ -39,7 +39,7 @@ export function streamRow(item, onForgotten) {
 
 function tagChip(item, { label, score, confirmed }) {
   const figure = h("span.score", confirmed ? "confirmed" : format.score(score));
-  // Its id now stands for other content, so an answer would teach that.
+  // A replaced item takes no answer: its id now stands for other content, which that would teach.
   if (item.replaced) return h("span.chip", h("span.past", userText(label), figure));
   const rejected = item.rejected.includes(label);
   const why = button([userText(label), figure], () => explain(item, label, () => {}), {

@@ -4,7 +4,7 @@ import { h, userText } from "./dom.js";
 import { keyedList } from "./list.js";
 import { itemText } from "./widgets.js";
 
-/** `beside(item)` follows an item's text. `ticked` and `unticked` give items on the list. */
+/** Makes the list. `beside(item)` follows a text; `ticked` and `unticked` return items. */
 export function tickList({ checked = false, beside = () => null } = {}) {
   const element = h("ol.rows.ticks");
   const boxes = new Map();

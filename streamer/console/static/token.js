@@ -2,7 +2,7 @@
 
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
-import { field } from "./widgets.js";
+import { field } from "./form.js";
 
 const KEY = "sin-streamer.token";
 let asking = null;

@@ -5,12 +5,12 @@ import { gauge } from "./charts.js";
 import { contentBox, contentNoun, typedItem } from "./content.js";
 import { fill, h } from "./dom.js";
 import { explain } from "./explain.js";
-import { form } from "./form.js";
+import { field, form } from "./form.js";
 import * as format from "./format.js";
 import { openItem } from "./item.js";
-import { button, card, field, heading, labelLink } from "./widgets.js";
+import { button, card, heading, labelLink } from "./widgets.js";
 
-// So that following a link to a label, and coming back, does not lose the text.
+// Kept outside the view, so that following a link and coming back does not lose the text.
 let draft = "";
 
 export function tryView(query, signal) {

@@ -6,8 +6,6 @@ import { attempt } from "./feedback.js";
 import * as format from "./format.js";
 import { href } from "./router.js";
 
-let fields = 0;
-
 /** A button that is busy while `run` runs, and reports its failure. */
 export function button(name, run, attributes = {}) {
   const onclick = () => attempt(element, run);
@@ -15,20 +13,7 @@ export function button(name, run, attributes = {}) {
   return element;
 }
 
-/** `beside` follows the control on its line. */
-export function field(name, control, hint, beside) {
-  control.id = `field-${++fields}`;
-  const note = hint && h("small", { id: `${control.id}-hint` }, hint);
-  if (note) control.setAttribute("aria-describedby", note.id);
-  return h(
-    "div.field",
-    h("label", { for: control.id }, name),
-    h("div.line", control, beside),
-    note,
-  );
-}
-
-/** `options` maps values to their names. */
+/** A drop-down list. `options` maps values to their names. */
 export function select(options, chosen, attributes = {}) {
   const option = ([value, name]) => h("option", { value, selected: value === chosen }, name);
   return h("select", attributes, Object.entries(options).map(option));
@@ -58,11 +43,11 @@ export function stateBadge(receipt) {
   return badge(state === "awaiting" ? "needs approval" : state, state);
 }
 
-/** What follows a label's name in a sentence. */
+/** Words a label's state to follow its name in a sentence, as in "is muted". */
 export const stateWords = (receipt) =>
   receipt.awaiting_approval ? "needs approval" : `is ${receipt.state}`;
 
-/** How far a label is on its way to N_s. */
+/** Shows how many of the examples that it needs a label has. */
 export function progress({ positives, needed, past }) {
   if (past && !positives) return h("span.muted", "from training");
   const reached = past || positives >= needed;
@@ -75,7 +60,7 @@ export function progress({ positives, needed, past }) {
   return h("span.progress", { "data-reached": reached }, bar, text);
 }
 
-/** The worker sends the start of a long text. A button fetches all of it. */
+/** Shows an item's text. Of a long one the worker sends the start, and a button fetches all. */
 export function itemText({ id, text, more }) {
   if (text === undefined) return h("p.text.muted", "The content is no longer at hand.");
   if (!text.trim() && !more) return h("p.text.muted", "Blank");
