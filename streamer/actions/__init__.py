@@ -1,1 +1,6 @@
-"""All that a person can do. The commands and the HTTP API are two ways into these functions."""
+"""Everything that a person can do, as functions that the commands and the HTTP API both call.
+
+`labels/`, `stream/` and `cluster/` act on a running cluster, and `files/` needs no broker. Start
+with `session.py`, the connection that is every action's first argument, and then
+`labels/lifecycle.py`. `views.py` holds the answers.
+"""

@@ -1,10 +1,11 @@
-"""What the desk answers with. `--json` and the HTTP API give these as they are."""
+"""The answers that actions return. `--json` and the HTTP API give them as they are."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from streamer.agents.backfiller.tasks import BackfillState
+from topics.fields import Id
 from topics.messages import (
     Content,
     DeadLetter,
@@ -19,8 +20,16 @@ from topics.records import digest
 SHOWN_CHARS = 1000
 Said = Literal["yes", "no"]
 
+# Parameters that several actions take. The HTTP API enforces their limits.
+Limit = Annotated[int, Field(ge=1, le=1000)]
+Token = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+ItemIds = Annotated[list[Id], Field(min_length=1, max_length=10_000)]
+Answers = Annotated[dict[Id, StrictBool], Field(min_length=1, max_length=1000)]
+
 
 class ItemView(Message):
+    """An item as a person is shown it. Each action fills in the fields that it knows."""
+
     id: str | None = None
     text: str | None = None
     ts: int | None = None
@@ -35,6 +44,7 @@ class ItemView(Message):
 
     @classmethod
     def of(cls, item_id: str | None, content: Content | None, **facts: Any) -> Self:
+        """Make the view of an item, cutting a long text."""
         text = summary(content) if content else None
         more = digest(content.encode()) if content and len(text or "") > SHOWN_CHARS else None
         return cls(id=item_id, text=text and text[:SHOWN_CHARS], more=more, **facts)
@@ -45,6 +55,8 @@ class Items(Message):
 
 
 class LabelView(Message):
+    """A label's receipt, with its newest examples."""
+
     receipt: Receipt
     positives: list[ItemView]
     negatives: list[ItemView]
@@ -62,6 +74,8 @@ class CurvePoint(Message):
 
 
 class Preview(Message):
+    """What a label would tag among a sample of recent items."""
+
     label: str
     threshold: float | None
     sampled: int
@@ -78,14 +92,16 @@ class ReviewQueue(Message):
     items: list[ItemView]
 
 
-class Standing(Message):
-    """What is stored of an item. All that was sent of it up to `forgotten` is void."""
+class ItemVerdicts(Message):
+    """People's verdicts on an item, by label, and the time up to which it is forgotten."""
 
     said: dict[str, bool]
     forgotten: int | None
 
 
 class ProposalView(Message):
+    """A group of similar items without a label, proposed as a new one."""
+
     name: str
     keywords: list[str]
     size: int
@@ -109,7 +125,7 @@ class Alert(Message):
 
 
 class Drift(Message):
-    """`newest` items were compared with `earlier` ones."""
+    """The result of comparing the `newest` items with `earlier` ones."""
 
     newest: int
     earlier: int
@@ -117,13 +133,15 @@ class Drift(Message):
     alerts: list[Alert]
 
 
-class Tried(Message):
+class TriedItem(Message):
+    """The tags that an item would get, and the labels that came nearest to tagging it."""
+
     tags: list[ScoredLabel]
     near: list[ScoredLabel]
 
 
 class WordView(Message):
-    """`start` and `end` count code points. Without it, the score's logit falls by `weight`."""
+    """A word without which the score's logit falls by `weight`. Places count code points."""
 
     text: str
     start: int
@@ -132,6 +150,8 @@ class WordView(Message):
 
 
 class Explanation(Message):
+    """Why a label tags an item, or does not."""
+
     label: str
     item: ItemView
     score: float
@@ -147,6 +167,8 @@ class Explanation(Message):
 
 
 class Rates(Message):
+    """For each step in time: its start, the predictions sampled, and how many had each tag."""
+
     starts: list[int]
     sampled: list[int]
     tagged: dict[str, list[int]]
@@ -171,6 +193,8 @@ class BackfillView(Message):
 
 
 class ModelView(Message):
+    """A model on the cluster. `behind` counts the labels that it has still to learn."""
+
     model: str
     running: bool
     labels: int
@@ -181,7 +205,7 @@ class ModelView(Message):
 
 
 class CalibrationView(Message):
-    """`model` tags now. `calibrated`, `items` and `ts` tell of the latest change."""
+    """The `model` that tags now. `calibrated`, `items` and `ts` describe the latest change."""
 
     model: str
     deployed: str
@@ -193,7 +217,7 @@ class CalibrationView(Message):
     thresholds: list[str]  # the labels for which a person has set one
 
 
-class Forgotten(Message):
+class ForgetResult(Message):
     items: int
     examples: int
     receipts: list[Receipt]
@@ -201,7 +225,7 @@ class Forgotten(Message):
     unknown: list[str] = Field(default_factory=list)  # the ids of which nothing was found
 
 
-class LetterView(DeadLetter):
+class DeadLetterView(DeadLetter):
     id: str
     resent: bool
     payload: str
@@ -210,13 +234,14 @@ class LetterView(DeadLetter):
     dismissed: Literal[True] | None = None
 
 
-class Resending(Message):
+class ResendResult(Message):
     sent: int
-    refused: list[LetterView]
+    refused: list[DeadLetterView]
     skipped: dict[str, str]
 
 
 def summary(content: Content) -> str:
+    """Return an item's text, or its non-zero features as `index:value` pairs."""
     if content.text is not None:
         return content.text
     features = content.features

@@ -1,4 +1,9 @@
-"""The command line. A command imports torch or Kafka's clients only when it runs."""
+"""The command line: each command parses its flags, calls an action and prints the answer.
+
+`app` below lists the commands; `labels.py` is a typical file. `options.py` has the shared flags,
+`opening.py` opens models, files and the cluster, and `output.py` and `views.py` print. A command
+imports torch or Kafka's clients only when it runs, so that `--help` is quick.
+"""
 
 import logging
 import os
@@ -9,25 +14,7 @@ from typing import NoReturn
 import typer
 
 from sin.errors import SinError
-from streamer.commands import (
-    backfill,
-    broker,
-    calibrate,
-    dead_letters,
-    demo,
-    discover,
-    doctor,
-    evaluate,
-    explain,
-    forget,
-    labels,
-    metatrain,
-    models,
-    replay,
-    stream,
-    tag,
-    topics,
-)
+from streamer.commands import cluster, demo, discover, evaluate, labels, models, stream, tag
 from streamer.errors import one_line, visible
 from streamer.processes import collecting_seldom
 
@@ -40,32 +27,32 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    metatrain.metatrain,
-    calibrate.calibrate,
+    models.metatrain,
+    models.calibrate,
     evaluate.evaluate,
     tag.tag,
     discover.discover,
-    broker.broker,
-    replay.replay,
+    demo.broker,
+    demo.replay,
     stream.send,
     stream.teach,
     stream.tail,
-    explain.explain,
+    labels.explain,
     discover.search,
     discover.drift,
-    forget.forget,
-    doctor.doctor,
+    cluster.forget,
+    cluster.doctor,
 ):
     app.command()(command)
 app.add_typer(labels.app, name="labels")
-app.add_typer(backfill.app, name="backfill")
+app.add_typer(stream.backfill_app, name="backfill")
 app.add_typer(models.app, name="models")
-app.add_typer(dead_letters.app, name="dead-letters")
-app.add_typer(topics.app, name="topics")
+app.add_typer(stream.dead_letters_app, name="dead-letters")
+app.add_typer(cluster.topics_app, name="topics")
 
 
-class _Lines(logging.Formatter):
-    """A message may hold a user's text, which must stay text."""
+class _SafeFormatter(logging.Formatter):
+    """Escapes control characters in log messages, which may hold a user's text."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         text = "\n".join(map(visible, record.message.split("\n")))
@@ -73,8 +60,9 @@ class _Lines(logging.Formatter):
 
 
 def main() -> None:
+    """Run the command line, and turn a user's mistake into one line and exit status 2."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Lines())
+    handler.setFormatter(_SafeFormatter())
     logging.basicConfig(handlers=[handler])
     for package in ("sin", "streamer"):
         logging.getLogger(package).setLevel(logging.INFO)

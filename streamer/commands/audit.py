@@ -11,9 +11,8 @@ from pydantic import StrictBool, TypeAdapter, ValidationError
 
 from sin.data.files import opened
 from sin.data.layout import Layout
-from streamer.commands.layout import with_layout
 from streamer.commands.opening import check_report, open_session
-from streamer.commands.options import Json, LabelArgument, ModelOption, Report, Timeout
+from streamer.commands.options import Json, LabelArgument, ModelOption, Report, Timeout, with_layout
 from streamer.commands.output import print_json, print_receipts, print_rows, say, track
 from streamer.commands.views import excerpt
 from streamer.errors import UserError
@@ -62,7 +61,7 @@ def audit(
 
 
 def _ask(label: str, items: "list[ItemView]") -> dict[str, bool]:
-    """What was answered before the end of the input or Ctrl-C is kept."""
+    """Ask about each item on the terminal. Answers given before Ctrl-C or the end are kept."""
     said: list[bool | None] = []
     while len(said) < len(items):
         item = items[len(said)]
@@ -108,6 +107,7 @@ def score(
 
 
 def print_scores(scores: "GoldScores", name: str, report: Path | None, as_json: bool) -> None:
+    """Print each label's figures, and write the page of mistakes if `report` names one."""
     if as_json:
         print_json(scores)
     else:

@@ -9,9 +9,8 @@ import typer
 from sin.data.layout import Layout
 from streamer.actions.views import Drift, Items, ProposalView
 from streamer.commands import views
-from streamer.commands.layout import with_layout
 from streamer.commands.opening import open_files, open_session
-from streamer.commands.options import Device, Json, Limit, ModelOption, Timeout
+from streamer.commands.options import Device, Json, Limit, ModelOption, Timeout, with_layout
 from streamer.commands.output import print_json, print_receipts, print_rows, say, track
 from streamer.errors import UserError
 from streamer.settings import load_settings
@@ -45,9 +44,11 @@ def discover(
     loaded = loaded.with_text_cache(2 * loaded.items_a_pass)
     read = [item for item in read if loaded.can_learn_from(model_input(item, loaded))]
     table = learn(loaded, ledger, False, track)
-    found = discovery.read(loaded, table, [model_input(item, loaded) for item in read], track)
+    found = discovery.embed_and_tag(
+        loaded, table, [model_input(item, loaded) for item in read], track
+    )
     proposed = discovery.propose([(item.id, item) for item in read], *found, table.labels, count)
-    views.report(proposed, _proposals, as_json)
+    views.report(proposed, _print_proposals, as_json)
 
 
 def discover_labels(
@@ -79,16 +80,16 @@ def discover_labels(
     with open_session(timeout, model) as session:
         if restore:
             restored = discovery.restore(session)
-            said = f"Restored {views.count(restored, 'proposal')}."
-            return print_json({"restored": restored}) if as_json else say(said)
-        found = discovery.proposals(session, count, track)
+            said = f"Restored {views.count(restored['restored'], 'proposal')}."
+            return print_json(restored) if as_json else say(said)
+        found = discovery.proposals(session, count, track=track)
         if not (accept or dismiss):
-            return views.report(found, _proposals, as_json)
+            return views.report(found, _print_proposals, as_json)
         chosen = discovery.named(found, accept or dismiss or "")
         ids = [item.id for item in chosen.examples if item.id]
         if dismiss:
-            discovery.dismiss(session, dismiss, ids)
-            return print_json({"dismissed": dismiss}) if as_json else say(f"Dismissed {dismiss}.")
+            dismissed = discovery.dismiss(session, dismiss, ids)
+            return print_json(dismissed) if as_json else say(f"Dismissed {dismiss}.")
         if strangers := set(without or ()) - set(ids):
             raise UserError(f"{min(strangers)!r} is not one of this proposal's typical items")
         label = definition(name or chosen.part_of or chosen.name).label
@@ -109,7 +110,7 @@ def search(
     from streamer.actions.stream import discovery
 
     with open_session(model=model) as session:
-        views.report(discovery.search(session, text, like, limit), _found, as_json)
+        views.report(discovery.search(session, text, like, limit), _print_found, as_json)
 
 
 def drift(model: ModelOption = None, as_json: Json = False) -> None:
@@ -117,10 +118,10 @@ def drift(model: ModelOption = None, as_json: Json = False) -> None:
     from streamer.actions.stream.drift import look
 
     with open_session(model=model) as session:
-        views.report(look(session, track), _alerts, as_json)
+        views.report(look(session, track=track), _print_alerts, as_json)
 
 
-def _proposals(found: Sequence[ProposalView]) -> None:
+def _print_proposals(found: Sequence[ProposalView]) -> None:
     if not found:
         say("No proposal: there is no group of five or more similar items without a label.")
     for x in found:
@@ -132,12 +133,12 @@ def _proposals(found: Sequence[ProposalView]) -> None:
             say(f"  {item.id}  {views.excerpt(item.text)}")
 
 
-def _found(found: Items) -> None:
+def _print_found(found: Items) -> None:
     rows = [(f"{x.similarity:.2f}", x.id, views.excerpt(x.text)) for x in found.items]
     print_rows(("cosine", "id", "item"), rows, "There are no recent items: send some first.")
 
 
-def _alerts(found: Drift) -> None:
+def _print_alerts(found: Drift) -> None:
     if not found.alerts:
         enough = "No drift" if found.compared else "Too few items to tell"
         say(f"{enough}: the newest {found.newest:,}, against {found.earlier:,} earlier ones.")

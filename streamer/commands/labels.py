@@ -1,4 +1,4 @@
-"""The `labels` commands."""
+"""The `labels` commands, and `explain`."""
 
 import gzip
 import io
@@ -6,25 +6,28 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from pydantic import ValidationError
 
 from sin.data.files import suffix
 from sin.data.layout import Layout
 from streamer.commands import audit, discover, views
-from streamer.commands.layout import with_layout
 from streamer.commands.opening import open_session
-from streamer.commands.options import Json, LabelArgument, Limit, ModelOption, Timeout
+from streamer.commands.options import Json, LabelArgument, Limit, ModelOption, Timeout, with_layout
 from streamer.commands.output import out, print_json, print_receipts
 from streamer.errors import UserError
+from topics import codec
+from topics.messages import Content
 
 log = logging.getLogger(__name__)
 
 app = typer.Typer(help="Look at the cluster's labels, and change them on all workers.")
 
-_SWITCHES = {
+_STATE_COMMANDS = {
     "mute": "Stop a label from tagging, while it goes on learning.",
     "unmute": "Let a muted label tag again.",
     "retire": "Take a label out of use. New annotations do not bring it back.",
@@ -97,11 +100,11 @@ def set_label(
     numbers = "threshold", "shots", "precision"
     said |= {name: None for name in numbers if given[name] in ("auto", "default", "off")}
     if label is not None and file is None and said:
-        definitions = [lifecycle.setting(label, said)]
+        definitions = [lifecycle.settings_change(label, said)]
     elif file is not None and (label, description) == (None, None):
         described = read_labels(file, None, layout)
         definitions = [
-            lifecycle.setting(
+            lifecycle.settings_change(
                 each.label,
                 said | each.model_dump(include={"description", "group"}, exclude_none=True),
             )
@@ -117,7 +120,7 @@ def set_label(
             return print_receipts(lifecycle.define(session, definitions), as_json)
         from streamer.actions.labels import audits  # which imports torch
 
-        print_receipts(audits.adjust(session, definitions), as_json)
+        print_receipts(audits.define_and_measure(session, definitions), as_json)
 
 
 @app.command()
@@ -132,13 +135,13 @@ def add(
 ) -> None:
     """Teach recent items to a label, by their ids."""
     from streamer.actions.files.reading import definition
-    from streamer.actions.labels import answers
+    from streamer.actions.labels import examples
 
     said = dict.fromkeys(item_ids or (), True) | dict.fromkeys(others or (), False)
     if not said or set(item_ids or ()) & set(others or ()):
         raise UserError("give the ids of some items, each either as an example or with --not")
     with open_session(timeout) as session:
-        print_receipts([answers.give(session, definition(label).label, said)], as_json)
+        print_receipts([examples.answer(session, definition(label).label, said)], as_json)
 
 
 app.command()(audit.audit)
@@ -171,23 +174,25 @@ def merge(
     from streamer.actions.labels import lifecycle
 
     with open_session(timeout) as session:
-        for warning in lifecycle.merge_warnings(session, label, into):
+        for warning in lifecycle.merge_warnings(session, label, into)["warnings"]:
             log.warning("%s", warning)
         print_receipts([lifecycle.merge(session, label, into)], as_json)
 
 
-def _switch(action: str) -> Callable[..., None]:
+def _state_command(action: str) -> Callable[..., None]:
+    """Make the command that calls the function of this name in `lifecycle`."""
+
     def command(label: LabelArgument, timeout: Timeout = 30, as_json: Json = False) -> None:
         from streamer.actions.labels import lifecycle
 
         with open_session(timeout) as session:
-            print_receipts([lifecycle.switch(session, label, action)], as_json)
+            print_receipts([getattr(lifecycle, action)(session, label)], as_json)
 
     return command
 
 
-for _action, _help in _SWITCHES.items():
-    app.command(_action, help=_help)(_switch(_action))
+for _action, _help in _STATE_COMMANDS.items():
+    app.command(_action, help=_help)(_state_command(_action))
 
 
 @app.command()
@@ -279,3 +284,35 @@ def export_labels(
     if as_json:
         return print_json({"file": file, "labels": labels})
     out.print(f"Wrote {views.count(labels, 'label')} to {file}", markup=False)
+
+
+def explain(
+    label: LabelArgument,
+    item_id: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="An example, or an item in the join window."),
+    ] = None,
+    text: Annotated[str | None, typer.Option(help="A text, in place of an ID.")] = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Features, in place of an ID.")
+    ] = None,
+    model: ModelOption = None,
+    as_json: Json = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Also show the parts that make up the score.")
+    ] = False,
+) -> None:
+    """Show why an item gets a label's tag, or does not."""
+    from streamer.actions.labels import review
+
+    if (item_id, text, features).count(None) != 2:
+        raise UserError("give one of an item's ID, --text and --features")
+    try:
+        content = None if text is None else Content(text=text)
+        if features is not None:
+            content = Content.model_validate_json(f'{{"features": {features}}}')
+    except ValidationError as error:
+        raise UserError(codec.explain(error)) from None
+    with open_session(model=model, any_model=True) as session:
+        why = review.explain(session, label, item_id, content)
+    views.report(why, partial(views.explanation, details=details), as_json)

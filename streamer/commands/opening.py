@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def open_model(settings: Settings) -> "Model":
+    """Load the model that the settings name, and log which it is."""
     from sin.models.loading import load_model
 
     source = settings.model_source
@@ -43,11 +44,11 @@ def open_session(
     *,
     any_model: bool = False,
 ) -> Iterator["ClusterSession"]:
-    """The model is loaded only if the command scores something.
+    """Connect to the cluster. The model is loaded only if the command scores something.
 
-    It must be the workers', unless `any_model` lets a person name another to try.
+    It must be the workers' model, unless `any_model` lets a person name another to try.
     """
-    from streamer.actions.cluster.backgrounds import calibrations
+    from streamer.actions.cluster.models import calibrations
     from streamer.actions.session import ClusterSession
     from streamer.actions.stream.activity import newest_model
     from streamer.kafka.cluster import connect
@@ -56,9 +57,9 @@ def open_session(
         loaded = open_model(settings)
         members = [] if settings.standin else cluster.members("tagger")
         theirs = set(map(model_of_client, members)) or {newest_model(session) or loaded.fingerprint}
-        if loaded.fingerprint not in theirs | (
-            set() if members else {x.base for x in calibrations(session)}
-        ):
+        # A prediction names the calibrated model, and this is the one that it was made from.
+        bases = set() if members else {x.base for x in calibrations(session)}
+        if loaded.fingerprint not in theirs | bases:
             difference = (
                 f"the workers tag with model {', '.join(sorted(theirs))}, and this is "
                 f"{loaded.fingerprint}: give this command their SIN_MODEL and SIN_EXCLUSIVE"
@@ -83,7 +84,11 @@ def open_files(
     layout: Layout,
     keep: Callable[[SourceRow], None] | None = None,
 ) -> Iterator[tuple["Model", "Ledger", Iterator[Item]]]:
-    """For a command that needs no broker. With no model named, vectors get one of their own."""
+    """Open the model, the examples and the items of a command that needs no broker.
+
+    With no model named, vectors get one that is calibrated on them. `keep` is given each row of the
+    items as it is read.
+    """
     if [items, examples, labels].count("-") > 1:
         raise UserError("only one of ITEMS, --examples and --labels can be standard input")
     from streamer.actions.files.offline import fold_examples
@@ -106,10 +111,8 @@ def open_files(
         has_vectors, rows = peeked(rows)
     with ExitStack() as stack:
         if has_vectors:
-            own, spool = (
-                OwnVectors("builtin", settings),
-                stack.enter_context(tempfile.TemporaryFile()),
-            )
+            own = OwnVectors("builtin", settings)
+            spool = stack.enter_context(tempfile.TemporaryFile())
             taught = taught_by(own.check)
             loaded, read = own.for_tagging(own.read(items, rows), taught.rows, spool, track)
         else:
@@ -123,7 +126,7 @@ def open_files(
 
 
 def check_report(report: Path, data: str) -> None:
-    """Fail before a long training rather than after it."""
+    """Check that the report can be written, before a long training rather than after it."""
     if report.is_dir() or report.resolve() == Path(data).resolve():
         raise UserError(f"--report would overwrite {report}: name a file such as report.html")
     try:

@@ -16,7 +16,7 @@ from topics.messages import Receipt
 
 if TYPE_CHECKING:
     from sin.evaluation.results import Results
-    from streamer.actions.stream.replay import Report
+    from streamer.actions.stream.replay import ReplayReport
 
 T = TypeVar("T")
 _WIDEST = 200
@@ -27,7 +27,7 @@ _err = Console(stderr=True, highlight=False)
 
 
 def track(steps: Iterable[T], description: str, /) -> Iterator[T]:
-    """A bar on a terminal; elsewhere, one line when the work is done."""
+    """Show progress: a bar on a terminal, and elsewhere one line when the work is done."""
     columns = (
         progress.TextColumn("{task.description:<26}"),
         progress.BarColumn(),
@@ -44,12 +44,12 @@ def track(steps: Iterable[T], description: str, /) -> Iterator[T]:
 
 
 def say(line: str) -> None:
-    """For a line that may hold a user's text, which must stay text."""
+    """Print a line that may hold a user's text, with no markup or control characters obeyed."""
     out.print(Text(visible(line)))
 
 
 def print_line(payload: bytes) -> None:
-    """JSON, in UTF-8 whatever the locale. What could steer a terminal is escaped."""
+    """Print a line of JSON in UTF-8, whatever the locale, with control characters escaped."""
     escaped = _CONTROL.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), payload)
     sys.stdout.buffer.write(escaped + b"\n")
 
@@ -66,7 +66,10 @@ def print_rows(
     right: Sequence[int] = (),
     gap: bool = False,
 ) -> None:
-    """Cells stay text. Without rows, it prints `otherwise`."""
+    """Print a table of plain text, or `otherwise` if there are no rows.
+
+    `right` lists the columns to align right, and `gap` puts a blank line first.
+    """
     table = _table(*headings, left=tuple(i for i in range(len(headings)) if i not in right))
     for row in rows:
         table.add_row(*(Text(visible(cell or "")) for cell in row))
@@ -113,7 +116,7 @@ def _audited(receipt: Receipt) -> Iterator[str]:
 
 
 def print_results(results: "Results") -> None:
-    """Rows are never folded, so that a pipe or a narrow terminal gets whole figures."""
+    """Print an evaluation's tables unfolded, so that a narrow terminal gets whole figures."""
     from sin.evaluation.report.tables import caption, grids
 
     wide = Console(highlight=False, markup=False, emoji=False, width=_WIDEST)
@@ -126,7 +129,8 @@ def print_results(results: "Results") -> None:
         wide.print(table)
 
 
-def print_report(report: "Report", as_json: bool) -> None:
+def print_report(report: "ReplayReport", as_json: bool) -> None:
+    """Print a replay's quality and speed."""
     if as_json:
         return print_json(report)
     out.print(

@@ -11,9 +11,8 @@ import typer
 
 from sin.data.layout import Layout
 from sin.errors import SinError
-from streamer.commands.layout import with_layout
 from streamer.commands.opening import open_files
-from streamer.commands.options import Device, ModelOption
+from streamer.commands.options import Device, ModelOption, with_layout
 from streamer.commands.output import print_line, track
 from streamer.errors import UserError
 from streamer.settings import load_settings
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_ITEMS_A_ROUND = 256
+_BATCH_SIZE = 256
 
 
 @with_layout
@@ -92,7 +91,7 @@ def _predictions(
     from streamer.agents.tagger.predictions import UNREADABLE, predict
 
     unreadable = 0
-    for chunk in _rounds(items):
+    for chunk in _batches(items):
         for each in predict(
             model, table, list(map(plain, chunk)), scores=scores, max_tags=max_tags
         ):
@@ -103,13 +102,13 @@ def _predictions(
         log.warning("%d of the items got no tag: %s", unreadable, UNREADABLE)
 
 
-def _rounds(items: Iterator[Item]) -> Iterator[list[Item]]:
-    """Chunks of items. Those before a bad row still come out."""
+def _batches(items: Iterator[Item]) -> Iterator[list[Item]]:
+    """Group items into batches. Those before a bad row still come out."""
     chunk: list[Item] = []
     try:
         for item in items:
             chunk.append(item)
-            if len(chunk) == _ITEMS_A_ROUND:
+            if len(chunk) == _BATCH_SIZE:
                 yield chunk
                 chunk = []
     except SinError:

@@ -1,4 +1,4 @@
-"""The desk's answers, for a terminal."""
+"""Printing the actions' answers for a terminal: one function for each kind of answer."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -7,14 +7,14 @@ from typing import TypeVar
 from streamer.actions.views import (
     BackfillView,
     CalibrationView,
+    DeadLetterView,
     Explanation,
-    Forgotten,
+    ForgetResult,
     Items,
     LabelView,
-    LetterView,
     ModelView,
     Preview,
-    Resending,
+    ResendResult,
     ReviewQueue,
 )
 from streamer.commands.output import print_json, print_receipts, print_rows, say
@@ -39,10 +39,12 @@ _PARTS = {
 
 
 def report(answer: T, view: Callable[[T], None], as_json: bool) -> None:
+    """Print an answer as JSON, or else with `view`."""
     (print_json if as_json else view)(answer)
 
 
 def count(number: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 label" or "2 labels"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -106,7 +108,7 @@ def _parts(view: Explanation) -> None:
     print_rows(("part", "logit" if levels else "factor"), levels or factors, right=(1,), gap=True)
 
 
-def forgotten(view: Forgotten) -> None:
+def forgotten(view: ForgetResult) -> None:
     known = view.items - len(view.unknown)
     say(f"Forgot {count(known, 'item')}, {view.examples:,} of them annotated.")
     if view.unknown:
@@ -131,13 +133,8 @@ def calibration(view: CalibrationView) -> None:
 def backfills(views: Sequence[BackfillView]) -> None:
     rows = [
         (
-            *(
-                x.id,
-                _time(x.since),
-                _time(x.started),
-                x.state,
-                f"{x.done / x.total if x.total else 1:.0%}",
-            ),
+            *(x.id, _time(x.since), _time(x.started), x.state),
+            f"{x.done / x.total if x.total else 1:.0%}",
             *(f"{number:,}" for number in (x.items, x.tagged, x.skipped)),
             ", ".join(x.labels) or "(all)",
         )
@@ -170,7 +167,7 @@ def models(views: Sequence[ModelView]) -> None:
             f"{', '.join(inherited)}. Preview each, then set it again or unset it.")  # fmt: skip
 
 
-def letters(views: Sequence[LetterView]) -> None:
+def letters(views: Sequence[DeadLetterView]) -> None:
     if not views:
         say("No dead letters.")
     for x in views:
@@ -183,7 +180,7 @@ def letters(views: Sequence[LetterView]) -> None:
         say(f"    {excerpt(x.payload)}")
 
 
-def resending(view: Resending) -> None:
+def resending(view: ResendResult) -> None:
     say(f"Sent {count(view.sent, 'dead letter')} again.")
     for letter_id, why in view.skipped.items():
         say(f"Passed over {letter_id}: {why}")
@@ -204,5 +201,6 @@ def _time(ts: int | None) -> str:
 
 
 def excerpt(text: str | None) -> str:
+    """Shorten a text to one line."""
     text = " ".join((text or "").split())
     return text if len(text) <= _EXCERPT_CHARS else f"{text[: _EXCERPT_CHARS - 3]}..."

@@ -27,6 +27,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_address(host: str, token: str | None) -> None:
+    """Refuse to listen beyond loopback without a token."""
     if not (token or is_loopback(host)):
         raise UserError(
             f"{host or 'every address'} is not loopback, and the API can change every label: "
@@ -35,6 +36,7 @@ def check_address(host: str, token: str | None) -> None:
 
 
 def check_request(request: web.Request, token: str | None) -> None:
+    """Refuse a request from another site, with a wrong token, or with a body that is no JSON."""
     headers = request.headers
     host = headers.get("Host", "")
     if not token and not is_loopback(_hostname(host)):

@@ -11,8 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamer.demo.broker.jars import NoKafka
-from streamer.demo.broker.kafka import run_kafka, run_standin
+from streamer.demo.broker.kafka import NoKafka, run_kafka, run_standin
 from streamer.errors import UserError
 from streamer.kafka.cluster import wait_for
 from streamer.processes import child, free_port, last_line
@@ -32,7 +31,7 @@ class Stack:
     settings_file: Path
 
     def stay(self, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """Until Ctrl-C. `meanwhile` is called every second or two."""
+        """Keep running until Ctrl-C, and call `meanwhile` every second or two."""
         sys.stdout.flush()
         settings = self.settings
         with suppress(KeyboardInterrupt):
@@ -51,7 +50,11 @@ class Stack:
 
 @contextmanager
 def local_stack(user: Settings, model: str, *, standin: bool, web: bool) -> Iterator[Stack]:
-    """Of the user's settings, it keeps folders, device and mode, and the console's port if free."""
+    """Run a broker and a worker in a temporary folder.
+
+    It keeps the user's folders, device and mode, and the console's port if that is free. With
+    `standin`, an in-memory broker is used where Kafka cannot run.
+    """
     with ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sin-demo-")))
         own = {name: getattr(user, name) for name in ("home", "data", "device", "exclusive")}

@@ -9,6 +9,7 @@ from sin import Tagger
 from sin.defaults import BERT_TINY
 from tests import world
 from tests.command import cli
+from tests.released.stored import RELEASES
 
 SUBJECTS = world.PAST + world.NEW
 
@@ -65,7 +66,6 @@ def test_vectors_are_tagged_with_no_training_and_no_text_encoder(
         ({"features": {"indices": [1], "values": [1], "width": "wide"}}, (), "a whole number"),
         (None, ("--width", 100), "line 1: features: --width is 100, and this has 112"),
         (None, ("--encoder", BERT_TINY), "line 1: has no text"),
-        (None, ("--model", "builtin-1"), "`calibrate ITEMS --model builtin --out DIR`"),
         (None, ("--from-stream",), "without ITEMS"),
     ],
 )
@@ -74,6 +74,15 @@ def test_what_cannot_make_one_model_is_refused(row, flags, cause, tmp_path):
     with Path(items).open("a") as file:
         file.write(json.dumps(row) if row else "")
     assert cli("calibrate", items, "--out", tmp_path / "own", *flags).refused(cause)
+    assert not (tmp_path / "own").exists()
+
+
+def test_a_released_text_model_that_cannot_learn_vectors_names_the_remedy(tmp_path):
+    items, _ = files(tmp_path)
+    first = next(release for release in RELEASES if str(release) == "d556c25")
+    model = first.model("any-domain", tmp_path / "released")
+    result = cli("calibrate", items, "--out", tmp_path / "own", "--model", model)
+    assert result.refused("`calibrate ITEMS --model builtin --out DIR`")
     assert not (tmp_path / "own").exists()
 
 

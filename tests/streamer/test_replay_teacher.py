@@ -6,7 +6,7 @@ from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import reviewed
 from streamer.actions.files.offline import fold_examples
 from streamer.actions.files.reading import ExampleRow
-from streamer.actions.stream.replay_teacher import reviews
+from streamer.actions.stream.replay import reviews
 from streamer.agents.adapter.adapting import read_label
 from tests import world
 

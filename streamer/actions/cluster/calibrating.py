@@ -1,5 +1,6 @@
 """Fitting a running cluster to its recent items, and undoing that."""
 
+from pydantic import StrictBool
 from safetensors.torch import save
 
 from sin.calibration import FEWEST_ITEMS, MOST_ITEMS, encode_background
@@ -7,9 +8,9 @@ from sin.content import Content
 from sin.labels import content_key, example_rank
 from sin.model import Model
 from sin.progress import Track, untracked
-from streamer.actions.cluster import backgrounds
+from streamer.actions.cluster import models
 from streamer.actions.labels import audits
-from streamer.actions.labels.teaching import stored_but
+from streamer.actions.labels.teaching import pending_on_timeout
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import CalibrationView
 from streamer.errors import UserError
@@ -23,6 +24,7 @@ _ADAPTERS_MOVE_WITHIN = 8.0  # seconds, from one consumer group to the next
 
 
 def state(session: ClusterSession) -> CalibrationView:
+    """Say which model tags now, and whether it is fitted to the stream."""
     versions = session.versions()
     model, latest = versions.deployed, versions.calibration
     wanted = model.needs_calibration and not latest
@@ -39,8 +41,17 @@ def state(session: ClusterSession) -> CalibrationView:
     )
 
 
-def from_stream(session: ClusterSession, track: Track = untracked) -> CalibrationView:
-    """Returns once every item that is sent from now on is tagged with the new model."""
+def calibrate(
+    session: ClusterSession, undo: StrictBool = False, *, track: Track = untracked
+) -> CalibrationView:
+    """Fit the cluster to its recent items, or undo that.
+
+    It returns once every item that is sent from now on is tagged with the new model.
+    """
+    return _undo(session) if undo else _from_stream(session, track)
+
+
+def _from_stream(session: ClusterSession, track: Track) -> CalibrationView:
     model = session.versions().deployed
     _check_adapter(session)
     sample = _recent(session, model, MOST_ITEMS)
@@ -51,14 +62,14 @@ def from_stream(session: ClusterSession, track: Track = untracked) -> Calibratio
         )
     background = save(encode_background(model, [content for _, content in sample], track))
     items = [(example_rank(item.id), item.ts) for item, _ in sample]
-    ours = backgrounds.store(session, model.fingerprint, background, items)
+    ours = models.store_background(session, model.fingerprint, background, items)
     # An item may have been forgotten while it was encoded.
-    reduced = (x for x in backgrounds.purge(session) if x.base == ours.base)
+    reduced = (x for x in models.purge_backgrounds(session) if x.base == ours.base)
     return _await_switch(session, next(reduced, ours))
 
 
-def undo(session: ClusterSession) -> CalibrationView:
-    """Back to the model as it was deployed."""
+def _undo(session: ClusterSession) -> CalibrationView:
+    """Return to the model as it was deployed."""
     versions = session.versions()
     if not versions.calibration:
         raise UserError(
@@ -67,11 +78,13 @@ def undo(session: ClusterSession) -> CalibrationView:
         )
     if versions.calibration.undoes:
         return _await_switch(session, versions.calibration)
-    return _await_switch(session, backgrounds.withdraw(session, versions.deployed.fingerprint))
+    return _await_switch(
+        session, models.withdraw_calibration(session, versions.deployed.fingerprint)
+    )
 
 
 def _recent(session: ClusterSession, model: Model, count: int) -> list[tuple[JoinItem, Content]]:
-    """The newest that differ, and that the model can learn from."""
+    """Collect the newest distinct items that the model can learn from."""
     found: dict[bytes, tuple[JoinItem, Content]] = {}
     for item in session.recent.newest():
         if model.can_learn_from(content := model_input(item.content, model)):
@@ -93,9 +106,10 @@ def _check_adapter(session: ClusterSession) -> None:
 
 
 def _await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView:
+    """Wait until every label is relearnt with the new model, then measure audited ones again."""
     if session.versions().learning.fingerprint != ours.model:
         raise UserError("someone else changed the calibration at the same time: try again")
-    with stored_but("the change is sent"):
+    with pending_on_timeout("the change is sent"):
         while before := len(session.versions().behind):
             if not wait_for(lambda: len(session.versions().behind) < before, session.patience):
                 raise UserError(

@@ -1,12 +1,14 @@
-"""The models that have heads on the cluster."""
+"""The models that the heads topic stores: their heads, and their calibrated backgrounds."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from streamer.actions.cluster.backgrounds import calibrations, discard
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import ModelView
+from streamer.clock import now_ms
 from streamer.errors import NotFound, UserError
+from topics.backgrounds import MANIFESTS, Calibration, Piece, calibration_records, undoing
 from topics.codec import key_text, parsed
 from topics.records import HeadRecord, Job
 from topics.specs import adapter_of
@@ -26,7 +28,7 @@ class StoredHead(NamedTuple):
 
 
 def stored_heads(session: ClusterSession) -> list[StoredHead]:
-    """Of all models, oldest evidence first."""
+    """Read the heads of all models, those from the oldest evidence first."""
     scanner, topics = session.cluster.scanner, session.topics
     jobs = parsed(scanner.read(scanner.bounds(topics.jobs)), Job.decode)
     latest = {job.label_id: job for _, job in jobs if job}
@@ -42,7 +44,8 @@ def stored_heads(session: ClusterSession) -> list[StoredHead]:
     return sorted(found.values(), key=lambda head: head.offset)
 
 
-def every(session: ClusterSession) -> list[ModelView]:
+def list_models(session: ClusterSession) -> list[ModelView]:
+    """List every model that has heads or a background on the cluster."""
     bases = {x.model: x.base for x in calibrations(session) if not x.undoes}
     models = _by_model(stored_heads(session))
     models |= {model: {} for model in bases if model not in models}
@@ -55,17 +58,19 @@ def every(session: ClusterSession) -> list[ModelView]:
             labels=sum(head.serves for head in heads.values()),
             behind=len(labels - heads.keys()) + sum(head.stale for head in heads.values()),
             unusable=sum(head.unusable for head in heads.values()),
-            inherited_thresholds=_inherited(session, models, model) if model in running else None,
+            inherited_thresholds=_inherited_thresholds(session, models, model)
+            if model in running
+            else None,
             calibration_of=bases.get(model),
         )
         for model, heads in sorted(models.items())
     ]
 
 
-def _inherited(
+def _inherited_thresholds(
     session: ClusterSession, models: dict[str, dict[str, StoredHead]], model: str
 ) -> list[str] | None:
-    """The labels whose threshold a person set while another model served them."""
+    """Find the labels whose threshold a person set while another model served them."""
     register = session.register()
     found = {
         label
@@ -77,7 +82,10 @@ def _inherited(
 
 
 def prune(session: ClusterSession, model: str) -> int:
-    """Deletes a model's heads. Its group goes first, so that it would learn every label again."""
+    """Delete the heads of a model that no longer runs, and return their number.
+
+    Its consumer group is deleted first, so that it relearns every label if it is started again.
+    """
     heads = stored_heads(session)
     own = [head for head in heads if head.model == model]
     backgrounds = [x for x in calibrations(session) if x.model == model and not x.undoes]
@@ -92,7 +100,7 @@ def prune(session: ClusterSession, model: str) -> int:
         )
     session.cluster.delete_group(adapter_of(model))
     for calibration in backgrounds:
-        discard(session, calibration)
+        _discard_calibration(session, calibration)
     session.cluster.produce(session.topics.heads, ((head.key, None) for head in own))
     return len(own)
 
@@ -102,3 +110,81 @@ def _by_model(heads: list[StoredHead]) -> dict[str, dict[str, StoredHead]]:
     for head in heads:
         latest[head.model][head.label] = head
     return latest
+
+
+def calibrations(session: ClusterSession) -> list[Calibration]:
+    """Read the calibrations of all models, oldest first. Each base model's last one counts."""
+    found: dict[str, Calibration] = {}
+    manifests = (x for x in _heads_records(session) if key_text(x.key).startswith(MANIFESTS))
+    for record, calibration in parsed(manifests, Calibration.decode):
+        found.pop(key_text(record.key), None)
+        if calibration:
+            found[calibration.key] = calibration
+    return list(found.values())
+
+
+def store_background(
+    session: ClusterSession, base: str, background: bytes, items: Sequence[tuple[str, int]]
+) -> Calibration:
+    """Write a background in pieces, and then the record that makes workers switch to it."""
+    pieces, calibration = calibration_records(base, now_ms(), background, items)
+    session.cluster.produce(session.topics.heads, ((x.key, x.encode()) for x in pieces))
+    return _announce(session, calibration)
+
+
+def withdraw_calibration(session: ClusterSession, base: str) -> Calibration:
+    """Send the workers back to the model `base` as it was deployed."""
+    return _announce(session, undoing(base, now_ms()))
+
+
+def _discard_calibration(session: ClusterSession, calibration: Calibration) -> None:
+    """Delete a calibration that no adapter runs, and that none would therefore delete."""
+    if calibration in _latest(calibrations(session)):
+        withdraw_calibration(session, calibration.base)
+    keys = [*calibration.piece_keys, calibration.key]
+    session.cluster.produce(session.topics.heads, ((key, None) for key in keys))
+
+
+def purge_backgrounds(session: ClusterSession) -> list[Calibration]:
+    """Delete each background that holds a forgotten item, and return the replacements."""
+    stored, register, successors = calibrations(session), session.register(), []
+    for each in stored:
+        rows = {row for row, item in enumerate(each.items) if register.has_forgotten_rank(*item)}
+        if rows:
+            if each in _latest(stored):
+                successors.append(_replace_without(session, each, rows))
+            session.cluster.produce(session.topics.heads, ((key, None) for key in each.piece_keys))
+    return successors
+
+
+def _replace_without(
+    session: ClusterSession, calibration: Calibration, rows: set[int]
+) -> Calibration:
+    """Store the background again without these rows, or withdraw it if too few are left."""
+    from safetensors.torch import load, save  # few commands get here, and torch takes seconds
+
+    from sin.calibration import FEWEST_ITEMS, without_rows
+
+    keys = set(calibration.piece_keys)
+    records = (record for record in _heads_records(session) if key_text(record.key) in keys)
+    pieces = {piece.index: piece.data for _, piece in parsed(records, Piece.decode) if piece}
+    background = b"".join(data for _, data in sorted(pieces.items()))
+    items = [item for row, item in enumerate(calibration.items) if row not in rows]
+    if len(items) < FEWEST_ITEMS or not calibration.describes(background):
+        return withdraw_calibration(session, calibration.base)
+    return store_background(
+        session, calibration.base, save(without_rows(load(background), rows)), items
+    )
+
+
+def _latest(stored: Sequence[Calibration]) -> list[Calibration]:
+    return list({each.base: each for each in stored}.values())
+
+
+def _announce(session: ClusterSession, calibration: Calibration) -> Calibration:
+    session.cluster.produce(session.topics.heads, [(calibration.key, calibration.encode())])
+    return calibration
+
+
+def _heads_records(session: ClusterSession) -> Iterator[Any]:
+    return session.cluster.scanner.read(session.cluster.scanner.bounds(session.topics.heads))

@@ -1,22 +1,25 @@
 """Audits: asking about a random sample, and storing what the answers say of a label."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Unpack
 
 import numpy as np
 
 from sin.insight import audit
 from sin.insight.accuracy import FEWEST_ANSWERS, WIDEST_RECALL, Curve
-from streamer.actions.labels import answers
-from streamer.actions.labels.lifecycle import define, publish
-from streamer.actions.labels.scorer import KEEPS_ITS_SAMPLE, LabelScorer, item_view, usable
+from sin.labels import label_id
+from streamer.actions.labels import examples
+from streamer.actions.labels.lifecycle import LabelChange, define, publish, settings_change
+from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, LabelScorer, item_view, learnable_items
 from streamer.actions.labels.teaching import await_receipts
 from streamer.actions.session import ClusterSession
-from streamer.actions.views import CurvePoint, Items
+from streamer.actions.views import Answers, CurvePoint, Items, Limit, Token
 from streamer.agents.collector.receipts import FIRST_ANSWERS
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.clock import now_ms
 from streamer.inputs.decoding import model_input
 from streamer.ledger.evidence import LabelEvidence
+from topics.fields import Id, Label
 from topics.messages import Estimate, Receipt, Target
 from topics.records import Basis, Definition, Measurement
 
@@ -27,61 +30,74 @@ _MOST_ANSWERS = 300
 _OTHER_MODEL, _OTHER_MEANING, _OTHER_STREAM = 0.5, 0.3, 0.3
 
 
-def questions(session: ClusterSession, name: str, limit: int) -> Items:
-    """A new random sample each time. It hides the scores, which would sway the answers."""
-    scorer = LabelScorer.of(session, name)
-    items, inputs = scorer.unjudged(session)
+def questions(session: ClusterSession, label: Label, limit: Limit = 20) -> Items:
+    """Draw a random sample of recent items for an audit.
+
+    It hides the scores, which would sway the answers.
+    """
+    scorer = LabelScorer.of(session, label)
+    items, inputs = scorer.unannotated(session)
     rows = audit.draw(*scorer.decide(inputs), np.random.default_rng())[:limit]
     return Items(items=[item_view(items[x]) for x in rows])
 
 
 def answer(
-    session: ClusterSession, name: str, said: Mapping[str, bool], request: str | None = None
+    session: ClusterSession, label: Label, answers: Answers, request: Token | None = None
 ) -> Receipt:
-    """Teaches the answers, and measures the label again."""
-    label = session.label(name)
-    stored, earlier = session.ledger().evidence(label), len(session.register().audited(label))
-    answers.give(session, name, said, request, _basis(session, stored, earlier))
-    renew(session, [name])
-    return session.receipt(name)
+    """Teach an audit's answers, and measure the label again."""
+    stored = session.ledger().evidence(session.label(label))
+    earlier = len(session.register().audited(stored.id))
+    basis = _basis(session.heads().fingerprint, stored, earlier)
+    examples.answer(session, label, answers, request, audited=basis)
+    renew(session, [label])
+    return session.receipt(label)
 
 
-def adjust(session: ClusterSession, definitions: Sequence[Definition]) -> list[Receipt]:
-    """As `lifecycle.define`, and then the figures of audited labels for their new settings."""
+def set_label(session: ClusterSession, label: Label, **settings: Unpack[LabelChange]) -> Receipt:
+    """Create a label or change its settings; null resets one."""
+    return define_and_measure(session, [settings_change(label, settings)])[0]
+
+
+def define_and_measure(session: ClusterSession, definitions: Sequence[Definition]) -> list[Receipt]:
+    """Change labels' settings, and measure the audited ones again under them."""
     labels = [receipt.label for receipt in define(session, definitions)]
     renew(session, [x for x in labels if session.register().audited(session.label(x), limit=1)])
     return session.receipts().of(labels)
 
 
-def undo(session: ClusterSession, name: str, item_id: str, request: str | None = None) -> Receipt:
-    """Of any answer. If it was an audit's, the label is measured again."""
-    note = session.register().answer(session.label(name), item_id)
-    answers.undo(session, name, item_id, request)
-    renew(session, [name] if note and note.audited else [])
-    return session.receipt(name)
+def undo(
+    session: ClusterSession, label: Label, item_id: Id, request: Token | None = None
+) -> Receipt:
+    """Take back the last answer for an item.
+
+    If it was an audit's, the label is measured again.
+    """
+    note = session.register().answer(session.label(label), item_id)
+    examples.undo(session, label, item_id, request)
+    renew(session, [label] if note and note.audited else [])
+    return session.receipt(label)
 
 
 def outdated(session: ClusterSession, changes: Mapping[str | None, int] = {}) -> list[str]:
-    """The labels whose figures are for another head, an earlier hour or another stream.
+    """Find the labels whose figures are for another head, an earlier hour or another stream.
 
     `changes` has the times of drift: by label, and under None for the whole stream.
     """
-    found = []
-    for label, last in list(session.register().measurements.items()):
-        receipt = session.receipts().get(label)
-        if not receipt or receipt.state == "retired" or session.label(label) != label:
+    register, found = session.register(), list[str]()
+    if not register.measurements:  # which spares reading the whole ledger
+        return found
+    receipts, ledger, model = session.receipts(), session.ledger(), session.heads().fingerprint
+    for label, last in register.measurements.items():
+        receipt = receipts.get(label)
+        merged = receipt and register.names.of(label_id(receipt.label)) != label
+        if not receipt or receipt.state == "retired" or merged:
             continue
-        stored = session.ledger().evidence(label)
-        said = session.register().as_set(label)
-        now = _basis(session, stored), stored.examples_digest, said.threshold, said.precision
-        then = (
-            last.basis,
-            last.digest,
-            last.set_threshold,
-            last.target.precision if last.target else 0,
-        )
-        moved = _changed(changes, label) > last.stream_changed + _HOUR
-        if now != then or moved or now_ms() - last.ts > _HOUR:
+        stored, said = ledger.evidence(label), register.as_set(label)
+        now = _basis(model, stored), stored.examples_digest, said.threshold, said.precision
+        target = last.target.precision if last.target else 0
+        then = last.basis, last.digest, last.set_threshold, target
+        drifted = _drift_time(changes, label) > last.stream_changed + _HOUR
+        if now != then or drifted or now_ms() - last.ts > _HOUR:
             found.append(label)
     return found
 
@@ -89,19 +105,17 @@ def outdated(session: ClusterSession, changes: Mapping[str | None, int] = {}) ->
 def renew(
     session: ClusterSession, names: Iterable[str], changes: Mapping[str | None, int] = {}
 ) -> None:
-    """Returns once the receipts have the new figures, and the workers the new thresholds."""
+    """Measure labels again, and wait until the workers have the new figures and thresholds."""
     measured = [_measure(session, LabelScorer.of(session, name), changes) for name in names]
     if measured:
         publish(session, measured)
-        await_receipts(
-            session.cluster, session.receipts(), [x.measured for x in measured], session.patience
-        )
+        await_receipts(session, [x.measured for x in measured])
 
 
 def curve_points(session: ClusterSession, scorer: LabelScorer) -> list[CurvePoint] | None:
-    """From the strictest threshold down, while a tag is right often enough to be of interest."""
+    """Estimate the precision at each threshold, from the strictest down to a precision of 0.1."""
     last = scorer.evidence.measurement
-    given = _answers(session, scorer, last.stream_changed if last else 0)
+    given = _weighted_answers(session, scorer, last.stream_changed if last else 0)
     if not (found := _curve(session, scorer, given)):
         return None
     curve, points = found[0], []
@@ -118,17 +132,18 @@ def curve_points(session: ClusterSession, scorer: LabelScorer) -> list[CurvePoin
 def _measure(
     session: ClusterSession, scorer: LabelScorer, changes: Mapping[str | None, int]
 ) -> Measurement:
+    """Estimate a label's accuracy, and choose its threshold if it has a precision target."""
     stored, said = scorer.evidence, session.register().as_set(scorer.label)
     known = stored.measurement.stream_changed if stored.measurement else 0
     result = Measurement(
         measured=scorer.label,
         ts=now_ms(),
-        basis=_basis(session, stored),
+        basis=_basis(session.heads().fingerprint, stored),
         digest=stored.examples_digest,
         set_threshold=said.threshold,
-        stream_changed=max(known, _changed(changes, scorer.label)),
+        stream_changed=max(known, _drift_time(changes, scorer.label)),
     )
-    given = _answers(session, scorer, result.stream_changed)
+    given = _weighted_answers(session, scorer, result.stream_changed)
     if said.precision:
         needed = max(FIRST_ANSWERS - len(given), 10)
         result.target = Target(precision=said.precision, state="unproven", answers_needed=needed)
@@ -154,25 +169,27 @@ def _measure(
 def _curve(
     session: ClusterSession, scorer: LabelScorer, given: list[audit.AuditAnswer]
 ) -> tuple[Curve, float] | None:
-    """With the threshold that is in force."""
+    """Fit the precision curve to the answers, and return it with the threshold in force."""
     if sum(x.weight for x in given) < FEWEST_ANSWERS - 0.5:
         return None
-    _, stream = usable(scorer.model, session.recent.sample(KEEPS_ITS_SAMPLE))
+    _, stream = learnable_items(scorer.model, session.recent.sample(SAMPLE_MAX_AGE))
     if not stream:
         return None
-    scores = scorer.judge(scorer.taught, stream)
+    scores = scorer.scores_from(scorer.taught, stream)
     threshold = scorer.threshold or float(scores[scorer.decide(stream)[1]].min(initial=1))
-    return audit.measure(scorer.judge, scorer.taught, given, stream, scores, [threshold]), threshold
+    return audit.measure(
+        scorer.scores_from, scorer.taught, given, stream, scores, [threshold]
+    ), threshold
 
 
-def _answers(
+def _weighted_answers(
     session: ClusterSession, scorer: LabelScorer, stream_changed: int
 ) -> list[audit.AuditAnswer]:
-    """Those that stand, each with less weight the more has changed since."""
+    """Collect the audit answers that stand, weighted down by all that has changed since."""
     register, model, ts, found = session.register(), scorer.model, now_ms(), []
     if not (notes := register.audited(scorer.label, ts - _EXPIRY, _MOST_ANSWERS)):
         return []
-    now = _basis(session, scorer.evidence, len(register.audited(scorer.label)))
+    now = _basis(session.heads().fingerprint, scorer.evidence, len(register.audited(scorer.label)))
     for note in notes:
         verdict, then = scorer.ledger.verdict(note.item, scorer.label), note.audited
         if verdict and then and model.can_learn_from(item := model_input(verdict[1], model)):
@@ -185,10 +202,11 @@ def _answers(
     return found
 
 
-def _basis(session: ClusterSession, stored: LabelEvidence, audited: int = 0) -> Basis:
-    examples = max(stored.example_count - audited, 0)
-    return Basis(model=session.heads().fingerprint, meaning=stored.meaning, examples=examples)
+def _basis(model: str, stored: LabelEvidence, audited: int = 0) -> Basis:
+    """Describe what a label's head is made of, leaving out `audited` of its examples."""
+    count = max(stored.example_count - audited, 0)
+    return Basis(model=model, meaning=stored.meaning, examples=count)
 
 
-def _changed(changes: Mapping[str | None, int], label: str) -> int:
+def _drift_time(changes: Mapping[str | None, int], label: str) -> int:
     return max(changes.get(None, 0), changes.get(label, 0))

@@ -1,33 +1,41 @@
-"""A label's examples: looking at them, and forgetting an item."""
+"""A label's examples: looking at them, and giving or undoing a yes or no for an item."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from sin.labels import example_rank
-from streamer.actions.cluster.backgrounds import purge
-from streamer.actions.cluster.models import stored_heads
 from streamer.actions.labels.lifecycle import publish
-from streamer.actions.labels.teaching import await_receipts, settle
+from streamer.actions.labels.teaching import annotate
 from streamer.actions.recent import kept
 from streamer.actions.session import ClusterSession
-from streamer.actions.stream.dead_letters import mentioned
-from streamer.actions.views import Forgotten, ItemView, LabelView, summary
+from streamer.actions.views import (
+    Answers,
+    ItemIds,
+    ItemVerdicts,
+    ItemView,
+    LabelView,
+    Limit,
+    Token,
+    summary,
+)
 from streamer.clock import now_ms
 from streamer.errors import NotFound, UserError
 from streamer.ledger.verdicts import Verdict
-from topics.codec import place_of
-from topics.records import Forgetting
+from topics.fields import Id, Label
+from topics.messages import Annotation, Receipt
+from topics.records import Answer, Basis
 
-_SETTLES_WITHIN = 2.0  # seconds without progress
+_UNDO_DEPTH = 8
+_FIELD_OF_VERDICT = {True: "labels", False: "not_labels", None: "retract"}
 
 
-def show(session: ClusterSession, name: str, limit: int) -> LabelView:
-    receipt, label, ledger = session.receipt(name), session.label(name), session.ledger()
+def show(session: ClusterSession, label: Label, limit: Limit = 50) -> LabelView:
+    """Return a label's receipt and its newest examples."""
+    receipt, label_id, ledger = session.receipt(label), session.label(label), session.ledger()
     positives, negatives = (
         [
             ItemView.of(said.item_id, said.snapshot.content, ts=said.ts)
-            for said in ledger.newest(label, verdict, limit)
+            for said in ledger.newest(label_id, verdict, limit)
             if said.snapshot
         ]
         for verdict in (Verdict.YES, Verdict.NO)
@@ -35,70 +43,103 @@ def show(session: ClusterSession, name: str, limit: int) -> LabelView:
     return LabelView(receipt=receipt, positives=positives, negatives=negatives)
 
 
-def whole(session: ClusterSession, item_id: str, content_digest: str | None) -> ItemView:
-    """An item with all of its text: the version with this digest, or any."""
-    examples = (statement.snapshot for statement in session.ledger().statements(item_id))
-    for version in chain(filter(None, examples), session.recent.versions(item_id)):
-        if content_digest in (None, version.content_digest):
-            return ItemView(id=item_id, text=summary(version.content), ts=version.ts)
-    raise NotFound(f"item {item_id!r} is no example, and has left the join window")
+def full_item(session: ClusterSession, id: Id, more: Token | None = None) -> ItemView:
+    """Return an item with all of its text.
+
+    `more` is the digest of the version that is wanted. Without it, any version will do.
+    """
+    examples = (statement.snapshot for statement in session.ledger().statements(id))
+    for version in chain(filter(None, examples), session.recent.versions(id)):
+        if more in (None, version.content_digest):
+            return ItemView(id=id, text=summary(version.content), ts=version.ts)
+    raise NotFound(f"item {id!r} is no example, and has left the join window")
 
 
-def forget(session: ClusterSession, item_ids: Sequence[str]) -> Forgotten:
-    """An id that is not an example is forgotten too: its item may be in the join window."""
-    ends = _ends(session)
-    ledger, now = session.ledger(), now_ms()
-    stored = {item_id: ledger.statements(item_id) for item_id in item_ids}
-    reviewed = any(statement.complete for each in stored.values() for statement in each)
-    judged = sorted({label for item_id in stored for label in ledger.said(item_id, ())})
-    found = kept(session.recent.holding(item_ids).values(), ledger.register)
-    held = {item.id: item.ts for item in found}
-    forgettings = [
-        Forgetting(
-            forget=example_rank(x),
-            ts=max(
-                now, held.get(x, 0), ledger.latest(x), (ledger.register.forgotten_until(x) or 0) + 1
-            ),
-            ends=ends,
+def answer(
+    session: ClusterSession,
+    label: Label,
+    answers: Answers,
+    request: Token | None = None,
+    *,
+    audited: Basis | None = None,
+) -> Receipt:
+    """Teach a yes or no for recent items or examples.
+
+    A new name creates the label. Repeating a call with the same `request` changes nothing more.
+    """
+    ledger = session.ledger()
+    label_id, notes = ledger.names.of(label), []
+    _check_known(session, [x for x in answers if not ledger.statements(x)])
+    for item_id, yes in answers.items():
+        before = ledger.said(item_id, [label_id]).get(label_id)
+        note = ledger.register.answer(label_id, item_id)
+        if not (note and request and note.request == request):
+            earlier = (
+                note.verdicts[-_UNDO_DEPTH:] if note and note.verdicts[-1] == before else [before]
+            )
+            note = Answer(
+                answered=label_id,
+                item=example_rank(item_id),
+                ts=now_ms(),
+                verdicts=[*earlier, yes],
+                request=request,
+                audited=audited or (note.audited if note else None),
+            )
+            notes.append(note)
+    publish(session, notes)
+    return _send_verdicts(session, label, answers)
+
+
+def undo(session: ClusterSession, name: str, item_id: str, request: str | None = None) -> Receipt:
+    """Restore the verdict that stood before the last answer.
+
+    A verdict that came as an annotation has no history, so it is retracted.
+    """
+    label, ledger = session.label(name), session.ledger()
+    said, note = ledger.said(item_id, [label]).get(label), ledger.register.answer(label, item_id)
+    if not note:
+        return _send_verdicts(session, name, {item_id: None})
+    if not (request and note.request == request):
+        if said not in note.verdicts[-2:]:
+            raise UserError("someone has given another verdict since, and it stands")
+        verdicts = note.verdicts[:-1] or [None]
+        audited = note.audited if verdicts[-1] is not None else None
+        note = note.model_copy(
+            update={"verdicts": verdicts, "request": request, "audited": audited}
         )
-        for x in stored
-    ]
-    unknown = [item_id for item_id, statements in stored.items() if not statements]
-    lettered = mentioned(session, unknown) if unknown else set()
-    publish(session, forgettings)
-    successors = [calibration.model for calibration in purge(session)]
-    try:
-        changed = ledger.label_ids() if reviewed else judged
-        await_receipts(session.cluster, session.receipts(), changed, session.patience)
-    finally:
-        _delete_stale_heads(session)
-    examples = sum(map(bool, stored.values()))
-    receipts = session.receipts().of(judged)
-    return Forgotten(
-        items=len(stored),
-        examples=examples,
-        receipts=receipts,
-        recalibrated=successors or None,
-        unknown=[item_id for item_id in unknown if item_id not in lettered | held.keys()],
+        publish(session, [note])
+    return _send_verdicts(session, name, {item_id: note.verdicts[-1]})
+
+
+def verdicts_on(session: ClusterSession, item_ids: ItemIds) -> dict[str, ItemVerdicts]:
+    """Look up what people have said of these items, by id.
+
+    Items of which nothing is stored are left out. Labels have their present names.
+    """
+    ledger, receipts, found = session.ledger(), session.receipts(), {}
+    for item_id in item_ids:
+        named = ((receipts.get(label), yes) for label, yes in ledger.said(item_id, ()).items())
+        said = {receipt.label: yes for receipt, yes in named if receipt}
+        if (forgotten := ledger.register.forgotten_until(item_id)) or said:
+            found[item_id] = ItemVerdicts(said=said, forgotten=forgotten)
+    return found
+
+
+def _send_verdicts(
+    session: ClusterSession, name: str, verdicts: Mapping[str, bool | None]
+) -> Receipt:
+    said = (
+        {"item_id": item_id, _FIELD_OF_VERDICT[yes]: [name]} for item_id, yes in verdicts.items()
     )
+    annotate(session, list(map(Annotation.model_validate, said)))
+    return session.receipt(name)
 
 
-def _ends(session: ClusterSession) -> list[tuple[int, int]]:
-    """Where the topics end that can speak of an item, once the workers have caught up."""
-    cluster, inputs = session.cluster, session.cluster.settings.inputs
-    read = {*inputs["tagger"], *inputs["intake"]}
-    if not cluster.settings.standin:
-        read |= cluster.topics_read("tagger") | cluster.topics_read("intake")
-        with suppress(UserError):  # a message that is still on its way is forgotten by its offset
-            if cluster.is_running("joiner"):
-                settle(cluster, min(session.patience, _SETTLES_WITHIN))
-    bounds = (
-        cluster.scanner.bounds(topic) for topic in sorted({*read, session.topics.predictions})
-    )
-    return [(place_of(*tp), offsets.stop) for each in bounds for tp, offsets in each.items()]
-
-
-def _delete_stale_heads(session: ClusterSession) -> None:
-    """A model that no longer runs cannot replace its heads, which may be made of the item."""
-    stale = [head.key for head in stored_heads(session) if head.serves and head.stale]
-    session.cluster.produce(session.topics.heads, ((key, None) for key in stale))
+def _check_known(session: ClusterSession, item_ids: Sequence[str]) -> None:
+    """Refuse unknown items, whose answers would wait for them and count for nothing."""
+    held = {item.id for item in kept(session.recent.holding(item_ids).values(), session.register())}
+    for item_id in item_ids:
+        if item_id not in held:
+            raise NotFound(
+                f"item {item_id!r} is no example and not in the join window, so nothing was saved"
+            )

@@ -1,48 +1,73 @@
 """Changing labels. Each function returns once the change holds on every worker."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
+
+from pydantic import StrictBool, StrictFloat, StrictInt
 
 from sin.labels import label_id
 from streamer.actions.files.reading import definition
 from streamer.actions.labels.teaching import await_receipts
 from streamer.actions.session import ClusterSession
+from streamer.actions.views import Approval
 from streamer.clock import now_ms
 from streamer.errors import UserError
+from topics.fields import Label
 from topics.messages import Receipt
 from topics.records import Command, Definition, Policy
 
-# The actions that take nothing but a label, and what each sets.
-SWITCHES: dict[str, dict[str, Any]] = {
-    "mute": {"muted": True},
-    "unmute": {"muted": False},
-    "retire": {"retired": True},
-    "restore": {"retired": False},
-    "approve": {"approved": True},
-}
+
+class LabelChange(TypedDict, total=False):
+    """The settings that a person can give a label. None resets one to its default."""
+
+    description: str | None
+    threshold: StrictFloat | None
+    shots: StrictInt | None
+    group: str | None
+    precision: StrictFloat | None
 
 
-def switch(session: ClusterSession, name: str, action: str) -> Receipt:
-    receipt = session.receipt(name) if action in ("retire", "restore") else _in_use(session, name)
-    return _change(session, definition(receipt.label, **SWITCHES[action]))
+def list_labels(session: ClusterSession) -> list[Receipt]:
+    """List every label's receipt, with taught labels first."""
+    return session.receipts().all()
 
 
-def adjust(session: ClusterSession, name: str, settings: Mapping[str, Any]) -> Receipt:
-    """Creates the label if it is new."""
-    return _change(session, setting(name, settings))
+def mute(session: ClusterSession, label: Label) -> Receipt:
+    """Stop a label from tagging, while it goes on learning."""
+    return _change(session, definition(_in_use(session, label).label, muted=True))
 
 
-def setting(name: str, settings: Mapping[str, Any]) -> Definition:
-    """A setting of None goes back to its default."""
+def unmute(session: ClusterSession, label: Label) -> Receipt:
+    """Let a muted label tag again."""
+    return _change(session, definition(_in_use(session, label).label, muted=False))
+
+
+def retire(session: ClusterSession, label: Label) -> Receipt:
+    """Take a label out of use."""
+    return _change(session, definition(session.receipt(label).label, retired=True))
+
+
+def restore(session: ClusterSession, label: Label) -> Receipt:
+    """Bring a retired label back."""
+    return _change(session, definition(session.receipt(label).label, retired=False))
+
+
+def approve(session: ClusterSession, label: Label) -> Receipt:
+    """Let a label go live although approval is required."""
+    return _change(session, definition(_in_use(session, label).label, approved=True))
+
+
+def settings_change(name: str, settings: Mapping[str, Any]) -> Definition:
+    """Check new settings, and make the command that sets them. None resets one."""
     settings = {**settings, "group": settings["group"] or ""} if "group" in settings else settings
     if "precision" in settings:
-        settings = {**settings, "precision": _target(settings)}
+        settings = {**settings, "precision": _precision_target(settings)}
     unset = [field for field, value in settings.items() if value is None]
     ended = {"precision": 0} if settings.get("threshold") is not None else {}
     return definition(name, unset=unset or None, **{**ended, **settings})
 
 
-def _target(settings: Mapping[str, Any]) -> Any:
+def _precision_target(settings: Mapping[str, Any]) -> Any:
     if (precision := settings["precision"]) is None:
         return 0
     if settings.get("threshold") is not None:
@@ -52,24 +77,33 @@ def _target(settings: Mapping[str, Any]) -> Any:
     return precision
 
 
-def rename(session: ClusterSession, name: str, new: str, exact: bool = False) -> Receipt:
-    """With `exact`, an alias will not do for `name`."""
-    receipt = _named(session, name, exact)
-    other = session.receipts().get(new)
+def rename(
+    session: ClusterSession, label: Label, name: Label, exact: StrictBool = False
+) -> Receipt:
+    """Give a label a new name, and keep the old one as an alias.
+
+    With `exact`, a `label` that is only an alias by now is refused.
+    """
+    receipt = _named(session, label, exact)
+    other = session.receipts().get(name)
     if other and other.label != receipt.label:
-        owner = "" if label_id(other.label) == label_id(new) else f" as a name of {other.label!r}"
-        raise UserError(f"{new!r} is taken{owner}: choose another name, or merge the two labels")
-    changed = _change(session, definition(receipt.label, name=new))
-    if changed.label != new.strip():
-        raise UserError(f"someone gave {new!r} to another label just now: choose another name")
+        owner = "" if label_id(other.label) == label_id(name) else f" as a name of {other.label!r}"
+        raise UserError(f"{name!r} is taken{owner}: choose another name, or merge the two labels")
+    changed = _change(session, definition(receipt.label, name=name))
+    if changed.label != name.strip():
+        raise UserError(f"someone gave {name!r} to another label just now: choose another name")
     return changed
 
 
-def merge(session: ClusterSession, name: str, into: str, exact: bool = False) -> Receipt:
-    source, target = _named(session, name, exact), _in_use(session, into)
+def merge(session: ClusterSession, label: Label, into: Label, exact: StrictBool = False) -> Receipt:
+    """Move a label's examples into another, and keep its name as an alias.
+
+    With `exact`, a `label` that is only an alias by now is refused.
+    """
+    source, target = _named(session, label, exact), _in_use(session, into)
     if source.label == target.label:
-        if label_id(name) == label_id(into):
-            raise UserError(f"{name!r} cannot be merged into itself: name another label")
+        if label_id(label) == label_id(into):
+            raise UserError(f"{label!r} cannot be merged into itself: name another label")
         return target
     if source.past and not target.past and target.state == "collecting":
         raise UserError(
@@ -79,18 +113,18 @@ def merge(session: ClusterSession, name: str, into: str, exact: bool = False) ->
     return _change(session, definition(source.label, into=target.label))
 
 
-def merge_warnings(session: ClusterSession, name: str, into: str) -> list[str]:
-    """What a person may not expect of this merge."""
-    source, target = session.receipt(name), _in_use(session, into)
+def merge_warnings(session: ClusterSession, label: Label, into: Label) -> dict[str, list[str]]:
+    """List what a merge would stop or drop."""
+    source, target = session.receipt(label), _in_use(session, into)
     if source.label == target.label:
-        return []
+        return {"warnings": []}
     found, needs = [], target.needed - target.positives - source.positives
-    held = (
+    unapproved = (
         session.register().approval
         and not session.register().settings(session.label(into)).approved
     )
     if source.state == "live" and target.state != "live":
-        causes = {"is muted": target.state == "muted", "is not approved": held}
+        causes = {"is muted": target.state == "muted", "is not approved": unapproved}
         causes[f"would need {needs} more examples"] = needs > 0
         if cause := " and ".join(text for text, holds in causes.items() if holds):
             found.append(f"{target.label!r} {cause}, so the items of {source.label!r} get no tag")
@@ -99,35 +133,43 @@ def merge_warnings(session: ClusterSession, name: str, into: str) -> list[str]:
     lost = [text for x, text in own.items() if getattr(source, x) not in (None, getattr(target, x))]
     if lost:
         found.append(f"{source.label!r} loses its {', '.join(lost)}")
-    return found
+    return {"warnings": found}
 
 
-def require_approval(session: ClusterSession, required: bool) -> None:
-    """Labels that have their examples by now count as approved."""
-    if required == session.register().approval:
-        return
-    ready = [r for r in session.receipts().all() if not r.past and r.positives >= r.needed]
-    approvals = [definition(receipt.label, approved=True) for receipt in ready]
-    define(session, [*approvals, Policy(approval=required, ts=0)])
+def approval(session: ClusterSession) -> Approval:
+    """Say whether new labels wait for approval."""
+    return Approval(required=session.register().approval)
+
+
+def require_approval(session: ClusterSession, required: StrictBool) -> Approval:
+    """Make new labels wait for approval, or stop that.
+
+    Labels that have their examples by now count as approved.
+    """
+    if required != session.register().approval:
+        ready = [r for r in session.receipts().all() if not r.past and r.positives >= r.needed]
+        approvals = [definition(receipt.label, approved=True) for receipt in ready]
+        define(session, [*approvals, Policy(approval=required, ts=0)])
+    return approval(session)
 
 
 def define(session: ClusterSession, commands: Sequence[Definition | Policy]) -> list[Receipt]:
-    """Returns the receipt of each label that they define."""
+    """Send commands, wait until they hold, and return the receipts of the labels they define."""
     labels = submit(session, commands)
-    return await_receipts(session.cluster, session.receipts(), labels, session.patience)
+    return await_receipts(session, labels)
 
 
 def submit(session: ClusterSession, commands: Sequence[Definition | Policy]) -> list[str]:
-    """`define`, without waiting. Returns the labels."""
+    """Send commands without waiting, and return the names of the labels they define."""
     definitions = [each for each in commands if isinstance(each, Definition)]
     if commands:
-        _check_room(session, definitions)
-        publish(session, list(_dated(commands, max(now_ms(), session.register().latest + 1))))
+        _check_label_limit(session, definitions)
+        publish(session, list(_timestamped(commands, max(now_ms(), session.register().latest + 1))))
     return [each.label for each in definitions]
 
 
 def publish(session: ClusterSession, commands: Sequence[Command]) -> None:
-    """Commands need no item, so they go straight to the evidence log."""
+    """Write commands straight to the evidence topic: they need no item to be joined with."""
     session.cluster.produce(
         session.topics.evidence, ((each.key, each.encode()) for each in commands)
     )
@@ -138,8 +180,11 @@ def _change(session: ClusterSession, change: Definition) -> Receipt:
     return session.receipt(change.label)
 
 
-def _dated(commands: Sequence[Definition | Policy], ts: int) -> Iterator[Command]:
-    """`ts` is later than every earlier command, so that a slow clock cannot void these."""
+def _timestamped(commands: Sequence[Definition | Policy], ts: int) -> Iterator[Command]:
+    """Date the commands from `ts` on, which must be later than every earlier command.
+
+    Otherwise a slow clock would void them.
+    """
     for command in commands:
         yield type(command).model_validate({**command.model_dump(), "ts": ts})
         ts += isinstance(command, Definition) and bool(command.name or command.into)
@@ -161,8 +206,11 @@ def _in_use(session: ClusterSession, name: str) -> Receipt:
     return receipt
 
 
-def _check_room(session: ClusterSession, definitions: Sequence[Definition]) -> None:
-    """For labels that get settings, or are restored. The collector limits all others."""
+def _check_label_limit(session: ClusterSession, definitions: Sequence[Definition]) -> None:
+    """Refuse to exceed SIN_MAX_LABELS by setting up or restoring labels.
+
+    The collector applies the limit to all other labels.
+    """
     receipts, added = session.receipts(), set()
     for each in definitions:
         held = receipts.get(each.label)

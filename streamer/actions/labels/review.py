@@ -1,8 +1,4 @@
-"""Asking the model: preview, the review queue, an explanation, and trying an item.
-
-A head is a pure function of its evidence, so one made here is the one that the workers serve, or
-would serve if the label were live.
-"""
+"""Asking the model: a preview, the review queue, an explanation, and trying an item."""
 
 import sys
 
@@ -14,15 +10,17 @@ from sin.insight.review import review_order
 from sin.labels import Caps, example_rank
 from sin.model import Model
 from streamer.actions.labels import audits
-from streamer.actions.labels.scorer import LabelScorer, item_view, learnt, readable
+from streamer.actions.labels.scorer import LabelScorer, current_heads, item_view, readable_inputs
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import (
     Explanation,
     ItemView,
+    Limit,
     Preview,
     ReviewQueue,
     Said,
-    Tried,
+    Token,
+    TriedItem,
     WordView,
 )
 from streamer.agents.tagger.predictions import DECIMALS, UNREADABLE, predict
@@ -31,20 +29,24 @@ from streamer.errors import NotFound, UserError
 from streamer.inputs.decoding import check_readable, model_input
 from streamer.ledger.ledger import Ledger
 from topics.codec import Refused
+from topics.fields import Id, Label
 from topics.messages import Content, ScoredLabel
 from topics.plain import PlainItem
 from topics.tasks import Lease
 
 _NEAREST = 5
 _NEAR_MISSES = 5
-_LEASED, _LEASE_MS = 12, 120_000
+_LEASED, _LEASE_MS = 12, 120_000  # how many items a reviewer reserves, and for how long
 
 
-def preview(session: ClusterSession, name: str, threshold: float | None, limit: int) -> Preview:
+def preview(
+    session: ClusterSession, label: Label, threshold: float | None = None, limit: Limit = 50
+) -> Preview:
+    """Show which recent items a label would tag, live or not."""
     if threshold is not None and not 0 < threshold <= 1:
         raise UserError(f"a threshold of {threshold:g} is no score: give one above 0, up to 1")
-    scorer, sample = LabelScorer.of(session, name, threshold), session.recent.sample()
-    inputs = readable(scorer.model, sample)
+    scorer, sample = LabelScorer.of(session, label, threshold), session.recent.sample()
+    inputs = readable_inputs(scorer.model, sample)
     items = [item for item in sample if item.id in inputs]
     scores, tagged = scorer.decide(list(inputs.values()))
     order = np.argsort(-scores, kind="stable")
@@ -61,11 +63,14 @@ def preview(session: ClusterSession, name: str, threshold: float | None, limit: 
 
 
 def review(
-    session: ClusterSession, name: str, limit: int, reviewer: str | None = None
+    session: ClusterSession, label: Label, limit: Limit = 20, reviewer: Token | None = None
 ) -> ReviewQueue:
-    """A `reviewer` gets last what others are about to answer."""
-    scorer = LabelScorer.of(session, name)
-    items, inputs = scorer.unjudged(session)
+    """List the recent items that a label is least sure of.
+
+    Items that other reviewers are about to answer come last for this `reviewer`.
+    """
+    scorer = LabelScorer.of(session, label)
+    items, inputs = scorer.unannotated(session)
     scores, tagged = scorer.decide(inputs)
     rows = review_order(scorer.model, scores, scorer.threshold).tolist()
     if reviewer:
@@ -79,6 +84,7 @@ def review(
 
 
 def _leased_to_others(session: ClusterSession, label: str, reviewer: str) -> set[str]:
+    """Find the items that other reviewers have reserved, and delete expired leases."""
     others = [lease for lease in session.tasks().of(Lease) if lease.reviewer != reviewer]
     lapsed = [lease for lease in others if lease.ts < now_ms() - _LEASE_MS]
     session.cluster.produce(session.topics.tasks, ((lease.key, None) for lease in lapsed))
@@ -86,19 +92,20 @@ def _leased_to_others(session: ClusterSession, label: str, reviewer: str) -> set
 
 
 def explain(
-    session: ClusterSession, name: str, item_id: str | None, content: Content | None
+    session: ClusterSession, label: Label, item_id: Id | None = None, item: Content | None = None
 ) -> Explanation:
-    if (item_id is None) == (content is None):
+    """Explain why a label tags an item, or does not."""
+    if (item_id is None) == (item is None):
         raise UserError("give either an item's id or its content")
-    scorer = LabelScorer.of(session, name)
-    content = content or content_of(session, scorer.ledger, item_id or "")
-    item = checked_input(scorer.model, content)
-    if sin.content.is_blank(item):
+    scorer = LabelScorer.of(session, label)
+    content = item or content_of(session, scorer.ledger, item_id or "")
+    given = checked_input(scorer.model, content)
+    if sin.content.is_blank(given):
         raise UserError("the item is blank, so it scores 0 for every label")
-    (score,), (tagged,) = scorer.decide([item])
+    (score,), (tagged,) = scorer.decide([given])
     words = []
-    if isinstance(item, str):
-        words = decisive_words(scorer.model, scorer.table, scorer.column, item)
+    if isinstance(given, str):
+        words = decisive_words(scorer.model, scorer.table, scorer.column, given)
     said = scorer.ledger.said(item_id, [scorer.label]).get(scorer.label) if item_id else None
     return Explanation(
         label=scorer.name,
@@ -106,18 +113,18 @@ def explain(
         score=score,
         threshold=scorer.threshold,
         tagged=bool(tagged),
-        **session.receipt(name).model_dump(include={"state", "awaiting_approval"}),
+        **session.receipt(label).model_dump(include={"state", "awaiting_approval"}),
         said=None if said is None else _said(said),
-        nearest=_nearest(scorer, item),
+        nearest=_nearest(scorer, given),
         words=[WordView(**word._asdict()) for word in words],
-        **scorer.table.explain(item, scorer.column)._asdict(),
+        **scorer.table.explain(given, scorer.column)._asdict(),
     )
 
 
-def try_item(session: ClusterSession, content: Content) -> Tried:
-    """What the stream would say of this content, without sending it."""
+def try_item(session: ClusterSession, content: Content) -> TriedItem:
+    """Tag a text or features as the stream would, without storing it."""
     checked_input(model := session.model(), content)
-    served, item = learnt(session, model).served(), PlainItem.of(content, id="tried")
+    served, item = current_heads(session, model).served(), PlainItem.of(content, id="tried")
     most = session.cluster.settings.max_tags
     prediction = next(predict(model, served.table, [item], scores=True, max_tags=most)).full()
     if prediction.unreadable:
@@ -125,10 +132,13 @@ def try_item(session: ClusterSession, content: Content) -> Tried:
     scores = prediction.scores or {}
     quiet = set(served.live.values()) - {tag.label for tag in prediction.tags}
     near = sorted(quiet, key=lambda label: (-scores[label], label))[:_NEAR_MISSES]
-    return Tried(tags=prediction.tags, near=[ScoredLabel(label=x, score=scores[x]) for x in near])
+    return TriedItem(
+        tags=prediction.tags, near=[ScoredLabel(label=x, score=scores[x]) for x in near]
+    )
 
 
 def checked_input(model: Model, content: Content) -> sin.content.Content:
+    """Convert content to the model's input, or say why the model cannot read it."""
     try:
         check_readable(content, model)
     except Refused as reason:
@@ -137,6 +147,7 @@ def checked_input(model: Model, content: Content) -> sin.content.Content:
 
 
 def content_of(session: ClusterSession, ledger: Ledger, item_id: str) -> Content:
+    """Find an item's newest content, among the examples and in the join window."""
     found = [
         *ledger.snapshots(item_id, sys.maxsize),
         *filter(None, [session.recent.find(item_id)]),
@@ -149,7 +160,7 @@ def content_of(session: ClusterSession, ledger: Ledger, item_id: str) -> Content
 
 
 def _nearest(scorer: LabelScorer, item: sin.content.Content) -> list[ItemView]:
-    """Of a label with many examples, among a fixed sample of them."""
+    """Find the examples most like the item. Of very many, a fixed sample is searched."""
     model, ledger, stored = scorer.model, scorer.ledger, scorer.evidence
     groups = stored.positives, stored.negatives
     examples = [

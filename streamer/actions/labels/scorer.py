@@ -26,12 +26,12 @@ from streamer.ledger.evidence import LabelEvidence
 from streamer.ledger.ledger import Ledger
 from topics.records import JoinItem
 
-KEEPS_ITS_SAMPLE = 60.0  # seconds: on a fast stream, each answer would encode a new one
-_ANY_SCORE = 1e-9
+SAMPLE_MAX_AGE = 60.0  # seconds; else, on a fast stream, each answer encodes a new sample
+_ANY_SCORE = 1e-9  # a threshold that every positive score passes
 
 
 class LabelScorer(NamedTuple):
-    """What one request needs, asked of the broker once."""
+    """One label's head with its evidence and its rivals, read once for a whole request."""
 
     model: Model
     ledger: Ledger
@@ -45,12 +45,13 @@ class LabelScorer(NamedTuple):
     def of(
         cls, session: ClusterSession, name: str, threshold: float | None = None
     ) -> "LabelScorer":
+        """Learn the label from its stored evidence. `threshold` replaces its own."""
         label, model, ledger = session.label(name), session.model(), session.ledger()
         stored = ledger.evidence(label)
         taught, _ = read_evidence(ledger, model, stored)
         head = as_set(model.adapt([taught])[0], stored)
         head = head if threshold is None else replace(head, threshold=threshold)
-        others = learnt(session, model).heads() if model.competes(head) else {}
+        others = current_heads(session, model).heads() if model.competes(head) else {}
         rivals = [
             other for x, other in others.items() if x != label and model.competes(head, other)
         ]
@@ -74,22 +75,22 @@ class LabelScorer(NamedTuple):
         return threshold and round(threshold, DECIMALS)
 
     def decide(self, inputs: Sequence[Content]) -> tuple[NDArray, NDArray]:
-        """Each item's score, and whether it gets the tag."""
+        """Return each item's score, and whether it gets the tag. Both have the shape (items,)."""
         scores, tagged, _ = self.model.decisions(inputs, self.table)
         scores = scores[:, self.column].astype(float).round(DECIMALS)
         return scores, tagged[:, self.column] & (scores > 0)
 
-    def judge(self, taught: Evidence[Content], inputs: Sequence[Content]) -> NDArray:
-        """The scores by a head of this evidence. They are zero where a rival would win."""
+    def scores_from(self, taught: Evidence[Content], inputs: Sequence[Content]) -> NDArray:
+        """Score items with a head learnt from `taught`, giving 0 where a rival would win."""
         (head,) = [self.head] if taught is self.taught else self.model.adapt([taught])
         table = self.model.table([replace(head, threshold=_ANY_SCORE), *self.rivals])
         scores, tagged, _ = self.model.decisions(inputs, table)
         return (scores * tagged)[:, table.labels.index(head.label)].astype(float)
 
-    def unjudged(self, session: ClusterSession) -> tuple[list[JoinItem], list[Content]]:
-        """The recent items that nobody has annotated for it: one of each content."""
-        sample, label, stored = session.recent.sample(KEEPS_ITS_SAMPLE), self.label, self.evidence
-        inputs = readable(self.model, sample)
+    def unannotated(self, session: ClusterSession) -> tuple[list[JoinItem], list[Content]]:
+        """Collect the recent items that have no verdict for this label, one of each content."""
+        sample, label, stored = session.recent.sample(SAMPLE_MAX_AGE), self.label, self.evidence
+        inputs = readable_inputs(self.model, sample)
         judged = {x.content_digest for x in sample if label in self.ledger.said(x.id, [label])}
         judged |= {example.content_digest for example in (*stored.positives, *stored.negatives)}
         distinct = {
@@ -101,8 +102,8 @@ class LabelScorer(NamedTuple):
         return items, [inputs[item.id] for item in items]
 
 
-def readable(model: Model, items: Sequence[JoinItem]) -> dict[str, Content]:
-    """By id."""
+def readable_inputs(model: Model, items: Sequence[JoinItem]) -> dict[str, Content]:
+    """Convert the items that the model can read to its inputs, by id."""
     inputs = {}
     for item in items:
         try:
@@ -115,9 +116,11 @@ def readable(model: Model, items: Sequence[JoinItem]) -> dict[str, Content]:
     return inputs
 
 
-def usable(model: Model, items: Sequence[JoinItem]) -> tuple[list[JoinItem], list[Content]]:
-    """Those that the model can learn from, each id once, with their contents."""
-    inputs = {x: y for x, y in readable(model, items).items() if model.can_learn_from(y)}
+def learnable_items(
+    model: Model, items: Sequence[JoinItem]
+) -> tuple[list[JoinItem], list[Content]]:
+    """Select the items that the model can learn from, each id once, with their inputs."""
+    inputs = {x: y for x, y in readable_inputs(model, items).items() if model.can_learn_from(y)}
     kept = list({item.id: item for item in items if item.id in inputs}.values())
     return kept, [inputs[item.id] for item in kept]
 
@@ -127,11 +130,12 @@ def item_view(item: JoinItem, **facts: object) -> ItemView:
 
 
 def unmuted_table(session: ClusterSession, model: Model) -> Table:
-    """All labels. A muted one tags as it would if it were live."""
-    return model.table(list(learnt(session, model).heads().values()))
+    """Build the table of all labels, in which a muted one tags as if it were live."""
+    return model.table(list(current_heads(session, model).heads().values()))
 
 
-def learnt(session: ClusterSession, model: Model) -> HeadStore:
+def current_heads(session: ClusterSession, model: Model) -> HeadStore:
+    """Return the cluster's heads, or refuse if they were not all learnt with this model."""
     if (heads := session.heads()).fingerprint != model.fingerprint:
         raise Pending("the cluster has just switched to another model: try again")
     if heads.to_relearn():

@@ -4,6 +4,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import Field
 
 from sin.progress import Track, untracked
 from streamer.actions.files.reading import ExampleRow
@@ -14,9 +17,11 @@ from streamer.kafka.cluster import Cluster, wait_for
 from streamer.kafka.dead_letters import origin_of, refusals
 from streamer.kafka.receipts import Receipts, listing_order
 from topics.codec import TIME_HEADER, Origin
-from topics.messages import Annotation, Receipt
+from topics.messages import Annotation, DeadLetter, Receipt
 
 NO_WORKER = "start one with `faust -A streamer.app worker`, with the same SIN_BROKER and SIN_PREFIX"
+
+K = TypeVar("K")
 
 
 @dataclass(frozen=True)
@@ -25,46 +30,65 @@ class SentExamples:
     refused: dict[int, str]  # line -> reason
 
 
-def teach(
-    cluster: Cluster,
-    rows: Sequence[ExampleRow],
-    patience: float,
-    track: Track,
-    receipts: Receipts,
-    defined: Iterable[str] = (),
-    latest: Callable[[str], int] = lambda item_id: 0,
-) -> SentExamples:
-    """Returns the receipts of the labels that the rows name, and of those just `defined`.
+class Delivery(Generic[K]):
+    """Messages sent to the input topics, each under a key by which its refusal is reported."""
 
-    A row is dated after the `latest` thing said of its item, even by a clock that runs ahead.
+    def __init__(self, session: ClusterSession) -> None:
+        self.sent: dict[Origin, K] = {}
+        self._cluster, self._patience = session.cluster, session.patience
+        self._letters_before = self._cluster.scanner.bounds(session.topics.dead_letters)
+
+    def send(self, topic: str, messages: Iterable[tuple], keys: Iterable[K]) -> None:
+        """Produce the messages, and return once the broker has them."""
+        origins: list[Origin] = []
+        self._cluster.produce(topic, messages, origins.append)
+        self.sent.update(zip(origins, keys, strict=True))
+
+    def wait(self) -> None:
+        """Wait until the workers have taken or refused every message."""
+        if any(origin.topic == self._cluster.topics.items for origin in self.sent):
+            finish(self._cluster, "tagger", self._cluster.topics.items, self._patience)
+        settle(self._cluster, self._patience)
+
+    def refused(self) -> Iterator[tuple[K, Any, DeadLetter]]:
+        """Yield each refused message's key, with its dead letter's Kafka record and value."""
+        for record, letter in refusals(self._cluster, self._letters_before, self.sent):
+            yield self.sent[origin_of(letter)], record, letter
+
+
+def teach(
+    session: ClusterSession,
+    rows: Sequence[ExampleRow],
+    track: Track = untracked,
+    defined: Iterable[str] = (),
+) -> SentExamples:
+    """Send examples, and wait until the workers have learnt them.
+
+    The receipts are those of the labels that the rows name, and of those just `defined`.
     """
-    before = cluster.scanner.bounds(cluster.topics.dead_letters)
-    origins: list[Origin] = []
-    cluster.produce(cluster.topics.annotations, _timed(rows, track, latest), origins.append)
+    receipts, delivery = session.receipts(), Delivery[int](session)
+    messages = _timestamped(rows, track, session.ledger().latest)
+    delivery.send(session.topics.annotations, messages, (row.line for row in rows))
     said = (row.annotation for row in rows)
     labels = sorted({*defined, *(x for a in said for x in (*a.labels, *a.not_labels, *a.retract))})
-    with stored_but("the examples are sent"):
-        settle(cluster, patience)
+    with pending_on_timeout("the examples are sent"):
+        delivery.wait()
         receipts.catch_up()
-        wait_for_adapter(receipts, labels, patience)
-
-    lines = dict(zip(origins, (row.line for row in rows), strict=True))
-    refused = {lines[origin_of(x)]: x.reason for _, x in refusals(cluster, before, lines)}
+        wait_for_adapter(receipts, labels, session.patience)
+    refused = {line: letter.reason for line, _, letter in delivery.refused()}
     return SentExamples(sorted(receipts.of(labels), key=listing_order), refused)
 
 
-def annotate(session: ClusterSession, annotations: Sequence[Annotation]) -> list[Receipt]:
-    """Raises `UserError` if the workers refuse one."""
+def annotate(
+    session: ClusterSession,
+    annotations: Annotated[list[Annotation], Field(min_length=1, max_length=1000)],
+) -> list[Receipt]:
+    """Send annotations, and wait until they are learnt.
+
+    Raises `UserError` if the workers refuse one.
+    """
     rows = [ExampleRow(*row) for row in enumerate(annotations)]
-    taught = teach(
-        session.cluster,
-        rows,
-        session.patience,
-        untracked,
-        session.receipts(),
-        (),
-        session.ledger().latest,
-    )
+    taught = teach(session, rows)
     if taught.refused:
         place, reason = min(taught.refused.items())
         raise UserError(
@@ -74,30 +98,30 @@ def annotate(session: ClusterSession, annotations: Sequence[Annotation]) -> list
     return taught.receipts
 
 
-def await_receipts(
-    cluster: Cluster, receipts: Receipts, labels: Sequence[str], patience: float
-) -> list[Receipt]:
+def await_receipts(session: ClusterSession, labels: Sequence[str]) -> list[Receipt]:
     """Wait until all that the evidence log holds of these labels has reached every worker."""
-    with stored_but("the change is sent"):
-        finish(cluster, "collector", cluster.topics.evidence, patience)
-        receipts.catch_up()
-        wait_for_adapter(receipts, labels, patience)
+    with pending_on_timeout("the change is sent"):
+        finish(session.cluster, "collector", session.topics.evidence, session.patience)
+        wait_for_adapter(receipts := session.receipts(), labels, session.patience)
     return receipts.of(labels)
 
 
 @contextmanager
-def stored_but(done: str) -> Iterator[None]:
-    """For the wait after something was written, which giving up does not undo."""
+def pending_on_timeout(done: str) -> Iterator[None]:
+    """Report a failed wait as `Pending`: what was written stays, though we give up."""
     try:
         yield
     except UserError as error:
         raise Pending(f"{done} and will be kept, but {error}") from None
 
 
-def _timed(
+def _timestamped(
     rows: Sequence[ExampleRow], track: Track, latest: Callable[[str], int]
 ) -> Iterator[tuple]:
-    """One row a millisecond: row order decides, and no time lies in the future without cause."""
+    """Encode the rows one a millisecond, so that of two rows the later one wins.
+
+    A row is dated after the `latest` statement on its item, even if that one's clock ran ahead.
+    """
     last, lifted = 0, dict[str, int]()
     for row in track(rows, "Sending examples"):
         while row.annotation.ts is None and now_ms() == last:
@@ -134,6 +158,8 @@ def finish(cluster: Cluster, agent: str, topic: str, patience: float) -> None:
 
 
 def wait_for_adapter(receipts: Receipts, labels: Sequence[str], patience: float) -> None:
+    """Wait until an adapter has learnt these labels."""
+
     def adapting() -> int:
         return sum(bool((receipt := receipts.get(x)) and receipt.adapting) for x in labels)
 

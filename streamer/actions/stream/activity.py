@@ -11,7 +11,7 @@ from typing import Any, Literal
 from kafka import TopicPartition
 
 from streamer.actions.session import ClusterSession
-from streamer.actions.views import ItemView, Rates
+from streamer.actions.views import ItemView, Limit, Rates
 from streamer.clock import now_ms
 from streamer.kafka.receipts import Receipts
 from streamer.ledger.label_settings import LabelRegister
@@ -21,18 +21,19 @@ from topics.messages import Prediction, ScoredLabel
 Span = Literal["hour", "day", "week"]
 
 _MINUTE = 60_000
-_STEPS: dict[Span, tuple[int, int]] = {  # how many, and how long
+_STEPS: dict[Span, tuple[int, int]] = {  # the number of steps, and the length of each
     "hour": (30, 2 * _MINUTE),
     "day": (24, 60 * _MINUTE),
     "week": (28, 360 * _MINUTE),
 }
-_READ_A_STEP = 1000
-_LOOK_BACK = 300  # items, for the texts of the newest predictions
+_SAMPLE_PER_STEP = 1000
+_LOOK_BACK = 300  # further items to read, to find the texts of the newest predictions
 
 _Ranges = tuple[tuple[TopicPartition, range], ...]
 
 
-def stream(session: ClusterSession, limit: int) -> list[ItemView]:
+def stream(session: ClusterSession, limit: Limit = 50) -> list[ItemView]:
+    """List the newest predictions, with their items' texts."""
     register = session.register()
     newest = [(r, p) for r, p in _newest(session, limit) if is_kept(register, p.id, r)]
     wanted, versions = {prediction.id for _, prediction in newest}, defaultdict(list)
@@ -63,12 +64,13 @@ def stream(session: ClusterSession, limit: int) -> list[ItemView]:
 
 
 def is_kept(register: LabelRegister, item_id: str, record: Any) -> bool:
+    """Say whether a record about this item has escaped being forgotten."""
     place = place_of(record.topic, record.partition)
     return register.dated(item_id, record.timestamp, place, record.offset) is not None
 
 
 def under_present_names(tags: Sequence[ScoredLabel], receipts: Receipts) -> list[ScoredLabel]:
-    """Of tags that have since been merged, the best."""
+    """Give tags their labels' present names. Of merged labels, the best tag stays."""
     found: dict[str, ScoredLabel] = {}
     for tag in tags:
         name = receipt.label if (receipt := receipts.get(tag.label)) else tag.label
@@ -77,12 +79,15 @@ def under_present_names(tags: Sequence[ScoredLabel], receipts: Receipts) -> list
 
 
 def newest_model(session: ClusterSession) -> str | None:
-    """The fingerprint in the latest prediction."""
+    """Return the model fingerprint in the latest prediction."""
     return next((prediction.model for _, prediction in _newest(session, 1)), None)
 
 
-def rates(session: ClusterSession, span: Span) -> Rates:
-    """From the last predictions of each step, which are read once. Backfills do not count."""
+def rates(session: ClusterSession, span: Span = "hour") -> Rates:
+    """Count how often each label has tagged, step by step.
+
+    Each step is sampled from its last predictions, which are read once. Backfills do not count.
+    """
     scanner, (steps, length) = session.cluster.scanner, _STEPS[span]
     present = now_ms() // length
     starts = [(present - back) * length for back in reversed(range(steps))]
@@ -112,7 +117,8 @@ def _newest(session: ClusterSession, limit: int) -> list[tuple[Any, Prediction]]
 
 
 def _count(session: ClusterSession, ranges: _Ranges) -> tuple[int, Counter[tuple[str, ...]]]:
-    share = min(1, _READ_A_STEP / max(sum(len(offsets) for _, offsets in ranges), 1))
+    """Sample a step's predictions, and return their number and how often each set of tags came."""
+    share = min(1, _SAMPLE_PER_STEP / max(sum(len(offsets) for _, offsets in ranges), 1))
     tails = {tp: x[len(x) - round(len(x) * share) :] for tp, x in ranges}
     found = parsed(session.cluster.scanner.read(tails), Prediction.model_validate_json)
     live = [prediction for _, prediction in found if prediction and not prediction.backfill]

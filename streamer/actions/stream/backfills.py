@@ -3,17 +3,18 @@
 import uuid
 from collections.abc import Sequence
 from itertools import islice
+from typing import Annotated
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, StrictInt, TypeAdapter, ValidationError
 
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream.activity import is_kept, under_present_names
-from streamer.actions.views import BackfillView, Items, ItemView
+from streamer.actions.views import BackfillView, Items, ItemView, Limit
 from streamer.agents.backfiller.tasks import Tasks
 from streamer.clock import now_ms, seconds_in
 from streamer.errors import NotFound, UserError
 from topics.codec import parsed
-from topics.fields import EpochMs
+from topics.fields import EpochMs, Label
 from topics.limits import MAX_LABELS_IN_BACKFILL
 from topics.messages import Prediction
 from topics.tasks import Backfill, Cancellation, Span
@@ -23,9 +24,15 @@ _SKEW_MS = 600_000  # by which a worker's clock may be behind
 
 
 def start(
-    session: ClusterSession, labels: Sequence[str], since: str | int | None, offset: int | None
+    session: ClusterSession,
+    labels: Sequence[Label] = (),
+    since: str | int | None = None,
+    offset: Annotated[StrictInt, Field(ge=0, lt=2**63)] | None = None,
 ) -> BackfillView:
-    """It ends where the items end now. `offset` applies to every partition."""
+    """Have the workers tag the items from a time or an offset up to now.
+
+    No `labels` means all. `offset` applies to every partition.
+    """
     if (since is None) == (offset is None):
         raise UserError("say where the backfill starts: give either a time or an offset")
     chosen = {receipt.label: receipt for receipt in map(session.receipt, labels)}
@@ -42,7 +49,7 @@ def start(
         raise UserError(f"{_KEPT} backfills are running: wait for them, or cancel some")
     sources = {*session.cluster.settings.inputs["tagger"], *session.cluster.topics_read("tagger")}
     ranges = {tp: x for topic in sorted(sources) for tp, x in scanner.bounds(topic).items()}
-    if (moment := None if since is None else _moment(since)) is not None:
+    if (moment := None if since is None else _parse_time(since)) is not None:
         ranges = scanner.since(ranges, moment)
     ranges = {tp: range(max(x.start, offset or 0), x.stop) for tp, x in ranges.items()}
     spans = [
@@ -59,33 +66,33 @@ def start(
     return _view(backfill, tasks)
 
 
-def every(session: ClusterSession) -> list[BackfillView]:
+def list_backfills(session: ClusterSession) -> list[BackfillView]:
+    """List the backfills, newest first."""
     tasks = session.tasks()
     return [_view(backfill, tasks) for backfill in reversed(tasks.backfills())]
 
 
-def one(session: ClusterSession, backfill_id: str) -> BackfillView:
-    for backfill in every(session):
+def find(session: ClusterSession, backfill_id: str) -> BackfillView:
+    for backfill in list_backfills(session):
         if backfill.id == backfill_id:
             return backfill
     raise NotFound(f"there is no backfill {backfill_id!r}: list the backfills to see their ids")
 
 
-def tagged(session: ClusterSession, backfill_id: str, limit: int) -> Items:
-    """The first items that it gave a tag, as far as the predictions topic still has them."""
-    backfill, scanner, written = (
-        one(session, backfill_id),
-        session.cluster.scanner,
-        backfill_id.encode(),
-    )
+def tagged_items(session: ClusterSession, id: str, limit: Limit = 50) -> Items:
+    """List the first items that a backfill tagged.
+
+    It finds only those that the predictions topic still has.
+    """
+    backfill, scanner = find(session, id), session.cluster.scanner
     ranges = scanner.since(scanner.bounds(session.topics.predictions), backfill.started - _SKEW_MS)
-    likely = (record for record in scanner.read(ranges) if written in (record.value or b""))
+    likely = (record for record in scanner.read(ranges) if id.encode() in (record.value or b""))
     register, receipts = session.register(), session.receipts()
     ours = (
         prediction
         for record, prediction in parsed(likely, Prediction.model_validate_json)
         if prediction and prediction.tags and prediction.backfill
-        if prediction.backfill.id == backfill_id and is_kept(register, prediction.id, record)
+        if prediction.backfill.id == id and is_kept(register, prediction.id, record)
     )
     found = list(islice(ours, min(limit, backfill.tagged)))
     contents = {x.id: x.content for x in session.recent.holding({x.id for x in found}).values()}
@@ -96,13 +103,14 @@ def tagged(session: ClusterSession, backfill_id: str, limit: int) -> Items:
     return Items(items=list(views))
 
 
-def cancel(session: ClusterSession, backfill_id: str) -> BackfillView:
-    cancellation = Cancellation(cancel=one(session, backfill_id).id)
+def cancel(session: ClusterSession, id: str) -> BackfillView:
+    """Stop a backfill."""
+    cancellation = Cancellation(cancel=find(session, id).id)
     session.cluster.produce(session.topics.tasks, [(cancellation.key, cancellation.encode())])
-    return one(session, backfill_id)
+    return find(session, id)
 
 
-def _moment(since: str | int) -> int:
+def _parse_time(since: str | int) -> int:
     if isinstance(since, str) and since.strip()[-1:].isalpha() and (age := seconds_in(since)):
         return max(now_ms() - round(min(age, 1e10) * 1000), 0)
     try:  # as a text, so that eight digits are a date

@@ -6,33 +6,37 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice, starmap
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from kafka import TopicPartition
+from pydantic import Field, WithJsonSchema
 
-from streamer.actions.labels.teaching import finish, settle, stored_but
+from streamer.actions.labels.teaching import Delivery, pending_on_timeout
 from streamer.actions.session import ClusterSession
-from streamer.actions.views import SHOWN_CHARS, LetterView, Resending
+from streamer.actions.views import SHOWN_CHARS, DeadLetterView, Limit, ResendResult
 from streamer.errors import NotFound, UserError
-from streamer.kafka.dead_letters import item_ids_in, origin_of, refusals, with_records
+from streamer.kafka.dead_letters import item_ids_in, origin_of, with_records
 from topics.codec import (
     FEED_HEADER,
     TIME_HEADER,
-    Origin,
     Refused,
     decode_annotation,
     decode_item,
     place_of,
     split_items,
 )
+from topics.fields import Id
 from topics.messages import DeadLetter
 from topics.tasks import Resent
 
 _ID = re.compile(r"(?:(\d{1,9})-)?(\d{1,18})", re.ASCII)
-_A_ROUND = 200
+_BATCH_SIZE = 200
 _MOST_REPORTED = 100
 _MAX_CORRECTION_BYTES = 900_000
 _Place: TypeAlias = tuple[int, int]  # a partition and an offset
+_Ids = Annotated[Sequence[Id], Field(max_length=1000)]
+_All = Annotated[bool, Field(validation_alias="all")]
+_Text = Annotated[bytes, WithJsonSchema({"type": "string"})]  # in UTF-8
 
 
 class _Letter(NamedTuple):
@@ -46,6 +50,10 @@ class _Letter(NamedTuple):
         return cls(record.partition, record.offset, record.timestamp, message)
 
     @property
+    def place(self) -> _Place:
+        return self.partition, self.offset
+
+    @property
     def id(self) -> str:
         return f"{self.partition}-{self.offset}" if self.partition else str(self.offset)
 
@@ -53,16 +61,16 @@ class _Letter(NamedTuple):
     def payload(self) -> bytes:
         return base64.b64decode(self.message.payload_b64)
 
-    def again(self, correction: bytes | None) -> tuple:
-        """The key, value and headers to send it with."""
+    def as_message(self, correction: bytes | None) -> tuple:
+        """Return the key, value and headers with which to send it again."""
         letter = self.message
         headers = [(TIME_HEADER, b"%d" % (self.written if letter.ts is None else letter.ts))]
         headers += [(FEED_HEADER, letter.feed.encode())] if letter.feed else []
         key = base64.b64decode(letter.key_b64) if letter.key_b64 else None
         return key, self.payload if correction is None else correction, headers
 
-    def view(self, marks: Container[str | None] = ()) -> LetterView:
-        return LetterView(
+    def view(self, marks: Container[str | None] = ()) -> DeadLetterView:
+        return DeadLetterView(
             **dict(self.message),
             id=self.id,
             payload=self.payload[: 4 * SHOWN_CHARS].decode(errors="replace")[:SHOWN_CHARS],
@@ -72,7 +80,7 @@ class _Letter(NamedTuple):
             dismissed="dismissed" in marks or None,
         )
 
-    def holds(self, reason: str, text: str) -> bool:
+    def matches(self, reason: str, text: str) -> bool:
         letter = self.message
         if reason.casefold() not in letter.reason.casefold():
             return False
@@ -81,76 +89,93 @@ class _Letter(NamedTuple):
 
 
 def newest(
-    session: ClusterSession, limit: int, reason: str = "", search: str = "", dismissed: bool = False
-) -> list[LetterView]:
-    """`search` looks in the message too. With `dismissed`, those are listed as well."""
+    session: ClusterSession,
+    limit: Limit = 50,
+    reason: str = "",
+    search: str = "",
+    dismissed: bool = False,
+) -> list[DeadLetterView]:
+    """List the newest dead letters.
+
+    `search` looks in the message too. With `dismissed`, the dismissed ones are listed as well.
+    """
     scanner, marks = session.cluster.scanner, _marks(session)
     bounds = scanner.bounds(session.topics.dead_letters)
     partitions = (_letters(session, scanner.backwards(*x), reason, search) for x in bounds.items())
     letters = heapq.merge(*partitions, key=lambda letter: letter.written, reverse=True)
-    views = (letter.view(marks.get(letter[:2], ())) for letter in letters)
+    views = (letter.view(marks.get(letter.place, ())) for letter in letters)
     return list(islice((x for x in views if dismissed or not x.dismissed), limit))
 
 
-def mentioned(session: ClusterSession, item_ids: Iterable[str]) -> set[str]:
-    """Those of the ids that a dead letter has."""
+def mentioned_ids(session: ClusterSession, item_ids: Iterable[str]) -> set[str]:
+    """Return those of the ids that occur in a dead letter."""
     scanner, wanted = session.cluster.scanner, set(item_ids)
     letters = _letters(session, scanner.read(scanner.bounds(session.topics.dead_letters)))
     return {x for letter in letters for x in item_ids_in(letter.message) if x in wanted}
 
 
 def dismiss(
-    session: ClusterSession, ids: Sequence[str], every: bool, reason: str = "", search: str = ""
-) -> int:
-    """Takes them off the list, and out of `resend`'s `every`. Returns their number."""
+    session: ClusterSession, ids: _Ids = (), every: _All = False, reason: str = "", search: str = ""
+) -> dict[str, int]:
+    """Take dead letters off the list, and count them.
+
+    Resending all letters passes them over from then on.
+    """
     letters, count = _chosen(session, ids, every, reason, search, {"dismissed"}), 0
-    while chunk := list(islice(letters, _A_ROUND)):
-        _mark(session, [letter[:2] for letter in chunk], "dismissed")
+    while chunk := list(islice(letters, _BATCH_SIZE)):
+        _mark(session, [letter.place for letter in chunk], "dismissed")
         count += len(chunk)
-    return count
+    return {"dismissed": count}
 
 
 def resend(
     session: ClusterSession,
-    ids: Sequence[str],
-    every: bool,
+    ids: _Ids = (),
+    every: _All = False,
     reason: str = "",
-    payload: bytes | None = None,
+    payload: _Text | None = None,
     search: str = "",
-) -> Resending:
-    """`every` means all that have not been sent again. Each keeps the time of its original."""
+) -> ResendResult:
+    """Send dead letters again, and report those that are refused again.
+
+    `every` means all that have not been sent again. Each keeps the time of its original. `payload`
+    is a corrected message for a single letter.
+    """
     letters = _chosen(session, ids, every, reason, search, {None, "dismissed"})
     if payload is not None and len(ids) != 1:
         raise UserError("a corrected message replaces one dead letter: give exactly one id")
-    scanner, topics = session.cluster.scanner, session.topics
-    bounds = scanner.bounds(topics.dead_letters)
-    sent: dict[Origin, _Place] = {}
+    delivery = Delivery[_Place](session)
     skipped: dict[str, str] = {}
-    while chunk := list(islice(letters, _A_ROUND)):
+    while chunk := list(islice(letters, _BATCH_SIZE)):
         obstacles = {x.id: why for x in chunk if (why := _obstacle(session, x.message, payload))}
         if obstacles and len(ids) == 1:
             raise UserError(f"dead letter {ids[0]} cannot be sent: {obstacles[chunk[0].id]}")
         skipped |= obstacles
-        _send(session, [letter for letter in chunk if letter.id not in obstacles], payload, sent)
-    _drop_old_marks(session, bounds)
-    with stored_but("the messages are sent"):
-        if any(origin.topic == topics.items for origin in sent):
-            finish(session.cluster, "tagger", topics.items, session.patience)
-        if sent:
-            settle(session.cluster, session.patience)
-    refused: list[LetterView] = []
+        _send(
+            session, [letter for letter in chunk if letter.id not in obstacles], payload, delivery
+        )
+    _drop_old_marks(session)
+    if delivery.sent:
+        with pending_on_timeout("the messages are sent"):
+            delivery.wait()
+    refused: list[DeadLetterView] = []
     failed = set()
-    for record, letter in refusals(session.cluster, bounds, sent):
-        failed.add(sent[origin_of(letter)])
-        refused += [_Letter.of(record, letter).view()] if len(refused) < _MOST_REPORTED else []
+    for place, record, letter in delivery.refused():
+        failed.add(place)
+        if len(refused) < _MOST_REPORTED:
+            refused.append(_Letter.of(record, letter).view())
     _mark(session, failed, "failed")
-    # One that failed at an earlier try may have been mended now.
+    _unmark_failed(session, set(delivery.sent.values()) - failed)
+    return ResendResult(sent=len(delivery.sent), refused=refused, skipped=skipped)
+
+
+def _unmark_failed(session: ClusterSession, taken: set[_Place]) -> None:
+    """Clear the mark of letters that failed at an earlier try, and have now been taken."""
     for mark in session.tasks().resent():
-        mended = {x for at, x in set(sent.values()) - failed if at == mark.partition}
+        mended = {offset for partition, offset in taken if partition == mark.partition}
         if mark.outcome == "failed" and not mended.isdisjoint(mark.offsets):
             _mark(session, [(mark.partition, x) for x in mark.offsets if x not in mended], "failed")
-            session.cluster.produce(topics.tasks, [(mark.key, None)])
-    return Resending(sent=len(sent), refused=refused, skipped=skipped)
+            session.cluster.produce(session.topics.tasks, [(mark.key, None)])
 
 
 def _chosen(
@@ -161,6 +186,7 @@ def _chosen(
     search: str,
     done: set[str | None],
 ) -> Iterator[_Letter]:
+    """Select letters by id, or all that match and have none of the marks in `done`."""
     if every == bool(ids) or ((reason or search) and not every):
         raise UserError("give either the dead letters' ids, or all of them, perhaps by a reason")
     scanner, marks = session.cluster.scanner, _marks(session)
@@ -168,46 +194,43 @@ def _chosen(
     if not every:
         return iter([_by_id(session, each, bounds) for each in dict.fromkeys(ids)])
     letters = _letters(session, scanner.read(bounds), reason, search)
-    return (letter for letter in letters if done.isdisjoint(marks.get(letter[:2], ())))
+    return (letter for letter in letters if done.isdisjoint(marks.get(letter.place, ())))
 
 
 def _letters(
     session: ClusterSession, records: Iterable[Any], reason: str = "", search: str = ""
 ) -> Iterator[_Letter]:
-    """Without those of forgotten items."""
+    """Decode the letters that match, leaving out those of forgotten items."""
     register = session.register()
     for letter in starmap(_Letter.of, with_records(records)):
         ids = item_ids_in(letter.message) if register.forgettings else ()
         topic, partition, offset = origin_of(letter.message)
-        sent = (
-            min(letter.written, letter.message.ts or letter.written),
-            place_of(topic, partition),
-            offset,
-        )
-        if letter.holds(reason, search) and all(register.dated(x, *sent) is not None for x in ids):
+        ts = min(letter.written, letter.message.ts or letter.written)
+        sent = ts, place_of(topic, partition), offset
+        if letter.matches(reason, search) and all(
+            register.dated(x, *sent) is not None for x in ids
+        ):
             yield letter
 
 
 def _by_id(session: ClusterSession, letter_id: str, bounds: dict[TopicPartition, range]) -> _Letter:
     if match := _ID.fullmatch(letter_id):
-        partition, offset = (
-            TopicPartition(session.topics.dead_letters, int(match[1] or 0)),
-            match[2],
-        )
-        if int(offset) in bounds.get(partition, ()):
-            wanted = {partition: range(int(offset), int(offset) + 1)}
+        partition = TopicPartition(session.topics.dead_letters, int(match[1] or 0))
+        if (offset := int(match[2])) in bounds.get(partition, ()):
+            wanted = {partition: range(offset, offset + 1)}
             for letter in list(_letters(session, session.cluster.scanner.read(wanted))):
                 return letter
     raise NotFound(f"there is no dead letter {letter_id!r}: list them to see their ids")
 
 
 def _target(session: ClusterSession, letter: DeadLetter) -> str | None:
-    """Our own input topic, also for a message from one of the user's, which we only read."""
+    """Choose the topic to resend to: always one of ours, since we only read the user's."""
     inputs = {"item": session.topics.items, "annotation": session.topics.annotations}
     return inputs.get(letter.kind or "", letter.topic if letter.topic in inputs.values() else None)
 
 
 def _obstacle(session: ClusterSession, letter: DeadLetter, correction: bytes | None) -> str | None:
+    """Say why a letter cannot be sent again, or return None if it can."""
     if not (target := _target(session, letter)):
         return f"it came from {letter.topic!r}, which is not an input of this cluster"
     if correction is None:
@@ -232,25 +255,24 @@ def _send(
     session: ClusterSession,
     letters: list[_Letter],
     payload: bytes | None,
-    sent: dict[Origin, _Place],
+    delivery: Delivery[_Place],
 ) -> None:
-    """They are marked only once the broker has them."""
+    """Send the letters, and mark them as sent once the broker has them."""
     for topic in (session.topics.items, session.topics.annotations):
         own = [letter for letter in letters if _target(session, letter.message) == topic]
-        origins: list[Origin] = []
-        session.cluster.produce(topic, (letter.again(payload) for letter in own), origins.append)
-        sent |= {origin: letter[:2] for origin, letter in zip(origins, own, strict=True)}
-    _mark(session, [letter[:2] for letter in letters], None)
+        delivery.send(topic, (x.as_message(payload) for x in own), (x.place for x in own))
+    _mark(session, [letter.place for letter in letters], None)
 
 
 def _mark(session: ClusterSession, places: Iterable[_Place], outcome: Any) -> None:
+    """Record what became of letters: "failed", "dismissed", or None for sent again."""
     offsets = defaultdict(list)
     for partition, offset in sorted(places):
         offsets[partition].append(offset)
     marks = (
-        Resent(partition=partition, offsets=own[start : start + _A_ROUND], outcome=outcome)
+        Resent(partition=partition, offsets=own[start : start + _BATCH_SIZE], outcome=outcome)
         for partition, own in offsets.items()
-        for start in range(0, len(own), _A_ROUND)
+        for start in range(0, len(own), _BATCH_SIZE)
     )
     session.cluster.produce(session.topics.tasks, ((mark.key, mark.encode()) for mark in marks))
 
@@ -263,7 +285,8 @@ def _marks(session: ClusterSession) -> dict[_Place, set[str | None]]:
     return found
 
 
-def _drop_old_marks(session: ClusterSession, bounds: dict[TopicPartition, range]) -> None:
+def _drop_old_marks(session: ClusterSession) -> None:
+    bounds = session.cluster.scanner.bounds(session.topics.dead_letters)
     starts = {tp.partition: offsets.start for tp, offsets in bounds.items()}
     old = [m for m in session.tasks().resent() if max(m.offsets) < starts.get(m.partition, 0)]
     session.cluster.produce(session.topics.tasks, ((mark.key, None) for mark in old))

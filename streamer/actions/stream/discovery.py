@@ -1,10 +1,12 @@
 """Finding the next label: proposals, and search among the recent items."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import AliasChoices, Field
 from torch import Tensor
 
 from sin.content import Content
@@ -13,28 +15,37 @@ from sin.insight import search as searching
 from sin.insight.discovery import TYPICAL, discover
 from sin.model import Model
 from sin.progress import Track, untracked
-from streamer.actions.labels import answers, lifecycle
+from streamer.actions.labels import examples, lifecycle
 from streamer.actions.labels.review import checked_input, content_of
-from streamer.actions.labels.scorer import KEEPS_ITS_SAMPLE, item_view, unmuted_table, usable
+from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, item_view, learnable_items, unmuted_table
 from streamer.actions.session import ClusterSession
-from streamer.actions.views import Items, ItemView, ProposalView
+from streamer.actions.views import Items, ItemView, Limit, ProposalView
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.errors import NotFound, UserError
 from topics import messages
+from topics.fields import Id, Label
 from topics.messages import Receipt
 from topics.tasks import Dismissal
 
 _MOST_DISMISSED = 1000
-_ITEMS_A_PASS = 512
+_BATCH_SIZE = 512
+_Count = Annotated[int, Field(ge=1, le=200, validation_alias=AliasChoices("count", "limit"))]
+_Query = Annotated[
+    str | None, Field(max_length=2000, validation_alias=AliasChoices("text", "q", "query"))
+]
+_Examples = Annotated[list[Id], Field(min_length=1, max_length=500)]
 
 
-def read(
+def embed_and_tag(
     model: Model, table: Table, inputs: Sequence[Content], track: Track = untracked
 ) -> tuple[Tensor, NDArray[np.bool_]]:
-    """The items' vectors and their tags. `model` should remember its encodings."""
+    """Compute the items' vectors (items, width) and their tags (items, labels).
+
+    `model` should cache its encodings, or each item is encoded twice.
+    """
     vectors, tags = [], []
-    for start in track(range(0, len(inputs) or 1, _ITEMS_A_PASS), "Encoding items"):
-        vectors.append(model.embed(chunk := inputs[start : start + _ITEMS_A_PASS]).cpu())
+    for start in track(range(0, len(inputs) or 1, _BATCH_SIZE), "Encoding items"):
+        vectors.append(model.embed(chunk := inputs[start : start + _BATCH_SIZE]).cpu())
         tags.append(model.decisions(chunk, table).emitted)
     return torch.cat(vectors), np.vstack(tags)
 
@@ -47,7 +58,7 @@ def propose(
     count: int,
     dismissed: Tensor | None = None,
 ) -> list[ProposalView]:
-    """For the cluster and for a file alike. The items are oldest first."""
+    """Group the untagged items of a cluster or a file into proposals. They come oldest first."""
     texts = [content.text or "" for _, content in items]
     return [
         ProposalView(
@@ -63,18 +74,23 @@ def propose(
     ]
 
 
-def proposals(session: ClusterSession, count: int, track: Track = untracked) -> list[ProposalView]:
-    """A muted label covers its items too, and so does a person's yes."""
+def proposals(
+    session: ClusterSession, count: _Count = 20, *, track: Track = untracked
+) -> list[ProposalView]:
+    """Propose labels for the recent items that no label covers.
+
+    A muted label covers its items too, and so does a person's yes.
+    """
     model, ledger = session.model(), session.ledger()
     table = unmuted_table(session, model)
-    items, inputs = usable(model, session.recent.sample(KEEPS_ITS_SAMPLE)[::-1])
-    vectors, tags = read(model, table, inputs, track)
+    items, inputs = learnable_items(model, session.recent.sample(SAMPLE_MAX_AGE)[::-1])
+    vectors, tags = embed_and_tag(model, table, inputs, track)
     columns = {ledger.names.of(name): column for column, name in enumerate(table.labels)}
     for row, item in enumerate(items):
         for label, yes in ledger.said(item.id, ()).items():
             if label in columns:
                 tags[row, columns[label]] = yes
-    dismissals, space = _dismissed(session), _space(model)
+    dismissals, space = _dismissed(session), _vector_space(model)
     means = [np.frombuffer(x.mean, "<f4") for x in dismissals if x.space == space]
     dismissed = torch.from_numpy(np.array(means)) if means else None
     found = propose(
@@ -96,54 +112,67 @@ def named(found: Sequence[ProposalView], name: str) -> ProposalView:
 
 
 def accept(
-    session: ClusterSession, name: str, item_ids: Sequence[str], others: Sequence[str]
+    session: ClusterSession,
+    label: Label,
+    item_ids: _Examples,
+    not_item_ids: Annotated[Sequence[Id], Field(max_length=500)] = (),
 ) -> Receipt:
-    """The `others` were unticked, and become negatives. Accepting is an approval."""
+    """Teach a proposal's items as a label, and approve it.
+
+    `not_item_ids` were unticked, and become negatives.
+    """
     if not item_ids:
         raise UserError("no item is ticked, and a label needs examples")
-    if both := set(item_ids) & set(others):
+    if both := set(item_ids) & set(not_item_ids):
         raise UserError(f"item {min(both)!r} is both ticked and unticked")
-    if (held := session.receipts().get(name)) and held.state == "retired":
+    if (held := session.receipts().get(label)) and held.state == "retired":
         raise UserError(f"{held.label!r} is retired: restore it, or choose another name")
-    receipt = answers.give(
-        session, name, dict.fromkeys(item_ids, True) | dict.fromkeys(others, False)
+    receipt = examples.answer(
+        session, label, dict.fromkeys(item_ids, True) | dict.fromkeys(not_item_ids, False)
     )
     if not held and receipt.positives < receipt.needed:
-        receipt = lifecycle.adjust(session, name, {"shots": receipt.positives})
-    return lifecycle.switch(session, name, "approve") if receipt.awaiting_approval else receipt
+        (receipt,) = lifecycle.define(
+            session, [lifecycle.settings_change(label, {"shots": receipt.positives})]
+        )
+    return lifecycle.approve(session, label) if receipt.awaiting_approval else receipt
 
 
-def dismiss(session: ClusterSession, name: str, item_ids: Sequence[str]) -> str:
-    """The items are the proposal's typical ones."""
+def dismiss(session: ClusterSession, name: Label, item_ids: _Examples) -> dict[str, str]:
+    """Keep a proposal away from now on, given its typical items."""
     model = session.model()
-    _, inputs = usable(model, list(session.recent.holding(item_ids).values()))
+    _, inputs = learnable_items(model, list(session.recent.holding(item_ids).values()))
     if not inputs:
         raise NotFound("none of this proposal's items is in the join window: look again")
     if len(_dismissed(session)) >= _MOST_DISMISSED:
         raise UserError(f"{_MOST_DISMISSED} proposals are dismissed, the most: restore them first")
     mean = model.embed(inputs).mean(0).cpu().numpy().astype("<f4")
-    record = Dismissal(dismissed=name, space=_space(model), mean=mean.tobytes())
+    record = Dismissal(dismissed=name, space=_vector_space(model), mean=mean.tobytes())
     session.cluster.produce(session.topics.tasks, [(record.key, record.encode())])
-    return name
+    return {"dismissed": name}
 
 
-def restore(session: ClusterSession) -> int:
-    """Lets all dismissed proposals come back. Returns their number."""
+def restore(session: ClusterSession) -> dict[str, int]:
+    """Let all dismissed proposals come back, and count them."""
     records = _dismissed(session)
     session.cluster.produce(session.topics.tasks, ((record.key, None) for record in records))
-    return len(records)
+    return {"restored": len(records)}
 
 
-def search(session: ClusterSession, text: str | None, like: str | None, limit: int) -> Items:
-    """By a text, or by the id of an item. Of items with the same content, it gives the newest."""
+def search(
+    session: ClusterSession, text: _Query = None, like: Id | None = None, limit: Limit = 20
+) -> Items:
+    """Find recent items by meaning: near a text, or like an item.
+
+    Of items with the same content, it gives the newest.
+    """
     if bool(text and text.strip()) == bool(like):
         raise UserError("give either a text to search for, or the id of an item to find more like")
     model = session.model()
     if text and model.config.features:
         raise UserError("this model reads features, not text: search by the id of an item")
     asked = content_of(session, session.ledger(), like) if like else messages.Content(text=text)
-    distinct = {x.content_digest: x for x in session.recent.sample(KEEPS_ITS_SAMPLE)[::-1]}
-    items, inputs = usable(model, list(distinct.values()))
+    distinct = {x.content_digest: x for x in session.recent.sample(SAMPLE_MAX_AGE)[::-1]}
+    items, inputs = learnable_items(model, list(distinct.values()))
     rows, cosines = searching.search(model, checked_input(model, asked), inputs)
     found = (item_view(items[x], similarity=round(float(cosines[x]), 3)) for x in rows[:limit])
     return Items(items=list(found))
@@ -153,6 +182,6 @@ def _dismissed(session: ClusterSession) -> list[Dismissal]:
     return session.tasks().of(Dismissal)
 
 
-def _space(model: Model) -> str:
-    """Equal for models that give an item the same vector."""
+def _vector_space(model: Model) -> str:
+    """Return a name that is equal for models that give an item the same vector."""
     return str(model.config.features or model.text_encoder.digest)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -10,10 +11,10 @@ from sin.insight.naming import Vocabulary
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND
 from sin.progress import Track, untracked
-from streamer.actions.labels.scorer import item_view, learnt, usable
+from streamer.actions.labels.scorer import current_heads, item_view, learnable_items
 from streamer.actions.recent import affordable
 from streamer.actions.session import ClusterSession
-from streamer.actions.stream.discovery import read
+from streamer.actions.stream.discovery import embed_and_tag
 from streamer.actions.views import Alert, Drift
 from topics.records import JoinItem
 
@@ -21,52 +22,61 @@ _SHOWN = 10  # items of an alert
 _MOST_JUMPS = 20
 
 
-def look(session: ClusterSession, track: Track = untracked) -> Drift:
-    """It depends only on what Kafka holds, so every worker sees the same."""
+class _Change(NamedTuple):
+    alarm: Alarm
+    label: str | None  # None for a new topic
+    items: list[JoinItem]
+
+
+def look(session: ClusterSession, *, track: Track = untracked) -> Drift:
+    """Report new topics, and labels whose rates have jumped.
+
+    It depends only on what Kafka holds, so every worker sees the same.
+    """
     model, calibration = session.model(), session.versions().calibration
     since = calibration.ts if calibration else 0
-    table = learnt(session, model).served().table
+    table = current_heads(session, model).served().table
     arrivals = takewhile(lambda arrival: arrival[0] >= since, session.recent.arrivals())
     latest = affordable((item for _, item in arrivals), 2 * NEWEST)
     newest = affordable(latest[: len(latest) // 2], NEWEST)
     ids = {item.id for item in newest}
     oldest = takewhile(lambda item: item.id not in ids, session.recent.oldest(since))
-    (newest, now), (earlier, then) = (
-        usable(model, newest),
-        usable(model, affordable(oldest, EARLIER)),
-    )
-    (vectors, tags), (before, tagged) = (
-        read(model, table, now, track),
-        read(model, table, then, track),
-    )
-    words = Vocabulary([x.content.text or "" for x in (*newest, *earlier)])
+    newest, now = learnable_items(model, newest)
+    earlier, then = learnable_items(model, affordable(oldest, EARLIER))
+    vectors, tags = embed_and_tag(model, table, now, track)
+    earlier_vectors, earlier_tags = embed_and_tag(model, table, then, track)
 
-    def alert(change: Alarm, label: str | None, shown: Sequence[JoinItem]) -> Alert:
-        return Alert(
-            kind="rate" if label else "topic",
-            label=label,
-            keywords=words.keywords(change.rows) if change.share > change.before else [],
-            share=round(change.share, 4),
-            before=round(change.before, 4),
-            window=change.window,
-            since=newest[change.window - 1].ts,
-            items=[item_view(item) for item in shown[:_SHOWN]],
-        )
-
-    topics = new_topics(vectors, _background(model, before))
-    alerts = [alert(x, None, [newest[row] for row in x.rows]) for x in topics]
-    for column, x in list(rate_jumps(tags, tagged).items())[:_MOST_JUMPS]:
-        # What a fall shows is the items that no longer come.
-        side, own = (newest, tags) if x.share > x.before else (earlier, tagged)
-        alerts.append(
-            alert(x, table.labels[column], [side[r] for r in own[:, column].nonzero()[0]])
-        )
+    topics = new_topics(vectors, _background(model, earlier_vectors))
+    changes = [_Change(x, None, [newest[row] for row in x.rows]) for x in topics]
+    for column, x in list(rate_jumps(tags, earlier_tags).items())[:_MOST_JUMPS]:
+        # For a rate that fell, show the earlier items: those are the kind that no longer comes.
+        items, tagged = (newest, tags) if x.share > x.before else (earlier, earlier_tags)
+        rows = tagged[:, column].nonzero()[0]
+        changes.append(_Change(x, table.labels[column], [items[row] for row in rows]))
+    alerts = []
+    if changes:
+        words = Vocabulary([x.content.text or "" for x in (*newest, *earlier)])
+        alerts = [_alert(change, words, newest) for change in changes]
     enough = min(len(newest), len(earlier)) >= FEWEST
     return Drift(newest=len(newest), earlier=len(earlier), compared=enough, alerts=alerts)
 
 
+def _alert(change: _Change, words: Vocabulary, newest: Sequence[JoinItem]) -> Alert:
+    alarm = change.alarm
+    return Alert(
+        kind="rate" if change.label else "topic",
+        label=change.label,
+        keywords=words.keywords(alarm.rows) if alarm.share > alarm.before else [],
+        share=round(alarm.share, 4),
+        before=round(alarm.before, 4),
+        window=alarm.window,
+        since=newest[alarm.window - 1].ts,
+        items=[item_view(item) for item in change.items[:_SHOWN]],
+    )
+
+
 def _background(model: Model, otherwise: Tensor) -> Tensor:
-    """A model for any domain has one from other streams until it is calibrated."""
+    """Return the model's background, unless that still comes from other people's streams."""
     own = model.tensors.get(BACKGROUND)
     if own is None or model.needs_calibration or own.shape[1:] != otherwise.shape[1:]:
         return otherwise

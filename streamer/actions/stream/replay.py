@@ -1,15 +1,21 @@
 """Replaying labelled data through a running worker, under a stream protocol."""
 
+import time
 import uuid
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
+from sin.content import Content, Sparse
 from sin.datasets.catalogue import Benchmark
 from sin.evaluation.plan import Plan, plan
 from sin.evaluation.pool import Pool
+from sin.evaluation.protocols import Task, arrivals
 from sin.evaluation.request import Request
 from sin.evaluation.run import encode_pool
 from sin.evaluation.split_methods import SplitMethods
@@ -17,12 +23,16 @@ from sin.metrics import Quality, accuracies, quality
 from sin.model import Model
 from sin.models.past_labels.training.corpus import check_items
 from sin.progress import Track
-from streamer.actions.stream.replay_teacher import Teacher, wire_content
-from streamer.actions.stream.sending import ItemStream, Outcome
+from streamer.actions.files.reading import ExampleRow
+from streamer.actions.labels.teaching import settle, teach, wait_for_adapter
+from streamer.actions.session import ClusterSession
+from streamer.actions.stream.sending import ItemStream, TimedPrediction
 from streamer.errors import UserError
 from streamer.kafka.cluster import Cluster
+from topics import messages
 from topics.codec import explain
-from topics.messages import Annotation, Content, Item
+from topics.messages import Annotation, Item
+from topics.records import Statement
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,7 @@ class Delay:
 
 
 @dataclass(frozen=True)
-class Report:
+class ReplayReport:
     data: str
     protocol: str
     model: str
@@ -56,6 +66,8 @@ class Report:
 
 
 class Replay:
+    """A benchmark that teaches a running worker, streams test items and scores the tags."""
+
     def __init__(self, cluster: Cluster, model: Model, patience: float, track: Track) -> None:
         self._cluster = cluster
         self._model = model
@@ -65,8 +77,11 @@ class Replay:
 
     def run(
         self, name: str, data: Benchmark, protocol: str | None, seed: int | None, rate: float | None
-    ) -> Report:
-        """`seed` draws the shots. Without one they are those of the split's own seed."""
+    ) -> ReplayReport:
+        """Replay the data, and compare the worker's tags with offline baselines.
+
+        `seed` draws the shots. Without one they are those of the split's own seed.
+        """
         model, run, shots = self._model, uuid.uuid4().hex[:8], self._cluster.settings.shots
         protocol = protocol or ("gfsl" if model.exclusive else "taught")
         if (protocol == "gfsl") != model.exclusive:
@@ -84,26 +99,27 @@ class Replay:
         def item(item_id: str, row: int) -> Item:
             return Item(id=item_id, **wire_content(pool.data.contents[row]))
 
-        self._answers([item(f"{name}-{run}-probe", task.queries[0])], "Probing")
-        teacher = Teacher(self._cluster, pool, task, self._patience, self._track)
+        self._predictions([item(f"{name}-{run}-probe", task.queries[0])], "Probing")
+        session = ClusterSession(self._cluster, lambda: model, self._patience)
+        teacher = ReplayTeacher(session, pool, task, self._track)
         teacher.retract_earlier_replays()
         if protocol == "reviewed":
             teacher.teach_reviews(planned.seed)
             label_delay = None
         else:
             rows = sorted({row for lesson in task.lessons for row in lesson.positives})
-            self._answers([item(pool.item_id(row), row) for row in rows], "Sending the shots")
+            self._predictions([item(pool.item_id(row), row) for row in rows], "Sending the shots")
             label_delay = Delay.of(teacher.teach_shots())
         items = [item(f"{name}-{run}-{index}", row) for index, row in enumerate(task.queries)]
-        answers = self._answers(items, "Streaming test items", rate)
+        answers = self._predictions(items, "Streaming test items", rate)
 
         tags = [{tag.label for tag in answers[item.id].prediction.tags} for item in items]
-        shown = teacher.shown()
+        shown = teacher.label_names()
         emitted = np.array([[label in found for label in shown] for found in tags])
         chosen = accuracies(emitted.astype(float), emitted, truth) if model.exclusive else {}
         baselines, times = self._baselines(pool, planned, protocol), answers.values()
         seconds = max(a.received for a in times) - min(a.sent for a in times)
-        return Report(
+        return ReplayReport(
             data=name,
             protocol=protocol,
             model=self._model.fingerprint,
@@ -122,11 +138,11 @@ class Replay:
             label_delay=label_delay,
         )
 
-    def _answers(
+    def _predictions(
         self, items: list[Item], title: str, rate: float | None = None
-    ) -> dict[str, Outcome]:
+    ) -> dict[str, TimedPrediction]:
         answers = {}
-        arriving = self._stream.answers(items, self._patience, rate)
+        arriving = self._stream.predictions(items, self._patience, rate)
         for _, answer in zip(self._track(items, title), arriving, strict=True):
             if answer.prediction.model != self._model.fingerprint:
                 raise UserError(
@@ -138,7 +154,7 @@ class Replay:
         return answers
 
     def _baselines(self, pool: Pool, plan: Plan, protocol: str) -> dict[str, Quality]:
-        """Offline, from the same evidence, as `evaluate` scores them."""
+        """Score the baselines offline on the same evidence, as `evaluate` does."""
         model, (tuning, exam) = self._model, plan.tables[0]
         items = encode_pool(pool, model, None, model.device.type, self._track)
         split_methods = SplitMethods(pool, items, plan.split, lambda: model, self._track)
@@ -152,12 +168,137 @@ class Replay:
 
 
 def _check_sendable(pool: Pool, model: Model) -> None:
-    """Before anything is taught: a file can hold more than a message may."""
+    """Refuse rows that no message could hold, before anything is taught."""
     check_items(pool.data.contents, model.encoder)
     try:
         for content in pool.data.contents:
-            Content(**wire_content(content))
+            messages.Content(**wire_content(content))
         for label in pool.data.labels:
             Annotation(item_id=pool.item_id(len(pool.data.contents)), labels=[label])
     except ValidationError as error:
         raise UserError(f"{pool.name} cannot be sent ({explain(error)}): mend that row") from None
+
+
+def wire_content(content: Content) -> dict[str, Any]:
+    """Convert content to an item's `text` or `features` field."""
+    if isinstance(content, str):
+        return {"text": content}
+    if isinstance(content, Sparse):
+        indices, values = list(content.indices), list(content.values)
+        return {"features": messages.SparseFeatures(indices=indices, values=values)}
+    return {"features": list(content)}
+
+
+def reviews(pool: Pool, task: Task, seed: int) -> Iterator[Annotation]:
+    """Make `complete` annotations that give each label the evidence of the `reviewed` task.
+
+    A worker counts reviews against a label from its earliest positive on, with no end. So the items
+    go last to first: each label starts with its last shot, and is retracted from the few items
+    before its first.
+    """
+    stream = arrivals(pool, seed)
+    places = {row: place for place, row in enumerate(stream.tolist())}
+    labels = np.array(task.labels, dtype=object)
+    first, last = (np.array([places[x.positives[end]] for x in task.lessons]) for end in (0, -1))
+    truth = pool.truth(stream, task.labels)
+    for place in range(last.max(), -1, -1):
+        yield Annotation(
+            item_id=pool.item_id(stream[place]),
+            item=messages.Content(**wire_content(pool.data.contents[stream[place]])),
+            labels=labels[truth[place] & (place <= last)].tolist(),
+            retract=labels[place < first].tolist(),
+            complete=True,
+        )
+
+
+class ReplayTeacher:
+    """Teaches a running worker exactly the evidence of an evaluation task."""
+
+    def __init__(self, session: ClusterSession, pool: Pool, task: Task, track: Track) -> None:
+        self._session, self._cluster = session, session.cluster
+        self._pool = pool
+        self._task = task
+        self._patience = session.patience
+        self._track = track
+        self._receipts = session.receipts()
+
+    def label_names(self) -> list[str]:
+        """Return the task's labels as the worker spells them."""
+        return [receipt.label for receipt in self._receipts.of(self._task.labels)]
+
+    def retract_earlier_replays(self) -> None:
+        """Retract the positives of earlier replays.
+
+        Their reviews need no undoing, being older than any positive that follows.
+        """
+        said, prefix = defaultdict(set), self._pool.item_id("")
+        for record in self._cluster.reader(self._cluster.topics.evidence, from_start=True).to_end():
+            with suppress(ValidationError):  # a tombstone, or not written by a worker
+                statement = Statement.decode(record.value or b"")
+                if statement.labels and statement.item_id.startswith(prefix):
+                    said[statement.item_id].update(statement.labels)
+        self._annotate(Annotation(item_id=x, retract=sorted(said[x])) for x in said)
+        self._settle()
+        self._check_untaught()
+
+    def teach_shots(self) -> list[float]:
+        """Teach one label at a time, and return the seconds from its last shot to going live."""
+
+        def shot(label: str, row: int) -> Annotation:
+            return Annotation(item_id=self._pool.item_id(row), labels=[label])
+
+        lessons, delays = self._task.lessons, []
+        self._annotate(shot(x.name, row) for x in lessons for row in x.positives[:-1])
+        self._settle()
+        self._check_shots()
+        for lesson in self._track(lessons, "Teaching labels"):
+            start = time.monotonic()
+            self._annotate([shot(lesson.name, lesson.positives[-1])])
+            self._await_live([lesson.name])
+            delays.append(time.monotonic() - start)
+        self._settle()  # a past label is live all along
+        return delays
+
+    def teach_reviews(self, seed: int) -> None:
+        rows = [ExampleRow(*row) for row in enumerate(reviews(self._pool, self._task, seed))]
+        taught = teach(self._session, rows, self._track)
+        if refused := taught.refused:
+            raise UserError(f"the worker refused {len(refused)} reviews: {refused[min(refused)]}")
+        self._check_shots()
+        self._await_live(self._task.labels)
+
+    def _settle(self) -> None:
+        settle(self._cluster, self._patience)
+        self._receipts.catch_up()
+        wait_for_adapter(self._receipts, self._task.labels, self._patience)
+
+    def _await_live(self, labels: list[str]) -> None:
+        for label in labels:
+            if not self._receipts.wait([label], lambda r: r.state == "live", self._patience):
+                raise UserError(
+                    f"{label!r} did not go live in {self._patience:g} s: "
+                    "check that a worker has the adapter role and the same model, and that "
+                    "approval is off"
+                )
+
+    def _check_untaught(self) -> None:
+        for receipt in self._receipts.of(self._task.labels):
+            adjusted = receipt.threshold or receipt.state in ("muted", "retired")
+            if receipt.positives or receipt.negatives or adjusted:
+                raise UserError(
+                    f"{receipt.label!r} has other examples or settings here, which would change "
+                    "the figures: run the worker and the replay with another SIN_PREFIX"
+                )
+
+    def _check_shots(self) -> None:
+        shots = self._cluster.settings.shots
+        for receipt in self._receipts.of(self._task.labels):
+            if receipt.needed != shots:
+                raise UserError(
+                    f"the worker needs {receipt.needed} shots a label and this replay sends "
+                    f"{shots}: give both the same SIN_SHOTS"
+                )
+
+    def _annotate(self, annotations: Iterable[Annotation]) -> None:
+        encoded = ((annotation.item_id, annotation.encode()) for annotation in annotations)
+        self._cluster.produce(self._cluster.topics.annotations, encoded)

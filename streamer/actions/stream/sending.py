@@ -15,8 +15,8 @@ from topics.messages import Item, Prediction
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Times are those of `time.monotonic`."""
+class TimedPrediction:
+    """A prediction, with the `time.monotonic` at which its item went and it came."""
 
     prediction: Prediction
     sent: float
@@ -29,10 +29,13 @@ class ItemStream:
         self._predictions = cluster.reader(cluster.topics.predictions)
         self._dead_letters = cluster.reader(cluster.topics.dead_letters)
 
-    def answers(
+    def predictions(
         self, items: Sequence[Item], patience: float, rate: float | None = None
-    ) -> Iterator[Outcome]:
-        """One answer an item, as they come. Fails after `patience` seconds without any."""
+    ) -> Iterator[TimedPrediction]:
+        """Send items, at most `rate` a second, and yield their predictions as they come.
+
+        It fails after `patience` seconds without any.
+        """
         payloads = {item.id: item.encode() for item in items}
         sent: dict[str, float] = {}
         stop = threading.Event()
@@ -58,7 +61,7 @@ class ItemStream:
                             if not prediction.backfill:
                                 waiting.remove(item_id)
                                 heard = now
-                                yield Outcome(prediction, sent[item_id], now)
+                                yield TimedPrediction(prediction, sent[item_id], now)
                     if sending.done():
                         sending.result()
                     if now - heard > 0.1:

@@ -1,34 +1,81 @@
-"""The `topics` commands."""
+"""The commands that look after the cluster: `doctor`, `forget` and `topics`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from pydantic import TypeAdapter, ValidationError
 
-from streamer.commands.doctor import report_checks
-from streamer.commands.options import Json
+from streamer.commands import views
+from streamer.commands.opening import open_session
+from streamer.commands.options import Device, Json, ModelOption, Timeout
 from streamer.commands.output import print_json, say
+from streamer.errors import UserError
 from streamer.settings import load_settings
+from topics import codec
 from topics.acls import grants
+from topics.fields import Id
 from topics.schemas import write_schemas
 from topics.scripts import acl_commands, topic_commands
 
-app = typer.Typer(
+if TYPE_CHECKING:
+    from streamer.actions.cluster.doctor import Check
+
+topics_app = typer.Typer(
     help="Create, check or print the topics, and their schemas.", rich_markup_mode=None
 )
-
 Partitions = Annotated[int | None, typer.Option(help="Default: SIN_PARTITIONS, else 4.")]
 Replication = Annotated[
     int | None, typer.Option(help="Default: SIN_REPLICATION, else the broker's own.")
 ]
 
 
-@app.command()
+def doctor(model: ModelOption = None, device: Device = None, as_json: Json = False) -> None:
+    """Check broker, topics, model, device and workers. Changes nothing."""
+    from streamer.actions.cluster.doctor import examine
+
+    report_checks(examine(model, device), as_json)
+
+
+def report_checks(checks: Sequence["Check"], as_json: bool) -> None:
+    """Print the checks, and fail if any needs fixing."""
+    failed = [check for check in checks if check.status == "fix"]
+    if as_json:
+        print_json({"ok": not failed, "checks": checks})
+    else:
+        width = max(len(check.name) for check in checks)
+        for check in checks:
+            say(f"{check.status:<8}{check.name:<{width}}  {check.detail}")
+    if failed:
+        others = ", ".join(check.name for check in failed[1:])
+        raise UserError(
+            f"{failed[0].name}: {failed[0].detail}" + (f" (also fix {others})" if others else "")
+        )
+
+
+def forget(
+    item_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The items' ids.")],
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Remove items from all examples, stores and heads. This cannot be undone."""
+    from streamer.actions.cluster import forgetting
+
+    try:
+        ids = [TypeAdapter(Id).validate_python(item_id) for item_id in item_ids]
+    except ValidationError as error:
+        raise UserError(f"ID: {codec.explain(error)}") from None
+    with open_session(timeout) as session:
+        views.report(forgetting.forget(session, ids), views.forgotten, as_json)
+
+
+@topics_app.command()
 def create(
     partitions: Partitions = None, replication: Replication = None, as_json: Json = False
 ) -> None:
     """Create the missing topics. Those that exist stay as they are."""
-    from streamer.actions.cluster.checks import check_topics
+    from streamer.actions.cluster.doctor import check_topics
     from streamer.kafka.cluster import connect
     from topics.admin import ensure_topics
 
@@ -39,18 +86,18 @@ def create(
         report_checks(check_topics(cluster, rights=False), as_json)
 
 
-@app.command()
+@topics_app.command()
 def check(as_json: Json = False) -> None:
     """Say which topics are missing, set up wrongly, or kept from us by ACLs."""
-    from streamer.actions.cluster.checks import check_topics
+    from streamer.actions.cluster.doctor import check_topics
     from streamer.kafka.cluster import connect
 
     with connect(load_settings(), prepare=False) as cluster:
         report_checks(check_topics(cluster), as_json)
 
 
-@app.command("print")
-def print_(
+@topics_app.command("print")
+def print_script(
     principal: Annotated[
         str | None, typer.Option(help="Who gets the ACLs. Default: User:<SIN_SASL_USERNAME>.")
     ] = None,
@@ -82,7 +129,7 @@ def print_(
     print(*acl_commands(granted, settings.broker, principal), sep="\n")
 
 
-@app.command()
+@topics_app.command()
 def schemas(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="It is created if need be.")],
     as_json: Json = False,
