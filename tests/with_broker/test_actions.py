@@ -264,3 +264,8 @@ def test_the_api_refuses_other_sites_and_bad_requests(served):
     ):
         answer = worker.api(path, body)
         assert (answer[0], words in answer[1]["error"]) == (status, True), answer
+
+
+def test_the_worker_serves_its_openapi_document(served):
+    (worker,) = served.workers
+    assert "post" in worker.ask("openapi.json")["paths"]["/api/label/rename"]
