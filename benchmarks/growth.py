@@ -17,11 +17,11 @@ import typer
 
 from benchmarks.rig import toy
 from benchmarks.rig.usage import peak_megabytes
-from benchmarks.speed.alone import Aside
-from benchmarks.speed.ours import Ours
-from benchmarks.speed.report import number, show
-from benchmarks.speed.stage import Stage, staged
+from benchmarks.speed.alone import PinnedProcess
+from benchmarks.speed.testbed import Testbed, open_testbed
+from benchmarks.speed.worker import WorkerContender
 from benchmarks.speed.workloads import Workload
+from benchmarks.tables import number, print_table
 from streamer.settings import load_settings
 
 _TIMES = 10
@@ -40,7 +40,7 @@ class Size(NamedTuple):
 
 
 # Seconds and peak megabytes.
-Run = Callable[[Stage, Path, Size], tuple[float, float]]
+Run = Callable[[Testbed, Path, Size], tuple[float, float]]
 
 
 def main(
@@ -62,18 +62,19 @@ def main(
     }
     with (
         tempfile.TemporaryDirectory(prefix="sin-growth-") as scratch,
-        staged(home, Path(scratch), cores=1, rounds=1, seconds=1) as stage,
+        open_testbed(home, Path(scratch), cores=1, rounds=1, seconds=1) as testbed,
     ):
         for run, sizes in (plans[part] for part in parts or Part):
             for grown, size in sizes.items():
-                rows.append(_compare(run, stage, model, size, grown))
-    show("Ten times the", ["from", "seconds", "times", "peak MB", "times"], rows)
+                rows.append(_compare(run, testbed, model, size, grown))
+    print_table("Ten times the", ["from", "seconds", "times", "peak MB", "times"], rows)
 
 
-def worker(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
+def worker(testbed: Testbed, model: Path, size: Size) -> tuple[float, float]:
+    """Time a worker that learns the labels and tags the items."""
     workload = _workload(model, size)
     with ExitStack() as stack:
-        ours = Ours(stage, workload, stack)
+        ours = WorkerContender(testbed, workload, stack)
         ours.learn({"first": workload.items[:5]})
         began = time.monotonic()
         ours.learn(workload.shots)
@@ -81,24 +82,25 @@ def worker(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
         return seconds, peak_megabytes(ours.process)
 
 
-def tag(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
-    """The whole command, in a process that has done its imports."""
+def tag(testbed: Testbed, model: Path, size: Size) -> tuple[float, float]:
+    """Time the whole `tag` command, in a process that has done its imports."""
     with ExitStack() as stack:
-        aside = Aside(stage, stack)
-        aside.call(_tag, stage.folder, model, Size())
-        return aside.call(_tag, stage.folder, model, size), peak_megabytes(aside.process)
+        pinned = PinnedProcess(testbed, stack)
+        pinned.call(_tag, testbed.folder, model, Size())
+        return pinned.call(_tag, testbed.folder, model, size), peak_megabytes(pinned.process)
 
 
-def metatrain(stage: Stage, model: Path, size: Size) -> tuple[float, float]:
+def metatrain(testbed: Testbed, model: Path, size: Size) -> tuple[float, float]:
+    """Time a training on synthetic items."""
     with ExitStack() as stack:
-        aside = Aside(stage, stack)
-        return aside.call(_metatrain, size), peak_megabytes(aside.process)
+        pinned = PinnedProcess(testbed, stack)
+        return pinned.call(_metatrain, size), peak_megabytes(pinned.process)
 
 
-def _compare(run: Run, stage: Stage, model: Path, size: Size, grown: str) -> list[str]:
+def _compare(run: Run, testbed: Testbed, model: Path, size: Size, grown: str) -> list[str]:
     larger = size._replace(**{grown: getattr(size, grown) * _TIMES})
     row = [f"{grown}, {run.__name__}", number(getattr(size, grown))]
-    for before, after in zip(run(stage, model, size), run(stage, model, larger), strict=True):
+    for before, after in zip(run(testbed, model, size), run(testbed, model, larger), strict=True):
         row += [f"{number(before)} to {number(after)}", number(after / before)]
     return row
 
@@ -130,7 +132,7 @@ def _tag(folder: Path, model: Path, size: Size) -> float:
 
 
 def _metatrain(size: Size) -> float:
-    """With few meta-training steps, since their number does not follow the data."""
+    """Train with few meta-training steps, since their number does not follow the data."""
     from sin.content import Sparse
     from sin.data.dataset import Dataset
     from sin.models.past_labels.training import pipeline

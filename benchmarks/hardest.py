@@ -16,7 +16,7 @@ import sin
 from benchmarks.rig.deployment import TOPICS, Deployment, Setup, deploy
 from benchmarks.rig.usage import cpu_seconds
 from benchmarks.rig.worker import Worker
-from benchmarks.speed.report import number, show
+from benchmarks.tables import number, print_table
 from streamer.settings import load_settings
 from topics import limits
 
@@ -26,7 +26,7 @@ _LABELS, _SHOTS = 20, 5
 
 
 def messages() -> Iterator[tuple[str, str, bytes]]:
-    """What each is, its topic, and its bytes."""
+    """Yield each hard message's description, topic and bytes."""
     rng, most = random.Random(0), limits.MAX_TEXT_CHARS
 
     def words(count: int) -> str:
@@ -56,9 +56,9 @@ def messages() -> Iterator[tuple[str, str, bytes]]:
         yield f"the longest array, of {count:,} {name}", TOPICS.items, array
 
 
-def cost(site: Deployment, worker: Worker, topic: str, message: bytes) -> list[float]:
-    """CPU seconds, megabytes gained, and the longest that the worker took to answer a request."""
-    process, adapters = psutil.Process(worker.process.pid), _adapters(site, worker)
+def cost(deployment: Deployment, worker: Worker, topic: str, message: bytes) -> list[float]:
+    """Send one message, and measure CPU seconds, megabytes gained and the slowest `/live`."""
+    process, adapters = psutil.Process(worker.process.pid), _adapters(deployment, worker)
     began, memory, waits = cpu_seconds(process), [process.memory_info().rss], [0.0]
 
     def finished() -> bool:
@@ -67,43 +67,43 @@ def cost(site: Deployment, worker: Worker, topic: str, message: bytes) -> list[f
             raise RuntimeError("/live did not answer with 200")
         waits.append(time.monotonic() - asked)
         memory.append(process.memory_info().rss)
-        return site.finished(adapters)
+        return deployment.finished(adapters)
 
-    site.wire.send(topic, [(0, None, message)])
-    site.until("the message", finished, 0.05)
+    deployment.kafka.send(topic, [(0, None, message)])
+    deployment.until("the message", finished, 0.05)
     return [cpu_seconds(process) - began, (max(memory) - memory[0]) / 1e6, max(waits)]
 
 
-def _adapters(site: Deployment, worker: Worker) -> str:
-    return TOPICS.group(f"adapter.{site.fingerprint(worker)}")
+def _adapters(deployment: Deployment, worker: Worker) -> str:
+    return TOPICS.group(f"adapter.{deployment.fingerprint(worker)}")
 
 
 def _json(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode()
 
 
-def _warm_up(site: Deployment, worker: Worker) -> None:
+def _warm_up(deployment: Deployment, worker: Worker) -> None:
     for row in range(_LABELS * _SHOTS):
         item, label = {"text": f"Question {row} on topic {row % _LABELS}"}, f"t{row % _LABELS}"
         said = {"item_id": row, "labels": [label], "item": item}
-        site.wire.send(TOPICS.annotations, [(0, None, _json(said))])
-        site.wire.send(TOPICS.items, [(0, None, _json({"id": f"i{row}", **item}))])
-    adapters = _adapters(site, worker)
-    site.until("the labels", lambda: worker.ready() and site.finished(adapters))
+        deployment.kafka.send(TOPICS.annotations, [(0, None, _json(said))])
+        deployment.kafka.send(TOPICS.items, [(0, None, _json({"id": f"i{row}", **item}))])
+    adapters = _adapters(deployment, worker)
+    deployment.until("the labels", lambda: worker.ready() and deployment.finished(adapters))
 
 
 def main(model: Annotated[str, typer.Argument(help="One in the package.")] = "builtin") -> None:
-    """Exits with 1 if the worker does not survive."""
+    """Send a worker the hardest messages. Exits with 1 if it does not survive."""
     setup, rows = Setup(load_settings().home, Path(sin.__file__).with_name(model), patience=900), []
-    with tempfile.TemporaryDirectory() as folder, deploy(setup, Path(folder)) as site:
-        _warm_up(site, worker := site.add("worker", _ROLES))
-        site.wire.compress()
+    with tempfile.TemporaryDirectory() as folder, deploy(setup, Path(folder)) as deployment:
+        _warm_up(deployment, worker := deployment.add("worker", _ROLES))
+        deployment.kafka.compress()
         process = psutil.Process(worker.process.pid)
         process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + _CAP,) * 2)
         for name, topic, message in messages():
-            rows.append([name, *map(number, cost(site, worker, topic, message))])
-        show("One message", ["CPU seconds", "MB gained", "slowest /live, seconds"], rows)
-        raise typer.Exit(bool(site.exits))
+            rows.append([name, *map(number, cost(deployment, worker, topic, message))])
+        print_table("One message", ["CPU seconds", "MB gained", "slowest /live, seconds"], rows)
+        raise typer.Exit(bool(deployment.exits))
 
 
 if __name__ == "__main__":

@@ -28,44 +28,59 @@ _LABELS = 50
 _FURTHER = 200  # annotations, sent in a row
 
 
-def measure(site: Deployment, statements: int) -> Iterator[tuple[str, float]]:
+def measure(deployment: Deployment, statements: int) -> Iterator[tuple[str, float]]:
+    """Load a history of this many statements, and yield each step's name and seconds."""
     rng = random.Random(0)
-    site.wire.send(TOPICS.evidence, _history(statements, rng))
-    worker = site.add("worker", _ROLES)
-    yield "until ready, on an empty disk", _timed(lambda: site.until("the start", worker.ready))
-    adapters = TOPICS.group(f"adapter.{site.fingerprint(worker)}")
-    site.until("the labels", lambda: _is_live(site, "label-0") and site.finished(adapters))
-    site.until("a checkpoint", lambda: any(worker.disk.glob("checkpoints/*")))
+    deployment.kafka.send(TOPICS.evidence, _history(statements, rng))
+    worker = deployment.add("worker", _ROLES)
+    yield (
+        "until ready, on an empty disk",
+        _timed(lambda: deployment.until("the start", worker.ready)),
+    )
+    adapters = TOPICS.group(f"adapter.{deployment.fingerprint(worker)}")
+    deployment.until(
+        "the labels", lambda: _is_live(deployment, "label-0") and deployment.finished(adapters)
+    )
+    deployment.until("a checkpoint", lambda: any(worker.disk.glob("checkpoints/*")))
     worker.stop()
     worker.start()
-    yield "until ready, on a kept disk", _timed(lambda: site.until("the start", worker.ready, 0.05))
-    site.until("the worker to rest", lambda: site.finished(adapters) and _rests(worker))
+    yield (
+        "until ready, on a kept disk",
+        _timed(lambda: deployment.until("the start", worker.ready, 0.05)),
+    )
+    deployment.until("the worker to rest", lambda: deployment.finished(adapters) and _rests(worker))
     command = [sys.executable, str(ROOT / "cli.py"), "labels", "show", "label-0"]
-    environment = os.environ | site.environment | {"SIN_HOME": str(worker.disk)}
+    environment = os.environ | deployment.environment | {"SIN_HOME": str(worker.disk)}
     yield "labels show", _timed(lambda: subprocess.check_output(command, env=environment))
     yield "the console's first answer", _timed(lambda: worker.ask("label?label=label-0")["receipt"])
 
     began = cpu_seconds(process := psutil.Process(worker.process.pid))
     for number in range(_FURTHER):
-        site.wire.send(TOPICS.annotations, [_annotation(f"more-{number}", _label(number), rng)])
-    site.until("the annotations", lambda: site.finished(adapters))
+        deployment.kafka.send(
+            TOPICS.annotations, [_annotation(f"more-{number}", _label(number), rng)]
+        )
+    deployment.until("the annotations", lambda: deployment.finished(adapters))
     yield "CPU for one more annotation, in a burst", (cpu_seconds(process) - began) / _FURTHER
     began = cpu_seconds(process)
     for number in range(_LABELS):
-        site.wire.send(TOPICS.annotations, [_annotation(f"alone-{number}", _label(number), rng)])
-        site.until("the annotation", lambda: site.finished(adapters), 0.1)
+        deployment.kafka.send(
+            TOPICS.annotations, [_annotation(f"alone-{number}", _label(number), rng)]
+        )
+        deployment.until("the annotation", lambda: deployment.finished(adapters), 0.1)
     yield "CPU for one more annotation, sent alone", (cpu_seconds(process) - began) / _LABELS
 
-    site.fingerprint(site.add("newcomer", _ROLES))
+    deployment.fingerprint(deployment.add("newcomer", _ROLES))
     time.sleep(2)  # by now it would have joined its groups, if it did so before folding
     shots = [_annotation(f"new-{number}", "new", rng) for number in range(5)]
-    site.wire.send(TOPICS.annotations, shots)
-    waited = _timed(lambda: site.until("the new label", lambda: _is_live(site, "new"), 0.05))
+    deployment.kafka.send(TOPICS.annotations, shots)
+    waited = _timed(
+        lambda: deployment.until("the new label", lambda: _is_live(deployment, "new"), 0.05)
+    )
     yield "a new label, while an empty worker joins", waited
 
 
 def _history(count: int, rng: random.Random) -> Iterator[tuple[int, str, bytes]]:
-    """As the joiner writes complete annotations."""
+    """Make the records that the joiner writes for complete annotations."""
     for number, ts in enumerate(range(now := now_ms() - count, now + count)):
         label, when = _label(number), {"ts": ts, "offset": number}
         snapshot = {"content": {"features": features(label, rng)}, **when}
@@ -83,8 +98,8 @@ def _label(number: int) -> str:
     return f"label-{number % _LABELS}"
 
 
-def _is_live(site: Deployment, label: str) -> bool:
-    receipts = latest(read_topic(site.address, TOPICS.labels).records)
+def _is_live(deployment: Deployment, label: str) -> bool:
+    receipts = latest(read_topic(deployment.address, TOPICS.labels).records)
     return json.loads(receipts.get(label.encode(), b"{}")).get("state") == "live"
 
 
@@ -104,12 +119,12 @@ def main(
         typer.Option("--statements", min=1000, help="A run for each. Default: 5000 and 500000."),
     ] = None,
 ) -> None:
-    """Prints each cost in seconds."""
+    """Print what each step costs after a long history, in seconds."""
     home = load_settings().home
     setup = Setup(home, toy_model(home), patience=1200)
     for statements in sizes or [5000, 500_000]:
-        with tempfile.TemporaryDirectory() as folder, deploy(setup, Path(folder)) as site:
-            for name, seconds in measure(site, statements):
+        with tempfile.TemporaryDirectory() as folder, deploy(setup, Path(folder)) as deployment:
+            for name, seconds in measure(deployment, statements):
                 print(f"{statements:>9,} statements  {seconds:8.3f} s  {name}", flush=True)
 
 

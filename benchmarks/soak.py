@@ -37,6 +37,8 @@ _MB = 1e6
 
 @dataclass(frozen=True)
 class Sample:
+    """The worker's memory and disk after so many items."""
+
     items: int
     seconds: float
     rss_mb: float
@@ -64,12 +66,13 @@ class Soak:
 
 
 def soak(setup: Setup, items: int, seed: int, folder: Path) -> Soak:
+    """Stream the items through one worker, then measure its recovery on an empty disk."""
     rng = random.Random(seed)
     contents = [json.dumps(features(_label(n), rng)) for n in range(_CONTENTS)]
-    with deploy(setup, folder) as site:
-        worker = site.add("worker", "tagger,joiner,collector,adapter")
-        adapters = TOPICS.group(f"adapter.{site.fingerprint(worker)}")
-        site.until("the worker to start", worker.ready)
+    with deploy(setup, folder) as deployment:
+        worker = deployment.add("worker", "tagger,joiner,collector,adapter")
+        adapters = TOPICS.group(f"adapter.{deployment.fingerprint(worker)}")
+        deployment.until("the worker to start", worker.ready)
         start = time.monotonic()
         samples = [_sample(worker, 0, 0)]
         for first in track(range(0, items, STEP), f"{items:,} items"):
@@ -77,28 +80,28 @@ def soak(setup: Setup, items: int, seed: int, folder: Path) -> Soak:
             taught = (
                 rng.choices(numbers, k=_ANNOTATIONS_A_STEP) if first else numbers[: 5 * _LABELS]
             )
-            site.wire.send(TOPICS.annotations, (_annotation(n, _label(n)) for n in taught))
-            site.wire.send(TOPICS.items, _arrays(numbers, contents))
-            site.until("the worker to catch up", lambda: site.finished(adapters), 0.1)
+            deployment.kafka.send(TOPICS.annotations, (_annotation(n, _label(n)) for n in taught))
+            deployment.kafka.send(TOPICS.items, _arrays(numbers, contents))
+            deployment.until("the worker to catch up", lambda: deployment.finished(adapters), 0.1)
             samples.append(_sample(worker, numbers.stop, time.monotonic() - start))
-        predictions = site.wire.written(TOPICS.predictions)
-        recovery = _recover(site, worker, items, contents)
-        return Soak(items, predictions, len(site.exits), samples, recovery)
+        predictions = deployment.kafka.written(TOPICS.predictions)
+        recovery = _recover(deployment, worker, items, contents)
+        return Soak(items, predictions, len(deployment.exits), samples, recovery)
 
 
-def _recover(site: Deployment, worker: Worker, items: int, contents: list[str]) -> Recovery:
-    """A new item, and annotations of old items that nobody has annotated, await the new process."""
+def _recover(deployment: Deployment, worker: Worker, items: int, contents: list[str]) -> Recovery:
+    """Restart the worker on an empty disk, with a new item and annotations of old ones waiting."""
     worker.stop()
     shutil.rmtree(worker.disk)
-    tagged, told = map(site.wire.written, (TOPICS.predictions, TOPICS.labels))
-    site.wire.send(TOPICS.items, _arrays(range(items, items + 1), contents))
+    tagged, told = map(deployment.kafka.written, (TOPICS.predictions, TOPICS.labels))
+    deployment.kafka.send(TOPICS.items, _arrays(range(items, items + 1), contents))
     old = range(5 * _LABELS, 5 * _LABELS + _OLD_ITEMS)
-    site.wire.send(TOPICS.annotations, (_annotation(n, "recovered") for n in old))
+    deployment.kafka.send(TOPICS.annotations, (_annotation(n, "recovered") for n in old))
 
     def positives() -> int:
-        if site.wire.written(TOPICS.labels) == told:
+        if deployment.kafka.written(TOPICS.labels) == told:
             return 0
-        receipts = latest(read_topic(site.address, TOPICS.labels).records)
+        receipts = latest(read_topic(deployment.address, TOPICS.labels).records)
         return json.loads(receipts.get(b"recovered", b"{}")).get("positives", 0)
 
     times: dict[str, float] = {}
@@ -106,7 +109,7 @@ def _recover(site: Deployment, worker: Worker, items: int, contents: list[str]) 
     def recovered() -> bool:
         count = positives()
         reached = {
-            "first_tag": site.wire.written(TOPICS.predictions) > tagged,
+            "first_tag": deployment.kafka.written(TOPICS.predictions) > tagged,
             "first_receipt": count > 0,
             "window_rebuilt": count == _OLD_ITEMS,
         }
@@ -116,7 +119,7 @@ def _recover(site: Deployment, worker: Worker, items: int, contents: list[str]) 
 
     start = time.monotonic()
     worker.start()
-    site.until("recovery", recovered)
+    deployment.until("recovery", recovered)
     process = psutil.Process(worker.process.pid)
     cpu, peak = round(cpu_seconds(process), 1), round(peak_megabytes(process), 1)
     return Recovery(**times, cpu_seconds=cpu, peak_rss_mb=peak)

@@ -1,6 +1,7 @@
-"""Figures of a multi-label decision. Scores, decisions and truth are (items, labels)."""
+"""Metrics of multi-label tagging. Scores, decisions and truth are (items, labels) arrays."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,8 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 
 @dataclass(frozen=True)
 class Quality:
+    """The metrics of a set of tags. Precision and recall are micro-averaged."""
+
     micro_f1: float
     macro_f1: float
     precision: float
@@ -16,28 +19,57 @@ class Quality:
     tags_per_item: float
 
 
+class Counts(NamedTuple):
+    """The right tags, all tags and all true labels. A ratio of nothing to nothing is zero."""
+
+    hits: int
+    tagged: int
+    positives: int
+
+    @classmethod
+    def of(cls, emitted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> "Counts":
+        """Count over two arrays of the same shape."""
+        return cls(int((emitted & truth).sum()), int(emitted.sum()), int(truth.sum()))
+
+    @property
+    def precision(self) -> float:
+        return self.hits / max(self.tagged, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.hits / max(self.positives, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.hits / max(self.tagged + self.positives, 1)
+
+
 def quality(emitted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> Quality:
-    """A ratio of nothing to nothing is zero."""
+    """Measure the emitted tags against the true labels."""
     # scikit-learn reads a single label's column as two classes, and would score its noes too.
-    right, said, true = (emitted & truth).sum(0), emitted.sum(0), truth.sum(0)
+    counts = Counts.of(emitted, truth)
     return Quality(
-        micro_f1=float(2 * right.sum() / max(said.sum() + true.sum(), 1)),
-        macro_f1=float(np.mean(2 * right / np.maximum(said + true, 1))),
-        precision=float(right.sum() / max(said.sum(), 1)),
-        recall=float(right.sum() / max(true.sum(), 1)),
+        micro_f1=counts.f1,
+        macro_f1=float(np.mean([each.f1 for each in map(Counts.of, emitted.T, truth.T)])),
+        precision=counts.precision,
+        recall=counts.recall,
         tags_per_item=float(emitted.sum(1).mean()),
     )
 
 
 def average_precisions(scores: NDArray[np.floating], truth: NDArray[np.bool_]) -> list[float]:
-    """One for each label. Their mean is the mAP."""
+    """Compute each label's average precision."""
     return [float(average_precision_score(*pair)) for pair in zip(truth.T, scores.T, strict=True)]
+
+
+def mean_average_precision(scores: NDArray[np.floating], truth: NDArray[np.bool_]) -> float:
+    return float(np.mean(average_precisions(scores, truth)))
 
 
 def best_threshold(
     scores: NDArray[np.floating], truth: NDArray[np.bool_], weights: NDArray | None = None
 ) -> float:
-    """The one threshold, for all labels, that gives the highest micro-F1."""
+    """Find the one threshold, for all labels, that gives the highest micro-F1."""
     precision, recall, thresholds = precision_recall_curve(
         truth.ravel(), scores.ravel(), sample_weight=weights
     )
@@ -48,7 +80,10 @@ def best_threshold(
 def accuracies(
     scores: NDArray[np.floating], emitted: NDArray[np.bool_] | None, truth: NDArray[np.bool_]
 ) -> dict[str, float]:
-    """For single-label items. `accuracy` is that of the best label, be it emitted or not."""
+    """Measure accuracy on single-label items.
+
+    `accuracy` is that of the best label, whether it is emitted or not.
+    """
     in_scope = truth.any(1)
     right = truth & (scores.argmax(1)[:, None] == np.arange(truth.shape[1]))
     figures = {

@@ -1,1 +1,4 @@
-"""Judges a run by its topics and docs/reference/messages.md. It imports nothing of the product."""
+"""Judge a run by its topics and docs/reference/messages.md. Start with `verdict`.
+
+It imports nothing of the product, so that it cannot share the product's mistakes.
+"""

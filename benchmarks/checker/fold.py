@@ -21,6 +21,7 @@ class Receipt(NamedTuple):
 
 
 def fold(annotations: Sequence[Json], commands: Sequence[Json], shots: int) -> dict[str, Receipt]:
+    """Work out the receipt that each label should have."""
     renamed = {each["label"]: each["name"] for each in commands if "name" in each}
     merged = {each["label"]: each["into"] for each in commands if "into" in each}
     retired = {each["label"] for each in commands if each.get("retired")}
@@ -51,7 +52,7 @@ def fold(annotations: Sequence[Json], commands: Sequence[Json], shots: int) -> d
 def _replay(
     annotations: Sequence[Json], renamed: dict[str, str]
 ) -> tuple[dict[str, dict[str, tuple[int, int]]], dict[str, int]]:
-    """Each item's (verdict, time) for each label, and the time of its last `complete`."""
+    """Find each item's (verdict, time) for each label, and the time of its last `complete`."""
     on_items: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
     reviews = {}
     for said in sorted(annotations, key=lambda each: each["ts"]):

@@ -14,6 +14,8 @@ Json: TypeAlias = dict[str, Any]
 
 
 class Place(NamedTuple):
+    """Where an input lies in Kafka. `element` is its index, if the message is an array."""
+
     topic: str
     partition: int
     offset: int
@@ -22,7 +24,10 @@ class Place(NamedTuple):
 
 @dataclass
 class Inputs:
-    """`items` maps ids to their content. An annotation that needs content has it under `item`."""
+    """The good items and annotations, and the bad inputs.
+
+    `items` maps ids to their content. An annotation that needs content has it under `item`.
+    """
 
     items: dict[str, Json] = field(default_factory=dict)
     annotations: list[Json] = field(default_factory=list)
@@ -32,7 +37,7 @@ class Inputs:
 def sort_inputs(
     items: Iterable[Record], annotations: Iterable[Record], width: int | None
 ) -> Inputs:
-    """Without a `width`, the model reads text."""
+    """Tell good inputs from bad ones. Without a `width`, the model reads text."""
     inputs = Inputs()
     for record in items:
         message = parsed(record.value)
@@ -60,7 +65,7 @@ def sort_inputs(
 
 
 def parsed(payload: bytes | None) -> Any:
-    """What is not JSON stays bytes."""
+    """Parse JSON, and leave anything else as bytes."""
     try:
         return json.loads(payload or b"")
     except ValueError:

@@ -18,7 +18,7 @@ def tag_offline(
     commands: Sequence[Json],
     items: Mapping[str, Json],
 ) -> list[Json]:
-    """Predictions for `items`, which maps ids to their content."""
+    """Run `tag` on `items`, which maps ids to their content, and return the predictions."""
     settings = [
         {"sin_settings": {"label": x["into"], "aliases": [x["label"]]} if "into" in x else x}
         for x in commands

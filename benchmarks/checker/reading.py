@@ -19,13 +19,14 @@ class Record(NamedTuple):
 
 
 class Log(NamedTuple):
-    """`removed` counts the records that were written and are no longer there."""
+    """A topic's records, and how many more were written and are no longer there."""
 
     records: list[Record]
     removed: int = 0
 
 
 def read_topic(broker: str, topic: str) -> Log:
+    """Read every partition from its beginning to its present end."""
     options = {
         "bootstrap.servers": broker,
         "group.id": "checker",
@@ -59,6 +60,6 @@ def read_topic(broker: str, topic: str) -> Log:
 
 
 def latest(records: Iterable[Record]) -> dict[bytes | None, bytes]:
-    """What a compacted topic says."""
+    """Keep each key's last value, as compaction would."""
     values = {record.key: record.value for record in records}
     return {key: value for key, value in values.items() if value is not None}

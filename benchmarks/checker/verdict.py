@@ -21,10 +21,10 @@ Offline = Callable[[Sequence[Json], Sequence[Json], Mapping[str, Json]], list[Js
 
 @dataclass
 class Verdict:
-    """`items` leaves out the probes.
+    """The problems that the checker found, and how much it checked.
 
-    `labels_compared` are those that tag some probe with a score below 0.99: a saturated score
-    would hide a difference between heads.
+    `items` leaves out the probes. `labels_compared` are those that tag some probe with a score
+    below 0.99: a saturated score would hide a difference between heads.
     """
 
     problems: list[str] = field(default_factory=list)
@@ -41,6 +41,7 @@ class Verdict:
     compacted_away: dict[str, int] = field(default_factory=dict)
 
     def expect_none(self, what: str, found: Collection[object]) -> None:
+        """Record a problem if anything was found."""
         if found:
             self.problems.append(f"{len(found)} {what}, such as {min(map(str, found))}")
 
@@ -56,7 +57,10 @@ def check(
     commands: Sequence[Json],
     probed: Sequence[Sequence[str]],
 ) -> Verdict:
-    """`sent` counts the messages to each topic. `probed` has the ids that each worker tagged."""
+    """Read a run's topics and judge them.
+
+    `sent` counts the messages to each topic. `probed` has the ids that each worker tagged.
+    """
     logs = {name: read_topic(broker, f"{prefix}.{name}") for name in _TOPICS}
     verdict = judge(logs, width, shots, commands, probed, partial(tag_offline, model))
     # The annotations with a key are the product's own: the answers of audits.
@@ -75,6 +79,7 @@ def judge(
     probed: Sequence[Sequence[str]],
     offline: Offline,
 ) -> Verdict:
+    """Compare predictions, dead letters, receipts and scores with what the inputs call for."""
     inputs = sort_inputs(logs["items"].records, logs["annotations"].records, width)
     probes = {x: inputs.items[x] for ids in probed for x in ids}
     due = fold(inputs.annotations, commands, shots)
@@ -93,8 +98,10 @@ def judge(
     _check_receipts(verdict, due, list(map(json.loads, latest(logs["labels"].records).values())))
     answers = [prediction for prediction in predictions if prediction["id"] in probes]
     # `tag` would also learn labels that have too few examples to be live, and let them compete.
-    silent = [{"label": x, "retired": True} for x in due if due[x].state == "collecting"]
-    _check_scores(verdict, due, answers, offline(inputs.annotations, [*commands, *silent], probes))
+    retirements = [{"label": x, "retired": True} for x in due if due[x].state == "collecting"]
+    _check_scores(
+        verdict, due, answers, offline(inputs.annotations, [*commands, *retirements], probes)
+    )
     verdict.expect_none("workers without a probe", [n for n, x in enumerate(probed) if not x])
     verdict.expect_none("topics never compacted", [x for x in COMPACTED if not logs[x].removed])
     return verdict
@@ -137,8 +144,7 @@ def _check_receipts(verdict: Verdict, due: Mapping[str, Receipt], receipts: list
 def _check_scores(
     verdict: Verdict, due: Mapping[str, Receipt], answers: list[Json], offline: list[Json]
 ) -> None:
-    silent = {label for label, receipt in due.items() if receipt.state != "live"}
-    expected = {x["id"]: _scores(x, silent) for x in offline}
+    expected = {x["id"]: _scores(x) for x in offline}
     fired = {label for scores in expected.values() for label in scores if scores[label] < 0.99}
     verdict.labels_compared = len(fired & due.keys())
     wrong = []
@@ -152,5 +158,5 @@ def _check_scores(
     verdict.expect_none("scores unlike those of `tag`", wrong)
 
 
-def _scores(prediction: Json, without: Collection[str] = ()) -> dict[str, float]:
-    return {tag["label"]: tag["score"] for tag in prediction["tags"] if tag["label"] not in without}
+def _scores(prediction: Json) -> dict[str, float]:
+    return {tag["label"]: tag["score"] for tag in prediction["tags"]}

@@ -1,1 +1,1 @@
-"""The fault run: `python -m benchmarks.faults`."""
+"""The fault run: `python -m benchmarks.faults`. Start with `run`."""

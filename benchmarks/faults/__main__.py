@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import sin
-from benchmarks.faults.run import Outcome, run_apart
+from benchmarks.faults.run import Outcome, run_in_scratch_folder
 from benchmarks.faults.schedule import FULL, SHORT, TEXT, UPGRADE
 from benchmarks.rig.deployment import Setup
 from benchmarks.rig.toy import toy_model
@@ -22,6 +22,7 @@ from streamer.settings import load_settings
 
 
 def summary(outcomes: list[Outcome]) -> dict[str, Any]:
+    """Add up the outcomes of all seeds."""
     verdicts = [outcome.verdict for outcome in outcomes if outcome.verdict]
     faults = [fault for outcome in outcomes for fault in outcome.faults]
     items, repeats = sum(v.items for v in verdicts), sum(v.repeated_predictions for v in verdicts)
@@ -42,7 +43,7 @@ def main(
     seed: Annotated[int, typer.Option(help="Fixes the workload and the faults.")] = 0,
     seeds: Annotated[int, typer.Option(min=1, help="Run this many, from --seed on.")] = 1,
     jobs: Annotated[int, typer.Option(min=1, help="Seeds at a time, each on its own broker.")] = 1,
-    short: Annotated[bool, typer.Option("--short", help="The form that CI runs.")] = False,
+    short: Annotated[bool, typer.Option("--short", help="The short run, as in CI.")] = False,
     text: Annotated[bool, typer.Option("--text", help="A short run of the text model.")] = False,
     upgrade_from: Annotated[
         Path | None, typer.Option(help="A release's checkout, whose workers are replaced in turn.")
@@ -59,12 +60,12 @@ def main(
 ) -> None:
     """Run workers on real Kafka through faults. Exits with 1 if the checker finds a problem."""
     home = load_settings().home
-    form = UPGRADE if upgrade_from else TEXT if text else SHORT if short else FULL
-    builtin = Path(sin.__file__).with_name("builtin-1" if upgrade_from else "builtin")
+    scenario = UPGRADE if upgrade_from else TEXT if text else SHORT if short else FULL
+    builtin = Path(sin.__file__).with_name("builtin")
     app = "benchmarks.faults.early_ack" if early_ack else APP
-    model = builtin if form.text else toy_model(home)
+    model = builtin if scenario.text else toy_model(home)
     setup = Setup(home, model, app, root=(upgrade_from or ROOT).resolve())
-    one = partial(run_apart, setup, form, keep)
+    one = partial(run_in_scratch_folder, setup, scenario, keep)
     outcomes = []
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         for outcome in pool.map(one, range(seed, seed + seeds)):

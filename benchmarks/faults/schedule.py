@@ -26,8 +26,10 @@ _SESSION_TIMEOUT = 10
 
 
 @dataclass(frozen=True)
-class Form:
-    """`workers` run from the start, beside the adapter. The seed picks one of each `faults`.
+class Scenario:
+    """The size of a run, and its kinds of fault.
+
+    `workers` run from the start, beside the adapter. The seed picks one of each list in `faults`.
 
     `join_window` is short, so that `join` is trimmed among the faults. An item and its first
     annotation are sent within about two seconds of each other, so they must still meet.
@@ -40,10 +42,9 @@ class Form:
     join_window: str = "20s"
     nodes: int = 1
     text: bool = False
-    as_released: bool = False  # sends nothing that the first release cannot read
 
 
-FULL = Form(
+FULL = Scenario(
     items=40_000,
     labels=120,
     workers=3,
@@ -62,7 +63,7 @@ FULL = Form(
     join_window="90s",
     nodes=3,
 )
-SHORT = Form(15_000, 30, workers=2, faults=[["freeze"], ["add"], ["stop leader"], ["wipe"]])
+SHORT = Scenario(15_000, 30, workers=2, faults=[["freeze"], ["add"], ["stop leader"], ["wipe"]])
 TEXT = replace(
     FULL,
     items=3000,
@@ -71,14 +72,12 @@ TEXT = replace(
     faults=[["kill"], ["kill leader"], ["an audit"], ["a calibration"]],
     text=True,
 )
-UPGRADE = replace(
-    TEXT, faults=[["upgrade"], ["upgrade"], ["upgrade adapter"]], nodes=1, as_released=True
-)
+UPGRADE = replace(TEXT, faults=[["upgrade"], ["upgrade"], ["upgrade adapter"]], nodes=1)
 
 
 @dataclass(frozen=True)
 class Fault:
-    """It strikes once `share` of its wave is tagged. A freeze or an outage lasts `seconds`."""
+    """A fault to inject once `share` of its wave is tagged. A freeze or outage lasts `seconds`."""
 
     kind: Kind
     victim: str | None
@@ -90,16 +89,17 @@ def worker_name(number: int) -> str:
     return f"worker-{number}"
 
 
-def schedule(form: Form, seed: int) -> list[Fault]:
+def schedule(scenario: Scenario, seed: int) -> list[Fault]:
+    """Pick one seed's faults, their order and their victims."""
     rng = random.Random(f"schedule {seed}")
-    kinds = [rng.choice(choices) for choices in form.faults]
+    kinds = [rng.choice(choices) for choices in scenario.faults]
     rng.shuffle(kinds)
     # These come in the second half, when there are labels, and compacted topics to recover from.
     for late in [kind for kind in kinds if kind in ("wipe", "an audit")]:
         kinds.remove(late)
         kinds.insert(rng.randint((len(kinds) + 1) // 2, len(kinds)), late)
     faults: list[Fault] = []
-    workers = form.workers
+    workers = scenario.workers
     for kind in kinds:
         victim: str | None = worker_name(rng.randrange(workers))
         if kind == "add":

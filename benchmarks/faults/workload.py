@@ -21,12 +21,15 @@ _THINGS = (  # noqa: SIM905
     "apple bridge candle desert engine forest guitar harbour island jacket kettle ladder "
     "magnet needle orchard pillow quarry river saddle tunnel umbrella valley window yacht"
 ).split()
-_FORMS = ("Where is my {}?", "That {} is too old", "We need another {}", "The {} looks fine")
+_TEMPLATES = ("Where is my {}?", "That {} is too old", "We need another {}", "The {} looks fine")
 
 
 @dataclass
 class Wave:
-    """`before` and `after` are the annotations that go ahead of the items, and behind them."""
+    """One burst of input.
+
+    `before` and `after` are the annotations that go ahead of the items, and behind them.
+    """
 
     items: list[bytes]
     good_items: int
@@ -36,6 +39,8 @@ class Wave:
 
 
 class Workload:
+    """All waves of one seed."""
+
     def __init__(self, seed: int, items: int, labels: int, waves: int, text: bool = False) -> None:
         self._text = text
         self._rng = random.Random(f"workload {seed}")
@@ -51,7 +56,7 @@ class Workload:
         self.waves = [self._wave(n, size, examples) for n in range(waves)]
 
     def probes(self) -> list[dict[str, Any]]:
-        """A typical item of each label, and a less clear one that shares it with the next."""
+        """Make a typical item of each label, and a less clear one between it and the next."""
         if self._text:
             things = [*_THINGS, *map(" or ".join, pairwise(_THINGS))]
             return [{"text": f"Who saw the {thing}?"} for thing in things]
@@ -64,9 +69,11 @@ class Workload:
         subjects = {f"{GOOD_ITEM}{number}-{n}": rng.choice(self._labels) for n in range(size)}
         items = [{"id": x, **self._content(label)} for x, label in subjects.items()]
         self.subjects |= subjects
-        said = [self._first_word(*pair) for pair in rng.sample(list(subjects.items()), examples)]
+        said = [
+            self._first_annotation(*pair) for pair in rng.sample(list(subjects.items()), examples)
+        ]
         said += [self._inline(f"inline-{number}-{n}") for n in range(examples // 10)]
-        said += [self._second_thought() for _ in range(examples // 3)]
+        said += [self._correction() for _ in range(examples // 3)]
         said += [self._review()]
         said += [{"item_id": "too-wide", "labels": ["x"], "item": {"features": _TOO_WIDE}}, {}]
         if number <= self._last_with_orphans:
@@ -94,7 +101,7 @@ class Workload:
                 array.insert(rng.randrange(len(array)), bad)
             yield encoded(array)
 
-    def _first_word(self, item_id: str, subject: str) -> dict[str, Any]:
+    def _first_annotation(self, item_id: str, subject: str) -> dict[str, Any]:
         self._annotated.append((item_id, subject))
         other = self._rng.choice(self._labels)
         said = {"item_id": item_id, "labels": [self._name(subject)]}
@@ -104,19 +111,19 @@ class Workload:
 
     def _inline(self, item_id: str) -> dict[str, Any]:
         subject = self._rng.choice(self._labels)
-        return self._first_word(item_id, subject) | {"item": self._content(subject)}
+        return self._first_annotation(item_id, subject) | {"item": self._content(subject)}
 
     def _content(self, subject: str) -> dict[str, Any]:
         if not self._text:
             return {"features": features(subject, self._rng)}
-        said = self._rng.choice(_FORMS).format(_THINGS[self._labels.index(subject)])
+        said = self._rng.choice(_TEMPLATES).format(_THINGS[self._labels.index(subject)])
         return {"text": f"{said} Order {self._rng.randrange(1000)}"}
 
     def _grouping(self) -> list[dict[str, Any]]:
         return [{"label": self._untouched.pop(), "group": "rivals"} for _ in range(_GROUP)]
 
-    def _second_thought(self) -> dict[str, Any]:
-        """On an item of any wave so far, which may have left the join window."""
+    def _correction(self) -> dict[str, Any]:
+        """Annotate again an item of any wave so far, which may have left the join window."""
         item_id, subject = self._rng.choice(self._annotated)
         label, other = self._name(subject), self._name(self._rng.choice(self._labels))
         choices: list[dict[str, Any]] = [
@@ -145,7 +152,7 @@ class Workload:
         return self._rng.choice([label, self._new_names.get(label, label)])
 
     def _time(self) -> int:
-        """No two are equal, and their order is only roughly that of sending."""
+        """Make a unique timestamp, only roughly in the order of sending."""
         self._said += 1
         return _EPOCH + (self._said + self._rng.randrange(300)) * 100_000 + self._said
 

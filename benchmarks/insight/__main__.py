@@ -6,7 +6,7 @@ import typer
 
 from benchmarks.insight import audits, changes, proposals
 from benchmarks.suite.sets import ITEMS, SETS, Draw
-from benchmarks.uses.rows import Row, print_means
+from benchmarks.tables import Row, print_means
 from sin.datasets.catalogue import sample_of
 from sin.models.loading import load_model
 from streamer.commands.output import track

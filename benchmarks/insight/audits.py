@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve
 
 from benchmarks.suite.sets import Draw
-from benchmarks.uses.rows import Row
+from benchmarks.tables import Row
 from sin.content import Content
 from sin.insight import audit
 from sin.insight.accuracy import WIDEST_RECALL, Curve
 from sin.labels import Evidence
+from sin.metrics import Counts
 from sin.model import Model
 
 _TARGET = 0.9
@@ -32,6 +33,7 @@ class Trial:
 
 
 def simulate(model: Model, draw: Draw, lessons: Sequence[Evidence[int]], seed: int) -> list[Trial]:
+    """Audit each label twice, with and without a target precision, and score the later items."""
     contents, rng = draw.data.contents, np.random.default_rng(seed)
     pool, later = ([contents[row] for row in rows] for rows in (draw.pool, draw.scored))
     # All are scored together, so each has a name of its own for the table.
@@ -80,6 +82,7 @@ def simulate(model: Model, draw: Draw, lessons: Sequence[Evidence[int]], seed: i
 
 
 def summaries(trials: Sequence[Trial]) -> tuple[list[Row], list[Row]]:
+    """Tabulate how often the intervals held, and how well the targets were met."""
     targeted = [x for x in trials if x.targeted]
     return list(_intervals([x for x in trials if not x.targeted])), list(_targets(targeted))
 
@@ -87,13 +90,14 @@ def summaries(trials: Sequence[Trial]) -> tuple[list[Row], list[Row]]:
 def _intervals(trials: Sequence[Trial]) -> Iterator[Row]:
     found: dict[str, list[tuple[float, ...]]] = {}
     for x in trials:
-        if (tagged := x.scores >= x.threshold).any() and x.curve.tags_any(x.threshold):
-            precision = (*x.curve.precision(x.threshold), x.truth[tagged].mean())
+        counts = Counts.of(x.scores >= x.threshold, x.truth)
+        if counts.tagged and x.curve.tags_any(x.threshold):
+            precision = (*x.curve.precision(x.threshold), counts.precision)
             found.setdefault("precision", []).append(precision)
-            if tagged.sum() >= _FEWEST_LATER:
+            if counts.tagged >= _FEWEST_LATER:
                 found.setdefault(f"with {_FEWEST_LATER} later tags or more", []).append(precision)
             if (recall := x.curve.recall(x.threshold)).high - recall.low <= WIDEST_RECALL:
-                found.setdefault("recall", []).append((*recall, tagged[x.truth].mean()))
+                found.setdefault("recall", []).append((*recall, counts.recall))
     for name, rows in found.items():
         value, low, high, true = np.array(rows).T
         held = ((low <= true) & (true <= high)).mean()
@@ -107,9 +111,9 @@ def _targets(trials: Sequence[Trial]) -> Iterator[Row]:
         choice = x.curve.choose(_TARGET)
         tagged = x.scores >= choice.threshold
         precisions, recalls, _ = precision_recall_curve(x.truth, x.scores)
-        counts = x.truth[tagged].sum(), tagged.sum(), tagged[x.truth].mean()
+        counts = Counts.of(tagged, x.truth)
         found.setdefault(choice.standing, []).append(
-            (*counts, recalls[precisions >= _TARGET].max())
+            (counts.hits, counts.tagged, counts.recall, recalls[precisions >= _TARGET].max())
         )
     for name, rows in sorted(found.items()):
         hits, tags, recall, best = np.array(rows).T

@@ -5,7 +5,7 @@ import torch
 
 from benchmarks.suite.sets import Draw
 from sin.data.dataset import Dataset
-from sin.evaluation.methods.any_model import AnyModel
+from sin.evaluation.methods.models import ModelMethod
 from sin.evaluation.protocols import Task
 from sin.insight.drift import EARLIER, NEWEST, new_topics, rate_jumps
 from sin.model import Model
@@ -16,10 +16,13 @@ _SHARES = {0.05: 1000, 0.02: 500}  # of the stream, and the items within which i
 
 
 def measure(model: Model, draw: Draw, whole: Dataset, seed: int) -> dict[str, float]:
-    """`whole` has the drawn items and more, of which the topics come."""
+    """Count false alarms on a steady stream, and how often a new topic is noticed in time.
+
+    `whole` has the drawn items and more. The new topics' items come from it.
+    """
     rng, contents = np.random.default_rng(seed), draw.data.contents
     vectors, every = model.embed(contents), np.arange(len(contents))
-    tags = AnyModel(model, contents)([Task(draw.lessons[:_LABELS], every)])[0].decisions
+    tags = ModelMethod(model, contents)([Task(draw.lessons[:_LABELS], every)])[0].decisions
     alarms = 0
     for order in (rng.permutation(every) for _ in range(_STEADY_RUNS)):
         before, was = order[:EARLIER], False

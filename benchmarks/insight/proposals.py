@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from benchmarks.suite.sets import Draw
-from benchmarks.uses.rows import Row
-from sin.evaluation.methods.any_model import AnyModel
+from benchmarks.tables import Row
+from sin.evaluation.methods.models import ModelMethod
 from sin.evaluation.protocols import Task
 from sin.insight.discovery import discover
 from sin.model import Model
@@ -23,11 +23,16 @@ _SPLITS = 3
 
 
 def measure(name: str, models: Mapping[str, Model], draw: Draw, seed: int) -> Iterator[Row]:
-    """The taught labels cover what their five-shot heads tag, or else their true items."""
+    """Count the untaught labels that discovery proposes.
+
+    The taught labels cover what their five-shot heads tag, or else their true items.
+    """
     contents, truth = draw.data.contents, draw.data.truth[draw.pool]
     vectors = next(iter(models.values())).embed([contents[row] for row in draw.pool])
     covers = {
-        f"{name}{suffix}": AnyModel(model, contents)([Task(draw.lessons, draw.pool)])[0].decisions
+        f"{name}{suffix}": ModelMethod(model, contents)([Task(draw.lessons, draw.pool)])[
+            0
+        ].decisions
         for suffix, model in models.items()
     }
     rng, labels = np.random.default_rng(seed), len(draw.lessons)
@@ -42,7 +47,7 @@ def measure(name: str, models: Mapping[str, Model], draw: Draw, seed: int) -> It
 
 
 def speed(vectors: Tensor, draw: Draw) -> Iterator[Row]:
-    """Beyond the set's own, the items are its items again, moved a little."""
+    """Time discovery. Beyond the set's own, the items are its items again with a little noise."""
     for count in (3000, 30_000):
         rows = torch.arange(count) % len(vectors)
         moved = normalize(vectors[rows] + 0.02 * torch.randn(count, vectors.shape[1]))
@@ -56,7 +61,7 @@ def speed(vectors: Tensor, draw: Draw) -> Iterator[Row]:
 
 @contextmanager
 def _growth() -> Iterator[list[int]]:
-    """Of this process's memory, every 10 ms."""
+    """Sample the growth of this process's memory every 10 ms."""
     process, done = psutil.Process(), threading.Event()
     start, grown = process.memory_info().rss, [0]
 

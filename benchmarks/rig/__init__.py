@@ -1,1 +1,1 @@
-"""What the benchmarks share: a toy model, a broker, and workers."""
+"""What the benchmarks share: a toy model, a broker, and workers. Start with `deployment`."""

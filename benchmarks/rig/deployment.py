@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from benchmarks.rig.clients import KafkaClients
 from benchmarks.rig.nodes import Nodes
-from benchmarks.rig.wire import Wire
 from benchmarks.rig.worker import APP, ROOT, Worker
 from streamer.processes import last_line
 from topics.specs import Topics, TopicSpec
@@ -27,7 +27,10 @@ _EAGER_COMPACTION = {
 
 @dataclass(frozen=True)
 class Setup:
-    """`home` holds Kafka's jars. A wait of more than `patience` seconds counts as a hang."""
+    """What a deployment runs.
+
+    `home` holds Kafka's jars. A wait of more than `patience` seconds counts as a hang.
+    """
 
     home: Path
     model: Path
@@ -46,7 +49,7 @@ class Exit:
 
 
 class Deployment:
-    """Open one with `deploy`."""
+    """Kafka nodes, workers and clients of one run. Open one with `deploy`."""
 
     def __init__(
         self, setup: Setup, folder: Path, settings: Mapping[str, str], nodes: Nodes
@@ -54,7 +57,7 @@ class Deployment:
         self.workers: dict[str, Worker] = {}
         self.exits: list[Exit] = []
         self._setup, self.folder, self.nodes, self.address = setup, folder, nodes, nodes.address
-        self.wire = Wire(self.address, list(map(_for_a_run, TOPICS.specs(PARTITIONS))))
+        self.kafka = KafkaClients(self.address, list(map(_for_a_run, TOPICS.specs(PARTITIONS))))
         self.environment = {
             "SIN_BROKER": self.address,
             "SIN_PREFIX": TOPICS.prefix,
@@ -65,13 +68,14 @@ class Deployment:
         }
 
     def add(self, name: str, roles: str) -> Worker:
+        """Start a worker with these roles."""
         environment = self.environment | {"SIN_ROLES": roles}
         app, root = self._setup.app, self._setup.root
         self.workers[name] = Worker(name, self.folder, app, environment, root)
         return self.workers[name]
 
     def until(self, what: str, condition: Callable[[], T], pause: float = 0.25) -> T:
-        """Meanwhile it thaws workers, and restarts those that end by themselves."""
+        """Wait for a condition. Meanwhile thaw workers, and restart those that exit."""
         deadline = time.monotonic() + self._setup.patience
         while True:
             self._supervise()
@@ -93,14 +97,14 @@ class Deployment:
             TOPICS.group("collector"): TOPICS.evidence,
             adapter_group: TOPICS.jobs,
         }
-        return not any(self.wire.uncommitted(*stage) for stage in stages.items())
+        return not any(self.kafka.uncommitted(*stage) for stage in stages.items())
 
     def fingerprint(self, worker: Worker) -> str:
-        """Returns as soon as the worker has loaded its model, just before it joins its groups."""
+        """Wait until the worker has loaded its model, just before it joins its groups."""
         return self.until("the model to load", lambda: worker.health().get("model") or "", 0.05)
 
     def close(self) -> None:
-        self.wire.close()
+        self.kafka.close()
         for worker in self.workers.values():
             worker.kill()
 
@@ -114,10 +118,10 @@ class Deployment:
 
 @contextmanager
 def deploy(setup: Setup, folder: Path, nodes: int = 1, **settings: str) -> Iterator[Deployment]:
-    """`folder` gets the broker's data, the workers' disks and all logs."""
-    with closing(Nodes(setup.home, folder, nodes)) as kafka:
-        kafka.start()
-        with closing(Deployment(setup, folder, settings, kafka)) as deployment:
+    """Start Kafka and create the topics. `folder` gets all data, disks and logs."""
+    with closing(Nodes(setup.home, folder, nodes)) as brokers:
+        brokers.start()
+        with closing(Deployment(setup, folder, settings, brokers)) as deployment:
             yield deployment
 
 

@@ -13,7 +13,7 @@ from streamer.processes import free_port
 
 
 class Nodes:
-    """They are numbered from 1. One that is struck comes back by itself."""
+    """Kafka nodes, numbered from 1. One that is stopped or frozen comes back by itself."""
 
     def __init__(self, home: Path, folder: Path, count: int) -> None:
         self.count, self._home, self._folder, self._id = count, home, folder, uuid.uuid4()
@@ -32,6 +32,7 @@ class Nodes:
             await_serving(broker)
 
     def restart(self, number: int, *, kill: bool, after: float) -> None:
+        """Stop or kill a node, and start it again `after` so many seconds."""
         if kill:
             self._running[number].process.kill()
         self._stacks[number].close()
@@ -52,7 +53,7 @@ class Nodes:
             self._stacks[number].close()
 
     def _later(self, seconds: float, action: Callable[[], object]) -> None:
-        """In a thread, since the run may be waiting for this very node."""
+        """Act after a delay, in a thread, since the run may be waiting for this very node."""
         self._comeback = self._pool.submit(lambda: self._closing.wait(seconds) or action())
 
     def _launch(self, number: int) -> None:

@@ -27,11 +27,12 @@ _PAST = 24
 
 @cache
 def pattern(subject: str) -> list[int]:
-    """The two features that a subject switches on."""
+    """Pick the two features that a subject switches on."""
     return sorted(random.Random(subject).sample(range(WIDTH), 2))
 
 
 def features(subject: str, rng: random.Random) -> dict[str, Any]:
+    """Make a noisy sparse item on this subject."""
     values = {rng.randrange(WIDTH): 0.3 * rng.random() for _ in range(3)}
     values |= {index: 0.7 + rng.random() for index in pattern(subject)}
     indices = sorted(values)
@@ -39,7 +40,7 @@ def features(subject: str, rng: random.Random) -> dict[str, Any]:
 
 
 def toy_model(home: Path) -> Path:
-    """Its folder. It is trained at the first call."""
+    """Return the toy model's folder, and train the model if it is not there."""
     folder = home / "toy-model"
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):

@@ -11,6 +11,6 @@ def cpu_seconds(process: psutil.Process) -> float:
 
 
 def peak_megabytes(process: psutil.Process) -> float:
-    """Of resident memory."""
+    """Read the peak of the process's resident memory."""
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

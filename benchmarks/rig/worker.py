@@ -17,7 +17,10 @@ ROOT = Path(__file__).parents[2]
 
 
 class Worker:
-    """`frozen_until` is on the clock of `time.monotonic`. It starts from the checkout `root`."""
+    """A worker process, started from the checkout `root`.
+
+    `frozen_until` is on the clock of `time.monotonic`.
+    """
 
     def __init__(
         self, name: str, folder: Path, app: str, environment: Mapping[str, str], root: Path = ROOT
@@ -41,7 +44,7 @@ class Worker:
         self.process = self._stack.enter_context(child(command, self.log, environment))
 
     def stop(self) -> None:
-        """In order, so that it leaves its groups at once."""
+        """Shut down in order, so that the worker leaves its groups at once."""
         self._stack.close()
 
     def kill(self) -> None:
@@ -62,7 +65,7 @@ class Worker:
         return bool(self.health().get("ready"))
 
     def ask(self, route: str, body: Any = None) -> Any:
-        """The API's answer, or None if it fails. With a body it is a POST."""
+        """Call the API, with POST if there is a body. None if the call fails."""
         method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
         try:
             with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=120)) as web:
@@ -78,7 +81,7 @@ class Worker:
             return web.getresponse().status == 200
 
     def health(self) -> dict[str, Any]:
-        """Empty if it does not answer."""
+        """Fetch `/health`. Empty if the worker does not answer."""
         if self.frozen_until:
             return {}
         try:

@@ -14,16 +14,16 @@ import typer
 
 from benchmarks.rig.worker import ROOT
 from benchmarks.speed import scenarios, workloads
-from benchmarks.speed.report import Ratio, show_ratios
-from benchmarks.speed.stage import Stage, staged
+from benchmarks.speed.testbed import Testbed, open_testbed
 from benchmarks.speed.workloads import Workload
+from benchmarks.tables import Ratio, print_ratios
 from sin.errors import SinError
 from streamer.errors import one_line
 from streamer.settings import load_settings
 
-Scenario = Callable[[Stage, Workload, ExitStack], list[Ratio]]
+Comparison = Callable[[Testbed, Workload, ExitStack], list[Ratio]]
 
-_PARTS: dict[str, tuple[Scenario, str]] = {
+_PARTS: dict[str, tuple[Comparison, str]] = {
     "features": (scenarios.features, "delicious"),
     "arrays": (scenarios.arrays, "delicious"),
     "texts": (scenarios.texts, "cooking"),
@@ -47,9 +47,6 @@ def main(
     model: Annotated[
         Path | None, typer.Option(help="From `metatrain delicious`. Default: one is trained.")
     ] = None,
-    released: Annotated[
-        Path | None, typer.Option(help="A checkout of the first release, whose worker joins in.")
-    ] = None,
 ) -> None:
     """Time sin-streamer and its peers on one Kafka broker."""
     settings, chosen = load_settings(), [_PARTS[part] for part in parts or _PARTS]
@@ -62,12 +59,12 @@ def main(
     ratios = []
     with (
         tempfile.TemporaryDirectory(prefix="sin-speed-") as scratch,
-        staged(settings.home, Path(scratch), cores, rounds, seconds, released) as stage,
+        open_testbed(settings.home, Path(scratch), cores, rounds, seconds) as testbed,
     ):
         for scenario, data in chosen:
             with ExitStack() as stack:
-                ratios += scenario(stage, loads[data], stack)
-    show_ratios(ratios)
+                ratios += scenario(testbed, loads[data], stack)
+    print_ratios(ratios)
     sys.exit(any(ratio.has_regressed for ratio in ratios))
 
 

@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.speed.contender import Round
 from benchmarks.speed.peers.job import content, taught
-from benchmarks.speed.stage import Stage
+from benchmarks.speed.testbed import Testbed
 from benchmarks.speed.workloads import Workload
 
 T = TypeVar("T")
@@ -20,30 +20,32 @@ T = TypeVar("T")
 _passes: list[Callable[[], object]] = []  # in the other process
 
 
-class Aside:
-    def __init__(self, stage: Stage, stack: ExitStack) -> None:
-        self.stage = stage
-        with stage.starting():
+class PinnedProcess:
+    """A subprocess that runs functions on the contenders' cores."""
+
+    def __init__(self, testbed: Testbed, stack: ExitStack) -> None:
+        self.testbed = testbed
+        with testbed.starting():
             self._pool = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
             self.process = psutil.Process(self._pool.submit(os.getpid).result())
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        with self.stage.turn(self.process):
+        with self.testbed.turn(self.process):
             return self._pool.submit(function, *arguments).result()
 
 
-class Ceiling(Aside):
-    """The model on contents that are already in memory."""
+class ModelAlone(PinnedProcess):
+    """The model on contents that are already in memory: the most that a worker could reach."""
 
-    def __init__(self, name: str, stage: Stage, workload: Workload, stack: ExitStack) -> None:
-        super().__init__(stage, stack)
+    def __init__(self, name: str, testbed: Testbed, workload: Workload, stack: ExitStack) -> None:
+        super().__init__(testbed, stack)
         self.name, self._workload = name, workload
 
     def warm_up(self) -> None:
         self.call(_load, self._workload)
 
     def round(self) -> Round:
-        return self.call(_time, len(self._workload.items), self.stage.seconds)
+        return self.call(_time, len(self._workload.items), self.testbed.seconds)
 
 
 def _load(workload: Workload) -> None:

@@ -16,11 +16,11 @@ import numpy as np
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from benchmarks.rig.clients import UNLIMITED_QUEUE, KafkaClients
 from benchmarks.rig.usage import cpu_seconds
-from benchmarks.rig.wire import ROOMY, Wire
 from benchmarks.rig.worker import ROOT
 from benchmarks.speed.peers.job import VARIABLE, Job, LabelScorer
-from benchmarks.speed.stage import Stage
+from benchmarks.speed.testbed import Testbed
 from benchmarks.speed.workloads import Workload
 from streamer.processes import child, last_line
 from topics.specs import Topics
@@ -33,6 +33,8 @@ _prefixes = (f"run{number}" for number in count())
 
 
 class Round(NamedTuple):
+    """The throughput on one backlog."""
+
     items_a_second: float
     items_a_cpu_second: float
 
@@ -47,27 +49,29 @@ class Delay(NamedTuple):
 
 
 class Contender:
-    """It has topics of its own, and stops when `stack` closes."""
+    """A process under test. It has topics of its own, and stops when `stack` closes."""
 
-    def __init__(self, name: str, stage: Stage, workload: Workload, stack: ExitStack) -> None:
-        self.name, self.stage, self.workload, self._stack = name, stage, workload, stack
+    def __init__(self, name: str, testbed: Testbed, workload: Workload, stack: ExitStack) -> None:
+        self.name, self.testbed, self.workload, self._stack = name, testbed, workload, stack
         self.topics = Topics(next(_prefixes))
         stamped = {"message.timestamp.type": "LogAppendTime"}
         specs = [
             replace(spec, advised=stamped) if spec.name == self.topics.predictions else spec
             for spec in self.topics.specs(PARTITIONS)
         ]
-        self.wire = stack.enter_context(closing(Wire(stage.broker, specs)))
+        self.kafka = stack.enter_context(closing(KafkaClients(testbed.broker, specs)))
         self.sent = 0
         self._rate = 0.0
 
     def watch(self, process: Popen[bytes], log: Path) -> None:
+        """Take this process as the one to time."""
         self._child, self._log, self.process = process, log, psutil.Process(process.pid)
 
     def start_peer(self, module: str, scorer: LabelScorer, *arguments: str) -> None:
-        path = self.stage.folder / f"{self.topics.prefix}.json"
+        """Start a rival from `peers`, with this scorer."""
+        path = self.testbed.folder / f"{self.topics.prefix}.json"
         job = Job(
-            broker=self.stage.broker,
+            broker=self.testbed.broker,
             group=self.topics.prefix,
             items=self.topics.items,
             predictions=self.topics.predictions,
@@ -79,20 +83,20 @@ class Contender:
         path.write_text(job.model_dump_json())
         command = [sys.executable, "-m", f"benchmarks.speed.peers.{module}", *arguments]
         log, environment = path.with_suffix(".log"), {"PYTHONPATH": str(ROOT), VARIABLE: str(path)}
-        with self.stage.starting():
+        with self.testbed.starting():
             self.watch(self._stack.enter_context(child(command, log, environment)), log)
 
     def warm_up(self) -> None:
-        """It also finds out how many items make a round."""
-        with self.stage.turn(self.process):
+        """Run a first round, which also finds out how many items make a round."""
+        with self.testbed.turn(self.process):
             self.send(100)
             self.until("its first predictions", self.finished)
         self.round(len(self.workload.items))
 
     def round(self, items: int | None = None) -> Round:
-        """A backlog of whole passes over the workload, timed until nothing is left to do."""
-        items = items or self.items_in(self.stage.seconds)
-        with self.stage.turn(self.process):
+        """Time a backlog of whole passes over the workload, until nothing is left to do."""
+        items = items or self.items_in(self.testbed.seconds)
+        with self.testbed.turn(self.process):
             with self.frozen():
                 self.send(items)
                 began, cpu = time.monotonic(), cpu_seconds(self.process)
@@ -102,15 +106,17 @@ class Contender:
         return Round(self._rate, items / max(spent[1], 0.01))
 
     def delay(self, rate: float) -> Delay:
-        """At a steady rate, which does not slow down when the contender does."""
-        each = self.workload.a_message
-        items = max(round(rate * self.stage.seconds / each), 1) * each
+        """Measure latency at a steady rate, which does not slow down when the contender does."""
+        each = self.workload.items_per_message
+        items = max(round(rate * self.testbed.seconds / each), 1) * each
         first, self.sent = self.sent, self.sent + items
         messages = list(self.workload.messages(first, items))
-        producer = Producer({"bootstrap.servers": self.stage.broker, "linger.ms": 1, **ROOMY})
+        producer = Producer(
+            {"bootstrap.servers": self.testbed.broker, "linger.ms": 1, **UNLIMITED_QUEUE}
+        )
         producer.list_topics(self.topics.items)
-        start = self.wire.ends(self.topics.predictions)
-        with self.stage.turn(self.process):
+        start = self.kafka.ends(self.topics.predictions)
+        with self.testbed.turn(self.process):
             due = time.time() + 0.2 + np.arange(len(messages)) * each / rate
             for number, (key, value) in enumerate(messages):
                 if (wait := due[number] - time.time()) > 0:
@@ -132,16 +138,17 @@ class Contender:
         return Delay(rate, median, p99, tags / items)
 
     def items_in(self, seconds: float) -> int:
+        """Estimate how many items, in whole passes, take this long."""
         a_pass = len(self.workload.items)
         return max(round(self._rate * seconds / a_pass), 1) * a_pass
 
     def send(self, items: int) -> None:
         messages = enumerate(self.workload.messages(self.sent, items))
-        self.wire.send(self.topics.items, ((n % PARTITIONS, *each) for n, each in messages))
+        self.kafka.send(self.topics.items, ((n % PARTITIONS, *each) for n, each in messages))
         self.sent += items
 
     def answered(self) -> int:
-        return self.wire.written(self.topics.predictions)
+        return self.kafka.written(self.topics.predictions)
 
     def finished(self) -> bool:
         return self.answered() >= self.sent
@@ -164,13 +171,13 @@ class Contender:
 
     @contextmanager
     def reading(self, start: list[TopicPartition]) -> Iterator[Consumer]:
-        options = {"bootstrap.servers": self.stage.broker, "group.id": "unused"}
+        options = {"bootstrap.servers": self.testbed.broker, "group.id": "unused"}
         with closing(Consumer(options | {"enable.auto.commit": False})) as consumer:
             consumer.assign(start)
             yield consumer
 
     def _safe_pause(self) -> float:
-        """A quarter of the time that is left. Constant asking would keep the broker busy."""
+        """Give a quarter of the time left. Constant polling would keep the broker busy."""
         return (self.sent - self.answered()) / self._rate / 4 if self._rate else 0
 
     def _records(self, consumer: Consumer, number: int) -> Iterator[Any]:

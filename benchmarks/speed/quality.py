@@ -10,12 +10,12 @@ from scipy.special import expit
 
 from benchmarks.speed.peers.job import content
 from benchmarks.speed.peers.static import CUT, StaticTagger
-from benchmarks.speed.report import Ratio, show
 from benchmarks.speed.workloads import Workload
+from benchmarks.tables import Ratio, print_table
 from sin.content import Content, is_blank
 from sin.heads import Head
 from sin.labels import Evidence
-from sin.metrics import average_precisions, best_threshold, quality
+from sin.metrics import best_threshold, mean_average_precision, quality
 from sin.model import Model
 from sin.models.builtin.items import read_items
 from sin.models.builtin.model import BuiltinModel
@@ -28,7 +28,7 @@ Outcome = tuple[NDArray[np.float32], NDArray[np.bool_]]  # (items, labels) score
 
 
 def compare(workload: Workload) -> list[Ratio]:
-    """On all test items, for the taught labels that apply to some."""
+    """Score all test items both ways, for the taught labels that apply to some."""
     model, test = load_model(workload.model, "cpu"), workload.test
     assert test
     names = _scored(workload)
@@ -42,13 +42,13 @@ def compare(workload: Workload) -> list[Ratio]:
     rows = [[path, *(f"{x:.4f}" for x in values), ""] for path, values in figures.items()]
     rows[0][-1] = f"{abs(outcomes['tuned'][0] - outcomes['as defined'][0]).max():.1e}"
     title = f"{len(contents):,} {workload.kind}, {len(names)} labels"
-    show(title, ["mAP", "micro-F1", "largest difference in a score"], rows)
+    print_table(title, ["mAP", "micro-F1", "largest difference in a score"], rows)
     kept = min(tuned / defined for tuned, defined in zip(*figures.values(), strict=True))
     return [Ratio(f"mAP or F1 of {workload.kind}, against the definition", [kept], 0.99)]
 
 
 def of_models(workloads: Mapping[str, Workload], rival: Workload) -> dict[str, list[float]]:
-    """mAP and micro-F1 on all test texts. The `rival`'s model is model2vec's."""
+    """Measure mAP and micro-F1 on all test texts. The `rival`'s model is model2vec's."""
     test = rival.test
     assert test
     names, texts = _scored(rival), list(map(str, test.contents))
@@ -65,7 +65,7 @@ def of_models(workloads: Mapping[str, Workload], rival: Workload) -> dict[str, l
     outcomes["model2vec, at its best threshold"] = scores, scores >= best
     figures = {name: _figures(each, truth) for name, each in outcomes.items()}
     rows = [[name, *(f"{x:.3f}" for x in values)] for name, values in figures.items()]
-    show(f"{len(texts):,} texts, {len(names)} labels", ["mAP", "micro-F1"], rows)
+    print_table(f"{len(texts):,} texts, {len(names)} labels", ["mAP", "micro-F1"], rows)
     return figures
 
 
@@ -77,13 +77,12 @@ def _scored(workload: Workload) -> list[str]:
 
 def _figures(outcome: Outcome, truth: NDArray[np.bool_]) -> list[float]:
     scores, tags = outcome
-    return [float(np.mean(average_precisions(scores, truth))), quality(tags, truth).micro_f1]
+    return [mean_average_precision(scores, truth), quality(tags, truth).micro_f1]
 
 
 def _tuned(model: Model, evidence: list[Evidence[Content]], contents: list[Content]) -> Outcome:
-    passes = [each for _, each in model.decide(contents, model.table(model.adapt(evidence)))]
-    scores = np.concatenate([each.scores for each in passes])
-    return scores, np.concatenate([each.emitted for each in passes]) & (scores > 0)
+    scores, tags, _ = model.decisions(contents, model.table(model.adapt(evidence)))
+    return scores, tags
 
 
 def _as_defined(
@@ -100,7 +99,7 @@ def _as_defined(
 def by_definition(
     model: Model, heads: Sequence[Head], contents: Sequence[Content]
 ) -> NDArray[np.float32]:
-    """(items, labels) scores, with the labels in the order of a table."""
+    """Compute (items, labels) scores the slow way, with the labels in a table's order."""
     heads = sorted(heads, key=lambda head: head.label)
     if isinstance(model, BuiltinModel):
         return _for_any_domain(model, heads, contents)

@@ -15,7 +15,7 @@ from sin.content import Content, Sparse, is_blank
 from sin.data.dataset import Dataset
 from sin.datasets.catalogue import load_benchmark
 from sin.datasets.downloads import DataStore
-from sin.folder import FORMAT, read_folder, write_folder
+from sin.folder import read_folder
 from sin.models.loading import load_model
 
 SHOTS = 5
@@ -27,14 +27,17 @@ _TEXTS_A_SUBJECT = 8
 
 @dataclass(frozen=True)
 class Workload:
-    """`items` are sent over and over, with new ids. `subjects` have examples for more labels."""
+    """A model, its labels' shots, and the items to tag.
+
+    `items` are sent over and over, with new ids. `subjects` have examples for more labels.
+    """
 
     model: str
     items: list[Message]
     shots: ByLabel
     subjects: ByLabel
     test: Dataset | None = None
-    a_message: int = 1
+    items_per_message: int = 1
     unlabelled: list[str] = field(default_factory=list)  # to calibrate on
 
     @property
@@ -42,13 +45,18 @@ class Workload:
         return "texts" if "text" in self.items[0] else "feature items"
 
     def messages(self, first: int, items: int) -> Iterator[tuple[str, bytes]]:
-        """Keys and values for this many items, whose ids count up from `first`."""
+        """Yield keys and values for this many items, whose ids count up from `first`."""
         numbered = zip(range(first, first + items), cycle(self.items))
-        while batch := [{"id": str(n), **item} for n, item in islice(numbered, self.a_message)]:
-            yield batch[0]["id"], json.dumps(batch if self.a_message > 1 else batch[0]).encode()
+        while batch := [
+            {"id": str(n), **item} for n, item in islice(numbered, self.items_per_message)
+        ]:
+            yield (
+                batch[0]["id"],
+                json.dumps(batch if self.items_per_message > 1 else batch[0]).encode(),
+            )
 
     def more_labels(self) -> Iterator[tuple[str, list[Message]]]:
-        """Without end: each subject again and again, under a new name and from a new sample."""
+        """Yield labels without end: each subject again, with a new name and new shots."""
         rng = random.Random(0)
         for number in count(1):
             for name, examples in self.subjects.items():
@@ -65,18 +73,9 @@ class Workload:
         calibrate(load_model(model, "cpu"), self.unlabelled).save(folder / model)
         return replace(self, model=str(folder / model))
 
-    def as_released(self, folder: Path) -> "Workload":
-        """The first release has its own `builtin`, and reads no model that learns from answers."""
-        if self.model == "builtin":
-            return self
-        config, tensors = read_folder(self.model)
-        kept = {name: x for name, x in tensors.items() if not name.startswith("corrector.")}
-        write_folder(folder / "released", config.model_copy(update={"format": FORMAT}), kept)
-        return replace(self, model=str(folder / "released"))
-
 
 def delicious(store: DataStore, model: Path) -> Workload:
-    """The model's past labels, and five examples of each label that it was not trained on."""
+    """Tag with the model's past labels, and five examples of each label that is new to it."""
     data, split = load_benchmark("delicious", store), read_folder(model)[0].split
     assert split, "the model must come from `metatrain delicious`"
     subjects = _examples(data.train.with_labels(split.new))
@@ -85,7 +84,7 @@ def delicious(store: DataStore, model: Path) -> Workload:
 
 
 def cooking(store: DataStore, labels: int) -> Workload:
-    """The built-in model, taught the most frequent tags."""
+    """Tag with the built-in model, taught the most frequent tags."""
     data = load_benchmark("cooking", store)
     subjects = _examples(data.train)
     items = list(map(_message, data.test.contents[:_TEXTS]))
@@ -94,7 +93,7 @@ def cooking(store: DataStore, labels: int) -> Workload:
 
 
 def _examples(data: Dataset) -> ByLabel:
-    """The most frequent labels first."""
+    """Collect examples of each label, the most frequent labels first."""
     found = {}
     for column in np.argsort(-data.truth.sum(0), kind="stable"):
         rows = np.flatnonzero(data.truth[:, column]).tolist()

@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
-from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +19,6 @@ from sin.models.loading import load_model
 from streamer.commands.output import print_json, track
 from streamer.settings import load_settings
 
-RELEASED = "builtin-1"
 _SEEDS = (0, 1)
 
 
@@ -48,22 +46,15 @@ def main(
 
 
 def score(name: str, source: str) -> dict[str, Figures]:
-    """Means over the seeds."""
+    """Measure the model and the baselines on one set, as means over the seeds."""
     settings = load_settings()
     data = sample_of(name, settings.data_store, ITEMS)
-    new, released = (load_model(x, settings.device) for x in (source, RELEASED))
-    if name in new.config.trained_on:
+    model = load_model(source, settings.device).with_encoding_cache(5 * ITEMS)
+    if name in model.config.trained_on:
         raise ValueError(f"the model in {source} was trained on {name}: delete it")
-    models = {
-        "": new.with_encoding_cache(4 * ITEMS),
-        "released ": released.with_encoding_cache(ITEMS),
-    }
     found = defaultdict(list)
-    for seed, (prefix, model) in product(_SEEDS, models.items()):
-        draw = Draw.of(data, seed)
-        for row, figures in of_model(model, draw, briefly=bool(prefix)).items():
-            found[prefix + row].append(figures)
-        for row, figures in (of_baselines(model, draw) if prefix else {}).items():
+    for draw in (Draw.of(data, seed) for seed in _SEEDS):
+        for row, figures in (of_model(model, draw) | of_baselines(model, draw)).items():
             found[row].append(figures)
     return {row: Figures(*np.mean(each, axis=0).tolist()) for row, each in found.items()}
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from sin.calibration import calibrate
 from sin.data.dataset import Dataset
-from sin.evaluation.pool import Pool, Rows
-from sin.evaluation.protocols import taught
+from sin.evaluation.protocols import Pool, Rows, arrivals, taught
 from sin.labels import Evidence
 from sin.model import Model
 from sin.models.training_plan import TrainingPlan
@@ -31,6 +30,7 @@ SETS = (
 ITEMS, _POOL = 5500, 3000  # a smaller set is split in the same proportion
 _USES_IN_POOL, _USES_SCORED = 10, 8
 _SHOTS = 5
+SEEDS = (0, 1, 2)
 
 
 def fold_of(name: str) -> str:
@@ -38,7 +38,7 @@ def fold_of(name: str) -> str:
 
 
 def fold_model(fold: str, models: Path) -> str:
-    """Where its weights are. They are trained if need be, as `metatrain builtin --without` does."""
+    """Return the folder of a fold's model. Train it if need be, as `metatrain --without` does."""
     if fold == "builtin":
         return fold
     if not (models / fold / "config.json").exists():
@@ -59,6 +59,7 @@ class Draw:
 
     @classmethod
     def of(cls, data: Dataset, seed: int) -> Self:
+        """Split the items at random, and draw five shots of each common label."""
         rng = np.random.default_rng(seed)
         order = rng.permutation(len(data.contents))
         pool, scored = np.split(order, [len(order) * _POOL // ITEMS])
@@ -70,13 +71,13 @@ class Draw:
 
     @classmethod
     def of_split(cls, split: Pool, labels: Sequence[str], seed: int) -> Self:
-        """For data with test items of its own. The pool is a sample of the others."""
-        pool = np.random.default_rng(seed).permutation(split.teachers)[:_POOL]
+        """Draw from data that has test items of its own. The pool is a sample of the others."""
+        pool = arrivals(split, seed)[:_POOL]
         lessons = taught(split, labels, _SHOTS, seed).lessons
         return cls(split.data.with_labels(labels), pool, split.queries, lessons)
 
     def calibrated(self, model: Model) -> Model:
-        """On the pool. It shares the model's encoder, and so the vectors that it remembers."""
+        """Calibrate the model on the pool. The result shares the model's encoding cache."""
         fitted = calibrate(model, [self.data.contents[row] for row in self.pool])
         fitted.encoder = model.encoder
         return fitted

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from benchmarks.suite.sets import fold_model, fold_of
+from benchmarks.tables import print_means
 from benchmarks.uses import groups, inputs, long_texts
-from benchmarks.uses.rows import print_means
 
 Models = Annotated[Path, typer.Option(help="For the folds' models. One that it lacks is trained.")]
 _MODELS = Path("models/suite")

@@ -6,14 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.suite.measure import Figures
-from benchmarks.suite.sets import Draw
-from benchmarks.uses.rows import SEEDS, Row
+from benchmarks.suite.sets import SEEDS, Draw
+from benchmarks.tables import Row
 from sin.datasets.catalogue import load_benchmark
-from sin.evaluation.methods.any_model import AnyModel
-from sin.evaluation.methods.script import Script
-from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import Task
-from sin.evaluation.scores import Scores
+from sin.evaluation.methods.baselines import Script
+from sin.evaluation.methods.models import ModelMethod
+from sin.evaluation.protocols import Pool, Scores, Task
 from sin.models.loading import load_model
 from streamer.settings import load_settings
 
@@ -22,6 +20,7 @@ _GROUPS_A_SEED = 4
 
 
 def measure(source: str) -> tuple[list[Row], list[Row]]:
+    """Score groups of 15 intents, and then all intents, with and without competition."""
     settings = load_settings()
     split = Pool.of("clinc150", load_benchmark("clinc150", settings.data_store))
     model = load_model(source, settings.device).with_encoding_cache(len(split.data.contents))
@@ -39,7 +38,7 @@ def measure(source: str) -> tuple[list[Row], list[Row]]:
             model.encoder.encode_parts([contents[row] for row in used]).vectors.cpu().numpy()
         )
         script = Script(vectors, draw.pool)
-        calibrated, plain = AnyModel(fitted, contents), AnyModel(model, contents)
+        calibrated, plain = ModelMethod(fitted, contents), ModelMethod(model, contents)
         grouped = [replace(lesson, group="intent") for lesson in draw.lessons]
         for name, method, lessons in (
             ("script", script, draw.lessons),

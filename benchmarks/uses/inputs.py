@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 
 from benchmarks.suite.measure import figures_of
-from benchmarks.suite.sets import ITEMS, SETS, Draw
-from benchmarks.uses.rows import SEEDS, Row
+from benchmarks.suite.sets import ITEMS, SEEDS, SETS, Draw
+from benchmarks.tables import Row
 from sin.calibration import calibrate_encoder, calibrate_vectors
 from sin.content import Content, Sparse
 from sin.data.dataset import Dataset
@@ -21,12 +21,9 @@ from sin.datasets.catalogue import Benchmark, load_benchmark, sample_of
 from sin.device import pick_device
 from sin.encoders import load_encoder
 from sin.encoders.cache import EncodingCache
-from sin.evaluation.methods.any_model import AnyModel
-from sin.evaluation.methods.plain import Centroid
-from sin.evaluation.methods.script import Script
-from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import Setting, scored_labels
-from sin.evaluation.scores import Method
+from sin.evaluation.methods.baselines import Centroid, Script
+from sin.evaluation.methods.models import ModelMethod
+from sin.evaluation.protocols import Method, Pool, Setting, scored_labels
 from sin.model import Model
 from sin.models.loading import load_model
 from streamer.settings import load_settings
@@ -37,6 +34,7 @@ _LANGUAGES |= {"Japanese": "tweets-ja"}
 
 
 def of_files(train: Path, test: Path) -> Iterator[Row]:
+    """Score a user's own vectors, on the labels that both files have."""
     parts = read_dataset(train), read_dataset(test)
     shared = [label for label in parts[0].labels if label in parts[1].labels]
     split = Pool.of(train.name, Benchmark(*(part.with_labels(shared) for part in parts)))
@@ -45,7 +43,7 @@ def of_files(train: Path, test: Path) -> Iterator[Row]:
 
 
 def of_delicious() -> Iterator[Row]:
-    """On the labels that `evaluate delicious` scores."""
+    """Score Delicious as a user's own vectors, on the labels of `evaluate delicious`."""
     benchmark = load_benchmark("delicious", load_settings().data_store)
     split = Pool.of("delicious", benchmark)
     for seed in SEEDS:
@@ -60,11 +58,11 @@ def _of_vectors(split: Pool, labels: Sequence[str], seed: int) -> Iterator[Row]:
     yield "centroid", best._asdict()
     yield _row("script", Script(vectors, draw.pool), draw)
     model = calibrate_vectors(_pool(draw), width=Width(stated=vectors.shape[1]))
-    yield _row("calibrated", AnyModel(model, draw.data.contents), draw)
+    yield _row("calibrated", ModelMethod(model, draw.data.contents), draw)
 
 
 def of_encoder(name: str, bases: Mapping[str, str]) -> Iterator[Row]:
-    """`bases` has, for each set, a model that was not trained on it."""
+    """Score another text encoder. `bases` has, for each set, a model not trained on it."""
     settings = load_settings()
     encoder = load_encoder(name, pick_device(settings.device))
     for set_name, base in bases.items():
@@ -80,7 +78,7 @@ def of_encoder(name: str, bases: Mapping[str, str]) -> Iterator[Row]:
 
 
 def of_built_in(names: Sequence[str]) -> list[Row]:
-    """Each as it is in the package, on the suite's own draws."""
+    """Score each model as it is in the package, on the suite's own draws."""
     settings, every = load_settings(), []
     for name in names:
         for set_name in SETS:
@@ -93,26 +91,23 @@ def of_built_in(names: Sequence[str]) -> list[Row]:
 
 
 def of_languages() -> Iterator[Row]:
+    """Score tweets in each language, taught in that language and in English."""
     settings = load_settings()
-    new, released = (
-        load_model(name, settings.device).with_encoding_cache(4 * ITEMS)
-        for name in ("builtin-multilingual", "builtin-multilingual-1")
-    )
+    model = load_model("builtin-multilingual", settings.device).with_encoding_cache(4 * ITEMS)
     sets = {x: sample_of(name, settings.data_store, ITEMS) for x, name in _LANGUAGES.items()}
     for language, data in sets.items():
-        vectors = released.embed(data.contents).cpu().numpy()
+        vectors = model.encoder.encode_parts(data.contents).vectors.cpu().numpy()
         for seed in SEEDS:
             draw = Draw.of(data, seed)
             yield _row(f"{language}, script", Script(vectors, draw.pool), draw)
-            yield _row(f"{language}, `-1`", _calibrated(released, draw), draw)
-            yield _row(f"{language}, calibrated", _calibrated(new, draw), draw)
+            yield _row(f"{language}, calibrated", _calibrated(model, draw), draw)
             if data is not sets["English"]:
                 draw = _taught_from(sets["English"], draw, seed)
-                yield _row(f"{language}, taught in English", _calibrated(new, draw), draw)
+                yield _row(f"{language}, taught in English", _calibrated(model, draw), draw)
 
 
 def _taught_from(other: Dataset, draw: Draw, seed: int) -> Draw:
-    """The same labels, pool and scored items, with shots from the other data."""
+    """Take the shots from other data, and keep the labels, the pool and the scored items."""
     data, rng = draw.data, np.random.default_rng(seed)
     truth = other.with_labels(data.labels).truth
     both = Dataset([*data.contents, *other.contents], data.labels, np.vstack([data.truth, truth]))
@@ -122,7 +117,7 @@ def _taught_from(other: Dataset, draw: Draw, seed: int) -> Draw:
 
 
 def _calibrated(model: Model, draw: Draw) -> Method:
-    return AnyModel(draw.calibrated(model), draw.data.contents)
+    return ModelMethod(draw.calibrated(model), draw.data.contents)
 
 
 def _pool(draw: Draw) -> list[Content]:

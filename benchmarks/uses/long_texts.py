@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.suite.sets import ITEMS, Draw
-from benchmarks.uses.rows import Row
+from benchmarks.tables import Row
 from sin.data.dataset import Dataset
 from sin.datasets.catalogue import load_benchmark, sample_of
-from sin.evaluation.methods.any_model import AnyModel
-from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import Task
+from sin.evaluation.methods.models import ModelMethod
+from sin.evaluation.protocols import Pool, Task
+from sin.metrics import Counts
 from sin.models.loading import load_model
 from streamer.settings import load_settings
 
@@ -22,6 +22,7 @@ _WORDS = 1150  # of the other text: about 1,500 tokens
 
 
 def measure(source: str) -> Iterator[Row]:
+    """Compare recall and false tags on sentences alone, and inside long texts."""
     settings, rng = load_settings(), np.random.default_rng(0)
     split = Pool.of("clinc150", load_benchmark("clinc150", settings.data_store))
     labels = rng.permutation(np.array(split.data.labels))[:_LABELS].tolist()
@@ -41,14 +42,14 @@ def measure(source: str) -> Iterator[Row]:
         ("calibrated", fitted, draw.lessons),
         ("calibrated, a group", fitted, grouped),
     ):
-        found = AnyModel(each, contents)([Task(lessons, queries) for queries in (rows, placed)])
+        found = ModelMethod(each, contents)([Task(lessons, queries) for queries in (rows, placed)])
         alone, within = (_rates(draw.data.truth[rows], np.asarray(x.emitted)) for x in found)
         headings = "recall alone", "in the text", "false tags an item alone", "and in the text"
         yield name, dict(zip(headings, (alone[0], within[0], alone[1], within[1]), strict=True))
 
 
 def _placed(sentence: str, others: Dataset, rng: np.random.Generator) -> str:
-    """Between two of the other texts, anywhere."""
+    """Put the sentence at a random place among enough of the other texts."""
     texts: list[str] = []
     while sum(len(text.split()) for text in texts) < _WORDS:
         texts.append(str(others.contents[int(rng.integers(len(others.contents)))]))
@@ -57,4 +58,6 @@ def _placed(sentence: str, others: Dataset, rng: np.random.Generator) -> str:
 
 
 def _rates(truth: NDArray[np.bool_], tags: NDArray[np.bool_]) -> Sequence[float]:
-    return (tags & truth).sum() / truth.sum(), (tags & ~truth).sum() / len(truth)
+    """Compute the recall, and the false tags an item."""
+    counts = Counts.of(tags, truth)
+    return counts.recall, (counts.tagged - counts.hits) / len(truth)

@@ -1,6 +1,7 @@
 """Precision, recall and F1 of given tags against true labels, with the worst mistakes."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,20 +9,34 @@ from pydantic import BaseModel
 from scipy.stats import binomtest
 
 from sin.content import Content
+from sin.data.dataset import Dataset
+from sin.metrics import Counts
 
 _MISTAKES = 10  # of each kind, for each label
 _SHOWN_CHARS = 300
 
 
 class Mistake(BaseModel):
+    """An item that was tagged wrongly, or missed."""
+
     row: int  # among the file's items, from 1
     item: str
     score: float
     labels: str  # its true ones
 
+    @classmethod
+    def of(cls, data: Dataset, row: int, score: float) -> "Mistake":
+        content = data.contents[row]
+        item = content[:_SHOWN_CHARS] if isinstance(content, str) else "features"
+        labels = ", ".join(compress(data.labels, data.truth[row]))
+        return cls(row=row + 1, item=item, score=round(score, 6), labels=labels)
+
 
 class Figures(BaseModel):
-    """An interval is Wilson's, at 90%. A figure that nothing was counted for is 0, and has none."""
+    """Precision, recall and F1, with Wilson's intervals at 90%.
+
+    A figure for which nothing was counted is 0, and has no interval.
+    """
 
     precision: float
     recall: float
@@ -32,12 +47,14 @@ class Figures(BaseModel):
     recall_interval: tuple[float, float] | None
 
     def shown(self) -> list[str]:
-        """The precision and the recall, as text."""
+        """Format the precision and the recall, each with its interval."""
         pairs = (self.precision, self.precision_interval), (self.recall, self.recall_interval)
         return [f"{x:.2f} ({ends[0]:.2f} to {ends[1]:.2f})" if ends else "-" for x, ends in pairs]
 
 
 class LabelFigures(Figures):
+    """One label's figures, and its worst mistakes."""
+
     label: str
     served: bool  # whether it has a head. If not, it tags nothing
     false_tags: list[Mistake]
@@ -45,7 +62,7 @@ class LabelFigures(Figures):
 
 
 class GoldScores(BaseModel):
-    """`overall` is micro-averaged over the labels that are served."""
+    """Each label's figures on a labelled file, and the micro-average of the served labels."""
 
     items: int
     examples_among_them: int
@@ -61,26 +78,16 @@ def score(
     tags: NDArray[np.bool_],
     overlap: int = 0,
 ) -> GoldScores:
-    """The arrays are (items, labels), with the labels in the order of `served`."""
-    names, labels = np.array(list(served)), []
+    """Compare the tags with the truth, label by label and overall.
 
-    def mistakes(wrong: NDArray, column: int, sign: int) -> list[Mistake]:
-        rows = np.flatnonzero(wrong)
-        return [
-            Mistake(
-                row=row + 1,
-                item=text[:_SHOWN_CHARS] if isinstance(text := contents[row], str) else "features",
-                score=round(float(scores[row, column]), 6),
-                labels=", ".join(names[truth[row]]),
-            )
-            for row in rows[np.argsort(sign * scores[rows, column], kind="stable")][:_MISTAKES]
-        ]
-
-    for column, (name, has_head) in enumerate(served.items()):
-        true, given = truth[:, column], tags[:, column]
-        wrong = mistakes(given & ~true, column, -1), mistakes(true & ~given, column, 1)
-        own = {"label": name, "served": has_head, "false_tags": wrong[0], "missed": wrong[1]}
-        labels.append(LabelFigures.model_validate(dict(_figures(true, given)) | own))
+    The arrays are (items, labels), with the labels in the order of `served`, which says of each
+    whether it has a head. `overlap` counts the items that are also examples.
+    """
+    data, rows = Dataset(list(contents), list(served), truth), np.arange(len(contents))
+    labels = [
+        score_label(data, name, rows, scores[:, column], tags[:, column], served=has_head)
+        for column, (name, has_head) in enumerate(served.items())
+    ]
     live = np.array(list(served.values()), bool)
     overall = _figures(truth[:, live], tags[:, live])
     return GoldScores(
@@ -88,16 +95,42 @@ def score(
     )
 
 
+def score_label(
+    data: Dataset,
+    label: str,
+    rows: NDArray[np.int64],
+    scores: NDArray,
+    tags: NDArray[np.bool_],
+    served: bool = True,
+    mistakes: int = _MISTAKES,
+) -> LabelFigures:
+    """Measure one label on these rows of `data`, and find the mistakes that it was surest of."""
+    truth = data.truth[rows, data.labels.index(label)]
+
+    def surest(wrong: NDArray[np.bool_], sign: int) -> list[Mistake]:
+        by_row = dict(zip(rows[wrong].tolist(), scores[wrong].tolist(), strict=True))
+        worst = sorted(by_row, key=lambda row: sign * by_row[row])[:mistakes]
+        return [Mistake.of(data, row, by_row[row]) for row in worst]
+
+    return LabelFigures(
+        **dict(_figures(truth, tags)),
+        label=label,
+        served=served,
+        false_tags=surest(tags & ~truth, -1),
+        missed=surest(truth & ~tags, 1),
+    )
+
+
 def _figures(truth: NDArray[np.bool_], tags: NDArray[np.bool_]) -> Figures:
-    hits, tagged, positives = (int(x.sum()) for x in (truth & tags, tags, truth))
+    counts = Counts.of(tags, truth)
     return Figures(
-        precision=hits / max(tagged, 1),
-        recall=hits / max(positives, 1),
-        f1=2 * hits / max(tagged + positives, 1),
-        tagged=tagged,
-        positives=positives,
-        precision_interval=_interval(hits, tagged),
-        recall_interval=_interval(hits, positives),
+        precision=counts.precision,
+        recall=counts.recall,
+        f1=counts.f1,
+        tagged=counts.tagged,
+        positives=counts.positives,
+        precision_interval=_interval(counts.hits, counts.tagged),
+        recall_interval=_interval(counts.hits, counts.positives),
     )
 
 

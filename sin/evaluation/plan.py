@@ -9,8 +9,7 @@ import numpy as np
 from sin.data.splits import LabelSplit, split_labels
 from sin.datasets.catalogue import BENCHMARKS
 from sin.errors import SinError
-from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import Setting
+from sin.evaluation.protocols import Pool, Setting
 from sin.evaluation.request import SEEDS, Request
 from sin.evaluation.studies import CURVE
 from sin.evaluation.task_set import TaskSet, eligible, usable
@@ -22,7 +21,7 @@ _PAPER_WAYS, _PAPER_SHOTS = (5, 10), (1, 5)
 
 
 class TaskSets(NamedTuple):
-    """One setting's."""
+    """One setting's tasks: those that tune a method, and those that test it."""
 
     tuning: TaskSet
     testing: TaskSet
@@ -30,7 +29,7 @@ class TaskSets(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """One seed's exams."""
+    """One seed's label split, and its tasks for the tables and for the curve against shots."""
 
     seed: int
     split: LabelSplit
@@ -39,6 +38,7 @@ class Plan:
 
 
 def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
+    """Split the labels and draw the tasks, for each seed of the request."""
     splits = _splits(pool, request, model)
     if request.validation:
         splits = {seed: x.model_copy(update={"new": x.validation}) for seed, x in splits.items()}
@@ -47,7 +47,7 @@ def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
         return [_single_label(pool, tuning, request, *each) for each in splits.items()]
 
     def feasible(settings: Sequence[Setting]) -> list[Setting]:
-        """Of default settings, those that the data allow; failing all, the first, to be refused."""
+        """Keep the default settings that the data allow, or else the first, to be refused."""
         sets = [(pool, split.new) for split in splits.values()]
         sets += [(tuning, split.validation) for split in splits.values()]
         return [
@@ -67,7 +67,7 @@ def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
     curve = feasible([Setting(protocol, shots) for shots in CURVE]) if request.studies else []
 
     def pairs(settings: list[Setting], split: LabelSplit, seed: int) -> list[TaskSets]:
-        """All numbers of shots share the labels that have the most."""
+        """Draw each setting's tasks, all on the labels that have enough items for the largest."""
         if not settings:
             return []
         most = max(settings, key=lambda setting: (setting.shots, setting.ways))
@@ -92,7 +92,7 @@ def plan(pool: Pool, request: Request, model: Model | None) -> list[Plan]:
 
 
 def _single_label(pool: Pool, tuning: Pool, request: Request, seed: int, split: LabelSplit) -> Plan:
-    """`gfsl` teaches every label, whatever it was split into."""
+    """Plan for single-label data. `gfsl` teaches every label, whichever split it is in."""
     shots, labels = sorted({*request.shots} or {USUAL_SHOTS}), split.new
     sizes: Sequence[int | None] = [None]
     if request.protocol == "episodes":
@@ -106,24 +106,25 @@ def _single_label(pool: Pool, tuning: Pool, request: Request, seed: int, split: 
     spare = split.validation if len(split.validation) > 1 else split.past + split.validation
     tuned = _affordable(tuning, spare, Setting("gfsl", shots[-1], single=True))
     validation = usable(tuning, spare, tuned, "validation")
-    exam = TaskSet.for_tuning(tuning, validation, tuned, seed)
+    task_set = TaskSet.for_tuning(tuning, validation, tuned, seed)
     settings = (Setting(request.protocol, count, k, True) for k in sizes for count in shots)
     return Plan(
         seed,
         split,
-        [TaskSets(exam, TaskSet.for_testing(pool, labels, x, seed)) for x in settings],
+        [TaskSets(task_set, TaskSet.for_testing(pool, labels, x, seed)) for x in settings],
         [],
     )
 
 
 def _affordable(tuning: Pool, labels: Sequence[str], setting: Setting) -> Setting:
-    """Tuning sees only part of the items, so small classes may give it fewer shots."""
+    """Lower the shots until tuning, which sees only part of the items, has enough labels."""
     fewer = (setting._replace(shots=count) for count in range(setting.shots, 0, -1))
     enough = min(2, len(labels)) if setting.single else 1
     return next((x for x in fewer if len(eligible(tuning, labels, x)) >= enough), setting)
 
 
 def _splits(pool: Pool, request: Request, model: Model | None) -> dict[int, LabelSplit]:
+    """Choose each seed's past, validation and new labels. A model's past labels are never new."""
     name, labels, seeds = pool.name, pool.data.labels, request.seeds or SEEDS
     if not model:
         return {seed: split_labels(name, pool.data, seed) for seed in seeds}

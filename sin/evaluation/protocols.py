@@ -1,18 +1,70 @@
-"""The protocols: what each label is taught, and on which items it is scored."""
+"""The protocols: what each label is taught, on which items it is scored, and what a method is."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sin.evaluation.pool import Pool, Rows
-from sin.labels import MAX_PASSED_OVER, Evidence, example_rank, rounded
+from sin.content import is_blank
+from sin.data.dataset import Dataset
+from sin.datasets.catalogue import Benchmark
+from sin.labels import MAX_PASSED_OVER, WIDEST_CAPS, Evidence, example_rank, rounded
 
-FEWEST_USES = 20
-QUERIES_A_LABEL = 13
-QUERIES_A_CLASS = 5  # of single-label data
+Rows: TypeAlias = NDArray[np.int64]
+
+FEWEST_USES = 20  # of a label, for a benchmark to score it on a stream
+QUERIES_A_LABEL = 13  # in an episode
+QUERIES_A_CLASS = 5  # in an episode of single-label data
+_MOST_HELD_OUT = 2500
+_REVIEWS_A_CHANGE = 8
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A data set, split into training rows (`teachers`) and test rows (`queries`).
+
+    The two share no row, and no training item is blank.
+    """
+
+    name: str
+    data: Dataset
+    teachers: Rows
+    queries: Rows
+
+    @classmethod
+    def of(cls, name: str, benchmark: Benchmark) -> "Pool":
+        """Join a benchmark's training and test items."""
+        train, test = benchmark.train, benchmark.test
+        contents = [*train.contents, *test.contents]
+        data = Dataset(contents, train.labels, np.vstack([train.truth, test.truth]), train.width)
+        teachers = np.flatnonzero([not is_blank(content) for content in train.contents])
+        return cls(name, data, teachers, np.arange(len(train.contents), len(contents)))
+
+    def without_queries(self) -> "Pool":
+        """Make a pool for tuning, in which up to a fifth of the training rows are the queries."""
+        order = np.random.default_rng(0).permutation(self.teachers)
+        queries, teachers = np.split(order, [min(len(order) // 5, _MOST_HELD_OUT)])
+        return Pool(self.name, self.data, np.sort(teachers), np.sort(queries))
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {label: column for column, label in enumerate(self.data.labels)}
+
+    def truth(self, rows: Rows, labels: Sequence[str]) -> NDArray[np.bool_]:
+        """Look up the (rows, labels) truth."""
+        return self.data.truth[np.ix_(rows, np.array([self.columns[x] for x in labels], np.int64))]
+
+    def positives(self, rows: Rows, label: str) -> Rows:
+        """Keep the rows that have the label."""
+        return rows[self.data.truth[rows, self.columns[label]]]
+
+    def item_id(self, row: int | str) -> str:
+        """Give the id under which `replay` sends this item as an example."""
+        return f"{self.name}-example-{row}"
 
 
 @dataclass(frozen=True)
@@ -28,6 +80,8 @@ class Task:
 
 
 class Setting(NamedTuple):
+    """A protocol, with the size of its tasks."""
+
     protocol: str
     shots: int
     ways: int | None = None  # labels in an episode
@@ -40,7 +94,7 @@ class Setting(NamedTuple):
 def scored_labels(
     pool: Pool, labels: Sequence[str], setting: Setting, fewest_uses: int = FEWEST_USES
 ) -> list[str]:
-    """Those with the shots and an episode's queries; on a stream, 20 uses and a test positive."""
+    """Keep the labels that have enough training and test items for this setting."""
     taught, tested = (pool.truth(rows, labels).sum(0) for rows in (pool.teachers, pool.queries))
     if setting.single:
         keep = tested > 0
@@ -52,7 +106,7 @@ def scored_labels(
 
 
 def taught(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
-    """Positives and nothing else. A label's shots do not depend on the other labels."""
+    """Draw positives and nothing else. A label's shots do not depend on the other labels."""
     lessons = []
     for label in labels:
         rng = np.random.default_rng([seed, pool.columns[label]])
@@ -62,19 +116,22 @@ def taught(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
 
 
 def arrivals(pool: Pool, seed: int) -> Rows:
-    """The order in which the teaching items come."""
+    """Shuffle the training rows into the order in which a stream brings them."""
     return np.random.default_rng(seed).permutation(pool.teachers)
 
 
 def reviewed(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
-    """Every item from a label's first positive to its last shot, capped as the worker caps them."""
+    """Review every item from a label's first positive to its last shot.
+
+    The items that were passed over are sampled as the worker samples them, and are in its order.
+    """
     stream = arrivals(pool, seed)
     ranks = np.array([example_rank(pool.item_id(row)) for row in stream])
     lessons = []
     for label, applies in zip(labels, pool.truth(stream, labels).T, strict=True):
         hits = np.flatnonzero(applies)[:shots]
         misses = np.setdiff1d(np.arange(hits[0], hits[-1]), hits)
-        kept = misses[np.argsort(ranks[misses])[:MAX_PASSED_OVER]]
+        kept = misses[np.argsort(ranks[misses])[: passed_over_sample_size(len(misses))]]
         lessons.append(
             Evidence[int](
                 label,
@@ -87,8 +144,16 @@ def reviewed(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
     return Task(lessons, pool.queries)
 
 
+def passed_over_sample_size(passed_over: int) -> int:
+    """Say how many of a label's passed-over items the worker keeps."""
+    size = MAX_PASSED_OVER
+    while size < WIDEST_CAPS.passed_over and 2 * size * _REVIEWS_A_CHANGE <= passed_over:
+        size *= 2
+    return size
+
+
 def gfsl(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
-    """As `taught`. The queries are these labels' items, and those that have no label at all."""
+    """Draw shots as `taught` does, and score on these labels' items and on those with no label."""
     asked = pool.truth(pool.queries, labels).any(1) | ~pool.data.truth[pool.queries].any(1)
     return Task(taught(pool, labels, shots, seed).lessons, pool.queries[asked])
 
@@ -97,14 +162,14 @@ STREAM_PROTOCOLS: dict[str, Callable[[Pool, Sequence[str], int, int], Task]] = {
     "taught": taught,
     "reviewed": reviewed,
     "gfsl": gfsl,
-    "answers": taught,  # which each method then adds to; see `sin.evaluation.answers`
+    "answers": taught,  # which each method then adds to; see `sin.evaluation.studies`
 }
 
 
 def episodes(
     pool: Pool, labels: Sequence[str], ways: int, shots: int, seed: int, asks: int = QUERIES_A_LABEL
 ) -> Iterator[Task]:
-    """Endless tasks of `ways` labels. Each of their shots carries its truth for all of them."""
+    """Draw endless tasks of `ways` labels. Each shot carries its truth for all of them."""
     rng = np.random.default_rng([seed, ways, shots])
     teachers = {label: pool.positives(pool.teachers, label) for label in labels}
     queries = {label: pool.positives(pool.queries, label) for label in labels}
@@ -116,7 +181,7 @@ def episodes(
             Evidence[int](
                 label,
                 positives=support[applies].tolist(),
-                passed_over=support[~applies].tolist(),
+                passed_over=sorted(support[~applies].tolist()),  # so that a cap is blind
                 reviewed=len(support),
                 reviewed_positives=int(applies.sum()),
             )
@@ -128,10 +193,32 @@ def episodes(
 def _distinct(
     groups: Iterable[Rows], count: int, rng: np.random.Generator, taken: Iterable[int] = ()
 ) -> Rows:
-    """`count` rows of each group, or as many as are left, with none drawn twice."""
+    """Draw `count` rows of each group, or as many as are left, and none twice."""
     seen, drawn = set(taken), []
     for group in groups:
         fresh = [row for row in rng.permutation(group)[: count + len(seen)] if row not in seen]
         drawn += fresh[:count]
         seen.update(fresh[:count])
     return np.array(drawn)
+
+
+class Scores(NamedTuple):
+    """One task's (queries, labels) scores, and the tags if the method has a rule for them."""
+
+    values: NDArray[np.floating]
+    # A method without a rule of its own gets one threshold, tuned on the validation labels.
+    emitted: NDArray[np.bool_] | None = None
+
+    @property
+    def decisions(self) -> NDArray[np.bool_]:
+        """The tags. On single-label data, a method without a rule gives its best label."""
+        if self.emitted is None:
+            return self.values.argmax(1)[:, None] == np.arange(self.values.shape[1])
+        return self.emitted
+
+
+class Method(Protocol):
+    """A way to learn labels from a few examples."""
+
+    def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
+        """Learn each task's labels and score its queries, independently of other queries."""

@@ -70,7 +70,7 @@ _POSTER: dict[str, dict[str, tuple[float | None, ...]]] = {
 
 
 def published(data: str, setting: Setting) -> dict[str, dict[str, float]]:
-    """Method -> figure -> value from 0 to 1. Empty where neither paper has a table."""
+    """Look up a setting's figures, by method and metric, from 0 to 1. Empty if there are none."""
     ways, shots = setting.ways, setting.shots
     if setting.single and shots == 5 and ways in _POSTER_WAYS:
         rows = _POSTER.get(data, {}).items()

@@ -1,4 +1,4 @@
-"""What to evaluate. Checking it imports nothing heavy."""
+"""The methods' names, and what to evaluate. It imports nothing heavy, so mistakes show early."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,12 +6,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sin.errors import SinError
-from sin.evaluation.methods.names import CHOOSING, FEW_SHOT, GROUPS, MATCHERS, METHODS, PAPER, PLAIN
 from sin.labels import MAX_POSITIVES
 from sin.models.kinds import KINDS
 
 if TYPE_CHECKING:
     from sin.data.dataset import Dataset
+
+ABLATIONS = ("no-feature", "no-label", "no-attention", "no-inference", "no-threshold", "no-l2")
+PAPER = ("sin-paper", *(f"sin-paper-{ablation}" for ablation in ABLATIONS))
+FEW_SHOT = ("protonet", "am3", "maml", "maml-names")
+CHOOSING = ("name-only", "centroid", "name-centroid", "logistic")  # baselines that can pick one
+PLAIN = ("always-yes", "rate-only", *CHOOSING, "script")
+TUNED = (*CHOOSING, *FEW_SHOT)  # their thresholds come from the validation labels
+
+# For single-label text.
+MGIMN = ("mgimn", *(f"mgimn-no-{x}" for x in ("episode", "class", "instance", "alignment")))
+RTC = ("rtc-bm25", "rtc-encoder", "rtc-mgimn")
+MATCHERS = (*MGIMN, "proto", "matching", *RTC, "mgimn-frozen")
+
+METHODS = ("sin", *PAPER, *FEW_SHOT, *MATCHERS, *PLAIN)
+GROUPS = {"ablations": PAPER, "few-shot": FEW_SHOT, "mgimn-ablations": MGIMN, "rtc": RTC}
+
+# What `metatrain` trains, and the method as which each is served.
+SERVED_AS = {name: kind.scored_as or name for name, kind in KINDS.items()}
+# The scores of the other methods only rank the items.
+GIVE_PROBABILITIES = ("sin", *PAPER, *FEW_SHOT, *MATCHERS, "logistic", "script")
+
 
 PROTOCOLS = ("taught", "reviewed", "episodes", "gfsl", "answers")
 SEEDS = (0, 1, 2)
@@ -19,7 +39,7 @@ SEEDS = (0, 1, 2)
 
 @dataclass(frozen=True)
 class Request:
-    """Whatever is left empty takes the protocol's default."""
+    """The options of `evaluate`. Whatever is left empty takes the protocol's default."""
 
     protocol: str = "taught"
     methods: Sequence[str] = ()
@@ -31,7 +51,7 @@ class Request:
     label_vectors: Path | None = None
     encoder: str | None = None
     calibrate: bool = False
-    single: bool = False  # see `fitted`
+    single: bool = False  # whether each item gets one label; `fitted` sets it
 
     def __post_init__(self) -> None:
         if self.protocol not in PROTOCOLS:
@@ -57,7 +77,7 @@ class Request:
             raise SinError("--label-vectors is for the paper's methods: add --method sin-paper")
 
     def fitted(self, name: str, data: "Dataset") -> "Request":
-        """Under `episodes` and `gfsl`, a method chooses one label if the data has one an item."""
+        """Check the request against the data, and decide whether each item gets one label."""
         single = self.protocol in ("episodes", "gfsl") and data.single_label
         if self.protocol == "gfsl" and not single:
             raise SinError(

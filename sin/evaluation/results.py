@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import t as student
 
-from sin.evaluation.methods.names import GIVE_PROBABILITIES
+from sin.evaluation.protocols import Scores
 from sin.evaluation.published import published
-from sin.evaluation.scores import Scores
-from sin.evaluation.task_set import Figures, TaskSet
+from sin.evaluation.request import GIVE_PROBABILITIES
+from sin.evaluation.task_set import Metrics, TaskSet
 
 
 @dataclass(frozen=True)
@@ -29,22 +29,24 @@ class MeanAndSpread:
         return cls(float(np.mean(values)), interval, list(values))
 
 
-class Marks(NamedTuple):
-    """One seed's exam, and each method's figures in it."""
+class SeedMetrics(NamedTuple):
+    """One seed's tasks, and each method's metrics on them."""
 
-    exam: TaskSet
-    figures: dict[str, Figures]
+    task_set: TaskSet
+    figures: dict[str, Metrics]
 
 
-class AnswerCurve(NamedTuple):
-    """One seed's exam, and each method's scores in it."""
+class SeedScores(NamedTuple):
+    """One seed's tasks, and each method's scores on them."""
 
-    exam: TaskSet
+    task_set: TaskSet
     scores: dict[str, list[Scores]]
 
 
 @dataclass(frozen=True)
 class ResultTable:
+    """One setting's metrics, by method, over all seeds."""
+
     shots: int
     ways: int | None
     single: bool  # whether each query was given one label
@@ -54,31 +56,38 @@ class ResultTable:
     published: dict[str, dict[str, float]] | None
 
     @classmethod
-    def of(cls, marks: Sequence[Marks]) -> "ResultTable":
-        exams = [each.exam for each in marks]
-        setting = exams[0].setting
+    def of(cls, measured: Sequence[SeedMetrics]) -> "ResultTable":
+        task_sets = [each.task_set for each in measured]
+        setting = task_sets[0].setting
         methods = {
             name: {
-                figure: MeanAndSpread.of([each.figures[name][figure] for each in marks])
+                figure: MeanAndSpread.of([each.figures[name][figure] for each in measured])
                 for figure in figures
                 if figure != "mean_score" or name in GIVE_PROBABILITIES
             }
-            for name, figures in marks[0].figures.items()
+            for name, figures in measured[0].figures.items()
         }
         return cls(
             shots=setting.shots,
             ways=setting.ways,
             single=setting.single,
-            labels=[len({x for task in exam.tasks for x in task.labels}) for exam in exams],
-            true_tags_per_item=float(np.mean([y.sum(1).mean() for e in exams for y in e.truths])),
+            labels=[
+                len({x for task in task_set.tasks for x in task.labels}) for task_set in task_sets
+            ],
+            true_tags_per_item=float(
+                np.mean([y.sum(1).mean() for e in task_sets for y in e.truths])
+            ),
             methods=methods,
-            published=published(exams[0].pool.name, setting) or None,
+            published=published(task_sets[0].pool.name, setting) or None,
         )
 
 
 @dataclass(frozen=True)
 class Results:
-    """`corrected` and `mistaught` repeat the table at `headline` with changed evidence."""
+    """All tables of an evaluation.
+
+    `corrected` and `mistaught` repeat the table at `headline` with changed evidence.
+    """
 
     data: str
     protocol: str

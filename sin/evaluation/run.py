@@ -13,21 +13,18 @@ from sin.datasets.catalogue import BENCHMARKS, Benchmark
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders import item_encoder, load_encoder
+from sin.encoders.cache import EncodingCache
 from sin.errors import SinError
-from sin.evaluation.answers import with_answers
-from sin.evaluation.matchers import Matchers
-from sin.evaluation.methods.items import EncodedDataset
-from sin.evaluation.methods.label_vectors import read_word_vectors
-from sin.evaluation.methods.names import MATCHERS, SERVED_AS, TUNED
-from sin.evaluation.model_cache import trained_model
+from sin.evaluation.methods.items import EncodedDataset, read_word_vectors
+from sin.evaluation.methods.matchers import Matchers
+from sin.evaluation.methods.models import trained_model
 from sin.evaluation.plan import USUAL_SHOTS, Plan, TaskSets, plan
-from sin.evaluation.pool import Pool
-from sin.evaluation.request import Request
-from sin.evaluation.results import AnswerCurve, Marks, Results, ResultTable
-from sin.evaluation.scores import Method, Scores
+from sin.evaluation.protocols import Method, Pool, Scores
+from sin.evaluation.request import MATCHERS, SERVED_AS, TUNED, Request
+from sin.evaluation.results import Results, ResultTable, SeedMetrics, SeedScores
 from sin.evaluation.split_methods import SplitMethods
-from sin.evaluation.studies import corrected, mistaught
-from sin.evaluation.task_set import Figures, TaskSet
+from sin.evaluation.studies import corrected, mistaught, with_answers
+from sin.evaluation.task_set import Metrics, TaskSet
 from sin.insight.review import nearest_the_threshold, review_order
 from sin.model import Model
 from sin.models.builtin.model import BuiltinModel
@@ -40,12 +37,16 @@ from sin.models.past_labels.training.pipeline import check_enough
 from sin.models.past_labels.training.recipe import Recipe
 from sin.progress import Track, untracked
 
-_NAMED = 30  # labels in a note
+_LABELS_IN_A_NOTE = 30
+_CACHED_TEXTS = 20_000
 
 
 @dataclass
 class Evaluator:
-    """Without a `model`, SIN is trained for each label split, and kept in `cache`."""
+    """Scores the requested methods on a data set.
+
+    Without a `model`, SIN is trained for each label split, and kept in `cache`.
+    """
 
     request: Request
     cache: Path
@@ -56,15 +57,15 @@ class Evaluator:
     schedule: Schedule = field(default_factory=Schedule)
     regimen: Regimen = field(default_factory=Regimen)
 
-    def run(self, name: str, benchmark: Benchmark) -> tuple[Results, list[AnswerCurve]]:
-        """The figures, and each seed's scores in the headline table."""
+    def run(self, name: str, benchmark: Benchmark) -> tuple[Results, list[SeedScores]]:
+        """Evaluate, and return the results with each seed's scores in the headline table."""
         pool = Pool.of(name, benchmark)
         if self.request.validation:
             pool = pool.without_queries()
         return self._fitted(pool)._run(pool)
 
     def _fitted(self, pool: Pool) -> "Evaluator":
-        """With the request and the model as they apply to this data."""
+        """Check the request and the model against the data, and calibrate if asked to."""
         request, model = self.request, self.model
         if model and not request.methods:
             kind = model.config.method
@@ -83,7 +84,7 @@ class Evaluator:
             model = calibrate(model, teachers, track=self.track)
         return replace(self, request=request, model=model)
 
-    def _run(self, pool: Pool) -> tuple[Results, list[AnswerCurve]]:
+    def _run(self, pool: Pool) -> tuple[Results, list[SeedScores]]:
         request, name = self.request, pool.name
         needs_sin = "sin" in request.rows and not (request.single and pool.data.width is None)
         if needs_sin and not self.model:
@@ -92,11 +93,11 @@ class Evaluator:
         source = request.label_vectors
         words = read_word_vectors(source, pool.data.labels) if source else None
         items = encode_pool(pool, self.model, request.encoder, self.device, self.track)
-        shots = [exams.testing.setting.shots for exams in plans[0].tables]
+        shots = [task_sets.testing.setting.shots for task_sets in plans[0].tables]
         headline = shots.index(USUAL_SHOTS) if USUAL_SHOTS in shots else 0
 
-        marks: dict[str, list[list[Marks]]] = defaultdict(list)
-        answers, models = [], []
+        measured: dict[str, list[list[SeedMetrics]]] = defaultdict(list)
+        runs, models = [], []
         for each in plans:
             get_model = partial(self._model, pool, items, each.split)
             vectors = None if words is None else words.to(items.inputs)
@@ -108,12 +109,12 @@ class Evaluator:
             matchers = Matchers(pool, each.split, *where, self.regimen, self.track)
             found, scores = self._score(split_methods, matchers, each, headline)
             for part, values in found.items():
-                marks[part].append(values)
-            answers.append(scores)
+                measured[part].append(values)
+            runs.append(scores)
             models += [split_methods.model.fingerprint] if needs_sin or self.model else []
 
         tables = {
-            x: list(map(ResultTable.of, zip(*rows, strict=True))) for x, rows in marks.items()
+            x: list(map(ResultTable.of, zip(*rows, strict=True))) for x, rows in measured.items()
         }
         changed: Sequence[ResultTable | None] = tables["changed"] or (None, None)
         results = Results(
@@ -127,55 +128,64 @@ class Evaluator:
             curve=tables["curve"] or None,
             corrected=changed[0],
             mistaught=changed[1],
-            notes=[*self._notes(name), *_left_out(pool, answers, plans)],
+            notes=[*self._notes(name), *_left_out(pool, runs, plans)],
         )
-        return results, answers
+        return results, runs
 
     def _score(
         self, split_methods: SplitMethods, matchers: Matchers, plan: Plan, headline: int
-    ) -> tuple[dict[str, list[Marks]], AnswerCurve]:
-        found: dict[str, list[Marks]] = {"tables": [], "curve": [], "changed": []}
+    ) -> tuple[dict[str, list[SeedMetrics]], SeedScores]:
+        """Run every method on one seed's task sets."""
+        found: dict[str, list[SeedMetrics]] = {"tables": [], "curve": [], "changed": []}
         for part, pairs in (("tables", plan.tables), ("curve", plan.curve)):
-            for exams in pairs:
-                exam, methods = exams.testing, self._methods(split_methods, matchers, exams)
-                title = f"Seed {plan.seed}, {exam.setting}"
+            for task_sets in pairs:
+                task_set, methods = (
+                    task_sets.testing,
+                    self._methods(split_methods, matchers, task_sets),
+                )
+                title = f"Seed {plan.seed}, {task_set.setting}"
                 scores, figures = {}, {}
                 for name in self.track(list(methods), title):
-                    own, method = exam, methods[name]
-                    if exam.setting.protocol == "answers":
-                        own, method = _after_answers(name, method, exams, split_methods, plan.seed)
-                    scores[name], figures[name] = _sit(own, method, name in MATCHERS)
-                found[part].append(Marks(exam, figures))
-                if exams is plan.tables[headline]:
-                    answers = AnswerCurve(exam, scores)
+                    own, method = task_set, methods[name]
+                    if task_set.setting.protocol == "answers":
+                        own, method = _after_answers(
+                            name, method, task_sets, split_methods, plan.seed
+                        )
+                    scores[name], figures[name] = _run_and_measure(own, method, name in MATCHERS)
+                found[part].append(SeedMetrics(task_set, figures))
+                if task_sets is plan.tables[headline]:
+                    runs = SeedScores(task_set, scores)
                     if self.request.studies:
-                        found["changed"] = self._change_evidence(exams, methods, plan.seed)
-        return found, answers
+                        found["changed"] = self._change_evidence(task_sets, methods, plan.seed)
+        return found, runs
 
     def _methods(
-        self, split_methods: SplitMethods, matchers: Matchers, exams: TaskSets
+        self, split_methods: SplitMethods, matchers: Matchers, task_sets: TaskSets
     ) -> dict[str, Method]:
         methods = (
             (
                 name,
                 matchers.method(name)
                 if name in MATCHERS
-                else split_methods.method(name, exams.tuning),
+                else split_methods.method(name, task_sets.tuning),
             )
             for name in self.request.rows
         )
         return {name: method for name, method in methods if method}
 
     def _change_evidence(
-        self, exams: TaskSets, methods: dict[str, Method], seed: int
-    ) -> list[Marks]:
-        exam, wrong = exams.testing, mistaught(exams.testing, seed)
+        self, task_sets: TaskSets, methods: dict[str, Method], seed: int
+    ) -> list[SeedMetrics]:
+        """Measure every method after corrections, and after a wrong example."""
+        task_set, wrong = task_sets.testing, mistaught(task_sets.testing, seed)
         after_corrections, after_mistake = {}, {}
         for name in self.track(list(methods), f"Seed {seed}, changed evidence"):
             method = methods[name]
-            after_corrections[name] = exam.mark(method(corrected(exam, method, seed).tasks))
-            after_mistake[name] = exam.mark(method(wrong.tasks))
-        return [Marks(exam, after_corrections), Marks(exam, after_mistake)]
+            after_corrections[name] = task_set.measure(
+                method(corrected(task_set, method, seed).tasks)
+            )
+            after_mistake[name] = task_set.measure(method(wrong.tasks))
+        return [SeedMetrics(task_set, after_corrections), SeedMetrics(task_set, after_mistake)]
 
     def _model(self, pool: Pool, items: EncodedDataset, split: LabelSplit) -> Model:
         return self.model or trained_model(pool, items, split, self.recipe, self.cache, self.track)
@@ -188,51 +198,70 @@ class Evaluator:
         return [f"This model was trained on {name}: these labels are not new to it."]
 
 
-def _left_out(pool: Pool, answers: Sequence[AnswerCurve], plans: Sequence[Plan]) -> Iterator[str]:
-    """Of a user's file, the labels that no seed has scored."""
-    scored = {label for each in answers for task in each.exam.tasks for label in task.labels}
+def _left_out(pool: Pool, runs: Sequence[SeedScores], plans: Sequence[Plan]) -> Iterator[str]:
+    """Write notes on the labels of a user's file that no seed has scored."""
+    scored = {label for each in runs for task in each.task_set.tasks for label in task.labels}
     new = {label for each in plans for label in each.split.new}
     causes = {"have too few items": True, "were kept for training or tuning": False}
     for cause, is_new in causes.items() if pool.name not in BENCHMARKS else ():
         if left := [x for x in pool.data.labels if x not in scored and (x in new) == is_new]:
-            more = f" and {len(left) - _NAMED} more" if len(left) > _NAMED else ""
-            yield f"These labels {cause}, and are not scored: {', '.join(left[:_NAMED])}{more}."
+            more = (
+                f" and {len(left) - _LABELS_IN_A_NOTE} more"
+                if len(left) > _LABELS_IN_A_NOTE
+                else ""
+            )
+            named = ", ".join(left[:_LABELS_IN_A_NOTE])
+            yield f"These labels {cause}, and are not scored: {named}{more}."
 
 
 def _after_answers(
-    name: str, method: Method, exams: TaskSets, split_methods: SplitMethods, seed: int
+    name: str, method: Method, task_sets: TaskSets, split_methods: SplitMethods, seed: int
 ) -> tuple[TaskSet, Method]:
-    """Each method asks its own questions. A tuned threshold is tuned again, after answers too."""
-    queue = (
+    """Let a method ask its own questions. A tuned threshold is tuned again after answers."""
+    order = (
         partial(review_order, split_methods.model) if name in SERVED_AS else nearest_the_threshold
     )
-    exam = with_answers(exams.testing, method, queue, seed)
+    task_set = with_answers(task_sets.testing, method, order, seed)
     if name not in TUNED:
-        return exam, method
-    tuning = with_answers(exams.tuning, method, queue, seed)
-    return exam, tuning.tune([lambda tasks: [Scores(x.values) for x in method(tasks)]])
+        return task_set, method
+    tuning = with_answers(task_sets.tuning, method, order, seed)
+    return task_set, tuning.tune([lambda tasks: [Scores(x.values) for x in method(tasks)]])
 
 
-def _sit(exam: TaskSet, method: Method, timed: bool) -> tuple[list[Scores], Figures]:
-    """Only a method that starts from the texts themselves can be timed, and only under `gfsl`."""
+def _run_and_measure(
+    task_set: TaskSet, method: Method, timed: bool
+) -> tuple[list[Scores], Metrics]:
+    """Score the tasks and measure the result.
+
+    Only a method that starts from the texts themselves can be timed, and only under `gfsl`.
+    """
     start = time.perf_counter()
-    scores = method(exam.tasks)
-    seconds, figures = time.perf_counter() - start, exam.mark(scores)
-    if timed and not exam.setting.ways:
-        figures["ms_per_item"] = 1000 * seconds / len(exam.tasks[0].queries)
+    scores = method(task_set.tasks)
+    seconds, figures = time.perf_counter() - start, task_set.measure(scores)
+    if timed and not task_set.setting.ways:
+        figures["ms_per_item"] = 1000 * seconds / len(task_set.tasks[0].queries)
     return scores, figures
 
 
 def encode_pool(
     pool: Pool, model: Model | None, encoder: str | None, device: str, track: Track
 ) -> EncodedDataset:
-    """Not by a matcher's small encoder, which would make the baselines weaker than a user's."""
+    """Encode all items once, for the baselines and for the model.
+
+    A matcher's small encoder is never used: it would make the baselines weaker than a user's.
+    """
+    data = pool.data
     if isinstance(model, PastLabelsModel | BuiltinModel | KernelModel) and model.config.encoder:
-        return EncodedDataset.encode(pool.data, model.encoder, model.text_encoder, track)
-    names = load_encoder(
-        encoder or DEFAULT_ENCODER, pick_device(device), compiled=not pool.data.width
-    )
-    own = model.encoder if isinstance(model, BuiltinModel) else None
-    return EncodedDataset.encode(
-        pool.data, own or item_encoder(pool.data.width, names), names, track
-    )
+        names, items = model.text_encoder, model.encoder
+    else:
+        source = encoder or DEFAULT_ENCODER
+        names = load_encoder(source, pick_device(device), compiled=not data.width)
+        items = (
+            model.encoder if isinstance(model, BuiltinModel) else item_encoder(data.width, names)
+        )
+    if data.width is None:
+        check_items(data.contents, items)
+        # Markup is stripped, as for a model. A text that a model would skip stays as it is.
+        data = replace(data, contents=[names.cleaned(str(x)) or x for x in data.contents])
+        items = EncodingCache(items, _CACHED_TEXTS)
+    return EncodedDataset.encode(data, items, names, track, isinstance(model, BuiltinModel))

@@ -1,5 +1,6 @@
 """The methods of one label split, each trained when it is first asked for."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,25 +10,20 @@ from torch import Tensor
 
 from sin.data.splits import LabelSplit
 from sin.errors import SinError
-from sin.evaluation.methods import plain
-from sin.evaluation.methods.any_model import AnyModel
+from sin.evaluation.methods import baselines
 from sin.evaluation.methods.backbone import Backbone
-from sin.evaluation.methods.choosing import Exclusive
 from sin.evaluation.methods.episodic import Trainer
-from sin.evaluation.methods.items import EncodedDataset
-from sin.evaluation.methods.label_vectors import like_word_vectors
-from sin.evaluation.methods.script import Script
-from sin.evaluation.methods.served import ServedSin
-from sin.evaluation.pool import Pool, Rows
-from sin.evaluation.protocols import arrivals
-from sin.evaluation.scores import Method, Scores
+from sin.evaluation.methods.items import EncodedDataset, like_word_vectors
+from sin.evaluation.methods.models import ModelMethod
+from sin.evaluation.protocols import Method, Pool, Rows, arrivals
 from sin.evaluation.task_set import TaskSet
+from sin.folder import NEWEST_FORMAT, Config
 from sin.model import Model
-from sin.models.builtin.model import BuiltinModel, OneGroupModel
-from sin.models.groups.best_tag import best_tag
+from sin.models.builtin.model import BuiltinModel
 from sin.models.kinds import KINDS
+from sin.models.loading import assemble
 from sin.models.paper.training import Schedule
-from sin.models.past_labels.model import PastLabelsModel
+from sin.models.past_labels.exclusive import KernelModel
 from sin.models.past_labels.training.pipeline import FEWEST_PAST_LABELS
 from sin.models.past_labels.training.recipe import Recipe
 from sin.models.past_labels.training.supervised import Past, train_extractor, train_papers_extractor
@@ -37,7 +33,10 @@ from sin.progress import Track, untracked
 
 @dataclass
 class SplitMethods:
-    """Methods train on the past labels of the pool's teachers, and tune on validation labels."""
+    """Builds the methods of one label split.
+
+    They train on the past labels of the training items, and tune on the validation labels.
+    """
 
     pool: Pool
     items: EncodedDataset
@@ -50,13 +49,17 @@ class SplitMethods:
     given: Model | None = None  # if there is one, `get_model` returns it
 
     def method(self, name: str, tuning: TaskSet) -> Method | None:
-        """Ready to decide. None for the name alone, where nothing relates names to features."""
+        """Build a method and tune it.
+
+        The result is None for one that needs label names in the items' space, if the items are
+        features.
+        """
         if name == "sin":
-            return self._exclusive() if tuning.setting.single else self._served
+            return self._as_method(self._exclusive_model if tuning.setting.single else self.model)
         if name in KINDS:
             if not (self.given and self.given.config.method == name):
                 raise SinError(f"evaluate does not train {name}: give --model a folder of its kind")
-            return AnyModel(self.given, self.pool.data.contents)
+            return self._as_method(self.given)
         forms = self._forms(name, tuning)
         return tuning.tune(forms) if forms else None
 
@@ -65,55 +68,66 @@ class SplitMethods:
         return self.get_model()
 
     def _forms(self, name: str, tuning: TaskSet) -> list[Method]:
+        """List the method's variants, of which tuning picks one."""
         match name:
             case "always-yes":
-                return [plain.always_yes]
+                return [baselines.always_yes]
             case "script":
-                return [Script(self.items.inputs.cpu().numpy(), self._background)]
+                return [baselines.Script(self.items.inputs.cpu().numpy(), self._background)]
             case "rate-only":
-                return [plain.RateOnly()]
+                return [baselines.RateOnly()]
             case "name-only":
-                return plain.NameOnly.forms(self._views)
+                return baselines.NameCentroid.name_only_forms(self._spaces)
             case "centroid":
-                return plain.Centroid.forms(self._views)
+                return baselines.Centroid.forms(self._spaces)
             case "name-centroid":
-                return plain.NameCentroid.forms(self._views)
+                return baselines.NameCentroid.forms(self._spaces)
             case "logistic" if tuning.setting.single:
-                return plain.Multinomial.forms(self._views)
+                return baselines.Multinomial.forms(self._spaces)
             case "logistic":
-                return plain.Logistic.forms(self._views)
+                return baselines.Logistic.forms(self._spaces)
         return [self._trainer.method(name, tuning.setting)]
 
-    def _exclusive(self) -> Method:
-        """Of other kinds of model it uses no weights on text, so nothing is trained for it."""
-        if isinstance(given := self.given, BuiltinModel):
-            grouped = OneGroupModel(given.config, given.tensors, given.text_encoder)
-            return AnyModel(grouped, self.pool.data.contents)
-        if not self.items.text:
-            served = self._served
-            return lambda tasks: [Scores(x[0], best_tag(x[0], x.decisions)) for x in served(tasks)]
-        if self.given:
-            return Exclusive(self.items, self.given.tensors["background"])
-        return Exclusive(self.items, self.items.inputs[self._background])
+    def _as_method(self, model: Model) -> Method:
+        """Let the model share the encodings of `items`, so that no text is encoded twice."""
+        if self.items.text and model.text_encoder.digest == self.items.name_encoder.digest:
+            model = copy.copy(model)
+            model.encoder = self.items.encoder
+        return ModelMethod(model, self.pool.data.contents)
+
+    @cached_property
+    def _exclusive_model(self) -> Model:
+        """The model in exclusive mode, which gives an item at most one label."""
+        if isinstance(self.given, BuiltinModel) or not self.items.text:
+            return assemble(self.model.config, self.model.tensors, self.model.text_encoder, True)
+        # On text this mode reads only a background, so nothing is trained for it. The past
+        # labels' stored shots are left out: every label must learn from the task's shots alone.
+        if given := self.given:
+            config = given.config.model_copy(update={"past_labels": []})
+            return KernelModel(config, given.tensors, given.text_encoder)
+        encoder = self.items.name_encoder
+        config = Config(
+            format=NEWEST_FORMAT,
+            encoder=encoder.source,
+            encoder_digest=encoder.digest,
+            features=None,
+            past_labels=[],
+        )
+        background = self.items.inputs[self._background].cpu()
+        return KernelModel(config, {"background": background}, encoder)
 
     @cached_property
     def _background(self) -> Rows:
         return arrivals(self.pool, self.split.seed)[: self.recipe.background]
 
     @cached_property
-    def _served(self) -> Method:
-        if isinstance(self.model, PastLabelsModel):
-            return ServedSin(self.model, self.items)
-        return AnyModel(self.model, self.pool.data.contents)
-
-    @cached_property
-    def _views(self) -> list[plain.View]:
+    def _spaces(self) -> list[baselines.VectorSpace]:
         extractor = None
         if len(self.split.past) >= FEWEST_PAST_LABELS:
             names, title = self.items.names(self.split.past), "The baselines' extractor"
             with seeded(self.split.seed):
                 extractor = train_extractor(self._past(), names, self.recipe, self.track, title)
-        return plain.views(self.items, self._background, extractor)
+        return baselines.vector_spaces(self.items, self._background, extractor)
 
     @cached_property
     def _trainer(self) -> Trainer:

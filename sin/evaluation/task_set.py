@@ -1,4 +1,4 @@
-"""Tasks together with their truth, which no method sees: marking, and tuning on validation."""
+"""Tasks together with their truth, which no method sees: measuring, and tuning on validation."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -13,20 +13,21 @@ from sklearn.metrics import roc_auc_score
 
 from sin.datasets.catalogue import BENCHMARKS
 from sin.errors import SinError
-from sin.evaluation.pool import Pool
 from sin.evaluation.protocols import (
     QUERIES_A_CLASS,
     QUERIES_A_LABEL,
     STREAM_PROTOCOLS,
+    Method,
+    Pool,
+    Scores,
     Setting,
     Task,
     episodes,
     scored_labels,
 )
-from sin.evaluation.scores import Method, Scores
-from sin.metrics import accuracies, average_precisions, best_threshold, quality
+from sin.metrics import accuracies, best_threshold, mean_average_precision, quality
 
-Figures: TypeAlias = dict[str, float]
+Metrics: TypeAlias = dict[str, float]
 
 TEST_EPISODES = 200
 SINGLE_LABEL_EPISODES = 500
@@ -35,6 +36,8 @@ _TUNING_LESSONS = 100  # where validation labels are few, each is taught several
 
 @dataclass(frozen=True)
 class TaskSet:
+    """The tasks of one setting."""
+
     pool: Pool
     setting: Setting
     tasks: list[Task]
@@ -43,7 +46,7 @@ class TaskSet:
     def draw(
         cls, pool: Pool, labels: Sequence[str], setting: Setting, seed: int, count: int
     ) -> "TaskSet":
-        """`count` episodes, or as many draws of the shots of all `labels`."""
+        """Draw `count` episodes, or on a stream `count` sets of shots for all `labels`."""
         if setting.ways:
             asks = QUERIES_A_CLASS if setting.single else QUERIES_A_LABEL
             drawn = episodes(pool, labels, setting.ways, setting.shots, seed, asks)
@@ -71,27 +74,29 @@ class TaskSet:
     def truths(self) -> list[NDArray[np.bool_]]:
         return [self.pool.truth(task.queries, task.labels) for task in self.tasks]
 
-    def mark(self, results: Sequence[Scores]) -> Figures:
-        """Each figure's mean over the tasks."""
-        rows = [self._mark(*pair) for pair in zip(results, self.truths, strict=True)]
+    def measure(self, results: Sequence[Scores]) -> Metrics:
+        """Compute each metric's mean over the tasks."""
+        rows = [self._measure(*pair) for pair in zip(results, self.truths, strict=True)]
         return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
+    mark = measure
+
     def tune(self, forms: Sequence[Method]) -> Method:
-        """The form that does best here, with its best threshold unless it has its own."""
+        """Pick the form that does best here. One with no threshold of its own gets the best."""
         if self.setting.single:
-            return max(forms, key=lambda form: self.mark(form(self.tasks))["accuracy"])
+            return max(forms, key=lambda form: self.measure(form(self.tasks))["accuracy"])
         candidates = []
         truth = np.concatenate([truth.ravel() for truth in self.truths])
         for form in forms:
             results = form(self.tasks)
             threshold = best_threshold(np.concatenate([r.values.ravel() for r in results]), truth)
-            figures = self.mark(_decided(results, threshold))
+            figures = self.measure(_decided(results, threshold))
             merit = figures["micro_f1"] + figures["auc" if self.setting.ways else "map"]
             candidates.append((merit, form, threshold))
         _, best, threshold = max(candidates, key=lambda candidate: candidate[0])
         return lambda tasks: _decided(best(tasks), threshold)
 
-    def _mark(self, result: Scores, truth: NDArray[np.bool_]) -> Figures:
+    def _measure(self, result: Scores, truth: NDArray[np.bool_]) -> Metrics:
         if self.setting.single:
             figures = accuracies(result.values, result.emitted, truth)
             return {"accuracy": figures["accuracy"]} if self.setting.ways else figures
@@ -101,20 +106,20 @@ class TaskSet:
             auc = 0.5 if truth.all() else roc_auc_score(truth.ravel(), values.ravel())
             return {"micro_f1": decided.micro_f1, "auc": float(auc)}
         return {
-            "map": float(np.mean(average_precisions(values, truth))),
+            "map": mean_average_precision(values, truth),
             **asdict(decided),
             "mean_score": float(values[emitted].sum() / max(emitted.sum(), 1)),
         }
 
 
 def eligible(pool: Pool, labels: Sequence[str], setting: Setting) -> list[str]:
-    """The labels that `setting` can score. In a benchmark, those with enough uses if any has."""
+    """List the labels that `setting` can score. A benchmark's rare ones count only if all are."""
     usual = scored_labels(pool, labels, setting) if pool.name in BENCHMARKS else None
     return usual or scored_labels(pool, labels, setting, 0)
 
 
 def usable(pool: Pool, labels: Sequence[str], setting: Setting, kind: str) -> list[str]:
-    """The eligible labels, which must be enough for a task. `kind` names them to the user."""
+    """List the eligible labels, or refuse if a task needs more. `kind` names them to the user."""
     found, needed = eligible(pool, labels, setting), setting.ways or 1
     if len(found) < needed:
         queries = QUERIES_A_LABEL if setting.ways and not setting.single else 1

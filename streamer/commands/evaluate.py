@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sin.data.layout import Layout
-from sin.evaluation.methods.names import GROUPS, METHODS
-from sin.evaluation.request import PROTOCOLS, Request
+from sin.evaluation.request import GROUPS, METHODS, PROTOCOLS, Request
 from streamer.commands.audit import print_scores
 from streamer.commands.layout import with_layout
 from streamer.commands.opening import check_report, open_files, open_model
@@ -125,7 +124,7 @@ def evaluate(
         settings.model = model = "builtin"
     loaded = open_model(settings) if model else None
     evaluator = Evaluator(request, settings.home / "evaluate", loaded, settings.device, track)
-    results, answers = evaluator.run(data, benchmark)
+    results, runs = evaluator.run(data, benchmark)
     if as_json:
         print_json(results)
     else:
@@ -133,13 +132,14 @@ def evaluate(
     if report:
         from sin.evaluation.report.page import render
 
-        report.write_text(render(results, answers), encoding="utf-8", errors="replace")
+        report.write_text(render(results, runs), encoding="utf-8", errors="replace")
         log.info("Wrote %s", report)
 
 
 def _as_taught(
     data: str, examples: str, settings: Settings, calibrate: bool, layout: Layout
 ) -> "GoldScores":
+    """Learn the labels from `examples`, as `tag` does, and score them on all of `data`."""
     from sin import calibration
     from streamer.actions.files.offline import learn
     from streamer.actions.labels.gold import of_table

@@ -67,7 +67,8 @@ def judged(topics, removed=1, probed=(["p0"], ["p1"])):
         logs[name] = Log(records, removed)
 
     def offline(annotations, commands, probes):
-        return [prediction(name, x=0.50005, y=0.9) for name in probes]
+        assert commands == [{"label": "y", "retired": True}]  # it has too few examples
+        return [prediction(name, x=0.50005) for name in probes]
 
     return judge(logs, 4, 2, [], probed, offline)
 

@@ -6,15 +6,22 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from sin.data.dataset import Dataset
 from sin.datasets.catalogue import Benchmark
-from sin.evaluation.methods.plain import always_yes
-from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import Setting, arrivals, episodes, reviewed, scored_labels, taught
+from sin.evaluation.methods.baselines import always_yes
+from sin.evaluation.protocols import (
+    Pool,
+    Scores,
+    Setting,
+    arrivals,
+    episodes,
+    reviewed,
+    scored_labels,
+    taught,
+)
 from sin.evaluation.report.plots import reliability
 from sin.evaluation.results import MeanAndSpread
-from sin.evaluation.scores import Scores
 from sin.evaluation.studies import corrected, mistaught
 from sin.evaluation.task_set import TaskSet
-from sin.labels import rounded
+from sin.labels import example_rank, rounded
 from sin.metrics import average_precisions, best_threshold, quality
 from tests import world
 
@@ -68,6 +75,18 @@ def test_reviewed_evidence_runs_from_the_first_positive_to_the_last_shot(pool):
         assert len(lesson.passed_over) == min(len(others), 32)
 
 
+@pytest.mark.parametrize(("misses", "kept"), [(511, 32), (512, 64), (1024, 128), (5000, 256)])
+def test_the_sample_of_passed_over_items_grows_as_the_workers_does(misses, kept):
+    data = Dataset(["x"] * (misses + 2), ["a"], np.zeros((misses + 2, 1), bool))
+    pool = Pool.of("toy", Benchmark(data, data))
+    pool.data.truth[arrivals(pool, 0)[[0, -1]]] = True
+    (lesson,) = reviewed(pool, ["a"], 2, seed=0).lessons
+    assert len(lesson.passed_over) == kept
+    assert lesson.passed_over == sorted(
+        lesson.passed_over, key=lambda row: example_rank(pool.item_id(row))
+    )
+
+
 def test_an_episode_has_its_shots_and_queries_and_the_truth_of_all_its_labels(pool):
     labels = scored_labels(pool, world.PAST, Setting("episodes", 3, 4))
     for task in islice(episodes(pool, labels, ways=4, shots=3, seed=0), 20):
@@ -86,8 +105,8 @@ def test_an_episode_has_its_shots_and_queries_and_the_truth_of_all_its_labels(po
 
 
 def test_corrections_are_the_first_ten_false_tags_of_training_items(pool):
-    exam = corrected(TaskSet.for_testing(pool, world.NEW, TAUGHT, 0), always_yes, seed=0)
-    for lesson in exam.tasks[0].lessons:
+    task_set = corrected(TaskSet.for_testing(pool, world.NEW, TAUGHT, 0), always_yes, seed=0)
+    for lesson in task_set.tasks[0].lessons:
         stream = arrivals(pool, 0)
         assert lesson.negatives == stream[~pool.truth(stream, [lesson.name])[:, 0]][:10].tolist()
 
@@ -102,10 +121,12 @@ def test_tuning_picks_the_best_form_and_its_threshold_and_keeps_a_methods_own(po
         return lambda tasks: [Scores(5.0 + sign * pool.truth(t.queries, t.labels)) for t in tasks]
 
     tuning = TaskSet.for_tuning(pool.without_queries(), world.PAST, TAUGHT, 0)
-    exam = TaskSet.for_testing(pool, world.NEW, TAUGHT, 0)
-    figures = exam.mark(tuning.tune([knowing(-1), knowing(1), knowing(0)])(exam.tasks))
+    task_set = TaskSet.for_testing(pool, world.NEW, TAUGHT, 0)
+    figures = task_set.measure(tuning.tune([knowing(-1), knowing(1), knowing(0)])(task_set.tasks))
     assert (figures["map"], figures["micro_f1"], figures["mean_score"]) == (1, 1, 6)
-    assert exam.mark(tuning.tune([always_yes])(exam.tasks))["tags_per_item"] == len(world.NEW)
+    assert task_set.measure(tuning.tune([always_yes])(task_set.tasks))["tags_per_item"] == len(
+        world.NEW
+    )
 
 
 def test_metrics_on_a_case_worked_out_on_paper():

@@ -1,11 +1,11 @@
-"""The short form of benchmarks/faults."""
+"""The short scenario of benchmarks/faults."""
 
 import signal
 
 import pytest
 
 from benchmarks.faults.run import run
-from benchmarks.faults.schedule import SHORT, Form
+from benchmarks.faults.schedule import SHORT, Scenario
 from benchmarks.rig.deployment import Setup
 
 pytestmark = pytest.mark.timeout(900)
@@ -22,7 +22,7 @@ def test_nothing_is_lost_and_all_workers_agree_after_faults(kafka_cache, feature
 
 def test_the_checker_fails_a_worker_that_acknowledges_early(kafka_cache, feature_folder, tmp_path):
     setup = Setup(kafka_cache, feature_folder, "benchmarks.faults.early_ack")
-    form = Form(items=1000, labels=10, workers=1, faults=[], join_window="1s")
-    outcome = run(setup, form, 0, tmp_path)
+    scenario = Scenario(items=1000, labels=10, workers=1, faults=[], join_window="1s")
+    outcome = run(setup, scenario, 0, tmp_path)
     assert [each.status for each in outcome.exits] == [-signal.SIGKILL]
     assert any("items without a prediction" in problem for problem in outcome.problems), outcome

@@ -22,6 +22,8 @@ _LEAST_COSINE = 0.5
 
 
 class Job(BaseModel):
+    """A peer's topics, model and labels."""
+
     broker: str
     group: str
     items: str
@@ -36,7 +38,7 @@ class Job(BaseModel):
         return cls.model_validate_json(Path(os.environ[VARIABLE]).read_bytes())
 
     def answer(self) -> Answer:
-        """From items to predictions."""
+        """Build the function that turns items into predictions."""
         if self.scorer == "echo":
             return lambda items: items
         ways = {"sin": self._by_sin, "centroids": self._by_centroids, "model2vec": self._by_static}
@@ -98,6 +100,7 @@ def content(item: Message) -> Content:
 
 
 def taught(model: str, shots: dict[str, list[Message]]) -> Any:
+    """Make a `Tagger` that has learnt these shots."""
     from sin import Tagger
 
     tagger = Tagger.load(model, device="cpu")

@@ -12,7 +12,7 @@ _PAIRS_AN_EXAMPLE = 20  # as in its paper. Its default, all pairs, takes about s
 
 
 def seconds_to_learn(shots: dict[str, list[Message]]) -> tuple[float, float]:
-    """Up to the first prediction: by training, and by fitting only the head of a trained model."""
+    """Time SetFit up to its first prediction: by training, and by fitting only the head."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 

@@ -13,7 +13,7 @@ CUT = 0.5
 
 
 def distil(folder: Path) -> None:
-    """From our default encoder, with the library's settings."""
+    """Distil our default encoder into a static one, with the library's settings."""
     from model2vec.distill import distill
 
     distill(DEFAULT_ENCODER, device="cpu").save_pretrained(folder)
@@ -38,5 +38,5 @@ class StaticTagger:
         self._bias = np.concatenate([x.intercept_ for x in heads]).astype(np.float32)
 
     def scores(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """(texts, labels)."""
+        """Compute the (texts, labels) probabilities."""
         return expit(self._model.encode(texts) @ self._weights + self._bias)

@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve
 
-from sin.evaluation.methods.names import GIVE_PROBABILITIES
 from sin.evaluation.report.tables import HEADINGS
-from sin.evaluation.results import AnswerCurve, Results, ResultTable
-from sin.metrics import quality
+from sin.evaluation.request import GIVE_PROBABILITIES
+from sin.evaluation.results import Results, ResultTable, SeedScores
+from sin.metrics import Counts
 
 _RECALLS = np.linspace(0.01, 1, 100)
 _BIN_EDGES = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -33,8 +33,9 @@ class _Pooled(NamedTuple):
     truth: NDArray[np.bool_]
 
 
-def plots(results: Results, answers: Sequence[AnswerCurve]) -> Iterator[Plot]:
-    names = list(answers[0].scores)
+def plots(results: Results, runs: Sequence[SeedScores]) -> Iterator[Plot]:
+    """Draw quality against shots, precision against recall, and a reliability diagram."""
+    names = list(runs[0].scores)
     palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
     colours = {name: palette(index % palette.N) for index, name in enumerate(names)}
     tables = results.curve or results.tables
@@ -42,7 +43,7 @@ def plots(results: Results, answers: Sequence[AnswerCurve]) -> Iterator[Plot]:
     ranking = "auc" if tables[0].ways else "map"
     for figure in ["accuracy"] if tables[0].single else [ranking, "micro_f1"]:
         yield _against_shots(tables, figure, colours)
-    pooled = {name: _pool(answers, name) for name in names}
+    pooled = {name: _pool(runs, name) for name in names}
     yield _precision_recall(pooled, colours)
     yield _calibration({x: pooled[x] for x in names if x in GIVE_PROBABILITIES}, colours)
 
@@ -50,13 +51,12 @@ def plots(results: Results, answers: Sequence[AnswerCurve]) -> Iterator[Plot]:
 def reliability(
     scores: NDArray[np.floating], truth: NDArray[np.bool_]
 ) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
-    """For each band of scores that is full enough: its mean score, and the share that is true."""
+    """Bin the scores, and give each full enough bin's mean score and share that is true."""
     bins = np.digitize(scores, _BIN_EDGES)
     counts = np.bincount(bins)
     full = counts >= _FEWEST_IN_BIN
-    return np.bincount(bins, scores)[full] / counts[full], np.bincount(bins, truth)[full] / counts[
-        full
-    ]
+    sums, hits = np.bincount(bins, scores), np.bincount(bins, truth)
+    return sums[full] / counts[full], hits[full] / counts[full]
 
 
 def _against_shots(tables: Sequence[ResultTable], figure: str, colours: dict[str, tuple]) -> Plot:
@@ -78,7 +78,7 @@ def _precision_recall(pooled: dict[str, _Pooled], colours: dict[str, tuple]) -> 
         # A step, since no threshold lies between equal scores. Recall falls along the arrays.
         reached = precision[::-1][np.searchsorted(recall[::-1], _RECALLS)]
         axes.plot(_RECALLS, reached, color=colours[name], label=name)
-        point = quality(emitted[:, None], truth[:, None])
+        point = Counts.of(emitted, truth)
         axes.plot(point.recall, point.precision, marker="o", color=colours[name])
     axes.set_ylim(bottom=0)
     explanation = "One threshold swept over all labels. The dot is where the method decides."
@@ -93,15 +93,15 @@ def _calibration(pooled: dict[str, _Pooled], colours: dict[str, tuple]) -> Plot:
     return Plot("Calibration", "Scores that are probabilities follow the diagonal.", _svg(axes))
 
 
-def _pool(answers: Sequence[AnswerCurve], name: str) -> _Pooled:
+def _pool(runs: Sequence[SeedScores], name: str) -> _Pooled:
     def flat(arrays: Iterable[np.ndarray]) -> np.ndarray:
         return np.concatenate([array.ravel() for array in arrays])
 
-    results = [result for each in answers for result in each.scores[name]]
+    results = [result for each in runs for result in each.scores[name]]
     return _Pooled(
         flat(result.values for result in results),
         flat(result.decisions for result in results),
-        flat(truth for each in answers for truth in each.exam.truths),
+        flat(truth for each in runs for truth in each.task_set.truths),
     )
 
 

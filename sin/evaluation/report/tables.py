@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sin.evaluation.methods.names import METHODS
+from sin.evaluation.request import METHODS
 from sin.evaluation.results import MeanAndSpread, Results, ResultTable
 from sin.evaluation.studies import CORRECTIONS
 
@@ -29,7 +29,7 @@ _WITH_INTERVAL = ("map", "micro_f1", "auc")
 
 
 class Grid(NamedTuple):
-    """The first column holds the methods."""
+    """A table of text. Its first column holds the methods."""
 
     title: str
     headings: list[str]
@@ -37,6 +37,7 @@ class Grid(NamedTuple):
 
 
 def caption(results: Results) -> str:
+    """Say in one line what was scored, and over which seeds."""
     seeds = ", ".join(map(str, results.seeds))
     items = "test items" if results.scored == "new" else "held-out training items"
     over = f"mean of seeds {seeds}, ± 95% interval" if len(results.seeds) > 1 else f"seed {seeds}"
@@ -45,6 +46,7 @@ def caption(results: Results) -> str:
 
 
 def grids(results: Results) -> Iterator[Grid]:
+    """Lay out every table of the results."""
     for table in results.tables:
         yield (_choices if table.single else _episodes if table.ways else _stream)(table)
     if results.curve:
@@ -72,7 +74,7 @@ def _stream(table: ResultTable) -> Grid:
 
 
 def _episodes(table: ResultTable) -> Grid:
-    """In per cent, as the paper has them. Methods that were not run are only quoted."""
+    """Lay out episodes in per cent, as the paper does. Methods that were not run are quoted."""
     figures, published = ("micro_f1", "auc"), table.published or {}
     headings = ["", *(HEADINGS[figure] for figure in figures)]
     headings += [f"published {HEADINGS[figure]}" for figure in figures if published]
@@ -87,7 +89,7 @@ def _episodes(table: ResultTable) -> Grid:
 
 
 def _choices(table: ResultTable) -> Grid:
-    """In per cent. Published methods that cannot be run here are quoted too."""
+    """Lay out accuracies in per cent. Published methods that cannot be run here are quoted."""
     figures = [x for x in _CHOICE_HEADINGS if any(x in found for found in table.methods.values())]
     published, rows = table.published or {}, []
     for name in [*table.methods, *(name for name in published if name not in METHODS)]:
@@ -107,7 +109,7 @@ def _curve(tables: list[ResultTable], figure: str) -> Grid:
 
 
 def _change(title: str, before: ResultTable, after: ResultTable, figures: tuple[str, ...]) -> Grid:
-    """Baselines that ignore the change are left out."""
+    """Lay out metrics before and after a change, without the baselines that ignore it."""
 
     def cell(old: MeanAndSpread, new: MeanAndSpread) -> str:
         return f"{old.mean:.3f} to {new.mean:.3f} ({new.mean - old.mean:+.3f})"

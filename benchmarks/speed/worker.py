@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from confluent_kafka import Consumer
 
-from benchmarks.rig.worker import APP, ROOT, Worker
+from benchmarks.rig.worker import APP, Worker
 from benchmarks.speed.contender import Contender
-from benchmarks.speed.stage import Stage
+from benchmarks.speed.testbed import Testbed
 from benchmarks.speed.workloads import ByLabel, Workload
 
 NAME = "sin-streamer"
@@ -20,25 +19,26 @@ _BACKLOG_SECONDS = 3
 _ANSWER_WITHIN = 60
 
 
-class Ours(Contender):
+class WorkerContender(Contender):
+    """A sin-streamer worker under test."""
+
     def __init__(
         self,
-        stage: Stage,
+        testbed: Testbed,
         workload: Workload,
         stack: ExitStack,
         name: str = NAME,
-        root: Path = ROOT,
         **more: str,
     ) -> None:
-        super().__init__(name, stage, workload, stack)
+        super().__init__(name, testbed, workload, stack)
         settings = {
-            "SIN_BROKER": stage.broker,
+            "SIN_BROKER": testbed.broker,
             "SIN_PREFIX": self.topics.prefix,
             "SIN_MODEL": workload.model,
             "SIN_DEVICE": "cpu",
         }
-        with stage.starting():
-            worker = Worker(self.topics.prefix, stage.folder, APP, settings | more, root)
+        with testbed.starting():
+            worker = Worker(self.topics.prefix, testbed.folder, APP, settings | more)
         stack.callback(worker.stop)
         self.watch(worker.process, worker.log)
         self._more_labels = workload.more_labels()
@@ -48,22 +48,24 @@ class Ours(Contender):
         super().warm_up()
 
     def learn(self, shots: ByLabel) -> None:
-        with self.stage.turn(self.process), self._following(self.topics.labels) as receipts:
+        """Teach the labels, and wait until all are live."""
+        with self.testbed.turn(self.process), self._following(self.topics.labels) as receipts:
             self._annotate(shots)
             self.until("its labels", _all_live(receipts, shots))
 
     def finished(self) -> bool:
-        """The joiner must have stored and committed every item too."""
+        """Say whether every item is tagged, and also stored by the joiner."""
         joiner, join = self.topics.group("joiner"), self.topics.join
-        return super().finished() and not self.wire.uncommitted(joiner, join)
+        return super().finished() and not self.kafka.uncommitted(joiner, join)
 
     def rate_while_adapting(self, labels: int) -> tuple[float, float]:
-        """Items a second in a backlog, from the first annotation until all labels are live.
+        """Teach new labels during a backlog, and time both.
 
-        Also how many seconds that took.
+        Returns the items a second, and the seconds from the first annotation until all labels are
+        live.
         """
         shots, backlog = dict(islice(self._more_labels, labels)), self.items_in(_BACKLOG_SECONDS)
-        with self.stage.turn(self.process), self._following(self.topics.labels) as receipts:
+        with self.testbed.turn(self.process), self._following(self.topics.labels) as receipts:
             all_live = _all_live(receipts, shots)
 
             def done() -> bool:
@@ -81,9 +83,9 @@ class Ours(Contender):
         return items / seconds, seconds
 
     def seconds_to_learn(self, label: str, examples: list[dict[str, Any]]) -> float:
-        """From sending the last example to reading the tag of an item, sent once it is live."""
+        """Time a label from its last example to the first item tagged with it."""
         with (
-            self.stage.turn(self.process),
+            self.testbed.turn(self.process),
             self._following(self.topics.labels) as receipts,
             self._following(self.topics.predictions) as predictions,
         ):
@@ -94,13 +96,13 @@ class Ours(Contender):
             self._annotate({label: examples}, first=len(examples) - 1)
             _read_until(receipts, lambda receipt: receipt["state"] == "live")
             probes = [{"id": f"probe {n}", **example} for n, example in enumerate(examples)]
-            self.wire.send(self.topics.items, [(0, None, json.dumps(probes).encode())])
+            self.kafka.send(self.topics.items, [(0, None, json.dumps(probes).encode())])
             self.sent += len(probes)
             _read_until(predictions, lambda x: any(tag["label"] == label for tag in x["tags"]))
             return time.monotonic() - began
 
     def _following(self, topic: str) -> AbstractContextManager[Consumer]:
-        return self.reading(self.wire.ends(topic))
+        return self.reading(self.kafka.ends(topic))
 
     def _annotate(self, shots: ByLabel, first: int = 0) -> None:
         annotations = (
@@ -109,11 +111,11 @@ class Ours(Contender):
             for n in range(first, len(examples))
         )
         messages = ((0, None, json.dumps(each).encode()) for each in annotations)
-        self.wire.send(self.topics.annotations, messages)
+        self.kafka.send(self.topics.annotations, messages)
 
 
 def _all_live(receipts: Consumer, shots: ByLabel) -> Callable[[], bool]:
-    """A check to call again and again. A label counts once its head has all its examples."""
+    """Make a check, to be polled, of whether every label's head has all its examples."""
     waiting = set(shots)
 
     def check() -> bool:

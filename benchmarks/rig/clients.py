@@ -20,10 +20,12 @@ T = TypeVar("T")
 
 _PATIENCE = 120
 _ASK_WITHIN = 5
-ROOMY = {"queue.buffering.max.messages": 0}  # no limit
+UNLIMITED_QUEUE = {"queue.buffering.max.messages": 0}  # no limit
 
 
-class Wire:
+class KafkaClients:
+    """A producer, an admin client and consumers. Creating them creates the topics."""
+
     def __init__(self, broker: str, specs: list[TopicSpec]) -> None:
         """Creates the topics."""
         self._options: dict[str, Any] = {
@@ -33,7 +35,7 @@ class Wire:
         }
         self._connect()
         self._producer = Producer(
-            self._options | {"enable.idempotence": True, "linger.ms": 50, **ROOMY}
+            self._options | {"enable.idempotence": True, "linger.ms": 50, **UNLIMITED_QUEUE}
         )
         self.partitions = {s.name: [(s.name, n) for n in range(s.partitions)] for s in specs}
         topics = [NewTopic(s.name, s.partitions, config={**s.advised, **s.configs}) for s in specs]
@@ -52,7 +54,7 @@ class Wire:
         ts: int = 0,
         headers: Any = None,
     ) -> None:
-        """(partition, key, value), stamped `ts` or now. Returns once the broker has them all."""
+        """Send (partition, key, value) messages, stamped `ts` or now, and await delivery."""
         errors: list[Any] = []
         for partition, key, value in messages:
             self._producer.produce(
@@ -69,7 +71,7 @@ class Wire:
         self.sent[topic] += len(errors)
 
     def compress(self) -> None:
-        """From now on. Kafka's limit on a record holds for its compressed size."""
+        """Compress from now on. Kafka's limit on a record holds for its compressed size."""
         self._producer = Producer(
             self._options | {"compression.type": "zstd", "message.max.bytes": 2**23}
         )
@@ -83,7 +85,7 @@ class Wire:
         self._reconnect()  # or `ends` would miss the new partitions for five minutes
 
     def leader(self, topic: str) -> int:
-        """Of its first partition."""
+        """Find the node that leads the topic's first partition."""
         return self._topics()[topic].partitions[0].leader
 
     def in_sync(self) -> bool:
@@ -94,22 +96,24 @@ class Wire:
         return self._retried(lambda: self._admin.list_topics(timeout=_ASK_WITHIN).topics)
 
     def written(self, topic: str) -> int:
-        """How many records the topic has ever had."""
+        """Count the records that the topic has ever had."""
         return sum(end.offset for end in self.ends(topic))
 
     def ends(self, topic: str) -> list[TopicPartition]:
+        """Find each partition's end offset."""
         # The admin client's `list_offsets` is refused once a restart has raised the leader epoch.
         asked = [TopicPartition(*tp, OFFSET_END) for tp in self.partitions[topic]]
         return self._retried(lambda: self._consumer().offsets_for_times(asked, _ASK_WITHIN))
 
     def uncommitted(self, group: str, topic: str) -> int:
+        """Count the topic's records that the group has not committed."""
         # The admin client can crash the process on this question, if the coordinator has moved.
         asked = [TopicPartition(*tp) for tp in self.partitions[topic]]
         done = self._retried(lambda: self._consumer(group).committed(asked, _ASK_WITHIN))
         return self.written(topic) - sum(max(tp.offset, 0) for tp in done)
 
     def owners(self, group: str) -> dict[str, list[int]]:
-        """Each member's partitions. Empty during a rebalance."""
+        """List each member's partitions. Empty during a rebalance."""
 
         def describe() -> Any:
             answers = self._admin.describe_consumer_groups([group], request_timeout=_ASK_WITHIN)
@@ -124,7 +128,7 @@ class Wire:
         }
 
     def _consumer(self, group: str = "unused") -> Consumer:
-        """It only asks, and never joins the group."""
+        """Get a consumer that only asks for offsets, and never joins the group."""
         if group not in self._consumers:
             options = {"group.id": group, "enable.auto.commit": False}
             self._consumers[group] = Consumer(self._options | options)
@@ -139,7 +143,7 @@ class Wire:
         self._connect()
 
     def _retried(self, ask: Callable[[], T]) -> T:
-        """On new clients: those that have seen a broker restart can stay stuck."""
+        """Retry on new clients, since those that saw a broker restart can stay stuck."""
         deadline = time.monotonic() + _PATIENCE
         while True:
             try:

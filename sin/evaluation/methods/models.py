@@ -1,18 +1,22 @@
-"""Models that `evaluate` has trained, kept so that each protocol need not train them again."""
+"""A model as a method, and the cache of the models that `evaluate` trains."""
 
 import hashlib
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import torch
 
+from sin.content import Content
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
 from sin.errors import SinError
 from sin.evaluation.methods.items import EncodedDataset
-from sin.evaluation.pool import Pool
+from sin.evaluation.protocols import Pool, Scores, Task
 from sin.folder import check_writable
+from sin.labels import Evidence, capped
 from sin.model import Model
 from sin.models.loading import load_model
 from sin.models.past_labels.training.corpus import Corpus
@@ -22,20 +26,51 @@ from sin.progress import Track
 
 log = logging.getLogger(__name__)
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 _TRAINING_CODE = (
     "encoders/*.py",
     "models/*.py",
-    "models/multilabel/*.py",
-    "training/*.py",
+    "models/feedback/*.py",
+    "models/past_labels/**/*.py",
     "labels.py",
 )
+
+
+class ModelMethod:
+    """A model as a method: it learns and tags through the same calls as in the worker.
+
+    A text model should have an encoding cache, since tasks share their items.
+    """
+
+    def __init__(self, model: Model, contents: Sequence[Content]) -> None:
+        self._model, self._contents = model, contents
+
+    def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
+        return [self._scores(task) for task in tasks]
+
+    def _scores(self, task: Task) -> Scores:
+        heads = self._model.adapt([self._with_contents(lesson) for lesson in task.lessons])
+        table = self._model.table(heads)
+        columns = [table.labels.index(head.label) for head in heads]
+        queries = [self._contents[row] for row in task.queries]
+        values, emitted, _ = self._model.decisions(queries, table)
+        return Scores(values[:, columns], emitted[:, columns])
+
+    def _with_contents(self, lesson: Evidence[int]) -> Evidence[Content]:
+        """Replace rows by their contents, and leave out the examples that the worker would."""
+        model = self._model
+        groups = lesson.positives, lesson.negatives, lesson.passed_over[: model.caps.passed_over]
+        contents = ([self._contents[row] for row in rows] for rows in groups)
+        yes, no, passed_over = ([*filter(model.can_learn_from, group)] for group in contents)
+        evidence = cast(Evidence[Content], lesson)
+        evidence = replace(evidence, positives=yes, negatives=no, passed_over=passed_over)
+        return capped(evidence, model.caps)
 
 
 def trained_model(
     pool: Pool, items: EncodedDataset, split: LabelSplit, recipe: Recipe, cache: Path, track: Track
 ) -> Model:
-    """Trained as by `metatrain`, on the past labels of the pool's teachers."""
+    """Train as `metatrain` does on the split's past labels, or load that from the cache."""
     train = pool.data.with_items(pool.teachers).with_labels(split.past)
     check_enough([train], FEWEST_PAST_LABELS)
     facts = split, recipe, items.name_encoder.digest
@@ -66,7 +101,7 @@ def trained_model(
 
 
 def cache_key(train: Dataset, facts: object, code: Sequence[str]) -> str:
-    """Covers the code too, so that no figure comes from an earlier version of it."""
+    """Hash the data, the settings and the training code, so that no stale model is scored."""
     digest = hashlib.sha256(repr((facts, train.width)).encode() + train.truth.tobytes())
     for content in train.contents:
         digest.update(ascii(content).encode())
