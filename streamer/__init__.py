@@ -1,4 +1,8 @@
-"""The service and its commands: the only package that joins `topics` and `sin`."""
+"""The service and its commands: the only package that joins `topics` and `sin`.
+
+Start at `plugin.py`, which adds the `agents` to a Faust app; `worker` runs them. `actions` holds
+what people can do to a cluster, and `commands` and `console` are its two front ends.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

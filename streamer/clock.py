@@ -12,6 +12,6 @@ def now_ms() -> int:
 
 
 def seconds_in(duration: str) -> float | None:
-    """Of `90`, `15m`, `12 hours` and the like."""
+    """Parse `90`, `15m`, `12 hours` and the like into seconds, or return None."""
     match = _DURATION.fullmatch(duration.strip())
     return match and float(match[1]) * _SECONDS[match[2] or ""]

@@ -29,12 +29,18 @@ class Rejected(Unreachable):
 
 
 class Denied(Rejected):
+    """The broker's ACLs do not allow an operation."""
+
     def __init__(self, right: str) -> None:
         super().__init__(f"this client lacks the ACL {right}: {GRANT}")
 
 
+class RegistryDown(Exception):
+    """The schema registry does not answer, so messages must wait and not become dead letters."""
+
+
 def visible(text: str) -> str:
-    """Control characters, which may come from the input, become text that shows them."""
+    """Escape control characters, which may come from the input, so that they show as text."""
     return "".join(repr(c)[1:-1] if _steers(c) else c for c in text)
 
 
@@ -45,4 +51,5 @@ def _steers(character: str) -> bool:
 
 
 def one_line(error: BaseException) -> str:
+    """Format an error for the terminal."""
     return f"error: {visible(str(error))}"

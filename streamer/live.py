@@ -44,7 +44,7 @@ class LiveTagger:
     """
 
     def __init__(self, *, patience: float = 15, **settings: Any) -> None:
-        """Returns once it has every label. Keywords beat the environment: `model` is `SIN_MODEL`.
+        """Connect, and wait for every label. Keywords beat variables: `model` is `SIN_MODEL`.
 
         `patience` is how many seconds the workers may take to learn a label with this model.
         """
@@ -72,17 +72,17 @@ class LiveTagger:
 
     @property
     def model(self) -> Model:
-        """The one that tags now: calibrating the cluster from its stream changes it."""
+        """The model that tags now. Calibrating the cluster from its stream changes it."""
         return self._versions.serving.model
 
     @property
     def labels(self) -> list[str]:
-        """Those that can tag an item now."""
+        """The labels that can tag an item now."""
         self._check_following()
         return sorted(self._versions.serving.served().live.values())
 
     def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
-        """As `sin.Tagger.tag`. While the broker is away, it goes on with the labels that it has."""
+        """Tag items as `sin.Tagger.tag` does. In an outage, use the labels known so far."""
         self._check_following()
         heads = self._versions.serving
         contents = heads.model.checked(items, "items")
@@ -102,6 +102,7 @@ class LiveTagger:
                 )
 
     def close(self) -> None:
+        """Stop following the labels, and disconnect."""
         self._closing.set()
         self._thread.join()
 
@@ -124,23 +125,23 @@ class LiveTagger:
             self._fold(reader.poll())
 
     def _follow(self, reader: Reader, clients: ExitStack) -> None:
-        watch, seen = _Watch(self._patience), -1
+        stale, seen = _StaleLabels(self._patience), -1
         waiting: list[threading.Event] = []
         try:
             with clients:
                 while not self._closing.is_set():
                     self._fold(reader.poll(_POLL))
-                    self._answer(waiting, reader)
-                    if seen != (seen := self._folded):
-                        heads = self._versions.serving
-                        watch.behind(heads.to_relearn() | heads.outdated())
-                    if overdue := watch.overdue():
+                    self._serve_catch_ups(waiting, reader)
+                    if seen != self._folded:
+                        seen, heads = self._folded, self._versions.serving
+                        stale.behind(heads.to_relearn() | heads.outdated())
+                    if overdue := stale.overdue():
                         log.warning("Tags may be stale, as %s: %s", self._lacks(overdue), _REMEDY)
         except Exception as error:
             self._failure = error
 
-    def _answer(self, waiting: list[threading.Event], reader: Reader) -> None:
-        """If the broker is away, they are left for the next try."""
+    def _serve_catch_ups(self, waiting: list[threading.Event], reader: Reader) -> None:
+        """Read to the end for those who wait in `catch_up`. In an outage, they keep waiting."""
         while not self._requests.empty():
             waiting.append(self._requests.get())
         with suppress(KafkaError):
@@ -160,7 +161,7 @@ class LiveTagger:
         return f"{labels} of the cluster's labels are not learnt with model {model}"
 
 
-class _Watch:
+class _StaleLabels:
     """Tells once of each label that stays behind another model's for longer than `patience`."""
 
     def __init__(self, patience: float) -> None:
@@ -174,7 +175,7 @@ class _Watch:
         self._due = {label: self._due.get(label, due) for label in labels - self._told}
 
     def overdue(self) -> int:
-        """How many are behind, if one of them has just become overdue."""
+        """Return how many labels are behind if one has just become overdue, and otherwise 0."""
         if not self._due or time.monotonic() < min(self._due.values()):
             return 0
         self._told, self._due = self._told | self._due.keys(), {}
@@ -191,7 +192,7 @@ def _load_settings(given: dict[str, Any]) -> Settings:
 
 
 def _read_heads(cluster: Cluster) -> Reader:
-    """Once the topics exist, it needs no right but to read this one."""
+    """Follow the heads topic. Once the topics exist, this needs no other right."""
     if cluster.topics.heads not in cluster.admin.list_topics():
         ensure_topics(cluster.admin, cluster.settings.topic_specs(foreign=False))
     return cluster.reader(cluster.topics.heads, from_start=True, **_FOLLOWING)

@@ -12,7 +12,7 @@ _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 36
 
 class _BulkHistogram(Histogram):
     def observe_all(self, amounts: Sequence[float]) -> None:
-        """`observe` takes two locks for each, which shows beside a quick model."""
+        """Observe many amounts at once: `observe` takes two locks for each, which is slow."""
         ordered = sorted(amounts)
         self._sum.inc(sum(ordered))
         ends = (bisect_right(ordered, bound) for bound in self._upper_bounds)
@@ -49,7 +49,10 @@ for _kind in ("item", "annotation"):
 
 
 class _WithoutCreationTimes(Collector):
-    """The library's switch for this would change the metrics of an app that we are attached to."""
+    """Leaves out the `_created` series.
+
+    The library's switch for this would change the metrics of an app that we are attached to.
+    """
 
     def collect(self) -> Iterator[Metric]:
         for metric in REGISTRY.collect():
@@ -58,4 +61,5 @@ class _WithoutCreationTimes(Collector):
 
 
 def as_text() -> bytes:
+    """Render all metrics in Prometheus's text format."""
     return generate_latest(_WithoutCreationTimes())

@@ -1,19 +1,19 @@
 """Running sin-streamer inside a Faust app."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 from weakref import WeakSet
 
 from faust.types import AppT, StreamT
 from mode import Service
 
-from streamer.agents.adapter.agent import adapter
-from streamer.agents.backfiller.agent import backfiller
-from streamer.agents.collector.agent import collector
-from streamer.agents.context import Context
-from streamer.agents.intake.agent import intake
-from streamer.agents.joiner.agent import joiner
-from streamer.agents.tagger.agent import tagger
+from streamer.agents.adapter.agent import AdapterAgent
+from streamer.agents.backfiller.agent import BackfillerAgent
+from streamer.agents.base import Agent
+from streamer.agents.collector.agent import CollectorAgent
+from streamer.agents.intake import IntakeAgent
+from streamer.agents.joiner.agent import JoinerAgent
+from streamer.agents.tagger.agent import TaggerAgent
 from streamer.console.server import Web
 from streamer.errors import UserError
 from streamer.kafka.source import Batch
@@ -27,13 +27,13 @@ from streamer.worker.faust_overrides import (
 )
 from streamer.worker.service import AGENT_ROLES, Streamer
 
-AGENTS: dict[str, Callable[[Context, AsyncIterable[Batch]], Awaitable[None]]] = {
-    "tagger": tagger,
-    "intake": intake,
-    "joiner": joiner,
-    "collector": collector,
-    "backfiller": backfiller,
-    "adapter": adapter,
+AGENTS: dict[str, type[Agent]] = {
+    "tagger": TaggerAgent,
+    "intake": IntakeAgent,
+    "joiner": JoinerAgent,
+    "collector": CollectorAgent,
+    "backfiller": BackfillerAgent,
+    "adapter": AdapterAgent,
 }
 _KAFKA_PORT = 9092
 _attached: WeakSet[AppT] = WeakSet()
@@ -57,7 +57,7 @@ def attach(app: AppT, settings: Settings | None = None) -> Streamer:
         async def agent(batches: StreamT[Batch]) -> None:
             context = await streamer.context()
             try:
-                await AGENTS[name](context, batches)
+                await AGENTS[name](context).run(batches)
             except Exception as error:
                 exit_on(error)
 
@@ -65,14 +65,16 @@ def attach(app: AppT, settings: Settings | None = None) -> Streamer:
 
     agents = [name for name, role in AGENT_ROLES.items() if role in settings.roles]
     streamer = Streamer(settings, {name: add_agent(name) for name in agents}, own_process=own)
-    add_services(app, first=[Web(app, settings, streamer), _Topics(streamer)], last=[streamer])
+    add_services(
+        app, first=[Web(app, settings, streamer), _TopicPreparation(streamer)], last=[streamer]
+    )
     keep_queued_records(app)
     _attached.add(app)
     return streamer
 
 
-class _Topics(Service):
-    """Before the app's own clients start, which would have ours created with the wrong policies."""
+class _TopicPreparation(Service):
+    """Creates our topics before the app's own clients can, which would use the wrong policies."""
 
     mundane_level = "debug"
 

@@ -23,7 +23,7 @@ OBJECTS_A_COLLECTION = 20_000
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """For loading torch or a model, where looking for garbage would take a quarter of the time."""
+    """Collect garbage seldom in the block: it would take a quarter of the time to load torch."""
     before = gc.get_threshold()
     gc.set_threshold(OBJECTS_A_COLLECTION)
     try:
@@ -36,7 +36,7 @@ def collecting_seldom() -> Iterator[None]:
 def child(
     command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Stopped on leaving the block. On Linux it also dies if we are killed."""
+    """Run a process until the block ends. On Linux it also dies if we are killed."""
     die_with_parent = None
     if sys.platform == "linux":
         die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -65,16 +65,16 @@ def child(
 
 
 def last_line(log: Path) -> str:
-    """The last line that says something: not blank, and not a frame of a stack trace."""
+    """Return a log's last line that is neither blank nor a frame of a stack trace."""
     lines = log.read_text(errors="replace").splitlines()
     return next((line for line in reversed(lines) if line[:1].strip()), "no output")
 
 
 def free_port() -> int:
-    """A port that stays free while the server that is to take it starts.
+    """Find a port that stays free while the server that is to take it starts.
 
-    The closed connection leaves it in TIME_WAIT. For a minute, Linux then picks it for nobody
-    else, while a server that asks for it with SO_REUSEADDR, as servers do, gets it.
+    The closed connection leaves it in TIME_WAIT. For a minute, Linux then picks it for nobody else,
+    while a server that asks for it with SO_REUSEADDR, as servers do, gets it.
     """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         host, port = probe.getsockname()
@@ -87,7 +87,7 @@ _LEAVE_WITHIN = 5.0  # seconds: more than a call of torch takes. One that only w
 
 
 class Daemon(threading.Thread):
-    """Starts at once. The end of the process waits for it only while it is `busy`."""
+    """A thread that starts at once. The process waits for it at exit only while it is `busy`."""
 
     def __init__(
         self, name: str, work: Callable[[], None], busy: Callable[[], bool] = lambda: True
@@ -102,7 +102,7 @@ _started: WeakSet[Daemon] = WeakSet()
 
 
 @atexit.register
-def _dismiss() -> None:
+def _stop_busy_daemons() -> None:
     busy = [thread for thread in _started if thread.is_alive() and thread.busy()]
     for thread in busy:
         assert thread.ident

@@ -24,7 +24,7 @@ _ID = re.compile(rb'"id":("(?:[^"\\]|\\.)*")')
 
 
 class RecentItems:
-    """Forgotten items are left out."""
+    """Reads the items in the join window, leaving out the forgotten ones."""
 
     def __init__(self, cluster: Cluster, register: Callable[[], LabelRegister]) -> None:
         self._cluster = cluster
@@ -33,7 +33,7 @@ class RecentItems:
         self._taken: tuple[object, float] = None, 0.0
 
     def newest(self) -> Iterator[JoinItem]:
-        """Newest first, each id once."""
+        """Yield the items newest first, each id once."""
         seen = set()
         for _, item in self.arrivals():
             if item.id not in seen:
@@ -41,7 +41,7 @@ class RecentItems:
                 yield item
 
     def arrivals(self) -> Iterator[tuple[int, JoinItem]]:
-        """Newest first, each with the time at which a tagger took it."""
+        """Yield the items newest first, each with the time at which a tagger took it."""
         scanner, register = self._cluster.scanner, self._register()
         bounds = scanner.bounds(self._cluster.topics.join)
         partitions = (_batches(scanner.backwards(*each)) for each in bounds.items())
@@ -50,7 +50,7 @@ class RecentItems:
             yield from ((batch.at, item) for item in kept(reversed(batch.items), register))
 
     def sample(self, within: float = 0.0) -> list[JoinItem]:
-        """The newest items, or a large sample that was taken at most `within` seconds ago."""
+        """Return the newest items, or a large sample taken at most `within` seconds ago."""
         register, (state, taken) = self._register(), self._taken
         now = self._cluster.scanner.bounds(self._cluster.topics.join)
         if now != state and (_size(self._sample) < 0.5 or time.monotonic() - taken > within):
@@ -59,7 +59,7 @@ class RecentItems:
         return self._sample
 
     def oldest(self, since: int = 0) -> Iterator[JoinItem]:
-        """Oldest first, from this time on."""
+        """Yield the items from this time on, oldest first."""
         scanner, register = self._cluster.scanner, self._register()
         bounds = scanner.since(scanner.bounds(self._cluster.topics.join), since)
         partitions = (_batches(scanner.forwards(*each)) for each in bounds.items())
@@ -67,21 +67,21 @@ class RecentItems:
             yield from kept(batch.items, register)
 
     def holding(self, item_ids: Collection[str]) -> dict[str, JoinItem]:
-        """The newest version of each that the window has, forgotten or not."""
+        """Return the newest version of each of these items in the window, forgotten or not."""
         found: dict[str, JoinItem] = {}
         for item in self._search(item_ids, found):
             found.setdefault(item.id, item)
         return found
 
     def versions(self, item_id: str) -> Iterator[JoinItem]:
-        """Newest first. Searches the whole window."""
+        """Yield every version of an item in the whole window, newest first."""
         return kept(self._search([item_id], ()), self._register())
 
     def find(self, item_id: str) -> JoinItem | None:
         return next(self.versions(item_id), None)
 
     def _search(self, item_ids: Iterable[str], found: Container[str]) -> Iterator[JoinItem]:
-        """Newest first in each partition, until all of its ids are among the `found`."""
+        """Yield these items newest first in each partition, until all its ids are `found`."""
         scanner = self._cluster.scanner
         bounds = list(scanner.bounds(self._cluster.topics.join).items())
         for number, partition in enumerate(bounds):
@@ -96,7 +96,7 @@ class RecentItems:
 
 
 def kept(items: Iterable[JoinItem], register: LabelRegister) -> Iterator[JoinItem]:
-    """Those that are not forgotten, each dated after any forgetting of its id."""
+    """Yield the items that are not forgotten, each dated after any forgetting of its id."""
     for item in items:
         if (ts := register.dated(item.id, item.ts, item.place, item.offset)) is not None:
             yield item if ts == item.ts else item.model_copy(update={"ts": ts})
@@ -107,7 +107,7 @@ def _batches(records: Iterable[Any]) -> Iterator[JoinBatch]:
 
 
 def affordable(items: Iterable[JoinItem], most: int = SAMPLE) -> list[JoinItem]:
-    """The first of them, and fewer if they are long."""
+    """Take the first `most` items, or fewer if they are long."""
     sample, chars = [], 0
     for item in islice(items, most):
         sample.append(item)
@@ -117,7 +117,7 @@ def affordable(items: Iterable[JoinItem], most: int = SAMPLE) -> list[JoinItem]:
 
 
 def _size(sample: list[JoinItem]) -> float:
-    """As a share of the largest."""
+    """Return a sample's size as a share of the largest allowed."""
     return max(len(sample) / SAMPLE, sum(map(_chars, sample)) / _SAMPLE_CHARS)
 
 

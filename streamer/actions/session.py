@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sin.labels import label_id
+from sin.labels import example_rank, label_id
 from streamer.actions.recent import SAMPLE, RecentItems
 from streamer.agents.backfiller.tasks import Tasks
+from streamer.clock import now_ms
 from streamer.errors import NotFound
 from streamer.kafka.cluster import Cluster
 from streamer.kafka.reading import Reader
@@ -16,7 +17,7 @@ from streamer.ledger.ledger import Ledger
 from topics.backgrounds import decode_heads_entry
 from topics.codec import key_text, parsed
 from topics.messages import Receipt
-from topics.records import decode_command, decode_evidence
+from topics.records import Forgetting, Statement, decode_command, decode_evidence
 from topics.tasks import decode_task
 
 if TYPE_CHECKING:
@@ -25,11 +26,15 @@ if TYPE_CHECKING:
     from streamer.heads.versions import ModelVersions
 
 T = TypeVar("T")
+_CLOCK_MARGIN_MS = 60_000  # by which this machine's clock may be set back
 _REMEMBERED = 5 * SAMPLE  # encodings: a long text has one for each passage
 
 
 class ClusterSession:
-    """For one thread. `patience` is how many seconds the workers may make no progress."""
+    """A cluster's labels, evidence, heads and tasks, as of each call. Use it on one thread.
+
+    `patience` is how many seconds the workers may make no progress.
+    """
 
     def __init__(
         self,
@@ -53,38 +58,50 @@ class ClusterSession:
         return self._receipts
 
     def receipt(self, name: str) -> Receipt:
-        """Of the label that has this name, or had it."""
+        """Return the receipt of the label that has this name, or had it."""
         if receipt := self.receipts().get(name):
             return receipt
         raise NotFound(f"there is no label {name!r}{self._receipts.hint(name)}")
 
     def label(self, name: str) -> str:
-        """The id of the label that has this name, or had it."""
+        """Return the id of the label that has this name, or had it."""
         return self.register().names.of(label_id(self.receipt(name).label))
 
     def register(self) -> LabelRegister:
-        """Much quicker to read than the whole ledger."""
+        """Return the labels' names and settings, which are much quicker to read than the ledger."""
         register, at = self._register
-        for _, command in self._news("register", self.topics.evidence, decode_command, at):
+        for _, command in self._new_records("register", self.topics.evidence, decode_command, at):
             if command:
                 register.add(command)
         return register
 
     def ledger(self) -> Ledger:
         at = self._ledger.position
-        with self._ledger.batch():
-            for record, entry in self._news("ledger", self.topics.evidence, decode_evidence, at):
-                if entry:
-                    self._ledger.add(entry, record.offset)
+        self._ledger.fold(self._new_records("ledger", self.topics.evidence, decode_evidence, at))
         return self._ledger
 
+    def times_ahead(self) -> Callable[[str], int]:
+        """Return `Ledger.latest` for times that lie ahead of the clock, without building a ledger.
+
+        For any other item it gives 0 or a past time. That is enough to date a new annotation.
+        """
+        times, at = self._times_ahead
+        since = now_ms() - _CLOCK_MARGIN_MS
+        for _, entry in self._new_records("times", self.topics.evidence, decode_evidence, at):
+            if isinstance(entry, Statement | Forgetting) and entry.ts >= since:
+                item = example_rank(entry.item_id) if isinstance(entry, Statement) else entry.forget
+                times[item] = max(times.get(item, 0), entry.ts)
+        for item in [item for item, ts in times.items() if ts < since]:
+            del times[item]
+        return lambda item_id: times.get(example_rank(item_id), 0)
+
     def tasks(self) -> Tasks:
-        for record, task in self._news("tasks", self.topics.tasks, decode_task):
+        for record, task in self._new_records("tasks", self.topics.tasks, decode_task):
             self._tasks.add(key_text(record.key), task)
         return self._tasks
 
     def model(self) -> "Model":
-        """The one that tags. It remembers recent encodings, until some item is forgotten."""
+        """Return the model that tags. It caches recent encodings, until some item is forgotten."""
         heads = self.heads()
         state = heads.fingerprint, self.register().forgettings
         if not self._model or self._model[0] != state:
@@ -92,7 +109,7 @@ class ClusterSession:
         return self._model[1]
 
     def versions(self) -> "ModelVersions":
-        self._versions.fold(self._news("heads", self.topics.heads, decode_heads_entry))
+        self._versions.fold(self._new_records("heads", self.topics.heads, decode_heads_entry))
         self._versions.leave_deleting_to_others()
         return self._versions
 
@@ -104,13 +121,18 @@ class ClusterSession:
 
     @cached_property
     def _ledger(self) -> Ledger:
-        kept = self.cluster.checkpoint
-        return kept.ledger(self._evidence_end()) if kept else Ledger()
+        checkpoint = self.cluster.checkpoint
+        return checkpoint.ledger(self._evidence_end()) if checkpoint else Ledger()
 
     @cached_property
     def _register(self) -> tuple[LabelRegister, int]:
-        kept = self.cluster.checkpoint
-        return kept.register(self._evidence_end()) if kept else (LabelRegister(), 0)
+        checkpoint = self.cluster.checkpoint
+        return checkpoint.register(self._evidence_end()) if checkpoint else (LabelRegister(), 0)
+
+    @cached_property
+    def _times_ahead(self) -> tuple[dict[str, int], int]:
+        checkpoint, since = self.cluster.checkpoint, now_ms() - _CLOCK_MARGIN_MS
+        return checkpoint.times_since(self._evidence_end(), since) if checkpoint else ({}, 0)
 
     def _evidence_end(self) -> int:
         return max(x.stop for x in self.cluster.scanner.bounds(self.topics.evidence).values())
@@ -125,9 +147,10 @@ class ClusterSession:
 
         return ModelVersions(self._load())
 
-    def _news(
+    def _new_records(
         self, fold: str, topic: str, decode: Callable[[bytes], T], at: int = 0
     ) -> Iterator[tuple[Any, T | None]]:
+        """Yield the decoded records that have come since the last call for this `fold`."""
         if fold not in self._readers:
             self._readers[fold] = self.cluster.reader(topic, from_start=True, at=at)
         return parsed(self._readers[fold].to_end(), decode)

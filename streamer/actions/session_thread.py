@@ -1,4 +1,4 @@
-"""A thread with a desk of its own, so that requests never hold up the worker's agents."""
+"""A thread with a session of its own, so that requests never hold up the worker's agents."""
 
 import asyncio
 import logging
@@ -25,7 +25,9 @@ LaneName = Literal["watching", "changing", "answering", "studying", "calibrating
 
 _PATIENCE = 15.0
 _PATIENCE_OF = {"calibrating": 60.0}  # adapters first move to another consumer group
-_ROOM_OF = {"monitoring": {"remembered": 3500}}  # it runs for good, so it keeps few encodings
+_CACHE_OPTIONS_OF = {
+    "monitoring": {"remembered": 3500}
+}  # it runs for good, so it keeps few encodings
 _CLOSE_AFTER = 600.0  # idle seconds
 _MOST_WAITING = 64
 
@@ -37,17 +39,17 @@ class SessionThread:
         self._settings = settings
         self._model = model
         self._patience = _PATIENCE_OF.get(name, _PATIENCE)
-        self._room = _ROOM_OF.get(name, {})
+        self._cache_options = _CACHE_OPTIONS_OF.get(name, {})
         self._waiting: queue.Queue[tuple[Callable[[ClusterSession], Any], Future]] = queue.Queue(
             _MOST_WAITING
         )
         self._stack = ExitStack()
-        self._desk: ClusterSession | None = None
+        self._session: ClusterSession | None = None
         # A daemon: a request that waits for the broker must not keep the worker from stopping.
         Daemon(name, self._serve, busy=lambda: self._waiting.unfinished_tasks > 0)
 
     def submit(self, work: Callable[[ClusterSession], Any]) -> asyncio.Future:
-        """Cancelling it drops the work, unless that has begun."""
+        """Queue work for the session. Cancelling the future drops it, unless it has begun."""
         future: Future = Future()
         try:
             self._waiting.put_nowait((work, future))
@@ -81,13 +83,15 @@ class SessionThread:
                 self._close()  # a topic may be half folded
 
     def _open(self) -> ClusterSession:
-        if not self._desk:
+        if not self._session:
             cluster = self._stack.enter_context(connect(self._settings))
-            self._desk = ClusterSession(cluster, lambda: self._model, self._patience, **self._room)
-        return self._desk
+            self._session = ClusterSession(
+                cluster, lambda: self._model, self._patience, **self._cache_options
+            )
+        return self._session
 
     def _close(self) -> None:
-        self._desk = None
+        self._session = None
         try:
             self._stack.close()
         except Exception as error:

@@ -1,5 +1,6 @@
-"""The Faust agents. Each is a thin shell around the logic beside it.
+"""The six Faust agents, each beside its logic that needs no broker.
 
-An agent takes a stream of batches and acknowledges each one after the broker has acknowledged
-all that it published for it.
+An item goes through the `tagger`. An annotation goes through `intake`, `joiner`, `collector` and
+`adapter`, which turns it into a head for the tagger. The `backfiller` tags past items again. Start
+at `base.Agent`, and then `tagger/agent.py`.
 """

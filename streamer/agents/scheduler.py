@@ -1,27 +1,79 @@
-"""How a worker's adapter and its tagger share its cores while the tagger has a backlog."""
+"""How the agents of one worker share its cores."""
 
-_BURST = 15.0  # seconds of work, which is hundreds of labels
-_SHARE = 0.1  # of the time, after that
-_LONGEST_REST = 10.0  # seconds; a rebalance or a stop waits for it
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+# All times are in seconds.
+_ADAPTER_BURST = 15.0  # of work without a rest, which is hundreds of labels
+_ADAPTER_SHARE = 0.1  # of the time, after that
+_ADAPTER_LONGEST_REST = 10.0  # a rebalance or a stop waits for it
+_TAGGER_LONGEST_WAIT = 0.3  # for the adapter, before each batch
+_TAGGER_WAITS_ABOVE = 2.0  # of the adapter's budget: one that has used its burst is not waited for
+_JOINER_PAUSE, _JOINER_LONGEST_WAIT = 0.03, 0.3
 
 
-class Allowance:
-    """New labels come first, since what is tagged without them stays so. A flood of them does not.
+class Scheduler:
+    """Decides which agent waits while the tagger has a backlog. Without one, there is time for all.
 
-    Times are in seconds, on one clock.
+    New labels come first, since an item that is tagged without them stays so. The adapter has a
+    budget, so that a flood of labels cannot stop the tagging.
     """
 
     def __init__(self) -> None:
-        self.renew()
+        self.runs_cluster_jobs = False  # true on one worker: that whose collector is active
+        self.tagger_sends = 0  # grows while there is live traffic
+        self._backlog = self._tagging = self._adapting = False
+        self._budget_full_at = float("-inf")
 
-    def renew(self) -> None:
-        """The tagger has caught up."""
-        self._whole_at = float("-inf")
+    def note_backlog(self, backlog: bool) -> None:
+        """Note whether items are waiting. Once none are, the adapter's budget is full again."""
+        self._backlog = backlog
+        if not backlog:
+            self._budget_full_at = float("-inf")
 
-    def spend(self, seconds: float, now: float) -> None:
-        owed = max(self._whole_at, now - seconds) + seconds / _SHARE
-        self._whole_at = min(owed, now + _BURST / _SHARE + _LONGEST_REST)
+    def note_tagger_send(self) -> None:
+        self.tagger_sends += 1
 
-    def left(self, now: float) -> float:
-        """The adapter rests while this is negative."""
-        return _BURST - max(self._whole_at - now, 0) * _SHARE
+    @asynccontextmanager
+    async def tagger_turn(self) -> AsyncIterator[None]:
+        """Let a busy adapter go first for a moment, and mark the tagger as busy in the block."""
+        self._tagging = True
+        if self._backlog and self.adapter_budget(time.monotonic()) > _TAGGER_WAITS_ABOVE:
+            await _wait_while(lambda: self._adapting, _TAGGER_LONGEST_WAIT)
+        yield
+        self._tagging = False
+
+    async def rest_adapter(self) -> None:
+        """Wait while the tagger has a backlog and the adapter is over its budget."""
+        while self._backlog and self.adapter_budget(time.monotonic()) < 0:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+    @contextmanager
+    def adapter_turn(self) -> Iterator[None]:
+        """Mark the adapter as busy in the block."""
+        self._adapting = True
+        yield
+        self._adapting = False
+
+    def charge_adapter(self, seconds: float, now: float) -> None:
+        """Take work that has just ended out of the adapter's budget."""
+        full_at = max(self._budget_full_at, now - seconds) + seconds / _ADAPTER_SHARE
+        latest = now + _ADAPTER_BURST / _ADAPTER_SHARE + _ADAPTER_LONGEST_REST
+        self._budget_full_at = min(full_at, latest)
+
+    def adapter_budget(self, now: float) -> float:
+        """Return the seconds that the adapter may work before it must rest."""
+        return _ADAPTER_BURST - max(self._budget_full_at - now, 0) * _ADAPTER_SHARE
+
+    async def rest_joiner(self) -> None:
+        """Pause after a batch that nobody waits for, so that items come in fewer batches."""
+        await asyncio.sleep(_JOINER_PAUSE)
+        await _wait_while(lambda: self._backlog and self._tagging, _JOINER_LONGEST_WAIT)
+
+
+async def _wait_while(condition: Callable[[], bool], at_most: float) -> None:
+    deadline = time.monotonic() + at_most
+    while condition() and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.03)

@@ -18,13 +18,11 @@ from pydantic_core import to_json
 
 from sin.errors import SinError
 from streamer import metrics
-from streamer.actions.session_thread import LaneName, SessionThread
 from streamer.console.guard import HEADERS, check_address, check_request
 from streamer.console.routes import ROUTES, Download, Route
 from streamer.errors import NotFound, Pending, Unreachable, UserError
 from streamer.settings import Settings
 from streamer.worker.faust_overrides import App, exit_on
-from streamer.worker.periodic import PeriodicJobs
 from streamer.worker.service import Streamer
 from topics.codec import explain
 from topics.limits import MAX_MESSAGE_BYTES
@@ -41,6 +39,8 @@ _BESIDE_THE_APP = 1000  # ports: the next ones are those of the app's other work
 
 
 class Web(Service):
+    """Serves the console, the API, health checks and metrics for one worker."""
+
     mundane_level = "debug"  # for its starting and stopping, which are no news
 
     def __init__(self, app: AppT, settings: Settings, streamer: Streamer) -> None:
@@ -50,9 +50,7 @@ class Web(Service):
         self._streamer = streamer
         self._token = (settings.web_token and settings.web_token.get_secret_value()) or None
         self._added: set[web.AbstractRoute] = set()  # the user's own pages, which we do not guard
-        self._lanes: dict[str, SessionThread] = {}
         self._probe: tuple[float, asyncio.Task[Any]] | None = None
-        self._monitoring: asyncio.Task[None] | None = None
         site = web.Application(middlewares=[self._guarded], client_max_size=MAX_MESSAGE_BYTES)
         self._open: dict[str, Handler] = {  # they tell nothing of items or labels
             "/health": self._on_health,
@@ -78,9 +76,6 @@ class Web(Service):
                 for method in view.get_methods():
                     self._added.add(self._runner.app.router.add_route(method, path, view.__call__))
         await self._runner.setup()
-        if self._settings.watch_every and "collector" in self._settings.roles:
-            monitor = PeriodicJobs(self._streamer, self._lane, self._settings.watch_every)
-            self._monitoring = asyncio.create_task(monitor.run())
         if not self._app.conf.web_enabled:
             return
         host, port = self._address()
@@ -97,14 +92,14 @@ class Web(Service):
 
     async def on_stop(self) -> None:
         await self._runner.cleanup()
-        for task in filter(None, [self._probe and self._probe[1], self._monitoring]):
-            task.cancel()
+        if self._probe:
+            self._probe[1].cancel()
 
     def _address(self) -> tuple[str, int]:
+        """Choose the host and port, avoiding the port of a user's own Faust app."""
         conf, settings = self._app.conf, self._settings
-        if isinstance(
-            self._app, App
-        ):  # made from the settings, which Faust's flags may have beaten
+        # Our own app was made from the settings, and Faust's flags may have overridden them.
+        if isinstance(self._app, App):
             return conf.web_bind, conf.web_port
         if "web_port" in settings.model_fields_set:
             if settings.web_port != conf.web_port:
@@ -115,6 +110,7 @@ class Web(Service):
 
     @web.middleware
     async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Check access, turn errors into JSON, and add the security headers."""
         if request.match_info.route in self._added:
             return await handler(request)
         try:
@@ -175,7 +171,8 @@ class Web(Service):
             raise Unreachable("the worker is starting: try again shortly")
         if not await self._broker_answers():
             raise Unreachable(f"Kafka at {self._settings.broker} does not answer: check the broker")
-        work = self._lane(route.lane).submit(lambda session: route.answer(session, fields))
+        thread = self._streamer.session_thread(route.lane)
+        work = thread.submit(lambda session: route.answer(session, fields))
         # A change is made even if its sender has not waited for the answer.
         answer = await (work if route.method == "GET" else asyncio.shield(work))
         if not isinstance(answer, Download):
@@ -187,14 +184,8 @@ class Web(Service):
             headers={"Content-Disposition": f'attachment; filename="{answer.name}"'},
         )
 
-    def _lane(self, name: LaneName) -> SessionThread:
-        if name not in self._lanes:
-            assert self._streamer.loaded
-            self._lanes[name] = SessionThread(name, self._settings, self._streamer.loaded.model)
-        return self._lanes[name]
-
     async def _broker_answers(self) -> bool:
-        """One question at a time, so an outage is known at once after its first seconds."""
+        """Tell whether the broker answers. Requests share one probe, so an outage shows fast."""
         if not (context := self._streamer.loaded):
             return self._streamer.reached_broker
         if not self._probe or self._probe[1].done():
@@ -206,7 +197,7 @@ class Web(Service):
 
 
 async def _on_live(request: web.Request) -> web.Response:
-    """An agent that fails ends the process, so it is enough that the event loop answers."""
+    """Answer that the event loop runs. That is enough, as a failed agent ends the process."""
     return _json({"live": True})
 
 

@@ -1,1 +1,4 @@
-"""heads."""
+"""The heads topic, folded. A head is what a model has learnt of one label.
+
+`store` keeps one model's heads. Start at `versions`, which switches between calibrations.
+"""

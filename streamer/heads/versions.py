@@ -16,10 +16,10 @@ from topics.records import HeadRecord
 
 
 class ModelVersions:
-    """Adapters work on `learning`, and taggers with `serving`.
+    """Tracks which calibration the adapters learn with (`learning`) and which tags (`serving`).
 
-    A calibration replaces the first at once. It replaces the second at the record with which
-    no label is `behind`, so all who follow the topic switch at the same place.
+    A calibration replaces the first at once. It replaces the second at the record with which no
+    label is `behind`, so all who follow the topic switch at the same place.
     """
 
     def __init__(self, deployed: Model) -> None:
@@ -31,7 +31,7 @@ class ModelVersions:
         self._keys: dict[str, set[str]] = defaultdict(set)  # on the topic, of each calibration
 
     def fold(self, records: Iterable[tuple[Any, HeadsEntry | None]]) -> None:
-        """The topic's records, each with what it decodes to."""
+        """Apply the topic's records, each with what it decodes to: None for a tombstone."""
         for record, entry in records:
             if entry:
                 self.add(entry)
@@ -39,6 +39,7 @@ class ModelVersions:
                 self.mark_tombstoned(key_text(record.key))
 
     def add(self, entry: HeadsEntry) -> None:
+        """Apply a head, a piece of a background, or a calibration's manifest."""
         if isinstance(entry, HeadRecord):
             self._add_head(entry)
         elif entry.base == self._base.fingerprint:
@@ -52,20 +53,27 @@ class ModelVersions:
             self.serving = self.learning
 
     def mark_tombstoned(self, key: str) -> None:
-        """A calibration that is in use stays in use, since `forget` deletes its pieces early."""
+        """Note that a key was deleted from the topic.
+
+        A calibration that is in use stays in use, since `forget` deletes its pieces early.
+        """
         for store in self._stores:
             store.mark_tombstoned(key)
         for keys in self._keys.values():
             keys.discard(key)
 
     def superseded(self) -> list[str]:
-        """Keys that await a tombstone. A manifest comes last, as it tells whose the others are."""
+        """List the keys that await a tombstone.
+
+        A manifest comes last, since it tells which calibration the others belong to.
+        """
         wanted = self.serving.fingerprint, self.learning.fingerprint, *self._pieces
         old = (keys for model, keys in self._keys.items() if model not in wanted)
         keys = self.learning.superseded.union(*old)
         return sorted(keys, key=lambda key: key.startswith(MANIFESTS))
 
     def leave_deleting_to_others(self) -> None:
+        """Forget the superseded heads, in a process that writes no tombstones."""
         for store in self._stores:
             store.superseded.clear()
 
@@ -87,6 +95,7 @@ class ModelVersions:
             self.behind.discard(record.label_id)
 
     def _begin(self, calibration: Calibration) -> None:
+        """Start learning with a calibration, if all the pieces of its background have come."""
         pieces, self._pieces = self._pieces[calibration.model], defaultdict(dict)
         background = b"".join(data for _, data in sorted(pieces.items()))
         if calibration.undoes:

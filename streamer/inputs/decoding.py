@@ -52,7 +52,7 @@ class Incoming(Protocol):
 
 
 def model_input(content: Content | PlainContent, model: "Model") -> sin.content.Content:
-    """The part of the content that the model reads; failing that, the part that there is."""
+    """Return the text or the features, whichever the model reads, or else whichever there is."""
     features = content.features
     if features is None or (content.text is not None and model.config.features is None):
         return content.text or ""
@@ -62,6 +62,7 @@ def model_input(content: Content | PlainContent, model: "Model") -> sin.content.
 
 
 def check_readable(content: Content | PlainContent, model: "Model", place: str = "") -> None:
+    """Raise `Refused` if the model cannot read the content. `place` prefixes the reason."""
     try:
         model.encoder.check(model_input(content, model))
     except ContentError as error:
@@ -75,7 +76,10 @@ def each_message(
     feeds: Feeds,
     take: Callable[[Incoming, str | None, bytes], None],
 ) -> list[DeadLetter]:
-    """Gives `take` each message in a record, and the user's topic whose format it is in, if any."""
+    """Call `take` with each message in a record, and return dead letters for those refused.
+
+    `take` gets the record, the user's topic whose format it is in (or None), and the message.
+    """
     if record.value is None:
         return []
     if feed := feed_of(record, foreign):
@@ -124,7 +128,7 @@ def each_message(
 
 
 def _as_arrays(elements: Iterable[bytes]) -> Iterator[bytes]:
-    """Each fits a dead letter whole, unless one element is too large for that."""
+    """Join elements into JSON arrays that each fit a dead letter, unless one alone is too large."""
     held = bytearray()
     for element in elements:
         if held and len(held) + len(element) + 2 > MAX_DEAD_PAYLOAD_BYTES:
@@ -137,7 +141,7 @@ def _as_arrays(elements: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _with_schema_ids(record: Incoming) -> Incoming:
-    """A schema's id that came in a header goes before the bytes, where it otherwise is."""
+    """Move schema ids from the headers to the front of the key and the value."""
     key, value = (_header(record, name) for name in _SCHEMA_HEADERS)
     if not (key or value):
         return record
@@ -150,6 +154,7 @@ def _with_schema_ids(record: Incoming) -> Incoming:
 
 
 def feed_of(record: Incoming, foreign: Collection[str]) -> str | None:
+    """Return the user's topic whose format this record is in, or None if it is in ours."""
     if resent_from := _header(record, FEED_HEADER):
         return key_text(resent_from[:_LONGEST_TOPIC])
     return record.topic if record.topic in foreign else None
@@ -164,6 +169,7 @@ def _header(record: Incoming, name: str) -> bytes | None:
 
 
 def time_of(record: Incoming) -> int:
+    """Return a record's time in milliseconds: that of our header, or else Kafka's."""
     first = _header(record, TIME_HEADER)
     return (
         int(first)

@@ -21,7 +21,10 @@ _UNAVAILABLE = "__debezium_unavailable_value"
 
 
 class Feeds:
-    """`as_json` undoes a schema registry's framing."""
+    """Maps a user's messages to items and annotations, by the paths in the settings.
+
+    `as_json` decodes a schema registry's formats.
+    """
 
     def __init__(
         self, settings: FeedSettings | None = None, as_json: Callable[[bytes], bytes] = bytes
@@ -34,7 +37,7 @@ class Feeds:
         self._ignored_source = _matcher(settings.ignore_sources)
 
     def item(self, topic: str, payload: bytes, key: bytes | None) -> tuple[bytes, Any] | None:
-        """Our message and its time, if it has one. None for what brings no content."""
+        """Map a message to our item and its time, if any. Return None if it brings no content."""
         paths, document = self.settings, self._document(payload, key)
         if _is_deletion(document) or _is_left_out(
             document, [*paths.items_text, paths.items_features]
@@ -51,7 +54,7 @@ class Feeds:
         return _json(fields), _time(document, paths.items_time)
 
     def annotation(self, topic: str, payload: bytes, key: bytes | None) -> bytes | None:
-        """Our message, or None if this one says nothing of labels."""
+        """Map a message to our annotation. Return None if it says nothing of labels."""
         paths, document = self.settings, self._document(payload, key)
         if _is_deletion(document) or _is_left_out(document, paths.annotations_labels):
             return None
@@ -76,7 +79,10 @@ class Feeds:
         return _json(fields | claims)
 
     def heeded(self, annotation: Annotation) -> Annotation | None:
-        """The annotation itself, a copy without the ignored labels, or None if nothing is left."""
+        """Drop ignored labels and sources.
+
+        Return the annotation itself if nothing is ignored, and None if nothing is left.
+        """
         if self._is_ignored(annotation.source):
             return None
         said = {x: getattr(annotation, x) for x in ("labels", "not_labels", "retract")}
@@ -145,14 +151,14 @@ class Feeds:
 
 
 def _is_deletion(document: dict[str, Any]) -> bool:
-    """Debezium's event for a deleted row or an emptied table, whole or flattened."""
+    """Tell whether this is Debezium's event for a deleted row or an emptied table."""
     event = document["payload"] if isinstance(document.get("payload"), dict) else document
     gone = event.get("op") in ("d", "t") and ("before" in event or "source" in event)
     return (gone and not event.get("after")) or event.get("__deleted") in ("true", True)
 
 
 def _is_left_out(document: dict[str, Any], paths: Iterable[str | None]) -> bool:
-    """Debezium leaves a long value out of an update that did not change it."""
+    """Tell whether Debezium left out one of these values, as long and unchanged."""
     return any(_UNAVAILABLE in _flat(find(document, path) or ()) for path in paths if path)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from streamer.errors import UserError
+from streamer.errors import RegistryDown, UserError
 from topics.codec import Refused
 
 _FRAMES = {0: 5, 1: 17}  # by its first byte, the length of a frame: it holds an id, or a GUID
@@ -17,10 +17,6 @@ _ANSWERS_WITHIN = 10
 _SCHEMAS_KEPT = 1000
 _MISSING_FOR = 1.0  # seconds, so that a flood of such messages is not a flood of questions
 _KINDS = {"AVRO": "Avro", "PROTOBUF": "Protobuf"}
-
-
-class RegistryDown(Exception):
-    """The messages are not at fault, so they must wait and not become dead letters."""
 
 
 class Registry:
@@ -47,7 +43,7 @@ class Registry:
         self._missed: tuple[bytes, float] = b"", 0.0
 
     def as_json(self, payload: bytes) -> bytes:
-        """A payload without the frame comes back as it is."""
+        """Decode a framed payload to JSON. One without the frame comes back as it is."""
         import httpx
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
@@ -97,7 +93,10 @@ class Registry:
         return self._client.get_schema(found.id, None, form)
 
     def _from_avro(self, payload: bytes) -> Any:
-        """A wrong default or logical type, in a field that nobody maps, must not lose a message."""
+        """Decode Avro, if need be without the schema's defaults and logical types.
+
+        A wrong default or logical type, in a field that nobody maps, must not lose a message.
+        """
         try:
             return self._avro(payload)
         except Exception:
@@ -114,7 +113,7 @@ class Registry:
         )
 
     def _new_protobuf_reader(self, frame: bytes) -> Callable[[bytes], Any]:
-        """The deserialiser wants a message's class, and has no public way to make one."""
+        """Make a deserialiser for one message type. The library has no public way to do so."""
         from confluent_kafka.schema_registry import SchemaRegistryClient
         from confluent_kafka.schema_registry.serde import SchemaId
         from google.protobuf.message_factory import GetMessageClass

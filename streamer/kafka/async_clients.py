@@ -1,16 +1,14 @@
-"""The options that all of the worker's clients share, and the questions they ask the broker."""
+"""The worker's aiokafka clients: their options, offset look-ups, and waiting out an outage."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
-from aiokafka.client import AIOKafkaClient
-from aiokafka.conn import AIOKafkaConnection
 from aiokafka.errors import (
     ClusterAuthorizationFailedError,
     GroupAuthorizationFailedError,
@@ -18,12 +16,9 @@ from aiokafka.errors import (
     KafkaTimeoutError,
     TopicAuthorizationFailedError,
 )
-from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.record.default_records import _DefaultRecordBatchPy
 
-from streamer.errors import Denied
-from streamer.kafka.obstacles import obstructed
-from streamer.kafka.patches import tolerate
+from streamer.errors import Denied, RegistryDown
+from streamer.kafka.patches import patched_async_admin, patched_async_consumer
 from streamer.settings import Settings, oauth
 from topics.specs import CLIENT_ID
 
@@ -31,39 +26,39 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 METADATA_AGE_MS = 10_000  # within which a new partition or topic is noticed
-_GLANCE = 0.03  # seconds
 
 
-class _NeverCreating(AIOKafkaConnection):
-    def send(self, request: Any, expect_response: bool = True) -> Any:
-        if isinstance(request, MetadataRequest):
-            request._allow_auto_topic_creation = False
-        return super().send(request, expect_response)
+_PATIENCE = 5.0  # seconds: a leader's election takes about that long
+_standing: dict[object, tuple[float, str]] = {}
 
 
-class _Consumer(AIOKafkaConsumer):
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "_fetcher" and value:  # which `start` makes, and sets going at once
-            tolerate(value, "_proc_fetch_request", _DefaultRecordBatchPy)
-        super().__setattr__(name, value)
+def obstacles() -> list[str]:
+    """List what has long kept this process's workers from making progress, for `/ready`."""
+    now = time.monotonic()
+    return sorted({reason for due, reason in _standing.values() if now >= due})
 
 
-def never_create_topics(client: AIOKafkaClient) -> None:
-    """Or a deleted topic would come back with the broker's defaults. aiokafka has no option for it.
+@contextmanager
+def obstructed(patience: float = _PATIENCE) -> Iterator[Callable[[str | None], None]]:
+    """Yield a function that reports an obstacle, or clears it when called with None.
 
-    Only this client changes: the process may have others, which are not ours.
+    It shows in `obstacles` after `patience` seconds, and until the block ends.
     """
-    connect = client._get_conn
+    key = object()
 
-    async def connected(*arguments: Any, **options: Any) -> AIOKafkaConnection | None:
-        if link := await connect(*arguments, **options):
-            link.__class__ = _NeverCreating
-        return link
+    def say(reason: str | None) -> None:
+        due, _ = _standing.pop(key, (time.monotonic() + patience, ""))
+        if reason:
+            _standing[key] = due, reason
 
-    client._get_conn = connected
+    try:
+        yield say
+    finally:
+        say(None)
 
 
 def connection(settings: Settings) -> dict[str, Any]:
+    """Return the options that all aiokafka clients share."""
     options: dict[str, Any] = {"bootstrap_servers": settings.servers, "client_id": CLIENT_ID}
     options |= {"metadata_max_age_ms": METADATA_AGE_MS, **settings.security_options()}
     if settings.sasl_token_provider:
@@ -73,7 +68,7 @@ def connection(settings: Settings) -> dict[str, Any]:
 
 
 def as_denial(error: BaseException) -> BaseException:
-    """A missing ACL in the user's words. Any other error stays as it is."""
+    """Reword a missing ACL for the user. Return any other error as it is."""
     if isinstance(error, GroupAuthorizationFailedError):
         return Denied(f"Read on the group {error.args[0]}" if error.args else "Read on its groups")
     if isinstance(error, TopicAuthorizationFailedError):
@@ -86,19 +81,18 @@ def as_denial(error: BaseException) -> BaseException:
 
 
 def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
-    consumer = _Consumer(
+    """Make a consumer that reads only committed records and never commits by itself."""
+    return patched_async_consumer(
         **(connection(settings) | options),
         isolation_level="read_committed",
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         fetch_max_bytes=8 * 2**20,
     )
-    never_create_topics(consumer._client)
-    return consumer
 
 
 async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
-    """Outlasts a broker outage."""
+    """Call `ask` until it succeeds, through any outage of the broker or the schema registry."""
     with obstructed() as say:
         while True:
             try:
@@ -108,18 +102,14 @@ async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
                     raise
                 say(f"waiting for the broker ({type(error).__name__})")
                 log.warning("Waiting for the broker: %s", error)
-                await asyncio.sleep(1)
-
-
-async def linger(reason: Callable[[], bool], seconds: float) -> None:
-    """For as long as the reason holds, but no longer than that."""
-    due = time.monotonic() + seconds
-    while reason() and time.monotonic() < due:  # noqa: ASYNC110
-        await asyncio.sleep(_GLANCE)
+            except RegistryDown as error:
+                say("waiting for the schema registry")
+                log.warning("Waiting for the schema registry: %s", error)
+            await asyncio.sleep(1)
 
 
 class Offsets:
-    """On a connection of its own, where no question waits behind a long fetch."""
+    """Looks up offsets on a connection of its own, where no request waits behind a long fetch."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -140,7 +130,7 @@ class Offsets:
         return await patiently(lambda: self._consumer.beginning_offsets(asked))
 
     async def committed(self, group: str, partitions: list[TopicPartition]) -> dict[Any, int]:
-        """Where a group will resume in each partition."""
+        """Return where a group will resume in each partition."""
         async with self._admin() as admin:
             found = await admin.list_consumer_group_offsets(group, partitions=partitions)
         starts = await self.beginnings(partitions)
@@ -152,9 +142,8 @@ class Offsets:
 
     @asynccontextmanager
     async def _admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
-        """A new one each time: this client does not refresh what it knows of the cluster."""
-        admin = AIOKafkaAdminClient(**connection(self._settings))
-        never_create_topics(admin._client)
+        """Open a new admin client, since one does not refresh what it knows of the cluster."""
+        admin = patched_async_admin(**connection(self._settings))
         try:
             await admin.start()
             yield admin

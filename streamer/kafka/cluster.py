@@ -14,13 +14,11 @@ from kafka.errors import (
     KafkaError,
     TopicAuthorizationFailedError,
 )
-from kafka.record.default_records import DefaultRecordBatch
 
 from streamer.errors import Denied, Unreachable, UserError
-from streamer.kafka.options import client_options
-from streamer.kafka.patches import tolerate
-from streamer.kafka.probe import answering, lacking
-from streamer.kafka.reading import Reader, Scanner
+from streamer.kafka.patches import ClientWithoutTopicCreation, patched_consumer
+from streamer.kafka.probe import answering, lacking, security_options
+from streamer.kafka.reading import Reader
 from streamer.ledger.checkpoint import Checkpoint
 from streamer.settings import Settings
 from topics.admin import Found, TopicError, ensure_topics, survey
@@ -35,7 +33,7 @@ _IN_FLIGHT = 2_000
 
 
 class Cluster:
-    """Open one with `connect`."""
+    """Blocking clients for one cluster. Open one with `connect`."""
 
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
         self.settings = settings
@@ -48,36 +46,41 @@ class Cluster:
     def reader(
         self, topic: str, *, from_start: bool = False, at: int = 0, **options: Any
     ) -> Reader:
-        """`at` is where to start, in a topic of one partition. `options` are kafka-python's."""
-        return Reader(self._consumer(**{"fetch_max_wait_ms": 20} | options), topic, from_start, at)
+        """Open a reader that follows a topic, from its end or its start.
+
+        `at` is where to start, in a topic of one partition. `options` are kafka-python's.
+        """
+        reader = Reader(self._consumer(**{"fetch_max_wait_ms": 20} | options))
+        reader.follow(topic, from_start, at)
+        return reader
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
-        """That which a worker with the same SIN_HOME keeps."""
+        """The ledger's checkpoint that a worker with the same SIN_HOME keeps."""
         if self.settings.standin:
             return None
         (evidence,) = survey(self.admin, [TopicSpec(self.topics.evidence)])
         return checkpoint_for(self.settings, evidence.identity)
 
     @cached_property
-    def scanner(self) -> Scanner:
+    def scanner(self) -> Reader:
+        """The shared reader for ranges of offsets in any topic."""
         consumer = self._consumer(fetch_max_wait_ms=2, max_partition_fetch_bytes=2**18)
-        return Scanner(consumer, time_index=not self.settings.standin)
+        return Reader(consumer, time_index=not self.settings.standin)
 
     def _options(self) -> dict[str, Any]:
         if len(self.settings.servers) == 1:  # no choice to make, so spare a probe and its login
             return client_options(self.settings)
-        return _reaching(self.settings, _CONNECT_WITHIN)
+        return _options_for_live_broker(self.settings, _CONNECT_WITHIN)
 
     def _consumer(self, **options: Any) -> KafkaConsumer:
-        consumer = KafkaConsumer(
+        consumer = patched_consumer(
             **self._options(),
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             **options,
         )
-        tolerate(consumer._fetcher, "_parse_fetched_data", DefaultRecordBatch)
         return self._stack.enter_context(consumer)
 
     def produce(
@@ -86,7 +89,7 @@ class Cluster:
         messages: Iterable[tuple],
         acknowledged: Callable[[Origin], None] = lambda origin: None,
     ) -> None:
-        """Send (key, value) or (key, value, headers). What was sent has arrived when this ends."""
+        """Send (key, value) or (key, value, headers), and wait until the broker has them all."""
         if self._producer is None:
             self._producer = self._stack.enter_context(KafkaProducer(**self._options()))
         sends: list[Any] = []
@@ -114,24 +117,25 @@ class Cluster:
             raise Denied(f"Write on {topic}") from None
 
     def groups(self) -> list[str]:
-        """The consumer groups that this client may see."""
+        """List the consumer groups that this client may see."""
         return sorted(found["group_id"] for found in _retried(self.admin.list_groups))
 
     def clients_in(self, group: str) -> list[str]:
+        """List the client ids in a consumer group."""
         described = _retried(lambda: self.admin.describe_groups([group]))[group]
         return [member["client_id"] for member in described["members"]]
 
     def is_running(self, agent: str) -> bool:
-        """Whether any worker has joined this agent's group."""
+        """Tell whether any worker has joined this agent's group."""
         return bool(self.members(agent))
 
     def members(self, agent: str) -> list[str]:
-        """The client ids in this agent's group."""
+        """List the client ids in this agent's group."""
         group = self.topics.group(agent)
         return self.clients_in(group) if group in self.groups() else []
 
     def topics_read(self, agent: str) -> set[str]:
-        """Those in which the agent's group has committed. The stand-in cannot tell."""
+        """Return the topics in which an agent's group has committed. The stand-in cannot tell."""
         if self.settings.standin:
             return set()
         group = self.topics.group(agent)
@@ -139,7 +143,7 @@ class Cluster:
         return {partition.topic for partition in offsets}
 
     def delete_group(self, agent: str) -> None:
-        """A group that does not exist is no error."""
+        """Delete an agent's consumer group, if it exists."""
         group = self.topics.group(agent)
         outcome = _retried(lambda: self.admin.delete_groups([group]))[group]
         if outcome == GroupAuthorizationFailedError.__name__:
@@ -148,7 +152,7 @@ class Cluster:
             raise UserError(f"the broker did not delete the group {group} ({outcome})")
 
     def backlog(self, agent: str, topic: str) -> Callable[[], int]:
-        """A counter of the records, among those in the topic now, that the agent has left."""
+        """Return a function that counts how many of the present records an agent has left."""
         bounds, group = self.scanner.bounds(topic), self.topics.group(agent)
 
         def remaining() -> int:
@@ -158,15 +162,33 @@ class Cluster:
         return remaining
 
 
+def client_options(settings: Settings) -> dict[str, Any]:
+    """Return the options that all kafka-python clients share."""
+    return {
+        "bootstrap_servers": settings.servers,
+        "bootstrap_timeout_ms": 5_000,
+        # kafka-python cannot read the stand-in's answer when it negotiates a version.
+        "api_version": (2, 3) if settings.standin else None,
+        "kafka_client": ClientWithoutTopicCreation,
+        **security_options(settings),
+    }
+
+
 def checkpoint_for(settings: Settings, identity: str | None) -> Checkpoint | None:
-    """Before Kafka 2.8, topics have no identity, and nothing tells one log from another."""
+    """Return the checkpoint for the evidence topic with this identity, if it has one.
+
+    Before Kafka 2.8, topics have no identity, and nothing tells one log from another.
+    """
     if identity in (None, "None"):
         return None
     return Checkpoint(settings.home, f"{settings.broker} {settings.topics.evidence}", str(identity))
 
 
 def _retried(ask: Callable[[], Any]) -> Any:
-    """A new broker has no group coordinator yet, and a dead node stays listed for some seconds."""
+    """Call `ask` again for a while after an error that may pass.
+
+    A new broker has no group coordinator yet, and a dead node stays listed for some seconds.
+    """
     deadline = time.monotonic() + _COORDINATOR_WITHIN
     while True:
         try:
@@ -178,6 +200,7 @@ def _retried(ask: Callable[[], Any]) -> Any:
 
 
 def wait_for(condition: Callable[[], Any], seconds: float) -> bool:
+    """Poll until the condition holds, and return whether it did in time."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
@@ -188,7 +211,7 @@ def wait_for(condition: Callable[[], Any], seconds: float) -> bool:
 
 @contextmanager
 def connect(settings: Settings, *, prepare: bool = True) -> Iterator[Cluster]:
-    """With `prepare`, the topics are created and verified first."""
+    """Connect to the cluster. With `prepare`, create and verify the topics first."""
     with explained(settings), ExitStack() as stack:
         cluster = Cluster(settings, stack)
         if prepare:
@@ -197,9 +220,9 @@ def connect(settings: Settings, *, prepare: bool = True) -> Iterator[Cluster]:
 
 
 def prepare_topics(settings: Settings) -> dict[str, str | None]:
-    """For the worker, which waits longer: it is often started together with its broker.
+    """Create and verify the topics and ACLs for a worker, and return each topic's identity.
 
-    Returns each topic's identity.
+    It waits longer than a command does, since a worker is often started together with its broker.
     """
     with explained(settings), _admin(settings, 3 * _CONNECT_WITHIN) as admin:
         found = _ensure(admin, settings)
@@ -217,17 +240,21 @@ def _ensure(admin: KafkaAdminClient, settings: Settings) -> list[Found]:
 
 
 def _admin(settings: Settings, within: float) -> KafkaAdminClient:
-    return KafkaAdminClient(**_reaching(settings, within))
+    return KafkaAdminClient(**_options_for_live_broker(settings, within))
 
 
-def _reaching(settings: Settings, within: float) -> dict[str, Any]:
-    """Of several addresses, kafka-python picks one, and spends all its time on it if it hangs."""
+def _options_for_live_broker(settings: Settings, within: float) -> dict[str, Any]:
+    """Return client options that name only an address which answers.
+
+    Of several addresses, kafka-python picks one, and spends all its time on it if it hangs.
+    """
     servers = settings.servers if settings.standin else [answering(settings, within)]
     return client_options(settings) | {"bootstrap_servers": servers}
 
 
 @contextmanager
 def explained(settings: Settings) -> Iterator[None]:
+    """Turn Kafka's errors into ones that tell the user what to do."""
     try:
         yield
     except TopicError as error:

@@ -18,7 +18,7 @@ _ID, _ANY_VALUE = re.compile(rb'"(?:item_)?id' + _VALUE), re.compile(_VALUE)
 
 
 def with_records(records: Iterable[Any]) -> Iterator[tuple[Any, DeadLetter]]:
-    """What a stranger wrote is passed over, also if only its base64 is wrong."""
+    """Yield each record with its dead letter, skipping any record that is not a valid one."""
     for record, letter in parsed(records, DeadLetter.model_validate_json):
         if letter and _is_base64(letter.payload_b64) and _is_base64(letter.key_b64 or ""):
             yield record, letter
@@ -29,7 +29,7 @@ def read_dead_letters(records: Iterable[Any]) -> Iterator[DeadLetter]:
 
 
 def item_ids_in(letter: DeadLetter) -> set[str]:
-    """What may be an item's id, also in a message that is cut or broken.
+    """Find whatever may be an item's id in a dead letter, even a cut or broken one.
 
     In a user's own format that is any short value, and the record's key.
     """
@@ -49,7 +49,10 @@ def origin_of(letter: DeadLetter) -> Origin:
 def refusals(
     cluster: Cluster, before: Mapping[TopicPartition, range], sent: Container[Origin]
 ) -> Iterator[tuple[Any, DeadLetter]]:
-    """Those for the `sent` records. `before` are the topic's bounds from before they were sent."""
+    """Yield the dead letters for the `sent` records.
+
+    `before` holds the topic's bounds from before they were sent.
+    """
     now = cluster.scanner.bounds(cluster.topics.dead_letters)
     since = {tp: range(before[tp].stop, now[tp].stop) for tp in before}
     for record, letter in with_records(cluster.scanner.read(since)):

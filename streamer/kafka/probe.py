@@ -18,8 +18,7 @@ from kafka.protocol.parser import KafkaProtocol
 from kafka.protocol.sasl import SaslAuthenticateRequest, SaslHandshakeRequest
 
 from streamer.errors import Rejected, Unreachable
-from streamer.kafka.options import security_options
-from streamer.settings import Settings
+from streamer.settings import Settings, oauth
 from topics.acls import grants
 from topics.admin import Found
 
@@ -28,7 +27,7 @@ _OTHER_HOST = (62, 64)  # OpenSSL's codes for a certificate of another name or a
 _LEAST_PATIENCE = 2.0
 
 
-class _Link:
+class _Connection:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._protocol = KafkaProtocol(client_id="sin-streamer")
@@ -44,13 +43,26 @@ class _Link:
         raise ConnectionResetError
 
 
+def security_options(settings: Settings) -> dict[str, Any]:
+    """Return the TLS and SASL options in kafka-python's terms."""
+    options = settings.security_options()
+    if settings.sasl_username and settings.sasl_mechanism != "PLAIN":
+        # SCRAM's escapes, which aiokafka applies itself.
+        escaped = settings.sasl_username.replace("=", "=3D").replace(",", "=2C")
+        options["sasl_plain_username"] = escaped
+    if settings.sasl_token_provider:
+        token = oauth.token_source(settings.sasl_token_provider)
+        options["sasl_oauth_token_provider"] = oauth.for_kafka_python(token)
+    return options
+
+
 def reach(settings: Settings, within: float) -> list[str]:
-    """The addresses that the cluster advertises. It waits for a broker, but not after a refusal."""
+    """Return the addresses that the cluster advertises. Wait for a broker, unless it refuses us."""
     return _first_answer(settings, within)[1]
 
 
 def answering(settings: Settings, within: float) -> str:
-    """The first address of SIN_BROKER that answers. It waits as `reach` does."""
+    """Return the first address of SIN_BROKER that answers. Wait as `reach` does."""
     return _first_answer(settings, within)[0]
 
 
@@ -72,7 +84,7 @@ def _first_answer(settings: Settings, within: float) -> tuple[str, list[str]]:
 
 
 def probe(settings: Settings, server: str, patience: float) -> list[str]:
-    """One try at one address."""
+    """Try one address once, and return the addresses that it advertises."""
     context = settings.ssl_context if settings.uses_tls else None
     try:
         with _open(server, patience, context) as link:
@@ -81,7 +93,7 @@ def probe(settings: Settings, server: str, patience: float) -> list[str]:
                 _log_in(link, settings, server)
             return _brokers(link, settings, server, patience)
     except ssl.SSLCertVerificationError as error:
-        raise Rejected(_distrust(error, server)) from None
+        raise Rejected(_untrusted_certificate(error, server)) from None
     except (ConnectionRefusedError, socket.gaierror):
         pass
     except (OSError, KafkaError) as error:
@@ -105,7 +117,7 @@ def probe(settings: Settings, server: str, patience: float) -> list[str]:
 
 
 @contextmanager
-def _open(server: str, patience: float, context: ssl.SSLContext | None) -> Iterator[_Link]:
+def _open(server: str, patience: float, context: ssl.SSLContext | None) -> Iterator[_Connection]:
     host, _, port = server.rpartition(":")
     host = host.strip("[]")
     with ExitStack() as stack:
@@ -113,10 +125,10 @@ def _open(server: str, patience: float, context: ssl.SSLContext | None) -> Itera
         if context:
             secured = context.wrap_socket(connection, server_hostname=host.rstrip("."))
             connection = stack.enter_context(secured)
-        yield _Link(connection)
+        yield _Connection(connection)
 
 
-def _greet(link: _Link, settings: Settings, server: str) -> None:
+def _greet(link: _Connection, settings: Settings, server: str) -> None:
     try:
         link.ask(ApiVersionsRequest(version=0))
     except (ConnectionError, ssl.SSLError, KafkaError) as error:
@@ -131,7 +143,7 @@ def _greet(link: _Link, settings: Settings, server: str) -> None:
         raise
 
 
-def _log_in(link: _Link, settings: Settings, server: str) -> None:
+def _log_in(link: _Connection, settings: Settings, server: str) -> None:
     name = settings.sasl_mechanism
     offer = link.ask(SaslHandshakeRequest(mechanism=name, version=1))
     if offer.error_code == UnsupportedSaslMechanismError.errno:
@@ -160,7 +172,7 @@ def _log_in(link: _Link, settings: Settings, server: str) -> None:
             ) from None
 
 
-def _brokers(link: _Link, settings: Settings, server: str, patience: float) -> list[str]:
+def _brokers(link: _Connection, settings: Settings, server: str, patience: float) -> list[str]:
     try:
         metadata = link.ask(MetadataRequest(topics=[], allow_auto_topic_creation=False, version=4))
     except (ConnectionError, ssl.SSLError):
@@ -179,14 +191,14 @@ def _brokers(link: _Link, settings: Settings, server: str, patience: float) -> l
 
 
 def _speaks_plaintext(server: str, patience: float) -> bool:
-    """The question holds no secret."""
+    """Tell whether the server answers without TLS. The request holds no secret."""
     with suppress(OSError, KafkaError), _open(server, patience, None) as link:
         link.ask(ApiVersionsRequest(version=0))
         return True
     return False
 
 
-def _distrust(error: ssl.SSLCertVerificationError, server: str) -> str:
+def _untrusted_certificate(error: ssl.SSLCertVerificationError, server: str) -> str:
     if error.verify_code in _OTHER_HOST:
         return (
             f"the certificate of Kafka at {server} is for another host: use the name on it in "
@@ -209,7 +221,10 @@ def _unknown_client(settings: Settings, server: str) -> str:
 
 
 def lacking(settings: Settings, found: Iterable[Found], *, needed: bool) -> dict[str, list[str]]:
-    """By topic, the operations that a worker `needed`, or else those that only commands use."""
+    """Return the operations that this client may not do, by topic.
+
+    With `needed`, check those of a worker, and otherwise those that only commands use.
+    """
     granted = grants(settings.topics, settings.foreign_topics)
     wanted = {g.name: g.needed if needed else g.further for g in granted if g.resource == "topic"}
     lacks = {

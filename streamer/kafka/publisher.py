@@ -15,10 +15,15 @@ from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.producer.message_accumulator import BatchBuilder
 from numpy.typing import NDArray
 
+from streamer import metrics
 from streamer.clock import now_ms
 from streamer.errors import UserError
-from streamer.kafka.async_clients import connection, never_create_topics, patiently
+from streamer.kafka.async_clients import connection, patiently
+from streamer.kafka.patches import forbid_topic_creation
+from streamer.kafka.rekey import pack
 from streamer.settings import Settings
+from topics.messages import DeadLetter
+from topics.records import JoinSide
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +37,8 @@ _Pairs = list[tuple[bytes | None, bytes | None]]
 
 
 class Outgoing(NamedTuple):
+    """A record to send. Without a `partition`, its key chooses one."""
+
     topic: str
     key: str | None
     value: bytes | None
@@ -39,6 +46,8 @@ class Outgoing(NamedTuple):
 
 
 class Publisher:
+    """The worker's idempotent producer, which all agents share."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._producer = self._new_producer()
@@ -62,17 +71,34 @@ class Publisher:
         return await self._producer.partitions_for(topic)
 
     async def publish(self, records: Iterable[Outgoing]) -> None:
-        """Returns once the broker has acknowledged every record, and raises if it refuses one."""
+        """Send records, and wait until the broker has them all. Raise if it refuses one."""
         if records := list(records):
-            await patiently(lambda: self._send_anew(records))
+            await patiently(lambda: self._send_with_retries(records))
+
+    def to_dead_letters(self, letters: Sequence[DeadLetter]) -> list[Outgoing]:
+        """Count dead letters in the metrics, and address them to their topic."""
+        for letter in letters:
+            metrics.dead_letters.labels(letter.kind).inc()
+        topic = self._settings.topics.dead_letters
+        return [Outgoing(topic, None, letter.encode()) for letter in letters]
+
+    def to_join(
+        self, side: JoinSide, entries: Iterable[tuple[str, bytes]], partitions: int
+    ) -> list[Outgoing]:
+        """Pack (item id, encoded entry) pairs into records for the partitions of `join`."""
+        topic, batches = self._settings.topics.join, pack(side, entries, partitions, now_ms())
+        return [Outgoing(topic, None, batch, number) for number, batch in batches]
 
     def _new_producer(self) -> AIOKafkaProducer:
         producer = AIOKafkaProducer(**connection(self._settings), enable_idempotence=True)
-        never_create_topics(producer.client)
+        forbid_topic_creation(producer.client)
         return producer
 
-    async def _send_anew(self, records: list[Outgoing]) -> None:
-        """After a failed batch, a producer's sequence has a gap: only a new one can go on."""
+    async def _send_with_retries(self, records: list[Outgoing]) -> None:
+        """Send again after a recoverable failure, in smaller batches if they were too large.
+
+        After a failed batch, a producer's sequence has a gap: only a new one can go on.
+        """
         while True:
             producer, size = self._producer, self._batch_bytes
             try:
@@ -103,7 +129,7 @@ class Publisher:
                     await failed.stop()
 
     async def _send(self, producer: AIOKafkaProducer, records: list[Outgoing]) -> None:
-        """As whole batches: a future for each record would cost more than the record."""
+        """Send whole batches, since a future for each record would cost more than the record."""
         shares: dict[tuple[str, int], _Pairs] = defaultdict(list)
         by_key: dict[str, _Pairs] = defaultdict(list)
         for topic, key, value, partition in records:
@@ -138,7 +164,7 @@ _SEED, _FACTOR = 0x9747B28C, np.uint32(0x5BD1E995)
 
 
 def choose_partitions(keys: Sequence[bytes | None], count: int) -> list[int]:
-    """As Java's client does: by murmur2, and at random without a key."""
+    """Choose each key's partition as Java's client does: by murmur2, or at random for None."""
     by_length: dict[int, list[int]] = defaultdict(list)
     for row, key in enumerate(keys):
         by_length[len(key or b"")].append(row)
@@ -153,7 +179,7 @@ def choose_partitions(keys: Sequence[bytes | None], count: int) -> list[int]:
 
 
 def _murmur2(keys: NDArray[np.uint8]) -> NDArray[np.uint32]:
-    """(keys, length) -> (keys,)."""
+    """Hash keys of one length: (keys, length) -> (keys,)."""
     count, length = keys.shape
     padded = np.zeros((count, length // 4 * 4 + 4), np.uint8)
     padded[:, :length] = keys

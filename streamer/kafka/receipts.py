@@ -12,7 +12,7 @@ from topics.messages import Receipt
 
 
 def listing_order(receipt: Receipt) -> tuple[bool, str]:
-    """Taught labels first, then the model's past labels."""
+    """Return a sort key that puts taught labels before the model's past labels."""
     return bool(receipt.past), label_id(receipt.label)
 
 
@@ -30,12 +30,12 @@ class Receipts:
         return self._latest.get(self._owners.get(key, key))
 
     def hint(self, label: str) -> str:
-        """What to tell someone who named a label that does not exist."""
+        """Suggest a remedy to someone who named a label that does not exist."""
         close = difflib.get_close_matches(label_id(label), self._latest, n=1)
         return f": did you mean {self._latest[close[0]].label!r}?" if close else ": list the labels"
 
     def of(self, labels: Iterable[str]) -> list[Receipt]:
-        """In their order and once each, for those that have one."""
+        """Return these labels' receipts, in order and once each, leaving out unknown labels."""
         return list({r.label: r for r in map(self.get, labels) if r}.values())
 
     def all(self) -> list[Receipt]:
@@ -47,7 +47,7 @@ class Receipts:
     def wait(
         self, labels: Iterable[str], wanted: Callable[[Receipt], bool], seconds: float
     ) -> bool:
-        """Until each of the labels has a receipt that is wanted."""
+        """Wait until each label has a `wanted` receipt, and return whether that was in time."""
         deadline, waiting = time.monotonic() + seconds, list(labels)
         while waiting := [x for x in waiting if not ((r := self.get(x)) and wanted(r))]:
             if time.monotonic() > deadline:

@@ -10,13 +10,14 @@ _PACK_BYTES = 200_000
 
 
 def partition_of(item_id: str, partitions: int) -> int:
+    """Return the partition of `join` that holds an item id."""
     return zlib.crc32(item_id.encode()) % partitions
 
 
 def pack(
     side: JoinSide, entries: Iterable[tuple[str, bytes]], partitions: int, now: int
 ) -> Iterator[tuple[int, bytes]]:
-    """(item id, encoded entry) -> (partition, record). An entry beyond the pack size goes alone."""
+    """Pack (item id, encoded entry) pairs into (partition, record). A large entry goes alone."""
     batches: dict[int, list[bytes]] = defaultdict(list)
     sizes: dict[int, int] = defaultdict(int)
     for item_id, entry in entries:

@@ -16,28 +16,47 @@ from aiokafka.errors import (
     TopicAuthorizationFailedError,
 )
 
-from streamer.kafka.async_clients import new_consumer, patiently
-from streamer.kafka.batch_limit import BatchLimit
-from streamer.kafka.obstacles import obstructed
+from streamer.kafka.async_clients import new_consumer, obstructed, patiently
+from streamer.kafka.patches import disable_prefetch_backoff
 from streamer.settings import Settings
 from topics.specs import client_with_model
 
 log = logging.getLogger(__name__)
 
-_TICK, _SOON = 0.5, 0.02
+_TICK, _SOON = 0.5, 0.02  # seconds that a fetch waits: usually, and after `again_soon`
 _STALLED_AFTER = 300.0
-_NEVER = 3600.0
 _COMMIT_EVERY = 0.1
 _LAST_COMMIT_WITHIN = 5.0
 
 
+_SECONDS_A_BATCH = 0.5
+_FEWEST, _MOST = 32, 4096
+
+
+class BatchLimit:
+    """Limits a batch to the records that take about half a second. It never waits to fill.
+
+    That spreads the round trips thinly, and bounds how long a rebalance or a new label waits.
+    """
+
+    def __init__(self) -> None:
+        self.records = _FEWEST
+
+    def took(self, records: int, seconds: float) -> None:
+        """Adjust the limit to how long a batch took."""
+        # A batch that was neither full nor slow says nothing: its time is mostly round trips.
+        if records >= self.records or (records and seconds > _SECONDS_A_BATCH):
+            fitting = int(records * _SECONDS_A_BATCH / max(seconds, 1e-6))
+            self.records = max(min(fitting, 4 * self.records, _MOST), _FEWEST)
+
+
 @dataclass
 class Batch:
-    """Whatever has arrived. The next batch waits until the agent calls `acknowledge`.
+    """The records that have arrived. The next batch waits for `acknowledge`.
 
-    `positions` follow the records, and are what gets committed: an agent may lower them. The
-    first batch after a rebalance has no records. It carries `assigned`, the committed offset of
-    each partition, and the agent may set `positions` to where it wants to start reading.
+    `positions` follow the records, and are what gets committed: an agent may lower them. The first
+    batch after a rebalance has no records. It carries `assigned`, the committed offset of each
+    partition, and the agent may set `positions` to where it wants to start reading.
     """
 
     records: list[ConsumerRecord]
@@ -48,12 +67,16 @@ class Batch:
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
     def acknowledge(self) -> None:
-        """The broker has acknowledged all that these records caused."""
+        """Allow the commit. Call it once the broker has all that these records caused."""
         self.done.set()
 
 
 class GroupConsumer(ConsumerRebalanceListener):
-    """One batch is in flight at a time, which bounds memory and keeps partitions in order."""
+    """Delivers a consumer group's records in batches, and commits the acknowledged ones.
+
+    One batch is in flight at a time, which bounds memory and keeps partitions in order. When
+    nothing arrives for half a second, the agent gets an empty batch.
+    """
 
     def __init__(
         self,
@@ -64,7 +87,6 @@ class GroupConsumer(ConsumerRebalanceListener):
         model: str,
         shots: int | None = None,
     ) -> None:
-        """When nothing arrives for half a second, the agent gets an empty batch."""
         self._consumer: AIOKafkaConsumer = new_consumer(
             settings,
             group_id=group,
@@ -82,7 +104,7 @@ class GroupConsumer(ConsumerRebalanceListener):
         self._uncommitted = asyncio.Event()
         self._stopping = False
         self._behind = False
-        self._fresh: list[TopicPartition] | None = None
+        self._newly_assigned: list[TopicPartition] | None = None
         self._finished: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._rewound: set[TopicPartition] = set()  # since the last fetch began
@@ -91,14 +113,13 @@ class GroupConsumer(ConsumerRebalanceListener):
         self.gaps: dict[TopicPartition, range] = {}  # the widest run of offsets that never came
 
     async def run(self) -> None:
+        """Join the group, and deliver batches until cancelled."""
         self._consumer.subscribe(self._topics, listener=self)
         async with self._consumer, asyncio.TaskGroup() as tasks:
-            # Once fetched records have waited 0.1 s, aiokafka polls the idle partitions alone,
-            # and the busy ones have to wait out that long poll. It has no option for this.
-            self._consumer._fetcher._prefetch_backoff = _NEVER
+            disable_prefetch_backoff(self._consumer)
             tasks.create_task(self._keep_committing())
             while True:
-                await self._pump()
+                await self._deliver_next()
 
     async def drain(self) -> None:
         """Finish and commit the batch in flight. The caller then cancels `run`."""
@@ -106,7 +127,7 @@ class GroupConsumer(ConsumerRebalanceListener):
         await self.on_partitions_revoked(set())
 
     async def rewind(self, topic: str) -> None:
-        """For a topic that was made again, in which the old offsets mean nothing."""
+        """Go back to the start of a topic that was made again, where old offsets mean nothing."""
         async with self._busy:
             for tp in [tp for tp in self._finished if tp.topic == topic]:
                 self._consumer.seek(tp, 0)
@@ -115,27 +136,27 @@ class GroupConsumer(ConsumerRebalanceListener):
                 self._rewound.add(tp)
 
     def lag(self) -> int:
-        """Offsets of this worker's partitions that are not finished, as of the last fetch."""
-        return self._beyond(self._finished) if self.owning else 0
+        """Count the unfinished offsets in this worker's partitions, as of the last fetch."""
+        return self._lag_after(self._finished) if self.owning else 0
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
-        self._fresh = sorted(assigned)
+        self._newly_assigned = sorted(assigned)
 
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
         async with self._busy:
-            self.owning, self._fresh = False, None
+            self.owning, self._newly_assigned = False, None
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._commit(), _LAST_COMMIT_WITHIN)
             self._finished, self._committed = {}, {}
 
-    def _beyond(self, positions: dict[TopicPartition, int]) -> int:
+    def _lag_after(self, positions: dict[TopicPartition, int]) -> int:
         ends = {
             tp: self._consumer.last_stable_offset(tp) or 0 for tp in self._consumer.assignment()
         }
         return sum(max(end - positions.get(tp, end), 0) for tp, end in ends.items())
 
-    async def _pump(self) -> None:
+    async def _deliver_next(self) -> None:
         wait, most = self._wait if self.owning else _SOON, self._limit.records
         fetched = await patiently(
             partial(self._consumer.getmany, timeout_ms=wait * 1000, max_records=most)
@@ -147,15 +168,18 @@ class GroupConsumer(ConsumerRebalanceListener):
             self._rewound.clear()
             if self._stopping:
                 return
-            if self._fresh is not None:
-                await self._take_over(self._fresh)
+            if self._newly_assigned is not None:
+                await self._take_over(self._newly_assigned)
             elif self.owning:
                 records = [record for records in fetched.values() for record in records]
                 # Unlike the last offset, the position passes transaction markers too.
                 positions = {tp: await self._position(tp) for tp in self._finished}
                 self._note_gaps(fetched, positions)
                 # The last batch of a fetch cannot know what has come since: it takes two to clear.
-                was_behind, self._behind = self._behind, bool(records and self._beyond(positions))
+                was_behind, self._behind = (
+                    self._behind,
+                    bool(records and self._lag_after(positions)),
+                )
                 began, more = time.monotonic(), self._behind or was_behind
                 batch = await self._hand_over(Batch(records, positions, more=more))
                 self._limit.took(len(records), time.monotonic() - began)
@@ -165,7 +189,7 @@ class GroupConsumer(ConsumerRebalanceListener):
                     self._uncommitted.set()
 
     async def _position(self, partition: TopicPartition) -> int:
-        """That of a partition without a leader may be unknown, and must not hold up the others."""
+        """Return a partition's position. One without a leader must not hold up the rest."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_TICK):
                 return await self._consumer.position(partition)
@@ -182,6 +206,7 @@ class GroupConsumer(ConsumerRebalanceListener):
                 self.gaps[tp] = gap
 
     async def _take_over(self, partitions: list[TopicPartition]) -> None:
+        """Tell the agent of its new partitions, and start reading where it asks."""
         found = {tp: await patiently(partial(self._consumer.committed, tp)) for tp in partitions}
         committed = {tp: offset or 0 for tp, offset in found.items()}
         self._unread = {tp for tp, offset in found.items() if offset is None}
@@ -190,9 +215,10 @@ class GroupConsumer(ConsumerRebalanceListener):
         for tp, position in batch.positions.items():
             self._consumer.seek(tp, position)
         self._consumer.resume(*partitions)
-        self.owning, self._fresh = True, None
+        self.owning, self._newly_assigned = True, None
 
     async def _hand_over(self, batch: Batch) -> Batch:
+        """Deliver a batch, and wait until the agent acknowledges it."""
         with obstructed(_STALLED_AFTER) as say:
             say(f"a batch of {', '.join(self._topics)} has taken over {_STALLED_AFTER:.0f} s")
             await self._deliver(batch)

@@ -20,14 +20,14 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoint:
-    """`identity` is that of the evidence topic, which changes if that is made again."""
+    """The saved ledger of one evidence topic. Its `identity` changes if the topic is made again."""
 
     def __init__(self, home: Path, cluster: str, identity: str) -> None:
         self._folder, self._stem = home / "checkpoints", digest(cluster.encode())
         self.path = self._folder / f"{self._stem}-{digest(f'{identity} {SCHEMA_DIGEST}'.encode())}"
 
     def ledger(self, end: int) -> Ledger:
-        """An empty one, if there is no checkpoint that a log with this `end` can have given."""
+        """Open a copy of the saved ledger, or an empty one if none fits a log with this `end`."""
         with suppress(OSError, sqlite3.Error, ValueError):
             with tempfile.NamedTemporaryFile(dir=self._folder, prefix=self._stem) as copy:
                 shutil.copyfile(self.path, copy.name)
@@ -40,17 +40,21 @@ class Checkpoint:
         return Ledger()
 
     def register(self, end: int) -> tuple[LabelRegister, int]:
-        """Only the commands, which are few, and the position that they are read up to."""
-        with (
-            suppress(sqlite3.Error, ValueError),
-            closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True)) as db,
-        ):
+        """Read only the commands, which are few, and the position that they are read up to."""
+        with suppress(sqlite3.Error, ValueError), self._read_only() as db:
             if (position := Ledger.position_in(db)) <= end:
                 return LabelRegister.copied(db), position
         return LabelRegister(), 0
 
+    def times_since(self, end: int, since: int) -> tuple[dict[str, int], int]:
+        """Read only `Ledger.times_since_in`, and the position that it holds for."""
+        with suppress(sqlite3.Error), self._read_only() as db:
+            if (position := Ledger.position_in(db)) <= end:
+                return Ledger.times_since_in(db, since), position
+        return {}, 0
+
     def save(self, ledger: Ledger) -> None:
-        """Those of this cluster's earlier topics or releases go. Failing costs only time."""
+        """Save a ledger, and delete this cluster's older checkpoints. A failure is only logged."""
         partial = self.path.with_suffix(f".{os.getpid()}")
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -69,3 +73,6 @@ class Checkpoint:
         with suppress(OSError):
             for path in set(self._folder.glob(f"{self._stem}-*")) - {but}:
                 path.unlink(missing_ok=True)
+
+    def _read_only(self) -> closing[sqlite3.Connection]:
+        return closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True))

@@ -11,6 +11,8 @@ WITHDRAWN = "withdrawn"  # the digest of a label that must not be served, not ev
 
 @dataclass(frozen=True)
 class Example:
+    """A pointer to an example's content in the ledger."""
+
     key: str  # of the statement that holds the content
     content_digest: str
 
@@ -37,6 +39,8 @@ class LabelExamples:
 
 @dataclass(frozen=True)
 class LabelEvidence(LabelExamples):
+    """A label's examples, with its names and settings."""
+
     id: str
     name: str
     renamed: bool
@@ -63,7 +67,7 @@ class LabelEvidence(LabelExamples):
         return len(self.positives) + len(self.negatives) + len(self.passed_over)
 
     def needs(self, usual: int) -> int:
-        """The positives that make it live."""
+        """Return how many positives make the label live."""
         return usual if self.settings.shots is None else self.settings.shots
 
     def awaits_approval(self, needed: int, past: bool) -> bool:
@@ -71,7 +75,7 @@ class LabelEvidence(LabelExamples):
         return self.held and complete and not (past or self.withdrawn)
 
     def digest(self, needed: int, past: bool) -> str:
-        """Equal digests give equal heads. Empty while the label needs no head of its own."""
+        """Hash all that decides the label's head. Return "" while it needs no head of its own."""
         if self.withdrawn:
             return WITHDRAWN
         needed, said = self.needs(needed), self.settings

@@ -5,6 +5,7 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sin.labels import MAX_FORMER_NAMES, example_rank, label_id
 from streamer.ledger import label_settings, verdict_index
@@ -12,6 +13,7 @@ from streamer.ledger.evidence import Example, LabelEvidence
 from streamer.ledger.label_settings import LabelRegister
 from streamer.ledger.scratch import either_side, scratch_database
 from streamer.ledger.verdicts import Resolution, Verdict, resolve
+from topics.codec import key_text
 from topics.messages import Content
 from topics.records import (
     Command,
@@ -47,14 +49,14 @@ _MOST_UNSETTLED = 10_000
 
 
 class Ledger:
-    """Its state is a function of the set of records: order and repeats change nothing.
+    """Each label's examples and settings. The records' order and repeats change nothing.
 
-    `position` is the offset in the evidence log up to which it has been fed. A `label` is an id
-    as `names.of` gives it.
+    `position` is the offset in the evidence log up to which it has been fed. A `label` is an id as
+    `names.of` gives it.
     """
 
     def __init__(self, db: sqlite3.Connection | None = None) -> None:
-        """`db` is one that `copy_to` has filled."""
+        """Start empty, or from a database that `copy_to` has filled."""
         self._db = db or scratch_database(_TABLES)
         # Or a copy of the file would hold the bytes of forgotten items.
         self._db.execute("PRAGMA secure_delete = ON")
@@ -65,7 +67,7 @@ class Ledger:
         self._rechecks: set[str] = set()  # labels that have a verdict on a newly reviewed item
         self.reviews = 0  # grows with each
         # The last changes to all labels: each one's position, and its item if it is a review.
-        self._sweeping: deque[tuple[int, str | None]] = deque(maxlen=_REVIEWS_NOTED)
+        self._global_changes: deque[tuple[int, str | None]] = deque(maxlen=_REVIEWS_NOTED)
         self.register = LabelRegister(self._db)
         self.names = self.register.names
         self.position = self.position_in(db) if db else 0
@@ -74,7 +76,18 @@ class Ledger:
 
     @staticmethod
     def position_in(db: sqlite3.Connection) -> int:
+        """Return the position of the ledger that was copied to this database."""
         return db.execute("SELECT coalesce(max(position), 0) FROM marks").fetchone()[0]
+
+    @staticmethod
+    def times_since_in(db: sqlite3.Connection, since: int) -> dict[str, int]:
+        """Return `latest` by the hash of each item's id in a copy, where it is `since` or later."""
+        query = (
+            "SELECT item, max(ts) FROM (SELECT item, ts FROM forgotten UNION ALL "
+            "SELECT item, json_extract(CAST(body AS TEXT), '$.ts') FROM statements) "
+            "WHERE ts >= ? GROUP BY item"
+        )
+        return dict(db.execute(query, [since]))
 
     def copy_to(self, db: sqlite3.Connection) -> None:
         self._db.execute(
@@ -88,7 +101,7 @@ class Ledger:
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        """Each item's verdicts are worked out once, at the end, however much is said of it.
+        """Put off resolving each item's verdicts to the end of the block, to do it only once.
 
         Until then, only `add` and `snapshots` may be used.
         """
@@ -99,10 +112,30 @@ class Ledger:
             self._settle_batch()
             self._unsettled, self._batch_began = None, math.inf
 
+    def fold(self, records: Iterable[tuple[Any, Statement | Command | None]]) -> None:
+        """Apply records of the evidence topic, each with what it decodes to: None for a tombstone.
+
+        A statement that comes again after its tombstone needs another.
+        """
+        tombstoned: set[str] = set()
+        with self.batch():
+            for record, entry in records:
+                if entry:
+                    self.add(entry, record.offset)
+                    tombstoned.discard(key_text(record.key))
+                else:
+                    tombstoned.add(key_text(record.key))
+                if len(tombstoned) >= _MOST_UNSETTLED:
+                    self._settle_batch()
+                    self.mark_tombstoned(tombstoned)
+                    tombstoned.clear()
+        self.mark_tombstoned(tombstoned)
+
     def add(self, record: Statement | Command, offset: int | None = None) -> None:
+        """Apply one record, by default as the next in the log."""
         self.position = (self.position if offset is None else offset) + 1
         if isinstance(record, Statement):
-            return self._state(record)
+            return self._add_statement(record)
         refolds, regrouped = self.names.refolds, self.register.add(record)
         if isinstance(record, Forgetting):
             row = self.position, record.forget, record.ts
@@ -125,7 +158,7 @@ class Ledger:
         return sorted({self.names.of(name) for (name,) in named})
 
     def notable(self, needed: int, recent: int) -> set[str]:
-        """The labels with settings or with `needed` positives, and some that changed last."""
+        """Return the labels with settings or `needed` positives, and the `recent` last changed."""
         query = "SELECT label FROM touched ORDER BY position DESC LIMIT ?"
         last = (label for (label,) in self._db.execute(query, [recent]))
         return {*self.register.defined(), *self._index.with_positives(needed), *last}
@@ -134,36 +167,38 @@ class Ledger:
         return self.names.of(label) != label or self.spelling(label) is not None
 
     def spelling(self, label: str) -> str | None:
-        """How this id was first written."""
+        """Return how this id was first written."""
         row = self._db.execute("SELECT name FROM labels WHERE id = ?", [label]).fetchone()
         return row and row[0]
 
     def touched_at(self, label: str) -> int:
-        """The position at which a record last named or changed this very label."""
+        """Return the position at which a record last named or changed this very label."""
         return self._one("SELECT position FROM touched WHERE label = ?", label)
 
     def changed_since(self, position: int) -> list[str]:
-        """Without what `all_touched` tells of."""
+        """List the labels changed since a position, apart from changes to all (`all_touched`)."""
         query = "SELECT label FROM touched WHERE position > ?"
         return [label for (label,) in self._db.execute(query, [position])]
 
     def reviewed_since(self, position: int) -> tuple[str, set[str]] | None:
-        """The lowest hash of the items reviewed since, and labels that they may name.
+        """Return the lowest hash of the items reviewed since, and labels that they may name.
 
-        None if all labels may have changed in another way. It is for one caller.
+        Return None if all labels may have changed in another way. Each call resets the labels, so
+        there can be only one caller.
         """
-        items = [item for at, item in self._sweeping if at > position]
+        items = [item for at, item in self._global_changes if at > position]
         named, self._rechecks = self._rechecks, set()
         if None in items or len(items) == _REVIEWS_NOTED:
             return None
         return min(filter(None, items), default="z"), named
 
     def latest(self, item_id: str) -> int:
-        """The time of the last thing that was said of an item, or of its forgetting."""
+        """Return the time of the last thing that was said of an item, or of its forgetting."""
         said = (statement.ts for statement in self.statements(item_id))
         return max([self.register.forgotten_until(item_id) or 0, *said])
 
     def evidence(self, label: str) -> LabelEvidence:
+        """Gather all that a label's head and receipt are made from."""
         settings, shown = self.register.settings(label), self.names.shown(label)
         former = [x for x in self.names.members(label) if x != label_id(shown or label)]
         return LabelEvidence(
@@ -180,6 +215,7 @@ class Ledger:
         )
 
     def sources(self, examples: Iterable[Example]) -> list[Statement]:
+        """Return the statements that these examples come from."""
         query = "SELECT body FROM statements WHERE key = ?"
         return [Statement.decode(self._db.execute(query, [x.key]).fetchone()[0]) for x in examples]
 
@@ -190,11 +226,11 @@ class Ledger:
         return self.sources(self._index.newest(label, verdict, limit))
 
     def said(self, item_id: str, labels: Iterable[str]) -> dict[str, bool]:
-        """What people hold of an item. A review's silence counts as a no only for `labels`."""
+        """Return people's verdicts on an item. A review's silence is a no only for `labels`."""
         return self._index.said(example_rank(item_id), labels)
 
     def verdict(self, rank: str, label: str) -> tuple[bool, Content] | None:
-        """By the hash of an item's id: a yes or a no by name, with the content that it is for."""
+        """Return the explicit yes or no for the hash of an item's id, with the content judged."""
         found = self._index.verdict(rank, label)
         return found and next(((found[0], x) for x in self.contents(found[1:])), None)
 
@@ -202,7 +238,7 @@ class Ledger:
         return self._statements(example_rank(item_id))
 
     def snapshots(self, item_id: str, ts: int) -> list[Snapshot]:
-        """Of the item's stored contents, the newest up to that time and the first after it."""
+        """Return the item's newest stored content up to that time, and its first after it."""
         query = (
             "SELECT body FROM statements WHERE item = ? AND seen {side} ? "
             "ORDER BY seen {order}, offset {order}, content DESC"
@@ -211,20 +247,20 @@ class Ledger:
         return [statement.snapshot for statement in found if statement.snapshot]
 
     def resolutions(self) -> Iterator[Resolution]:
-        """One for each item."""
+        """Yield each item's resolved verdicts."""
         return (resolve(self._statements(item), self.names) for item in self._items())
 
     def forgotten_since(self, position: int) -> list[tuple[str, int]]:
-        """The hashes of ids, each with the time up to which its item is forgotten."""
+        """List the hashes of newly forgotten ids, each with the time that it is forgotten up to."""
         query = "SELECT item, ts FROM forgettings WHERE position > ?"
         return self._db.execute(query, [position]).fetchall()
 
     def superseded(self, limit: int) -> list[str]:
-        """Keys of statements that no longer matter and are still in the log."""
+        """List keys of statements that no longer matter and are still in the log."""
         return [key for (key,) in self._db.execute("SELECT key FROM superseded LIMIT ?", [limit])]
 
     def names_to_preserve(self, keys: Iterable[str]) -> list[Definition]:
-        """To write before these are buried: a forgotten statement may hold a first spelling."""
+        """Return definitions that keep the first spellings held by these doomed statements."""
         query = "SELECT name, ts FROM labels WHERE key = ?"
         rows = (row for key in keys for row in self._db.execute(query, [key]).fetchall())
         return [Definition(label=name, ts=ts - 1) for name, ts in rows]
@@ -246,7 +282,7 @@ class Ledger:
         rows = self._db.execute("SELECT body FROM statements WHERE item = ?", [item])
         return [Statement.decode(body) for (body,) in rows]
 
-    def _state(self, statement: Statement) -> None:
+    def _add_statement(self, statement: Statement) -> None:
         item = example_rank(statement.item_id)
         if self._one("SELECT 1 FROM statements WHERE key = ?", statement.key):
             return
@@ -298,7 +334,7 @@ class Ledger:
 
     def _touch_all(self, item: str | None) -> None:
         self.all_touched = self.position
-        self._sweeping.append((self.position, item))
+        self._global_changes.append((self.position, item))
 
     def _touch(self, labels: Iterable[str]) -> None:
         rows = ((label, self.position) for label in labels)

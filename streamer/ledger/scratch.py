@@ -21,7 +21,7 @@ def keep_scratch_in(folder: Path) -> None:
 
 
 def as_full_disk(error: BaseException) -> BaseException:
-    """In the user's words. Any other error stays as it is."""
+    """Reword SQLite's error for a full disk. Return any other error as it is."""
     if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (
         sqlite3.SQLITE_FULL,
         sqlite3.SQLITE_IOERR,
@@ -35,10 +35,10 @@ def as_full_disk(error: BaseException) -> BaseException:
 
 
 def scratch_database(schema: str) -> sqlite3.Connection:
-    """A nameless database, which the system frees when the process ends, however it ends.
+    """Open a nameless database, which the system frees however the process ends.
 
-    One thread at a time may use it. It stays in one transaction, since a commit for each row
-    would cost more than the row, and nothing here has to survive.
+    One thread at a time may use it. It stays in one transaction, since a commit for each row would
+    cost more than the row, and nothing here has to survive.
     """
     connection = tuned(sqlite3.connect("", isolation_level=None, check_same_thread=False))
     connection.executescript(schema)
@@ -47,13 +47,14 @@ def scratch_database(schema: str) -> sqlite3.Connection:
 
 
 def tuned(connection: sqlite3.Connection) -> sqlite3.Connection:
+    """Trade a connection's durability for speed."""
     pragmas = "journal_mode = OFF", "synchronous = OFF", "cache_size = -16000"
     connection.executescript("".join(f"PRAGMA {pragma};" for pragma in pragmas))
     return connection
 
 
 def either_side(db: sqlite3.Connection, query: str, item: str, ts: int) -> Iterator[bytes]:
-    """Of an item's rows, the newest up to a time and the first after it.
+    """Yield an item's newest row up to a time, and its first after it.
 
     `query` compares the time by `{side}`, sorts by `{order}`, and selects one column.
     """

@@ -1,11 +1,12 @@
-"""The verdicts on all items, indexed by label."""
+"""The verdicts on all items, indexed by label, and each label's running counts."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from sin.labels import MAX_PASSED_OVER, WIDEST_CAPS, rounded
 from streamer.ledger.evidence import Example, LabelExamples
-from streamer.ledger.tallies import Tallies
 from streamer.ledger.verdicts import Resolution, Verdict
 from topics.records import Statement
 
@@ -26,13 +27,13 @@ _EXACT_UP_TO, _ANY = 1000, 2**62
 
 
 class VerdictIndex:
-    """`db` has the tables of `SCHEMA`."""
+    """Finds a label's examples, in a database that has the tables of `SCHEMA`."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db, self._tallies = db, Tallies(db)
 
     def store_verdicts(self, item: str, resolution: Resolution) -> set[str]:
-        """Returns the labels that this changes."""
+        """Replace an item's verdicts, and return the labels that this changes."""
         old = set(self._db.execute("SELECT * FROM verdicts WHERE item = ?", [item]))
         new = {
             (item, label, int(verdict), *_pointer(statement))
@@ -47,7 +48,7 @@ class VerdictIndex:
         return {row[1] for row in old ^ new}
 
     def store_review(self, item: str, review: Statement | None) -> bool:
-        """Returns whether this is a change."""
+        """Replace an item's review, and return whether that is a change."""
         row = review and (item, *_pointer(review))
         old = self._db.execute("SELECT * FROM reviews WHERE item = ?", [item]).fetchone()
         if row == old:
@@ -77,7 +78,7 @@ class VerdictIndex:
         return self._judged(label, verdict, limit, "ts DESC")
 
     def said(self, item: str, labels: Iterable[str]) -> dict[str, bool]:
-        """Each yes and no on an item, and a no for those of `labels` that a review passed over."""
+        """Return each yes and no on an item, and a no for `labels` that its review left out."""
         found = dict(self._db.execute("SELECT label, verdict FROM verdicts WHERE item = ?", [item]))
         said = {
             x: verdict == Verdict.YES for x, verdict in found.items() if verdict < Verdict.CLEARED
@@ -97,6 +98,7 @@ class VerdictIndex:
         return row[0] == Verdict.YES, Example(*row[1:])
 
     def examples(self, label: str) -> LabelExamples:
+        """Count a label's examples, and sample those that its head is made from."""
         tally = self._tallies.of(label)
         positives, negatives = tally.verdicts[Verdict.YES], tally.verdicts[Verdict.NO]
         # A review counts from the label's earliest surviving positive on.
@@ -129,7 +131,7 @@ class VerdictIndex:
         )
 
     def _misses_between(self, label: str, since: int, until: int, most: int) -> int:
-        """Reviews strictly between these times that did not give the label."""
+        """Count the reviews strictly between these times that did not give the label."""
         query = (
             "SELECT count(*) FROM (SELECT 1 FROM reviews WHERE ts > ? AND ts < ? AND NOT EXISTS "
             "(SELECT 1 FROM verdicts WHERE item = reviews.item AND label = ? AND verdict != ?) "
@@ -159,7 +161,10 @@ class VerdictIndex:
 
 
 def _slack(hits: int, misses: int, passed_over: int) -> int:
-    """Below `_EXACT_UP_TO`, a receipt's negatives are exact. Beyond, they lag by up to 1%."""
+    """Return how many more reviews without the label would leave its head as it is.
+
+    Below `_EXACT_UP_TO`, a receipt's negatives are exact. Beyond, they lag by up to 1%.
+    """
     slack = passed_over // 100 if passed_over >= _EXACT_UP_TO else 0
 
     def facts(more: int) -> tuple:
@@ -172,7 +177,10 @@ def _slack(hits: int, misses: int, passed_over: int) -> int:
 
 
 def _sample_size(passed_over: int) -> int:
-    """It doubles with their number, and stays so small a share that few reviews change it."""
+    """Return how many of the reviews that left a label out become its examples.
+
+    It doubles with their number, and stays so small a share that few reviews change it.
+    """
     size = MAX_PASSED_OVER
     while size < WIDEST_CAPS.passed_over and 2 * size * _REVIEWS_A_CHANGE <= passed_over:
         size *= 2
@@ -182,3 +190,97 @@ def _sample_size(passed_over: int) -> int:
 def _pointer(statement: Statement) -> tuple[int, str, str]:
     content = statement.snapshot.content_digest if statement.snapshot else ""
     return statement.ts, statement.key, content
+
+
+_MOST_LABELS = 4096  # whose counts are kept. Others are counted again
+
+
+@dataclass
+class Tally:
+    """One label's counts. `born` and `latest` are the times of its first and last positive."""
+
+    verdicts: Counter[int] = field(default_factory=Counter)
+    born: int | None = None
+    latest: int | None = None
+    reviewed: Counter[int] = field(default_factory=Counter)  # verdicts on items reviewed since born
+    earlier_reviews: int = 0
+
+
+class Tallies:
+    """Keeps labels' counts up to date, so that a change costs the same in any history.
+
+    It must be told of each change to the tables `verdicts` and `reviews`.
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._kept: dict[str, Tally] = {}
+        self._reviews: int | None = None
+        self._youngest = 0  # no kept label was born later
+
+    def of(self, label: str) -> Tally:
+        tally = self._kept.pop(label, None) or self._counted(label)
+        if tally.born is not None:
+            self._kept[label], self._youngest = tally, max(self._youngest, tally.born)
+            if len(self._kept) > _MOST_LABELS:
+                del self._kept[next(iter(self._kept))]
+        return tally
+
+    def passed_over(self, tally: Tally) -> int:
+        """Count the reviews since the label's first positive that never named it."""
+        if tally.born is None:
+            return 0
+        return self._all_reviews() - tally.earlier_reviews - tally.reviewed.total()
+
+    def note_verdict(self, item: str, label: str, verdict: int, ts: int, change: int) -> None:
+        """Count a row that was added (`change` is 1) or deleted (-1)."""
+        if not (tally := self._kept.get(label)):
+            return
+        assert tally.born is not None and tally.latest is not None
+        if verdict == Verdict.YES:
+            if ts < tally.born or (change < 0 and ts in (tally.born, tally.latest)):
+                del self._kept[label]
+                return
+            tally.latest = max(tally.latest, ts)
+        tally.verdicts[verdict] += change
+        if self._one("SELECT count(*) FROM reviews WHERE item = ? AND ts >= ?", item, tally.born):
+            tally.reviewed[verdict] += change
+
+    def note_review(self, item: str, ts: int, change: int) -> None:
+        if self._reviews is not None:
+            self._reviews += change
+        if not self._kept:
+            return
+        for tally in self._kept.values() if ts < self._youngest else ():
+            tally.earlier_reviews += change * (ts < (tally.born or 0))
+        query = "SELECT label, verdict FROM verdicts WHERE item = ?"
+        for label, verdict in self._db.execute(query, [item]):
+            if (named := self._kept.get(label)) and ts >= (named.born or 0):
+                named.reviewed[verdict] += change
+
+    def _counted(self, label: str) -> Tally:
+        tally = Tally()
+        query = (
+            "SELECT verdict, count(*), min(ts), max(ts) FROM verdicts WHERE label = ? GROUP BY 1"
+        )
+        for verdict, count, *times in self._db.execute(query, [label]).fetchall():
+            tally.verdicts[verdict] = count
+            if verdict == Verdict.YES:
+                tally.born, tally.latest = times
+        if tally.born is not None:
+            query = (
+                "SELECT verdict, count(*) FROM verdicts JOIN reviews USING (item) "
+                "WHERE label = ? AND reviews.ts >= ? GROUP BY verdict"
+            )
+            tally.reviewed.update(dict(self._db.execute(query, [label, tally.born])))
+            since = self._one("SELECT count(*) FROM reviews WHERE ts >= ?", tally.born)
+            tally.earlier_reviews = self._all_reviews() - since
+        return tally
+
+    def _all_reviews(self) -> int:
+        if self._reviews is None:
+            self._reviews = self._one("SELECT count(*) FROM reviews")
+        return self._reviews
+
+    def _one(self, query: str, *arguments: object) -> int:
+        return self._db.execute(query, arguments).fetchone()[0]

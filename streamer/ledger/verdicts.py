@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from sin.labels import label_id
-from streamer.ledger.aliases import Names
+from streamer.ledger.label_settings import Names
 from topics.records import Statement
 
 
 class Verdict(IntEnum):
-    """At equal times the highest wins."""
+    """What is said of one label for one item. At equal times the highest wins."""
 
     YES = 0
     NO = 1
@@ -20,7 +20,9 @@ class Verdict(IntEnum):
 
 @dataclass(frozen=True)
 class Resolution:
-    """`review` is the latest `complete` statement: it speaks for labels without a verdict.
+    """The verdicts that stand for one item.
+
+    `review` is the latest `complete` statement: it speaks for labels without a verdict.
 
     `needed` holds the keys of the statements that can still matter. No later arrival can make
     another one matter again, so the rest may be deleted.
@@ -32,6 +34,7 @@ class Resolution:
 
 
 def resolve(statements: Sequence[Statement], names: Names) -> Resolution:
+    """Work out which verdicts stand, from all the statements about one item."""
     latest: dict[str, tuple[Verdict, Statement]] = {}
     statements = sorted(statements, key=precedence)
     for statement in statements:
@@ -67,7 +70,7 @@ def resolve(statements: Sequence[Statement], names: Names) -> Resolution:
 
 
 def precedence(statement: Statement) -> tuple:
-    """Of one statement joined twice, the one with the more fitting content comes last."""
+    """Return a sort key by time. Of a statement joined twice, the better content comes last."""
     return (
         statement.ts,
         statement.snapshot.fit(statement.ts) if statement.snapshot else (),
@@ -78,7 +81,7 @@ def precedence(statement: Statement) -> tuple:
 def _standing(
     latest: Mapping[str, tuple[Verdict, Statement]], names: Names
 ) -> Iterator[tuple[str, str]]:
-    """(label, name), oldest first, for each name whose verdict no other name has overruled.
+    """Yield (label, name), oldest first, for each verdict that no other name has overruled.
 
     A verdict overrules an earlier one only if both names meant one label when it was given.
     """

@@ -1,1 +1,4 @@
-"""The running worker: its Faust agents, their Kafka clients, and their life cycle."""
+"""The running worker. Start at `service`, its life cycle, which also starts the `periodic` jobs.
+
+`faust_overrides` holds every departure from Faust's defaults, and `logs` shapes the log.
+"""

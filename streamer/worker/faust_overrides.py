@@ -2,7 +2,7 @@
 
 Faust runs the worker: its command line, signals, logging, agents and channels. Our agents do not
 use its consumer, which offers one consumer group, reads uncommitted records, and acknowledges an
-event even when the agent raised on it. `streamer.worker.transport` feeds their channels instead.
+event even when the agent raised on it. `GroupConsumer` feeds their channels instead.
 
 What comes before `_Boot` works in any app. `App` is the one behind `streamer.app`.
 """
@@ -29,16 +29,17 @@ from streamer.errors import one_line
 from streamer.kafka.async_clients import as_denial, connection
 from streamer.ledger.scratch import as_full_disk
 from streamer.settings import Settings
-from streamer.worker.logs import JsonFormatter, Seldom, show_our_news
+from streamer.worker.logs import JsonFormatter, RepeatFilter, show_our_info_logs
 from topics.records import NewerFormat
 
 log = logging.getLogger(__name__)
 
 
 class SteadyChannel(faust.Channel):
-    """Faust pauses its channels when the app's consumer rebalances, and drops what they hold.
+    """A channel that keeps its batches when the app's consumer rebalances.
 
-    That consumer would deliver it again. Ours would wait for ever for the dropped batch.
+    Faust pauses its channels then, and drops what they hold. Its own consumer would deliver that
+    again. Ours would wait for ever for the dropped batch.
     """
 
     @property
@@ -49,9 +50,9 @@ class SteadyChannel(faust.Channel):
 
 
 def keep_queued_records(app: AppT) -> None:
-    """When its tables have recovered, Faust resumes channels that it has already resumed.
+    """Keep Faust from emptying the app's channels when its tables have recovered.
 
-    That empties them, and the records that had just come never reach the app's agents.
+    It resumes channels that it has already resumed, which drops the records that had just come.
     """
     flow: Any = app.flow_control
     resume = flow.resume
@@ -59,16 +60,16 @@ def keep_queued_records(app: AppT) -> None:
 
 
 def add_services(app: AppT, first: Sequence[ServiceT], last: Sequence[ServiceT]) -> None:
-    """They start before and after the app's own, and stop in reverse order.
+    """Start services before and after the app's own, and stop them in reverse order.
 
-    Unlike `app.service`, this waits for no table to recover, and starts nothing in an app that
-    only sends.
+    Unlike `app.service`, this waits for no table to recover, and starts nothing in an app that only
+    sends.
     """
     boot: Any = app.boot_strategy
     its_own = boot.server
 
     def server() -> Iterable[ServiceT]:
-        show_our_news()  # only now has Faust set logging up
+        show_our_info_logs()  # only now has Faust set logging up
         return [*first, *its_own(), *last]
 
     boot.server = server
@@ -82,7 +83,7 @@ class _Boot(BootStrategy):
         return [*fausts, *self.app.services]
 
     def web_server(self) -> Iterable[ServiceT]:
-        """Not Faust's: the console's server has its port, and serves added pages too."""
+        """Leave out Faust's server: the console's has its port, and serves added pages too."""
         return self.web_components() if self.app.web.views else []
 
 
@@ -95,11 +96,11 @@ class _Worker(faust.Worker):
             super()._say(*arguments, **options)
 
     def on_setup_root_logger(self, logger: logging.Logger, level: int) -> None:
-        """No spinner garbles our lines."""
+        """Apply our filter and format, and turn off the spinner that would garble the lines."""
         self.spinner = None
         for handler in logger.handlers:
             handler.setLevel(logging.NOTSET)
-            handler.addFilter(Seldom())
+            handler.addFilter(RepeatFilter())
             handler.setFormatter(self.formatter or handler.formatter)
         if level == logging.WARNING and not self.app.uses_kafka:
             # It reports every rebalance and retry as an error. What it cannot mend, it raises.
@@ -107,7 +108,7 @@ class _Worker(faust.Worker):
 
 
 class App(faust.App):
-    """Faust's own clients start only if someone adds a topic or a table.
+    """A Faust app whose own Kafka clients start only if someone adds a topic or a table.
 
     They need a consumer group and a leader topic, which a cluster with ACLs would have to allow.
     """
@@ -121,6 +122,7 @@ class App(faust.App):
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
+        """Make the app from our settings."""
         if settings.log_format == "json":
             log_as_json()
         replicas = {"topic_replication_factor": settings.replication}
@@ -137,7 +139,7 @@ class App(faust.App):
 
     @cached_property
     def uses_kafka(self) -> bool:
-        """Settled when the worker starts."""
+        """Whether Faust's own clients are needed. It is settled when the worker starts."""
         named = any(agent.get_topic_names() for agent in self.agents.values())
         return named or self._has_topics or bool(self.tables)
 
@@ -159,7 +161,7 @@ class App(faust.App):
         return self.uses_kafka and await super()._wait_for_table_recovery_completed()
 
     def _new_web(self) -> Web:
-        """Without Faust's own pages, some of which expose the tables."""
+        """Make the web component without Faust's own pages, some of which expose the tables."""
         web = super()._new_web()
         web.blueprints = BlueprintManager()
         return web
@@ -181,7 +183,7 @@ def _credentials(settings: Settings) -> CredentialsT | None:
 
 
 def log_as_json() -> None:
-    """Every line of the worker's output is then one JSON object, so Faust's banner goes."""
+    """Make every line of the worker's output one JSON object, and drop Faust's banner."""
     _Worker.formatter = JsonFormatter()
     worker_command.on_worker_created = lambda self, worker: None  # type: ignore[method-assign]
     logging.captureWarnings(True)

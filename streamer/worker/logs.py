@@ -1,4 +1,4 @@
-"""The worker's log: our few lines of news, and records as JSON."""
+"""The worker's log: which lines show, and how they look as JSON."""
 
 import json
 import logging
@@ -19,15 +19,16 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry)
 
 
-class Seldom(logging.Filter):
-    """During an outage the clients fail many times a second. Each of their lines shows once."""
+class RepeatFilter(logging.Filter):
+    """Shows each repeated warning once a minute: in an outage, clients fail many times a second."""
 
     _SOURCES = (
         "aiokafka",
         "kafka",
-        "streamer.worker.transport",
-        "streamer.agents.context",
-        "streamer.agents.joiner.expiry",
+        "streamer.agents.joiner",
+        "streamer.kafka.async_clients",
+        "streamer.kafka.follower",
+        "streamer.kafka.publisher",
     )
     _EVERY = 60.0  # seconds
 
@@ -38,7 +39,7 @@ class Seldom(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if not logging.WARNING <= record.levelno < logging.CRITICAL:
             return True
-        if record.name == "streamer.worker.topic_watcher":
+        if record.name == "streamer.worker.periodic.topics":
             key: object = record.getMessage()
         elif record.name.startswith(self._SOURCES):
             key = record.name, record.lineno
@@ -49,7 +50,7 @@ class Seldom(logging.Filter):
 
 
 class _Relay(logging.Handler):
-    """Hands our news to the root's handlers that would take only warnings."""
+    """Hands our INFO lines to those of the root's handlers that would take only warnings."""
 
     def emit(self, record: logging.LogRecord) -> None:
         for handler in logging.getLogger().handlers:
@@ -60,8 +61,8 @@ class _Relay(logging.Handler):
 _RELAY = _Relay()
 
 
-def show_our_news() -> None:
-    """The model, the console's address and readiness show at Faust's default level too."""
+def show_our_info_logs() -> None:
+    """Show the model, the console's address and readiness at Faust's default level too."""
     ours = logging.getLogger("streamer")
     if not ours.level:  # else the program has chosen
         ours.addHandler(_RELAY)

@@ -1,19 +1,28 @@
-"""Looking at the stream unasked: for drift, and for audits whose figures are out of date."""
+"""The worker's periodic jobs: watching the stream for drift, and the topics for changes."""
 
 import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 from sin.errors import SinError
 from streamer import metrics
 from streamer.actions.labels import audits
 from streamer.actions.session import ClusterSession
-from streamer.actions.session_thread import LaneName, SessionThread
+from streamer.actions.session_thread import SessionThread
 from streamer.actions.stream import drift
 from streamer.actions.views import Alert
-from streamer.worker.service import Streamer
+from streamer.agents.base import Context
+from streamer.errors import UserError
+from streamer.kafka.async_clients import obstructed
+from streamer.kafka.cluster import Cluster, connect, explained
+from streamer.kafka.source import GroupConsumer
+from topics.admin import identity_of
+from topics.specs import shots_of_client
 
 log = logging.getLogger(__name__)
 
@@ -22,33 +31,34 @@ _LONGEST_REST = 600.0  # seconds
 _AUDITS_A_LOOK = 20
 
 
-class PeriodicJobs:
-    """It looks only on the worker whose collector is active, so a cluster does this once."""
+class StreamMonitor:
+    """Looks for drift, and renews audits whose figures are out of date.
 
-    def __init__(
-        self, streamer: Streamer, lane: Callable[[LaneName], SessionThread], every: float
-    ) -> None:
-        self._streamer, self._lane, self._every = streamer, lane, every
+    It works only on the worker whose collector is active, so a cluster does this once.
+    """
+
+    def __init__(self, context: Context, thread: SessionThread) -> None:
+        self._context, self._thread = context, thread
         self._seen: object = None  # the state of the stream at the last look
         self._alerts: list[Alert] = []
         self._began: dict[str | None, int] = {}  # when each standing alert was first seen
 
     async def run(self) -> None:
-        context, spent = await self._streamer.context(), 0.0
+        every, spent = self._context.settings.watch_every, 0.0
         while True:
-            await asyncio.sleep(max(self._every, min(spent / _SHARE, _LONGEST_REST)))
-            if not context.collecting:
+            await asyncio.sleep(max(every, min(spent / _SHARE, _LONGEST_REST)))
+            if not self._context.scheduler.runs_cluster_jobs:
                 metrics.drift.clear()
                 continue
             try:
-                spent = await self._lane("monitoring").submit(self._look)
+                spent = await self._thread.submit(self._look)
             except SinError as error:
                 log.debug("Could not look at the stream: %s", error)
             except Exception:
                 log.exception("Looking at the stream failed. Tagging goes on")
 
     def _look(self, session: ClusterSession) -> float:
-        """Returns the seconds of work."""
+        """Do one round, and return the seconds of CPU time that it took."""
         began, heads = time.thread_time(), session.heads()
         ends = session.cluster.scanner.bounds(session.topics.predictions)
         if self._seen != (state := (ends, heads.fingerprint)):
@@ -63,7 +73,7 @@ class PeriodicJobs:
         return time.thread_time() - began
 
     def _report(self, alerts: list[Alert]) -> None:
-        """Each change is logged when it begins. The log gets no words of the items."""
+        """Log each alert when it begins, without any words of the items."""
         for alert in alerts:
             if alert.label not in self._began:
                 log.warning(
@@ -76,3 +86,130 @@ class PeriodicJobs:
             log.info("Drift: the stream is as it was again")
         self._began = {x.label: self._began.get(x.label, x.since) for x in alerts}
         self._alerts = alerts
+
+
+_topics_log = log.getChild("topics")
+_WATCH_TOPICS_EVERY = 5.0  # seconds
+
+
+class _Topic(NamedTuple):
+    identity: str | None
+    leaderless: bool
+
+
+class TopicWatcher:
+    """Notices what an administrator or the broker does to the topics under a running worker."""
+
+    def __init__(self, context: Context, consumers: Mapping[str, GroupConsumer]) -> None:
+        self._context, self._consumers = context, consumers
+        self._stack = ExitStack()
+        self._cluster: Cluster | None = None
+        self._known: dict[str, str | None] = dict(context.identities)
+        self._missed: set[str] = set()
+
+    async def run(self) -> None:
+        thread = ThreadPoolExecutor(1)  # so that the client is not closed while it is being asked
+        try:
+            await self._watch(thread)
+        finally:
+            thread.submit(self._stack.close)
+            thread.shutdown(wait=False)
+
+    async def _watch(self, thread: ThreadPoolExecutor) -> None:
+        with obstructed() as say:
+            while True:
+                await asyncio.sleep(_WATCH_TOPICS_EVERY)
+                try:
+                    topics, shots = await asyncio.wrap_future(thread.submit(self._ask))
+                except UserError as error:  # the agents tell of an outage
+                    _topics_log.debug("Could not look at the topics: %s", error)
+                    continue
+                self._check_state(topics)
+                await self._follow_inputs(topics)
+                say(self._obstacle(topics))
+                self._check_shots(shots)
+                await self._count_skipped()
+
+    def _ask(self) -> tuple[dict[str, _Topic], set[int]]:
+        """Return the topics' state, and the values of SIN_SHOTS among the collectors."""
+        settings = self._context.settings
+        try:
+            with explained(settings):
+                if not self._cluster:
+                    self._cluster = self._stack.enter_context(connect(settings, prepare=False))
+                described = self._cluster.admin.describe_topics(list(self._known))
+                group = settings.topics.group("collector")
+                clients = (
+                    self._cluster.clients_in(group)
+                    if self._context.scheduler.runs_cluster_jobs
+                    else []
+                )
+        except UserError:
+            self._cluster = None
+            self._stack.close()
+            raise
+        shots = {count for client in clients if (count := shots_of_client(client))}
+        return {each["name"]: _topic(each) for each in described}, shots
+
+    def _check_state(self, topics: Mapping[str, _Topic]) -> None:
+        """Raise if a topic that holds state was deleted or made again.
+
+        A node that has just started may not know a topic yet, so one miss is not enough.
+        """
+        own = self._context.topics
+        state = own.evidence, own.heads, own.jobs, own.join, own.tasks, own.labels
+        gone = [x for x in state if topics[x].identity not in (None, self._known[x])]
+        missed = {x for x in state if topics[x].identity is None}
+        if gone := gone or sorted(missed & self._missed):
+            raise UserError(
+                f"{', '.join(gone)} was deleted or made again, or the broker was replaced, so this "
+                "worker's labels are no longer the cluster's: start it again"
+            )
+        self._missed = missed
+
+    async def _follow_inputs(self, topics: Mapping[str, _Topic]) -> None:
+        """Read an input topic from its start if it was made again."""
+        for name, topic in topics.items():
+            if topic.identity not in (None, self._known[name]):
+                _topics_log.warning("%s was made again. Going on from its start", name)
+                self._known[name] = topic.identity
+                for consumer in list(self._consumers.values()):
+                    await consumer.rewind(name)
+
+    def _obstacle(self, topics: Mapping[str, _Topic]) -> str | None:
+        for name, topic in topics.items():
+            if topic.identity is None or topic.leaderless:
+                cause = "has a partition without a leader" if topic.identity else "does not exist"
+                _topics_log.warning("Waiting, since %s %s", name, cause)
+                return f"{name} {cause}"
+        return None
+
+    def _check_shots(self, shots: set[int]) -> None:
+        metrics.settings_differ.set(len(shots) > 1)
+        if len(shots) > 1:
+            _topics_log.error(
+                "The workers have different SIN_SHOTS (%s), so labels go live or back to "
+                "collecting when another takes over. Give all the same",
+                " and ".join(map(str, sorted(shots))),
+            )
+
+    async def _count_skipped(self) -> None:
+        """Count the input that retention deleted before it was read.
+
+        Compaction and transactions leave gaps too, but those lie after the log's start.
+        """
+        for consumer in filter(None, map(self._consumers.get, ("tagger", "intake"))):
+            gaps, consumer.gaps = consumer.gaps, {}
+            starts = await self._context.offsets.beginnings(gaps) if gaps else {}
+            for partition, gap in gaps.items():
+                if (skipped := min(starts[partition], gap.stop) - gap.start) > 0:
+                    metrics.skipped.inc(skipped)
+                    _topics_log.warning(
+                        "Retention deleted %d records of %s, partition %d, before they were read",
+                        *(skipped, *partition),
+                    )
+
+
+def _topic(described: Mapping[str, Any]) -> _Topic:
+    leaderless = any(each["leader_id"] < 0 for each in described["partitions"])
+    return _Topic(identity_of(described), leaderless)

@@ -11,17 +11,18 @@ from mode import Service
 
 from sin.models.loading import load_model
 from streamer import metrics
-from streamer.agents.context import Context
+from streamer.actions.session_thread import LaneName, SessionThread
+from streamer.agents.base import Context
 from streamer.agents.tagger.agent import wait_for_heads
 from streamer.errors import UserError
+from streamer.kafka.async_clients import obstacles
 from streamer.kafka.cluster import prepare_topics
-from streamer.kafka.obstacles import obstacles
 from streamer.kafka.source import Batch, GroupConsumer, skip_backlog
 from streamer.ledger.scratch import keep_scratch_in
 from streamer.processes import OBJECTS_A_COLLECTION
 from streamer.settings import Role, Settings
 from streamer.worker.faust_overrides import exit_on
-from streamer.worker.topic_watcher import TopicWatcher
+from streamer.worker.periodic import StreamMonitor, TopicWatcher
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class Streamer(Service):
         *,
         own_process: bool = True,
     ) -> None:
-        """Only in its `own_process` does it tune Python's garbage collector."""
+        """Feed `channels`, by agent. Tune Python's garbage collector only in our `own_process`."""
         super().__init__()
         self.topics = settings.topics
         self._own_process = own_process
@@ -58,13 +59,15 @@ class Streamer(Service):
         self._channels = channels
         self._context: Context | None = None
         self._loaded = asyncio.Event()
-        self._sources: dict[str, GroupConsumer] = {}
+        self._consumers: dict[str, GroupConsumer] = {}
         self._moving: set[str] = set()  # agents that are between two consumer groups
         self.reached_broker = False
         self._identities: dict[str, str | None] = {}
+        self._session_threads: dict[str, SessionThread] = {}
         self._running: list[asyncio.Task[None]] = []
 
     async def context(self) -> Context:
+        """Wait until the model is loaded, and return the agents' context."""
         await self._loaded.wait()
         assert self._context
         return self._context
@@ -73,11 +76,18 @@ class Streamer(Service):
     def loaded(self) -> Context | None:
         return self._context if self._loaded.is_set() else None
 
+    def session_thread(self, name: LaneName) -> SessionThread:
+        """Return the thread for one kind of request or job. The model must be loaded."""
+        if name not in self._session_threads:
+            assert self.loaded
+            self._session_threads[name] = SessionThread(name, self._settings, self.loaded.model)
+        return self._session_threads[name]
+
     def lags(self) -> dict[str, int]:
-        return {agent: source.lag() for agent, source in self._sources.items()}
+        return {agent: consumer.lag() for agent, consumer in self._consumers.items()}
 
     def obstacles(self) -> list[str]:
-        """Why it is not ready."""
+        """List the reasons why this worker is not ready."""
         if self.should_stop or not (context := self.loaded):
             return ["stopping" if self.should_stop else "starting"]
         reasons = obstacles()
@@ -88,7 +98,9 @@ class Streamer(Service):
         return reasons
 
     def _owning(self) -> set[str]:
-        return {name for name, source in self._sources.items() if source.owning} | self._moving
+        return {
+            name for name, consumer in self._consumers.items() if consumer.owning
+        } | self._moving
 
     def health(self) -> dict[str, Any]:
         return {
@@ -98,7 +110,7 @@ class Streamer(Service):
         }
 
     async def prepare_topics(self) -> None:
-        """Once: create those that are missing, and refuse any that would lose data."""
+        """Create the missing topics, and refuse any that would lose data. Do so only once."""
         if not self.reached_broker:
             self._identities = await asyncio.to_thread(prepare_topics, self._settings)
             self.reached_broker = True
@@ -109,7 +121,7 @@ class Streamer(Service):
     async def on_stop(self) -> None:
         with suppress(TimeoutError):  # what is not finished is not committed, and comes again
             async with asyncio.timeout(_DRAIN_WITHIN):
-                await asyncio.gather(*(source.drain() for source in self._sources.values()))
+                await asyncio.gather(*(consumer.drain() for consumer in self._consumers.values()))
                 for task in self._running:
                     task.cancel()
                 await asyncio.gather(*self._running, return_exceptions=True)
@@ -118,6 +130,8 @@ class Streamer(Service):
                     await self._context.offsets.stop()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run a task whose failure ends the process."""
+
         def ended(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()) and not self.should_stop:
                 exit_on(error)
@@ -135,8 +149,10 @@ class Streamer(Service):
         if self._settings.roles != {"tagger"}:
             self._spawn(context.follow_evidence())
         if self._identities:
-            self._spawn(TopicWatcher(context, self._sources).run())
+            self._spawn(TopicWatcher(context, self._consumers).run())
         self._loaded.set()
+        if self._settings.watch_every and "collector" in self._settings.roles:
+            self._spawn(StreamMonitor(context, self.session_thread("monitoring")).run())
         for agent in self._channels:
             self._spawn(self._feed(agent, context))
         while not self.health()["ready"]:  # noqa: ASYNC110
@@ -173,6 +189,7 @@ class Streamer(Service):
         return context
 
     async def _feed(self, agent: str, context: Context) -> None:
+        """Wait until an agent can work, then join its consumer group and deliver its batches."""
         if agent not in ("tagger", "intake"):  # or its group would wait while it folds
             await context.evidence_log.catch_up()
         if agent == "adapter":
@@ -184,44 +201,49 @@ class Streamer(Service):
                 await skip_backlog(self._settings, group, ends)
         if agent == "tagger":
             await wait_for_heads(context)
-        await self._source(agent, context).run()
+        await self._new_consumer(agent, context).run()
 
     async def _feed_adapter(self, context: Context) -> None:
-        """A calibration is a new model, so the adapter moves to its group and reads every job."""
+        """Feed the adapter, moving it to a new consumer group with each calibration.
+
+        A calibration is a new model, so the adapter reads every job again.
+        """
         await context.heads_log.catch_up()
         while not self.should_stop:
-            context.adapting = context.versions.learning
-            source = self._source("adapter", context)
-            running = self._spawn(source.run())
-            while context.adapting is context.versions.learning:
+            context.adapter_heads = context.versions.learning
+            consumer = self._new_consumer("adapter", context)
+            running = self._spawn(consumer.run())
+            while context.adapter_heads is context.versions.learning:
                 await asyncio.sleep(_LOOK_EVERY)
-                if source.owning:
+                if consumer.owning:
                     self._moving.discard("adapter")
-            if source.owning:
+            if consumer.owning:
                 self._moving.add("adapter")
-            await source.drain()
+            await consumer.drain()
             running.cancel()
             await asyncio.wait([running])
             self._running.remove(running)
 
-    def _source(self, agent: str, context: Context) -> GroupConsumer:
+    def _new_consumer(self, agent: str, context: Context) -> GroupConsumer:
         inputs, deliver = self._settings.inputs[agent], self._channels[agent]
         group, deployed = context.group(agent), context.model.fingerprint
         shots = self._settings.shots if agent == "collector" else None
-        self._sources[agent] = GroupConsumer(
+        self._consumers[agent] = GroupConsumer(
             self._settings, inputs, group, deliver, deployed, shots
         )
-        return self._sources[agent]
+        return self._consumers[agent]
 
 
 async def _follow_calibrations(context: Context) -> None:
-    """Builds each new model while the old one still tags, and tells of the switch."""
+    """Build each new model while the old one still tags, and log the switch."""
     await context.heads_log.catch_up()
     built, told = None, context.model.fingerprint
     while True:
-        if built is not (built := context.versions.learning):
+        if built is not context.versions.learning:
+            built = context.versions.learning
             await asyncio.to_thread(getattr, built, "model")
-        if told != (told := context.heads.fingerprint):
+        if told != context.heads.fingerprint:
+            told = context.heads.fingerprint
             log.info("Tagging with model %s", told)
             metrics.model.clear()
             metrics.model.labels(told, str(context.model.device)).set(1)

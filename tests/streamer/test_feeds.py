@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Raw
 
-from streamer.agents.intake.annotations import read_annotations
+from streamer.agents.intake import read_annotations
 from streamer.agents.tagger.items import read_items
 from streamer.errors import UserError
 from streamer.inputs.feeds import Feeds
@@ -16,7 +16,7 @@ from streamer.inputs.registry import Registry, RegistryDown
 from streamer.settings import load_settings
 from streamer.settings.feeds import FeedSettings
 from tests import registry
-from tests.streamer.test_intake import records
+from tests.streamer.test_decoding import records
 from topics.codec import Refused, decode_annotation
 from topics.paths import find
 
@@ -74,7 +74,7 @@ def test_one_ticket_is_an_item_and_an_annotation(text_model, at):
     comments = [{"body": "first"}, {"body": None}, {"body": "second"}]
     fields = {"subject": "Help", "comments": comments, "site": "eu", "tags": ["vpn", "status:new"]}
     ticket = {"ticket": fields, "at": at}
-    ((item, ts, _),), dead = read(read_items, text_model, ticket)
+    ((item, ts, *_),), dead = read(read_items, text_model, ticket)
     assert (item.id, item.text, item.meta, dead) == ("7", "Help\nfirst\nsecond", Raw(b'"eu"'), [])
     (note,) = said(ticket)
     assert (note.item_id, note.labels, note.replace) == ("7", ["vpn"], True)

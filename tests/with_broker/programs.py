@@ -8,7 +8,7 @@ from tests.with_broker.site import FAUST, Worker
 
 
 def example(site, name):
-    """A copy in the site's folder, with topics and groups of its own."""
+    """Copy an example into the site's folder, with topics and groups of its own."""
     code = (ROOT / "examples" / f"{name}.py").read_text()
     for shared in (
         '"helpdesk"',
@@ -23,7 +23,7 @@ def example(site, name):
 
 
 def start(site, command, port=None, **environment):
-    """In the site's folder, where Faust and Quix Streams keep their state."""
+    """Run a command in the site's folder, where Faust and Quix Streams keep their state."""
     log = site.folder / f"program-{len(site.workers)}.log"
     command = ["sh", "-c", 'cd "$0" && exec "$@"', *map(str, [site.folder, *command])]
     environment = site.environment | {name: str(value) for name, value in environment.items()}
@@ -39,7 +39,7 @@ def script(site, path, **environment):
 
 
 def faust_worker(site, path, **environment):
-    """Its own web server, and our console beside it."""
+    """Run a Faust app, and return its own web server and our console beside it."""
     port, console = free_port(), free_port()
     command = [FAUST, "-A", path.stem, "worker", "--web-port", port]
     own = start(site, command, port, SIN_WEB_PORT=console, **environment)

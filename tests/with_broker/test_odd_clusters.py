@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 from confluent_kafka import Producer
 from kafka import KafkaConsumer
 
+from streamer.actions.session import ClusterSession
 from streamer.clock import now_ms
 from streamer.kafka.cluster import connect
 from streamer.kafka.follower import read_some
@@ -75,6 +76,9 @@ def test_a_vector_without_its_envelope_is_one_dead_letter(served):
 def test_a_correction_wins_over_a_clock_that_is_ahead(served):
     served.send("annotations", *world.examples("comet"), timestamp_ms=now_ms() + 10 * MINUTES)
     served.expect("comet", "live", 5)
+    session = ClusterSession(served.cluster, None, 10)
+    assert session.times_ahead()("comet-0") == session.ledger().latest("comet-0") > now_ms()
+    assert session.times_ahead()("never named") == 0
     said = served.workers[0].ask("answers", {"label": "comet", "answers": {"comet-0": False}})
     assert (said["positives"], said["negatives"]) == (4, 1)
     served.send("annotations", world.examples("comet")[1] | {"ts": now_ms() + 120 * MINUTES})

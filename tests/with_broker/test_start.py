@@ -9,8 +9,7 @@ from kafka.admin import ConfigResource
 
 from streamer.errors import UserError
 from streamer.kafka.async_clients import new_consumer
-from streamer.kafka.cluster import prepare_topics
-from streamer.kafka.options import client_options
+from streamer.kafka.cluster import client_options, prepare_topics
 from streamer.settings import load_settings
 from tests import world
 from topics.admin import TopicError, ensure_topics

@@ -1,1 +1,1 @@
-"""adapter."""
+"""The adapter learns a head for each label: `agent` takes the jobs, and `adapting` learns."""

@@ -1,14 +1,12 @@
-"""Reads `jobs`. Keeps the ledger. Writes `heads`. This is the agent that wants a GPU."""
+"""The adapter agent, which learns a head for each job. This is the agent that wants a GPU."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterable
 
-from sin.model import Model
 from streamer import metrics
 from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_label
-from streamer.agents.context import Context
+from streamer.agents.base import Agent, Context
 from streamer.heads.store import HeadStore
 from streamer.kafka.follower import decoded
 from streamer.kafka.publisher import Outgoing
@@ -25,62 +23,77 @@ _INHERITED = (
 )
 
 
-async def adapter(context: Context, batches: AsyncIterable[Batch]) -> None:
-    versions, topic, publish = context.versions, context.topics.heads, context.publisher.publish
-    learner, made_at, allowance = context.model, None, context.allowance
+class AdapterAgent(Agent):
+    """Reads `jobs` and the ledger, and writes `heads`."""
 
-    def served_digest(label: str) -> str | None:
-        held = context.adapting.records.get(label)
-        return held.digest if held and label not in versions.behind else None
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._learner = context.model
+        self._learner_made_for: tuple[str, int] | None = None
 
-    def news(jobs: list[Job], served: list[str | None]) -> list[LabelSnapshot]:
-        readings = (
-            (read_label(context.ledger, context.model, job.label_id, job.needed, known), known)
-            for job, known in zip(jobs, served, strict=True)
-        )
-        return [reading for reading, known in readings if reading.digest != known]
-
-    async for batch in batches:
-        heads, size = context.adapting, context.model.labels_a_pass
+    async def process(self, batch: Batch) -> None:
+        context = self.context
+        heads, size = context.adapter_heads, context.model.labels_a_pass
         jobs = list({j.label_id: j for _, j in decoded(batch.records, Job.decode) if j}.values())
         for start in range(0, len(jobs), size):
-            chunk = jobs[start : start + size]
-            while context.tagger_behind and allowance.left(time.monotonic()) < 0:  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
-            await context.evidence_log.reach(max(job.offset for job in chunk))
+            await self._do_jobs(jobs[start : start + size], heads)
+        if keys := context.versions.superseded():
+            await self.publisher.publish(Outgoing(self.topics.heads, key, None, 0) for key in keys)
             await context.heads_log.catch_up()
-            served = [served_digest(job.label_id) for job in chunk]
-            readings = await context.in_state(news, chunk, served)
-            _warn_of_thresholds(readings, heads)
-            if made_at != (made_at := (heads.fingerprint, context.ledger.register.forgettings)):
-                learner = await asyncio.to_thread(_learner, heads)
-            context.adapter_busy = True
-            records, spent = await asyncio.to_thread(_timed, learner, readings)
-            context.adapter_busy = False
-            allowance.spend(spent, time.monotonic())
-            await publish(Outgoing(topic, r.key, r.encode(), 0) for r in records)
-            metrics.heads.inc(len(records))
-            for record in records:
-                if record.unusable:
-                    log.warning(_UNUSABLE, record.label_id, record.unusable, heads.fingerprint)
-        if superseded := versions.superseded():
-            await publish(Outgoing(topic, key, None, 0) for key in superseded)
-            await context.heads_log.catch_up()
-        batch.acknowledge()
+
+    async def _do_jobs(self, jobs: list[Job], heads: HeadStore) -> None:
+        """Learn and publish a head for each label whose evidence has changed."""
+        context = self.context
+        await self.scheduler.rest_adapter()
+        await context.evidence_log.reach(max(job.offset for job in jobs))
+        await context.heads_log.catch_up()
+        served = [self._served_digest(job.label_id) for job in jobs]
+        snapshots = await context.on_state_thread(self._read_changed, jobs, served)
+        _warn_of_thresholds(snapshots, heads)
+        await asyncio.to_thread(self._renew_learner, heads)
+        with self.scheduler.adapter_turn():
+            records, spent = await asyncio.to_thread(self._adapt, snapshots)
+        self.scheduler.charge_adapter(spent, time.monotonic())
+        await self.publisher.publish(
+            Outgoing(self.topics.heads, r.key, r.encode(), 0) for r in records
+        )
+        metrics.heads.inc(len(records))
+        for record in records:
+            if record.unusable:
+                log.warning(_UNUSABLE, record.label_id, record.unusable, heads.fingerprint)
+
+    def _served_digest(self, label: str) -> str | None:
+        held = self.context.adapter_heads.records.get(label)
+        return held.digest if held and label not in self.context.versions.behind else None
+
+    def _read_changed(self, jobs: list[Job], served: list[str | None]) -> list[LabelSnapshot]:
+        """Read the evidence of the labels whose digest is not the served one."""
+        ledger, model, changed = self.context.ledger, self.context.model, []
+        for job, known in zip(jobs, served, strict=True):
+            snapshot = read_label(ledger, model, job.label_id, job.needed, known)
+            if snapshot.digest != known:
+                changed.append(snapshot)
+        return changed
+
+    def _renew_learner(self, heads: HeadStore) -> None:
+        """Start an empty cache of encodings once the model has changed or an item is forgotten.
+
+        With the cache, a label that gets one more example has only that one to encode.
+        """
+        state = heads.fingerprint, self.context.ledger.register.forgettings
+        if state != self._learner_made_for:
+            self._learner = heads.model.with_text_cache(_TEXTS_REMEMBERED)
+            self._learner_made_for = state
+
+    def _adapt(self, snapshots: list[LabelSnapshot]) -> tuple[list[HeadRecord], float]:
+        """Return the heads, and the seconds of CPU time that they took."""
+        began = time.thread_time()
+        return adapt(self._learner, snapshots), time.thread_time() - began
 
 
-def _warn_of_thresholds(readings: list[LabelSnapshot], heads: HeadStore) -> None:
+def _warn_of_thresholds(snapshots: list[LabelSnapshot], heads: HeadStore) -> None:
+    """Warn of each label whose threshold was set for another model."""
     inherited = heads.to_relearn()
-    for stored in (reading.stored for reading in readings if reading.evidence):
+    for stored in (snapshot.stored for snapshot in snapshots if snapshot.evidence):
         if stored.id in inherited and stored.settings.threshold is not None:
             log.warning(_INHERITED, stored.name, stored.settings.threshold, heads.fingerprint)
-
-
-def _learner(heads: HeadStore) -> Model:
-    """A label that gets one more example then has only that one to encode."""
-    return heads.model.with_text_cache(_TEXTS_REMEMBERED)
-
-
-def _timed(model: Model, readings: list[LabelSnapshot]) -> tuple[list[HeadRecord], float]:
-    began = time.thread_time()
-    return adapt(model, readings), time.thread_time() - began

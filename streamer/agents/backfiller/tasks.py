@@ -1,4 +1,4 @@
-"""What a backfill says of a past item: the model's tags, unless a person has spoken."""
+"""The tasks topic, folded, and the rules by which a backfill tags a past item."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -11,7 +11,7 @@ from topics.tasks import Backfill, Cancellation, Resent, Task
 
 
 def scope(backfill: Backfill, ledger: Ledger, live: Mapping[str, str]) -> dict[str, str]:
-    """Of the live labels, each an id with its name, those that this backfill speaks of."""
+    """Select the live labels, as a map from id to name, that this backfill is for."""
     chosen = set(map(ledger.names.of, backfill.labels))
     return {label: name for label, name in live.items() if not chosen or label in chosen}
 
@@ -23,7 +23,10 @@ def amend(
     ledger: Ledger,
     exclusive: bool,
 ) -> None:
-    """Marks the predictions, and limits them to `labels`. A confirmed tag fills its group."""
+    """Mark predictions as backfilled, limit them to `labels`, and apply people's verdicts.
+
+    A confirmed tag displaces the model's tags of its group.
+    """
     mark = BackfillMark(id=backfill.id, labels=sorted(labels.values()) if backfill.labels else None)
     ids = {name: label for label, name in labels.items()}
     settings = cache(ledger.register.settings)
@@ -50,11 +53,13 @@ T = TypeVar("T")
 
 
 class Tasks:
+    """The latest record of each key in the tasks topic."""
+
     def __init__(self) -> None:
         self._latest: dict[str, Task] = {}
 
     def add(self, key: str, task: Task | None) -> None:
-        """Progress never goes back, whichever worker wrote it."""
+        """Apply a record or a tombstone. A backfill's progress never goes back."""
         held = self._latest.get(key)
         if task is None:
             self._latest.pop(key, None)
@@ -64,7 +69,7 @@ class Tasks:
             self._latest[key] = task
 
     def backfills(self) -> list[Backfill]:
-        """Oldest first."""
+        """List the backfills, oldest first."""
         return sorted(self.of(Backfill), key=lambda backfill: (backfill.started, backfill.id))
 
     def state(self, backfill: Backfill) -> BackfillState:
@@ -76,4 +81,5 @@ class Tasks:
         return self.of(Resent)
 
     def of(self, kind: type[T]) -> list[T]:
+        """List the tasks of one class."""
         return [task for task in self._latest.values() if isinstance(task, kind)]

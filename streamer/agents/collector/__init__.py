@@ -1,1 +1,1 @@
-"""collector."""
+"""The collector requests heads and writes receipts: `collector` decides, and `agent` publishes."""

@@ -1,16 +1,16 @@
 """Deciding when a label needs adapting, and what its receipt says."""
 
 import time
+from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sin.labels import label_id
-from streamer.agents.collector.receipts import ReceiptCache, standing_accuracy, standing_target
 from streamer.ledger.evidence import WITHDRAWN, LabelEvidence
 from streamer.ledger.label_settings import LabelSettings
 from streamer.ledger.ledger import Ledger
 from topics.limits import MAX_ALIASES
-from topics.messages import LabelState, Receipt
+from topics.messages import Estimate, LabelState, Receipt, Target
 from topics.records import HeadRecord, Job
 
 # How long a receipt waits for its head before it goes out marked `adapting`, in seconds.
@@ -22,7 +22,10 @@ _REPEAT_JOBS_AFTER = 120.0
 
 @dataclass
 class Outbox:
-    """Receipts are keyed by the label's normalised name; None withdraws one."""
+    """What one step wants published.
+
+    Receipts are keyed by the label's normalised name, and None withdraws one.
+    """
 
     jobs: list[Job] = field(default_factory=list)
     receipts: dict[str, Receipt | None] = field(default_factory=dict)
@@ -43,10 +46,11 @@ class _Change:
 
 
 class Collector:
-    """Works from state, not from events, so bursts coalesce and a new owner repairs all gaps.
+    """Compares each label's evidence with its last job and receipt, and renews what differs.
 
-    A review can change every label. Those are swept a few at a step, so that a label which was
-    itself annotated never waits for them.
+    It works from state and not from events, so a burst makes one job and a new owner repairs all
+    gaps. A review, which is a complete annotation, can change every label. Those are swept a few at
+    a step, so that a label which was itself annotated never waits for them.
     """
 
     def __init__(
@@ -58,15 +62,17 @@ class Collector:
         receipts: Mapping[str, Receipt],
         jobs: Mapping[str, Job],
     ) -> None:
-        """`receipts` and `jobs` are what their topics hold now. `limit` taught labels get heads."""
+        """Start from what the `receipts` and `jobs` topics hold. `limit` caps the taught labels."""
         self.receipts = ReceiptCache(receipts, limit)
         self._ledger = ledger
         self._past = past_labels
         self._needed = needed
         self._limit = limit
         self._jobs = dict(jobs)
-        self._placed = {x for x, job in jobs.items() if job.digest != WITHDRAWN} - {*past_labels}
-        self._open: dict[str, _Change] = {}
+        self._with_heads = {x for x, job in jobs.items() if job.digest != WITHDRAWN} - {
+            *past_labels
+        }
+        self._changes: dict[str, _Change] = {}
         self._position = ledger.position
         self._sweep = {*ledger.notable(needed, limit), *past_labels, *receipts, *jobs}
         self._sweep_covers = range(ledger.position)  # offsets in the evidence log
@@ -76,13 +82,13 @@ class Collector:
 
     @property
     def finished(self) -> int:
-        """Everything that the evidence before this offset causes has been in an outbox."""
-        untold = [change.after for change in self._open.values() if change.after is not None]
+        """The offset before which all that the evidence causes has been in an outbox."""
+        untold = [change.after for change in self._changes.values() if change.after is not None]
         return min([*untold, self._sweep_covers.start if self._sweep else self._position])
 
     @property
     def awaits_heads(self) -> bool:
-        return bool(self._open)
+        return bool(self._changes)
 
     @property
     def has_work(self) -> bool:
@@ -90,6 +96,7 @@ class Collector:
         return bool(self._sweep) or self._position != self._ledger.position
 
     def step(self, heads: Mapping[str, HeadRecord], now: float) -> Outbox:
+        """Check the labels that have changed, and return the jobs and receipts that are due."""
         outbox, ledger = Outbox(), self._ledger
         for label in dict.fromkeys(map(ledger.names.of, ledger.changed_since(self._position))):
             self._check(label, now, self._position, outbox)
@@ -102,29 +109,29 @@ class Collector:
                 break
         self._renew_sweep()
 
-        for label, change in list(self._open.items()):
+        for label, change in list(self._changes.items()):
             made = {x: heads[x].digest if x in heads else "" for x in change.digests}
             if now - change.noticed > _REPEAT_JOBS_AFTER * (change.repeats + 1):
                 change.repeats = int((now - change.noticed) / _REPEAT_JOBS_AFTER)
                 awaited = (x for x in made if made[x] != change.digests[x] and x in self._jobs)
                 outbox.jobs += [self._jobs[x] for x in awaited]
             if settled := made == change.digests:
-                del self._open[label]
+                del self._changes[label]
                 outbox.waits += [now - change.noticed] if now > change.noticed else []
             elif now - change.noticed < PATIENCE or change.told == made:
                 continue
             change.after, change.told = None, made
-            self._report(change, heads.get(label), settled, outbox)
+            self._write_receipt(change, heads.get(label), settled, outbox)
         outbox.receipts |= dict.fromkeys(self.receipts.trim())
         return outbox
 
     def _renew_sweep(self) -> None:
-        """Starts one if the last is over, and the log has since had cause for another."""
+        """Start a sweep if the last is over and the log has since given cause for another."""
         if self._sweep:
             return
         self._sweep_covers = range(self._sweep_covers.stop, self._position)
         if self._ledger.all_touched > self._sweep_covers.start:
-            self._sweep = {*self.receipts, *self._jobs, *self._open}
+            self._sweep = {*self.receipts, *self._jobs, *self._changes}
             self._steady = {x: y for x, y in self._steady.items() if x in self._sweep}
             if found := self._ledger.reviewed_since(self._sweep_covers.start):
                 (lowest, named), count = found, self._ledger.reviews
@@ -138,6 +145,7 @@ class Collector:
         self._freed = False
 
     def _check(self, label: str, now: float, after: int, outbox: Outbox) -> None:
+        """Request the heads that a label needs, and note that its receipt is due."""
         evidence, members = self._ledger.evidence(label), self._ledger.names.members(label)
         if evidence.slack and (
             label in self._jobs or label in self._past or label in self.receipts
@@ -148,17 +156,20 @@ class Collector:
         digests = {x: WITHDRAWN for x in members[1:] if x in self._past or x in self._jobs}
         digest = evidence.digest(self._needed, label in self._past)
         for member in digests:
-            self._order(member, WITHDRAWN, outbox)
+            self._request_head(member, WITHDRAWN, outbox)
         is_new = label not in self._jobs and label not in self._past
-        over_limit = is_new and digest not in ("", WITHDRAWN) and len(self._placed) >= self._limit
+        over_limit = (
+            is_new and digest not in ("", WITHDRAWN) and len(self._with_heads) >= self._limit
+        )
         digests[label] = "" if over_limit else digest
-        self._order(label, digests[label], outbox)
-        earlier = [self._open.pop(member) for member in members if member in self._open]
+        self._request_head(label, digests[label], outbox)
+        earlier = [self._changes.pop(member) for member in members if member in self._changes]
         untold = [(x.noticed, x.after) for x in earlier if x.after is not None] + [(now, after)]
         noticed, after = (min(each) for each in zip(*untold, strict=True))
-        self._open[label] = _Change(evidence, digests, over_limit, noticed, after)
+        self._changes[label] = _Change(evidence, digests, over_limit, noticed, after)
 
-    def _order(self, label: str, digest: str, outbox: Outbox) -> None:
+    def _request_head(self, label: str, digest: str, outbox: Outbox) -> None:
+        """Add a job, unless the label's last job already asks for this digest."""
         job = self._jobs.get(label)
         # A change that was undone needs a job too: an adapter may have read the state between.
         undone = job and self._ledger.touched_at(label) > job.offset
@@ -168,12 +179,12 @@ class Collector:
         self._jobs[label] = job
         outbox.jobs.append(job)
         if digest == WITHDRAWN:
-            self._freed |= label in self._placed
-            self._placed.discard(label)
+            self._freed |= label in self._with_heads
+            self._with_heads.discard(label)
         elif label not in self._past:
-            self._placed.add(label)
+            self._with_heads.add(label)
 
-    def _report(
+    def _write_receipt(
         self, change: _Change, head: HeadRecord | None, settled: bool, outbox: Outbox
     ) -> None:
         evidence = change.evidence
@@ -217,3 +228,85 @@ def _state(said: LabelSettings, served: bool) -> LabelState:
     if said.retired or said.muted:
         return "retired" if said.retired else "muted"
     return "live" if served else "collecting"
+
+
+FIRST_ANSWERS = 30  # that a target needs, before any has been given
+_MOST_CHANGE = 0.25  # of the examples, beyond which the figures are withheld
+_LEAST_WIDENING = 0.02
+
+
+def standing_accuracy(evidence: LabelEvidence, model: str | None) -> Estimate | None:
+    """Return the measured accuracy, if it still holds for the head that `model` made.
+
+    A few more examples widen its intervals, until it is measured again.
+    """
+    if not (found := evidence.measurement) or not found.accuracy:
+        return None
+    basis, threshold = found.basis, found.threshold or found.set_threshold
+    change = abs(evidence.example_count - basis.examples) / max(basis.examples, 1)
+    same = basis.meaning == evidence.meaning and threshold == evidence.settings.threshold
+    if not same or model not in (None, basis.model) or change > _MOST_CHANGE:
+        return None
+    if found.digest == evidence.examples_digest:
+        return found.accuracy
+    by, figures = _LEAST_WIDENING + change / 2, found.accuracy.model_dump(exclude_none=True)
+    lows = {x: round(max(y - by, 0), 3) for x, y in figures.items() if x.endswith("low")}
+    highs = {x: round(min(y + by, 1), 3) for x, y in figures.items() if x.endswith("high")}
+    return found.accuracy.model_copy(update=lows | highs | {"widened": True})
+
+
+def standing_target(evidence: LabelEvidence, model: str | None) -> Target | None:
+    """Return how the label stands against its precision target, if it has one."""
+    if not (wanted := evidence.settings.precision):
+        return None
+    found = evidence.measurement
+    if not (found and found.target and found.target.precision == wanted):
+        return Target(precision=wanted, state="unproven", answers_needed=FIRST_ANSWERS)
+    if found.accuracy and not standing_accuracy(evidence, model):
+        return Target(precision=wanted, state="unproven")
+    return found.target
+
+
+class ReceiptCache(dict[str, Receipt]):
+    """The published receipts. Of the labels that are only collecting, it keeps the latest `limit`.
+
+    Those that have all their examples are counted apart. Evidence is never dropped: a label that
+    leaves the cache comes back with its next annotation.
+    """
+
+    def __init__(self, receipts: Mapping[str, Receipt], limit: int) -> None:
+        super().__init__()
+        self.states: Counter[str] = Counter()
+        self.audited: dict[str, Receipt] = {}
+        self._limit = limit
+        self._short: OrderedDict[str, None] = OrderedDict()
+        self._complete: OrderedDict[str, None] = OrderedDict()
+        for key, receipt in sorted(receipts.items(), key=lambda each: each[1].version):
+            self.put(key, receipt)
+
+    def put(self, key: str, receipt: Receipt) -> None:
+        self.remove(key)
+        self[key] = receipt
+        self.states[receipt.state] += 1
+        if receipt.accuracy:
+            self.audited[key] = receipt
+        settings = receipt.description, receipt.threshold, receipt.shots, receipt.aliases
+        plain = settings.count(None) == len(settings) and not (receipt.group or receipt.target)
+        if receipt.state == "collecting" and plain:
+            queue = self._short if receipt.positives < receipt.needed else self._complete
+            queue[key] = None
+
+    def remove(self, key: str) -> None:
+        if receipt := self.pop(key, None):
+            self.states[receipt.state] -= 1
+        for queue in (self._short, self._complete, self.audited):
+            queue.pop(key, None)
+
+    def trim(self) -> list[str]:
+        """Remove the receipts beyond the limit, and return their keys."""
+        gone = []
+        for queue in (self._short, self._complete):
+            while len(queue) > self._limit:
+                gone.append(next(iter(queue)))
+                self.remove(gone[-1])
+        return gone

@@ -1,1 +1,1 @@
-"""joiner."""
+"""The joiner pairs annotations with their items: `window` pairs, and `agent` publishes."""

@@ -36,6 +36,8 @@ _ROWS_A_STATEMENT = 128
 
 @dataclass
 class Joined:
+    """The evidence and the dead letters that one join record causes."""
+
     statements: list[Statement] = field(default_factory=list)
     dead: list[DeadLetter] = field(default_factory=list)
 
@@ -59,7 +61,10 @@ class Joiner:
     def add(
         self, record: int, size: int, batch: JoinBatch | PackedItems, replay: bool = False
     ) -> Joined:
-        """The result of a `replay` is not published, so nothing may be dropped during one."""
+        """Store one record of `join`, given by its offset and size, and pair what it completes.
+
+        The result of a `replay` is not published, so nothing is evicted during one.
+        """
         joined = Joined()
         self.purge()
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", [record, batch.at, size])
@@ -118,7 +123,7 @@ class Joiner:
         self._db.execute("DELETE FROM snapshots WHERE row < ?", [(self._shed + 1) << _ROW_BITS])
 
     def cut(self, older_than: int, most_bytes: int) -> int | None:
-        """The offset before which records are out of the window, if there are any."""
+        """Return the offset before which records are out of the window, if there are any."""
         (by_age,) = self._db.execute(
             "SELECT coalesce((SELECT min(record) FROM records WHERE at >= ?), "
             "(SELECT max(record) + 1 FROM records))",
@@ -133,7 +138,7 @@ class Joiner:
         return cut if first is not None and cut > first else None
 
     def expire(self, before: int, reason: str, limit: int) -> list[DeadLetter]:
-        """Remove up to `limit` annotations from before an offset whose item never came."""
+        """Turn up to `limit` unpaired annotations from before an offset into dead letters."""
         rows = self._db.execute(
             "SELECT rowid, body FROM annotations WHERE record < ? AND paired IS NULL "
             "ORDER BY record LIMIT ?",
@@ -145,6 +150,7 @@ class Joiner:
         return [entry.refused(reason) for entry in entries]
 
     def drop(self, before: int) -> None:
+        """Remove everything from before an offset."""
         self._db.execute("DELETE FROM snapshots WHERE row < ?", [before << _ROW_BITS])
         for table in ("records", "annotations"):
             self._db.execute(f"DELETE FROM {table} WHERE record < ?", [before])
@@ -157,6 +163,7 @@ class Joiner:
         return self._ledger.register.dated_rank(item, entry.ts, place_of(topic, partition), offset)
 
     def _keep(self, snapshots: Iterable[tuple[str, int | None, Snapshot | PackedItem]]) -> None:
+        """Store items' contents, except those that are forgotten."""
         dated = self._ledger.register.dated
         rows = (
             (next(self._rows), example_rank(item_id), ts, snapshot.offset, place, snapshot.encode())
@@ -189,6 +196,7 @@ class Joiner:
                 self._db.execute("UPDATE annotations SET paired = ? WHERE rowid = ?", row)
 
     def _best(self, item_id: str, ts: int) -> Snapshot | None:
+        """Find the item's content that best fits this time, in the window or the ledger."""
         candidates = self._ledger.snapshots(item_id, ts)
         # Within one array message, the later element is the newer.
         query = (
@@ -205,7 +213,7 @@ class Joiner:
         return max(candidates, key=lambda snapshot: snapshot.fit(ts), default=None)
 
     def _evict(self, joined: Joined) -> None:
-        """The oldest go, so that a flood of annotations without items starves no later one."""
+        """Expire the oldest unpaired annotations, so that a flood of them starves no later one."""
         if (excess := self._pending - self._most_pending) > 0:
             reason = (
                 f"item_id: its item has not come, and {self._most_pending} later annotations of "

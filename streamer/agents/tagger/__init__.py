@@ -1,1 +1,1 @@
-"""tagger."""
+"""The tagger: `agent` runs the loop, `items` decodes the input, and `predictions` scores it."""

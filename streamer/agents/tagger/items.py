@@ -1,7 +1,7 @@
 """Decoding the records of `items`."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,12 +17,7 @@ from streamer.inputs.decoding import (
     time_of,
 )
 from streamer.inputs.feeds import Feeds
-from topics.codec import (
-    Refused,
-    decode_item,
-    explain,
-    place_of,
-)
+from topics.codec import Refused, decode_item, explain, place_of
 from topics.fields import EpochMs
 from topics.messages import DeadLetter
 from topics.plain import PlainContent, PlainEntry, PlainItem, decode_items, encode, plain
@@ -31,66 +26,67 @@ if TYPE_CHECKING:
     from sin.model import Model
 
 _EPOCH_MS = TypeAdapter(EpochMs)
+_place_of = cache(place_of)
 
 
 class Arrival(NamedTuple):
+    """An item, with its time and its position in Kafka."""
+
     item: PlainItem
     ts: int
     offset: int
-
-    @property
-    def place(self) -> int | None:
-        """Of its partition. It is no field, since programs unpack the three above."""
-        return None
+    place: int  # `place_of` its partition
 
     def for_join(self) -> tuple[str, bytes]:
-        item, ts, offset = self
-        return item.id, encode(
-            PlainEntry(PlainContent(item.text, item.features), ts, offset, item.id, self.place)
-        )
-
-
-@cache
-def _arrival_from(topic: str, partition: int) -> type[Arrival]:
-    return type("Arrival", (Arrival,), {"__slots__": (), "place": place_of(topic, partition)})
+        """Return the item's id and its encoded entry for the join topic."""
+        item, ts, offset, place = self
+        content = PlainContent(item.text, item.features)
+        return item.id, encode(PlainEntry(content, ts, offset, item.id, place))
 
 
 def read_items(
     records: Iterable[Incoming], model: "Model", feeds: Feeds = NO_FEEDS
 ) -> tuple[list[Arrival], list[DeadLetter]]:
+    """Decode records into the items that the model can read, and dead letters for the rest."""
     arrivals: list[Arrival] = []
     dead: list[DeadLetter] = []
-
-    def take(record: Incoming, feed: str | None, payload: bytes) -> None:
-        ts = None
-        if feed:
-            if not (mapped := feeds.item(feed, payload, record.key)):
-                return
-            payload, ts = mapped[0], _epoch_ms(mapped[1], feeds.settings.items_time)
-        # Tried first here too, so that an item's fate never depends on its neighbours.
-        (item,) = (payload.startswith(b"{") and decode_items(payload)) or [
-            plain(decode_item(payload))
-        ]
-        check_readable(item, model)
-        arrival = _arrival_from(record.topic, record.partition)
-        arrivals.append(arrival(item, time_of(record) if ts is None else ts, record.offset))
-
-    foreign = feeds.settings.items_from
+    foreign, take = feeds.settings.items_from, partial(_take_item, arrivals, model, feeds)
     for record in records:
         is_ours = (
             feed_of(record, foreign) is None if record.headers else record.topic not in foreign
         )
         if is_ours and (items := _if_all_usable(record.value, model)):
-            ts, arrival = time_of(record), _arrival_from(record.topic, record.partition)
+            ts, place = time_of(record), _place_of(record.topic, record.partition)
             for item in items:
-                arrivals.append(arrival(item, ts, record.offset))
+                arrivals.append(Arrival(item, ts, record.offset, place))
         else:
             dead += each_message(record, "item", foreign, feeds, take)
     return arrivals, dead
 
 
+def _take_item(
+    arrivals: list[Arrival],
+    model: "Model",
+    feeds: Feeds,
+    record: Incoming,
+    feed: str | None,
+    payload: bytes,
+) -> None:
+    """Decode one message of a record into `arrivals`, or raise `Refused`."""
+    ts = None
+    if feed:
+        if not (mapped := feeds.item(feed, payload, record.key)):
+            return
+        payload, ts = mapped[0], _epoch_ms(mapped[1], feeds.settings.items_time)
+    # The fast decoder goes first here too, so that an item's fate never depends on its neighbours.
+    (item,) = (payload.startswith(b"{") and decode_items(payload)) or [plain(decode_item(payload))]
+    check_readable(item, model)
+    place = _place_of(record.topic, record.partition)
+    arrivals.append(Arrival(item, time_of(record) if ts is None else ts, record.offset, place))
+
+
 def _if_all_usable(payload: bytes | None, model: "Model") -> list[PlainItem] | None:
-    """The usual case, which needs neither the bytes of each item nor a reason."""
+    """Decode a whole record at once, or return None if any item in it needs a closer look."""
     items = decode_items(payload) if payload else None
     try:
         for item in items or ():

@@ -2,7 +2,7 @@ import base64
 import json
 from types import SimpleNamespace
 
-from streamer.agents.intake.annotations import read_annotations
+from streamer.agents.intake import read_annotations
 from streamer.agents.joiner.window import Joiner
 from streamer.agents.tagger.items import Arrival, read_items
 from streamer.kafka.rekey import pack
