@@ -62,7 +62,7 @@ def framed(number, body):
 
 
 def avro(value):
-    """A string, or a ticket."""
+    """Encode a string or a ticket."""
     named = {}
     fastavro.parse_schema(PERSON, named)
     number, schema = (2, "string") if isinstance(value, str) else (1, TICKET)
@@ -92,7 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def running():
-    """Set `failing` to a status to have every request fail."""
+    """Serve a registry. Set `failing` to a status to have every request fail."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.asked, server.failing, server.added = [], None, {}
         server.url = f"http://127.0.0.1:{server.server_port}"

@@ -35,7 +35,7 @@ _MODULES = "org.apache.kafka.common.security"
 
 
 def token():
-    """Unsigned, as the broker's default validator takes it."""
+    """Make an unsigned token, as the broker's default validator takes it."""
     parts = {"alg": "none"}, {"sub": USER, "iat": time.time() - 5, "exp": time.time() + 3600}
     encoded = (base64.urlsafe_b64encode(json.dumps(x).encode()).decode().strip("=") for x in parts)
     return ".".join([*encoded, ""])
@@ -50,7 +50,7 @@ class Secured:
     admin: KafkaAdminClient
 
     def client(self, listener, **changes):
-        """The environment that suits a listener. A change to "" unsets a variable."""
+        """Return the environment that suits a listener. A change to "" unsets a variable."""
         protocol = LISTENERS[listener]
         settings = {"broker": self.addresses[listener], "security_protocol": protocol}
         if protocol.endswith("SSL"):
@@ -63,7 +63,7 @@ class Secured:
         return {f"SIN_{name.upper()}": str(value) for name, value in (settings | changes).items()}
 
     def provide(self, environment, without=lambda acl, operation: False):
-        """Does what an administrator would with `topics print`, on this one broker."""
+        """Do what an administrator would with `topics print`, on this one broker."""
         plan = json.loads(cli("topics", "print", "--json", "--principal", USER, **environment).out)
         topics = {
             topic["name"]: {
@@ -97,7 +97,7 @@ class Secured:
         self.synchronise()
 
     def synchronise(self):
-        """The broker applies metadata in order, so all before a new topic has then taken effect."""
+        """Wait for earlier changes by creating a topic: the broker applies metadata in order."""
         name = f"marker-{len(self.admin.list_topics())}"
         self.admin.create_topics({name: {"replication_factor": 1}})
         assert wait_for(lambda: name in self.admin.list_topics(), 60)

@@ -40,14 +40,14 @@ class Worker:
             return None
 
     def get(self, path):
-        """The status and the text."""
+        """Request a page, and return the status and the text."""
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)) as connection:
             connection.request("GET", path)
             response = connection.getresponse()
             return response.status, response.read().decode()
 
     def api(self, path, body=None, /, *, headers=(), **query):
-        """The status and the answer. With a body it is a POST."""
+        """Call the API, by POST if there is a body, and return the status and the answer."""
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         sent = {"Content-Type": "application/json"} | dict(headers)
         target = f"/api/{path}?{urllib.parse.urlencode(query)}"
@@ -90,7 +90,7 @@ class Site:
         self._readers, self._records, self._ids = {}, {}, itertools.count()
 
     def worker(self, ready=True, **settings):
-        """Each worker has an empty disk of its own."""
+        """Start a worker with an empty disk of its own."""
         name, port = f"worker-{len(self.workers)}", free_port()
         settings = {"home": self.folder / name, "web_port": port} | settings
         environment = self.environment | {f"SIN_{k.upper()}": str(v) for k, v in settings.items()}
@@ -103,14 +103,14 @@ class Site:
         return worker
 
     def stop(self, *workers):
-        """All at once, so that none takes over from another."""
+        """Stop workers all at once, so that none takes over from another."""
         for worker in workers:
             worker.process.terminate()
         for worker in workers:
             assert worker.process.wait(40) == 0, worker.log.read_text()
 
     def another(self):
-        """An empty deployment on the same broker."""
+        """Make an empty deployment on the same broker."""
         folder, model = self.folder / "another", self.environment["SIN_MODEL"]
         folder.mkdir()
         return Site(self.stack, self.broker, f"{self.prefix}b", folder, model)
@@ -135,7 +135,7 @@ class Site:
         return [send.get(30) for send in sends]
 
     def records(self, topic):
-        """Everything that the topic has held so far."""
+        """Return everything that the topic has held so far."""
         if topic not in self._readers:
             self._readers[topic] = self.cluster.reader(f"{self.prefix}.{topic}", from_start=True)
         self._records.setdefault(topic, []).extend(self._readers[topic].to_end())
@@ -165,13 +165,13 @@ class Site:
         return self.until(found)
 
     def tags(self, *items, **options):
-        """Sends the items under fresh ids, and returns a {label: score} for each."""
+        """Send the items under fresh ids, and return a {label: score} for each."""
         items = [item | {"id": f"probe-{next(self._ids)}"} for item in items]
         self.send("items", *items, **options)
         return [scores_of(p) for p in self.predictions([item["id"] for item in items])]
 
     def assignments(self, agent):
-        """The partitions of each member of an agent's group, once it is stable."""
+        """Return the partitions of each member of an agent's group, once it is stable."""
         name = f"{self.prefix}.{agent}"
         group = self.admin.describe_groups([name])[name]
         if group["group_state"] != "Stable":
