@@ -1,4 +1,4 @@
-"""A Faust app of your own with sin-streamer attached: it tags tickets, and counts them by label.
+"""Tag tickets in a Faust app of your own, and count them by their best label.
 
 faust -A examples.faust_app worker
 """
@@ -22,13 +22,13 @@ topics = streamer.attach(app).topics
 tickets = app.topic("tickets")
 items, annotations = app.topic(topics.items), app.topic(topics.annotations)
 predictions = app.topic(topics.predictions)
-# A ticket's id -> its best label. A table needs as many partitions as its topic: SIN_PARTITIONS.
-routed = app.Table("routed", partitions=4)
+# A ticket's id -> {label: score}. A table needs as many partitions as its topic: SIN_PARTITIONS.
+ticket_tags = app.Table("ticket-tags", partitions=4)
 
 
 @app.agent(tickets)
 async def submit(stream: faust.StreamT[dict]) -> None:
-    """Every ticket is tagged, and one that a person has sorted also teaches its label."""
+    """Send every ticket to be tagged, and teach the label of one that a person has sorted."""
     async for ticket in stream:
         key = ticket["id"]
         await items.send(key=key, value={"id": key, "text": ticket["text"]})
@@ -36,14 +36,31 @@ async def submit(stream: faust.StreamT[dict]) -> None:
             await annotations.send(key=key, value={"item_id": key, "labels": [label]})
 
 
+def updated_tags(earlier: dict[str, float], prediction: dict) -> dict[str, float]:
+    """Return a ticket's tags after a prediction.
+
+    A backfill that lists labels says nothing of the others, so those keep their tags.
+    """
+    tags = {tag["label"]: tag["score"] for tag in prediction["tags"]}
+    if backfilled := prediction.get("backfill", {}).get("labels"):
+        return {label: score for label, score in earlier.items() if label not in backfilled} | tags
+    return tags
+
+
+def queue_for(tags: dict[str, float]) -> str:
+    """Choose the label with the highest score, or the inbox if there is none."""
+    return max(tags, key=lambda label: tags[label], default="inbox")
+
+
 @app.agent(predictions)
-async def route(stream: faust.StreamT[dict]) -> None:
+async def record_tags(stream: faust.StreamT[dict]) -> None:
+    """Keep each ticket's present tags in the table."""
     async for prediction in stream:
-        tags = prediction["tags"]
-        routed[prediction["id"]] = tags[0]["label"] if tags else "inbox"
+        key = prediction["id"]
+        ticket_tags[key] = updated_tags(ticket_tags.get(key, {}), prediction)
 
 
 @app.page("/queues")
 async def queues(view: View, request: Request) -> Response:
-    """Of the tickets in this worker's partitions."""
-    return view.json(Counter(routed.values()))
+    """Count the tickets in each queue, over this worker's partitions."""
+    return view.json(Counter(map(queue_for, ticket_tags.values())))

@@ -1,6 +1,6 @@
-"""Tags a folder of photos. Each subfolder is a label, and holds about five examples of it.
+"""Tag a folder of photos. Each subfolder is a label, and holds about five examples of it.
 
-pip install transformers
+pip install transformers torchvision
 python examples/photos.py FOLDER > tags.jsonl
 """
 
@@ -23,6 +23,7 @@ processor, network = AutoImageProcessor.from_pretrained(MODEL), AutoModel.from_p
 
 @torch.no_grad()
 def vector(path: Path) -> list[float]:
+    """Encode one photo with DINOv2."""
     with Image.open(path) as photo:
         pixels = processor(ImageOps.exif_transpose(photo).convert("RGB"), return_tensors="pt")
     return network(**pixels).pooler_output[0].tolist()

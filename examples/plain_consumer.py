@@ -1,4 +1,4 @@
-"""A plain consumer that prints each ticket with the cluster's labels.
+"""Print each ticket's tags from a plain Kafka consumer, using the cluster's labels.
 
 python examples/plain_consumer.py
 """

@@ -1,4 +1,4 @@
-"""A Quix Streams job that adds the cluster's labels to each ticket.
+"""Add the cluster's labels to each ticket in a Quix Streams job.
 
 python examples/quix_job.py
 """

@@ -1,4 +1,4 @@
-"""A web service that tags the text that is posted to it.
+"""Serve the cluster's labels over HTTP: post a text, and get its tags.
 
 python examples/web_service.py
 curl localhost:8080/tag --data 'Where is my parcel?'

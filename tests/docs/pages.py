@@ -14,7 +14,9 @@ import pytest
 from tests.command import ROOT
 
 PAGES = sorted(
-    path.relative_to(ROOT).as_posix() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+    path.relative_to(ROOT).as_posix()
+    for pattern in ("*.md", "benchmarks/README.md", "docs/**/*.md")
+    for path in ROOT.glob(pattern)
 )
 FENCED = re.compile(
     r"(?:^ *<!-- from: (?P<source>\S+) -->\s*\n)?"
@@ -38,7 +40,7 @@ class Block:
 
     @property
     def arguments(self):
-        """Those of `python cli.py`, if the block is one such command."""
+        """Return the arguments of `python cli.py`, if the block is one such command."""
         if self.language == "sh" and re.fullmatch(r"python cli\.py .*\n", self.text):
             return shlex.split(self.text, comments=True)[2:]
         return []
@@ -62,7 +64,10 @@ def blocks(page):
 
 
 def assert_shows(shown, printed):
-    """Scores agree to two decimals, since processors round differently. Spacing is free."""
+    """Compare an output with the page, ignoring spacing.
+
+    Scores need agree only to two decimals, since processors round differently.
+    """
     lines = (
         r"(?:.*\n)*" if line == "..." else _line_pattern(line) + r"\n" for line in _lines(shown)
     )

@@ -13,7 +13,7 @@ from tests.docs.pages import PAGES, assert_shows, blocks, read
 
 
 def runs_on_kafka(page, block):
-    """tests/with_broker/test_first_steps.py runs this one, and requires it to be the only one."""
+    """Tell whether this is the README's script, which tests/with_broker/test_first_steps.py runs."""
     return page == "README.md" and "KafkaProducer" in block.text
 
 
@@ -31,7 +31,7 @@ def excerpts(page):
 
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
-    """A working folder with the files that the examples name."""
+    """Enter a folder with the files that the examples name."""
     shutil.copytree(ROOT / "docs/tutorial", tmp_path / "docs/tutorial")
     rows = "".join(f"Order {number},Where is it?\n" for number in range(50))
     (tmp_path / "inbox.csv").write_text(f"subject,body\n{rows}")
@@ -61,6 +61,26 @@ def test_the_readmes_first_screen_works_in_an_empty_folder(tmp_path):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "encoding": "utf-8-sig"}
     assert_shows(block.output, subprocess.check_output(["sh", "-ec", block.text], **options))
+
+
+def test_the_faust_example_takes_only_the_listed_labels_from_a_backfill():
+    program = """
+from examples.faust_app import queue_for, updated_tags
+
+def queue_after(tags, **fields):
+    prediction = {"tags": [{"label": x, "score": score} for x, score in tags.items()], **fields}
+    print(queue_for(updated_tags({"refund": 0.8}, prediction)))
+
+queue_after({}, backfill={"labels": ["late"]})
+queue_after({"late": 0.4}, backfill={"labels": ["late"]})
+queue_after({"late": 0.9}, backfill={"labels": ["late"]})
+queue_after({}, backfill={"labels": ["refund"]})
+queue_after({"late": 0.4}, backfill={"id": "all labels"})
+queue_after({})
+"""
+    # In another process, because importing the example attaches to a Faust app.
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
+    assert printed.split() == ["refund", "refund", "late", "inbox", "late", "inbox"]
 
 
 @pytest.mark.parametrize("page", list(filter(excerpts, PAGES)))

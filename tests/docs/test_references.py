@@ -14,7 +14,7 @@ def prose(page):
 
 
 def links(page):
-    """The file and the anchor of each relative link."""
+    """Yield the file and the anchor of each relative link."""
     for target in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
         if not re.match(r"[a-z]+:", target):
             name, _, anchor = target.partition("#")
@@ -22,7 +22,7 @@ def links(page):
 
 
 def anchors(page):
-    """As GitHub makes them."""
+    """Return the anchors that GitHub makes of the page's headings."""
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 

@@ -23,14 +23,16 @@ def test_the_readme_script_reads_its_new_tag(site):
     assert len(script.strip().splitlines()) <= 10
     script = script.replace("localhost:9092", site.broker).replace('"sin.', f'"{site.prefix}.')
     site.worker(model="builtin")
+    taught = site.cli("teach", ROOT / "docs/tutorial/sorted.csv")
+    assert taught.status == 0, taught.err
     for _ in range(2):
         done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
         assert done.returncode == 0, done.stderr
-        assert [tag["label"] for tag in json.loads(done.stdout)["tags"]] == ["sourdough"]
+        assert [tag["label"] for tag in json.loads(done.stdout)["tags"]] == ["refund"]
 
 
 def run_demo(tmp_path, visit=None, **environment):
-    """Its progress, once no process of its own is left. To be visited, it stays up."""
+    """Run the demo, check its story, and return its progress. With `visit`, it stays up for that."""
     command = [sys.executable, ROOT / "cli.py", "demo", "--json", *["--stay"] * bool(visit)]
     marked = os.environ | environment | {"DEMO_UNDER_TEST": str(tmp_path)}
     out, err = tmp_path / "out", tmp_path / "err"
