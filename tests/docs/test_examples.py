@@ -13,7 +13,7 @@ from tests.docs.pages import PAGES, assert_shows, blocks, read
 
 
 def runs_on_kafka(page, block):
-    """Tell whether this is the README's script, which tests/with_broker/test_first_steps.py runs."""
+    """Recognise the README's script, which tests/with_broker/test_first_steps.py runs."""
     return page == "README.md" and "KafkaProducer" in block.text
 
 

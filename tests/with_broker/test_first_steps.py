@@ -32,7 +32,7 @@ def test_the_readme_script_reads_its_new_tag(site):
 
 
 def run_demo(tmp_path, visit=None, **environment):
-    """Run the demo, check its story, and return its progress. With `visit`, it stays up for that."""
+    """Run the demo, check its story, and return its progress. It stays up for a `visit`."""
     command = [sys.executable, ROOT / "cli.py", "demo", "--json", *["--stay"] * bool(visit)]
     marked = os.environ | environment | {"DEMO_UNDER_TEST": str(tmp_path)}
     out, err = tmp_path / "out", tmp_path / "err"
