@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import cast
 
@@ -16,6 +17,7 @@ from sin.errors import SinError
 from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.protocols import Pool, Scores, Task
 from sin.folder import check_writable
+from sin.heads import Head, Shots
 from sin.labels import Evidence, capped
 from sin.model import Model
 from sin.models.loading import load_model
@@ -26,6 +28,7 @@ from sin.progress import Track
 
 log = logging.getLogger(__name__)
 
+_TASKS_AT_ONCE = 32
 _PACKAGE = Path(__file__).parents[2]
 _TRAINING_CODE = (
     "encoders/*.py",
@@ -46,10 +49,16 @@ class ModelMethod:
         self._model, self._contents = model, contents
 
     def __call__(self, tasks: Sequence[Task], /) -> list[Scores]:
-        return [self._scores(task) for task in tasks]
+        # A head depends on its own label's evidence alone, so tasks can be learnt together.
+        results = []
+        for start in range(0, len(tasks), _TASKS_AT_ONCE):
+            batch = tasks[start : start + _TASKS_AT_ONCE]
+            evidence = [self._with_contents(x) for task in batch for x in task.lessons]
+            heads = iter(self._model.adapt(evidence))
+            results += [self._scores(task, [*islice(heads, len(task.lessons))]) for task in batch]
+        return results
 
-    def _scores(self, task: Task) -> Scores:
-        heads = self._model.adapt([self._with_contents(lesson) for lesson in task.lessons])
+    def _scores(self, task: Task, heads: Sequence[Head | Shots]) -> Scores:
         table = self._model.table(heads)
         columns = [table.labels.index(head.label) for head in heads]
         queries = [self._contents[row] for row in task.queries]
