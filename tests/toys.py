@@ -66,6 +66,6 @@ def train_mean(plan, method, source, device, track):
 
 MEAN = Kind(
     summary="the mean of the examples",
-    model="tests.toys:MeanModel",
-    trainer="tests.toys:train_mean",
+    model=lambda config, tensors, encoder, exclusive: MeanModel(config, tensors, encoder),
+    trainer=train_mean,
 )

@@ -12,6 +12,7 @@ from sin.content import Sparse
 from sin.data.dataset import Dataset
 from sin.data.splits import LabelSplit
 from sin.datasets.catalogue import Benchmark
+from sin.models import kinds
 from sin.models.mgimn.training import Regimen
 from sin.models.past_labels.training.pipeline import metatrain
 from sin.models.training_plan import TrainingPlan
@@ -79,7 +80,7 @@ def benchmark(count=1500):
 
 def hasty():
     """For a training whose quality is not tested: its networks take few steps."""
-    return mock.patch("sin.models.past_labels.training.supervised._FEWEST_STEPS", 30)
+    return mock.patch("sin.models.paper.extractor._FEWEST_STEPS", 30)
 
 
 def train(seed=0, device="cpu", recipe=QUICK):
@@ -102,7 +103,7 @@ def text_data(subjects=PAST + NEW):
 def train_mgimn(method="mgimn", device="cpu", steps=BRIEF.steps):
     split = LabelSplit(data="toy", seed=0, past=PAST[:18], validation=PAST[18:], new=NEW)
     plan = TrainingPlan("toy", [text_data(PAST)], split, QUICK, 0, replace(BRIEF, steps=steps))
-    return plan.train(method, None, device, untracked)
+    return kinds.train(plan, method, None, device, untracked)
 
 
 def item(item_id, *subjects, seed=None):

@@ -1,4 +1,4 @@
-"""Heads stacked in blocks, which one model's tables share."""
+"""A cache of heads stacked into matrices, which one model's tables share."""
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +13,9 @@ _HEADS_A_BLOCK = 256  # on average
 
 
 class Blocks(Generic[B]):
-    """A new head restacks only its own block.
+    """Stacks heads in blocks, so that changing one head restacks only its own block.
 
-    Labels decide by their hashes where blocks end, so a new one does not shift the others.
+    A block ends at a label whose hash says so, so a new label does not shift the other blocks.
     """
 
     def __init__(self, stacked: Callable[[Sequence[Head]], B]) -> None:
@@ -23,6 +23,7 @@ class Blocks(Generic[B]):
         self._blocks: WeakValueDictionary[tuple[Head, ...], B] = WeakValueDictionary()
 
     def stack(self, heads: Sequence[Head]) -> list[B]:
+        """Return the blocks of these sorted heads, reusing any that a table still holds."""
         return [self._block(tuple(run)) for run in _runs(heads)]
 
     def _block(self, heads: tuple[Head, ...]) -> B:
@@ -32,6 +33,7 @@ class Blocks(Generic[B]):
 
 
 def _runs(heads: Sequence[Head]) -> Iterator[Sequence[Head]]:
+    """Split the heads into the runs that make one block each."""
     start = 0
     for end, head in enumerate(heads, 1):
         hashed = zlib.crc32(head.label.encode(errors="replace"))

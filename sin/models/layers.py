@@ -6,6 +6,7 @@ _HIDDEN = 32
 
 
 def zeroed(inputs: int, outputs: int) -> nn.Linear:
+    """Make a linear layer whose weights and bias start at zero."""
     layer = nn.Linear(inputs, outputs)
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
@@ -13,6 +14,9 @@ def zeroed(inputs: int, outputs: int) -> nn.Linear:
 
 
 def perceptron(inputs: int, outputs: int) -> nn.Module:
-    """Starts at zero, and is bounded, so that odd evidence cannot push it to extremes."""
+    """Make a network with one hidden layer, whose output starts at zero.
+
+    The tanh bounds the output, so that unusual evidence cannot push it to extremes.
+    """
     last = zeroed(_HIDDEN, outputs)
     return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.Tanh(), last)

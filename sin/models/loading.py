@@ -1,8 +1,7 @@
-"""Opening a model folder."""
+"""Opening a model from a folder or a pickle."""
 
 import logging
 from pathlib import Path
-from pkgutil import resolve_name
 
 import torch
 from torch import Tensor
@@ -18,19 +17,26 @@ log = logging.getLogger(__name__)
 
 
 def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = False) -> Model:
-    """`source` is a folder, or the name of a model in the package. MGIMN is always exclusive."""
-    return _opened(*read_folder(source), device, exclusive, source)
+    """Open the model in a folder, or the packaged model of this name.
+
+    With `exclusive`, an item gets at most one tag. MGIMN is always exclusive.
+    """
+    return _open(*read_folder(source), device, exclusive, source)
 
 
 def restore(config: Config, tensors: dict[str, Tensor], exclusive: bool, known_as: str) -> Model:
-    """From a pickle. A model that was calibrated from a stream has a fingerprint of its own."""
-    model = _opened(config, tensors, "auto", exclusive, "the pickle")
+    """Rebuild a pickled model. Users' pickles name this function, so it must not move.
+
+    `known_as` is the fingerprint that the model had. One that was calibrated from a stream has a
+    fingerprint that cannot be computed from its tensors.
+    """
+    model = _open(config, tensors, "auto", exclusive, "the pickle")
     if model.text_encoder.digest == config.encoder_digest:
         model.fingerprint = known_as
     return model
 
 
-def _opened(
+def _open(
     config: Config, tensors: dict[str, Tensor], device: str, exclusive: bool, source: str | Path
 ) -> Model:
     compiled = _kind(config).compiled and config.features is None
@@ -59,9 +65,8 @@ def _opened(
 def assemble(
     config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder, exclusive: bool
 ) -> Model:
-    kind = _kind(config)
-    build = resolve_name(kind.exclusive_model if exclusive and kind.exclusive_model else kind.model)
-    model: Model = build(config, tensors, text_encoder)
+    """Build a model of the configured kind from its tensors and a loaded encoder."""
+    model = _kind(config).model(config, tensors, text_encoder, exclusive)
     if exclusive and not model.exclusive:
         raise SinError(f"a {config.method} model has no exclusive mode: use it without")
     return model

@@ -13,19 +13,22 @@ _FLAT_RANKS = 20  # the best items are about equally worth keeping
 
 
 def happens(share: float) -> bool:
+    """Return True with the probability `share`."""
     return bool(torch.rand(()) < share)
 
 
 def draw(choices: Sequence[T]) -> T:
+    """Pick one of the choices at random."""
     return choices[int(torch.randint(len(choices), ()))]
 
 
 def thinned(
     scores: Tensor, weights: Tensor, count: int, truth: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """For (labels, items), `count` rows each and weights under which sums keep their expectation.
+    """Sample `count` items for each label, reweighted so that sums keep their expectation.
 
-    This is priority sampling. It favours high scores and true items, where the losses are.
+    This is priority sampling. It favours high scores and true items, where the losses are. The
+    arguments are (labels, items). The rows and weights returned are (labels, count).
     """
     importance = 1 / (scores.argsort(1, descending=True).argsort(1) + _FLAT_RANKS)
     if truth is not None:
@@ -40,20 +43,23 @@ def thinned(
 
 
 def picked(values: Tensor, rows: Tensor) -> Tensor:
-    """(labels, items, ...) and (labels, count) -> (labels, count, ...)."""
+    """Gather each label's own rows: (labels, items, ...) -> (labels, count, ...)."""
     return values[torch.arange(len(rows), device=rows.device)[:, None], rows]
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's generator inside the block, and restore its state afterwards."""
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         yield
 
 
 def shuffled(rows: Tensor) -> Tensor:
+    """Return the rows in a random order."""
     return rows[torch.randperm(len(rows))]
 
 
 def where(mask: Tensor) -> Tensor:
+    """Return the indices at which a one-dimensional mask is true."""
     return mask.nonzero()[:, 0]

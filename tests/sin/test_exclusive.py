@@ -8,8 +8,7 @@ import torch
 
 from sin import Tagger
 from sin.heads import Shots
-from sin.models.groups import kernel
-from sin.models.groups.classes import Classes
+from sin.models.groups.classes import Classes, KernelClassifier
 from sin.models.loading import load_model
 from sin.models.past_labels.training.pipeline import metatrain
 from tests import world
@@ -155,8 +154,8 @@ def test_many_labels_are_solved_in_groups_with_nearly_the_same_choices(monkeypat
     rng = np.random.default_rng(1)
     classes = classes_of(clusters(300, 1.2, rng))
     items = torch.from_numpy(clusters(300, 1.2, rng, 1)[:, 0])
-    whole = kernel.KernelClassifier(classes).logits(items)
-    monkeypatch.setattr(kernel, "ROWS_AT_ONCE", 100)
-    grouped = kernel.KernelClassifier(classes).logits(items)
+    whole = KernelClassifier(classes).logits(items)
+    monkeypatch.setattr("sin.models.groups.classes.ROWS_AT_ONCE", 100)
+    grouped = KernelClassifier(classes).logits(items)
     assert not torch.equal(whole, grouped)
     assert (whole.argmax(1) == grouped.argmax(1)).float().mean() > 0.95

@@ -7,13 +7,15 @@ import pytest
 
 from sin import SinError, Tagger, encoders
 from sin.data.splits import LabelSplit
+from sin.defaults import BERT_TINY
 from sin.labels import Evidence
-from sin.models.kinds import KINDS, methods
+from sin.models import training_plan
+from sin.models.builtin.training.recipe import BuiltinRecipe
+from sin.models.kinds import KINDS, methods, train
 from sin.models.loading import load_model
 from sin.models.training_plan import TrainingPlan
 from sin.progress import untracked
-from streamer.agents.adapter.adapting import _to_wire
-from streamer.heads.store import from_wire
+from streamer.heads.store import from_wire, to_wire
 from tests import toys, world
 from tests.command import cli
 
@@ -42,7 +44,7 @@ def _with_a_new_kind():
 def model(request):
     if request.param == "builtin":
         return load_model("builtin", "cpu")
-    return PLAN.train(request.param, None, "cpu", untracked)
+    return train(PLAN, request.param, None, "cpu", untracked)
 
 
 def scores(model, heads, items=ITEMS):
@@ -60,7 +62,7 @@ def test_it_opens_as_it_was_saved(model, tmp_path):
 
 def test_scores_depend_on_no_batch_no_order_and_no_trip_through_kafka(model):
     one_by_one = [model.adapt([each])[0] for each in reversed(EVIDENCE)]
-    heads = [from_wire(_to_wire(head)) for head in one_by_one]
+    heads = [from_wire(to_wire(head)) for head in one_by_one]
     alone = [score for item in ITEMS for score in scores(model, heads, [item])]
     assert alone == pytest.approx(scores(model, model.adapt(EVIDENCE)), abs=1e-4)
     assert max(alone) - min(alone) > 0.01
@@ -93,7 +95,7 @@ def test_one_entry_lets_the_commands_train_serve_and_score_a_new_kind(tmp_path):
 
 def test_an_encoder_needs_only_the_interface(monkeypatch, tmp_path):
     monkeypatch.setattr(encoders, "TextEncoder", lambda *given, **_: toys.HashedWords(*given))
-    PLAN.train("sin", "hashed words", "cpu", untracked).save(tmp_path)
+    train(PLAN, "sin", "hashed words", "cpu", untracked).save(tmp_path)
     for exclusive in (False, True):
         tagger = Tagger.load(tmp_path, device="cpu", past_labels=False, exclusive=exclusive)
         assert isinstance(tagger.model.encoder, toys.HashedWords)
@@ -102,4 +104,32 @@ def test_an_encoder_needs_only_the_interface(monkeypatch, tmp_path):
         found = [each.scores for each in tagger.tag(ITEMS, scores=True)]
         assert [max(each, key=each.get) for each in found] == world.NEW
     with pytest.raises(SinError, match="mgimn matches tokens"):
-        PLAN.train("mgimn", "hashed words", "cpu", untracked)
+        train(PLAN, "mgimn", "hashed words", "cpu", untracked)
+
+
+class Loaded(Exception):
+    """Ends a training once its data is known."""
+
+
+@pytest.mark.parametrize(
+    ("method", "trainer", "expected"),
+    [
+        ("sin", "builtin.training.pipeline.train_builtin", {*BuiltinRecipe().domains} - {"liu54"}),
+        ("mgimn", "mgimn.training.train_mgimn", {"cooking", "clinc150", "huffpost"}),
+    ],
+)
+def test_a_model_for_any_domain_loads_each_set_it_uses_once_and_no_other(
+    method, trainer, expected, monkeypatch
+):
+    loaded, data = [], world.text_data()
+
+    def sample_of(name, *_, **__):
+        loaded.append(name)
+        return data
+
+    monkeypatch.setattr(training_plan, "sample_of", sample_of)
+    monkeypatch.setattr(training_plan, "load_benchmark", lambda x, _: mock.Mock(train=sample_of(x)))
+    plan = TrainingPlan.of("builtin", mock.Mock(), 0, ["liu54"])
+    with mock.patch(f"sin.models.{trainer}", side_effect=Loaded), pytest.raises(Loaded):
+        train(plan, method, BERT_TINY, "cpu", untracked)
+    assert sorted(loaded) == sorted(expected)

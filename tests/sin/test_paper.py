@@ -5,15 +5,15 @@ import math
 import numpy as np
 import pytest
 import torch
-from sin.models.paper.episodelines import Am3, Maml, ProtoNet
 from torch import nn
 from torch.func import functional_call
 
 from sin.models.paper import network as paper
+from sin.models.paper.baselines import Am3, Maml, ProtoNet
 from sin.models.paper.episode import Episode, adapted
+from sin.models.paper.extractor import Past, train_papers_extractor
 from sin.models.paper.network import Inference, PaperSin, Thresholded
 from sin.models.paper.training import Schedule, meta_train
-from sin.models.past_labels.training.supervised import Past, train_papers_extractor
 from sin.progress import untracked
 from tests import world
 

@@ -12,12 +12,14 @@ from scipy.special import expit
 from sin.content import Sparse
 from sin.encoders.cache import EncodingCache
 from sin.encoders.features import FeatureEncoder
+from sin.folder import Config
 from sin.insight.review import review_order
 from sin.labels import Evidence
 from sin.model import Model
-from sin.models.loading import load_model
+from sin.models.loading import assemble, load_model
 from sin.models.past_labels.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
 from tests import world
+from tests.released.stored import FIRST
 
 
 class Case(NamedTuple):
@@ -27,6 +29,14 @@ class Case(NamedTuple):
     items: list
 
 
+def kernel_model(encoder):
+    """Exclusive mode of a trained text model, which needs no weights but a background."""
+    named = {"encoder": encoder.source, "encoder_digest": encoder.digest}
+    background, _ = encoder.encode(world.UNRELATED + world.SOURDOUGH)
+    config = Config(features=None, past_labels=[], **named)
+    return assemble(config, {"background": background.half()}, encoder, exclusive=True)
+
+
 @pytest.fixture(scope="module", params=["text", "features", "best tag", "kernel", "mgimn"])
 def case(request):
     kind, fixture = request.param, request.getfixturevalue
@@ -34,9 +44,11 @@ def case(request):
         model = load_model(fixture("feature_folder"), "cpu", exclusive=kind == "best tag")
         examples, stranger = world.vectors, world.vector("apple")
     else:
-        source = fixture("mgimn_folder") if kind == "mgimn" else "builtin"
-        source = "builtin-1" if kind == "kernel" else source
-        model = load_model(source, "cpu", exclusive=kind != "text")
+        if kind == "kernel":
+            model = kernel_model(fixture("text_model").text_encoder)
+        else:
+            source = fixture("mgimn_folder") if kind == "mgimn" else "builtin"
+            model = load_model(source, "cpu", exclusive=kind == "mgimn")
         examples, stranger = world.texts, world.UNRELATED[0]
     items = [examples(subject, 6)[-1] for subject in world.NEW] + [stranger]
     evidence = [Evidence(subject, examples(subject, 5)) for subject in sorted(world.NEW)[::-1]]
@@ -61,8 +73,8 @@ def test_the_reasons_make_up_the_score(case):
         assert made == pytest.approx(score, rel=1e-3)
 
 
-def test_each_level_is_its_own_part_of_the_head():
-    text_model = load_model("builtin-1", "cpu")
+def test_each_level_is_its_own_part_of_the_head(tmp_path):
+    text_model = load_model(FIRST.model("any-domain", tmp_path), "cpu")
     (head,) = text_model.adapt([Evidence("sourdough", world.SOURDOUGH)])
     blocks = np.repeat(np.arange(5), text_model.space.widths)
     nothing = replace(head, weights=head.weights * 0, bias=0.0, mention=0.0)
@@ -113,7 +125,7 @@ def test_items_are_embedded_near_their_own_kind(case):
         assert shots == pytest.approx(case.heads[0].positives, abs=1e-5)
 
 
-def test_a_remembering_copy_scores_the_same_and_encodes_an_item_once(case, monkeypatch):
+def test_a_copy_with_a_cache_scores_the_same_and_encodes_an_item_once(case, monkeypatch):
     expected = case.model.table(case.heads).decide(case.items).scores
     encoder, twin, seen = case.model.encoder, case.model.with_encoding_cache(100), []
     twin.table(twin.adapt(case.evidence)).decide(case.items)
@@ -130,11 +142,11 @@ def test_a_remembering_copy_scores_the_same_and_encodes_an_item_once(case, monke
 
 def test_the_encoding_used_longest_ago_is_forgotten(monkeypatch):
     plain, seen = FeatureEncoder(2, torch.device("cpu")), []
-    encode, with_encoding_cache = plain.encode, EncodingCache(plain, 2)
+    encode, cache = plain.encode, EncodingCache(plain, 2)
     monkeypatch.setattr(plain, "encode", lambda items: seen.extend(items) or encode(items))
     a, b, c = [1, 0], [0, 1], [1, 1]
     for batch in [a, b, a], [Sparse([0], [1]), c], [a], [b], [a, b, c], []:
-        assert torch.equal(with_encoding_cache.encode(batch)[0], encode(batch)[0])
+        assert torch.equal(cache.encode(batch)[0], encode(batch)[0])
     assert seen == [a, b, c, b, c]
 
 

@@ -7,12 +7,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from sin import SinError, Tagger
 from sin.data.dataset import Dataset
 from sin.encoders.features import FeatureEncoder
-from sin.models.past_labels.learner import MetaLearner
+from sin.models.past_labels.learner import MetaLearner, offset_for
 from sin.models.past_labels.space import PAST
 from sin.models.past_labels.tensors import Linear
-from sin.models.past_labels.threshold import offset_for
-from sin.models.past_labels.training.corpus import encode_corpus
-from sin.models.past_labels.training.folds import _plans, build_folds
+from sin.models.past_labels.training.folds import _splits, build_folds, encode_corpus
 from sin.models.past_labels.training.meta import task_loss, train_learner
 from sin.models.past_labels.training.pipeline import metatrain
 from sin.models.past_labels.training.tasks import sample_task
@@ -26,7 +24,7 @@ TINY = replace(world.QUICK, meta_steps=4, threshold_tasks=2)
 def corpus(text_model):
     data = Dataset.from_rows(world.training_rows(), world.WIDTH)
     encoder = FeatureEncoder(world.WIDTH, torch.device("cpu"))
-    return encode_corpus([data], encoder, text_model.encoder, untracked)
+    return encode_corpus(data, encoder, text_model.encoder, untracked)
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +34,10 @@ def folds(corpus):
 
 
 def test_each_label_is_new_in_one_fold_and_no_query_is_taught_or_fitted(corpus, folds):
-    plans = list(_plans(corpus, world.QUICK))
+    plans = list(_splits(corpus, world.QUICK))
     assert sum(new.int() for new, *_ in plans).tolist() == [1] * len(world.PAST)
-    for _, fitted, teachers, queries in plans:
-        assert not torch.isin(queries, torch.cat([fitted, teachers])).any()
+    for _, teachers, queries in plans:
+        assert not torch.isin(queries, teachers).any()
     for fold in folds:
         extractor = fold.space.extractor
         assert (extractor.label_vectors(fold.names) @ extractor.past_vectors.T).max() < 0.9
@@ -165,7 +163,7 @@ def test_a_model_trained_on_cuda_tags_as_one_from_the_cpu(feature_model):
 
 def test_a_model_trained_in_a_gpus_mixed_precision_tags_alike(feature_model, monkeypatch):
     monkeypatch.setattr(
-        "sin.models.past_labels.training.supervised.mixed_precision",
+        "sin.models.paper.extractor.mixed_precision",
         lambda _: torch.autocast("cpu"),
     )
     model = world.train()

@@ -1,4 +1,4 @@
-"""Groups for a model whose labels cannot compete: of a group's tags, an item keeps the best."""
+"""Groups for a model that scores each label alone: of a group's tags, an item keeps the best."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from sin.heads import Decisions, Reasons, Table
 
 
 def columns_by_group(groups: Iterable[str | None]) -> list[list[int]]:
-    """From each column's group, or None."""
+    """List the columns of each group, given each column's group or None."""
     columns = defaultdict(list)
     for column, group in enumerate(groups):
         if group is not None:
@@ -22,6 +22,8 @@ def columns_by_group(groups: Iterable[str | None]) -> list[list[int]]:
 
 @dataclass
 class BestTags:
+    """A table that keeps only the best of each group's tags from the table `every`."""
+
     labels: list[str]
     every: Table
     groups: Sequence[list[int]]  # the columns of each
@@ -40,6 +42,6 @@ class BestTags:
 
 
 def best_tag(scores: NDArray[np.floating], emitted: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Of each item's tags, the first with the highest score. All are (items, labels)."""
+    """Keep each item's tag with the highest score, the first if tied. All are (items, labels)."""
     best = emitted & (scores == (scores * emitted).max(1, keepdims=True, initial=0))
     return best & (best.cumsum(1) == 1)

@@ -1,4 +1,4 @@
-"""What the models share whose labels compete by their shots."""
+"""The base of the exclusive models, whose heads are their labels' encoded shots."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -22,6 +22,8 @@ Reader: TypeAlias = Callable[[Sequence[Content]], tuple[Tensor, Tensor, list[boo
 
 
 class ShotsModel(Model[Shots]):
+    """Gives an item at most one tag. A subclass says how it ranks the classes."""
+
     exclusive = True
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
@@ -40,9 +42,10 @@ class ShotsModel(Model[Shots]):
 
     @abstractmethod
     def _reader(self, heads: Sequence[Shots], classes: Classes) -> Reader:
-        """How this model ranks these classes."""
+        """Make the function that encodes items and scores them against these classes."""
 
     def _by_past_label(self, shots: Sequence[T]) -> dict[str, T]:
+        """Key the stored shots, which are in the order of the past labels, by label."""
         if len(shots) != len(self.past_labels):
             raise RuntimeError("the configuration does not describe these weights")
         return dict(zip(self.past_labels, shots, strict=True))
@@ -65,12 +68,14 @@ class _ShotsTable:
     @torch.no_grad()
     def explain(self, content: Content, column: int) -> Reasons:
         items, logits, _ = self._read([content])
-        verdict = self._classes.weigh(items, logits)
-        choice, scope = float(verdict.choice[0, column]), float(verdict.scope[0, 0])
+        weighing = self._classes.weigh(items, logits)
+        choice, scope = float(weighing.choice[0, column]), float(weighing.scope[0, 0])
         return Reasons(None, {"choice": choice, "scope": scope})
 
 
 class _NoLabels:
+    """The table of a model that has no labels yet."""
+
     def __init__(self) -> None:
         self.labels: list[str] = []
 

@@ -1,5 +1,6 @@
-"""An encoder together with a network that matches queries against classes."""
+"""An encoder with a network that matches queries against classes: MGIMN, or a baseline."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -12,21 +13,22 @@ from sin.encoders import SentenceEncoder
 from sin.encoders.tokens import Texts, TokenEncoder, by_length
 from sin.errors import SinError
 from sin.heads import Shots
-from sin.models.mgimn.baselines import Matching, Proto
-from sin.models.mgimn.network import LEVELS, Mgimn
-from sin.models.mgimn.ragged import Ragged
+from sin.models.mgimn.network import LEVELS, Mgimn, Ragged
 
 Window: TypeAlias = Sequence[int]  # a text's token ids
 
 MAX_TOKENS = 64
-SHOTS = 5  # of a class, that a query is matched against
-BACKGROUND = 512  # texts, that show how near unrelated ones are
+SHOTS = 5  # the most shots of a class that a query is matched against
+BACKGROUND = 512  # texts kept to measure how similar unrelated ones are
 FROZEN = "mgimn-frozen"
 _PAIRS_A_PASS = {"cpu": 2**14, "cuda": 2**19}  # of a query's token and a shot
 
 
 class Matcher(nn.Module):
-    """`mgimn-frozen` leaves the encoder alone, and only corrects the retriever's ranking."""
+    """Encodes texts token by token, and scores queries against classes of shots.
+
+    `mgimn-frozen` leaves the encoder alone, and only corrects the retriever's ranking.
+    """
 
     def __init__(self, method: str, encoder: SentenceEncoder) -> None:
         super().__init__()
@@ -44,14 +46,16 @@ class Matcher(nn.Module):
         self.to(encoder.device).eval()
 
     def tokens(self, contents: Sequence[Content]) -> tuple[list[list[int]], list[bool]]:
+        """Return each text's first token ids, and whether it was cut."""
         return self.encoder.tokens(contents, MAX_TOKENS)
 
     def vectors(self, texts: Texts) -> Tensor:
-        """(texts, width) unit vectors, for retrieval."""
+        """Pool token states into (texts, width) unit vectors, for retrieval."""
         return normalize(self.encoder.pool(texts), dim=1)
 
     @torch.no_grad()
     def embed(self, windows: Sequence[Window]) -> Tensor:
+        """Encode tokenised texts as (texts, width) unit vectors."""
         vectors = torch.empty(len(windows), self.encoder.width, device=self.encoder.device)
         for rows in by_length(windows):
             vectors[rows] = self.vectors(self.encoder.states([windows[i] for i in rows]))
@@ -61,6 +65,7 @@ class Matcher(nn.Module):
         return self.embed(self.tokens(contents)[0])
 
     def with_retriever(self, logits: Tensor, cosines: Tensor) -> Tensor:
+        """Add the retriever's (queries, classes) cosines to the logits, if frozen."""
         return logits + self.log_trust.exp() * cosines if self.frozen else logits
 
     def forward(
@@ -69,9 +74,9 @@ class Matcher(nn.Module):
         queries: Sequence[Window],
         names: Tensor | None = None,
     ) -> Tensor:
-        """(queries, classes) logits, from matching every query against every shot.
+        """Match every query against every shot, giving (queries, classes) logits.
 
-        Given the classes' (classes, width) `names`, the retriever's opinion is added.
+        Given the classes' (classes, width) `names`, the retriever's score is added.
         """
         shots = self.encoder.states([shot for members in classes for shot in members])
         support, prototypes = self.network.prepare(shots, lengths(classes)), None
@@ -93,6 +98,7 @@ class Matcher(nn.Module):
         return logits
 
     def _passes(self, queries: Sequence[Window], shots: int) -> Iterator[tuple[list[int], Texts]]:
+        """Yield the encoded queries in batches that fit in memory, with their rows."""
         for rows in by_length(queries):
             texts = self.encoder.states([queries[i] for i in rows])
             pairs = shots * texts.states.shape[1]
@@ -109,7 +115,10 @@ def as_shots(
     positives: Sequence[Sequence[Window]],
     negatives: Sequence[Sequence[Window]],
 ) -> list[Shots]:
-    """As published, names are not read. One stands in only for a label that has no shot."""
+    """Make each label's head from its tokenised name and examples.
+
+    As published, a name is read only if the label has no shot. A frozen matcher always reads it.
+    """
     read = [
         [x] if matcher.frozen or not yes else [] for x, yes in zip(names, positives, strict=True)
     ]
@@ -123,7 +132,45 @@ def as_shots(
 
 
 def lengths(classes: Sequence[Sequence[Window]]) -> list[list[int]]:
+    """Count the tokens of each shot of each class."""
     return [[len(shot) for shot in shots] for shots in classes]
+
+
+def _mean(texts: Texts) -> Tensor:
+    return texts.states.sum(1) / texts.present.sum(1, keepdim=True)
+
+
+class Proto(nn.Module):
+    """The prototypical network: the squared distance to the mean of each class's shots.
+
+    Like `Matching`, it reads mean-pooled states and learns its temperature.
+    """
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.log_scale = nn.Parameter(torch.tensor(math.log(16 / inputs)))
+
+    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> Tensor:
+        return Ragged(list(map(len, lengths)), shots.states.device).mean(_mean(shots))
+
+    def forward(self, queries: Texts, prototypes: Tensor) -> Tensor:
+        return -(_mean(queries)[:, None] - prototypes).square().sum(2) * self.log_scale.exp()
+
+
+class Matching(nn.Module):
+    """The matching network: attention over all shots by cosine, summed by class."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_scale = nn.Parameter(torch.tensor(math.log(16.0)))
+
+    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> tuple[Tensor, Ragged]:
+        return normalize(_mean(shots), dim=1), Ragged(list(map(len, lengths)), shots.states.device)
+
+    def forward(self, queries: Texts, support: tuple[Tensor, Ragged]) -> Tensor:
+        shots, members = support
+        attention = normalize(_mean(queries), dim=1) @ shots.T * self.log_scale.exp()
+        return members.pad(attention, 1).masked_fill(~members.present, -torch.inf).logsumexp(2)
 
 
 def _network(method: str, inputs: int) -> Mgimn | Proto | Matching:

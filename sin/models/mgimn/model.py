@@ -31,6 +31,8 @@ from sin.progress import Track, untracked
 
 
 class MatchingModel(ShotsModel):
+    """Gives a text at most one label, by matching it against each label's shots."""
+
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
         state = dict(tensors)
@@ -56,7 +58,10 @@ class MatchingModel(ShotsModel):
         data: Sequence[Dataset],
         seed: int,
     ) -> Self:
-        """Keeps a background and each past label's shots, from `data`. `base` is not tuned."""
+        """Make a model of a trained matcher, with a background and past shots from `data`.
+
+        `base` is the encoder as it was before training.
+        """
         rng, texts = np.random.default_rng(seed), [x for each in data for x in each.contents]
         sample = [texts[row] for row in rng.permutation(len(texts))[:BACKGROUND]]
         past = np.full((len(config.past_labels), SHOTS, MAX_TOKENS), -1, np.int32)

@@ -1,23 +1,50 @@
-"""The Multi-Grained Interactive Matching Network.
-
-A query and a shot are aligned token by token with each other (instance), with the shot's class,
-and with the whole episode. The three views are fused, the pair is compared, and each class
-aggregates its shots' comparisons. Shots are kept as one run of tokens, without padding.
-"""
+"""x"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from sin.encoders.tokens import Texts
-from sin.models.mgimn.ragged import Ragged
 
 WIDTH = 128
 LEVELS = ("instance", "class", "episode")
 _DROPOUT = 0.1
+
+
+class Ragged:
+    """Groups consecutive rows, such as the tokens of each shot. No group is empty."""
+
+    def __init__(self, sizes: Sequence[int], device: torch.device) -> None:
+        counts = np.array(sizes)[:, None]
+        places = np.arange(counts.max())
+        # Padding repeats a group's last row, which leaves its maximum as it is.
+        index = counts.cumsum()[:, None] - counts + np.minimum(places, counts - 1)
+        self.sizes = list(sizes)
+        self._index = torch.from_numpy(index).to(device)
+        self.present = torch.from_numpy(places < counts).to(device)  # (groups, longest)
+        self._filled = torch.from_numpy(np.flatnonzero(places < counts)).to(device)
+        self.owner = self._filled // len(places)  # (rows,)
+
+    def pad(self, rows: Tensor, dim: int = 0) -> Tensor:
+        """Turn the dimension of the rows into (groups, longest)."""
+        return rows.index_select(dim, self._index.flatten()).unflatten(dim, self._index.shape)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        """Drop the padding: (groups, longest, width) -> (rows, width)."""
+        return padded.flatten(0, 1).index_select(0, self._filled)
+
+    def mean(self, rows: Tensor) -> Tensor:
+        """Average each group: (..., rows, width) -> (..., groups, width)."""
+        sums = rows.new_zeros(*rows.shape[:-2], len(self.sizes), rows.shape[-1])
+        return sums.index_add(-2, self.owner, rows) / self.present.sum(1, keepdim=True)
+
+    def pool(self, rows: Tensor) -> Tensor:
+        """Join each group's maximum and mean: (..., rows, width) -> (..., groups, 2 * width)."""
+        return torch.cat([self.pad(rows, -2).amax(-2), self.mean(rows)], dim=-1)
 
 
 class Tokens(NamedTuple):
@@ -33,6 +60,8 @@ class Tokens(NamedTuple):
 
 
 class SupportTokens(NamedTuple):
+    """The tokens of an episode's shots, and how they group into shots and classes."""
+
     tokens: Tokens
     shots: Ragged  # of tokens
     classes: Ragged  # of tokens
@@ -40,7 +69,7 @@ class SupportTokens(NamedTuple):
 
     @classmethod
     def of(cls, tokens: Tokens, lengths: Sequence[Sequence[int]]) -> "SupportTokens":
-        """`lengths` holds the number of tokens of each shot of each class."""
+        """Group tokens by `lengths`, the number of tokens of each shot of each class."""
         sizes = [n for shots in lengths for n in shots], map(sum, lengths), map(len, lengths)
         return cls(tokens, *(Ragged(list(each), tokens.states.device) for each in sizes))
 
@@ -67,7 +96,7 @@ class _Fusion(nn.Module):
 
 
 class Mgimn(nn.Module):
-    """Without any `levels`, the encoder's states are compared as they are."""
+    """The network. Without any `levels`, it compares the encoder's states as they are."""
 
     def __init__(self, inputs: int, levels: Sequence[str] = LEVELS) -> None:
         super().__init__()
@@ -78,11 +107,12 @@ class Mgimn(nn.Module):
         self.predict = nn.Sequential(_dense(2 * WIDTH), nn.Linear(WIDTH, 1))
 
     def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> SupportTokens:
-        """All that does not depend on the query."""
+        """Compute all that does not depend on the query."""
         support = self.within_classes(shots, lengths)
         return support._replace(tokens=self.within_episode(support.tokens, support.tokens))
 
     def within_classes(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> SupportTokens:
+        """Align each shot with the shots of its own class."""
         support = SupportTokens.of(Tokens(*[shots.states] * 3), lengths)
         states = self.narrow(support.shots.unpad(shots.states))
         keys, context, classes = self.key(states), torch.zeros_like(states), support.classes
@@ -93,6 +123,7 @@ class Mgimn(nn.Module):
         return support._replace(tokens=Tokens(states, keys, context))
 
     def within_episode(self, tokens: Tokens, episode: Tokens) -> Tokens:
+        """Align these tokens with those of a whole episode, and add it to their context."""
         if "by_episode" not in self.levels:
             return tokens
         aligned = _align(tokens.keys[None], episode.keys[None], episode.states[None])[0]
@@ -100,7 +131,7 @@ class Mgimn(nn.Module):
         return tokens._replace(context=tokens.context + fused)
 
     def forward(self, queries: Texts, support: SupportTokens) -> Tensor:
-        """(queries, classes) logits."""
+        """Predict the (queries, classes) logits."""
         states, present = self.narrow(queries.states), queries.present[..., None]
         if self.levels:
             affinity = self.key(states) @ support.tokens.keys.T  # (queries, length, tokens)
@@ -115,7 +146,7 @@ class Mgimn(nn.Module):
         return self.predict(support.members.pool(matches))[..., 0]
 
     def _fuse_query(self, states: Tensor, affinity: Tensor, support: SupportTokens) -> Tensor:
-        """(queries, shots or 1, length, WIDTH): each query as it reads beside each shot."""
+        """Align each query with each shot, giving (queries, shots or 1, length, WIDTH)."""
         shots = support.tokens.states
 
         def by(level: str, groups: Ragged) -> Tensor:
@@ -133,7 +164,7 @@ class Mgimn(nn.Module):
         return fused.relu()
 
     def _fuse_shots(self, states: Tensor, affinity: Tensor, support: SupportTokens) -> Tensor:
-        """(queries or none, tokens, WIDTH): the shots as they read beside each query."""
+        """Align the shots with each query, giving (queries or none, tokens, WIDTH)."""
         fused = support.tokens.context
         if "by_instance" in self.levels:
             aligned = affinity.softmax(1).mT @ states
@@ -142,7 +173,7 @@ class Mgimn(nn.Module):
 
 
 def _align(keys: Tensor, other_keys: Tensor, other: Tensor, mask: Tensor | None = None) -> Tensor:
-    """One direction of BiAlign. All are (batch, tokens, WIDTH)."""
+    """Attend from one text to another: half of BiAlign. All are (batch, tokens, WIDTH)."""
     parts = keys[:, None], other_keys[:, None], other[:, None]
     mask = None if mask is None else mask[:, None]
     return scaled_dot_product_attention(*parts, attn_mask=mask, scale=1.0)[:, 0]

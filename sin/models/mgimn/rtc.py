@@ -17,10 +17,12 @@ _K1, _B = 1.2, 0.75  # BM25's usual constants
 
 
 class Reranker:
-    """Caches all that does not depend on the query, for the classes in recent use.
+    """Retrieves each query's likeliest classes, and scores only those with MGIMN.
 
-    To make that possible, a shot's episode is its own class's nearest classes by `prototypes`,
-    not the query's candidates. Up to ten classes, that is MGIMN exactly.
+    It caches all that does not depend on the query, for the classes in recent use.
+
+    To make that possible, a shot's episode is its own class's nearest classes by `prototypes`, not
+    the query's candidates. Up to ten classes, that is MGIMN exactly.
     """
 
     def __init__(
@@ -38,9 +40,10 @@ class Reranker:
     def logits(
         self, queries: Sequence[Window], ranking: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """(queries, classes) logits, minus infinity if not retrieved, and the queries' vectors.
+        """Return the (queries, classes) logits and the (queries, width) vectors.
 
-        Classes are retrieved by their prototypes, or by a (queries, classes) `ranking`.
+        Classes are retrieved by their prototypes, or by a (queries, classes) `ranking`. One that is
+        not retrieved has a logit of minus infinity.
         """
         logits = self._prototypes.new_full((len(queries), len(self._classes)), -torch.inf)
         cosines = torch.empty_like(logits)
@@ -70,7 +73,7 @@ class Reranker:
 
 
 class Bm25:
-    """Each class is one document: its shots together."""
+    """A lexical retriever, in which each class is one document: its shots together."""
 
     def __init__(self, classes: Sequence[Sequence[str]]) -> None:
         from sklearn.feature_extraction.text import CountVectorizer  # slow to import
@@ -85,5 +88,5 @@ class Bm25:
         self._weights = counts.T.tocsr()
 
     def scores(self, queries: Sequence[str]) -> Tensor:
-        """(queries, classes)."""
+        """Score every query against every class, giving (queries, classes)."""
         return torch.from_numpy((self._words.transform(queries) @ self._weights).toarray())

@@ -1,4 +1,4 @@
-"""Episodic training of a matcher, stopped on classes that it does not train on."""
+"""Episodic training of MGIMN, with early stopping on classes that it does not train on."""
 
 import copy
 import logging
@@ -12,11 +12,15 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from sin.data.dataset import Dataset
+from sin.data.splits import LabelSplit, split_labels
 from sin.encoders import SentenceEncoder
 from sin.errors import SinError
+from sin.folder import Config
 from sin.models.mgimn.matcher import SHOTS, Matcher, Window
+from sin.models.mgimn.model import MatchingModel
 from sin.models.mgimn.rtc import CANDIDATES
 from sin.models.sampling import seeded
+from sin.models.training_data import check_enough, trainable
 from sin.progress import Track
 
 log = logging.getLogger(__name__)
@@ -28,6 +32,8 @@ _QUERIES = 5  # of each class in a validation episode
 
 @dataclass(frozen=True)
 class Regimen:
+    """The sizes and learning rates of a matcher's training."""
+
     ways: int = 10
     queries: int = 2  # of each class in a training episode
     steps: int = 2000
@@ -38,7 +44,7 @@ class Regimen:
     network_rate: float = 1e-4
 
     def for_baselines(self) -> "Regimen":
-        """Their episodes cost little, and they do best with larger ones and a faster encoder."""
+        """Return the settings that suit the baselines: larger episodes and higher rates."""
         return replace(self, ways=2 * self.ways, queries=5, encoder_rate=1e-4, network_rate=1e-3)
 
 
@@ -66,18 +72,19 @@ class _Domain:
         windows, _ = matcher.tokens([data.contents[row] for row in used])
         self._windows = dict(zip(used, windows, strict=True))
         self._members = [np.flatnonzero(data.truth[:, column]) for column in columns]
-        self._names, self._kinship = None, None
+        self._names, self._similarity = None, None
         if matcher.frozen:
             self._names = matcher.encoder.encode_names([data.labels[column] for column in columns])
             # A re-ranker only ever meets classes that resemble each other.
             samples = ([self._windows[row] for row in rows[:20]] for rows in self._members)
             means = normalize(torch.stack([matcher.embed(x).mean(0) for x in samples]), dim=1)
-            self._kinship = (means @ means.T).cpu().numpy()
+            self._similarity = (means @ means.T).cpu().numpy()
 
     def episode(self, ways: int, queries: int, rng: np.random.Generator) -> _Episode:
+        """Sample `ways` classes, with shots and up to `queries` queries for each."""
         chosen = rng.permutation(len(self._members))[:ways]
-        if self._kinship is not None:
-            chosen = np.argsort(-self._kinship[chosen[0]])[:ways]
+        if self._similarity is not None:
+            chosen = np.argsort(-self._similarity[chosen[0]])[:ways]
         shots = min(SHOTS, max(int(np.median([len(self._members[c]) for c in chosen])) - 2, 1))
         episode = _Episode([], [], [], None if self._names is None else self._names[chosen])
         for answer, column in enumerate(chosen):
@@ -91,6 +98,7 @@ class _Domain:
 
 
 def check_single_label(data: Dataset, name: str) -> None:
+    """Refuse data that is not text with one label an item."""
     if data.width is not None:
         raise SinError(f"MGIMN matches the words of texts, and {name} holds features: use sin")
     if not data.single_label:
@@ -110,7 +118,10 @@ def train_matcher(
     seed: int,
     track: Track,
 ) -> Matcher:
-    """Each data set is a domain, and an episode stays within one. `encoder` is not changed."""
+    """Train a matcher on episodes of `past`, keeping the best one on `validation`.
+
+    Each data set is a domain, and an episode stays within one. `encoder` is not changed.
+    """
     rng = np.random.default_rng(seed)
     regimen = regimen if method.startswith("mgimn") else regimen.for_baselines()
     with seeded(seed):
@@ -164,3 +175,45 @@ def _optimiser(matcher: Matcher, regimen: Regimen) -> torch.optim.Optimizer:
 def _accuracy(matcher: Matcher, episodes: Sequence[_Episode]) -> float:
     chosen = torch.cat([episode.logits(matcher).argmax(1) for episode in episodes])
     return float(np.mean(chosen.cpu().numpy() == [x for each in episodes for x in each.answers]))
+
+
+def train_mgimn(
+    method: str,
+    encoder: SentenceEncoder,
+    domains: Sequence[Dataset],
+    *,
+    name: str,
+    split: LabelSplit | None,
+    benchmarks: Sequence[str],
+    regimen: Regimen,
+    seed: int,
+    track: Track,
+) -> MatchingModel:
+    """Train a model to serve on the data called `name`.
+
+    If the `domains` are public `benchmarks`, it is a model for any domain, and serves none of
+    their labels. Without a `split`, a share of each domain's labels is kept for validation.
+    """
+    for domain in domains:
+        check_single_label(domain, name)
+    domains = [trainable(domain, encoder) for domain in domains]
+    if split:
+        past = [domains[0].with_labels(split.past)]
+        validation = [domains[0].with_labels(split.validation)]
+    else:
+        check_enough(domains)
+        splits = [(domain, split_labels(name, domain, seed)) for domain in domains]
+        past = [domain.with_labels(labels.past + labels.new) for domain, labels in splits]
+        validation = [domain.with_labels(labels.validation) for domain, labels in splits]
+    matcher = train_matcher(method, encoder, past, validation, regimen, seed, track)
+    served = split.past if split else domains[0].labels
+    config = Config(
+        method=method,
+        encoder=encoder.source,
+        encoder_digest=encoder.digest,
+        features=None,
+        past_labels=[] if benchmarks else list(served),
+        split=split,
+        trained_on=list(benchmarks),
+    )
+    return MatchingModel.of(config, matcher, encoder, domains, seed)

@@ -26,7 +26,7 @@ class ProtoNet(Network):
         return margin * self.log_scale.exp() / support.shape[1] ** 0.5 + self.bias
 
     def prototypes(self, means: Tensor, label_vectors: Tensor) -> Tensor:
-        """(ways, width), from the means of the shots."""
+        """Make the (ways, width) prototypes from the means of the shots."""
         return means
 
 
@@ -62,5 +62,5 @@ class Maml(Network):
 
 
 def _means(items: Tensor, members: Tensor) -> Tensor:
-    """(items, width) and (items, ways) -> (ways, width); zero for a label without members."""
+    """Average (items, width) by (items, ways) membership; zero for a label with no members."""
     return members.T @ items / members.sum(0).clamp(min=1)[:, None]

@@ -1,4 +1,4 @@
-"""A task as tensors, and the networks that solve one."""
+"""One few-shot task as tensors, and what the networks that solve such tasks share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,6 +14,8 @@ DROPOUT = 0.1
 
 
 class Episode(NamedTuple):
+    """A k-way task: labelled support items, and queries to score."""
+
     support: Tensor  # (support, width), the extractor's features
     truth: Tensor  # (support, ways)
     queries: Tensor  # (queries, width)
@@ -22,15 +24,19 @@ class Episode(NamedTuple):
 
 
 class Network(nn.Module, ABC):
+    """A few-shot network, which scores an episode's queries from its support."""
+
     @abstractmethod
     def forward(self, episode: Episode) -> Tensor:
-        """(queries, ways) logits."""
+        """Predict the (queries, ways) logits."""
 
     def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
+        """Compute the loss that both the inner step and meta-training minimise."""
         return binary_cross_entropy_with_logits(logits, truth)
 
 
 def perceptron(inputs: int, outputs: int) -> nn.Sequential:
+    """Make a network with one hidden layer."""
     return nn.Sequential(
         nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Dropout(DROPOUT), nn.Linear(HIDDEN, outputs)
     )
@@ -39,7 +45,7 @@ def perceptron(inputs: int, outputs: int) -> nn.Sequential:
 def adapted(
     module: nn.Module, loss: Callable[[Tensor], Tensor], support: tuple[Tensor, ...], rate: float
 ) -> Callable[..., Tensor]:
-    """Equation 10: `module` after one gradient step on `loss(module(*support))`.
+    """Return `module` after one gradient step on `loss(module(*support))` (equation 10).
 
     In training the step stays in the graph, so the outer gradient is of second order.
     """

@@ -19,7 +19,7 @@ THRESHOLD_INNER_RATE = 0.03
 
 
 class _Level(nn.Module):
-    """Maps (items, width) features and the (past,) mask to (items, width) semantic vectors."""
+    """One level of inference: from (items, width) features to (items, width) semantic vectors."""
 
     past_vectors: Tensor
 
@@ -34,7 +34,7 @@ class _Level(nn.Module):
 
 
 class FeatureLevel(_Level):
-    """Equation 1."""
+    """Transforms the item's features directly (equation 1)."""
 
     def __init__(self, past_vectors: Tensor, l2: bool) -> None:
         super().__init__(past_vectors, l2)
@@ -45,10 +45,10 @@ class FeatureLevel(_Level):
 
 
 class LabelLevel(_Level):
-    """Equation 2.
+    """Maps the past labels' logits through a learnt correlation matrix (equation 2).
 
-    The past labels' logits are about 150 long, and every step of training would be that much
-    too large. So without l2 they are divided by one `scale`, and only each item's own length stays.
+    The past labels' logits are about 150 long, and every step of training would be that much too
+    large. So without l2 they are divided by one `scale`, and only each item's own length stays.
     """
 
     scale = 1.0
@@ -63,7 +63,7 @@ class LabelLevel(_Level):
 
 
 class AttentionLevel(_Level):
-    """Equations 9 and 3."""
+    """Transforms an attention-weighted mean of the past labels' vectors (equation 3)."""
 
     def __init__(self, past_vectors: Tensor, l2: bool) -> None:
         super().__init__(past_vectors, l2)
@@ -72,6 +72,7 @@ class AttentionLevel(_Level):
         self.transform = perceptron(self.width, self.width)
 
     def attend(self, features: Tensor, visible: Tensor) -> Tensor:
+        """Average the visible past labels' vectors for each item (equation 9)."""
         weights = (self.query(features) @ self.past_vectors.T / TEMPERATURE).sigmoid() * visible
         return normalize(weights, p=1, dim=1) @ self.past_vectors
 
@@ -80,7 +81,7 @@ class AttentionLevel(_Level):
 
 
 class Inference(nn.Module):
-    """Equation 4: a convex mix of the levels, against the new labels' vectors."""
+    """Scores a convex mix of the levels against the new labels' vectors (equation 4)."""
 
     def __init__(self, past_vectors: Tensor, levels: Sequence[str], l2: bool) -> None:
         super().__init__()
@@ -89,13 +90,16 @@ class Inference(nn.Module):
         self.mix = nn.Parameter(torch.zeros(len(levels)))
 
     def forward(self, features: Tensor, label_vectors: Tensor, visible: Tensor) -> Tensor:
-        """(items, ways) logits."""
+        """Predict the (items, ways) logits."""
         semantic = torch.stack([level(features, visible) for level in self.levels.values()], dim=2)
         return semantic @ self.mix.softmax(0) @ label_vectors.T
 
 
 class PaperSin(Network):
-    """The inference, adapted to each task. One feature level without l2 is MAML with names."""
+    """The published network: the inference, adapted to each task by one gradient step.
+
+    With only the feature level and no l2, it is MAML with label names.
+    """
 
     def __init__(
         self,
@@ -109,7 +113,7 @@ class PaperSin(Network):
         self._rate = rate
 
     def scaled_to(self, features: Tensor) -> Self:
-        """Sets the label level's `scale` from these (items, width) features."""
+        """Set the label level's `scale` from these (items, width) features."""
         level = cast(LabelLevel, self.inference.levels["label"])
         level.scale = float((features @ level.past_vectors.T).norm(dim=1).mean())
         return self
@@ -148,5 +152,5 @@ class Thresholded(Network):
         return on_queries - threshold(episode.queries)[:, :ways]
 
     def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
-        """Equation 5, averaged over the items."""
+        """Compute the log-cosh loss of equation 5, averaged over the items."""
         return (logits.sigmoid() - truth).cosh().log().sum(1).mean()

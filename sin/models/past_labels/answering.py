@@ -1,4 +1,4 @@
-"""Learning from answers, with a past-labels head as the prior."""
+"""Learning from a reviewer's answers, starting from the few-shot head."""
 
 from typing import Any, NamedTuple
 
@@ -16,20 +16,26 @@ _FOLDS = 5
 
 
 def has_answers(evidence: Evidence[Any]) -> bool:
-    """Whether there is more to learn from than the few-shot learner was trained on."""
+    """Tell whether the evidence holds more than the few-shot learner was trained to read."""
     more = len(evidence.passed_over) > MAX_PASSED_OVER
     return bool(evidence.positives) and (bool(evidence.negatives) or more)
 
 
-class Start(NamedTuple):
-    """Few-shot heads. A view is what one block of the representation adds to the logit."""
+class FewShotHeads(NamedTuple):
+    """The heads that the shots alone give, which the answers then correct.
+
+    A view is what one block of the representation adds to the logit.
+    """
 
     heads: Linear
     views: Tensor  # (labels, blocks, width), with unit spread on the background
     held_out: Scored  # the positives, each under a head that was made without it
 
     @classmethod
-    def of(cls, learner: MetaLearner, space: Space, names: Tensor, shots: Examples) -> "Start":
+    def of(
+        cls, learner: MetaLearner, space: Space, names: Tensor, shots: Examples
+    ) -> "FewShotHeads":
+        """Make the heads, and score each shot by cross-validation."""
         labels, count = shots.present.shape
         places = torch.arange(count, device=names.device)
         # The first head has all the shots that the learner reads. Each other leaves a fold out.
@@ -54,7 +60,7 @@ class Start(NamedTuple):
         return cls(heads, views[:, 0], Scored(logits, scores, shots.present))
 
     def scored(self, items: Tensor, mentions: Tensor | float = 0.0) -> Scored:
-        """(items, width) representations and (items, labels) mentions."""
+        """Score (items, width) representations with their (items, labels) mentions."""
         logits = self.heads.logits(items, mentions).T
         return Scored(logits, (self.views @ items.T).mT, torch.ones_like(logits))
 
@@ -66,9 +72,12 @@ def learn_from_answers(
     name: Tensor,
     examples: Examples,
 ) -> tuple[Linear, Tensor]:
-    """One label's head and threshold, a logit. `examples` are all of its, in one row."""
+    """Make one label's head and its (1,) threshold, a logit.
+
+    `examples` holds all the label's examples in one row, positives first.
+    """
     (learner, corrector), count = networks, len(evidence.positives)
-    start = Start.of(learner, space, name[None], Examples(*(x[:, :count] for x in examples)))
+    start = FewShotHeads.of(learner, space, name[None], Examples(*(x[:, :count] for x in examples)))
     others = start.scored(examples.items[0, count:], examples.mentions[0, count:, None])
     logits, views, _ = (torch.cat(x, dim=1)[0] for x in zip(start.held_out, others, strict=True))
     placed = Placed(logits, views, examples.items[0] @ space.answer_axes)

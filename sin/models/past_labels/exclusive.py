@@ -1,4 +1,4 @@
-"""A SIN model in exclusive mode."""
+"""A past-labels model in exclusive mode, where an item gets at most one tag."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,7 @@ from sin.heads import Head, Shots, Table
 from sin.labels import MAX_EXCLUSIVE_SHOTS, Evidence, label_id
 from sin.model import Model
 from sin.models.groups.best_tag import BestTags
-from sin.models.groups.classes import Classes
-from sin.models.groups.kernel import KernelClassifier
+from sin.models.groups.classes import Classes, KernelClassifier
 from sin.models.groups.shots_model import Reader, ShotsModel
 from sin.models.past_labels.model import PastLabelsModel
 
@@ -23,11 +22,15 @@ from sin.models.past_labels.model import PastLabelsModel
 def exclusive_sin(
     config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder
 ) -> Model:
+    """Build the exclusive model that suits the items: texts or feature vectors."""
     return (KernelModel if config.features is None else BestTagModel)(config, tensors, text_encoder)
 
 
 class KernelModel(ShotsModel):
-    """For text. Of the folder it uses the encoder, the background and the past labels' shots."""
+    """Chooses a text's label by kernel regression over all labels' shots.
+
+    Of the folder it uses only the encoder, the background and the past labels' shots.
+    """
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
@@ -64,7 +67,7 @@ class KernelModel(ShotsModel):
 
 
 class BestTagModel(PastLabelsModel):
-    """For features, where names and items share no space: the best of SIN's tags."""
+    """Keeps the best of SIN's tags. It is for features, which share no space with names."""
 
     exclusive = True
 

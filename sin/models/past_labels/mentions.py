@@ -16,6 +16,7 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def stems(text: str) -> frozenset[str]:
+    """Return the stems of a text's words."""
     return frozenset(map(stem, _WORD.findall(label_id(text))))
 
 
@@ -33,7 +34,7 @@ class Mentions:
                 self._by_stem[min(words)].append((column, words))
 
     def pairs(self, contents: Sequence[Content]) -> tuple[list[int], list[int]]:
-        """The item and the name of each mention. A feature vector mentions nothing."""
+        """List the item and the name of each mention. A feature vector mentions nothing."""
         rows, columns = [], []
         for row, content in enumerate(contents if self._by_stem else ()):
             words = stems(content) if isinstance(content, str) else frozenset()
@@ -45,7 +46,7 @@ class Mentions:
         return rows, columns
 
     def find(self, contents: Sequence[Content]) -> Tensor:
-        """(items, names) booleans."""
+        """Mark the names that each item mentions, as (items, names) booleans."""
         found = torch.zeros(len(contents), self._count, dtype=torch.bool)
         found[self.pairs(contents)] = True
         return found

@@ -1,37 +1,89 @@
-"""SIN as served: a linear head for each label."""
+"""The past-labels model, which makes a linear head for each label, and the weights it stores."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sin.content import Content
 from sin.device import in_passes
-from sin.encoders import SentenceEncoder
-from sin.folder import Config
+from sin.encoders import Encoder, SentenceEncoder, encode_items
+from sin.encoders.sparse import store_by_input
+from sin.folder import Config, stored
 from sin.heads import Head, Table
 from sin.labels import WIDEST_CAPS, Caps, Evidence, capped, in_order, label_id
 from sin.model import Model
-from sin.models.backgrounds import needs_calibration
+from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, needs_calibration
+from sin.models.feedback.corrector import Corrector
 from sin.models.groups.best_tag import BestTags, columns_by_group
+from sin.models.paper.extractor import Extractor
 from sin.models.past_labels.answering import has_answers, learn_from_answers
 from sin.models.past_labels.facts import amount_facts
+from sin.models.past_labels.learner import MetaLearner
 from sin.models.past_labels.mentions import Mentions
-from sin.models.past_labels.overrule import overrule
-from sin.models.past_labels.space import FEATURES, INPUT, Provenance, Space
-from sin.models.past_labels.table import HeadTable, Stacker
+from sin.models.past_labels.space import FEATURES, INPUT, Classifier, Provenance, Space
+from sin.models.past_labels.steps import overrule
+from sin.models.past_labels.table import HeadStacker, HeadTable
 from sin.models.past_labels.tensors import Examples, Linear, Support
-from sin.models.past_labels.weights import Weights
+from sin.progress import Track
 
+_CORRECTOR = "corrector."
 _Labels = Sequence[Evidence[Content]]
 
 
+@dataclass(frozen=True)
+class Weights:
+    """The networks and the samples that a model folder holds."""
+
+    classifier: Classifier
+    extractor: Extractor
+    learner: MetaLearner
+    background: Tensor  # (background, inputs)
+    past_shots: Tensor | None = None  # (past, shots, inputs), zero-padded; for exclusive mode
+    corrector: Corrector | None = None  # absent from folders of format 3
+
+    def packed(self) -> dict[str, Tensor]:
+        """Return the tensors to store.
+
+        A freshly trained model is built from these too, so saving changes no score.
+        """
+        state = {**self._modules().state_dict(), "background": self.background}
+        if self.past_shots is not None:
+            state["past_shots"] = self.past_shots
+        return stored(state)
+
+    @classmethod
+    def unpack(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
+        """Load from stored tensors what is needed to tag in multi-label mode."""
+        spare = FOR_TEXTS, "past_shots"
+        state = {name: x.float() for name, x in tensors.items() if not name.startswith(spare)}
+        background = state.pop("background").to(device)
+        hidden, inputs = state["classifier.hidden.weight"].shape
+        past, label_width = state["extractor.past_vectors"].shape
+        classifier = Classifier(inputs, hidden, past)
+        extractor = Extractor(inputs, len(state["extractor.layers.1.weight"]), past, label_width)
+        corrector = Corrector() if any(name.startswith(_CORRECTOR) for name in state) else None
+        weights = cls(classifier, extractor, MetaLearner(), background, corrector=corrector)
+        modules = weights._modules()
+        modules.load_state_dict(state)
+        modules.to(device).requires_grad_(False).eval()
+        store_by_input(classifier)
+        store_by_input(extractor)
+        return weights
+
+    def _modules(self) -> nn.Module:
+        names = "classifier", "extractor", "learner", "corrector"
+        return nn.ModuleDict({name: x for name in names if (x := getattr(self, name)) is not None})
+
+
 class PastLabelsModel(Model[Head]):
+    """Tags with the labels that it was trained on, and learns new ones with their help."""
+
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
         weights = Weights.unpack(tensors, self.device)
@@ -55,17 +107,18 @@ class PastLabelsModel(Model[Head]):
         self._past_rows = {label: row for row, label in enumerate(self.past_labels)}
         names = config.past_labels
         untouched = _heads(names, self._past, [config.past_threshold] * len(names))
-        self._stacker = Stacker(self.space, untouched)
+        self._stacker = HeadStacker(self.space, untouched)
 
     def past_heads(self) -> list[Head]:
         return list(self._stacker.untouched)
 
     @torch.no_grad()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
+        # Labels that need the same kind of head are adapted together.
         kinds: dict[Callable[[_Labels], list[Head]], list[int]] = defaultdict(list)
         evidence = self._cleaned_evidence(evidence)
         for row, each in enumerate(evidence):
-            new = self._adapt_new if each.positives else self._adapt_named
+            new = self._adapt_new if each.positives else self._adapt_name_only
             new = self._adapt_answered if self.learns_from_answers(each) else new
             kinds[self._adapt_past if label_id(each.name) in self._past_rows else new].append(row)
         heads: dict[int, Head] = {}
@@ -85,19 +138,22 @@ class PastLabelsModel(Model[Head]):
         return BestTags(table.labels, table, columns_by_group(map(groups.get, table.labels)))
 
     def learn(self, support: Support) -> tuple[Linear, Tensor]:
-        """Heads for new labels with positives, and the (labels,) scores from which they fire."""
+        """Make the heads and (labels,) score thresholds of new labels that have positives."""
         thresholds = self._learner.threshold(amount_facts(support))
         linear = self._learner(self.space, support)
         return overrule(self.space, support.negatives, linear, thresholds), thresholds.sigmoid()
 
     def learns_from_answers(self, evidence: Evidence[Any]) -> bool:
-        """Whether a new label's head is `learn_answered`'s to make, and not `learn`'s."""
+        """Tell whether a new label's head comes from `learn_answered`, not `learn`."""
         return bool(self._corrector) and has_answers(evidence)
 
     def learn_answered(
         self, evidence: Evidence[Any], name: Tensor, examples: Examples
     ) -> tuple[Linear, Tensor]:
-        """As `learn`, for one label. Its positives are `in_order`."""
+        """Make one label's head and threshold from its answers.
+
+        The evidence must have been put `in_order`.
+        """
         assert self._corrector
         networks = self._learner, self._corrector
         linear, threshold = learn_from_answers(networks, self.space, evidence, name, examples)
@@ -119,7 +175,7 @@ class PastLabelsModel(Model[Head]):
         return list(map(_shown_as, heads, evidence))
 
     def _under_best_name(self, evidence: Evidence[Content]) -> Evidence[Content]:
-        """Of its present and former names, the one that the shots bear out best."""
+        """Use whichever of the label's present and former names fits its shots best."""
         if not (self._corrector and evidence.former_names):
             return evidence
         names = [evidence.name, *evidence.former_names]
@@ -131,7 +187,7 @@ class PastLabelsModel(Model[Head]):
         )
         return replace(evidence, name=names[int(fits.argmax())])
 
-    def _adapt_named(self, evidence: _Labels) -> list[Head]:
+    def _adapt_name_only(self, evidence: _Labels) -> list[Head]:
         support, from_name = self._support(evidence), self._learner.from_name
         thresholds = from_name.threshold.expand(len(evidence))
         linear = from_name(self.space, support.names)
@@ -162,6 +218,7 @@ class PastLabelsModel(Model[Head]):
 
 
 def _shown_as(head: Head, evidence: Evidence[Content]) -> Head:
+    """Give the head the label's present name, while it looks for mentions of the one it used."""
     if head.label == evidence.name:
         return head
     return replace(head, label=evidence.name, called=head.label)
@@ -173,3 +230,8 @@ def _heads(names: Sequence[str], linear: Linear, thresholds: Sequence[float]) ->
         Head(name, weights[row], float(bias[row]), float(mention[row]), thresholds[row])
         for row, name in enumerate(names)
     ]
+
+
+def background_of(encoder: Encoder, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
+    """Encode a sample of the stream as the background that calibrating stores."""
+    return stored({BACKGROUND: encode_items(sample, encoder, track)})

@@ -1,4 +1,4 @@
-"""The frozen view of items: the past labels' networks, measured against the background sample."""
+"""How items are represented: by the past labels' frozen networks, relative to the background."""
 
 from enum import Enum, auto
 from functools import cached_property
@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, normalize, pad
 
-from sin.encoders.sparse import Rows
-from sin.models.past_labels.classifier import Classifier
-from sin.models.past_labels.extractor import Extractor
+from sin.encoders.sparse import Rows, through
+from sin.models.paper.extractor import Extractor
 
+_CLASSIFIER_GAIN = 0.6
 INPUT, PAST, LOGITS, FEATURES, ACTIVITY = range(5)
 ACTIVITY_WIDTH = 3
 _AXES = 192  # beyond these, a background's variances are too noisy to be worth evening out
@@ -18,6 +18,28 @@ _NAME_RIDGE = 0.5
 _ANSWER_RIDGE = 3.0  # in units of the mean variance
 _ANY_RATE = 0.01
 _POWER = 0.65  # of a probability: it evens out the variance of frequent and rare labels
+
+
+class Classifier(nn.Module):
+    """Predicts the past labels, with one wide hidden layer and a free output for each.
+
+    It does so much better than the extractor, whose output layer is fixed to their names.
+    """
+
+    def __init__(self, inputs: int, hidden: int, past: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(inputs, hidden)
+        self.dropout = nn.Dropout(0.5)
+        self.output = nn.Linear(hidden, past)
+
+    def states(self, inputs: Rows) -> Tensor:
+        """Map (items, inputs) unit vectors to the (items, hidden) input of `output`."""
+        gain = _CLASSIFIER_GAIN * self.hidden.in_features**0.5
+        return self.dropout(through(self.hidden, inputs, gain).relu_())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Predict the (items, past) logits."""
+        return self.output(self.states(inputs))
 
 
 class Provenance(Enum):
@@ -29,7 +51,9 @@ class Provenance(Enum):
 
 
 class Space:
-    """An item is five blocks: its input, the past labels' probabilities and their logits, the
+    """The representation that heads are linear in.
+
+    An item is five blocks: its input, the past labels' probabilities and their logits, the
     extractor's features, and its overall activity, by which a threshold can depend on the item.
 
     Each block is centred on the background and scaled to a mean variance of one.
@@ -71,7 +95,7 @@ class Space:
 
     @cached_property
     def directions(self) -> Tensor:
-        """(background, inputs): the background's centred inputs, at unit length."""
+        """The background's centred inputs at unit length, (background, inputs)."""
         return normalize(self.split(self.background)[INPUT], dim=1)
 
     @cached_property
@@ -86,7 +110,7 @@ class Space:
 
     @cached_property
     def answer_axes(self) -> Tensor:
-        """(width, axes): to the vectors in which answers move a head, of about unit length."""
+        """The (width, axes) projection to the near-unit vectors along which answers move a head."""
         blocks = []
         for block in INPUT, PAST:
             axes, variances = self._spectra[block]
@@ -97,19 +121,19 @@ class Space:
 
     @cached_property
     def answer_background(self) -> Tensor:
+        """The background in `answer_axes`, (background, axes)."""
         return self.background @ self.answer_axes
-
-    def on(self, background: Tensor) -> "Space":
-        """The same networks, measured against a sample of a stream from another domain."""
-        return Space(self._classifier, self.extractor, background, self.text, Provenance.CALIBRATED)
 
     @torch.no_grad()
     def represent(self, inputs: Tensor) -> Tensor:
-        """(items, inputs) unit vectors -> (items, width), which heads are linear in."""
+        """Map (items, inputs) unit vectors to (items, width) representations."""
         return torch.cat(self._blocks(inputs), dim=1).sub_(self._centre).div_(self._scale)
 
     def compact(self, inputs: Rows) -> tuple[Tensor, Tensor]:
-        """The past labels' logits, and all that heads from `on_compact` read beside the inputs."""
+        """Compute the past labels' logits, and a narrower representation to score faster with.
+
+        `on_compact` converts heads to read it, together with the inputs.
+        """
         hidden, deep = self._classifier.states(inputs), self.extractor.states(inputs)
         logits = self._classifier.output(hidden)
         response, activity = self._responses(inputs, logits)
@@ -122,7 +146,7 @@ class Space:
         return logits, torch.cat(parts, dim=1)
 
     def on_compact(self, weights: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The same heads, as weights on the inputs, weights on `compact`, and biases.
+        """Convert heads into weights on the inputs, weights on `compact`, and biases.
 
         They take in the centring, the scaling, and any last layer that only makes a block wider.
         """
@@ -135,35 +159,35 @@ class Space:
         return blocks[INPUT].float(), torch.cat(blocks[PAST:], dim=1).float(), bias.float()
 
     def split(self, vectors: Tensor) -> tuple[Tensor, ...]:
-        """(..., width) -> the blocks."""
+        """Split (..., width) vectors into their blocks."""
         return vectors.split(self.widths, dim=-1)
 
     def placed(self, vectors: Tensor, block: int) -> Tensor:
-        """(..., block width) -> (..., width), zero in the other blocks."""
+        """Pad (..., block width) vectors to (..., width), with zero in the other blocks."""
         return pad(vectors, (sum(self.widths[:block]), sum(self.widths[block + 1 :])))
 
     def whiten(self, vectors: Tensor, block: int, ridge: Tensor) -> Tensor:
-        """(..., block width) times the inverse of the background's covariance plus `ridge`."""
+        """Divide (..., block width) vectors by the background's covariance plus `ridge`."""
         axes, shrink = self._shrinkage(block, ridge)
         return vectors - (vectors @ axes * shrink) @ axes.T
 
     def whitened_square(self, vectors: Tensor, block: int, ridge: Tensor) -> Tensor:
-        """Each vector's product with its whitened self, at half the cost of `whiten`."""
+        """Multiply each vector with its whitened self, at half the cost of `whiten`."""
         axes, shrink = self._shrinkage(block, ridge)
         return vectors.square().sum(-1) - (vectors @ axes).square() @ shrink
 
     def past_probabilities(self, items: Tensor) -> Tensor:
-        """(..., width) representations -> (..., past), the classifier's predictions for them."""
+        """Recover the classifier's (..., past) predictions from (..., width) items."""
         logits, scale, centre = (self.split(x)[LOGITS] for x in (items, self._scale, self._centre))
         return (logits * scale + centre).sigmoid()
 
     def past_heads(self) -> tuple[Tensor, Tensor]:
-        """The classifier's own logits, as (past, width) weights and (past,) biases."""
+        """Express the classifier's logits as (past, width) weights and (past,) biases."""
         scale, centre = (self.split(x)[LOGITS] for x in (self._scale, self._centre))
         return self.placed(scale.diag(), LOGITS), centre
 
     def cosine_heads(self, names: Tensor) -> tuple[Tensor, Tensor]:
-        """Weights and biases that give an input's cosine to each name; zero for features."""
+        """Make weights and biases that give an input's cosine to each name; zero for features."""
         scale, centre = (self.split(x)[INPUT] for x in (self._scale, self._centre))
         names = names if self.text else centre.new_zeros(len(names), len(centre))
         return self.placed(names * scale, INPUT), names @ centre
@@ -178,7 +202,7 @@ class Space:
         return [inputs, response, logits, self.extractor.features(inputs), activity]
 
     def _responses(self, inputs: Rows, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """The blocks `PAST` and `ACTIVITY`."""
+        """Compute the blocks `PAST` and `ACTIVITY`."""
         probabilities, response = logits.sigmoid(), logsigmoid(logits).mul_(_POWER).exp_()
         if isinstance(inputs, Tensor):
             mass = inputs.abs().sum(1)
@@ -197,6 +221,6 @@ def _widens(layer: nn.Linear) -> bool:
 
 
 def _spectrum(block: Tensor) -> tuple[Tensor, Tensor]:
-    """The main axes and their variances, in double precision so that all devices agree."""
+    """Find the main axes and their variances, in double precision so that all devices agree."""
     _, singular, axes = torch.linalg.svd(block.cpu().double(), full_matrices=False)
     return axes[:_AXES].T.contiguous().to(block), (singular[:_AXES].square() / len(block)).to(block)

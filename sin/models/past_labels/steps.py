@@ -1,8 +1,8 @@
 """The inner loop: meta-learned gradient steps on a label's head, and on nothing else.
 
 Each loss is a cross-entropy, and each step is whitened by the background's covariance. The
-gradients are written out, so meta-training differentiates through them (second order) and
-serving needs no autograd.
+gradients are written out, so meta-training differentiates through them (second order) and serving
+needs no autograd.
 """
 
 import torch
@@ -14,6 +14,9 @@ from sin.models.past_labels.tensors import Examples, Linear, Support
 
 STEPS = 2
 _DAMPING = 10  # the weight of a kind of example grows with its number, and levels off beyond this
+_MARGIN = 0.3  # below the threshold, in logits
+_OVERRULE_RIDGE = 0.1
+_SLACK = 1e-3  # lets the same item be rejected twice
 
 
 class _Step(nn.Module):
@@ -25,7 +28,7 @@ class _Step(nn.Module):
         self.log_ridge = nn.Parameter(torch.zeros(ACTIVITY))
 
     def forward(self, space: Space, descent: Tensor) -> Tensor:
-        """(labels, width) -> (labels, width)."""
+        """Turn a (labels, width) direction into the change to the weights."""
         moves = [
             space.whiten(part, block, self.log_ridge[block].exp())
             * (self.log_size[block].exp() / part.shape[1])
@@ -39,7 +42,7 @@ def _errors(head: Linear, examples: Examples, target: float) -> Tensor:
     return error * examples.present / (examples.number[:, None] + _DAMPING)
 
 
-class Fit(nn.Module):
+class FitSteps(nn.Module):
     """Steps towards the positives.
 
     The background stands in for the negatives that nobody gives: it takes as much weight as the
@@ -57,15 +60,15 @@ class Fit(nn.Module):
         return head
 
     def descent(self, background: Tensor, support: Support, head: Linear) -> Tensor:
-        """(labels, width): the loss's negative gradient; zero without positives."""
+        """Compute the loss's (labels, width) negative gradient; zero without positives."""
         errors = _errors(head, support.positives, 1.0)
         firing = logsigmoid(head.logits(background)).softmax(0).T
         balance = errors.sum(1, keepdim=True) * (firing @ background)
         return support.positives.weighted_sum(errors) - balance
 
 
-class Correct(nn.Module):
-    """Steps away from the negatives, after calibration, so that nothing can undo a correction.
+class CorrectionSteps(nn.Module):
+    """Steps away from the negatives. They follow the scaling, so that it cannot undo them.
 
     The head turns about a pivot on the way from the background to the positives. A negative
     therefore lowers the items like it, and spares those that are more like the positives.
@@ -85,7 +88,7 @@ class Correct(nn.Module):
         return head
 
     def descent(self, support: Support, head: Linear, pivot: Tensor) -> Tensor:
-        """(labels, width): the negative gradient, with the logit at `pivot` held still."""
+        """Compute the (labels, width) negative gradient, with the logit at `pivot` fixed."""
 
         def away_from(examples: Examples) -> Tensor:
             errors = _errors(head, examples, 0.0)
@@ -93,3 +96,22 @@ class Correct(nn.Module):
 
         passed_over = self.log_passed_over.exp() * away_from(support.passed_over)
         return away_from(support.negatives) + passed_over
+
+
+def overrule(space: Space, negatives: Examples, head: Linear, thresholds: Tensor) -> Linear:
+    """Push each head's negatives below its threshold, moving the background's scores least.
+
+    `thresholds` are (labels,) logits. One negative is weak evidence, so the learnt steps often
+    leave its item tagged, but whoever rejected the tag does not expect to see it again.
+    """
+    if not negatives.present.any():
+        return head
+    items = negatives.items * negatives.present[..., None]
+    blocks, ridge = space.split(items), items.new_tensor(_OVERRULE_RIDGE)
+    moves = [space.whiten(blocks[block], block, ridge) for block in range(ACTIVITY)]
+    directions = torch.cat([*moves, torch.zeros_like(blocks[ACTIVITY])], dim=2).double()
+    gram = directions @ items.double().mT
+    gram = gram + torch.diag_embed(gram.diagonal(dim1=1, dim2=2) * _SLACK + 1e-6)
+    excess = (head.example_logits(negatives) - thresholds[:, None] + _MARGIN).relu()
+    amounts = torch.linalg.solve(gram, (excess * negatives.present).double())
+    return head._replace(weights=head.weights - (amounts[:, None] @ directions)[:, 0].float())

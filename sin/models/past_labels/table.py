@@ -1,4 +1,4 @@
-"""SIN's heads, stacked to score items with."""
+"""Scoring items against many heads at once."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -20,6 +20,8 @@ from sin.models.past_labels.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
 
 
 class _Block:
+    """Some heads as matrices over the inputs and the compact representation."""
+
     def __init__(self, heads: Sequence[Head], space: Space) -> None:
         device = space.background.device
         stacked = to_device(torch.from_numpy(np.stack([head.weights for head in heads])), device)
@@ -31,16 +33,20 @@ class _Block:
         return (inputs @ self._on_inputs).add_(self._bias).addmm_(compact, self._on_compact)
 
 
-class Stacker(Blocks[_Block]):
+class HeadStacker(Blocks[_Block]):
+    """Stacks a model's heads in blocks, which its tables share."""
+
     def __init__(self, space: Space, untouched: Sequence[Head]) -> None:
-        """`untouched` are the classifier's own heads, whose logits need no product."""
+        """Note the classifier's own `untouched` heads, whose logits need no product."""
         super().__init__(partial(_Block, space=space))
         self.space = space
         self.untouched: Mapping[Head, int] = {head: row for row, head in enumerate(untouched)}
 
 
 class HeadTable:
-    def __init__(self, heads: Sequence[Head], encoder: Encoder, stacker: Stacker) -> None:
+    """Scores items against a fixed set of heads. It is a `sin.heads.Table`."""
+
+    def __init__(self, heads: Sequence[Head], encoder: Encoder, stacker: HeadStacker) -> None:
         self._heads = heads = sorted(heads, key=lambda head: head.label)
         self.labels = [head.label for head in heads]
         self._encoder, self._space = encoder, stacker.space

@@ -1,4 +1,4 @@
-"""What goes into an adaptation and what comes out, for a batch of labels."""
+"""The learner's input and output, as tensors for a batch of labels."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
@@ -21,25 +21,26 @@ class Examples(NamedTuple):
 
     @classmethod
     def padded(cls, items: Tensor, mentions: list[Tensor]) -> "Examples":
-        """From all labels' (examples, width) items in a row, and each label's mentions."""
+        """Pad all labels' (examples, width) items, given end to end, by each label's mentions."""
         sizes = [len(found) for found in mentions]
         parts = list(items.split(sizes)), [torch.ones(size) for size in sizes], mentions
         return cls(*(pad_sequence(part, batch_first=True).to(items) for part in parts))
 
     @property
     def number(self) -> Tensor:
+        """Each label's number of examples, (labels,)."""
         return self.present.sum(1)
 
     def mean(self, values: Tensor) -> Tensor:
-        """(labels, examples) -> (labels,); zero for a label without such examples."""
+        """Average (labels, examples) values by label; zero for a label without examples."""
         return (values * self.present).sum(1) / self.number.clamp(min=1)
 
     def weighted_sum(self, weights: Tensor) -> Tensor:
-        """(labels, examples) -> (labels, width)."""
+        """Sum the items with (labels, examples) weights, giving (labels, width)."""
         return ((weights * self.present)[:, None] @ self.items)[:, 0]
 
     def centroid(self) -> Tensor:
-        """(labels, width); zero for a label without such examples."""
+        """Average the items, giving (labels, width); zero for a label without examples."""
         return self.weighted_sum(self.present) / self.number.clamp(min=1)[:, None]
 
 
@@ -60,7 +61,7 @@ class Support(NamedTuple):
         names: Tensor,
         examples: Callable[[list[Sequence[T]]], Examples],
     ) -> "Support":
-        """`examples` is given one group of examples for each label."""
+        """Convert evidence. `examples` encodes one list of examples for each label."""
         return cls(
             names,
             examples([e.positives for e in evidence]),
@@ -71,7 +72,7 @@ class Support(NamedTuple):
         )
 
 
-class Kin(NamedTuple):
+class Kinship(NamedTuple):
     """How new labels relate to the past labels. Each is (labels, past)."""
 
     similarity: Tensor
@@ -89,10 +90,10 @@ class Linear(NamedTuple):
     mention: Tensor  # (labels,)
 
     def logits(self, items: Tensor, mentions: Tensor | float = 0.0) -> Tensor:
-        """(items, width) representations and (items, labels) mentions -> (items, labels)."""
+        """Score (items, width) items with (items, labels) mentions, giving (items, labels)."""
         return items @ self.weights.T + self.bias + mentions * self.mention
 
     def example_logits(self, examples: Examples) -> Tensor:
-        """(labels, examples): each label on its own examples."""
+        """Score each label on its own examples, giving (labels, examples)."""
         dense = (examples.items @ self.weights[..., None])[..., 0]
         return dense + self.bias[:, None] + examples.mentions * self.mention[:, None]

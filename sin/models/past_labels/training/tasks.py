@@ -13,7 +13,7 @@ from sin.models.sampling import draw, happens, shuffled, where
 
 _SHOTS = (1, 1, 2, 3, 5, 5, 5, 5, 5, 5, 7, 10, 10, 20, 40, MAX_POSITIVES)
 _CORRECTIONS = (0, 0, 0, 0, 0, 0, 0, 1, 3, 10, 20, MAX_NEGATIVES)
-_WATCHED = (500, 2000, 4000)  # how many items' tags someone has looked at
+_ITEMS_SEEN = (500, 2000, 4000)  # how many items' tags someone has looked at
 _WAYS = (4, 8)
 _QUEUE_SHOTS = (1, 2, 5, 5)
 _QUEUE_RATE = 0.2
@@ -23,7 +23,7 @@ _MISTAUGHT_SHARE = 0.03  # of the shots after a label's second
 
 @dataclass(frozen=True)
 class TrainingTask:
-    """A fold's `items` are its rows. The support has no negatives until `corrected`."""
+    """Some labels' examples, and queries to score them on. Rows index the fold's `items`."""
 
     fold: Fold
     support: Support
@@ -35,14 +35,15 @@ class TrainingTask:
     usual_rate: Tensor | float  # of labels on such streams
 
     def logits(self, heads: Linear, rows: Tensor) -> Tensor:
+        """Score these rows, giving (rows, labels)."""
         return heads.logits(self.fold.items[rows], self.mentions[rows])
 
     @torch.no_grad()
     def corrected(self, heads: Linear) -> Support:
-        """With negatives as people give them: the first false tags that they come across."""
+        """Add negatives to the support as people do: the first false tags they come across."""
         if not (count := draw(_CORRECTIONS)):
             return self.support
-        seen = self.stream[: draw(_WATCHED)]
+        seen = self.stream[: draw(_ITEMS_SEEN)]
         false = (self.logits(heads, seen) > draw((-3.0, -2.0, -2.0, -1.0))) & ~self.truth[seen]
         positions, present = _first(false.T, count)
         negatives = _examples(self.fold, self.mentions, seen[positions], present)
@@ -50,6 +51,7 @@ class TrainingTask:
 
 
 def sample_task(fold: Fold, recipe: Recipe) -> TrainingTask:
+    """Sample labels of a fold, and simulate a person who teaches them from a stream."""
     queue = happens(recipe.queue_share)
     shots = draw(_QUEUE_SHOTS if queue else _SHOTS)
     # A label short of shots would give its rate away by their number.
@@ -60,20 +62,19 @@ def sample_task(fold: Fold, recipe: Recipe) -> TrainingTask:
 
     truth, device = fold.truth[:, labels], labels.device
     misnamed = (torch.rand(len(labels)) < _MISNAMED_SHARE).to(device)
-    decoys = fold.other_names[torch.randint(len(fold.other_names), (len(labels),))]
-    names = torch.where(misnamed[:, None], decoys, fold.names[labels])
+    wrong_names = fold.other_names[torch.randint(len(fold.other_names), (len(labels),))]
+    names = torch.where(misnamed[:, None], wrong_names, fold.names[labels])
     mentions = (fold.mentions[:, labels] & ~misnamed).float()
 
     stream, queries = shuffled(fold.teachers), shuffled(fold.queries)
-    if happens(recipe.narrow_share):
-        stream, queries = (rows[truth[rows].any(1)] for rows in (stream, queries))
+    torch.rand(())  # unused, but dropping the draw would change the model that each seed gives
     queries = queries[: recipe.queries]
     # Each label has an order of arrival of its own, since a few labels are drawn many times.
     starts = torch.randint(len(stream), (len(labels), 1))
     order = stream[(starts + torch.arange(len(stream))) % len(stream)]
     applies = truth.T.gather(1, order)
     weights = torch.ones(len(queries), len(labels), device=device)
-    usual_rate: Tensor | float = fold.usual_rate
+    usual_rate: Tensor | float = fold.space.usual_rate
 
     if queue and len(eligible) >= (ways := draw(_WAYS)):
         rows = order.gather(1, _first(applies, shots)[0]).view(-1, ways * shots)
@@ -95,7 +96,7 @@ def sample_task(fold: Fold, recipe: Recipe) -> TrainingTask:
 
 
 def _shots(order: Tensor, applies: Tensor, shots: int) -> tuple[Tensor, Tensor]:
-    """Each label's first positives, as rows, and which exist. A few are the next item instead."""
+    """Take each label's first positives, as rows and a mask. A few are wrong on purpose."""
     positions, present = _first(applies, shots)
     mistaught = (torch.rand(positions.shape) < _MISTAUGHT_SHARE) & (torch.arange(shots) > 1)
     positions = torch.where(mistaught.to(order.device), (positions + 1) % order.shape[1], positions)
@@ -103,20 +104,21 @@ def _shots(order: Tensor, applies: Tensor, shots: int) -> tuple[Tensor, Tensor]:
 
 
 def _passed_over(order: Tensor, applies: Tensor, misses: Tensor) -> tuple[Tensor, Tensor]:
+    """Take the first items that a reviewer saw and did not give each label, with a mask."""
     positions, present = _first(~applies, int(misses.max().clamp(max=MAX_PASSED_OVER)))
     present &= torch.arange(present.shape[1], device=order.device) < misses[:, None]
     return order.gather(1, positions), present
 
 
 def _reviewed(applies: Tensor, shots: int) -> Tensor:
-    """Items from each label's first positive to its last shot, or on towards the next positive."""
+    """Count the items from each label's first positive to its last shot, or a little beyond."""
     positions, _ = _first(applies, shots + 1)
     beyond = (positions[:, -1] - positions[:, -2]) * torch.rand(len(applies)).to(applies.device)
     return positions[:, -2] - positions[:, 0] + 1 + beyond.long() * happens(0.5)
 
 
 def _queue_weights(truth: Tensor, ways: int) -> Tensor:
-    """For a queue in which each of `ways` labels brings as many items, as in the paper's tasks."""
+    """Weigh queries so that each of `ways` labels is equally common, as in the paper."""
     shares = (truth / truth.sum(0).clamp(min=1)).view(len(truth), -1, ways).mean(2)
     return shares.repeat_interleave(ways, dim=1) * len(truth)
 
@@ -126,7 +128,7 @@ def _examples(fold: Fold, mentions: Tensor, rows: Tensor, present: Tensor) -> Ex
 
 
 def _first(mask: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """For each row of `mask`, the positions of its first `count` trues, and which of them exist."""
+    """Find the first `count` trues in each row of `mask`: their positions, and which exist."""
     ranks = torch.arange(1, count + 1, device=mask.device).expand(len(mask), count).contiguous()
     positions = torch.searchsorted(mask.cumsum(1).contiguous(), ranks)
     return positions.clamp(max=mask.shape[1] - 1), positions < mask.shape[1]
