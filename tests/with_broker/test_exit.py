@@ -25,11 +25,11 @@ def waits(_):
 
 LANE = """
 import asyncio
-from streamer.console.lane import Lane
+from streamer.actions.session_thread import SessionThread
 from streamer.settings import load_settings
 
 async def main():
-    Lane("studying", load_settings(), None).submit({work})
+    SessionThread("studying", load_settings(), None).submit({work})
     begun.wait()
 
 asyncio.run(main())
@@ -43,8 +43,8 @@ begun.wait()
 """
 
 PROGRAMS = {
-    "a lane that calculates": LANE.format(work="calculates"),
-    "a lane that waits for good": LANE.format(work="waits"),
+    "a session thread that calculates": LANE.format(work="calculates"),
+    "a session thread that waits for good": LANE.format(work="waits"),
     "a tagger that was not closed": UNCLOSED_TAGGER,
 }
 
