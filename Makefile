@@ -13,7 +13,7 @@ ifneq ($(wildcard ../shared/data),)
 export SIN_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: install demo check test pytest lint oldest speed pins
+.PHONY: install demo check test pytest lint oldest speed docs pins
 
 install: .venv/installed
 
@@ -44,6 +44,10 @@ oldest: | $(BIN)/uv
 
 speed: .venv-peers/installed
 	.venv-peers/bin/python -m benchmarks.speed $(ARGS)
+
+# Rewrites the reference's tables of settings, commands and routes.
+docs: install
+	$(BIN)/python -m docs.generate
 
 # It keeps the present pins wherever pyproject.toml allows them.
 pins: $(BIN)/uv

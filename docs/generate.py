@@ -19,9 +19,8 @@ from streamer import commands
 from streamer.console.routes import ROUTES
 from streamer.console.schemas import Route
 from streamer.settings import Settings
-from streamer.settings.feeds import FeedSettings
 from streamer.settings.security import SecuritySettings
-from streamer.settings.topics import TopicSettings
+from streamer.settings.topics import FeedSettings, TopicSettings
 
 PAGES = [Path(__file__).parent / f"reference/{x}.md" for x in ("api", "commands", "settings")]
 _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -5,16 +5,15 @@ import heapq
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 
 import torch
 from torch import Tensor
 
 from sin.content import Content, as_items, identity, is_blank
-from sin.data.width import Width
+from sin.data.labelled import VectorWidth
 from sin.device import pick_device
 from sin.encoders import SentenceEncoder, load_encoder
-from sin.encoders.base import WIDEST
+from sin.encoders.base import MAX_WIDTH
 from sin.errors import SinError
 from sin.folder import read_folder
 from sin.model import Model
@@ -72,7 +71,7 @@ def calibrate_vectors(
     seed: int = 0,
     track: Track = untracked,
     *,
-    width: Width | None = None,
+    width: VectorWidth | None = None,
     base: str | Path = "builtin",
     device: str = "auto",
     exclusive: bool = False,
@@ -85,7 +84,7 @@ def calibrate_vectors(
     config, tensors = read_folder(base)
     if not under(FOR_VECTORS, tensors):
         raise SinError(f"{base} has no learner for your own vectors: use builtin")
-    width = width or Width()
+    width = width or VectorWidth()
     sample = _require_enough(_sample(_measured(_lazy_items(items, False), width), seed), fewest)
     features, no_text = _features(width), load_encoder("", pick_device(device))
     encoder = builtin_encoder(features, no_text)
@@ -104,7 +103,7 @@ def learns_vectors(base: str | Path) -> bool:
 
 def encode_background(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
     """Encode distinct items as a background's tensors, with a row for each, in order."""
-    encode = resolve_name(KINDS[model.config.method].calibrator)
+    encode = KINDS[model.config.method].encode_background
     return encode(model.encoder, model.cleaned(_require_enough(sample)), track)
 
 
@@ -128,7 +127,7 @@ def _cleaned_texts(texts: Iterable[Content], encoder: SentenceEncoder) -> Iterat
         yield encoder.cleaned(str(text))
 
 
-def _measured(items: Iterable[Content], width: Width) -> Iterator[Content]:
+def _measured(items: Iterable[Content], width: VectorWidth) -> Iterator[Content]:
     for item in items:
         width.add(item)
         yield item
@@ -139,11 +138,11 @@ def _lazy_items(items: Iterable[Content], texts: bool) -> Iterable[Content]:
     return items if isinstance(items, Iterator) else as_items(items, "items", texts)
 
 
-def _features(width: Width) -> int:
+def _features(width: VectorWidth) -> int:
     if width.is_known:
         return width.least
     # Wide vectors cost the same at any width, so they get room for indices not yet seen.
-    features = width.least if width.least <= WIDEST else 1 << (width.least - 1).bit_length()
+    features = width.least if width.least <= MAX_WIDTH else 1 << (width.least - 1).bit_length()
     log.warning(
         "No item states its width, so the model reads indices below %d and refuses others. "
         "`calibrate --width` sets it.",

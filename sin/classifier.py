@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from sin import calibration
 from sin.content import Content, as_items
-from sin.data.width import Width
+from sin.data.labelled import VectorWidth
 from sin.heads import Decisions
 from sin.labels import Evidence, content_key, distinct, label_id, rounded
 from sin.lessons import Taught
@@ -100,7 +100,7 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
             # Vectors are scaled to unit length. With few features, that would lose too much.
             if X.shape[1] < _FEW_FEATURES:
                 self._constant = float(abs(X).mean()) * X.shape[1] ** 0.5 or 1.0
-            width = Width(stated=X.shape[1] + bool(self._constant))
+            width = VectorWidth(stated=X.shape[1] + bool(self._constant))
             where = {"base": self.model, "device": self.device, "exclusive": self._single}
             return calibration.calibrate_vectors(self._rows(X), width=width, fewest=1, **where)
         model = load_model(self.model, self.device, exclusive=self._single)

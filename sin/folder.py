@@ -11,10 +11,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from sin.data.splits import LabelSplit
+from sin.data.dataset import LabelSplit
 from sin.defaults import BUILTIN_ENCODERS
 from sin.errors import SinError
-from sin.formats import ABILITIES, FORMAT, NEWEST_FORMAT, Abilities
+from sin.formats import ABILITIES, NEWEST_FORMAT, OLDEST_FORMAT, Abilities
 
 _CONFIG, _WEIGHTS = "config.json", "weights.safetensors"
 
@@ -25,7 +25,7 @@ class Config(BaseModel, frozen=True):
     `format` covers the files' layout, the network's shape and the preprocessing.
     """
 
-    format: int = FORMAT
+    format: int = OLDEST_FORMAT
     method: str = "sin"  # its kind, from `sin.models.kinds`
     encoder: str
     encoder_digest: str
@@ -90,9 +90,13 @@ def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
         fields = json.loads((folder / _CONFIG).read_bytes())
         if (found := dict(fields).get("format")) not in ABILITIES:
             raise SinError(
-                f"the model in {folder} has format {found}, and this release reads {FORMAT} "
+                f"the model in {folder} has format {found}, and this release reads {OLDEST_FORMAT} "
                 f"and {NEWEST_FORMAT}: "
-                + ("train the model again" if found in range(FORMAT) else "upgrade sin-streamer")
+                + (
+                    "train the model again"
+                    if found in range(OLDEST_FORMAT)
+                    else "upgrade sin-streamer"
+                )
             )
         config, tensors = Config.model_validate(fields), load_file(folder / _WEIGHTS)
     except SinError:

@@ -17,5 +17,5 @@ ABILITIES = {
     3: Abilities(cleans_text=False, learns_from_answers=False),
     4: Abilities(cleans_text=True, learns_from_answers=True),
 }
-FORMAT = min(ABILITIES)  # the oldest that this release reads
+OLDEST_FORMAT = min(ABILITIES)  # the oldest that this release reads
 NEWEST_FORMAT = max(ABILITIES)

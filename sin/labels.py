@@ -22,6 +22,7 @@ _LONG, _RUN = 1000, re.compile(r"([^\w\s]{64})[^\w\s]+")  # long runs of marks, 
 _EXAMPLES_A_LABEL = 32  # on average, in one pass of adaptation
 _EXACT_UP_TO = 16
 _STEPS_A_DOUBLING = 4
+_REVIEWS_A_CHANGE = 8  # of a sample of passed-over items, at least
 
 
 class Caps(NamedTuple):
@@ -137,3 +138,14 @@ def passes(evidence: Sequence[Evidence[Content]], most: int) -> Iterator[list[Ev
             run = []
     if run:
         yield run
+
+
+def passed_over_sample_size(passed_over: int) -> int:
+    """Return how many of the reviews that left a label out become its examples.
+
+    It doubles with their number, and stays so small a share that few reviews change it.
+    """
+    size = MAX_PASSED_OVER
+    while size < WIDEST_CAPS.passed_over and 2 * size * _REVIEWS_A_CHANGE <= passed_over:
+        size *= 2
+    return size

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -13,8 +12,8 @@ import torch
 from torch import Tensor
 
 from sin.content import Content, as_items, is_blank
+from sin.data.dataset import LabelSplit
 from sin.data.markup import visible_text
-from sin.data.splits import LabelSplit
 from sin.device import in_passes, pass_size
 from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.cache import EncodingCache
@@ -110,7 +109,8 @@ class Model(ABC, Generic[H]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the weights and the encoder's name, as a folder holds them."""
-        restore = resolve_name("sin.models.loading:restore")
+        from sin.models.loading import restore
+
         return restore, (self._stored_config, self.tensors, self.exclusive, self.fingerprint)
 
     def __copy__(self) -> Self:

@@ -74,10 +74,10 @@ class Tagger:
         """
         # The one place where `sin` uses `streamer`. The worker's own ledger reads the export, so
         # that the scores are the cluster's. It needs no broker.
-        from streamer.actions.files.offline import lessons_in
+        from streamer.actions.files.offline import read_export
 
         tagger = cls.load(source, **options)
-        taught, withdrawn = lessons_in(str(file), tagger.model)
+        taught, withdrawn = read_export(str(file), tagger.model)
         tagger._heads = {x: head for x, head in tagger._heads.items() if x not in withdrawn}
         tagger.learn(taught)
         return tagger

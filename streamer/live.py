@@ -23,8 +23,8 @@ from streamer.kafka.reading import Reader
 from streamer.processes import Daemon
 from streamer.settings import Settings, load_settings
 from topics.admin import ensure_topics
-from topics.backgrounds import decode_heads_entry
-from topics.codec import parsed
+from topics.codec import decode_records
+from topics.records import decode_heads_entry
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +151,7 @@ class LiveTagger:
                 waiting.pop().set()
 
     def _fold(self, records: Iterable[Any]) -> None:
-        for entry in parsed(records, decode_heads_entry):
+        for entry in decode_records(records, decode_heads_entry):
             self._versions.fold([entry])
             self._folded += 1
         self._versions.leave_deleting_to_others()

@@ -14,9 +14,9 @@ from streamer.agents.collector.agent import CollectorAgent
 from streamer.agents.intake import IntakeAgent
 from streamer.agents.joiner.agent import JoinerAgent
 from streamer.agents.tagger.agent import TaggerAgent
-from streamer.console.server import Web
+from streamer.console.server import WebServer
 from streamer.errors import UserError
-from streamer.kafka.source import Batch
+from streamer.kafka.group_consumer import Batch
 from streamer.settings import Settings, load_settings
 from streamer.worker.faust_overrides import (
     App,
@@ -66,7 +66,9 @@ def attach(app: AppT, settings: Settings | None = None) -> Streamer:
     agents = [name for name, role in AGENT_ROLES.items() if role in settings.roles]
     streamer = Streamer(settings, {name: add_agent(name) for name in agents}, own_process=own)
     add_services(
-        app, first=[Web(app, settings, streamer), _TopicPreparation(streamer)], last=[streamer]
+        app,
+        first=[WebServer(app, settings, streamer), _TopicPreparation(streamer)],
+        last=[streamer],
     )
     keep_queued_records(app)
     _attached.add(app)

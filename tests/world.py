@@ -9,11 +9,10 @@ import numpy as np
 
 from benchmarks.rig.toy import QUICK
 from sin.content import Sparse
-from sin.data.dataset import Dataset
-from sin.data.splits import LabelSplit
+from sin.data.dataset import Dataset, LabelSplit
 from sin.datasets.catalogue import Benchmark
 from sin.models import kinds
-from sin.models.mgimn.training import Regimen
+from sin.models.mgimn.training import MatcherRecipe
 from sin.models.past_labels.training.pipeline import metatrain
 from sin.models.training_plan import TrainingPlan
 from sin.progress import untracked
@@ -24,7 +23,7 @@ PAST = (  # noqa: SIM905
 ).split()
 NEW = ["comet", "violin", "glacier", "pepper"]
 WIDTH = 4 * len(PAST + NEW)
-BRIEF = Regimen(ways=4, steps=60, check_every=30, validation_episodes=2, network_rate=1e-3)
+BRIEF = MatcherRecipe(ways=4, steps=60, check_every=30, validation_episodes=2, network_rate=1e-3)
 # Model-written.
 FORMS = [
     "Tell me about the {}",

@@ -28,7 +28,7 @@ class TopicError(Exception):
 
 
 @dataclass
-class Found:
+class TopicStatus:
     """One topic as the broker shows it. `problems` would lose data; `notes` are worth knowing."""
 
     spec: TopicSpec
@@ -45,13 +45,13 @@ class Found:
         return not (self.partitions or self.hidden)
 
 
-def ensure_topics(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
+def ensure_topics(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[TopicStatus]:
     """Create the missing topics, and raise `TopicError` if one is set up to lose data.
 
     Call it before any client starts: in a topic that the broker auto-creates, evidence would be
     deleted after a week.
     """
-    found = survey(admin, specs)
+    found = inspect_topics(admin, specs)
     if absent := [each.spec.name for each in found if each.missing and each.spec.foreign]:
         raise TopicError(foreign_missing(absent))
     if hidden := [each.spec.name for each in found if each.hidden]:
@@ -75,7 +75,7 @@ def foreign_missing(names: Sequence[str]) -> str:
     )
 
 
-def survey(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
+def inspect_topics(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[TopicStatus]:
     """Describe and check the topics, without changing anything."""
     described = {each["name"]: each for each in admin.describe_topics([s.name for s in specs])}
     found = [_from_metadata(spec, described[spec.name]) for spec in specs]
@@ -96,10 +96,10 @@ def identity_of(described: Mapping[str, Any]) -> str | None:
     return str(described.get("topic_id")) if described["partitions"] else None
 
 
-def _from_metadata(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
+def _from_metadata(spec: TopicSpec, described: Mapping[str, Any]) -> TopicStatus:
     partitions = described["partitions"]
     allowed = frozenset(described.get("authorized_operations") or ())
-    found = Found(
+    found = TopicStatus(
         spec,
         hidden=described["error_code"] == TopicAuthorizationFailedError.errno,
         partitions=len(partitions),
@@ -116,7 +116,7 @@ def _from_metadata(spec: TopicSpec, described: Mapping[str, Any]) -> Found:
     return found
 
 
-def _check_configs(found: Found, values: Mapping[str, str | None]) -> None:
+def _check_configs(found: TopicStatus, values: Mapping[str, str | None]) -> None:
     spec, unseen = found.spec, []
     for key, wanted in spec.configs.items():
         value, least = values.get(key), spec.at_least.get(key)
@@ -191,11 +191,11 @@ def _create_topics(
     return errors
 
 
-def _wait_until_visible(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[Found]:
+def _wait_until_visible(admin: KafkaAdminClient, specs: Sequence[TopicSpec]) -> list[TopicStatus]:
     """Wait for new topics to reach the broker's metadata."""
     deadline = time.monotonic() + _VISIBLE_WITHIN
     while True:
-        found = survey(admin, specs)
+        found = inspect_topics(admin, specs)
         if not (absent := [each.spec.name for each in found if not each.partitions]):
             return found
         if time.monotonic() > deadline:

@@ -47,7 +47,7 @@ class Origin(NamedTuple):
 
 
 @cache
-def place_of(topic: str, partition: int) -> int:
+def partition_hash(topic: str, partition: int) -> int:
     """Hash a topic and partition into a small number, to be stored beside an offset."""
     return zlib.crc32(f"{topic}/{partition}".encode())
 
@@ -122,7 +122,7 @@ def _decode(kind: type[M], payload: bytes) -> M:
         raise Refused(explain(error)) from None
 
 
-def parsed(
+def decode_records(
     records: Iterable[Any],
     decode: Callable[[bytes], T],
     on_foreign: Callable[[Any], None] = lambda record: None,

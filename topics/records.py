@@ -323,7 +323,7 @@ class HeadRecord(Record):
         return f"{self.model}/{self.label_id}/{self.offset}"
 
 
-class Piece(Record):
+class BackgroundPiece(Record):
     """`heads`: a part of the safetensors file that holds a calibration's background."""
 
     base: str
@@ -367,26 +367,28 @@ class Calibration(Record):
         return self.model == _fingerprint(self.base, self.ts, background)
 
 
-HeadsEntry: TypeAlias = HeadRecord | Piece | Calibration
+HeadsEntry: TypeAlias = HeadRecord | BackgroundPiece | Calibration
 
 
 def decode_heads_entry(payload: bytes) -> HeadsEntry:
-    return decode_any((HeadRecord, Piece, Calibration), payload)
+    return decode_any((HeadRecord, BackgroundPiece, Calibration), payload)
 
 
 def calibration_records(
     base: str, ts: int, background: bytes, items: Sequence[tuple[str, int]]
-) -> tuple[list[Piece], Calibration]:
+) -> tuple[list[BackgroundPiece], Calibration]:
     """Cut a background into pieces, and make the record that is to follow them."""
     model = _fingerprint(base, ts, background)
     pieces = [
-        Piece(base=base, model=model, index=index, data=background[start : start + _PIECE_BYTES])
+        BackgroundPiece(
+            base=base, model=model, index=index, data=background[start : start + _PIECE_BYTES]
+        )
         for index, start in enumerate(range(0, len(background), _PIECE_BYTES))
     ]
     return pieces, Calibration(base=base, model=model, ts=ts, pieces=len(pieces), items=[*items])
 
 
-def undoing(base: str, ts: int) -> Calibration:
+def undo_record(base: str, ts: int) -> Calibration:
     """Make the record that takes the workers back to the model `base`."""
     return Calibration(base=base, model=base, ts=ts, pieces=0, items=[])
 

@@ -126,7 +126,7 @@ class Topics:
         ]
 
 
-def adapter_of(fingerprint: str) -> str:
+def adapter_name(fingerprint: str) -> str:
     """Name a model's adapters. Each model has its own group, so a new one reads every job."""
     return f"adapter.{fingerprint}"
 

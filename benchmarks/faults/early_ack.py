@@ -8,7 +8,7 @@ import signal
 
 from benchmarks.faults.workload import GOOD_ITEM
 from streamer.app import app, settings
-from streamer.kafka.source import Batch, GroupConsumer
+from streamer.kafka.group_consumer import Batch, GroupConsumer
 
 __all__ = ["app"]
 

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.insight`. docs/results/insight.md has the methods."""
+"""`python -m benchmarks.insight`. benchmarks/README.md has the methods."""
 
 from typing import Annotated
 

@@ -11,7 +11,7 @@ from benchmarks.suite.sets import Draw
 from benchmarks.tables import Row
 from sin.content import Content
 from sin.insight import audit
-from sin.insight.accuracy import WIDEST_RECALL, Curve
+from sin.insight.audit import WIDEST_RECALL, Curve
 from sin.labels import Evidence
 from sin.metrics import Counts
 from sin.model import Model

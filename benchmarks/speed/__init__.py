@@ -1,1 +1,1 @@
-"""sin-streamer beside the other ways to do its job. See docs/results/speed.md."""
+"""sin-streamer beside the other ways to do its job. See benchmarks/README.md."""

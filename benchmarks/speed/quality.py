@@ -113,7 +113,7 @@ def by_definition(
 def _for_any_domain(
     model: BuiltinModel, heads: Sequence[Head], contents: Sequence[Content]
 ) -> NDArray[np.float32]:
-    items = model.background.see(read_items(model.encoder, contents))
+    items = model.background.whiten(read_items(model.encoder, contents))
     parts = items.parts.split(items.counts.tolist())
 
     def logit(head: Head, row: int) -> float:

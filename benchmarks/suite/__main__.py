@@ -1,4 +1,4 @@
-"""`python -m benchmarks.suite`. docs/results/text.md has the method."""
+"""`python -m benchmarks.suite`. benchmarks/README.md has the method."""
 
 import os
 from collections import defaultdict

@@ -9,9 +9,10 @@ import numpy as np
 
 from sin.calibration import calibrate
 from sin.data.dataset import Dataset
-from sin.evaluation.protocols import Pool, Rows, arrivals, taught
+from sin.evaluation.protocols import Pool, Rows, arrival_order, taught
 from sin.labels import Evidence
 from sin.model import Model
+from sin.models.kinds import train
 from sin.models.training_plan import TrainingPlan
 from sin.progress import untracked
 from streamer.settings import load_settings
@@ -44,7 +45,7 @@ def fold_model(fold: str, models: Path) -> str:
     if not (models / fold / "config.json").exists():
         settings = load_settings()
         plan = TrainingPlan.of("builtin", settings.data_store, 0, FOLDS[fold])
-        plan.train("sin", None, settings.device, untracked).save(models / fold)
+        train(plan, "sin", None, settings.device, untracked).save(models / fold)
     return str(models / fold)
 
 
@@ -72,7 +73,7 @@ class Draw:
     @classmethod
     def of_split(cls, split: Pool, labels: Sequence[str], seed: int) -> Self:
         """Draw from data that has test items of its own. The pool is a sample of the others."""
-        pool = arrivals(split, seed)[:_POOL]
+        pool = arrival_order(split, seed)[:_POOL]
         lessons = taught(split, labels, _SHOTS, seed).lessons
         return cls(split.data.with_labels(labels), pool, split.queries, lessons)
 

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.uses`. docs/results/uses.md has the methods."""
+"""`python -m benchmarks.uses`. benchmarks/README.md has the methods."""
 
 from pathlib import Path
 from typing import Annotated

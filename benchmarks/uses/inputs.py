@@ -13,10 +13,8 @@ from benchmarks.suite.sets import ITEMS, SEEDS, SETS, Draw
 from benchmarks.tables import Row
 from sin.calibration import calibrate_encoder, calibrate_vectors
 from sin.content import Content, Sparse
-from sin.data.dataset import Dataset
-from sin.data.labelled import read_dataset
-from sin.data.splits import split_labels
-from sin.data.width import Width
+from sin.data.dataset import Dataset, split_labels
+from sin.data.labelled import VectorWidth, read_dataset
 from sin.datasets.catalogue import Benchmark, load_benchmark, sample_of
 from sin.device import pick_device
 from sin.encoders import load_encoder
@@ -57,7 +55,7 @@ def _of_vectors(split: Pool, labels: Sequence[str], seed: int) -> Iterator[Row]:
     best = max(figures_of(Centroid(form), draw.lessons, draw) for form in forms)
     yield "centroid", best._asdict()
     yield _row("script", Script(vectors, draw.pool), draw)
-    model = calibrate_vectors(_pool(draw), width=Width(stated=vectors.shape[1]))
+    model = calibrate_vectors(_pool(draw), width=VectorWidth(stated=vectors.shape[1]))
     yield _row("calibrated", ModelMethod(model, draw.data.contents), draw)
 
 

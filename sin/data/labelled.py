@@ -34,7 +34,7 @@ def read_dataset(source: str | Path, layout: Layout = Layout()) -> Dataset:
     If all rows are sparse and none states a `width`, the highest index decides it.
     """
     rows: list[tuple[Content, list[str]]] = []
-    width = Width()
+    width = VectorWidth()
     for number, fields in read_rows(source, layout):
         where = place(source, number)
         row = _validated(fields, where)
@@ -73,7 +73,7 @@ def _validated(fields: dict[str, Any], where: str) -> _TrainingRow:
 
 
 @dataclass
-class Width:
+class VectorWidth:
     """The number of features in a user's vectors, inferred as they are read."""
 
     stated: int = 0  # the widest that a sparse row or the user has named

@@ -14,7 +14,7 @@ from sin.encoders.parts import Encodings
 from sin.errors import ContentError, SinError
 from sin.labels import label_id
 
-WIDEST = 1536  # the most dimensions of a vector, so that a label's examples fit in one record
+MAX_WIDTH = 1536  # the most dimensions of a vector, so that a label's examples fit in one record
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|e|y|(?<!s)s)$")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOKENS_PER_PASS = 2048
@@ -34,7 +34,7 @@ class Encoder(Protocol):
     def encode_parts(self, contents: Sequence[Content]) -> Encodings:
         """Encode the items, and also return the states of each item's parts."""
 
-    def efforts(self, contents: Sequence[Content]) -> list[int]:
+    def token_counts(self, contents: Sequence[Content]) -> list[int]:
         """Count the tokens that a transformer would have to read for each item."""
 
 
@@ -63,7 +63,7 @@ class SentenceEncoder(ABC):
         """Encode the texts. Without token states, each text is its own single part."""
         return Encodings.whole(*self.encode(contents))
 
-    def efforts(self, contents: Sequence[Content]) -> list[int]:
+    def token_counts(self, contents: Sequence[Content]) -> list[int]:
         return [0] * len(contents)
 
     def can_read(self, text: str) -> bool:
@@ -87,8 +87,8 @@ class SentenceEncoder(ABC):
             raise ContentError("text: holds half of a surrogate pair, which is not Unicode text")
 
     def _set_width(self, width: int) -> None:
-        if width > WIDEST:
-            raise SinError(f"{self.source} is {width} wide: name an encoder of {WIDEST} or less")
+        if width > MAX_WIDTH:
+            raise SinError(f"{self.source} is {width} wide: name an encoder of {MAX_WIDTH} or less")
         self.width = width
 
     def encode_names(self, names: Sequence[str], descriptions: Sequence[str] = ()) -> Tensor:
@@ -107,7 +107,7 @@ class NoText(SentenceEncoder):
         return torch.zeros(len(contents), 1, device=self.device), [False] * len(contents)
 
 
-class Texts(NamedTuple):
+class TokenStates(NamedTuple):
     """The token states of a padded batch of texts."""
 
     states: Tensor  # (texts, length, width), zero for padding
@@ -127,11 +127,11 @@ class TokenEncoder(SentenceEncoder):
         """Return each text's first `limit` token ids, and whether it was truncated."""
 
     @abstractmethod
-    def states(self, windows: Sequence[Sequence[int]]) -> Texts:
+    def states(self, windows: Sequence[Sequence[int]]) -> TokenStates:
         """Run `network` on these windows of token ids."""
 
     @abstractmethod
-    def pool(self, texts: Texts) -> Tensor:
+    def pool(self, texts: TokenStates) -> Tensor:
         """Pool token states into (texts, width) vectors, each scaled by its text's length."""
 
 

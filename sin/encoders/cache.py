@@ -52,8 +52,8 @@ class EncodingCache:
         with self._lock:
             return self._cached(contents, self._encoder.encode_parts, b"parts")
 
-    def efforts(self, contents: Sequence[Content]) -> list[int]:
-        return self._encoder.efforts(contents)
+    def token_counts(self, contents: Sequence[Content]) -> list[int]:
+        return self._encoder.token_counts(contents)
 
     def _cached(
         self,

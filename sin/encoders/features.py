@@ -13,7 +13,7 @@ from torch.nn.functional import embedding_bag, normalize
 
 from sin.content import Content, Sparse
 from sin.device import to_device
-from sin.encoders.base import WIDEST
+from sin.encoders.base import MAX_WIDTH
 from sin.encoders.parts import Encodings
 from sin.errors import ContentError
 
@@ -41,7 +41,7 @@ class SparseRows(NamedTuple):
 Rows: TypeAlias = Tensor | SparseRows
 
 
-def through(layer: nn.Linear, inputs: Rows, gain: float) -> Tensor:
+def apply_linear(layer: nn.Linear, inputs: Rows, gain: float) -> Tensor:
     """Compute `layer(inputs * gain)` for dense or sparse inputs."""
     if isinstance(inputs, Tensor):
         return layer(inputs * gain)
@@ -85,7 +85,7 @@ class FeatureEncoder:
         if not finite:
             raise ContentError("features: every value must be a finite number")
 
-    def efforts(self, contents: Sequence[Content]) -> list[int]:
+    def token_counts(self, contents: Sequence[Content]) -> list[int]:
         return [0] * len(contents)
 
     def encode_parts(self, contents: Sequence[Content]) -> Encodings:
@@ -126,37 +126,37 @@ class FeatureEncoder:
 
 
 class FoldedFeatures:
-    """An encoder that hashes more than `WIDEST` features into `WIDEST` signed dimensions.
+    """An encoder that hashes more than `MAX_WIDTH` features into `MAX_WIDTH` signed dimensions.
 
     That keeps cosines to within about 0.03, and the cost independent of the width.
     """
 
-    width = WIDEST
+    width = MAX_WIDTH
 
     def __init__(self, features: int, device: torch.device) -> None:
         self.check, self._device = FeatureEncoder(features, device).check, device
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        rows = np.zeros((len(contents), WIDEST))
+        rows = np.zeros((len(contents), MAX_WIDTH))
         for row, content in zip(rows, contents, strict=True):
-            indices, values = entries(content)
+            indices, values = non_zeros(content)
             hashes = indices.astype(np.uint64)
             for _ in range(2):
                 hashes = (hashes + np.uint64(1)) * _MIXER
                 hashes ^= hashes >> np.uint64(32)
-            places, odd = np.divmod((hashes % np.uint64(2 * WIDEST)).astype(np.int64), 2)
-            row[:] = np.bincount(places, np.arcsinh(values) * (1 - 2 * odd), WIDEST)
+            places, odd = np.divmod((hashes % np.uint64(2 * MAX_WIDTH)).astype(np.int64), 2)
+            row[:] = np.bincount(places, np.arcsinh(values) * (1 - 2 * odd), MAX_WIDTH)
         vectors = normalize(torch.from_numpy(rows), dim=1)
         return to_device(vectors.float(), self._device), [False] * len(contents)
 
-    def efforts(self, contents: Sequence[Content]) -> list[int]:
+    def token_counts(self, contents: Sequence[Content]) -> list[int]:
         return [0] * len(contents)
 
     def encode_parts(self, contents: Sequence[Content]) -> Encodings:
         return Encodings.whole(*self.encode(contents))
 
 
-def entries(content: Content) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def non_zeros(content: Content) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Return the indices and values of a dense or sparse vector's non-zeros, in order."""
     values = np.asarray(content.values if isinstance(content, Sparse) else content, float)
     indices = content.indices if isinstance(content, Sparse) else range(len(values))

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from sin.content import Content
 from sin.device import pass_size, to_device
-from sin.encoders.base import Texts, TokenEncoder, by_length
+from sin.encoders.base import TokenEncoder, TokenStates, by_length
 from sin.encoders.config import MAX_TOKENS, LastLayers, find_encoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.networks import Bert, OtherArchitecture
@@ -108,7 +108,7 @@ class TextEncoder(TokenEncoder):
         """Encode each token id as a text of its own, giving (ids, width)."""
         return self._pooled([[self._opening, each, self._closing] for each in ids])
 
-    def efforts(self, contents: Sequence[Content]) -> list[int]:
+    def token_counts(self, contents: Sequence[Content]) -> list[int]:
         return [len(words) + 2 for words in self._token_ids(contents)]
 
     def can_read(self, text: str) -> bool:
@@ -121,16 +121,16 @@ class TextEncoder(TokenEncoder):
         windows = [[self._opening, *each[:span], self._closing] for each in words]
         return windows, [len(each) > span for each in words]
 
-    def states(self, windows: Sequence[Sequence[int]]) -> Texts:
+    def states(self, windows: Sequence[Sequence[int]]) -> TokenStates:
         ids = np.full((len(windows), max(map(len, windows))), -1)
         for row, window in zip(ids, windows, strict=True):
             row[: len(window)] = window
         padded = to_device(torch.from_numpy(ids), self.device)
         padding = padded < 0
         states = self.network(padded.clamp(min=0), padding)
-        return Texts(states.masked_fill(padding[..., None], 0), ~padding)
+        return TokenStates(states.masked_fill(padding[..., None], 0), ~padding)
 
-    def pool(self, texts: Texts) -> Tensor:
+    def pool(self, texts: TokenStates) -> Tensor:
         if not self._pools_simply:
             return torch.stack(
                 [self._window_vector(x[present]) for x, present in zip(*texts, strict=True)]

@@ -32,7 +32,7 @@ class Mistake(BaseModel):
         return cls(row=row + 1, item=item, score=round(score, 6), labels=labels)
 
 
-class Figures(BaseModel):
+class TagAccuracy(BaseModel):
     """Precision, recall and F1, with Wilson's intervals at 90%.
 
     A figure for which nothing was counted is 0, and has no interval.
@@ -52,7 +52,7 @@ class Figures(BaseModel):
         return [f"{x:.2f} ({ends[0]:.2f} to {ends[1]:.2f})" if ends else "-" for x, ends in pairs]
 
 
-class LabelFigures(Figures):
+class LabelAccuracy(TagAccuracy):
     """One label's figures, and its worst mistakes."""
 
     label: str
@@ -66,8 +66,8 @@ class GoldScores(BaseModel):
 
     items: int
     examples_among_them: int
-    overall: Figures
-    labels: list[LabelFigures]
+    overall: TagAccuracy
+    labels: list[LabelAccuracy]
 
 
 def score(
@@ -103,7 +103,7 @@ def score_label(
     tags: NDArray[np.bool_],
     served: bool = True,
     mistakes: int = _MISTAKES,
-) -> LabelFigures:
+) -> LabelAccuracy:
     """Measure one label on these rows of `data`, and find the mistakes that it was surest of."""
     truth = data.truth[rows, data.labels.index(label)]
 
@@ -112,7 +112,7 @@ def score_label(
         worst = sorted(by_row, key=lambda row: sign * by_row[row])[:mistakes]
         return [Mistake.of(data, row, by_row[row]) for row in worst]
 
-    return LabelFigures(
+    return LabelAccuracy(
         **dict(_figures(truth, tags)),
         label=label,
         served=served,
@@ -121,9 +121,9 @@ def score_label(
     )
 
 
-def _figures(truth: NDArray[np.bool_], tags: NDArray[np.bool_]) -> Figures:
+def _figures(truth: NDArray[np.bool_], tags: NDArray[np.bool_]) -> TagAccuracy:
     counts = Counts.of(tags, truth)
-    return Figures(
+    return TagAccuracy(
         precision=counts.precision,
         recall=counts.recall,
         f1=counts.f1,

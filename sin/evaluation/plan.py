@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sin.data.splits import LabelSplit, split_labels
+from sin.data.dataset import LabelSplit, split_labels
 from sin.datasets.catalogue import BENCHMARKS
 from sin.errors import SinError
 from sin.evaluation.protocols import Pool, Setting

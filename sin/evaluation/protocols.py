@@ -12,7 +12,12 @@ from numpy.typing import NDArray
 from sin.content import is_blank
 from sin.data.dataset import Dataset
 from sin.datasets.catalogue import Benchmark
-from sin.labels import MAX_PASSED_OVER, WIDEST_CAPS, Evidence, example_rank, rounded
+from sin.labels import (
+    Evidence,
+    example_rank,
+    passed_over_sample_size,
+    rounded,
+)
 
 Rows: TypeAlias = NDArray[np.int64]
 
@@ -20,19 +25,18 @@ FEWEST_USES = 20  # of a label, for a benchmark to score it on a stream
 QUERIES_A_LABEL = 13  # in an episode
 QUERIES_A_CLASS = 5  # in an episode of single-label data
 _MOST_HELD_OUT = 2500
-_REVIEWS_A_CHANGE = 8
 
 
 @dataclass(frozen=True)
 class Pool:
-    """A data set, split into training rows (`teachers`) and test rows (`queries`).
+    """A data set, split into training rows (`train_rows`) and test rows (`queries`).
 
     The two share no row, and no training item is blank.
     """
 
     name: str
     data: Dataset
-    teachers: Rows
+    train_rows: Rows
     queries: Rows
 
     @classmethod
@@ -41,14 +45,14 @@ class Pool:
         train, test = benchmark.train, benchmark.test
         contents = [*train.contents, *test.contents]
         data = Dataset(contents, train.labels, np.vstack([train.truth, test.truth]), train.width)
-        teachers = np.flatnonzero([not is_blank(content) for content in train.contents])
-        return cls(name, data, teachers, np.arange(len(train.contents), len(contents)))
+        train_rows = np.flatnonzero([not is_blank(content) for content in train.contents])
+        return cls(name, data, train_rows, np.arange(len(train.contents), len(contents)))
 
     def without_queries(self) -> "Pool":
         """Make a pool for tuning, in which up to a fifth of the training rows are the queries."""
-        order = np.random.default_rng(0).permutation(self.teachers)
-        queries, teachers = np.split(order, [min(len(order) // 5, _MOST_HELD_OUT)])
-        return Pool(self.name, self.data, np.sort(teachers), np.sort(queries))
+        order = np.random.default_rng(0).permutation(self.train_rows)
+        queries, train_rows = np.split(order, [min(len(order) // 5, _MOST_HELD_OUT)])
+        return Pool(self.name, self.data, np.sort(train_rows), np.sort(queries))
 
     @cached_property
     def columns(self) -> dict[str, int]:
@@ -95,7 +99,7 @@ def scored_labels(
     pool: Pool, labels: Sequence[str], setting: Setting, fewest_uses: int = FEWEST_USES
 ) -> list[str]:
     """Keep the labels that have enough training and test items for this setting."""
-    taught, tested = (pool.truth(rows, labels).sum(0) for rows in (pool.teachers, pool.queries))
+    taught, tested = (pool.truth(rows, labels).sum(0) for rows in (pool.train_rows, pool.queries))
     if setting.single:
         keep = tested > 0
     elif setting.ways:
@@ -110,14 +114,14 @@ def taught(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
     lessons = []
     for label in labels:
         rng = np.random.default_rng([seed, pool.columns[label]])
-        rows = rng.permutation(pool.positives(pool.teachers, label))[:shots]
+        rows = rng.permutation(pool.positives(pool.train_rows, label))[:shots]
         lessons.append(Evidence[int](label, rows.tolist()))
     return Task(lessons, pool.queries)
 
 
-def arrivals(pool: Pool, seed: int) -> Rows:
+def arrival_order(pool: Pool, seed: int) -> Rows:
     """Shuffle the training rows into the order in which a stream brings them."""
-    return np.random.default_rng(seed).permutation(pool.teachers)
+    return np.random.default_rng(seed).permutation(pool.train_rows)
 
 
 def reviewed(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
@@ -125,7 +129,7 @@ def reviewed(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
 
     The items that were passed over are sampled as the worker samples them, and are in its order.
     """
-    stream = arrivals(pool, seed)
+    stream = arrival_order(pool, seed)
     ranks = np.array([example_rank(pool.item_id(row)) for row in stream])
     lessons = []
     for label, applies in zip(labels, pool.truth(stream, labels).T, strict=True):
@@ -142,14 +146,6 @@ def reviewed(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
             )
         )
     return Task(lessons, pool.queries)
-
-
-def passed_over_sample_size(passed_over: int) -> int:
-    """Say how many of a label's passed-over items the worker keeps."""
-    size = MAX_PASSED_OVER
-    while size < WIDEST_CAPS.passed_over and 2 * size * _REVIEWS_A_CHANGE <= passed_over:
-        size *= 2
-    return size
 
 
 def gfsl(pool: Pool, labels: Sequence[str], shots: int, seed: int) -> Task:
@@ -171,11 +167,11 @@ def episodes(
 ) -> Iterator[Task]:
     """Draw endless tasks of `ways` labels. Each shot carries its truth for all of them."""
     rng = np.random.default_rng([seed, ways, shots])
-    teachers = {label: pool.positives(pool.teachers, label) for label in labels}
+    train_rows = {label: pool.positives(pool.train_rows, label) for label in labels}
     queries = {label: pool.positives(pool.queries, label) for label in labels}
     while True:
         chosen = [labels[index] for index in rng.choice(len(labels), ways, replace=False)]
-        support = _distinct((teachers[label] for label in chosen), shots, rng)
+        support = _distinct((train_rows[label] for label in chosen), shots, rng)
         asked = _distinct((queries[label] for label in chosen), asks, rng, support)
         lessons = [
             Evidence[int](

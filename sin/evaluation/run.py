@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from sin.calibration import calibrate
-from sin.data.splits import LabelSplit
+from sin.data.dataset import LabelSplit
 from sin.datasets.catalogue import BENCHMARKS, Benchmark
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
@@ -28,13 +28,12 @@ from sin.evaluation.task_set import Metrics, TaskSet
 from sin.insight.review import nearest_the_threshold, review_order
 from sin.model import Model
 from sin.models.builtin.model import BuiltinModel
-from sin.models.mgimn.training import Regimen
+from sin.models.mgimn.training import MatcherRecipe
 from sin.models.paper.training import Schedule
 from sin.models.past_labels.exclusive import KernelModel
 from sin.models.past_labels.model import PastLabelsModel
-from sin.models.past_labels.training.corpus import check_items
-from sin.models.past_labels.training.pipeline import check_enough
 from sin.models.past_labels.training.recipe import Recipe
+from sin.models.training_data import check_enough, check_items
 from sin.progress import Track, untracked
 
 _LABELS_IN_A_NOTE = 30
@@ -55,7 +54,7 @@ class Evaluator:
     track: Track = untracked
     recipe: Recipe = field(default_factory=Recipe)
     schedule: Schedule = field(default_factory=Schedule)
-    regimen: Regimen = field(default_factory=Regimen)
+    regimen: MatcherRecipe = field(default_factory=MatcherRecipe)
 
     def run(self, name: str, benchmark: Benchmark) -> tuple[Results, list[SeedScores]]:
         """Evaluate, and return the results with each seed's scores in the headline table."""
@@ -79,16 +78,16 @@ class Evaluator:
         if request.calibrate:
             if not model:
                 raise SinError("--calibrate fits a given model to the data: add --model builtin")
-            teachers = pool.data.with_items(pool.teachers).contents
-            check_items(teachers, model.encoder)
-            model = calibrate(model, teachers, track=self.track)
+            train_rows = pool.data.with_items(pool.train_rows).contents
+            check_items(train_rows, model.encoder)
+            model = calibrate(model, train_rows, track=self.track)
         return replace(self, request=request, model=model)
 
     def _run(self, pool: Pool) -> tuple[Results, list[SeedScores]]:
         request, name = self.request, pool.name
         needs_sin = "sin" in request.rows and not (request.single and pool.data.width is None)
         if needs_sin and not self.model:
-            check_enough([pool.data.with_items(pool.teachers)])
+            check_enough([pool.data.with_items(pool.train_rows)])
         plans = plan(pool, request, self.model)
         source = request.label_vectors
         words = read_word_vectors(source, pool.data.labels) if source else None

@@ -8,26 +8,27 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from sin.data.splits import LabelSplit
+from sin.data.dataset import LabelSplit
 from sin.errors import SinError
 from sin.evaluation.methods import baselines
-from sin.evaluation.methods.backbone import Backbone
-from sin.evaluation.methods.episodic import Trainer
+from sin.evaluation.methods.episodic import FrozenFeatures, PaperTrainer
 from sin.evaluation.methods.items import EncodedDataset, like_word_vectors
 from sin.evaluation.methods.models import ModelMethod
-from sin.evaluation.protocols import Method, Pool, Rows, arrivals
+from sin.evaluation.protocols import Method, Pool, Rows, arrival_order
 from sin.evaluation.task_set import TaskSet
-from sin.folder import NEWEST_FORMAT, Config
+from sin.folder import Config
+from sin.formats import NEWEST_FORMAT
 from sin.model import Model
 from sin.models.builtin.model import BuiltinModel
 from sin.models.kinds import KINDS
 from sin.models.loading import assemble
+from sin.models.paper.extractor import PastLabelData, train_papers_extractor
 from sin.models.paper.training import Schedule
 from sin.models.past_labels.exclusive import KernelModel
-from sin.models.past_labels.training.pipeline import FEWEST_PAST_LABELS
+from sin.models.past_labels.training.folds import train_extractor
 from sin.models.past_labels.training.recipe import Recipe
-from sin.models.past_labels.training.supervised import Past, train_extractor, train_papers_extractor
 from sin.models.sampling import seeded
+from sin.models.training_data import FEWEST_PAST_LABELS
 from sin.progress import Track, untracked
 
 
@@ -118,7 +119,7 @@ class SplitMethods:
 
     @cached_property
     def _background(self) -> Rows:
-        return arrivals(self.pool, self.split.seed)[: self.recipe.background]
+        return arrival_order(self.pool, self.split.seed)[: self.recipe.background]
 
     @cached_property
     def _spaces(self) -> list[baselines.VectorSpace]:
@@ -130,7 +131,7 @@ class SplitMethods:
         return baselines.vector_spaces(self.items, self._background, extractor)
 
     @cached_property
-    def _trainer(self) -> Trainer:
+    def _trainer(self) -> PaperTrainer:
         past, vectors = self.split.past, self.word_vectors
         if len(past) < FEWEST_PAST_LABELS:
             raise SinError(
@@ -142,10 +143,12 @@ class SplitMethods:
         with seeded(self.split.seed):
             past_vectors = vectors[self.items.columns(past)]
             extractor = train_papers_extractor(self._past(), past_vectors, self.recipe, self.track)
-        backbone = Backbone.of(self.items, extractor, vectors, past)
-        return Trainer(backbone, self.pool.without_queries(), self.split, self.schedule, self.track)
+        backbone = FrozenFeatures.of(self.items, extractor, vectors, past)
+        return PaperTrainer(
+            backbone, self.pool.without_queries(), self.split, self.schedule, self.track
+        )
 
-    def _past(self) -> Past:
-        inputs = self.items.inputs[self.pool.teachers]
-        truth = self.pool.truth(self.pool.teachers, self.split.past)
-        return Past(inputs, torch.from_numpy(truth).to(inputs.device))
+    def _past(self) -> PastLabelData:
+        inputs = self.items.inputs[self.pool.train_rows]
+        truth = self.pool.truth(self.pool.train_rows, self.split.past)
+        return PastLabelData(inputs, torch.from_numpy(truth).to(inputs.device))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sin.evaluation.protocols import Method, Rows, Task, arrivals
+from sin.evaluation.protocols import Method, Rows, Task, arrival_order
 from sin.evaluation.task_set import TaskSet
 from sin.labels import Evidence
 
@@ -24,7 +24,7 @@ QuestionOrder: TypeAlias = Callable[[NDArray, float], NDArray[np.intp]]
 
 def corrected(task_set: TaskSet, method: Method, seed: int) -> TaskSet:
     """Give each label, as negatives, its first ten false tags on the training items."""
-    (task,), stream = task_set.tasks, arrivals(task_set.pool, seed)
+    (task,), stream = task_set.tasks, arrival_order(task_set.pool, seed)
     (result,) = method([Task(task.lessons, stream)])
     false = result.decisions & ~task_set.pool.truth(stream, task.labels)
     lessons = []
@@ -39,8 +39,10 @@ def mistaught(task_set: TaskSet, seed: int) -> TaskSet:
     """Replace each label's last shot by a random item that lacks the label."""
     (task,), pool = task_set.tasks, task_set.pool
     rng, lessons = np.random.default_rng(seed), []
-    for lesson, applies in zip(task.lessons, pool.truth(pool.teachers, task.labels).T, strict=True):
-        wrong = rng.permutation(pool.teachers[~applies])[:1].tolist() or lesson.positives[-1:]
+    for lesson, applies in zip(
+        task.lessons, pool.truth(pool.train_rows, task.labels).T, strict=True
+    ):
+        wrong = rng.permutation(pool.train_rows[~applies])[:1].tolist() or lesson.positives[-1:]
         lessons.append(replace(lesson, positives=[*lesson.positives[:-1], *wrong]))
     return replace(task_set, tasks=[replace(task, lessons=lessons)])
 
@@ -72,7 +74,7 @@ def answered(
 
 def with_answers(task_set: TaskSet, method: Method, order: QuestionOrder, seed: int) -> TaskSet:
     """Add to every task the answers to the method's questions on the first training items."""
-    pool = arrivals(task_set.pool, seed)[:_ITEMS_TO_ASK_ABOUT]
+    pool = arrival_order(task_set.pool, seed)[:_ITEMS_TO_ASK_ABOUT]
     tasks = [
         replace(
             x, lessons=answered(method, x.lessons, pool, task_set.pool.truth(pool, x.labels), order)

@@ -79,8 +79,6 @@ class TaskSet:
         rows = [self._measure(*pair) for pair in zip(results, self.truths, strict=True)]
         return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
-    mark = measure
-
     def tune(self, forms: Sequence[Method]) -> Method:
         """Pick the form that does best here. One with no threshold of its own gets the best."""
         if self.setting.single:

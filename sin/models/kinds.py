@@ -109,10 +109,6 @@ class Kind:
     compiled: bool = True  # whether it reads items through the encoder's `encode`
     scored_as: str | None = None  # the method of `evaluate` that scores it, if not its own name
 
-    @property
-    def calibrator(self) -> str:
-        return f"{__name__}:{self.encode_background.__name__}"
-
 
 # By the `method` in a model folder's config.json.
 KINDS = {

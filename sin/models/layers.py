@@ -5,7 +5,7 @@ from torch import nn
 _HIDDEN = 32
 
 
-def zeroed(inputs: int, outputs: int) -> nn.Linear:
+def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     """Make a linear layer whose weights and bias start at zero."""
     layer = nn.Linear(inputs, outputs)
     nn.init.zeros_(layer.weight)
@@ -18,5 +18,5 @@ def perceptron(inputs: int, outputs: int) -> nn.Module:
 
     The tanh bounds the output, so that unusual evidence cannot push it to extremes.
     """
-    last = zeroed(_HIDDEN, outputs)
+    last = zero_linear(_HIDDEN, outputs)
     return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.Tanh(), last)

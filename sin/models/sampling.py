@@ -22,7 +22,7 @@ def draw(choices: Sequence[T]) -> T:
     return choices[int(torch.randint(len(choices), ()))]
 
 
-def thinned(
+def priority_sample(
     scores: Tensor, weights: Tensor, count: int, truth: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Sample `count` items for each label, reweighted so that sums keep their expectation.
@@ -42,7 +42,7 @@ def thinned(
     return rows, weights.gather(1, rows) * stands_for * real
 
 
-def picked(values: Tensor, rows: Tensor) -> Tensor:
+def gather_rows(values: Tensor, rows: Tensor) -> Tensor:
     """Gather each label's own rows: (labels, items, ...) -> (labels, count, ...)."""
     return values[torch.arange(len(rows), device=rows.device)[:, None], rows]
 

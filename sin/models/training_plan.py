@@ -6,19 +6,15 @@ from math import ceil
 
 import numpy as np
 
-from sin.data.dataset import Dataset
+from sin.data.dataset import Dataset, LabelSplit, split_labels
 from sin.data.layout import Layout
-from sin.data.splits import LabelSplit, split_labels
 from sin.datasets.catalogue import BENCHMARKS, load_benchmark, read_users_file, sample_of
 from sin.datasets.downloads import DataStore
 from sin.defaults import BUILTIN_ENCODERS
 from sin.errors import SinError
-from sin.model import Model
-from sin.models import kinds
 from sin.models.builtin.training.recipe import BuiltinRecipe
-from sin.models.mgimn.training import Regimen
+from sin.models.mgimn.training import MatcherRecipe
 from sin.models.past_labels.training.recipe import Recipe
-from sin.progress import Track
 
 # The benchmarks that `metatrain builtin` trains MGIMN on.
 _MGIMN_BENCHMARKS = ("cooking", "clinc150", "liu54", "huffpost")
@@ -40,7 +36,7 @@ class TrainingPlan:
     split: LabelSplit | None
     recipe: Recipe
     seed: int
-    regimen: Regimen = field(default_factory=Regimen)
+    regimen: MatcherRecipe = field(default_factory=MatcherRecipe)
     # A model for any domain has no `domains`. Its trainer loads what it needs from the `store`.
     builtin: BuiltinRecipe | None = None
     store: DataStore | None = None
@@ -101,6 +97,3 @@ class TrainingPlan:
             train = train.with_items(range(0, items, ceil(items / _ITEMS_A_DOMAIN)))
             samples[name] = train.with_items(np.flatnonzero(train.truth.sum(1) == 1))
         return samples
-
-    def train(self, method: str, encoder: str | None, device: str, track: Track) -> Model:
-        return kinds.train(self, method, encoder, device, track)

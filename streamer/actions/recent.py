@@ -10,9 +10,9 @@ from typing import Any
 from pydantic_core import to_json
 
 from streamer.kafka.cluster import Cluster
-from streamer.kafka.rekey import partition_of
-from streamer.ledger.label_settings import LabelRegister
-from topics.codec import parsed
+from streamer.kafka.rekey import join_partition_of
+from streamer.ledger.register import LabelRegister
+from topics.codec import decode_records
 from topics.messages import SparseFeatures
 from topics.records import JoinBatch, JoinItem
 
@@ -47,15 +47,15 @@ class RecentItems:
         partitions = (_batches(scanner.backwards(*each)) for each in bounds.items())
         batches = heapq.merge(*partitions, key=lambda batch: batch.at, reverse=True)
         for batch in islice(batches, _MOST_RECORDS):
-            yield from ((batch.at, item) for item in kept(reversed(batch.items), register))
+            yield from ((batch.at, item) for item in not_forgotten(reversed(batch.items), register))
 
     def sample(self, within: float = 0.0) -> list[JoinItem]:
         """Return the newest items, or a large sample taken at most `within` seconds ago."""
         register, (state, taken) = self._register(), self._taken
         now = self._cluster.scanner.bounds(self._cluster.topics.join)
         if now != state and (_size(self._sample) < 0.5 or time.monotonic() - taken > within):
-            self._sample, self._taken = affordable(self.newest()), (now, time.monotonic())
-        self._sample = list(kept(self._sample, register))
+            self._sample, self._taken = limited_sample(self.newest()), (now, time.monotonic())
+        self._sample = list(not_forgotten(self._sample, register))
         return self._sample
 
     def oldest(self, since: int = 0) -> Iterator[JoinItem]:
@@ -64,7 +64,7 @@ class RecentItems:
         bounds = scanner.since(scanner.bounds(self._cluster.topics.join), since)
         partitions = (_batches(scanner.forwards(*each)) for each in bounds.items())
         for batch in islice(heapq.merge(*partitions, key=lambda batch: batch.at), _MOST_RECORDS):
-            yield from kept(batch.items, register)
+            yield from not_forgotten(batch.items, register)
 
     def holding(self, item_ids: Collection[str]) -> dict[str, JoinItem]:
         """Return the newest version of each of these items in the window, forgotten or not."""
@@ -75,7 +75,7 @@ class RecentItems:
 
     def versions(self, item_id: str) -> Iterator[JoinItem]:
         """Yield every version of an item in the whole window, newest first."""
-        return kept(self._search([item_id], ()), self._register())
+        return not_forgotten(self._search([item_id], ()), self._register())
 
     def find(self, item_id: str) -> JoinItem | None:
         return next(self.versions(item_id), None)
@@ -85,7 +85,9 @@ class RecentItems:
         scanner = self._cluster.scanner
         bounds = list(scanner.bounds(self._cluster.topics.join).items())
         for number, partition in enumerate(bounds):
-            wanted = {x: to_json(x) for x in item_ids if partition_of(x, len(bounds)) == number}
+            wanted = {
+                x: to_json(x) for x in item_ids if join_partition_of(x, len(bounds)) == number
+            }
             written = set(wanted.values())
             for record in scanner.backwards(*partition) if wanted else ():
                 if not written.isdisjoint(_ID.findall(record.value or b"")):
@@ -95,7 +97,7 @@ class RecentItems:
                         break
 
 
-def kept(items: Iterable[JoinItem], register: LabelRegister) -> Iterator[JoinItem]:
+def not_forgotten(items: Iterable[JoinItem], register: LabelRegister) -> Iterator[JoinItem]:
     """Yield the items that are not forgotten, each dated after any forgetting of its id."""
     for item in items:
         if (ts := register.dated(item.id, item.ts, item.place, item.offset)) is not None:
@@ -103,10 +105,10 @@ def kept(items: Iterable[JoinItem], register: LabelRegister) -> Iterator[JoinIte
 
 
 def _batches(records: Iterable[Any]) -> Iterator[JoinBatch]:
-    return (batch for _, batch in parsed(records, JoinBatch.decode) if batch)
+    return (batch for _, batch in decode_records(records, JoinBatch.decode) if batch)
 
 
-def affordable(items: Iterable[JoinItem], most: int = SAMPLE) -> list[JoinItem]:
+def limited_sample(items: Iterable[JoinItem], most: int = SAMPLE) -> list[JoinItem]:
     """Take the first `most` items, or fewer if they are long."""
     sample, chars = [], 0
     for item in islice(items, most):

@@ -12,12 +12,17 @@ from streamer.errors import NotFound
 from streamer.kafka.cluster import Cluster
 from streamer.kafka.reading import Reader
 from streamer.kafka.receipts import Receipts
-from streamer.ledger.label_settings import LabelRegister
 from streamer.ledger.ledger import Ledger
-from topics.backgrounds import decode_heads_entry
-from topics.codec import key_text, parsed
+from streamer.ledger.register import LabelRegister
+from topics.codec import decode_records, key_text
 from topics.messages import Receipt
-from topics.records import Forgetting, Statement, decode_command, decode_evidence
+from topics.records import (
+    Forgetting,
+    Statement,
+    decode_command,
+    decode_evidence,
+    decode_heads_entry,
+)
 from topics.tasks import decode_task
 
 if TYPE_CHECKING:
@@ -153,4 +158,4 @@ class ClusterSession:
         """Yield the decoded records that have come since the last call for this `fold`."""
         if fold not in self._readers:
             self._readers[fold] = self.cluster.reader(topic, from_start=True, at=at)
-        return parsed(self._readers[fold].to_end(), decode)
+        return decode_records(self._readers[fold].to_end(), decode)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from sin.errors import SinError
 from streamer.actions.session import ClusterSession
 from streamer.errors import Unreachable
-from streamer.kafka.cluster import connect, explained
+from streamer.kafka.cluster import connect, explaining_kafka_errors
 from streamer.processes import Daemon
 from streamer.settings import Settings
 
@@ -75,7 +75,7 @@ class SessionThread:
 
     def _do(self, work: Callable[[ClusterSession], Any], future: Future) -> None:
         try:
-            with explained(self._settings):
+            with explaining_kafka_errors(self._settings):
                 future.set_result(work(self._open()))
         except Exception as error:
             future.set_exception(error)

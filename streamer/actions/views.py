@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StrictBool
 
 from streamer.agents.backfiller.tasks import BackfillState
-from topics.fields import Id
 from topics.messages import (
     Content,
     DeadLetter,
+    Id,
     LabelState,
     Message,
     Receipt,

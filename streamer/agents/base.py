@@ -18,14 +18,13 @@ from streamer.inputs.registry import Registry
 from streamer.kafka.async_clients import Offsets
 from streamer.kafka.cluster import checkpoint_for
 from streamer.kafka.follower import Follower, decoded
+from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Publisher
-from streamer.kafka.source import Batch
 from streamer.ledger.checkpoint import Checkpoint
 from streamer.ledger.ledger import Ledger
 from streamer.settings import Settings
-from topics.backgrounds import decode_heads_entry
-from topics.records import decode_evidence
-from topics.specs import adapter_of
+from topics.records import decode_evidence, decode_heads_entry
+from topics.specs import adapter_name
 
 T = TypeVar("T")
 
@@ -98,7 +97,7 @@ class Context:
 
     def group(self, agent: str) -> str:
         """Return an agent's consumer group. Adapters have one for each model."""
-        name = adapter_of(self.adapter_heads.fingerprint) if agent == "adapter" else agent
+        name = adapter_name(self.adapter_heads.fingerprint) if agent == "adapter" else agent
         return self.topics.group(name)
 
     async def serving(self) -> tuple[Model, Served]:

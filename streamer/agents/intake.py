@@ -17,8 +17,8 @@ from streamer.inputs.decoding import (
     time_of,
 )
 from streamer.inputs.feeds import Feeds
-from streamer.kafka.async_clients import patiently
-from streamer.kafka.source import Batch
+from streamer.kafka.async_clients import retry_through_outage
+from streamer.kafka.group_consumer import Batch
 from topics.codec import Refused, check_size, decode_annotation
 from topics.limits import MAX_ANNOTATION_BYTES
 from topics.messages import DeadLetter
@@ -37,7 +37,7 @@ class IntakeAgent(Agent):
         if not batch.records:
             return
         model, feeds, publisher = self.context.model, self.context.feeds, self.publisher
-        entries, dead = await patiently(
+        entries, dead = await retry_through_outage(
             partial(asyncio.to_thread, read_annotations, batch.records, model, feeds)
         )
         encoded = ((item_id, entry.encode()) for item_id, entry in entries)

@@ -17,10 +17,10 @@ from streamer.commands.output import print_json, print_receipts, print_rows, say
 from streamer.commands.views import excerpt
 from streamer.errors import UserError
 from topics.codec import explain
-from topics.fields import Id
+from topics.messages import Id
 
 if TYPE_CHECKING:
-    from sin.evaluation.gold import Figures, GoldScores
+    from sin.evaluation.gold import GoldScores, TagAccuracy
     from streamer.actions.views import ItemView
 
 log = logging.getLogger(__name__)
@@ -125,5 +125,5 @@ def print_scores(scores: "GoldScores", name: str, report: Path | None, as_json: 
         log.info("Wrote %s", report)
 
 
-def _cells(x: "Figures") -> tuple[str, ...]:
+def _cells(x: "TagAccuracy") -> tuple[str, ...]:
     return *x.shown(), f"{x.f1:.2f}", f"{x.tagged:,}", f"{x.positives:,}"

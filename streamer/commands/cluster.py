@@ -14,10 +14,9 @@ from streamer.commands.output import print_json, say
 from streamer.errors import UserError
 from streamer.settings import load_settings
 from topics import codec
-from topics.acls import grants
-from topics.fields import Id
+from topics.messages import Id
+from topics.provisioning import acl_commands, grants, topic_commands
 from topics.schemas import write_schemas
-from topics.scripts import acl_commands, topic_commands
 
 if TYPE_CHECKING:
     from streamer.actions.cluster.doctor import Check

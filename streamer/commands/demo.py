@@ -15,9 +15,8 @@ from streamer.commands.options import Data, Json, ModelOption, Timeout, with_lay
 from streamer.commands.output import out, print_json, print_report, track
 from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
-from streamer.settings.feeds import FeedSettings
 from streamer.settings.security import SecuritySettings
-from streamer.settings.topics import TopicSettings
+from streamer.settings.topics import FeedSettings, TopicSettings
 
 if TYPE_CHECKING:
     from sin.datasets.catalogue import Benchmark

@@ -115,10 +115,10 @@ def search(
 
 def drift(model: ModelOption = None, as_json: Json = False) -> None:
     """Say whether the stream has a new topic, or a label's rate has jumped."""
-    from streamer.actions.stream.drift import look
+    from streamer.actions.stream.drift import detect
 
     with open_session(model=model) as session:
-        views.report(look(session, track=track), _print_alerts, as_json)
+        views.report(detect(session, track=track), _print_alerts, as_json)
 
 
 def _print_proposals(found: Sequence[ProposalView]) -> None:

@@ -9,9 +9,8 @@ import typer
 from sin.data.layout import Layout
 from sin.evaluation.request import GROUPS, METHODS, PROTOCOLS, Request
 from streamer.commands.audit import print_scores
-from streamer.commands.layout import with_layout
 from streamer.commands.opening import check_report, open_files, open_model
-from streamer.commands.options import Data, Device, EncoderOption, Json
+from streamer.commands.options import Data, Device, EncoderOption, Json, with_layout
 from streamer.commands.output import print_json, print_results, track
 from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
@@ -37,7 +36,7 @@ def evaluate(
         str | None,
         typer.Option(
             metavar="DIR",
-            help="Score this model folder, or builtin. Default: train one for each label split.",
+            help="Score this folder or built-in model. Default: train one for each label split.",
         ),
     ] = None,
     calibrate: Annotated[
@@ -115,7 +114,7 @@ def evaluate(
         check_report(report, data)
     from sin.datasets.catalogue import load_data
     from sin.evaluation.run import Evaluator
-    from sin.models.past_labels.training.pipeline import FEWEST_LABELS
+    from sin.models.training_data import FEWEST_LABELS
 
     benchmark = load_data(data, settings.data_store, layout)
     few = len(benchmark.train.labels) < FEWEST_LABELS and not benchmark.train.width

@@ -129,12 +129,12 @@ def _calibrated_on_file(
     from sin import calibration
     from sin.device import pick_device
     from sin.encoders import load_encoder
-    from streamer.actions.files.reading import checked, read_item_rows
-    from streamer.actions.files.vectors import OwnVectors, peeked
+    from streamer.actions.files.reading import checked_items, read_item_rows
+    from streamer.actions.files.vectors import OwnVectors, peek_for_vectors
     from streamer.inputs.decoding import check_readable, model_input
     from topics.codec import Refused
 
-    has_vectors, rows = peeked(track(read_item_rows(source, layout), "Reading items"))
+    has_vectors, rows = peek_for_vectors(track(read_item_rows(source, layout), "Reading items"))
     base = (settings.model or "builtin") if encoder or width else settings.model_source
     if encoder:
 
@@ -142,7 +142,7 @@ def _calibrated_on_file(
             if row.item.text is None:
                 raise Refused("has no text, and --encoder reads texts")
 
-        texts = (item.text or "" for item in checked(source, rows, has_text))
+        texts = (item.text or "" for item in checked_items(source, rows, has_text))
         reader = load_encoder(encoder, pick_device(settings.device))
         return calibration.calibrate_encoder(
             reader, texts, seed, track, base=base, exclusive=settings.exclusive
@@ -151,7 +151,7 @@ def _calibrated_on_file(
         own = OwnVectors(base, settings, width)
         return own.calibrated(own.read(source, rows), seed, track)
     loaded = open_model(settings)
-    items = checked(source, rows, lambda row: check_readable(row.item, loaded))
+    items = checked_items(source, rows, lambda row: check_readable(row.item, loaded))
     return calibration.calibrate(loaded, (model_input(x, loaded) for x in items), seed, track)
 
 
@@ -182,11 +182,12 @@ def metatrain(
     settings, start = load_settings(device=device), time.monotonic()
     kind_to_train(method)  # refused before the data is read
     from sin.folder import check_writable
+    from sin.models.kinds import train
     from sin.models.training_plan import TrainingPlan
 
     plan = TrainingPlan.of(data, settings.data_store, seed, without or (), layout)
     check_writable(folder)
-    model, split = plan.train(method, encoder, settings.device, track), plan.split
+    model, split = train(plan, method, encoder, settings.device, track), plan.split
     model.save(folder)
     summary = {
         "folder": str(folder),

@@ -94,12 +94,12 @@ def open_files(
     from streamer.actions.files.offline import fold_examples
     from streamer.actions.files.reading import (
         ExampleFile,
-        checked,
+        checked_items,
         read_examples,
         read_item_rows,
         read_labels,
     )
-    from streamer.actions.files.vectors import OwnVectors, peeked
+    from streamer.actions.files.vectors import OwnVectors, peek_for_vectors
     from streamer.inputs.decoding import check_readable
 
     def taught_by(check: Callable[[Content], None]) -> ExampleFile:
@@ -108,7 +108,7 @@ def open_files(
     shown = replace(layout, format=None)  # --format is for the items: other files show their form
     rows, has_vectors = read_item_rows(items, layout, keep), False
     if settings.model is None and settings.model_source == "builtin":
-        has_vectors, rows = peeked(rows)
+        has_vectors, rows = peek_for_vectors(rows)
     with ExitStack() as stack:
         if has_vectors:
             own = OwnVectors("builtin", settings)
@@ -118,7 +118,7 @@ def open_files(
         else:
             loaded = open_model(settings)
             taught = taught_by(partial(check_readable, model=loaded))
-            read = checked(items, rows, lambda row: check_readable(row.item, loaded))
+            read = checked_items(items, rows, lambda row: check_readable(row.item, loaded))
         defined = [] if labels is None else read_labels(labels, 0, shown)
         commands = [*taught.settings, *defined]
         ledger = fold_examples(examples or "", taught.rows, commands, settings.max_labels)

@@ -78,7 +78,7 @@ ROUTES = [
     Route("POST", "discover/dismiss", "studying", discovery.dismiss),
     Route("POST", "discover/restore", "studying", discovery.restore),
     Route("GET", "search", "studying", discovery.search),
-    Route("GET", "drift", "monitoring", drift.look),
+    Route("GET", "drift", "monitoring", drift.detect),
     Route("GET", "stream", "watching", activity.stream),
     Route("GET", "rates", "watching", activity.rates),
     Route("GET", "backfills", "watching", backfills.list_backfills),

@@ -38,7 +38,7 @@ _BROKER_ANSWERS_WITHIN = 4.0
 _BESIDE_THE_APP = 1000  # ports: the next ones are those of the app's other workers
 
 
-class Web(Service):
+class WebServer(Service):
     """Serves the console, the API, health checks and metrics for one worker."""
 
     mundane_level = "debug"  # for its starting and stopping, which are no news

@@ -15,7 +15,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from sin.data.jsonl import read_rows
+from sin.data.files import read_json_lines
 from streamer.actions.files.reading import read_items
 from streamer.actions.labels import audits, examples, lifecycle, review
 from streamer.actions.session import ClusterSession
@@ -54,7 +54,7 @@ def teach_first_labels(cluster: Cluster, console: Console) -> dict[str, list]:
 
     console.print(f"\n[bold]2. Five annotations a label arrive on {cluster.topics.annotations}.")
     heard = []
-    rows = (row for _, row in read_rows(TICKETS))
+    rows = (row for _, row in read_json_lines(TICKETS))
     for label, item_id in sorted((x, row["id"]) for row in rows for x in row.get("labels", [])):
         last, start = receipts.get(label), time.monotonic()
         message = Annotation(item_id=item_id, labels=[label]).encode()
@@ -78,7 +78,7 @@ def teach_first_labels(cluster: Cluster, console: Console) -> dict[str, list]:
 
 @cache
 def _later_tickets() -> list[dict[str, str]]:
-    return [row for _, row in read_rows(Path(__file__).with_name("later.jsonl"))]
+    return [row for _, row in read_json_lines(Path(__file__).with_name("later.jsonl"))]
 
 
 def discover_and_audit(session: ClusterSession, console: Console) -> dict[str, Any]:

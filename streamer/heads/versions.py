@@ -10,9 +10,8 @@ from safetensors.torch import load
 from sin.calibration import with_background
 from sin.model import Model
 from streamer.heads.store import HeadStore, LazyModel
-from topics.backgrounds import MANIFESTS, Calibration, HeadsEntry, Piece
 from topics.codec import key_text
-from topics.records import HeadRecord
+from topics.records import MANIFESTS, BackgroundPiece, Calibration, HeadRecord, HeadsEntry
 
 
 class ModelVersions:
@@ -45,7 +44,7 @@ class ModelVersions:
         elif entry.base == self._base.fingerprint:
             if entry.model != entry.base:
                 self._keys[entry.model].add(entry.key)
-            if isinstance(entry, Piece):
+            if isinstance(entry, BackgroundPiece):
                 self._pieces[entry.model][entry.index] = entry.data
             else:
                 self._begin(entry)

@@ -11,10 +11,9 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 from sin.data.cells import label_names
 from sin.errors import ContentError
 from sin.labels import label_id
-from streamer.settings.feeds import FeedSettings
+from streamer.settings.topics import FeedSettings
 from topics.codec import BOM, Refused
-from topics.fields import as_milliseconds
-from topics.messages import Annotation
+from topics.messages import Annotation, as_milliseconds
 from topics.paths import KEY, find
 
 _UNAVAILABLE = "__debezium_unavailable_value"

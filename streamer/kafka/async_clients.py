@@ -91,7 +91,7 @@ def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
     )
 
 
-async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
+async def retry_through_outage(ask: Callable[[], Awaitable[T]]) -> T:
     """Call `ask` until it succeeds, through any outage of the broker or the schema registry."""
     with obstructed() as say:
         while True:
@@ -123,11 +123,11 @@ class Offsets:
 
     async def ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         asked = list(partitions)
-        return await patiently(lambda: self._consumer.end_offsets(asked))
+        return await retry_through_outage(lambda: self._consumer.end_offsets(asked))
 
     async def beginnings(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         asked = list(partitions)
-        return await patiently(lambda: self._consumer.beginning_offsets(asked))
+        return await retry_through_outage(lambda: self._consumer.beginning_offsets(asked))
 
     async def committed(self, group: str, partitions: list[TopicPartition]) -> dict[Any, int]:
         """Return where a group will resume in each partition."""

@@ -17,11 +17,11 @@ from kafka.errors import (
 
 from streamer.errors import Denied, Unreachable, UserError
 from streamer.kafka.patches import ClientWithoutTopicCreation, patched_consumer
-from streamer.kafka.probe import answering, lacking, security_options
+from streamer.kafka.probe import first_answering_address, missing_acls, security_options
 from streamer.kafka.reading import Reader
 from streamer.ledger.checkpoint import Checkpoint
 from streamer.settings import Settings
-from topics.admin import Found, TopicError, ensure_topics, survey
+from topics.admin import TopicError, TopicStatus, ensure_topics, inspect_topics
 from topics.codec import Origin
 from topics.specs import TopicSpec
 
@@ -59,7 +59,7 @@ class Cluster:
         """The ledger's checkpoint that a worker with the same SIN_HOME keeps."""
         if self.settings.standin:
             return None
-        (evidence,) = survey(self.admin, [TopicSpec(self.topics.evidence)])
+        (evidence,) = inspect_topics(self.admin, [TopicSpec(self.topics.evidence)])
         return checkpoint_for(self.settings, evidence.identity)
 
     @cached_property
@@ -212,7 +212,7 @@ def wait_for(condition: Callable[[], Any], seconds: float) -> bool:
 @contextmanager
 def connect(settings: Settings, *, prepare: bool = True) -> Iterator[Cluster]:
     """Connect to the cluster. With `prepare`, create and verify the topics first."""
-    with explained(settings), ExitStack() as stack:
+    with explaining_kafka_errors(settings), ExitStack() as stack:
         cluster = Cluster(settings, stack)
         if prepare:
             _ensure(cluster.admin, settings)
@@ -224,9 +224,9 @@ def prepare_topics(settings: Settings) -> dict[str, str | None]:
 
     It waits longer than a command does, since a worker is often started together with its broker.
     """
-    with explained(settings), _admin(settings, 3 * _CONNECT_WITHIN) as admin:
+    with explaining_kafka_errors(settings), _admin(settings, 3 * _CONNECT_WITHIN) as admin:
         found = _ensure(admin, settings)
-    if lacks := lacking(settings, found, needed=True):
+    if lacks := missing_acls(settings, found, needed=True):
         raise Denied("; ".join(f"{', '.join(what)} on {name}" for name, what in lacks.items()))
     for each in found:
         for note in each.notes:
@@ -234,7 +234,7 @@ def prepare_topics(settings: Settings) -> dict[str, str | None]:
     return {each.spec.name: each.identity for each in found}
 
 
-def _ensure(admin: KafkaAdminClient, settings: Settings) -> list[Found]:
+def _ensure(admin: KafkaAdminClient, settings: Settings) -> list[TopicStatus]:
     specs = settings.topic_specs()
     return [] if settings.standin else _retried(lambda: ensure_topics(admin, specs))
 
@@ -248,12 +248,12 @@ def _options_for_live_broker(settings: Settings, within: float) -> dict[str, Any
 
     Of several addresses, kafka-python picks one, and spends all its time on it if it hangs.
     """
-    servers = settings.servers if settings.standin else [answering(settings, within)]
+    servers = settings.servers if settings.standin else [first_answering_address(settings, within)]
     return client_options(settings) | {"bootstrap_servers": servers}
 
 
 @contextmanager
-def explained(settings: Settings) -> Iterator[None]:
+def explaining_kafka_errors(settings: Settings) -> Iterator[None]:
     """Turn Kafka's errors into ones that tell the user what to do."""
     try:
         yield

@@ -10,7 +10,7 @@ from kafka import TopicPartition
 from pydantic_core import from_json
 
 from streamer.kafka.cluster import Cluster
-from topics.codec import Origin, parsed
+from topics.codec import Origin, decode_records
 from topics.messages import DeadLetter
 
 _VALUE = rb'"\s*:\s*("(?:[^"\\]|\\.){1,3072}"|-?\d+)'
@@ -19,7 +19,7 @@ _ID, _ANY_VALUE = re.compile(rb'"(?:item_)?id' + _VALUE), re.compile(_VALUE)
 
 def with_records(records: Iterable[Any]) -> Iterator[tuple[Any, DeadLetter]]:
     """Yield each record with its dead letter, skipping any record that is not a valid one."""
-    for record, letter in parsed(records, DeadLetter.model_validate_json):
+    for record, letter in decode_records(records, DeadLetter.model_validate_json):
         if letter and _is_base64(letter.payload_b64) and _is_base64(letter.key_b64 or ""):
             yield record, letter
 

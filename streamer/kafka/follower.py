@@ -10,7 +10,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from streamer.kafka.async_clients import Offsets, new_consumer
 from streamer.settings import Settings
-from topics.codec import key_text, parsed
+from topics.codec import decode_records, key_text
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -20,7 +20,7 @@ def decoded(
     records: Iterable[ConsumerRecord], decode: Callable[[bytes], T]
 ) -> Iterator[tuple[ConsumerRecord, T | None]]:
     """Decode records as `parsed` does, and log those that are not ours. Only workers log them."""
-    return parsed(records, decode, _log_foreign)
+    return decode_records(records, decode, _log_foreign)
 
 
 def _log_foreign(record: ConsumerRecord) -> None:

@@ -19,8 +19,8 @@ from kafka.protocol.sasl import SaslAuthenticateRequest, SaslHandshakeRequest
 
 from streamer.errors import Rejected, Unreachable
 from streamer.settings import Settings, oauth
-from topics.acls import grants
-from topics.admin import Found
+from topics.admin import TopicStatus
+from topics.provisioning import grants
 
 _TLS_ALERT = b"\x15\x03"
 _OTHER_HOST = (62, 64)  # OpenSSL's codes for a certificate of another name or address
@@ -56,12 +56,12 @@ def security_options(settings: Settings) -> dict[str, Any]:
     return options
 
 
-def reach(settings: Settings, within: float) -> list[str]:
+def advertised_addresses(settings: Settings, within: float) -> list[str]:
     """Return the addresses that the cluster advertises. Wait for a broker, unless it refuses us."""
     return _first_answer(settings, within)[1]
 
 
-def answering(settings: Settings, within: float) -> str:
+def first_answering_address(settings: Settings, within: float) -> str:
     """Return the first address of SIN_BROKER that answers. Wait as `reach` does."""
     return _first_answer(settings, within)[0]
 
@@ -220,7 +220,9 @@ def _unknown_client(settings: Settings, server: str) -> str:
     return f"{hung_up} wants a client certificate: set SIN_SSL_CERT_FILE and SIN_SSL_KEY_FILE"
 
 
-def lacking(settings: Settings, found: Iterable[Found], *, needed: bool) -> dict[str, list[str]]:
+def missing_acls(
+    settings: Settings, found: Iterable[TopicStatus], *, needed: bool
+) -> dict[str, list[str]]:
     """Return the operations that this client may not do, by topic.
 
     With `needed`, check those of a worker, and otherwise those that only commands use.

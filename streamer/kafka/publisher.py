@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from streamer import metrics
 from streamer.clock import now_ms
 from streamer.errors import UserError
-from streamer.kafka.async_clients import connection, patiently
+from streamer.kafka.async_clients import connection, retry_through_outage
 from streamer.kafka.patches import forbid_topic_creation
-from streamer.kafka.rekey import pack
+from streamer.kafka.rekey import pack_for_join
 from streamer.settings import Settings
 from topics.messages import DeadLetter
 from topics.records import JoinSide
@@ -64,7 +64,7 @@ class Publisher:
         return [
             TopicPartition(topic, number)
             for topic in topics
-            for number in sorted(await patiently(partial(self._partitions_for, topic)))
+            for number in sorted(await retry_through_outage(partial(self._partitions_for, topic)))
         ]
 
     async def _partitions_for(self, topic: str) -> set[int]:
@@ -73,7 +73,7 @@ class Publisher:
     async def publish(self, records: Iterable[Outgoing]) -> None:
         """Send records, and wait until the broker has them all. Raise if it refuses one."""
         if records := list(records):
-            await patiently(lambda: self._send_with_retries(records))
+            await retry_through_outage(lambda: self._send_with_retries(records))
 
     def to_dead_letters(self, letters: Sequence[DeadLetter]) -> list[Outgoing]:
         """Count dead letters in the metrics, and address them to their topic."""
@@ -86,7 +86,10 @@ class Publisher:
         self, side: JoinSide, entries: Iterable[tuple[str, bytes]], partitions: int
     ) -> list[Outgoing]:
         """Pack (item id, encoded entry) pairs into records for the partitions of `join`."""
-        topic, batches = self._settings.topics.join, pack(side, entries, partitions, now_ms())
+        topic, batches = (
+            self._settings.topics.join,
+            pack_for_join(side, entries, partitions, now_ms()),
+        )
         return [Outgoing(topic, None, batch, number) for number, batch in batches]
 
     def _new_producer(self) -> AIOKafkaProducer:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sin.labels import label_id
 from streamer.kafka.cluster import Cluster
-from topics.codec import key_text, parsed
+from topics.codec import decode_records, key_text
 from topics.messages import Receipt
 
 
@@ -56,7 +56,7 @@ class Receipts:
         return True
 
     def _fold(self, records: Iterable[Any]) -> None:
-        for record, receipt in parsed(records, Receipt.model_validate_json):
+        for record, receipt in decode_records(records, Receipt.model_validate_json):
             key = key_text(record.key)
             if receipt is None:
                 self._latest.pop(key, None)

@@ -9,19 +9,19 @@ from topics.records import JoinBatch, JoinSide
 _PACK_BYTES = 200_000
 
 
-def partition_of(item_id: str, partitions: int) -> int:
+def join_partition_of(item_id: str, partitions: int) -> int:
     """Return the partition of `join` that holds an item id."""
     return zlib.crc32(item_id.encode()) % partitions
 
 
-def pack(
+def pack_for_join(
     side: JoinSide, entries: Iterable[tuple[str, bytes]], partitions: int, now: int
 ) -> Iterator[tuple[int, bytes]]:
     """Pack (item id, encoded entry) pairs into (partition, record). A large entry goes alone."""
     batches: dict[int, list[bytes]] = defaultdict(list)
     sizes: dict[int, int] = defaultdict(int)
     for item_id, entry in entries:
-        partition = partition_of(item_id, partitions)
+        partition = join_partition_of(item_id, partitions)
         if sizes[partition] and sizes[partition] + len(entry) > _PACK_BYTES:
             del sizes[partition]
             yield partition, JoinBatch.around(side, batches.pop(partition), now)

@@ -11,8 +11,8 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from streamer.ledger.label_settings import LabelRegister
 from streamer.ledger.ledger import SCHEMA_DIGEST, Ledger
+from streamer.ledger.register import LabelRegister
 from streamer.ledger.scratch import tuned
 from topics.records import digest
 

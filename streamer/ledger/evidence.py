@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from streamer.ledger.label_settings import LabelSettings
+from streamer.ledger.register import LabelSettings
 from topics.records import Measurement, digest
 
 WITHDRAWN = "withdrawn"  # the digest of a label that must not be served, not even as trained

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sin.labels import MAX_FORMER_NAMES, example_rank, label_id
-from streamer.ledger import label_settings, verdict_index
+from sin.labels import example_rank, label_id, ordered_former_names
+from streamer.ledger import register, verdict_index
 from streamer.ledger.evidence import Example, LabelEvidence
-from streamer.ledger.label_settings import LabelRegister
+from streamer.ledger.register import LabelRegister
 from streamer.ledger.scratch import either_side, scratch_database
 from streamer.ledger.verdicts import Resolution, Verdict, resolve
 from topics.codec import key_text
@@ -41,7 +41,7 @@ CREATE TABLE superseded (key TEXT PRIMARY KEY);
 CREATE TABLE forgettings (position INT PRIMARY KEY, item TEXT, ts INT);
 CREATE TABLE marks (position INT);
 """
-_TABLES = _SCHEMA + verdict_index.SCHEMA + label_settings.SCHEMA
+_TABLES = _SCHEMA + verdict_index.SCHEMA + register.SCHEMA
 # Raise the number when the same records would fill the tables in another way.
 SCHEMA_DIGEST = digest(f"1 {_TABLES}".encode())
 _REVIEWS_NOTED = 2000
@@ -200,7 +200,7 @@ class Ledger:
     def evidence(self, label: str) -> LabelEvidence:
         """Gather all that a label's head and receipt are made from."""
         settings, shown = self.register.settings(label), self.names.shown(label)
-        former = [x for x in self.names.members(label) if x != label_id(shown or label)]
+        members = self.names.members(label)
         return LabelEvidence(
             **vars(self._index.examples(label)),
             id=label,
@@ -209,7 +209,7 @@ class Ledger:
             settings=settings,
             withdrawn=settings.retired or self.names.of(label) != label,
             held=self.register.approval and not settings.approved,
-            former_names=tuple(former[:MAX_FORMER_NAMES]),
+            former_names=ordered_former_names(label, members[1:], label_id(shown or label)),
             measurement=self.register.measurements.get(label),
             merged=tuple(self.names.merged(label)),
         )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sin.labels import MAX_PASSED_OVER, WIDEST_CAPS, rounded
+from sin.labels import MAX_PASSED_OVER, WIDEST_CAPS, passed_over_sample_size, rounded
 from streamer.ledger.evidence import Example, LabelExamples
 from streamer.ledger.verdicts import Resolution, Verdict
 from topics.records import Statement
@@ -21,7 +21,6 @@ CREATE INDEX reviews_item ON reviews (item, ts);
 CREATE INDEX reviews_ts ON reviews (ts);
 """
 _RARE = 50  # misses for each hit
-_REVIEWS_A_CHANGE = 8
 _MOST_BETWEEN = 1000  # misses that are counted to prove a rate
 _EXACT_UP_TO, _ANY = 1000, 2**62
 
@@ -105,7 +104,11 @@ class VerdictIndex:
         born, since, passed_over = tally.born, tally.born or 0, self._tallies.passed_over(tally)
         hits, misses = tally.reviewed[Verdict.YES], tally.reviewed[Verdict.NO] + passed_over
         rejected = self._judged(label, Verdict.NO, WIDEST_CAPS.negatives)
-        sample = self._passed_over(label, since, _sample_size(passed_over)) if passed_over else {}
+        sample = (
+            self._passed_over(label, since, passed_over_sample_size(passed_over))
+            if passed_over
+            else {}
+        )
         others, slack = list(sample.values()), _slack(hits, misses, passed_over)
         # Examples taught in a row say nothing of the rate, nor do the next labels' examples.
         # Until a positive comes after a miss, reviews can only show that a label is rare.
@@ -169,22 +172,11 @@ def _slack(hits: int, misses: int, passed_over: int) -> int:
 
     def facts(more: int) -> tuple:
         rare = misses + more >= _RARE * max(hits, 1)
-        return rounded(misses + more), _sample_size(passed_over + more), rare
+        return rounded(misses + more), passed_over_sample_size(passed_over + more), rare
 
     while facts(slack) != facts(0):
         slack //= 2
     return slack
-
-
-def _sample_size(passed_over: int) -> int:
-    """Return how many of the reviews that left a label out become its examples.
-
-    It doubles with their number, and stays so small a share that few reviews change it.
-    """
-    size = MAX_PASSED_OVER
-    while size < WIDEST_CAPS.passed_over and 2 * size * _REVIEWS_A_CHANGE <= passed_over:
-        size *= 2
-    return size
 
 
 def _pointer(statement: Statement) -> tuple[int, str, str]:

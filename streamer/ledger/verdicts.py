@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from sin.labels import label_id
-from streamer.ledger.label_settings import Names
+from streamer.ledger.register import Names
 from topics.records import Statement
 
 

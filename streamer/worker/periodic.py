@@ -19,8 +19,8 @@ from streamer.actions.views import Alert
 from streamer.agents.base import Context
 from streamer.errors import UserError
 from streamer.kafka.async_clients import obstructed
-from streamer.kafka.cluster import Cluster, connect, explained
-from streamer.kafka.source import GroupConsumer
+from streamer.kafka.cluster import Cluster, connect, explaining_kafka_errors
+from streamer.kafka.group_consumer import GroupConsumer
 from topics.admin import identity_of
 from topics.specs import shots_of_client
 
@@ -62,14 +62,14 @@ class StreamMonitor:
         began, heads = time.thread_time(), session.heads()
         ends = session.cluster.scanner.bounds(session.topics.predictions)
         if self._seen != (state := (ends, heads.fingerprint)):
-            self._report(drift.look(session).alerts)
+            self._report(drift.detect(session).alerts)
             self._seen = state
         kinds = Counter(alert.kind for alert in self._alerts)
         for kind in ("topic", "rate"):
             metrics.drift.labels(kind).set(kinds[kind])
         names = session.register().names
         changes = {label and names.of(label): ts for label, ts in self._began.items()}
-        audits.renew(session, audits.outdated(session, changes)[:_AUDITS_A_LOOK], changes)
+        audits.measure_again(session, audits.outdated(session, changes)[:_AUDITS_A_LOOK], changes)
         return time.thread_time() - began
 
     def _report(self, alerts: list[Alert]) -> None:
@@ -134,7 +134,7 @@ class TopicWatcher:
         """Return the topics' state, and the values of SIN_SHOTS among the collectors."""
         settings = self._context.settings
         try:
-            with explained(settings):
+            with explaining_kafka_errors(settings):
                 if not self._cluster:
                     self._cluster = self._stack.enter_context(connect(settings, prepare=False))
                 described = self._cluster.admin.describe_topics(list(self._known))

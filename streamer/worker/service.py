@@ -17,7 +17,7 @@ from streamer.agents.tagger.agent import wait_for_heads
 from streamer.errors import UserError
 from streamer.kafka.async_clients import obstacles
 from streamer.kafka.cluster import prepare_topics
-from streamer.kafka.source import Batch, GroupConsumer, skip_backlog
+from streamer.kafka.group_consumer import Batch, GroupConsumer, skip_backlog
 from streamer.ledger.scratch import keep_scratch_in
 from streamer.processes import OBJECTS_A_COLLECTION
 from streamer.settings import Role, Settings

@@ -13,7 +13,7 @@ from sin import SinError, Tagger
 from sin.labels import WIDEST_CAPS, Evidence, capped
 from sin.model import Model
 from sin.models.feedback.answers import _most_likely, _Rows
-from sin.models.sampling import thinned
+from sin.models.sampling import priority_sample
 from tests import world
 
 
@@ -141,7 +141,7 @@ def test_with_no_sought_shot_the_regression_is_scikit_learns():
 def test_a_thinned_sample_keeps_sums(items):
     torch.manual_seed(0)
     scores = torch.randn(items).expand(2000, -1)
-    rows, weights = thinned(scores, torch.ones_like(scores), 40)
+    rows, weights = priority_sample(scores, torch.ones_like(scores), 40)
     assert float(weights.sum(1).mean()) == pytest.approx(items, rel=0.02)
     found = (scores.gather(1, rows).exp() * weights).sum(1).mean()
     assert float(found) == pytest.approx(float(scores[0].exp().sum()), rel=0.02)

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +10,8 @@ import pytest
 import sin
 from sin import SinError, Tagger, calibration
 from sin.calibration import calibrate
-from sin.data.dataset import Dataset
-from sin.defaults import BERT_TINY, BUILTIN_ENCODERS
+from sin.defaults import BUILTIN_ENCODERS
 from sin.models.loading import load_model
-from sin.models.past_labels.training.keywords import keyword_labels
-from sin.models.past_labels.training.pipeline import metatrain
-from sin.models.past_labels.training.recipe import BUILTIN
 from tests import world
 
 FOODS = "rice salmon lentils tofu carrots mushrooms chicken spinach potatoes eggs".split()  # noqa: SIM905
@@ -103,30 +98,3 @@ def test_the_multilingual_model_is_taught_in_one_language_and_tags_in_others(exc
     pairs = list(zip(found, expected.values(), strict=True))
     assert all(tags in ([], right) for tags, right in pairs)
     assert sum(tags != right for tags, right in pairs) <= (0 if exclusive else 1)
-
-
-def test_a_made_up_label_applies_to_some_texts_with_its_word_and_to_few_others(text_model):
-    data = Dataset.from_rows((text, []) for text in KITCHEN * 3)
-    made_up = keyword_labels(data, text_model.text_encoder, 8, np.random.default_rng(0))
-    holds = np.array([[word in text.lower() for word in made_up.labels] for text in data.contents])
-    assert len(made_up.labels) == 8
-    assert 0.4 < made_up.truth[holds].mean() < 1
-    assert made_up.truth[~holds].mean() < 0.1
-
-
-@pytest.mark.slow
-def test_a_model_for_any_domain_trains_on_another_encoder_and_serves_no_past_label(hasty, tmp_path):
-    domains = [world.text_data(world.PAST[:12]), world.text_data(world.PAST[12:])]
-    domains = [each.with_items(list(range(len(each.contents))) * 2) for each in domains]
-    recipe = replace(BUILTIN, meta_steps=8, threshold_tasks=4, shifts=(0.0, 0.3), keywords=12)
-    metatrain(domains, recipe=recipe, encoder=BERT_TINY).save(tmp_path)
-    model = load_model(tmp_path)
-    assert (model.config.encoder, model.encoder.width, model.past_labels) == (BERT_TINY, 128, {})
-    fitted = calibrate(model, world.text_data().contents)
-    assert not fitted.tensors["learner.threshold.bias"].equal(
-        model.tensors["learner.threshold.bias"]
-    )
-    tagger = Tagger(fitted)
-    tagger.teach("violin", world.texts("violin", 5))
-    right, wrong = tagger.tag(["Show me a violin", "Show me a glacier"], scores=True)
-    assert right.scores["violin"] > wrong.scores["violin"]

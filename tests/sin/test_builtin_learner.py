@@ -54,7 +54,7 @@ def test_turning_the_encoders_axes_changes_nothing_that_the_weights_read(text_mo
 
         background = Background(turned(stream))
         shots = background.items.span(12, 17)
-        return FewShot.of(background, [background.see(turned(name))], [shots]).inputs
+        return FewShot.of(background, [background.whiten(turned(name))], [shots]).inputs
 
     for mine, theirs in zip(case(torch.eye(384)), case(turn), strict=True):
         torch.testing.assert_close(mine, theirs, atol=2e-3, rtol=0)

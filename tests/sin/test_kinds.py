@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from sin import SinError, Tagger, encoders
-from sin.data.splits import LabelSplit
+from sin.data.dataset import LabelSplit
 from sin.defaults import BERT_TINY
 from sin.labels import Evidence
 from sin.models import training_plan

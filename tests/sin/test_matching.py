@@ -8,7 +8,7 @@ import torch
 from sin import SinError
 from sin.defaults import BERT_TINY
 from sin.encoders.text import TextEncoder
-from sin.evaluation.methods.names import MGIMN
+from sin.evaluation.request import MGIMN
 from sin.models.mgimn.matcher import Matcher
 from sin.models.mgimn.rtc import CANDIDATES, Bm25, Reranker
 from sin.models.mgimn.training import check_single_label, train_matcher

@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from sin import SinError, Tagger
-from sin.data.dataset import Dataset
-from sin.data.splits import LabelSplit
+from sin.data.dataset import Dataset, LabelSplit
 from sin.datasets.catalogue import Benchmark
 from sin.evaluation.methods.items import EncodedDataset, read_word_vectors
 from sin.evaluation.protocols import Pool, Setting, reviewed, taught

@@ -11,7 +11,7 @@ from torch.func import functional_call
 from sin.models.paper import network as paper
 from sin.models.paper.baselines import Am3, Maml, ProtoNet
 from sin.models.paper.episode import Episode, adapted
-from sin.models.paper.extractor import Past, train_papers_extractor
+from sin.models.paper.extractor import PastLabelData, train_papers_extractor
 from sin.models.paper.network import Inference, PaperSin, Thresholded
 from sin.models.paper.training import Schedule, meta_train
 from sin.progress import untracked
@@ -162,7 +162,7 @@ def test_the_extractor_learns_against_fixed_vectors_and_has_no_bias():
     torch.manual_seed(0)
     inputs, vectors = torch.eye(3).repeat(20, 1), torch.randn(3, 8)
     extractor = train_papers_extractor(
-        Past(inputs, inputs > 0), vectors.clone(), world.QUICK, untracked
+        PastLabelData(inputs, inputs > 0), vectors.clone(), world.QUICK, untracked
     )
     assert torch.equal(extractor(inputs), extractor.features(inputs) @ vectors.T)
     assert torch.equal(extractor(inputs) > 0, inputs > 0)

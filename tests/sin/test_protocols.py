@@ -11,7 +11,7 @@ from sin.evaluation.protocols import (
     Pool,
     Scores,
     Setting,
-    arrivals,
+    arrival_order,
     episodes,
     reviewed,
     scored_labels,
@@ -55,14 +55,14 @@ def test_scored_labels_need_the_shots_and_enough_uses_or_queries():
 
 def test_tuning_touches_no_test_item(pool):
     tuning = pool.without_queries()
-    assert sorted([*tuning.teachers, *tuning.queries]) == pool.teachers.tolist()
-    assert not set(pool.teachers) & set(pool.queries)
+    assert sorted([*tuning.train_rows, *tuning.queries]) == pool.train_rows.tolist()
+    assert not set(pool.train_rows) & set(pool.queries)
 
 
 def test_reviewed_evidence_runs_from_the_first_positive_to_the_last_shot(pool):
     for lesson in reviewed(pool, world.NEW, 5, seed=3).lessons:
         positives, others = [], []
-        for row in arrivals(pool, 3):
+        for row in arrival_order(pool, 3):
             if pool.truth([row], [lesson.name]).item():
                 positives.append(row)
             elif positives:
@@ -79,7 +79,7 @@ def test_reviewed_evidence_runs_from_the_first_positive_to_the_last_shot(pool):
 def test_the_sample_of_passed_over_items_grows_as_the_workers_does(misses, kept):
     data = Dataset(["x"] * (misses + 2), ["a"], np.zeros((misses + 2, 1), bool))
     pool = Pool.of("toy", Benchmark(data, data))
-    pool.data.truth[arrivals(pool, 0)[[0, -1]]] = True
+    pool.data.truth[arrival_order(pool, 0)[[0, -1]]] = True
     (lesson,) = reviewed(pool, ["a"], 2, seed=0).lessons
     assert len(lesson.passed_over) == kept
     assert lesson.passed_over == sorted(
@@ -93,7 +93,7 @@ def test_an_episode_has_its_shots_and_queries_and_the_truth_of_all_its_labels(po
         support = {*task.lessons[0].positives, *task.lessons[0].passed_over}
         assert len(set(task.labels)) == 4
         assert len(support) == 12
-        assert support <= set(pool.teachers)
+        assert support <= set(pool.train_rows)
         assert len(set(task.queries)) == len(task.queries) <= 4 * 13
         assert set(task.queries) <= set(pool.queries)
         assert (pool.truth(task.queries, task.labels).sum(0) >= 13).all()
@@ -107,7 +107,7 @@ def test_an_episode_has_its_shots_and_queries_and_the_truth_of_all_its_labels(po
 def test_corrections_are_the_first_ten_false_tags_of_training_items(pool):
     task_set = corrected(TaskSet.for_testing(pool, world.NEW, TAUGHT, 0), always_yes, seed=0)
     for lesson in task_set.tasks[0].lessons:
-        stream = arrivals(pool, 0)
+        stream = arrival_order(pool, 0)
         assert lesson.negatives == stream[~pool.truth(stream, [lesson.name])[:, 0]][:10].tolist()
 
 

@@ -10,7 +10,7 @@ from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth
 
 import streamer
 from sin import SinError
-from streamer.console.server import Web
+from streamer.console.server import WebServer
 from streamer.settings import load_settings
 from streamer.worker.faust_overrides import App, SteadyChannel
 
@@ -72,7 +72,10 @@ def test_it_attaches_once_and_leaves_the_apps_agents_their_names(monkeypatch):
 )
 def test_the_console_stays_on_loopback_and_off_the_apps_port(apps, ours, expected):
     app, settings = faust.App("helpdesk", web_port=apps), load_settings(web_port=ours)
-    assert Web(app, settings, streamer.attach(app, settings))._address() == ("127.0.0.1", expected)
+    assert WebServer(app, settings, streamer.attach(app, settings))._address() == (
+        "127.0.0.1",
+        expected,
+    )
 
 
 @pytest.mark.parametrize(("kind", "left"), [(SteadyChannel, 1), (faust.Channel, 0)])

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from prometheus_client import Histogram
 
 from streamer import metrics
+from streamer.kafka.group_consumer import BatchLimit
 from streamer.kafka.publisher import choose_partitions
-from streamer.kafka.source import BatchLimit
 
 
 @given(st.integers().map(random.Random), st.integers(1, 40), st.integers(1, 1000))

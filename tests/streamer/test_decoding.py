@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from streamer.agents.intake import read_annotations
 from streamer.agents.joiner.window import Joiner
 from streamer.agents.tagger.items import Arrival, read_items
-from streamer.kafka.rekey import pack
+from streamer.kafka.rekey import pack_for_join
 from streamer.ledger.ledger import Ledger
 from tests import world
 from topics import limits
@@ -37,7 +37,7 @@ def packed(arrivals, notes, partitions):
     return [
         (partition, JoinBatch.decode(record))
         for side, entries in sides.items()
-        for partition, record in pack(side, entries, partitions, 0)
+        for partition, record in pack_for_join(side, entries, partitions, 0)
     ]
 
 

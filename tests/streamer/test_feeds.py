@@ -14,7 +14,7 @@ from streamer.errors import UserError
 from streamer.inputs.feeds import Feeds
 from streamer.inputs.registry import Registry, RegistryDown
 from streamer.settings import load_settings
-from streamer.settings.feeds import FeedSettings
+from streamer.settings.topics import FeedSettings
 from tests import registry
 from tests.streamer.test_decoding import records
 from topics.codec import Refused, decode_annotation

@@ -7,8 +7,7 @@ from sin.calibration import calibrate, encode_background, without_rows
 from sin.progress import untracked
 from streamer.heads.versions import ModelVersions
 from tests import world
-from topics.backgrounds import calibration_records, decode_heads_entry, undoing
-from topics.records import HeadRecord
+from topics.records import HeadRecord, calibration_records, decode_heads_entry, undo_record
 
 STREAM = [content for content, _ in world.training_rows(60)]
 
@@ -58,7 +57,7 @@ def test_the_old_model_tags_until_the_new_one_has_every_label(versions, feature_
 
 def test_undoing_waits_for_what_changed_meanwhile_and_frees_the_rest(versions, feature_model):
     base, (new, keys) = feature_model.fingerprint, calibrated(versions)
-    feed(versions, changed := head(new, "c", 9), undoing(base, 1))
+    feed(versions, changed := head(new, "c", 9), undo_record(base, 1))
     assert (versions.serving.fingerprint, versions.behind, versions.superseded()) == (
         new,
         {"c"},

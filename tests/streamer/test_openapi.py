@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from streamer.actions.labels import audits
 from streamer.actions.views import ItemView, Preview
 from streamer.console.routes import ROUTES, describe_api
-from streamer.console.server import Web
+from streamer.console.server import WebServer
 
 BY_NAME = {f"{route.method} {route.path}": route for route in ROUTES}
 
@@ -31,7 +31,7 @@ def nodes(tree):
 def test_the_document_lists_every_route_that_a_worker_serves(document):
     from streamer.app import app
 
-    (web,) = (service for service in app.boot_strategy.server() if isinstance(service, Web))
+    (web,) = (service for service in app.boot_strategy.server() if isinstance(service, WebServer))
     served = [(x.method, x.resource.canonical) for x in web._runner.app.router.routes()]
     listed = {(verb.upper(), path) for path, verbs in document["paths"].items() for verb in verbs}
     assert listed == {(x[0], x[1]) for x in served if x[0] != "HEAD" and x[1].startswith("/api/")}

@@ -2,8 +2,7 @@
 
 import pytest
 
-from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import reviewed
+from sin.evaluation.protocols import Pool, reviewed
 from streamer.actions.files.offline import fold_examples
 from streamer.actions.files.reading import ExampleRow
 from streamer.actions.stream.replay import reviews

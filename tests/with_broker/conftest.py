@@ -6,8 +6,7 @@ from contextlib import ExitStack
 import pytest
 from kafka import KafkaAdminClient
 
-from streamer.demo.broker.jars import NoKafka, java_command
-from streamer.demo.broker.kafka import run_kafka
+from streamer.demo.broker.kafka import NoKafka, java_command, run_kafka
 from streamer.settings import load_settings
 from tests.with_broker.site import Site
 

@@ -16,7 +16,7 @@ from subprocess import Popen
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource
 
-from streamer.actions.labels.teaching import finish, settle
+from streamer.actions.labels.teaching import wait_for_agent, wait_for_annotations
 from streamer.kafka.cluster import connect
 from streamer.processes import child, free_port
 from streamer.settings import load_settings
@@ -153,9 +153,9 @@ class Site:
         wanted = {"state": state, "positives": positives, "negatives": negatives, "adapting": None}
         self.until(lambda: all(self.receipt(label).get(k) == v for k, v in wanted.items()))
 
-    def settle(self):
-        finish(self.cluster, "tagger", self.cluster.topics.items, 90)
-        settle(self.cluster, 90)
+    def wait_for_annotations(self):
+        wait_for_agent(self.cluster, "tagger", self.cluster.topics.items, 90)
+        wait_for_annotations(self.cluster, 90)
 
     def predictions(self, ids):
         def found():

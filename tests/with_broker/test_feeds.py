@@ -5,7 +5,7 @@ import json
 import jsonschema
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamer.actions.labels.teaching import finish
+from streamer.actions.labels.teaching import wait_for_agent
 from tests import registry, world
 from tests.with_broker.site import scores_of
 from topics.schemas import json_schemas
@@ -56,7 +56,7 @@ def test_a_helpdesks_topic_in_avro_and_json_feeds_both_sides(site):
     assert "comet" in scores_of(site.predictions(["T7"])[0])
     assert len(site.records("tickets")) == 9  # nothing was written to their topic
     for agent in ("tagger", "intake"):
-        finish(site.cluster, agent, theirs, 90)
+        wait_for_agent(site.cluster, agent, theirs, 90)
     site.settle()
     (backfill,) = site.cli("backfill", "start", "--offset", 0, "--json").rows
     assert (backfill["items"], backfill["skipped"]) == (9, 1)

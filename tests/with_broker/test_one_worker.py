@@ -14,7 +14,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.partitioner import DefaultPartitioner
 from kafka.record import MemoryRecords
 
-from streamer.demo.broker.jars import java_command
+from streamer.demo.broker.kafka import java_command
 from tests import world
 from tests.with_broker.site import scores_of
 

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from sin.data.dataset import Dataset
-from sin.data.splits import LabelSplit
+from sin.data.dataset import Dataset, LabelSplit
 from sin.datasets.catalogue import BENCHMARKS, Benchmark
 from sin.evaluation import task_set
 from sin.models.loading import load_model

@@ -20,7 +20,7 @@ from torch import Tensor
 from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.protocols import Method, Rows, Scores, Task
 from sin.labels import Evidence
-from sin.models.past_labels.extractor import Extractor
+from sin.models.paper.extractor import Extractor
 
 _LOGISTIC_STRENGTHS = (0.3, 3.0, 30.0)  # scikit-learn's C
 _SCRIPT_THRESHOLD = 0.5

@@ -8,11 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sin.data.splits import LabelSplit
+from sin.data.dataset import LabelSplit
 from sin.evaluation.methods.items import EncodedDataset
-from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import QUERIES_A_LABEL, Setting, Task, episodes
-from sin.evaluation.scores import Method, Scores
+from sin.evaluation.protocols import QUERIES_A_LABEL, Method, Pool, Scores, Setting, Task, episodes
 from sin.evaluation.task_set import TaskSet, usable
 from sin.models.paper.episode import Episode, Network
 from sin.models.paper.extractor import Extractor
@@ -35,7 +33,7 @@ _VALIDATION_EPISODES = 100
 
 
 @dataclass(frozen=True)
-class Backbone:
+class FrozenFeatures:
     """The frozen extractor's features and label vectors, which all the networks share."""
 
     features: Tensor  # (items, width)
@@ -46,7 +44,7 @@ class Backbone:
     @classmethod
     def of(
         cls, items: EncodedDataset, extractor: Extractor, vectors: Tensor, past: Sequence[str]
-    ) -> "Backbone":
+    ) -> "FrozenFeatures":
         """Extract every item's features. `vectors` has a row for each of the items' labels."""
         return cls(
             extractor.features(items.inputs),
@@ -80,7 +78,9 @@ class Episodic:
     A stream's labels are taken `ways` at a time, so each has the others' shots as negatives.
     """
 
-    def __init__(self, network: Network, backbone: Backbone, ways: int, decides: bool) -> None:
+    def __init__(
+        self, network: Network, backbone: FrozenFeatures, ways: int, decides: bool
+    ) -> None:
         """Wrap a network. If it `decides`, a positive logit is a tag."""
         self._network = network.eval()
         self._backbone = backbone
@@ -99,16 +99,21 @@ class Episodic:
         return results
 
 
-class Trainer:
+class PaperTrainer:
     """Trains the paper's methods on one label split, each network once."""
 
     def __init__(
-        self, backbone: Backbone, tuning: Pool, split: LabelSplit, schedule: Schedule, track: Track
+        self,
+        backbone: FrozenFeatures,
+        tuning: Pool,
+        split: LabelSplit,
+        schedule: Schedule,
+        track: Track,
     ) -> None:
         """Prepare to train on `tuning`, which holds training items only."""
         self._backbone = backbone
         self._tuning = tuning
-        rows = np.union1d(tuning.teachers, tuning.queries)
+        rows = np.union1d(tuning.train_rows, tuning.queries)
         self._training = Pool(tuning.name, tuning.data, rows, rows)
         self._split = split
         self._schedule = schedule
@@ -120,7 +125,7 @@ class Trainer:
         ways = setting.ways or self._stream_ways(setting.shots)
         setting = Setting("episodes", min(setting.shots, _MOST_SHOTS), ways)
         kind, features = SHARES_NETWORK_WITH.get(name, name), self._backbone.features
-        past_vectors, training = self._backbone.past_vectors, features[self._training.teachers]
+        past_vectors, training = self._backbone.past_vectors, features[self._training.train_rows]
         network = self._network(
             kind, setting, partial(untrained, kind, ways, past_vectors, training)
         )
@@ -164,7 +169,7 @@ class Trainer:
             method = Episodic(
                 network, self._backbone, len(validation.tasks[0].lessons), decides=True
             )
-            figures = validation.mark(method(validation.tasks))
+            figures = validation.measure(method(validation.tasks))
             return figures["micro_f1" if isinstance(network, Thresholded) else "auc"]
 
         return validate

@@ -16,7 +16,7 @@ from sin.encoders import Encoder, SentenceEncoder, encode_items
 from sin.errors import SinError
 from sin.labels import label_id
 from sin.models.past_labels.mentions import Mentions
-from sin.models.past_labels.training.corpus import check_items
+from sin.models.training_data import check_items
 from sin.progress import Track
 
 log = logging.getLogger(__name__)

@@ -12,12 +12,12 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from sin.content import Content
-from sin.data.splits import LabelSplit
+from sin.data.dataset import LabelSplit
 from sin.defaults import BERT_TINY, DEFAULT_ENCODER
 from sin.encoders import load_encoder
 from sin.encoders.base import as_text
 from sin.evaluation.methods.models import cache_key
-from sin.evaluation.protocols import Method, Pool, Scores, Task, arrivals
+from sin.evaluation.protocols import Method, Pool, Scores, Task, arrival_order
 from sin.evaluation.request import RTC
 from sin.folder import check_writable, stored
 from sin.model import Model
@@ -25,7 +25,7 @@ from sin.models.groups.classes import Classes, unrelated_cosine
 from sin.models.mgimn.matcher import BACKGROUND, FROZEN, Matcher, as_shots
 from sin.models.mgimn.model import MatchingModel
 from sin.models.mgimn.rtc import Bm25, Reranker
-from sin.models.mgimn.training import Regimen, train_matcher
+from sin.models.mgimn.training import MatcherRecipe, train_matcher
 from sin.progress import Track
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class Matchers:
     device: torch.device
     model: Model | None
     cache: Path
-    regimen: Regimen
+    regimen: MatcherRecipe
     track: Track
     _trained: dict[str, Matcher] = field(default_factory=dict)
 
@@ -130,7 +130,9 @@ class Matchers:
         if isinstance(self.model, MatchingModel) and matcher is self.model.matcher:
             background = self.model.tensors["background"]
         else:
-            sample = [contents[row] for row in arrivals(self.pool, self.split.seed)[:BACKGROUND]]
+            sample = [
+                contents[row] for row in arrival_order(self.pool, self.split.seed)[:BACKGROUND]
+            ]
             background = matcher.embed_texts(sample)
         if name == "rtc-encoder":
             untuned = load_encoder(matcher.encoder.source, self.device, compiled=False)
@@ -151,7 +153,7 @@ class Matchers:
     def _load_or_train(self, method: str) -> Matcher:
         source = self.encoder or (DEFAULT_ENCODER if method == FROZEN else BERT_TINY)
         encoder, split = load_encoder(source, self.device, compiled=False), self.split
-        train = self.pool.data.with_items(self.pool.teachers)
+        train = self.pool.data.with_items(self.pool.train_rows)
         facts = method, split, self.regimen, encoder.digest
         path = self.cache / f"{method}-{cache_key(train, facts, _TRAINING_CODE)}.safetensors"
         if path.exists():

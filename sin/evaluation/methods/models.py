@@ -11,8 +11,7 @@ from typing import cast
 import torch
 
 from sin.content import Content
-from sin.data.dataset import Dataset
-from sin.data.splits import LabelSplit
+from sin.data.dataset import Dataset, LabelSplit
 from sin.errors import SinError
 from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.protocols import Pool, Scores, Task
@@ -21,9 +20,10 @@ from sin.heads import Head, Shots
 from sin.labels import Evidence, capped
 from sin.model import Model
 from sin.models.loading import load_model
-from sin.models.past_labels.training.corpus import Corpus
-from sin.models.past_labels.training.pipeline import FEWEST_PAST_LABELS, check_enough, train_model
+from sin.models.past_labels.training.folds import Corpus
+from sin.models.past_labels.training.pipeline import train_model
 from sin.models.past_labels.training.recipe import Recipe
+from sin.models.training_data import FEWEST_PAST_LABELS, check_enough
 from sin.progress import Track
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ _TRAINING_CODE = (
     "encoders/*.py",
     "models/*.py",
     "models/feedback/*.py",
+    "models/paper/extractor.py",
     "models/past_labels/**/*.py",
     "labels.py",
 )
@@ -80,7 +81,7 @@ def trained_model(
     pool: Pool, items: EncodedDataset, split: LabelSplit, recipe: Recipe, cache: Path, track: Track
 ) -> Model:
     """Train as `metatrain` does on the split's past labels, or load that from the cache."""
-    train = pool.data.with_items(pool.teachers).with_labels(split.past)
+    train = pool.data.with_items(pool.train_rows).with_labels(split.past)
     check_enough([train], FEWEST_PAST_LABELS)
     facts = split, recipe, items.name_encoder.digest
     folder, device = cache / cache_key(train, facts, _TRAINING_CODE), items.inputs.device
@@ -97,11 +98,9 @@ def trained_model(
         text=items.text,
         labels=split.past,
         names=items.names(split.past),
-        inputs=items.inputs[pool.teachers],
+        inputs=items.inputs[pool.train_rows],
         truth=torch.from_numpy(train.truth).to(device),
-        mentions=items.mentions[pool.teachers][:, items.columns(split.past)],
-        item_domain=torch.zeros(len(pool.teachers), dtype=torch.long, device=device),
-        label_domain=torch.zeros(len(split.past), dtype=torch.long, device=device),
+        mentions=items.mentions[pool.train_rows][:, items.columns(split.past)],
     )
     model = train_model(corpus, items.name_encoder, split, recipe, split.seed, track)
     model.save(folder)

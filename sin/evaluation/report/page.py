@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
-from sin.evaluation.gold import GoldScores, LabelFigures, score_label
+from sin.evaluation.gold import GoldScores, LabelAccuracy, score_label
 from sin.evaluation.report.plots import plots
 from sin.evaluation.report.tables import caption, grids
 from sin.evaluation.results import Results, SeedScores
@@ -22,7 +22,7 @@ _MISTAKES = 3  # of each kind, for each label
 class _LabelResult(NamedTuple):
     seed: int
     average_precision: float
-    figures: LabelFigures
+    figures: LabelAccuracy
 
 
 def render(results: Results, runs: Sequence[SeedScores]) -> str:

@@ -57,9 +57,9 @@ class Background:
         self.covariance = covariance.to(vectors)
         self.precision = _power(covariance, _VIEW_RIDGE, -1).to(vectors)
         self.spread = float(covariance.norm()) + 1e-3  # of the cosine of two items
-        self.items = self.see(sample)
+        self.items = self.whiten(sample)
 
-    def see(self, encoded: EncodedItems) -> WhitenedItems:
+    def whiten(self, encoded: EncodedItems) -> WhitenedItems:
         """Whiten items, and append to each the mean of its neighbours in the background."""
         vectors, parts, counts, _ = encoded.encodings
         whitened = self._whiten_vectors(vectors)

@@ -17,9 +17,8 @@ from torch.nn.functional import pad
 from sin.heads import Head, Shots
 from sin.models.builtin.background import Background, unit
 from sin.models.feedback.corrector import Threshold
-from sin.models.groups.classes import Classes, Rows
-from sin.models.groups.kernel import KernelClassifier
-from sin.models.layers import perceptron, zeroed
+from sin.models.groups.classes import Classes, ClassVectors, KernelClassifier
+from sin.models.layers import perceptron, zero_linear
 
 RELIABILITY_FACTS = 6  # facts that a label's head brings to its group
 _MEASURES, _SHARED_MEASURES = 10, 5
@@ -52,10 +51,10 @@ class GroupScorer(nn.Module):
         super().__init__()
         measures = _MEASURES + _SHARED_MEASURES * informed
         facts = _FACTS + _SHARED_FACTS * informed
-        self.usual = zeroed(measures, 1)
+        self.usual = zero_linear(measures, 1)
         self.weigh_facts = perceptron(facts, measures + _HIDDEN + 1)
         self.weigh_in = nn.Linear(measures, _HIDDEN)
-        self.weigh_out = zeroed(_HIDDEN, 1)
+        self.weigh_out = zero_linear(_HIDDEN, 1)
         self.bar = Threshold(facts)  # the logit from which the likeliest label is the tag
 
     def forward(self, features: GroupFeatures) -> Tensor:
@@ -88,7 +87,10 @@ class GroupLabels:
         classes = Classes([Shots("", x[:1], x[1:], x[:0]) for x in rows], 0.0, device)
         self._kernel, self._prototypes = KernelClassifier(classes), classes.prototypes
         rejected = [np.reshape(np.asarray(head.rejected), (-1, width)) for head in heads]
-        self._rejected, self.shots = Rows.of(rejected, device), Rows.of(rows, device)
+        self._rejected, self.shots = (
+            ClassVectors.of(rejected, device),
+            ClassVectors.of(rows, device),
+        )
         self.count, self.background = len(heads), background
         self.sums = self.by_label(self.shots.vectors)
         self.sizes = self.shots.owners.bincount()

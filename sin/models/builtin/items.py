@@ -21,10 +21,10 @@ from torch.nn.functional import embedding_bag
 
 from sin.content import Content
 from sin.encoders import Encoder, SentenceEncoder
-from sin.encoders.base import as_text
-from sin.encoders.features import entries
+from sin.encoders.base import as_text, stem
+from sin.encoders.cache import WordCache
+from sin.encoders.features import non_zeros
 from sin.encoders.parts import Encodings, part_rows
-from sin.encoders.words import WordCache, stem
 from sin.labels import label_id
 
 Terms = NDArray[np.int32]  # sorted, each once
@@ -71,7 +71,7 @@ _RUNS = WordCache(_of_run)
 
 def feature_terms(features: Content) -> Terms:
     """Pick the strongest indices of a sparse vector, to serve as its words."""
-    indices, values = entries(features)
+    indices, values = non_zeros(features)
     if not len(indices) or len(indices) > _SPARSE * indices[-1]:
         return NO_TERMS
     strongest = np.argsort(-np.abs(values), kind="stable")[:_MOST_ENTRIES]

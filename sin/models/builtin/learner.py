@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sin.encoders.base import WIDEST
+from sin.encoders.base import MAX_WIDTH
 from sin.heads import Head
 from sin.labels import MAX_EXCLUSIVE_SHOTS, MAX_NEGATIVES, Evidence
 from sin.models.builtin.background import Background, unit
@@ -19,10 +19,10 @@ from sin.models.builtin.passages import Passages
 from sin.models.builtin.prior import Prior, PriorInputs, Standardiser, ViewMix
 from sin.models.builtin.views import BASE, SIZES, Views, make_views, scores_of
 from sin.models.feedback.answers import HeadUpdate, Scored
-from sin.models.feedback.corrector import Corrector, Placed, can_overrule, pushed_below
+from sin.models.feedback.corrector import Corrector, ScoredExamples, can_overrule, pushed_below
 
 _PASSAGES_OVERRULED = 128  # of a label's rejected texts: those that score highest
-_MOST_REJECTED_NUMBERS = MAX_NEGATIVES * WIDEST  # so that a head fits in one record
+_MOST_REJECTED_NUMBERS = MAX_NEGATIVES * MAX_WIDTH  # so that a head fits in one record
 
 
 class Learner(nn.Module):
@@ -80,9 +80,9 @@ class _FewShotHead(NamedTuple):
         """Give the items' standardised scores: (items, VIEWS)."""
         return self.standardiser(scores_of([self.views], items))[0]
 
-    def scored(self, items: WhitenedItems, view_scores: Tensor) -> Placed:
+    def scored(self, items: WhitenedItems, view_scores: Tensor) -> ScoredExamples:
         logits = view_scores @ self.mix.weights[0] + self.mix.bias
-        return Placed(logits, view_scores, items.whitened)
+        return ScoredExamples(logits, view_scores, items.whitened)
 
 
 @torch.no_grad()
@@ -119,7 +119,7 @@ def make_heads(
         negatives = each.negatives if can_overrule(each) else ()
         footer = footers[row] if footers else ()
         if negatives or footer:
-            pushed = Placed(*(part[yes : yes + len(negatives)] for part in scored))
+            pushed = ScoredExamples(*(part[yes : yes + len(negatives)] for part in scored))
             # The line break makes a footer count as a long text, which is cut into passages.
             within = passages([*negatives, *(f"{x}\n" for x in footer)])
             pushed, penalties = _with_passages(pushed, within, prior)
@@ -147,8 +147,8 @@ def _without_inversion(mixes: ViewMix, inputs: PriorInputs) -> ViewMix:
 
 
 def _with_passages(
-    rejected: Placed, passages: Passages | None, prior: _FewShotHead
-) -> tuple[Placed, Tensor]:
+    rejected: ScoredExamples, passages: Passages | None, prior: _FewShotHead
+) -> tuple[ScoredExamples, Tensor]:
     """Add the highest-scoring passages to the rejected items. Also give each row's penalty."""
     penalties = torch.zeros_like(rejected.logits)
     if not passages:
@@ -156,7 +156,9 @@ def _with_passages(
     scored = prior.scored(passages.items, prior.view_scores(passages.items))
     worst = (scored.logits - passages.costs).argsort(descending=True, stable=True)
     worst = worst[:_PASSAGES_OVERRULED]
-    joined = Placed(*(torch.cat([a, b[worst]]) for a, b in zip(rejected, scored, strict=True)))
+    joined = ScoredExamples(
+        *(torch.cat([a, b[worst]]) for a, b in zip(rejected, scored, strict=True))
+    )
     return joined, torch.cat([penalties, passages.costs[worst]])
 
 
@@ -177,7 +179,7 @@ def _head(label: str, prior: _FewShotHead, change: HeadUpdate, threshold: Tensor
 
 
 def _reliability(
-    evidence: Evidence[Any], scored: Placed, on_background: Scored, threshold: Tensor
+    evidence: Evidence[Any], scored: ScoredExamples, on_background: Scored, threshold: Tensor
 ) -> Tensor:
     """Compute the (RELIABILITY_FACTS,) numbers that tell a group how far to trust a head."""
     groups = evidence.positives, evidence.negatives, evidence.passed_over

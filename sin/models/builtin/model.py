@@ -11,7 +11,7 @@ from torch import Tensor
 from sin.content import Content
 from sin.device import in_passes
 from sin.encoders import Encoder, SentenceEncoder, item_encoder
-from sin.encoders.base import WIDEST
+from sin.encoders.base import MAX_WIDTH
 from sin.encoders.features import FoldedFeatures
 from sin.folder import Config, stored
 from sin.heads import Head, Table
@@ -95,7 +95,7 @@ class BuiltinModel(Model[Head]):
         self, read: EncodedItems, groups: Sequence[Sequence[object]]
     ) -> list[WhitenedItems]:
         """Whiten the items, and split them into runs as long as each of `groups`."""
-        items = self.background.see(read)
+        items = self.background.whiten(read)
         return [items.span(*ends) for ends in pairwise(accumulate(map(len, groups), initial=0))]
 
 
@@ -110,7 +110,7 @@ class OneGroupModel(BuiltinModel):
 
 def builtin_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
     """Choose the encoder of items. Very wide vectors are folded into fewer dimensions."""
-    if features and features > WIDEST:
+    if features and features > MAX_WIDTH:
         return FoldedFeatures(features, text_encoder.device)
     return item_encoder(features, text_encoder)
 

@@ -68,7 +68,7 @@ def _pieces(sentence: str) -> list[str]:
 
 def _within_budget(texts: list[str], encoder: Encoder) -> list[str]:
     """Keep the first passages of a text, up to its budget of tokens."""
-    spent = accumulate(encoder.efforts(texts) if texts else ())
+    spent = accumulate(encoder.token_counts(texts) if texts else ())
     return [text for text, tokens in zip(texts, spent, strict=True) if tokens <= _MOST_TOKENS]
 
 
@@ -85,7 +85,7 @@ class Passages(NamedTuple):
         each = [_within_budget(texts, encoder) for texts in cut]
         if not (texts := [text for own in each for text in own]):
             return None
-        items = against.see(read_items(encoder, texts))
+        items = against.whiten(read_items(encoder, texts))
         owners = [row for row, own in enumerate(each) for _ in own]
         costs = items.vectors.new_tensor([_COST * math.log(len(each[row])) for row in owners])
         return cls(

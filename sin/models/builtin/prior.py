@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from sin.models.builtin.views import BASE, FLOORS, NAME_WORDS, VIEWS
 from sin.models.feedback.answers import Scored
-from sin.models.layers import perceptron, zeroed
+from sin.models.layers import perceptron, zero_linear
 
 _AMOUNTS = 4
 _FACTS = _AMOUNTS + 4 * VIEWS
@@ -92,9 +92,9 @@ class Prior(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.usual = zeroed(_AMOUNTS, VIEWS)  # linear, and trained without weight decay
+        self.usual = zero_linear(_AMOUNTS, VIEWS)  # linear, and trained without weight decay
         self.weigh = perceptron(_FACTS, VIEWS)
-        self.usual_scale = zeroed(_MIX_FACTS, 3)
+        self.usual_scale = zero_linear(_MIX_FACTS, 3)
         self.weigh_scale = perceptron(_MIX_FACTS, 3)
         self.weigh_rate = perceptron(_FACTS, 1)
 

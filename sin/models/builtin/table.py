@@ -100,7 +100,7 @@ class BuiltinTable:
     @torch.inference_mode()
     def decide(self, contents: Sequence[Content]) -> Decisions:
         read = read_items(self._encoder, contents)
-        logits = self._with_passages(contents, self._logits(self._background.see(read)))
+        logits = self._with_passages(contents, self._logits(self._background.whiten(read)))
         shares = [
             group_probabilities(logits[:, columns]).cpu().numpy() for columns, _ in self._groups
         ]
@@ -117,7 +117,10 @@ class BuiltinTable:
 
     @torch.inference_mode()
     def explain(self, content: Content, column: int) -> Reasons:
-        head, item = self._heads[column], self._background.see(read_items(self._encoder, [content]))
+        head, item = (
+            self._heads[column],
+            self._background.whiten(read_items(self._encoder, [content])),
+        )
         whole = self._logits(item)
         logits = self._with_passages([content], whole.clone())
         for columns, _ in self._groups:

@@ -70,7 +70,7 @@ class Threshold(nn.Module):
         return self.theory * facts[:, 0] + self.bias + self.weigh(facts)[:, 0]
 
 
-class Placed(NamedTuple):
+class ScoredExamples(NamedTuple):
     """Items under one label's few-shot head."""
 
     logits: Tensor  # (items,)
@@ -87,7 +87,7 @@ class Corrector(nn.Module):
         self.cutoff = Threshold()
 
     def forward(
-        self, evidence: Evidence[Any], examples: Placed, background: Scored, vectors: Tensor
+        self, evidence: Evidence[Any], examples: ScoredExamples, background: Scored, vectors: Tensor
     ) -> tuple[HeadUpdate, Tensor]:
         """Compute one label's update, and its threshold as a logit.
 
@@ -111,16 +111,16 @@ def can_overrule(evidence: Evidence[Any]) -> bool:
 
 
 def overruled(
-    evidence: Evidence[Any], examples: Placed, change: HeadUpdate, threshold: Tensor
+    evidence: Evidence[Any], examples: ScoredExamples, change: HeadUpdate, threshold: Tensor
 ) -> HeadUpdate:
     """Extend the update so that every negative ends below the threshold."""
     yes, no = len(evidence.positives), len(evidence.negatives)
-    rejected = Placed(*(part[yes : yes + no] for part in examples))
+    rejected = ScoredExamples(*(part[yes : yes + no] for part in examples))
     return pushed_below(rejected, examples.vectors[:yes], change, threshold)
 
 
 def pushed_below(
-    rejected: Placed, positives: Tensor, change: HeadUpdate, threshold: Tensor
+    rejected: ScoredExamples, positives: Tensor, change: HeadUpdate, threshold: Tensor
 ) -> HeadUpdate:
     """Extend the update so that every rejected item ends below the threshold.
 

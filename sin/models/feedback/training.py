@@ -22,7 +22,7 @@ from sin.models.feedback.answers import (
 )
 from sin.models.feedback.corrector import Threshold, threshold_facts
 from sin.models.feedback.simulated_people import Exercise, SimulatedPerson
-from sin.models.sampling import draw, picked, thinned
+from sin.models.sampling import draw, gather_rows, priority_sample
 from sin.progress import Track
 
 _GRID = torch.linspace(-7, 3, 101)
@@ -99,7 +99,9 @@ def fit_threshold(
 ) -> None:
     """Train for the mean of the micro- and macro-averaged F1, with a floor under the recall."""
     facts, hits, emitted, positives = map(torch.cat, zip(*tallies, strict=True))
-    sizes = torch.tensor([len(tally.facts) for tally in tallies], device=facts.device)
+    sizes = torch.tensor(
+        [len(threshold_counts.facts) for threshold_counts in tallies], device=facts.device
+    )
     owners, grid = torch.repeat_interleave(sizes), _GRID.to(facts)
 
     def loss() -> Tensor:
@@ -124,9 +126,11 @@ class _WeightedSample:
 
     @classmethod
     def of(cls, items: Scored, vectors: Tensor, rank: Tensor, truth: Tensor | None = None) -> Self:
-        rows, weights = thinned(rank, items.weights, KEPT, truth)
+        rows, weights = priority_sample(rank, items.weights, KEPT, truth)
         return cls(
-            Scored(picked(items.logits, rows), picked(items.views, rows), weights), rows, vectors
+            Scored(gather_rows(items.logits, rows), gather_rows(items.views, rows), weights),
+            rows,
+            vectors,
         )
 
     @property
@@ -163,7 +167,7 @@ class Round:
         return head_loss(logits, self.truth, weights, logits.new_tensor(self.usual))
 
     @torch.no_grad()
-    def tally(self, answers: AnswerRegression) -> ThresholdCounts:
+    def threshold_counts(self, answers: AnswerRegression) -> ThresholdCounts:
         """Count what each threshold would give these labels after their update."""
         change, vectors = self.change(answers), self.vectors[self.rows]
         after = change.applied(

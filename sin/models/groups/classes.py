@@ -28,14 +28,14 @@ _LABELS_A_GROUP, _NEIGHBOURS = 8, 48
 _KERNEL_CELLS = 2**24
 
 
-class Rows(NamedTuple):
+class ClassVectors(NamedTuple):
     """The vectors of all classes in one matrix, with the class of each row."""
 
     vectors: Tensor  # (rows, width)
     owners: Tensor  # (rows,), each one's class
 
     @classmethod
-    def of(cls, groups: Sequence[NDArray[np.float32]], device: torch.device) -> "Rows":
+    def of(cls, groups: Sequence[NDArray[np.float32]], device: torch.device) -> "ClassVectors":
         """Join one (rows, width) array for each class."""
         owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         return cls(*(torch.from_numpy(x).to(device) for x in (np.concatenate(groups), owners)))
@@ -73,9 +73,9 @@ class Classes:
     def __init__(self, heads: Sequence[Shots], unrelated: float, device: torch.device) -> None:
         """Take one head or more, and the mean cosine of two `unrelated` items."""
         self.count, self._unrelated = len(heads), unrelated
-        self.names = Rows.of([head.names for head in heads], device)
-        self.positives = Rows.of([head.positives for head in heads], device)
-        self._negatives = Rows.of([head.negatives for head in heads], device)
+        self.names = ClassVectors.of([head.names for head in heads], device)
+        self.positives = ClassVectors.of([head.positives for head in heads], device)
+        self._negatives = ClassVectors.of([head.negatives for head in heads], device)
         sums = np.array([head.names.sum(0) + head.positives.sum(0) for head in heads])
         self._sums = torch.from_numpy(sums).to(device)
         self.prototypes = normalize(self._sums, dim=1)

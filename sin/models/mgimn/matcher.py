@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from sin.content import Content
 from sin.encoders import SentenceEncoder
-from sin.encoders.tokens import Texts, TokenEncoder, by_length
+from sin.encoders.base import TokenEncoder, TokenStates, by_length
 from sin.errors import SinError
 from sin.heads import Shots
 from sin.models.mgimn.network import LEVELS, Mgimn, Ragged
@@ -49,7 +49,7 @@ class Matcher(nn.Module):
         """Return each text's first token ids, and whether it was cut."""
         return self.encoder.tokens(contents, MAX_TOKENS)
 
-    def vectors(self, texts: Texts) -> Tensor:
+    def vectors(self, texts: TokenStates) -> Tensor:
         """Pool token states into (texts, width) unit vectors, for retrieval."""
         return normalize(self.encoder.pool(texts), dim=1)
 
@@ -84,7 +84,7 @@ class Matcher(nn.Module):
             owners = Ragged(list(map(len, classes)), names.device).owner
             prototypes = normalize(names.index_add(0, owners, self.vectors(shots)), dim=1)
 
-        def match(texts: Texts) -> Tensor:
+        def match(texts: TokenStates) -> Tensor:
             logits = self.network(texts, support)
             if prototypes is None:
                 return logits
@@ -97,7 +97,9 @@ class Matcher(nn.Module):
             logits[rows] = match(texts)
         return logits
 
-    def _passes(self, queries: Sequence[Window], shots: int) -> Iterator[tuple[list[int], Texts]]:
+    def _passes(
+        self, queries: Sequence[Window], shots: int
+    ) -> Iterator[tuple[list[int], TokenStates]]:
         """Yield the encoded queries in batches that fit in memory, with their rows."""
         for rows in by_length(queries):
             texts = self.encoder.states([queries[i] for i in rows])
@@ -105,7 +107,7 @@ class Matcher(nn.Module):
             size = max(_PAIRS_A_PASS[self.encoder.device.type] // pairs, 1)
             for start in range(0, len(rows), size):
                 span, longest = slice(start, start + size), len(queries[rows[start]])
-                yield rows[span], Texts(*(part[span, :longest] for part in texts))
+                yield rows[span], TokenStates(*(part[span, :longest] for part in texts))
 
 
 def as_shots(
@@ -136,7 +138,7 @@ def lengths(classes: Sequence[Sequence[Window]]) -> list[list[int]]:
     return [[len(shot) for shot in shots] for shots in classes]
 
 
-def _mean(texts: Texts) -> Tensor:
+def _mean(texts: TokenStates) -> Tensor:
     return texts.states.sum(1) / texts.present.sum(1, keepdim=True)
 
 
@@ -150,10 +152,10 @@ class Proto(nn.Module):
         super().__init__()
         self.log_scale = nn.Parameter(torch.tensor(math.log(16 / inputs)))
 
-    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> Tensor:
+    def prepare(self, shots: TokenStates, lengths: Sequence[Sequence[int]]) -> Tensor:
         return Ragged(list(map(len, lengths)), shots.states.device).mean(_mean(shots))
 
-    def forward(self, queries: Texts, prototypes: Tensor) -> Tensor:
+    def forward(self, queries: TokenStates, prototypes: Tensor) -> Tensor:
         return -(_mean(queries)[:, None] - prototypes).square().sum(2) * self.log_scale.exp()
 
 
@@ -164,10 +166,12 @@ class Matching(nn.Module):
         super().__init__()
         self.log_scale = nn.Parameter(torch.tensor(math.log(16.0)))
 
-    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> tuple[Tensor, Ragged]:
+    def prepare(
+        self, shots: TokenStates, lengths: Sequence[Sequence[int]]
+    ) -> tuple[Tensor, Ragged]:
         return normalize(_mean(shots), dim=1), Ragged(list(map(len, lengths)), shots.states.device)
 
-    def forward(self, queries: Texts, support: tuple[Tensor, Ragged]) -> Tensor:
+    def forward(self, queries: TokenStates, support: tuple[Tensor, Ragged]) -> Tensor:
         shots, members = support
         attention = normalize(_mean(queries), dim=1) @ shots.T * self.log_scale.exp()
         return members.pad(attention, 1).masked_fill(~members.present, -torch.inf).logsumexp(2)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from sin.encoders.tokens import Texts
+from sin.encoders.base import TokenStates
 
 WIDTH = 128
 LEVELS = ("instance", "class", "episode")
@@ -106,12 +106,12 @@ class Mgimn(nn.Module):
         self.compare = _dense(8 * WIDTH)  # G
         self.predict = nn.Sequential(_dense(2 * WIDTH), nn.Linear(WIDTH, 1))
 
-    def prepare(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> SupportTokens:
+    def prepare(self, shots: TokenStates, lengths: Sequence[Sequence[int]]) -> SupportTokens:
         """Compute all that does not depend on the query."""
         support = self.within_classes(shots, lengths)
         return support._replace(tokens=self.within_episode(support.tokens, support.tokens))
 
-    def within_classes(self, shots: Texts, lengths: Sequence[Sequence[int]]) -> SupportTokens:
+    def within_classes(self, shots: TokenStates, lengths: Sequence[Sequence[int]]) -> SupportTokens:
         """Align each shot with the shots of its own class."""
         support = SupportTokens.of(Tokens(*[shots.states] * 3), lengths)
         states = self.narrow(support.shots.unpad(shots.states))
@@ -130,7 +130,7 @@ class Mgimn(nn.Module):
         fused = self.levels["by_episode"](tokens.states, aligned)
         return tokens._replace(context=tokens.context + fused)
 
-    def forward(self, queries: Texts, support: SupportTokens) -> Tensor:
+    def forward(self, queries: TokenStates, support: SupportTokens) -> Tensor:
         """Predict the (queries, classes) logits."""
         states, present = self.narrow(queries.states), queries.present[..., None]
         if self.levels:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sin.encoders.tokens import Texts, by_length
+from sin.encoders.base import TokenStates, by_length
 from sin.models.mgimn.matcher import Matcher, Window, lengths
 from sin.models.mgimn.network import Mgimn, SupportTokens, Tokens
 
@@ -56,7 +56,7 @@ class Reranker:
                 (cosines if ranking is None else ranking)[rows].topk(self._count).indices.tolist()
             )
             for place, (row, candidates) in enumerate(zip(rows, best, strict=True)):
-                query = Texts(*(part[place, None, : len(queries[row])] for part in texts))
+                query = TokenStates(*(part[place, None, : len(queries[row])] for part in texts))
                 tokens = Tokens.join([self._ready(column) for column in candidates])
                 support = SupportTokens.of(tokens, [self._lengths[column] for column in candidates])
                 logits[row, candidates] = self._network(query, support)[0]

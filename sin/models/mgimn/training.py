@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from sin.data.dataset import Dataset
-from sin.data.splits import LabelSplit, split_labels
+from sin.data.dataset import Dataset, LabelSplit, split_labels
 from sin.encoders import SentenceEncoder
 from sin.errors import SinError
 from sin.folder import Config
@@ -31,7 +30,7 @@ _QUERIES = 5  # of each class in a validation episode
 
 
 @dataclass(frozen=True)
-class Regimen:
+class MatcherRecipe:
     """The sizes and learning rates of a matcher's training."""
 
     ways: int = 10
@@ -43,7 +42,7 @@ class Regimen:
     encoder_rate: float = 3e-5
     network_rate: float = 1e-4
 
-    def for_baselines(self) -> "Regimen":
+    def for_baselines(self) -> "MatcherRecipe":
         """Return the settings that suit the baselines: larger episodes and higher rates."""
         return replace(self, ways=2 * self.ways, queries=5, encoder_rate=1e-4, network_rate=1e-3)
 
@@ -114,7 +113,7 @@ def train_matcher(
     encoder: SentenceEncoder,
     past: Sequence[Dataset],
     validation: Sequence[Dataset],
-    regimen: Regimen,
+    regimen: MatcherRecipe,
     seed: int,
     track: Track,
 ) -> Matcher:
@@ -160,7 +159,7 @@ def train_matcher(
     return average
 
 
-def _optimiser(matcher: Matcher, regimen: Regimen) -> torch.optim.Optimizer:
+def _optimiser(matcher: Matcher, regimen: MatcherRecipe) -> torch.optim.Optimizer:
     named = list(matcher.requires_grad_(True).named_parameters())
     encoder = [weights for name, weights in named if name.startswith("tuned.")]
     network = [weights for name, weights in named if not name.startswith("tuned.")]
@@ -185,7 +184,7 @@ def train_mgimn(
     name: str,
     split: LabelSplit | None,
     benchmarks: Sequence[str],
-    regimen: Regimen,
+    regimen: MatcherRecipe,
     seed: int,
     track: Track,
 ) -> MatchingModel:

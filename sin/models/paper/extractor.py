@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
 from sin.device import mixed_precision, to_device
-from sin.encoders.sparse import Rows, through
+from sin.encoders.features import Rows, apply_linear
 from sin.progress import Track
 
 N = TypeVar("N", bound=nn.Module)
@@ -60,7 +60,7 @@ class Extractor(nn.Module):
         """Map (items, inputs) unit vectors to the (items, hidden) input of `output`."""
         dropout, first, *middle, _ = self.layers
         assert isinstance(first, nn.Linear)
-        states = through(
+        states = apply_linear(
             first, dropout(inputs) if self.training else inputs, first.in_features**0.5
         )
         for layer in middle:
@@ -76,7 +76,7 @@ class Extractor(nn.Module):
         return self.features(inputs) @ self.past_vectors.T + self.past_bias
 
 
-class Past(NamedTuple):
+class PastLabelData(NamedTuple):
     """Training items, and which past labels each one has."""
 
     inputs: Tensor  # (items, inputs)
@@ -88,7 +88,9 @@ class Past(NamedTuple):
         return self.truth.float().mean(0).logit(eps=1e-4)
 
 
-def train_papers_extractor(past: Past, vectors: Tensor, sizes: Sizes, track: Track) -> Extractor:
+def train_papers_extractor(
+    past: PastLabelData, vectors: Tensor, sizes: Sizes, track: Track
+) -> Extractor:
     """Train an extractor as published: against the label vectors as given, with no bias."""
     extractor = Extractor(past.inputs.shape[1], sizes.hidden, *vectors.shape)
     extractor.past_vectors = vectors
@@ -97,7 +99,7 @@ def train_papers_extractor(past: Past, vectors: Tensor, sizes: Sizes, track: Tra
 
 
 def fit_to_past_labels(
-    network: N, past: Past, epochs: int, decay: float, track: Track, title: str
+    network: N, past: PastLabelData, epochs: int, decay: float, track: Track, title: str
 ) -> N:
     """Train a network to predict the past labels by cross-entropy, then freeze it."""
     inputs, truth = past

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sin.labels import MAX_PASSED_OVER, MAX_POSITIVES, Evidence
 from sin.models.feedback.answers import Scored
-from sin.models.feedback.corrector import Corrector, Placed, can_overrule, overruled
+from sin.models.feedback.corrector import Corrector, ScoredExamples, can_overrule, overruled
 from sin.models.past_labels.learner import MetaLearner
 from sin.models.past_labels.space import ACTIVITY, Space
 from sin.models.past_labels.tensors import Examples, Linear, Support
@@ -80,7 +80,7 @@ def learn_from_answers(
     start = FewShotHeads.of(learner, space, name[None], Examples(*(x[:, :count] for x in examples)))
     others = start.scored(examples.items[0, count:], examples.mentions[0, count:, None])
     logits, views, _ = (torch.cat(x, dim=1)[0] for x in zip(start.held_out, others, strict=True))
-    placed = Placed(logits, views, examples.items[0] @ space.answer_axes)
+    placed = ScoredExamples(logits, views, examples.items[0] @ space.answer_axes)
     background = start.scored(space.background), space.answer_background
     change, threshold = corrector(evidence, placed, *background)
     if can_overrule(evidence):

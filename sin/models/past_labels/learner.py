@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from sin.models.layers import perceptron, zeroed
+from sin.models.layers import perceptron, zero_linear
 from sin.models.past_labels.facts import AMOUNT_FACTS, amount_facts, rate_estimate
 from sin.models.past_labels.mixer import FACTS, Mixer, MixerFacts
 from sin.models.past_labels.space import FEATURES, INPUT, LOGITS, PAST, Space
@@ -49,7 +49,7 @@ class ProbabilityScaling(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.usual = zeroed(AMOUNT_FACTS, 4)
+        self.usual = zero_linear(AMOUNT_FACTS, 4)
         self.predict = perceptron(FACTS + 4, 4)
 
     def forward(self, space: Space, support: Support, head: Linear, mixed: MixerFacts) -> Linear:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sin.content import Content
-from sin.encoders.words import stem
+from sin.encoders.base import stem
 from sin.labels import label_id
 
 _WORD = re.compile(r"[^\W_]+")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sin.models.layers import perceptron, zeroed
+from sin.models.layers import perceptron, zero_linear
 from sin.models.past_labels.facts import (
     AMOUNT_FACTS,
     KINSHIP_FACTS,
@@ -53,7 +53,7 @@ class SemanticInference(nn.Module):
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(12.0)))
         self.read_pair = nn.Linear(_RELATIONS, _INFERENCE_WIDTH)
         self.read_amounts = nn.Linear(AMOUNT_FACTS, _INFERENCE_WIDTH, bias=False)
-        last = zeroed(_INFERENCE_WIDTH, 3)
+        last = zero_linear(_INFERENCE_WIDTH, 3)
         self.weigh = nn.Sequential(
             nn.SiLU(), nn.Linear(_INFERENCE_WIDTH, _INFERENCE_WIDTH), nn.SiLU(), last
         )
@@ -138,7 +138,7 @@ class Mixer(nn.Module):
         self.inference = SemanticInference()
         self.log_ridge = nn.Parameter(torch.zeros(len(_BLOCKS)))
         self._sizes = [_CLUES, _FROM_SHOTS, ACTIVITY_WIDTH, 1]
-        self.usual = zeroed(AMOUNT_FACTS, sum(self._sizes))  # trained without weight decay
+        self.usual = zero_linear(AMOUNT_FACTS, sum(self._sizes))  # trained without weight decay
         self.weigh = perceptron(FACTS, sum(self._sizes))
 
     def forward(self, space: Space, support: Support) -> tuple[Linear, MixerFacts]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from sin.content import Content
 from sin.device import in_passes
 from sin.encoders import Encoder, SentenceEncoder, encode_items
-from sin.encoders.sparse import store_by_input
+from sin.encoders.features import store_by_input
 from sin.folder import Config, stored
 from sin.heads import Head, Table
 from sin.labels import WIDEST_CAPS, Caps, Evidence, capped, in_order, label_id

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, normalize, pad
 
-from sin.encoders.sparse import Rows, through
+from sin.encoders.features import Rows, apply_linear
 from sin.models.paper.extractor import Extractor
 
 _CLASSIFIER_GAIN = 0.6
@@ -35,7 +35,7 @@ class Classifier(nn.Module):
     def states(self, inputs: Rows) -> Tensor:
         """Map (items, inputs) unit vectors to the (items, hidden) input of `output`."""
         gain = _CLASSIFIER_GAIN * self.hidden.in_features**0.5
-        return self.dropout(through(self.hidden, inputs, gain).relu_())
+        return self.dropout(apply_linear(self.hidden, inputs, gain).relu_())
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Predict the (items, past) logits."""

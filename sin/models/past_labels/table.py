@@ -11,8 +11,7 @@ from torch import Tensor
 from sin.content import Content
 from sin.device import to_device
 from sin.encoders import Encoder
-from sin.encoders.features import FeatureEncoder
-from sin.encoders.sparse import Rows
+from sin.encoders.features import FeatureEncoder, Rows
 from sin.heads import Decisions, Head, Reasons
 from sin.models.blocks import Blocks
 from sin.models.past_labels.mentions import Mentions

@@ -16,9 +16,8 @@ from streamer.actions.views import CalibrationView
 from streamer.errors import UserError
 from streamer.inputs.decoding import model_input
 from streamer.kafka.cluster import wait_for
-from topics.backgrounds import Calibration
-from topics.records import JoinItem
-from topics.specs import adapter_of
+from topics.records import Calibration, JoinItem
+from topics.specs import adapter_name
 
 _ADAPTERS_MOVE_WITHIN = 8.0  # seconds, from one consumer group to the next
 
@@ -96,7 +95,7 @@ def _recent(session: ClusterSession, model: Model, count: int) -> list[tuple[Joi
 
 def _check_adapter(session: ClusterSession) -> None:
     def is_running() -> bool:
-        return session.cluster.is_running(adapter_of(session.versions().learning.fingerprint))
+        return session.cluster.is_running(adapter_name(session.versions().learning.fingerprint))
 
     if not (session.cluster.settings.standin or wait_for(is_running, _ADAPTERS_MOVE_WITHIN)):
         raise UserError(
@@ -116,5 +115,5 @@ def _await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView
                     f"no adapter has relearnt the last {before} labels in {session.patience:g} s, "
                     "so the workers tag as before: see their log"
                 )
-    audits.renew(session, audits.outdated(session))
+    audits.measure_again(session, audits.outdated(session))
     return state(session)

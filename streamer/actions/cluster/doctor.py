@@ -13,10 +13,10 @@ from sin.errors import SinError
 from streamer.actions.labels.teaching import NO_WORKER
 from streamer.actions.session import ClusterSession
 from streamer.errors import GRANT, Denied, Unreachable, UserError
-from streamer.kafka.cluster import Cluster, connect, explained
-from streamer.kafka.probe import lacking, probe, reach
+from streamer.kafka.cluster import Cluster, connect, explaining_kafka_errors
+from streamer.kafka.probe import advertised_addresses, missing_acls, probe
 from streamer.settings import Settings, load_settings
-from topics.admin import Found, TopicError, create, foreign_missing, survey
+from topics.admin import TopicError, TopicStatus, create, foreign_missing, inspect_topics
 from topics.specs import TopicSpec, model_of_client, shots_of_client
 
 if TYPE_CHECKING:
@@ -103,15 +103,15 @@ def _check_cluster(settings: Settings, model: "Model | None", checks: list[Check
         if not cluster or settings.standin:
             checks += [Check(x, "skipped", "needs a Kafka broker") for x in ("topics", "workers")]
             return
-        with _checking("topics", checks), explained(settings):
+        with _checking("topics", checks), explaining_kafka_errors(settings):
             checks += summarise_topics(cluster)
-        with _checking("abilities", checks), explained(settings):
+        with _checking("abilities", checks), explaining_kafka_errors(settings):
             checks += check_abilities(cluster)
-        with _checking("workers", checks), explained(settings):
+        with _checking("workers", checks), explaining_kafka_errors(settings):
             checks += check_workers(cluster, model.fingerprint if model else None)
         # Without workers there may be no topics, and reading one could create it.
         if model and all(x.status != "fix" and x.workers != 0 for x in checks):
-            with _checking("calibration", checks), explained(settings):
+            with _checking("calibration", checks), explaining_kafka_errors(settings):
                 checks += _check_calibration(ClusterSession(cluster, lambda: model, 0))
 
 
@@ -133,7 +133,7 @@ def _check_calibration(session: ClusterSession) -> Iterator[Check]:
 
 def check_broker(settings: Settings) -> Check:
     """Connect to the first broker, and to each address that it advertises."""
-    advertised = [] if settings.standin else reach(settings, 0)
+    advertised = [] if settings.standin else advertised_addresses(settings, 0)
     for address in advertised:
         try:
             probe(settings.model_copy(update={"broker": address}), address, _PATIENCE)
@@ -151,12 +151,14 @@ def check_broker(settings: Settings) -> Check:
 def check_topics(cluster: Cluster, *, rights: bool = True) -> list[Check]:
     """Check each topic. Without `rights`, the ACLs and the user's topics are left out."""
     settings = cluster.settings
-    found = survey(cluster.admin, settings.topic_specs(foreign=rights))
-    needed, further = (lacking(settings, found, needed=x) if rights else {} for x in (True, False))
+    found = inspect_topics(cluster.admin, settings.topic_specs(foreign=rights))
+    needed, further = (
+        missing_acls(settings, found, needed=x) if rights else {} for x in (True, False)
+    )
     return [_check_topic(f, needed.get(f.spec.name), further.get(f.spec.name)) for f in found]
 
 
-def _check_topic(found: Found, needed: list[str] | None, further: list[str] | None) -> Check:
+def _check_topic(found: TopicStatus, needed: list[str] | None, further: list[str] | None) -> Check:
     spec = found.spec
     if found.hidden:
         return Check(spec.name, "fix", f"is hidden from this client by the ACLs: {GRANT}")
@@ -181,7 +183,7 @@ def summarise_topics(cluster: Cluster) -> Iterator[Check]:
     Missing topics that a worker can create for itself need no fixing.
     """
     checks = {check.name: check for check in check_topics(cluster)}
-    found = survey(cluster.admin, cluster.settings.topic_specs(foreign=False))
+    found = inspect_topics(cluster.admin, cluster.settings.topic_specs(foreign=False))
     if missing := [each.spec for each in found if each.missing]:
         try:
             create(cluster.admin, missing, dry_run=True)
@@ -201,7 +203,7 @@ def check_abilities(cluster: Cluster) -> Iterator[Check]:
     """Check that the broker offers the requests that some Kafka-compatible services lack."""
     offered = {int(key) for key in cluster.admin.api_versions()}
     lacks = [need for key, need in _REQUESTS.items() if key not in offered]
-    (join,) = survey(cluster.admin, [TopicSpec(cluster.topics.join)])
+    (join,) = inspect_topics(cluster.admin, [TopicSpec(cluster.topics.join)])
     if join.partitions and not lacks and {"READ", "DELETE"} <= (join.allowed or {"READ", "DELETE"}):
         partition, offsets = next(iter(cluster.scanner.bounds(cluster.topics.join).items()))
         try:

@@ -5,14 +5,14 @@ from contextlib import suppress
 from sin.labels import example_rank
 from streamer.actions.cluster.models import purge_backgrounds, stored_heads
 from streamer.actions.labels.lifecycle import publish
-from streamer.actions.labels.teaching import await_receipts, settle
-from streamer.actions.recent import kept
+from streamer.actions.labels.teaching import await_receipts, wait_for_annotations
+from streamer.actions.recent import not_forgotten
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream.dead_letters import mentioned_ids
 from streamer.actions.views import ForgetResult, ItemIds
 from streamer.clock import now_ms
 from streamer.errors import UserError
-from topics.codec import place_of
+from topics.codec import partition_hash
 from topics.records import Forgetting
 
 _SETTLES_WITHIN = 2.0  # seconds without progress
@@ -28,7 +28,7 @@ def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
     stored = {item_id: ledger.statements(item_id) for item_id in item_ids}
     reviewed = any(statement.complete for each in stored.values() for statement in each)
     judged = sorted({label for item_id in stored for label in ledger.said(item_id, ())})
-    found = kept(session.recent.holding(item_ids).values(), ledger.register)
+    found = not_forgotten(session.recent.holding(item_ids).values(), ledger.register)
     held = {item.id: item.ts for item in found}
     forgettings = [
         Forgetting(
@@ -68,11 +68,11 @@ def _end_offsets(session: ClusterSession) -> list[tuple[int, int]]:
         read |= cluster.topics_read("tagger") | cluster.topics_read("intake")
         with suppress(UserError):  # a message that is still on its way is forgotten by its offset
             if cluster.is_running("joiner"):
-                settle(cluster, min(session.patience, _SETTLES_WITHIN))
+                wait_for_annotations(cluster, min(session.patience, _SETTLES_WITHIN))
     bounds = (
         cluster.scanner.bounds(topic) for topic in sorted({*read, session.topics.predictions})
     )
-    return [(place_of(*tp), offsets.stop) for each in bounds for tp, offsets in each.items()]
+    return [(partition_hash(*tp), offsets.stop) for each in bounds for tp, offsets in each.items()]
 
 
 def _delete_stale_heads(session: ClusterSession) -> None:

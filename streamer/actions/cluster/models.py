@@ -8,10 +8,17 @@ from streamer.actions.session import ClusterSession
 from streamer.actions.views import ModelView
 from streamer.clock import now_ms
 from streamer.errors import NotFound, UserError
-from topics.backgrounds import MANIFESTS, Calibration, Piece, calibration_records, undoing
-from topics.codec import key_text, parsed
-from topics.records import HeadRecord, Job
-from topics.specs import adapter_of
+from topics.codec import decode_records, key_text
+from topics.records import (
+    MANIFESTS,
+    BackgroundPiece,
+    Calibration,
+    HeadRecord,
+    Job,
+    calibration_records,
+    undo_record,
+)
+from topics.specs import adapter_name
 
 
 class StoredHead(NamedTuple):
@@ -30,10 +37,10 @@ class StoredHead(NamedTuple):
 def stored_heads(session: ClusterSession) -> list[StoredHead]:
     """Read the heads of all models, those from the oldest evidence first."""
     scanner, topics = session.cluster.scanner, session.topics
-    jobs = parsed(scanner.read(scanner.bounds(topics.jobs)), Job.decode)
+    jobs = decode_records(scanner.read(scanner.bounds(topics.jobs)), Job.decode)
     latest = {job.label_id: job for _, job in jobs if job}
     found: dict[str, StoredHead] = {}
-    for record, x in parsed(scanner.read(scanner.bounds(topics.heads)), HeadRecord.decode):
+    for record, x in decode_records(scanner.read(scanner.bounds(topics.heads)), HeadRecord.decode):
         found.pop(key_text(record.key), None)
         if x:
             job = latest.get(x.label_id)
@@ -50,7 +57,7 @@ def list_models(session: ClusterSession) -> list[ModelView]:
     models = _by_model(stored_heads(session))
     models |= {model: {} for model in bases if model not in models}
     labels = {x for heads in models.values() for x, head in heads.items() if head.serves}
-    running = {model for model in models if session.cluster.is_running(adapter_of(model))}
+    running = {model for model in models if session.cluster.is_running(adapter_name(model))}
     return [
         ModelView(
             model=model,
@@ -91,14 +98,14 @@ def prune(session: ClusterSession, model: str) -> int:
     backgrounds = [x for x in calibrations(session) if x.model == model and not x.undoes]
     if not (own or backgrounds):
         raise NotFound(f"model {model!r} has no heads here: list the models")
-    if session.cluster.is_running(adapter_of(model)):
+    if session.cluster.is_running(adapter_name(model)):
         raise UserError(f"an adapter is running model {model}: stop its workers first")
     others = {head.label for head in heads if head.model != model}
     if only := {head.label for head in own if head.serves} - others:
         raise UserError(
             f"{len(only)} labels have no other head: let the next model learn them first"
         )
-    session.cluster.delete_group(adapter_of(model))
+    session.cluster.delete_group(adapter_name(model))
     for calibration in backgrounds:
         _discard_calibration(session, calibration)
     session.cluster.produce(session.topics.heads, ((head.key, None) for head in own))
@@ -116,7 +123,7 @@ def calibrations(session: ClusterSession) -> list[Calibration]:
     """Read the calibrations of all models, oldest first. Each base model's last one counts."""
     found: dict[str, Calibration] = {}
     manifests = (x for x in _heads_records(session) if key_text(x.key).startswith(MANIFESTS))
-    for record, calibration in parsed(manifests, Calibration.decode):
+    for record, calibration in decode_records(manifests, Calibration.decode):
         found.pop(key_text(record.key), None)
         if calibration:
             found[calibration.key] = calibration
@@ -134,7 +141,7 @@ def store_background(
 
 def withdraw_calibration(session: ClusterSession, base: str) -> Calibration:
     """Send the workers back to the model `base` as it was deployed."""
-    return _announce(session, undoing(base, now_ms()))
+    return _announce(session, undo_record(base, now_ms()))
 
 
 def _discard_calibration(session: ClusterSession, calibration: Calibration) -> None:
@@ -167,7 +174,11 @@ def _replace_without(
 
     keys = set(calibration.piece_keys)
     records = (record for record in _heads_records(session) if key_text(record.key) in keys)
-    pieces = {piece.index: piece.data for _, piece in parsed(records, Piece.decode) if piece}
+    pieces = {
+        piece.index: piece.data
+        for _, piece in decode_records(records, BackgroundPiece.decode)
+        if piece
+    }
     background = b"".join(data for _, data in sorted(pieces.items()))
     items = [item for row, item in enumerate(calibration.items) if row not in rows]
     if len(items) < FEWEST_ITEMS or not calibration.describes(background):

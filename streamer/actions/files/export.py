@@ -14,8 +14,8 @@ from pydantic import ConfigDict, Field
 from sin.data.rows import EXPORTED_SETTINGS, EXPORTED_TIME, as_inert_cell
 from sin.labels import label_id
 from streamer.errors import UserError
-from streamer.ledger.label_settings import LabelSettings
 from streamer.ledger.ledger import Ledger
+from streamer.ledger.register import LabelSettings
 from streamer.ledger.verdicts import Resolution, Verdict, precedence
 from topics.messages import Annotation, Label, Message
 from topics.records import Definition, Policy

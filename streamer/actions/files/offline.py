@@ -80,7 +80,7 @@ def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Tabl
     return store.served(None if past_labels else set(labels)).table
 
 
-def lessons_in(source: str, model: Model) -> tuple[list[Taught], set[str]]:
+def read_export(source: str, model: Model) -> tuple[list[Taught], set[str]]:
     """Read an export for `Tagger.from_export`.
 
     Return what it teaches, and the ids of the labels that it replaces or withdraws.

@@ -52,7 +52,9 @@ def read_items(
     source: str, check: Callable[[Content], None] | None = None, layout: Layout = Layout()
 ) -> Iterator[Item]:
     """Yield a file's items. A row without an id takes its number, counted from 1."""
-    return checked(source, read_item_rows(source, layout), lambda row: check and check(row.item))
+    return checked_items(
+        source, read_item_rows(source, layout), lambda row: check and check(row.item)
+    )
 
 
 class ItemRow(NamedTuple):
@@ -63,7 +65,7 @@ class ItemRow(NamedTuple):
     width: Any  # the width that its sparse features state, or None
 
 
-def checked(
+def checked_items(
     source: str, rows: Iterable[ItemRow], check: Callable[[ItemRow], object]
 ) -> Iterator[Item]:
     """Yield the rows' items. An error that `check` raises is given its row's place."""

@@ -7,11 +7,11 @@ from typing import IO
 
 from sin import calibration
 from sin.content import Content, Sparse
-from sin.data.labelled import Width
+from sin.data.labelled import VectorWidth
 from sin.errors import ContentError
 from sin.model import Model
 from sin.progress import Track
-from streamer.actions.files.reading import ExampleRow, ItemRow, checked
+from streamer.actions.files.reading import ExampleRow, ItemRow, checked_items
 from streamer.settings import Settings
 from topics import messages
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _FEW_ITEMS = 2 * calibration.FEWEST_ITEMS  # below which the examples join the background
 
 
-def peeked(rows: Iterator[ItemRow]) -> tuple[bool, Iterator[ItemRow]]:
+def peek_for_vectors(rows: Iterator[ItemRow]) -> tuple[bool, Iterator[ItemRow]]:
     """Return whether the first item has only features, and all the rows, still unread."""
     first = list(islice(rows, 1))
     return any(row.item.text is None for row in first), chain(first, rows)
@@ -31,7 +31,7 @@ class OwnVectors:
 
     def __init__(self, base: str, settings: Settings, width: int | None = None) -> None:
         self._base, self._settings, self._given = base, settings, width
-        self._width = Width(stated=width or 0)
+        self._width = VectorWidth(stated=width or 0)
 
     def check(self, content: messages.Content, stated: object = None) -> None:
         """Raise `ContentError` unless the vector fits those seen so far."""
@@ -44,7 +44,7 @@ class OwnVectors:
 
     def read(self, source: str, rows: Iterable[ItemRow]) -> Iterator[messages.Item]:
         """Yield the rows' items, and check each vector."""
-        return checked(source, rows, lambda row: self.check(row.item, row.width))
+        return checked_items(source, rows, lambda row: self.check(row.item, row.width))
 
     def calibrated(self, items: Iterable[messages.Content], seed: int, track: Track) -> Model:
         """Calibrate the base model on these vectors."""

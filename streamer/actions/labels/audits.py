@@ -6,7 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from sin.insight import audit
-from sin.insight.accuracy import FEWEST_ANSWERS, WIDEST_RECALL, Curve
+from sin.insight.audit import FEWEST_ANSWERS, WIDEST_RECALL, Curve
 from sin.labels import label_id
 from streamer.actions.labels import examples
 from streamer.actions.labels.lifecycle import LabelChange, define, publish, settings_change
@@ -14,13 +14,12 @@ from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, LabelScorer, item_vie
 from streamer.actions.labels.teaching import await_receipts
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import Answers, CurvePoint, Items, Limit, Token
-from streamer.agents.collector.receipts import FIRST_ANSWERS
+from streamer.agents.collector.collector import FIRST_ANSWERS
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.clock import now_ms
 from streamer.inputs.decoding import model_input
 from streamer.ledger.evidence import LabelEvidence
-from topics.fields import Id, Label
-from topics.messages import Estimate, Receipt, Target
+from topics.messages import Estimate, Id, Label, Receipt, Target
 from topics.records import Basis, Definition, Measurement
 
 _HOUR = 3_600_000
@@ -49,7 +48,7 @@ def answer(
     earlier = len(session.register().audited(stored.id))
     basis = _basis(session.heads().fingerprint, stored, earlier)
     examples.answer(session, label, answers, request, audited=basis)
-    renew(session, [label])
+    measure_again(session, [label])
     return session.receipt(label)
 
 
@@ -61,7 +60,9 @@ def set_label(session: ClusterSession, label: Label, **settings: Unpack[LabelCha
 def define_and_measure(session: ClusterSession, definitions: Sequence[Definition]) -> list[Receipt]:
     """Change labels' settings, and measure the audited ones again under them."""
     labels = [receipt.label for receipt in define(session, definitions)]
-    renew(session, [x for x in labels if session.register().audited(session.label(x), limit=1)])
+    measure_again(
+        session, [x for x in labels if session.register().audited(session.label(x), limit=1)]
+    )
     return session.receipts().of(labels)
 
 
@@ -74,7 +75,7 @@ def undo(
     """
     note = session.register().answer(session.label(label), item_id)
     examples.undo(session, label, item_id, request)
-    renew(session, [label] if note and note.audited else [])
+    measure_again(session, [label] if note and note.audited else [])
     return session.receipt(label)
 
 
@@ -102,7 +103,7 @@ def outdated(session: ClusterSession, changes: Mapping[str | None, int] = {}) ->
     return found
 
 
-def renew(
+def measure_again(
     session: ClusterSession, names: Iterable[str], changes: Mapping[str | None, int] = {}
 ) -> None:
     """Measure labels again, and wait until the workers have the new figures and thresholds."""

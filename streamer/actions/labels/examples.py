@@ -6,7 +6,7 @@ from itertools import chain
 from sin.labels import example_rank
 from streamer.actions.labels.lifecycle import publish
 from streamer.actions.labels.teaching import annotate
-from streamer.actions.recent import kept
+from streamer.actions.recent import not_forgotten
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import (
     Answers,
@@ -21,8 +21,7 @@ from streamer.actions.views import (
 from streamer.clock import now_ms
 from streamer.errors import NotFound, UserError
 from streamer.ledger.verdicts import Verdict
-from topics.fields import Id, Label
-from topics.messages import Annotation, Receipt
+from topics.messages import Annotation, Id, Label, Receipt
 from topics.records import Answer, Basis
 
 _UNDO_DEPTH = 8
@@ -137,7 +136,10 @@ def _send_verdicts(
 
 def _check_known(session: ClusterSession, item_ids: Sequence[str]) -> None:
     """Refuse unknown items, whose answers would wait for them and count for nothing."""
-    held = {item.id for item in kept(session.recent.holding(item_ids).values(), session.register())}
+    held = {
+        item.id
+        for item in not_forgotten(session.recent.holding(item_ids).values(), session.register())
+    }
     for item_id in item_ids:
         if item_id not in held:
             raise NotFound(

@@ -12,8 +12,7 @@ from streamer.actions.session import ClusterSession
 from streamer.actions.views import Approval
 from streamer.clock import now_ms
 from streamer.errors import UserError
-from topics.fields import Label
-from topics.messages import Receipt
+from topics.messages import Label, Receipt
 from topics.records import Command, Definition, Policy
 
 

@@ -29,8 +29,7 @@ from streamer.errors import NotFound, UserError
 from streamer.inputs.decoding import check_readable, model_input
 from streamer.ledger.ledger import Ledger
 from topics.codec import Refused
-from topics.fields import Id, Label
-from topics.messages import Content, ScoredLabel
+from topics.messages import Content, Id, Label, ScoredLabel
 from topics.plain import PlainItem
 from topics.tasks import Lease
 

@@ -17,7 +17,7 @@ from sin.labels import Evidence
 from sin.model import Model
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import ItemView
-from streamer.agents.adapter.adapting import as_set, read_evidence
+from streamer.agents.adapter.adapting import read_evidence, with_ledger_settings
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.errors import Pending, UserError
 from streamer.heads.store import HeadStore
@@ -49,7 +49,7 @@ class LabelScorer(NamedTuple):
         label, model, ledger = session.label(name), session.model(), session.ledger()
         stored = ledger.evidence(label)
         taught, _ = read_evidence(ledger, model, stored)
-        head = as_set(model.adapt([taught])[0], stored)
+        head = with_ledger_settings(model.adapt([taught])[0], stored)
         head = head if threshold is None else replace(head, threshold=threshold)
         others = current_heads(session, model).heads() if model.competes(head) else {}
         rivals = [

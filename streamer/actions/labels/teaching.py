@@ -47,8 +47,8 @@ class Delivery(Generic[K]):
     def wait(self) -> None:
         """Wait until the workers have taken or refused every message."""
         if any(origin.topic == self._cluster.topics.items for origin in self.sent):
-            finish(self._cluster, "tagger", self._cluster.topics.items, self._patience)
-        settle(self._cluster, self._patience)
+            wait_for_agent(self._cluster, "tagger", self._cluster.topics.items, self._patience)
+        wait_for_annotations(self._cluster, self._patience)
 
     def refused(self) -> Iterator[tuple[K, Any, DeadLetter]]:
         """Yield each refused message's key, with its dead letter's Kafka record and value."""
@@ -67,7 +67,7 @@ def teach(
     The receipts are those of the labels that the rows name, and of those just `defined`.
     """
     receipts, delivery = session.receipts(), Delivery[int](session)
-    messages = _timestamped(rows, track, session.ledger().latest)
+    messages = _timestamped(rows, track, session.times_ahead())
     delivery.send(session.topics.annotations, messages, (row.line for row in rows))
     said = (row.annotation for row in rows)
     labels = sorted({*defined, *(x for a in said for x in (*a.labels, *a.not_labels, *a.retract))})
@@ -101,7 +101,7 @@ def annotate(
 def await_receipts(session: ClusterSession, labels: Sequence[str]) -> list[Receipt]:
     """Wait until all that the evidence log holds of these labels has reached every worker."""
     with pending_on_timeout("the change is sent"):
-        finish(session.cluster, "collector", session.topics.evidence, session.patience)
+        wait_for_agent(session.cluster, "collector", session.topics.evidence, session.patience)
         wait_for_adapter(receipts := session.receipts(), labels, session.patience)
     return receipts.of(labels)
 
@@ -135,7 +135,7 @@ def _timestamped(
             yield item_id, row.at(last).encode()
 
 
-def settle(cluster: Cluster, patience: float) -> None:
+def wait_for_annotations(cluster: Cluster, patience: float) -> None:
     """Wait until every annotation sent so far is in a receipt, a dead letter or the join window.
 
     Each agent commits only after publishing, so its offsets show this. `patience` is how many
@@ -144,10 +144,10 @@ def settle(cluster: Cluster, patience: float) -> None:
     topics = cluster.topics
     stages = {"intake": topics.annotations, "joiner": topics.join, "collector": topics.evidence}
     for agent, topic in stages.items():
-        finish(cluster, agent, topic, patience)
+        wait_for_agent(cluster, agent, topic, patience)
 
 
-def finish(cluster: Cluster, agent: str, topic: str, patience: float) -> None:
+def wait_for_agent(cluster: Cluster, agent: str, topic: str, patience: float) -> None:
     """Wait until an agent has finished all that its topic holds now."""
     remaining = cluster.backlog(agent, topic)
     while before := remaining():

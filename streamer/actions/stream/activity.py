@@ -14,8 +14,8 @@ from streamer.actions.session import ClusterSession
 from streamer.actions.views import ItemView, Limit, Rates
 from streamer.clock import now_ms
 from streamer.kafka.receipts import Receipts
-from streamer.ledger.label_settings import LabelRegister
-from topics.codec import parsed, place_of
+from streamer.ledger.register import LabelRegister
+from topics.codec import decode_records, partition_hash
 from topics.messages import Prediction, ScoredLabel
 
 Span = Literal["hour", "day", "week"]
@@ -65,7 +65,7 @@ def stream(session: ClusterSession, limit: Limit = 50) -> list[ItemView]:
 
 def is_kept(register: LabelRegister, item_id: str, record: Any) -> bool:
     """Say whether a record about this item has escaped being forgotten."""
-    place = place_of(record.topic, record.partition)
+    place = partition_hash(record.topic, record.partition)
     return register.dated(item_id, record.timestamp, place, record.offset) is not None
 
 
@@ -111,7 +111,7 @@ def rates(session: ClusterSession, span: Span = "hour") -> Rates:
 def _newest(session: ClusterSession, limit: int) -> list[tuple[Any, Prediction]]:
     scanner = session.cluster.scanner
     tails = {tp: x[-limit:] for tp, x in scanner.bounds(session.topics.predictions).items()}
-    found = parsed(scanner.read(tails), Prediction.model_validate_json)
+    found = decode_records(scanner.read(tails), Prediction.model_validate_json)
     pairs = ((record, prediction) for record, prediction in found if prediction)
     return heapq.nlargest(limit, pairs, key=lambda pair: (pair[0].timestamp, pair[0].offset))
 
@@ -120,6 +120,6 @@ def _count(session: ClusterSession, ranges: _Ranges) -> tuple[int, Counter[tuple
     """Sample a step's predictions, and return their number and how often each set of tags came."""
     share = min(1, _SAMPLE_PER_STEP / max(sum(len(offsets) for _, offsets in ranges), 1))
     tails = {tp: x[len(x) - round(len(x) * share) :] for tp, x in ranges}
-    found = parsed(session.cluster.scanner.read(tails), Prediction.model_validate_json)
+    found = decode_records(session.cluster.scanner.read(tails), Prediction.model_validate_json)
     live = [prediction for _, prediction in found if prediction and not prediction.backfill]
     return len(live), Counter(tuple(intern(tag.label) for tag in x.tags) for x in live)

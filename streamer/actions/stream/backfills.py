@@ -13,10 +13,9 @@ from streamer.actions.views import BackfillView, Items, ItemView, Limit
 from streamer.agents.backfiller.tasks import Tasks
 from streamer.clock import now_ms, seconds_in
 from streamer.errors import NotFound, UserError
-from topics.codec import parsed
-from topics.fields import EpochMs, Label
+from topics.codec import decode_records
 from topics.limits import MAX_LABELS_IN_BACKFILL
-from topics.messages import Prediction
+from topics.messages import EpochMs, Label, Prediction
 from topics.tasks import Backfill, Cancellation, Span
 
 _KEPT = 100  # backfills that have ended; also the most that may be running
@@ -90,7 +89,7 @@ def tagged_items(session: ClusterSession, id: str, limit: Limit = 50) -> Items:
     register, receipts = session.register(), session.receipts()
     ours = (
         prediction
-        for record, prediction in parsed(likely, Prediction.model_validate_json)
+        for record, prediction in decode_records(likely, Prediction.model_validate_json)
         if prediction and prediction.tags and prediction.backfill
         if prediction.backfill.id == id and is_kept(register, prediction.id, record)
     )

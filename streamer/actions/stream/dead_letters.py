@@ -22,11 +22,10 @@ from topics.codec import (
     Refused,
     decode_annotation,
     decode_item,
-    place_of,
+    partition_hash,
     split_items,
 )
-from topics.fields import Id
-from topics.messages import DeadLetter
+from topics.messages import DeadLetter, Id
 from topics.tasks import Resent
 
 _ID = re.compile(r"(?:(\d{1,9})-)?(\d{1,18})", re.ASCII)
@@ -206,7 +205,7 @@ def _letters(
         ids = item_ids_in(letter.message) if register.forgettings else ()
         topic, partition, offset = origin_of(letter.message)
         ts = min(letter.written, letter.message.ts or letter.written)
-        sent = ts, place_of(topic, partition), offset
+        sent = ts, partition_hash(topic, partition), offset
         if letter.matches(reason, search) and all(
             register.dated(x, *sent) is not None for x in ids
         ):

@@ -23,8 +23,7 @@ from streamer.actions.views import Items, ItemView, Limit, ProposalView
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.errors import NotFound, UserError
 from topics import messages
-from topics.fields import Id, Label
-from topics.messages import Receipt
+from topics.messages import Id, Label, Receipt
 from topics.tasks import Dismissal
 
 _MOST_DISMISSED = 1000

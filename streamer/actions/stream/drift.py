@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from sin.insight.discovery import Vocabulary
 from sin.insight.drift import EARLIER, FEWEST, NEWEST, Alarm, new_topics, rate_jumps
-from sin.insight.naming import Vocabulary
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND
 from sin.progress import Track, untracked
 from streamer.actions.labels.scorer import current_heads, item_view, learnable_items
-from streamer.actions.recent import affordable
+from streamer.actions.recent import limited_sample
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream.discovery import embed_and_tag
 from streamer.actions.views import Alert, Drift
@@ -28,7 +28,7 @@ class _Change(NamedTuple):
     items: list[JoinItem]
 
 
-def look(session: ClusterSession, *, track: Track = untracked) -> Drift:
+def detect(session: ClusterSession, *, track: Track = untracked) -> Drift:
     """Report new topics, and labels whose rates have jumped.
 
     It depends only on what Kafka holds, so every worker sees the same.
@@ -37,12 +37,12 @@ def look(session: ClusterSession, *, track: Track = untracked) -> Drift:
     since = calibration.ts if calibration else 0
     table = current_heads(session, model).served().table
     arrivals = takewhile(lambda arrival: arrival[0] >= since, session.recent.arrivals())
-    latest = affordable((item for _, item in arrivals), 2 * NEWEST)
-    newest = affordable(latest[: len(latest) // 2], NEWEST)
+    latest = limited_sample((item for _, item in arrivals), 2 * NEWEST)
+    newest = limited_sample(latest[: len(latest) // 2], NEWEST)
     ids = {item.id for item in newest}
     oldest = takewhile(lambda item: item.id not in ids, session.recent.oldest(since))
     newest, now = learnable_items(model, newest)
-    earlier, then = learnable_items(model, affordable(oldest, EARLIER))
+    earlier, then = learnable_items(model, limited_sample(oldest, EARLIER))
     vectors, tags = embed_and_tag(model, table, now, track)
     earlier_vectors, earlier_tags = embed_and_tag(model, table, then, track)
 

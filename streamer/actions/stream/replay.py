@@ -14,17 +14,16 @@ from pydantic import ValidationError
 from sin.content import Content, Sparse
 from sin.datasets.catalogue import Benchmark
 from sin.evaluation.plan import Plan, plan
-from sin.evaluation.pool import Pool
-from sin.evaluation.protocols import Task, arrivals
+from sin.evaluation.protocols import Pool, Task, arrival_order
 from sin.evaluation.request import Request
 from sin.evaluation.run import encode_pool
 from sin.evaluation.split_methods import SplitMethods
 from sin.metrics import Quality, accuracies, quality
 from sin.model import Model
-from sin.models.past_labels.training.corpus import check_items
+from sin.models.training_data import check_items
 from sin.progress import Track
 from streamer.actions.files.reading import ExampleRow
-from streamer.actions.labels.teaching import settle, teach, wait_for_adapter
+from streamer.actions.labels.teaching import teach, wait_for_adapter, wait_for_annotations
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream.sending import ItemStream, TimedPrediction
 from streamer.errors import UserError
@@ -196,7 +195,7 @@ def reviews(pool: Pool, task: Task, seed: int) -> Iterator[Annotation]:
     go last to first: each label starts with its last shot, and is retracted from the few items
     before its first.
     """
-    stream = arrivals(pool, seed)
+    stream = arrival_order(pool, seed)
     places = {row: place for place, row in enumerate(stream.tolist())}
     labels = np.array(task.labels, dtype=object)
     first, last = (np.array([places[x.positives[end]] for x in task.lessons]) for end in (0, -1))
@@ -268,7 +267,7 @@ class ReplayTeacher:
         self._await_live(self._task.labels)
 
     def _settle(self) -> None:
-        settle(self._cluster, self._patience)
+        wait_for_annotations(self._cluster, self._patience)
         self._receipts.catch_up()
         wait_for_adapter(self._receipts, self._task.labels, self._patience)
 

@@ -73,7 +73,9 @@ def adapt(model: Model, snapshots: Sequence[LabelSnapshot]) -> list[HeadRecord]:
             offset=snapshot.offset,
             digest=snapshot.digest,
             unusable=snapshot.unusable,
-            head=to_wire(as_set(next(heads), snapshot.stored)) if snapshot.evidence else None,
+            head=to_wire(with_ledger_settings(next(heads), snapshot.stored))
+            if snapshot.evidence
+            else None,
             muted=snapshot.stored.settings.muted or None,
             withdrawn=snapshot.stored.withdrawn or None,
         )
@@ -81,6 +83,6 @@ def adapt(model: Model, snapshots: Sequence[LabelSnapshot]) -> list[HeadRecord]:
     ]
 
 
-def as_set(head: Head | Shots, stored: LabelEvidence) -> Head | Shots:
+def with_ledger_settings(head: Head | Shots, stored: LabelEvidence) -> Head | Shots:
     """Give a head the name and the threshold that the ledger holds for its label."""
     return with_settings(head, stored.name if stored.renamed else None, stored.settings.threshold)

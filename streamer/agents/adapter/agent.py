@@ -9,8 +9,8 @@ from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_label
 from streamer.agents.base import Agent, Context
 from streamer.heads.store import HeadStore
 from streamer.kafka.follower import decoded
+from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Outgoing
-from streamer.kafka.source import Batch
 from topics.records import HeadRecord, Job
 
 log = logging.getLogger(__name__)

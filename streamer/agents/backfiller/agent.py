@@ -14,10 +14,10 @@ from streamer.agents.backfiller.tasks import Tasks, amend, scope
 from streamer.agents.base import Agent
 from streamer.agents.tagger.items import Arrival, read_items
 from streamer.agents.tagger.predictions import predict
-from streamer.kafka.async_clients import patiently
+from streamer.kafka.async_clients import retry_through_outage
 from streamer.kafka.follower import decoded, read_latest, read_some
+from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Outgoing
-from streamer.kafka.source import Batch
 from topics.codec import key_text
 from topics.messages import Prediction
 from topics.tasks import Backfill, decode_task
@@ -34,7 +34,7 @@ class BackfillerAgent(Agent):
     async def on_assigned(self, batch: Batch, committed: dict[TopicPartition, int]) -> None:
         self._tasks, partition = None, TopicPartition(self.topics.tasks, 0)
         if partition in committed:
-            latest = await patiently(
+            latest = await retry_through_outage(
                 partial(read_latest, self.settings, self.context.offsets, [partition], decode_task)
             )
             self._tasks = Tasks()
@@ -64,10 +64,10 @@ class BackfillerAgent(Agent):
         if partition.topic not in context.settings.inputs["tagger"]:  # no longer among the feeds
             backfill.skipped, span.next = backfill.skipped + span.end - span.next, span.end
             return backfill
-        records, span.next = await patiently(
+        records, span.next = await retry_through_outage(
             partial(read_some, context.settings, partition, span.next, span.end, _RECORDS_A_STEP)
         )
-        arrivals, refused = await patiently(
+        arrivals, refused = await retry_through_outage(
             partial(asyncio.to_thread, read_items, records, context.model, context.feeds)
         )
         backfill.skipped += len(refused)  # they became dead letters when they were live

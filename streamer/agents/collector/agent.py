@@ -9,8 +9,8 @@ from streamer import metrics
 from streamer.agents.base import Agent, Context
 from streamer.agents.collector.collector import Collector
 from streamer.kafka.follower import read_latest
+from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Outgoing
-from streamer.kafka.source import Batch
 from topics.messages import LabelState, Receipt
 from topics.records import Job
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from sin.labels import label_id
 from streamer.ledger.evidence import WITHDRAWN, LabelEvidence
-from streamer.ledger.label_settings import LabelSettings
 from streamer.ledger.ledger import Ledger
+from streamer.ledger.register import LabelSettings
 from topics.limits import MAX_ALIASES
 from topics.messages import Estimate, LabelState, Receipt, Target
 from topics.records import HeadRecord, Job

@@ -17,8 +17,8 @@ from streamer.agents.base import Agent, Context
 from streamer.agents.joiner.window import Joiner
 from streamer.clock import now_ms
 from streamer.kafka.follower import decoded
+from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Outgoing
-from streamer.kafka.source import Batch
 from topics.plain import PackedItems, decode_packed
 from topics.records import JoinBatch
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from sin.labels import example_rank
 from streamer.ledger.ledger import Ledger
 from streamer.ledger.scratch import either_side, scratch_database
-from topics.codec import decode_annotation, place_of
+from topics.codec import decode_annotation, partition_hash
 from topics.messages import Annotation, Claims, DeadLetter
 from topics.plain import PackedItem, PackedItems
 from topics.records import JoinAnnotation, JoinBatch, Snapshot, Statement
@@ -80,7 +80,7 @@ class Joiner:
                 if ts != entry.ts and not self._best(annotation.item_id, ts):
                     continue
                 snapshot = Snapshot(content=annotation.item, ts=ts, offset=entry.origin.offset)
-                self._keep([(annotation.item_id, place_of(*entry.origin[:2]), snapshot)])
+                self._keep([(annotation.item_id, partition_hash(*entry.origin[:2]), snapshot)])
                 joined.statements.append(_statement(entry, ts, annotation, snapshot))
             elif annotation.needs_content:
                 row = record, example_rank(annotation.item_id), entry.ts, entry.encode()
@@ -160,7 +160,9 @@ class Joiner:
 
     def _dated(self, item: str, entry: JoinAnnotation) -> int | None:
         topic, partition, offset = entry.origin
-        return self._ledger.register.dated_rank(item, entry.ts, place_of(topic, partition), offset)
+        return self._ledger.register.dated_rank(
+            item, entry.ts, partition_hash(topic, partition), offset
+        )
 
     def _keep(self, snapshots: Iterable[tuple[str, int | None, Snapshot | PackedItem]]) -> None:
         """Store items' contents, except those that are forgotten."""

@@ -15,9 +15,9 @@ from streamer.agents.base import Agent, Context
 from streamer.agents.tagger.items import Arrival, read_items
 from streamer.agents.tagger.predictions import UNREADABLE, predict
 from streamer.clock import now_ms
-from streamer.kafka.async_clients import patiently
+from streamer.kafka.async_clients import retry_through_outage
+from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Outgoing
-from streamer.kafka.source import Batch
 from topics.plain import encode
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,9 @@ class TaggerAgent(Agent):
         context = self.context
         decode = partial(asyncio.to_thread, read_items, records, context.model, context.feeds)
         # Catching up for every batch is what makes a `live` receipt true on all workers.
-        _, (arrivals, dead) = await asyncio.gather(context.heads_log.catch_up(), patiently(decode))
+        _, (arrivals, dead) = await asyncio.gather(
+            context.heads_log.catch_up(), retry_through_outage(decode)
+        )
         model, served = await context.serving()
         sending = asyncio.create_task(self.publisher.publish(self.publisher.to_dead_letters(dead)))
         start = 0
@@ -113,7 +115,7 @@ async def _adapter_has_done_all_jobs(context: Context) -> bool:
     """Tell whether this model's adapter has committed every job that exists now."""
     ends = await context.offsets.ends(await context.publisher.partitions(context.topics.jobs))
     await asyncio.sleep(0.3)  # for its commit, or a steady trickle of jobs would always be ahead
-    committed = await patiently(
+    committed = await retry_through_outage(
         lambda: context.offsets.committed(context.group("adapter"), [*ends])
     )
     return all(committed[partition] >= end for partition, end in ends.items())

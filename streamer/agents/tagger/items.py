@@ -17,16 +17,15 @@ from streamer.inputs.decoding import (
     time_of,
 )
 from streamer.inputs.feeds import Feeds
-from topics.codec import Refused, decode_item, explain, place_of
-from topics.fields import EpochMs
-from topics.messages import DeadLetter
+from topics.codec import Refused, decode_item, explain, partition_hash
+from topics.messages import DeadLetter, EpochMs
 from topics.plain import PlainContent, PlainEntry, PlainItem, decode_items, encode, plain
 
 if TYPE_CHECKING:
     from sin.model import Model
 
 _EPOCH_MS = TypeAdapter(EpochMs)
-_place_of = cache(place_of)
+_place_of = cache(partition_hash)
 
 
 class Arrival(NamedTuple):

@@ -23,7 +23,7 @@ from sin.models.builtin.learner import Learner, make_heads
 from sin.models.builtin.table import HeadBlock
 from sin.models.builtin.training.streams import Stream
 from sin.models.feedback.training import ThresholdCounts, fit_threshold, minimise
-from sin.models.sampling import draw, happens, picked, shuffled, thinned, where
+from sin.models.sampling import draw, gather_rows, happens, priority_sample, shuffled, where
 from sin.progress import Track
 
 _MOST_LABELS = 100
@@ -49,7 +49,7 @@ class _TrainingGroup:
     on_background: GroupFeatures
 
     @torch.no_grad()
-    def tally(self, scorer: GroupScorer) -> ThresholdCounts:
+    def threshold_counts(self, scorer: GroupScorer) -> ThresholdCounts:
         """Count what each threshold on the likeliest label would give."""
         logits = scorer(self.features)
         logits = logits.masked_fill(logits < logits.amax(1, keepdim=True), -torch.inf).T
@@ -114,7 +114,7 @@ def _train(
         return -logs.masked_fill(~samples.truth[rows], -1e4).logsumexp(1).mean()
 
     minimise(scorer, loss, steps, count, _DECAY)
-    tallies = [group.tally(scorer) for group in groups]
+    tallies = [group.threshold_counts(scorer) for group in groups]
     fit_threshold(scorer.bar, tallies, count // 5 + 2, _THRESHOLD_DECAY)
 
 
@@ -133,7 +133,7 @@ def _samples(group: _TrainingGroup) -> _Samples:
     columns, offsets = pad(columns, (0, missing)), pad(offsets, (0, missing), value=-1e3)
     truth = torch.cat([truth, ~truth.any(1, keepdim=True)], dim=1)
     return _Samples(
-        picked(measures, columns), facts[columns], offsets, truth, group.weights * group.worth
+        gather_rows(measures, columns), facts[columns], offsets, truth, group.weights * group.worth
     )
 
 
@@ -160,7 +160,7 @@ def _draw_groups(taught: _TaughtStream) -> Iterator[_TrainingGroup]:
         members = GroupLabels([heads[x] for x in chosen], background)
         own = truth[:, chosen]
         fitting, best = own.any(1).float()[None], logits[:, chosen].amax(1)[None]
-        (rows,), (weights,) = thinned(best, torch.ones_like(best), _ITEMS, fitting)
+        (rows,), (weights,) = priority_sample(best, torch.ones_like(best), _ITEMS, fitting)
         # A group that few items fit counts for nearly as much as one that all do.
         worth = 1 / len(own) / (float(fitting.mean()) + 0.05) ** 0.75
         items = vectors[rows]

@@ -24,7 +24,7 @@ from sin.models.feedback.training import (
     minimise,
     train_answers,
 )
-from sin.models.sampling import draw, happens, picked, shuffled, thinned, where
+from sin.models.sampling import draw, gather_rows, happens, priority_sample, shuffled, where
 from sin.progress import Track
 
 _LABELS = 16  # of a task
@@ -45,7 +45,7 @@ class FewShotTask(NamedTuple):
     usual: Tensor  # (labels,)
 
     @torch.no_grad()
-    def tally(self, prior: Prior) -> ThresholdCounts:
+    def threshold_counts(self, prior: Prior) -> ThresholdCounts:
         """Count what each threshold would give these labels under the prior alone."""
         mix, read = prior(self.inputs), self.inputs.shot_weights
         stand_for = (self.shots / read.sum(1).clamp(min=1))[:, None]
@@ -75,7 +75,10 @@ def train_learner(
 
     answers, waves = learner.corrector.answers, list(map(wave, recipe.waves))
     rounds = train_answers(answers, waves, recipe.answer_steps, track)
-    tallies = [*(x.tally(learner.prior) for x in tasks), *(x.tally(answers) for x in rounds)]
+    tallies = [
+        *(x.threshold_counts(learner.prior) for x in tasks),
+        *(x.threshold_counts(answers) for x in rounds),
+    ]
     fit_threshold(learner.corrector.cutoff, tallies, recipe.cutoff_steps, least_recall=least_recall)
     return learner
 
@@ -94,13 +97,17 @@ def sample_task(stream: Stream) -> FewShotTask:
     few_shot = FewShot.of(stream.background, names, list(map(stream.items.take, shots)))
     views = few_shot.scores(stream.items.span(stream.pool, len(stream.items)))
     truth = truth[:, stream.pool :].float()
-    rows, weights = thinned(views[..., BASE], torch.ones_like(truth), KEPT, truth)
-    kept, shares = thinned(few_shot.inputs.background[..., BASE], few_shot.inputs.weights, KEPT)
+    rows, weights = priority_sample(views[..., BASE], torch.ones_like(truth), KEPT, truth)
+    kept, shares = priority_sample(
+        few_shot.inputs.background[..., BASE], few_shot.inputs.weights, KEPT
+    )
     inputs = few_shot.inputs._replace(
-        background=picked(few_shot.inputs.background, kept), weights=shares
+        background=gather_rows(few_shot.inputs.background, kept), weights=shares
     )
     number, usual = (truth.new_full([len(labels)], x) for x in (count, stream.usual))
-    return FewShotTask(inputs, number, picked(views, rows), weights, truth.gather(1, rows), usual)
+    return FewShotTask(
+        inputs, number, gather_rows(views, rows), weights, truth.gather(1, rows), usual
+    )
 
 
 def train_prior(

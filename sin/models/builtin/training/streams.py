@@ -121,7 +121,7 @@ def sample_stream(
     if not foreign and happens(0.1):
         reads = [_as_vectors(reads[0]), _as_vectors(reads[1], 0.0), _as_vectors(reads[2])]
     background = Background(reads[2], domain.named, near=near)
-    items, names = map(background.see, reads[:2])
+    items, names = map(background.whiten, reads[:2])
     return Stream(background, items, pool, truth[usable], names, columns[usable])
 
 

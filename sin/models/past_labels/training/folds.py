@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 
 from sin.data.dataset import Dataset
 from sin.encoders import Encoder, SentenceEncoder, encode_items
-from sin.models.paper.extractor import Extractor, Past, fit_to_past_labels
+from sin.models.paper.extractor import Extractor, PastLabelData, fit_to_past_labels
 from sin.models.past_labels.mentions import Mentions
 from sin.models.past_labels.space import Classifier, Provenance, Space
 from sin.models.past_labels.training.recipe import Recipe
@@ -50,7 +50,7 @@ def encode_corpus(
     )
 
 
-def train_classifier(past: Past, recipe: Recipe, track: Track, title: str) -> Classifier:
+def train_classifier(past: PastLabelData, recipe: Recipe, track: Track, title: str) -> Classifier:
     """Train a classifier on the past labels. `title` heads its progress bar."""
     classifier = Classifier(past.inputs.shape[1], recipe.classifier_hidden, past.truth.shape[1])
     classifier.output.bias.data = past.prior
@@ -58,7 +58,7 @@ def train_classifier(past: Past, recipe: Recipe, track: Track, title: str) -> Cl
 
 
 def train_extractor(
-    past: Past, names: Tensor, recipe: Recipe, track: Track, title: str
+    past: PastLabelData, names: Tensor, recipe: Recipe, track: Track, title: str
 ) -> Extractor:
     """Train an extractor against the centred (past, label_width) names, with a bias each."""
     extractor = Extractor(past.inputs.shape[1], recipe.hidden, *names.shape)
@@ -88,7 +88,7 @@ def build_folds(corpus: Corpus, recipe: Recipe, track: Track) -> list[Fold]:
     plans = list(_splits(corpus, recipe))
     folds = []
     for number, (new, teachers, queries) in enumerate(plans, 1):
-        past = Past(corpus.inputs[teachers], corpus.truth[teachers][:, ~new])
+        past = PastLabelData(corpus.inputs[teachers], corpus.truth[teachers][:, ~new])
         fold = f"fold {number} of {len(plans)}"
         space = Space(
             train_classifier(past, recipe, track, f"Classifier of {fold}"),

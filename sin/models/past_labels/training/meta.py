@@ -12,9 +12,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 from sin.metrics import best_threshold
 from sin.models.feedback.answers import Scored
 from sin.models.feedback.corrector import Corrector
-from sin.models.feedback.objectives import fit_threshold
 from sin.models.feedback.simulated_people import Exercise
-from sin.models.feedback.training import train_answers
+from sin.models.feedback.training import fit_threshold, train_answers
 from sin.models.past_labels.answering import FewShotHeads
 from sin.models.past_labels.facts import amount_facts
 from sin.models.past_labels.learner import MetaLearner, NameOnlyHead, name_clues
@@ -150,7 +149,7 @@ def train_corrector(
     corrector = Corrector().to(folds[0].truth.device)
     waves = [wave(recipe.exercises // 3), wave(recipe.exercises - recipe.exercises // 3)]
     rounds = train_answers(corrector.answers, waves, recipe.answer_steps, track)
-    if tallies := [each.tally(corrector.answers) for each in rounds if each.contrasted]:
+    if tallies := [each.threshold_counts(corrector.answers) for each in rounds if each.contrasted]:
         fit_threshold(corrector.cutoff, tallies, recipe.answer_steps)
     return corrector
 

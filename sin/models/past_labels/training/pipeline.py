@@ -6,16 +6,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from sin.data.dataset import Dataset
-from sin.data.splits import LabelSplit
+from sin.data.dataset import Dataset, LabelSplit
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders import SentenceEncoder, item_encoder, load_encoder
-from sin.folder import NEWEST_FORMAT, Config
+from sin.folder import Config
+from sin.formats import NEWEST_FORMAT
 from sin.labels import MAX_EXCLUSIVE_SHOTS
 from sin.metrics import best_threshold
 from sin.models.groups.classes import ROWS_AT_ONCE
-from sin.models.paper.extractor import Past
+from sin.models.paper.extractor import PastLabelData
 from sin.models.past_labels.model import PastLabelsModel, Weights
 from sin.models.past_labels.training.folds import (
     Corpus,
@@ -83,7 +83,7 @@ def train_model(
 def _train(corpus: Corpus, recipe: Recipe, track: Track) -> tuple[Weights, float]:
     folds = build_folds(corpus, recipe, track)
     learner = train_meta_learner(folds, recipe, track)
-    past = Past(corpus.inputs, corpus.truth)
+    past = PastLabelData(corpus.inputs, corpus.truth)
     classifier = train_classifier(past, recipe, track, "Final classifier")
     extractor = train_extractor(past, corpus.names, recipe, track, "Final extractor")
     background = corpus.inputs[torch.randperm(len(corpus.inputs))[: recipe.background]]

@@ -16,7 +16,7 @@ from aiokafka.errors import (
     TopicAuthorizationFailedError,
 )
 
-from streamer.kafka.async_clients import new_consumer, obstructed, patiently
+from streamer.kafka.async_clients import new_consumer, obstructed, retry_through_outage
 from streamer.kafka.patches import disable_prefetch_backoff
 from streamer.settings import Settings
 from topics.specs import client_with_model
@@ -158,7 +158,7 @@ class GroupConsumer(ConsumerRebalanceListener):
 
     async def _deliver_next(self) -> None:
         wait, most = self._wait if self.owning else _SOON, self._limit.records
-        fetched = await patiently(
+        fetched = await retry_through_outage(
             partial(self._consumer.getmany, timeout_ms=wait * 1000, max_records=most)
         )
         async with self._busy:
@@ -207,7 +207,10 @@ class GroupConsumer(ConsumerRebalanceListener):
 
     async def _take_over(self, partitions: list[TopicPartition]) -> None:
         """Tell the agent of its new partitions, and start reading where it asks."""
-        found = {tp: await patiently(partial(self._consumer.committed, tp)) for tp in partitions}
+        found = {
+            tp: await retry_through_outage(partial(self._consumer.committed, tp))
+            for tp in partitions
+        }
         committed = {tp: offset or 0 for tp, offset in found.items()}
         self._unread = {tp for tp, offset in found.items() if offset is None}
         self._finished, self._committed = dict(committed), dict(committed)

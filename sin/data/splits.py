@@ -1,3 +1,0 @@
-from sin.data.dataset import LabelSplit, split_labels
-
-__all__ = ["LabelSplit", "split_labels"]

@@ -1,3 +1,0 @@
-from sin.data.labelled import Width
-
-__all__ = ["Width"]

@@ -1,3 +1,0 @@
-"""Re-exports."""
-
-from sin.evaluation.methods.episodic import Backbone  # noqa: F401

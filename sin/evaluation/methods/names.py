@@ -1,5 +1,0 @@
-"""Moved to `request`."""
-
-from sin.evaluation.request import MGIMN
-
-__all__ = ["MGIMN"]

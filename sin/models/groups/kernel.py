@@ -1,3 +1,0 @@
-"""Re-exports."""
-
-from sin.models.groups.classes import KernelClassifier  # noqa: F401

@@ -1,3 +1,0 @@
-"""Re-exports."""
-
-from sin.models.paper.extractor import Extractor  # noqa: F401

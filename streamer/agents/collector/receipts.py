@@ -1,3 +1,0 @@
-from streamer.agents.collector.collector import FIRST_ANSWERS
-
-__all__ = ["FIRST_ANSWERS"]

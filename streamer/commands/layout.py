@@ -1,3 +1,0 @@
-"""See `options`."""
-
-from streamer.commands.options import with_layout as with_layout

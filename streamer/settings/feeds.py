@@ -1,3 +1,0 @@
-from streamer.settings.topics import FeedSettings
-
-__all__ = ["FeedSettings"]

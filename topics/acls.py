@@ -1,3 +1,0 @@
-from topics.provisioning import grants
-
-__all__ = ["grants"]

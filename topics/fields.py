@@ -1,3 +1,0 @@
-from topics.messages import EpochMs, Id, Label, as_milliseconds
-
-__all__ = ["EpochMs", "Id", "Label", "as_milliseconds"]
