@@ -24,7 +24,7 @@ from streamer.processes import Daemon
 from streamer.settings import Settings, load_settings
 from topics.admin import ensure_topics
 from topics.codec import decode_records
-from topics.records import decode_heads_entry
+from topics.heads import decode_heads_entry
 
 log = logging.getLogger(__name__)
 

@@ -15,14 +15,9 @@ from streamer.kafka.receipts import Receipts
 from streamer.ledger.ledger import Ledger
 from streamer.ledger.register import LabelRegister
 from topics.codec import decode_records, key_text
+from topics.heads import decode_heads_entry
 from topics.messages import Receipt
-from topics.records import (
-    Forgetting,
-    Statement,
-    decode_command,
-    decode_evidence,
-    decode_heads_entry,
-)
+from topics.records import Forgetting, Statement, decode_command, decode_evidence
 from topics.tasks import decode_task
 
 if TYPE_CHECKING:

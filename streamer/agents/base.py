@@ -23,7 +23,8 @@ from streamer.kafka.publisher import Publisher
 from streamer.ledger.checkpoint import Checkpoint
 from streamer.ledger.ledger import Ledger
 from streamer.settings import Settings
-from topics.records import decode_evidence, decode_heads_entry
+from topics.heads import decode_heads_entry
+from topics.records import decode_evidence
 from topics.specs import adapter_name
 
 T = TypeVar("T")

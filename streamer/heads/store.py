@@ -9,7 +9,7 @@ import numpy as np
 
 from sin.heads import Head, Shots, Table, with_muted
 from sin.model import Model
-from topics.records import HeadRecord, HeadShots, HeadWeights
+from topics.heads import HeadRecord, HeadShots, HeadWeights
 
 
 class Served(NamedTuple):

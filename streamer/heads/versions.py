@@ -11,7 +11,7 @@ from sin.calibration import with_background
 from sin.model import Model
 from streamer.heads.store import HeadStore, LazyModel
 from topics.codec import key_text
-from topics.records import MANIFESTS, BackgroundPiece, Calibration, HeadRecord, HeadsEntry
+from topics.heads import MANIFESTS, BackgroundPiece, Calibration, HeadRecord, HeadsEntry
 
 
 class ModelVersions:

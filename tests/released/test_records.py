@@ -9,8 +9,9 @@ import pytest
 from pydantic import ValidationError
 
 from tests.released.stored import STREAMS, assert_holds
+from topics.heads import decode_heads_entry
 from topics.messages import DeadLetter, Prediction, Receipt
-from topics.records import FORMAT, Job, JoinBatch, NewerFormat, decode_evidence, decode_heads_entry
+from topics.records import FORMAT, Job, JoinBatch, NewerFormat, decode_evidence
 from topics.tasks import decode_task
 
 # Each topic's decoder, and the key of a decoded record.

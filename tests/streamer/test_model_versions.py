@@ -7,7 +7,7 @@ from sin.calibration import calibrate, encode_background, without_rows
 from sin.progress import untracked
 from streamer.heads.versions import ModelVersions
 from tests import world
-from topics.records import HeadRecord, calibration_records, decode_heads_entry, undo_record
+from topics.heads import HeadRecord, calibration_records, decode_heads_entry, undo_record
 
 STREAM = [content for content, _ in world.training_rows(60)]
 

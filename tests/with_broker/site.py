@@ -153,7 +153,7 @@ class Site:
         wanted = {"state": state, "positives": positives, "negatives": negatives, "adapting": None}
         self.until(lambda: all(self.receipt(label).get(k) == v for k, v in wanted.items()))
 
-    def wait_for_annotations(self):
+    def settle(self):
         wait_for_agent(self.cluster, "tagger", self.cluster.topics.items, 90)
         wait_for_annotations(self.cluster, 90)
 

@@ -16,7 +16,8 @@ from streamer.actions.views import CalibrationView
 from streamer.errors import UserError
 from streamer.inputs.decoding import model_input
 from streamer.kafka.cluster import wait_for
-from topics.records import Calibration, JoinItem
+from topics.heads import Calibration
+from topics.records import JoinItem
 from topics.specs import adapter_name
 
 _ADAPTERS_MOVE_WITHIN = 8.0  # seconds, from one consumer group to the next

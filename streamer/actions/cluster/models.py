@@ -9,15 +9,15 @@ from streamer.actions.views import ModelView
 from streamer.clock import now_ms
 from streamer.errors import NotFound, UserError
 from topics.codec import decode_records, key_text
-from topics.records import (
+from topics.heads import (
     MANIFESTS,
     BackgroundPiece,
     Calibration,
     HeadRecord,
-    Job,
     calibration_records,
     undo_record,
 )
+from topics.records import Job
 from topics.specs import adapter_name
 
 

@@ -11,7 +11,7 @@ from streamer.heads.store import to_wire
 from streamer.inputs.decoding import model_input
 from streamer.ledger.evidence import WITHDRAWN, Example, LabelEvidence
 from streamer.ledger.ledger import Ledger
-from topics.records import HeadRecord
+from topics.heads import HeadRecord
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from streamer.heads.store import HeadStore
 from streamer.kafka.follower import decoded
 from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Outgoing
-from topics.records import HeadRecord, Job
+from topics.heads import HeadRecord
+from topics.records import Job
 
 log = logging.getLogger(__name__)
 

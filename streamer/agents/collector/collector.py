@@ -9,9 +9,10 @@ from sin.labels import label_id
 from streamer.ledger.evidence import WITHDRAWN, LabelEvidence
 from streamer.ledger.ledger import Ledger
 from streamer.ledger.register import LabelSettings
+from topics.heads import HeadRecord
 from topics.limits import MAX_ALIASES
 from topics.messages import Estimate, LabelState, Receipt, Target
-from topics.records import HeadRecord, Job
+from topics.records import Job
 
 # How long a receipt waits for its head before it goes out marked `adapting`, in seconds.
 PATIENCE = 5.0

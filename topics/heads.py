@@ -1,0 +1,147 @@
+"""The records of `heads`: what a model made of each label, and the calibrations of that model."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from topics.messages import Message
+from topics.records import Record, decode_any, digest
+
+_PIECE_BYTES = 600_000  # base64 adds a third
+_PIECES, MANIFESTS = "background/", "calibration/"  # key prefixes in `heads`
+
+
+class HeadWeights(Message):
+    """A label's classifier, as it is stored in `heads`."""
+
+    model_config = Record.model_config
+
+    label: str
+    weights: bytes  # little-endian float32
+    bias: float
+    mention: float
+    threshold: float
+    # Only the built-in learner sets these. `terms` are int32, and the others float32.
+    probes: bytes | None = None
+    probe_weights: bytes | None = None
+    terms: bytes | None = None
+    term_weights: bytes | None = None
+    called: str | None = None  # the name whose mention counts, if it is a former one
+    group: str | None = None
+    shots: bytes | None = None
+    rejected: bytes | None = None
+    standing: bytes | None = None
+    bar: float | None = None
+
+
+class HeadShots(Message):
+    """A head in exclusive mode. Each of the bytes is rows of `width` little-endian float32."""
+
+    model_config = Record.model_config
+
+    label: str
+    width: int
+    names: bytes
+    positives: bytes
+    negatives: bytes
+    tokens: list[list[int]]
+    threshold: float | None = None
+
+
+class HeadRecord(Record):
+    """`heads`: what one model made of a label's evidence before `offset`.
+
+    Without `head` the label is not served, or, if it is a past label, served as trained
+    unless it is `withdrawn`. A `muted` head scores items but tags none.
+    """
+
+    model: str
+    label_id: str
+    offset: int
+    digest: str
+    unusable: int = 0
+    head: HeadWeights | HeadShots | None = None
+    muted: Literal[True] | None = None
+    withdrawn: Literal[True] | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.model}/{self.label_id}/{self.offset}"
+
+
+class BackgroundPiece(Record):
+    """`heads`: a part of the safetensors file that holds a calibration's background."""
+
+    base: str
+    model: str
+    index: int
+    data: bytes
+
+    @property
+    def key(self) -> str:
+        return _piece_key(self.model, self.index)
+
+
+class Calibration(Record):
+    """From here on, workers that were started with the model `base` move to `model`.
+
+    That is `base` with the background in the pieces before this record, or `base` itself.
+    `items` holds the hashed id and the time of each row of the background.
+    """
+
+    base: str
+    model: str
+    ts: int
+    pieces: int
+    items: list[tuple[str, int]]
+
+    @property
+    def key(self) -> str:
+        return f"{MANIFESTS}{self.base}/{self.model}"
+
+    @property
+    def undoes(self) -> bool:
+        """Whether this record takes the workers back to the base model."""
+        return self.model == self.base
+
+    @property
+    def piece_keys(self) -> list[str]:
+        return [_piece_key(self.model, index) for index in range(self.pieces)]
+
+    def describes(self, background: bytes) -> bool:
+        """Tell whether these bytes are the whole background of this calibration."""
+        return self.model == _fingerprint(self.base, self.ts, background)
+
+
+HeadsEntry: TypeAlias = HeadRecord | BackgroundPiece | Calibration
+
+
+def decode_heads_entry(payload: bytes) -> HeadsEntry:
+    return decode_any((HeadRecord, BackgroundPiece, Calibration), payload)
+
+
+def calibration_records(
+    base: str, ts: int, background: bytes, items: Sequence[tuple[str, int]]
+) -> tuple[list[BackgroundPiece], Calibration]:
+    """Cut a background into pieces, and make the record that is to follow them."""
+    model = _fingerprint(base, ts, background)
+    pieces = [
+        BackgroundPiece(
+            base=base, model=model, index=index, data=background[start : start + _PIECE_BYTES]
+        )
+        for index, start in enumerate(range(0, len(background), _PIECE_BYTES))
+    ]
+    return pieces, Calibration(base=base, model=model, ts=ts, pieces=len(pieces), items=[*items])
+
+
+def undo_record(base: str, ts: int) -> Calibration:
+    """Make the record that takes the workers back to the model `base`."""
+    return Calibration(base=base, model=base, ts=ts, pieces=0, items=[])
+
+
+def _fingerprint(base: str, ts: int, background: bytes) -> str:
+    """Name a calibrated model. The time keeps it from reusing a deleted one's consumer group."""
+    return digest(f"{base} {ts} ".encode() + background)[:8]
+
+
+def _piece_key(model: str, index: int) -> str:
+    return f"{_PIECES}{model}/{index}"
