@@ -10,6 +10,7 @@ from typing import IO, Any, Literal, NamedTuple, get_args, get_type_hints
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from streamer.actions.cluster.users import Role
 from streamer.actions.session import ClusterSession
 from streamer.actions.session_thread import LaneName
 
@@ -36,6 +37,7 @@ class Route:
 
     method: Literal["GET", "POST"]
     path: str
+    role: Role  # the least that a caller must be
     lane: LaneName
     action: Callable[..., Any]
 
