@@ -1,5 +1,7 @@
 """One person's view of a cluster: each topic is folded when first needed, then kept current."""
 
+import getpass
+import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -33,7 +35,8 @@ _REMEMBERED = 5 * SAMPLE  # encodings: a long text has one for each passage
 class ClusterSession:
     """A cluster's labels, evidence, heads and tasks, as of each call. Use it on one thread.
 
-    `patience` is how many seconds the workers may make no progress.
+    `patience` is how many seconds the workers may make no progress. `source` is who acts, and is
+    stored with all that the session writes: by default, the user who runs the process.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class ClusterSession:
         self.cluster = cluster
         self.topics = cluster.topics
         self.patience = patience
+        self.source = _system_user()
         self.recent = RecentItems(cluster, self.register)
         self.counted: dict[str, dict] = {}  # what `activity.rates` has read, by span
         self._load, self._remembered = load, remembered
@@ -154,3 +158,10 @@ class ClusterSession:
         if fold not in self._readers:
             self._readers[fold] = self.cluster.reader(topic, from_start=True, at=at)
         return decode_records(self._readers[fold].to_end(), decode)
+
+
+def _system_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"
