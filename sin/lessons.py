@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from sin.content import Content, Sparse
+from sin.data.files import write_whole
 from sin.errors import SinError
 from sin.labels import Evidence
 
@@ -68,9 +69,9 @@ class Lessons(BaseModel):
         return lessons
 
     def write(self, folder: Path) -> None:
-        partial = folder / f"{_FILE}.part"
-        partial.write_text(self.model_dump_json(), encoding="utf-8")
-        partial.replace(folder / _FILE)
+        """Write the file, for its owner alone, since it holds the examples."""
+        with write_whole(folder / _FILE, private=True) as file:
+            file.write(self.model_dump_json().encode())
 
     @property
     def taught(self) -> list[Taught]:

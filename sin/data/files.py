@@ -1,10 +1,13 @@
-"""Opening a path, a gzip file or `-` for standard input, and reading it as lines or as JSON."""
+"""Reading a path, a gzip file or `-` for standard input as lines or JSON, and writing a file."""
 
 import codecs
 import gzip
 import io
 import json
+import os
 import re
+import secrets
+import shutil
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -12,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import IO, Any, TypeAlias, cast
 
 import webencodings
 
@@ -50,6 +53,32 @@ def opened(source: str | Path) -> Iterator[io.BufferedReader]:
             yield stream
     except (OSError, EOFError, zlib.error) as error:
         raise SinError(f"cannot read {source}: {getattr(error, 'strerror', 0) or error}") from None
+
+
+@contextmanager
+def write_whole(path: str | Path, private: bool = False) -> Iterator[IO[bytes]]:
+    """Open a file for writing, so that it appears whole when the block ends, or not at all.
+
+    A file that is replaced keeps its mode. A new one is for its owner alone if `private`. A link
+    is followed, and a pipe or a device is written to directly.
+    """
+    if (path := Path(path)).exists() and not path.is_file():
+        with path.open("wb") as file:
+            yield file
+        return
+    target = path.resolve()
+    unfinished = target.with_name(f".{secrets.token_hex(8)}.partial")
+    mode = 0o600 if private or target.exists() else 0o666
+    try:
+        with open(unfinished, "xb", opener=partial(os.open, mode=mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, unfinished)
+        unfinished.replace(target)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def decoded(stream: io.BufferedReader, source: str | Path, encoding: str | None) -> Iterator[Line]:
