@@ -16,6 +16,7 @@ from sin.encoders import SentenceEncoder, load_encoder
 from sin.encoders.base import MAX_WIDTH
 from sin.errors import SinError
 from sin.folder import read_folder
+from sin.labels import copy_key
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, FOR_VECTORS, fitted, under
 from sin.models.builtin.background import packed, unpacked
@@ -161,12 +162,14 @@ def _require_enough(sample: Sequence[Content], fewest: int = FEWEST_ITEMS) -> Se
 
 
 def _sample(items: Iterable[Content], seed: int) -> list[Content]:
-    """Sample distinct items that are not blank: those with the highest hashes."""
+    """Sample the items with the highest hashes, without blanks and with one of near copies."""
     kept: dict[bytes, Content] = {}
     lowest: list[bytes] = []
     for item in items:
-        rank = hashlib.sha256(b"%d " % seed + identity(item)).digest()
-        if rank not in kept and not is_blank(item):
+        rank = hashlib.sha256(b"%d " % seed + copy_key(item)).digest()
+        if rank in kept:
+            kept[rank] = min(kept[rank], item, key=identity)
+        elif not is_blank(item):
             kept[rank] = item
             heapq.heappush(lowest, rank)
             if len(kept) > MOST_ITEMS:

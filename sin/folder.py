@@ -35,6 +35,8 @@ class Config(BaseModel, frozen=True):
     past_threshold: float = 0.5
     split: LabelSplit | None = None
     trained_on: list[str] = []  # the benchmarks behind a model for any domain
+    # Of the released model that this one succeeds: as it is, and in exclusive mode.
+    former_fingerprints: tuple[str, str] | None = None
 
     @property
     def abilities(self) -> Abilities:

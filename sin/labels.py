@@ -19,6 +19,7 @@ MAX_PASSED_OVER = 32
 MAX_FORMER_NAMES = 8
 MAX_EXCLUSIVE_SHOTS = 32  # positives, in exclusive mode
 _LONG, _RUN = 1000, re.compile(r"([^\w\s]{64})[^\w\s]+")  # long runs of marks, which are cut
+_WORDS = re.compile(r"\b[^\W\d_]+\w{0,5}\b")  # but for numbers and long codes
 _EXAMPLES_A_LABEL = 32  # on average, in one pass of adaptation
 _EXACT_UP_TO = 16
 _STEPS_A_DOUBLING = 4
@@ -96,6 +97,16 @@ class Evidence(Generic[T]):
 def content_key(content: Content) -> bytes:
     """Hash a content. A cap keeps the examples with the lowest keys."""
     return hashlib.sha256(identity(content)).digest()
+
+
+def copy_key(content: Content) -> bytes:
+    """Hash a content so that near copies are equal: texts that differ in case, marks or numbers.
+
+    In a text of few words, such as "Error 404", the number is kept.
+    """
+    if isinstance(content, str) and len(words := _WORDS.findall(content.casefold())) > 2:
+        content = " ".join(words)
+    return content_key(content)
 
 
 def distinct(contents: Iterable[Content]) -> list[Content]:

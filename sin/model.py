@@ -74,6 +74,12 @@ class Model(ABC, Generic[H]):
         return self.config.split
 
     @property
+    def former_fingerprints(self) -> tuple[str, ...]:
+        """The released models that this one was migrated from. Their calibrations fit it too."""
+        former = self.config.former_fingerprints
+        return (former[self.exclusive],) if former else ()
+
+    @property
     def _stored_config(self) -> Config:
         revision = self.config.encoder_revision or self.text_encoder.revision
         return self.config.model_copy(update={"encoder_revision": revision})

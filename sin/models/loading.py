@@ -30,6 +30,7 @@ def restore(config: Config, tensors: dict[str, Tensor], exclusive: bool, known_a
     `known_as` is the fingerprint that the model had. One that was calibrated from a stream has a
     fingerprint that cannot be computed from its tensors.
     """
+    config = Config.model_validate(vars(config))  # which adds the fields of later releases
     model = _open(config, tensors, "auto", exclusive, "the pickle")
     if model.text_encoder.digest == config.encoder_digest:
         model.fingerprint = known_as
