@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Polling; changes; verdicts, which need the ledger; work on the model; and two slow jobs.
-LaneName = Literal["watching", "changing", "answering", "studying", "calibrating", "monitoring"]
+# Polling; changes; verdicts, which need the ledger; work on the model; and the slow jobs.
+LaneName = Literal[
+    "watching", "changing", "answering", "studying", "calibrating", "monitoring", "erasing"
+]
 
 _PATIENCE = 15.0
 _PATIENCE_OF = {"calibrating": 60.0}  # adapters first move to another consumer group

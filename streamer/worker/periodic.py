@@ -1,10 +1,10 @@
-"""The worker's periodic jobs: watching the stream for drift, and the topics for changes."""
+"""The worker's periodic jobs. `cluster_jobs` lists those that one worker does for the cluster."""
 
 import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from sin.errors import SinError
 from streamer import metrics
 from streamer.actions.labels import audits
 from streamer.actions.session import ClusterSession
-from streamer.actions.session_thread import SessionThread
+from streamer.actions.session_thread import LaneName, SessionThread
 from streamer.actions.stream import drift
 from streamer.actions.views import Alert
 from streamer.agents.base import Context
@@ -26,40 +26,65 @@ from topics.specs import shots_of_client
 
 log = logging.getLogger(__name__)
 
-_SHARE = 0.03  # of one core, at most
-_LONGEST_REST = 600.0  # seconds
+_SHARE = 0.03  # of one core, at most, for each job
 _AUDITS_A_LOOK = 20
+_SOURCE = "sin-streamer"  # of what the jobs change
+
+
+class ClusterJob(NamedTuple):
+    """Work that the worker with the active collector repeats, so that a cluster does it once.
+
+    It must go by what Kafka holds, since another worker can take over at any point.
+    """
+
+    name: str
+    work: Callable[[ClusterSession], object]
+    lane: LaneName  # jobs of one lane share a session, and wait for each other
+    every: float  # seconds
+    longest_rest: float = 60.0  # seconds, after a round that took much CPU time
+    is_due: Callable[[], object] = lambda: True  # a quick test, which spares opening a session
+
+    async def run(self, context: Context, thread: Callable[[LaneName], SessionThread]) -> None:
+        """Repeat the work until cancelled. A round that fails is tried again."""
+        spent = 0.0
+        while True:
+            await asyncio.sleep(max(self.every, min(spent / _SHARE, self.longest_rest)))
+            spent = 0.0
+            if not context.scheduler.runs_cluster_jobs:
+                metrics.drift.clear()
+            elif self.is_due():
+                try:
+                    spent = await thread(self.lane).submit(self._timed)
+                except SinError as error:
+                    log.debug("%s has to wait: %s", self.name, error)
+                except Exception:
+                    log.exception("%s failed. Tagging goes on", self.name)
+
+    def _timed(self, session: ClusterSession) -> float:
+        began, session.source = time.thread_time(), _SOURCE
+        self.work(session)
+        return time.thread_time() - began
+
+
+def cluster_jobs(context: Context) -> list[ClusterJob]:
+    """List the jobs that this worker does whenever its collector is the active one."""
+    settings, monitor, jobs = context.settings, StreamMonitor(), []
+    if every := settings.watch_every:
+        jobs.append(ClusterJob("Looking at the stream", monitor.look, "monitoring", every, 600))
+    return jobs
 
 
 class StreamMonitor:
-    """Looks for drift, and renews audits whose figures are out of date.
+    """Looks for drift, and renews audits whose figures are out of date."""
 
-    It works only on the worker whose collector is active, so a cluster does this once.
-    """
-
-    def __init__(self, context: Context, thread: SessionThread) -> None:
-        self._context, self._thread = context, thread
+    def __init__(self) -> None:
         self._seen: object = None  # the state of the stream at the last look
         self._alerts: list[Alert] = []
         self._began: dict[str | None, int] = {}  # when each standing alert was first seen
 
-    async def run(self) -> None:
-        every, spent = self._context.settings.watch_every, 0.0
-        while True:
-            await asyncio.sleep(max(every, min(spent / _SHARE, _LONGEST_REST)))
-            if not self._context.scheduler.runs_cluster_jobs:
-                metrics.drift.clear()
-                continue
-            try:
-                spent = await self._thread.submit(self._look)
-            except SinError as error:
-                log.debug("Could not look at the stream: %s", error)
-            except Exception:
-                log.exception("Looking at the stream failed. Tagging goes on")
-
-    def _look(self, session: ClusterSession) -> float:
-        """Do one round, and return the seconds of CPU time that it took."""
-        began, heads = time.thread_time(), session.heads()
+    def look(self, session: ClusterSession) -> None:
+        """Do one round."""
+        heads = session.heads()
         ends = session.cluster.scanner.bounds(session.topics.predictions)
         if self._seen != (state := (ends, heads.fingerprint)):
             self._report(drift.detect(session).alerts)
@@ -70,7 +95,6 @@ class StreamMonitor:
         names = session.register().names
         changes = {label and names.of(label): ts for label, ts in self._began.items()}
         audits.measure_again(session, audits.outdated(session, changes)[:_AUDITS_A_LOOK], changes)
-        return time.thread_time() - began
 
     def _report(self, alerts: list[Alert]) -> None:
         """Log each alert when it begins, without any words of the items."""

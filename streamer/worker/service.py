@@ -22,7 +22,7 @@ from streamer.ledger.scratch import keep_scratch_in
 from streamer.processes import OBJECTS_A_COLLECTION
 from streamer.settings import Role, Settings
 from streamer.worker.faust_overrides import exit_on
-from streamer.worker.periodic import StreamMonitor, TopicWatcher
+from streamer.worker.periodic import TopicWatcher, cluster_jobs
 
 log = logging.getLogger(__name__)
 
@@ -151,8 +151,8 @@ class Streamer(Service):
         if self._identities:
             self._spawn(TopicWatcher(context, self._consumers).run())
         self._loaded.set()
-        if self._settings.watch_every and "collector" in self._settings.roles:
-            self._spawn(StreamMonitor(context, self.session_thread("monitoring")).run())
+        for job in cluster_jobs(context) if "collector" in self._settings.roles else ():
+            self._spawn(job.run(context, self.session_thread))
         for agent in self._channels:
             self._spawn(self._feed(agent, context))
         while not self.health()["ready"]:  # noqa: ASYNC110
