@@ -11,7 +11,14 @@ _OPENING = re.compile(rf"\s*<(?:!doctype html|\?xml|!--|(?:{_NAMES})[\s/>])", re
 _MARKUP = re.compile(rf"</(?:{_NAMES})>|<br\s*/?>|&nbsp;", re.IGNORECASE)
 _INVISIBLE_TAGS = ["head", "script", "style", "template", "noscript"]
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
-_MOST_TAGS = 4000  # parsing takes time in the square of their depth
+# Each of these takes all the rest of a page for its content, unless it is closed.
+_ENCLOSING = "script|style|template|noscript|noembed|noframes|iframe|title|textarea"
+_START = re.compile(rf"<(!--|(?:{_ENCLOSING})(?=[\s/>]))", re.IGNORECASE)
+_END = re.compile(rf"-->|</({_ENCLOSING})(?=[\s/>])", re.IGNORECASE)
+_CODE = re.compile(r"<!--.*?(?:-->|$)|<(script|style)[\s>].*?(?:</\1\s*>|$)", re.I | re.DOTALL)
+_TABLE_TAG = re.compile(r"<t[dhr]\b", re.IGNORECASE)
+_MOST_TAGS = 4000  # parsed at once, since that takes time in the square of their depth
+_PIECE = re.compile(rf"(?:<?[^<]*){{1,{_MOST_TAGS}}}")
 _LINE, _CELL = "\ue000", " "  # put in before white space is folded
 
 
@@ -27,7 +34,24 @@ def visible_text(text: str) -> str:
     """Return the visible text of HTML. Any other text is returned unchanged."""
     if not is_html(text):
         return text
-    page = LexborHTMLParser("<".join(text.split("<", _MOST_TAGS + 1)[: _MOST_TAGS + 1]))
+    text = _escape_unclosed(text)
+    if text.count("<") <= _MOST_TAGS:
+        return _parsed(text)
+    # A piece must not begin within code, and one that begins within a table loses its cells.
+    pieces = _PIECE.findall(_TABLE_TAG.sub(r" \g<0>", _CODE.sub("", text)))
+    return "\n".join(filter(None, map(_parsed, pieces)))
+
+
+def _escape_unclosed(text: str) -> str:
+    """Turn into text each tag that would hide the rest of the page because it is never closed."""
+    ends = {(end[1] or "!--").lower(): end.start() for end in _END.finditer(text)}
+    return _START.sub(
+        lambda tag: tag[0] if tag.start() < ends.get(tag[1].lower(), 0) else f"&lt;{tag[1]}", text
+    )
+
+
+def _parsed(html: str) -> str:
+    page = LexborHTMLParser(html)
     page.strip_tags(_INVISIBLE_TAGS)
     for node in reversed(page.css("body :is([hidden], [style])")):  # inner ones first
         if "hidden" in node.attributes or _HIDING.search(node.attributes.get("style") or ""):

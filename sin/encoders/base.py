@@ -3,13 +3,16 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import torch
+from tokenizers.models import WordPiece
 from torch import Tensor, nn
 
 from sin.content import Content
 from sin.data.markup import visible_text
+from sin.encoders.noise import Speller, without_blobs
 from sin.encoders.parts import Encodings
 from sin.errors import ContentError, SinError
 from sin.labels import label_id
@@ -54,9 +57,8 @@ class SentenceEncoder(ABC):
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
         """Return (texts, width) unit vectors, and for each text whether it was truncated.
 
-        (texts, width) unit vectors on `device`, and for each text whether its end went unread.
-
-        A vector depends on no other text. Several threads may call this at once.
+        The vectors are on `device`, and each depends on no other text. Several threads may call
+        this at once.
         """
 
     def encode_parts(self, contents: Sequence[Content]) -> Encodings:
@@ -73,6 +75,23 @@ class SentenceEncoder(ABC):
     def cleaned(self, text: str) -> str:
         """Strip a text of HTML before it is encoded. An unreadable text becomes blank."""
         return text if self.can_read(text := visible_text(text)) else ""
+
+    def denoised(self, text: str) -> str:
+        """Leave out encoded blobs and the tracking parts of links, and mend misspelt words."""
+        text = without_blobs(text)
+        return self._speller.mended(text) if self._speller else text
+
+    def knows_language(self, texts: Sequence[str]) -> bool:
+        """Tell whether a sample of texts is mostly in a language that the vocabulary is for."""
+        return not self._speller or self._speller.knows_language(texts)
+
+    @cached_property
+    def _speller(self) -> Speller | None:
+        """Make a speller from the subclass's `_tokenizer`, if its vocabulary lists whole words."""
+        tokenizer = getattr(self, "_tokenizer", None)
+        if tokenizer and isinstance(tokenizer.model, WordPiece):
+            return Speller(tokenizer.get_vocab())
+        return None
 
     def check(self, content: Content) -> None:
         """Raise `ContentError` unless the content is Unicode text."""
