@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from kafka.errors import (
     ClusterAuthorizationFailedError,
     InvalidConfigurationError,
     InvalidReplicationFactorError,
+    KafkaError,
     PolicyViolationError,
     TopicAlreadyExistsError,
     TopicAuthorizationFailedError,
@@ -39,6 +41,7 @@ class TopicStatus:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     identity: str | None = None  # changes when the topic is made again
+    lacking: dict[str, str] = field(default_factory=dict)  # the advised configs that it exceeds
 
     @property
     def missing(self) -> bool:
@@ -143,7 +146,23 @@ def _check_configs(found: TopicStatus, values: Mapping[str, str | None]) -> None
         found.notes.append(f"does not show its configs: make sure that it has {' '.join(unseen)}")
     for key, advised in spec.advised.items():
         if (value := values.get(key) or "").isdigit() and int(value) > int(advised):
-            found.notes.append(f"lacks {key}={advised}, so forgotten items stay on disk longer")
+            found.lacking[key] = advised
+            found.notes.append(
+                f"lacks {key}={advised}, so forgotten items stay on disk beyond SIN_FORGET_WITHIN"
+            )
+
+
+def apply_advised(admin: KafkaAdminClient, found: Sequence[TopicStatus]) -> list[TopicStatus]:
+    """Give topics the advised configs that they lack, and describe them again.
+
+    Where the cluster refuses, the topic's notes go on saying what it lacks.
+    """
+    resources = [ConfigResource("TOPIC", x.spec.name, x.lacking) for x in found if x.lacking]
+    if not resources:
+        return list(found)
+    with suppress(KafkaError):  # the other kind of request would reset every config left out
+        admin.alter_configs(resources, raise_on_unknown=False, incremental=True)
+    return inspect_topics(admin, [each.spec for each in found])
 
 
 def create(admin: KafkaAdminClient, specs: Sequence[TopicSpec], *, dry_run: bool = False) -> None:

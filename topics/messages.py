@@ -296,6 +296,7 @@ class DeadLetter(Message):
     payload_b64: str
     ts: int | None = None
     kind: Literal["item", "annotation"] | None = None
+    item_id: str | None = None
     feed: str | None = None
     key_b64: str | None = None
     index: int | None = None

@@ -9,11 +9,10 @@ KINDS = (
     *("join", "evidence", "jobs", "heads", "tasks"),
 )
 CLIENT_ID = "sin-streamer"
+DAY_MS = 24 * 3600 * 1000
 
 _CLIENT = re.compile(rf"{CLIENT_ID}(?:-shots(\d{{1,9}}))?-([^-]*)")
 _COMPACTED = {"cleanup.policy": "compact"}
-# Bounds how long the bytes of a forgotten item stay.
-_DAILY = {"max.compaction.lag.ms": str(24 * 3600 * 1000)}
 # The joiner trims `join` itself, after it has dealt with each record. The broker cannot know.
 _TRIMMED_BY_US = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
@@ -24,9 +23,9 @@ class TopicSpec:
 
     `configs`, and one partition if `ordered`, are required.
 
-    `partitions`, `replication` and the `advised` configs are only for creation. Where a cluster
-    forbids a required value, a number of `at_least` this much will do. A `foreign` topic is the
-    user's own: it is read, and never created.
+    `partitions` and `replication` are only for creation. The `advised` configs are upper limits on
+    how long deleted bytes stay. Where a cluster forbids a required value, a number of `at_least`
+    this much will do. A `foreign` topic is the user's own: it is read, and never created.
     """
 
     name: str
@@ -104,19 +103,27 @@ class Topics:
         partitions: int,
         replication: int | None = None,
         join_retention: Mapping[str, int] | None = None,
+        segment_ms: int = DAY_MS,
     ) -> list[TopicSpec]:
-        """List how each of our topics is to be set up."""
+        """List how each of our topics is to be set up.
+
+        In the topics that hold something of an item, a segment closes after `segment_ms`.
+        """
+        rolled = {"segment.ms": str(segment_ms)}
+        cleaned = dict.fromkeys(("max.compaction.lag.ms", "delete.retention.ms"), str(segment_ms))
         specs = [
             TopicSpec(self.items, partitions),
             TopicSpec(self.annotations),
             TopicSpec(self.predictions, partitions),
             TopicSpec(self.labels, configs=_COMPACTED),
             TopicSpec(self.dead_letters),
-            TopicSpec(self.join, partitions, _TRIMMED_BY_US, at_least=join_retention or {}),
-            TopicSpec(self.evidence, configs=_COMPACTED, ordered=True, advised=_DAILY),
+            TopicSpec(
+                self.join, partitions, _TRIMMED_BY_US, advised=rolled, at_least=join_retention or {}
+            ),
+            TopicSpec(self.evidence, configs=_COMPACTED, ordered=True, advised=cleaned),
             TopicSpec(self.jobs, partitions, _COMPACTED),
-            TopicSpec(self.heads, configs=_COMPACTED, ordered=True, advised=_DAILY),
-            TopicSpec(self.tasks, configs=_COMPACTED, ordered=True),
+            TopicSpec(self.heads, configs=_COMPACTED, ordered=True, advised=cleaned),
+            TopicSpec(self.tasks, configs=_COMPACTED, ordered=True, advised=cleaned),
         ]
         sizes = {self.items: 0, self.annotations: 0, self.jobs: 2**10, self.tasks: 2**16}
         sizes |= {self.predictions: 2**18 - 2**12, self.labels: 2**18 - 2**12}

@@ -2,6 +2,7 @@
 
 from typing import Literal, TypeAlias
 
+from topics.codec import Origin
 from topics.messages import Message
 from topics.records import Record, decode_any, digest
 
@@ -53,11 +54,16 @@ class Cancellation(Record):
 
 
 class Resent(Record):
-    """Offsets in one partition of `dead-letters`. Without an `outcome`, they were sent again."""
+    """Offsets in one partition of `dead-letters`. Without an `outcome`, they were sent again.
+
+    `sent` says where each message then went. If `corrected`, it has another text there.
+    """
 
     partition: int
     offsets: list[int]
     outcome: Literal["failed", "dismissed"] | None = None
+    sent: list[Origin] | None = None
+    corrected: Literal[True] | None = None
 
     @property
     def key(self) -> str:
@@ -78,11 +84,15 @@ class Lease(Record):
 
 
 class Dismissal(Record):
-    """A proposed label that is to stay away, with the mean of its typical items in one `space`."""
+    """A proposed label that is to stay away, with the mean of its typical items in one `space`.
 
-    dismissed: str  # its name
+    `items` are their hashed ids. A record without them has the name itself, and not its digest.
+    """
+
+    dismissed: str  # a digest of its name, which is made of items' words
     space: str
     mean: bytes  # little-endian float32
+    items: list[str] | None = None
 
     @property
     def key(self) -> str:

@@ -52,6 +52,7 @@ class ClusterSession:
         self.source = _system_user()
         self.recent = RecentItems(cluster, self.register)
         self.counted: dict[str, dict] = {}  # what `activity.rates` has read, by span
+        self.erased: object = None  # what `forgetting.erase` last acted on
         self._load, self._remembered = load, remembered
         self._readers: dict[str, Reader] = {}
         self._tasks = Tasks()

@@ -223,6 +223,8 @@ class ForgetResult(Message):
     receipts: list[Receipt]
     recalibrated: list[str] | None = None  # the models that replace those whose background had one
     unknown: list[str] = Field(default_factory=list)  # the ids of which nothing was found
+    erased_by: int | None = None  # the time by which the brokers' disks hold nothing of them
+    slow_topics: list[str] | None = None  # whose configs allow no such promise
 
 
 class DeadLetterView(DeadLetter):

@@ -115,6 +115,11 @@ def forgotten(view: ForgetResult) -> None:
         say(f"Nothing was found of: {', '.join(map(repr, view.unknown))}. Check the spelling.")
     for model in view.recalibrated or ():
         say(f"A stored background held some. It is deleted, and the workers move to model {model}.")
+    if view.erased_by:
+        when = datetime.fromtimestamp(view.erased_by / 1000).astimezone()
+        say(f"The workers have Kafka delete the bytes by {when:%Y-%m-%d %H:%M %Z}.")
+    if view.slow_topics:
+        say(f"The bytes stay too long in {', '.join(view.slow_topics)}: see `doctor`.")
     if view.receipts:
         print_receipts(view.receipts, False)
 

@@ -6,10 +6,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Protocol
 
+from pydantic import TypeAdapter
+from pydantic_core import from_json
+
 import sin.content
 from sin.errors import ContentError
 from streamer.inputs.feeds import Feeds
 from topics.codec import (
+    BOM,
     FEED_HEADER,
     TIME_HEADER,
     Origin,
@@ -24,13 +28,15 @@ from topics.limits import (
     MAX_DEAD_PAYLOAD_BYTES,
     MAX_MESSAGE_BYTES,
 )
-from topics.messages import Content, DeadLetter
+from topics.messages import Content, DeadLetter, Id
+from topics.paths import find
 from topics.plain import PlainContent
 
 if TYPE_CHECKING:
     from sin.model import Model
 
 NO_FEEDS = Feeds()
+_ID = TypeAdapter(Id)
 _LONGEST_TOPIC = 249
 _VECTOR = re.compile(rb"(?:\s*+\[)++\s*+-?\d[\d\s,.eE+\-\[\]]*+")
 _MOST_LETTERS = 200  # for one message. Further bad elements are refused together
@@ -84,12 +90,15 @@ def each_message(
         return []
     if feed := feed_of(record, foreign):
         record = _with_schema_ids(record)
-    whole = record.value or b""
+    whole = body = record.value or b""
 
-    def refused(reason: Refused, payload: bytes, index: int | None = None) -> DeadLetter:
+    def refused(
+        reason: Refused, payload: bytes, index: int | None = None, message: bytes = b""
+    ) -> DeadLetter:
         key = record.key if feed and len(record.key or b"") <= MAX_DEAD_KEY_BYTES else None
         facts = {
             "kind": kind,
+            "item_id": _id_in(message, record.key, kind, feeds if feed else NO_FEEDS),
             "feed": feed,
             "key_b64": base64.b64encode(key).decode() if key else None,
         }
@@ -104,7 +113,7 @@ def each_message(
             raise Refused('an array of numbers is no item: send {"id": ..., "features": [...]}')
         elements = each_item(body) if feed or kind == "item" else [(None, body)]
     except Refused as reason:
-        return [refused(reason, whole)]
+        return [refused(reason, whole, message=body)]
     dead: list[DeadLetter] = []
     could_be_good = (_MAPPABLE if feed else _NAMES_AN_ID).search
 
@@ -120,11 +129,23 @@ def each_message(
                 if flooded:
                     yield payload
                 else:
-                    dead.append(refused(reason, whole if index is None else payload, index))
+                    dead.append(
+                        refused(reason, whole if index is None else payload, index, payload)
+                    )
 
     flood = Refused(f"these elements are bad too, after {_MOST_LETTERS} others of their message")
     last = [refused(flood, rest) for rest in _as_arrays(further())]
     return dead + last
+
+
+def _id_in(message: bytes, key: bytes | None, kind: str, feeds: Feeds) -> str | None:
+    """Return the id of a refused message's item, or None if it cannot be read."""
+    path = feeds.settings.items_id if kind == "item" else feeds.settings.annotations_id
+    try:
+        (found,) = find(from_json(message.removeprefix(BOM)), path) or ()
+        return _ID.validate_python(found)
+    except ValueError:
+        return None
 
 
 def _as_arrays(elements: Iterable[bytes]) -> Iterator[bytes]:

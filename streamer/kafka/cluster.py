@@ -21,7 +21,7 @@ from streamer.kafka.probe import first_answering_address, missing_acls, security
 from streamer.kafka.reading import Reader
 from streamer.ledger.checkpoint import Checkpoint
 from streamer.settings import Settings
-from topics.admin import TopicError, TopicStatus, ensure_topics, inspect_topics
+from topics.admin import TopicError, TopicStatus, apply_advised, ensure_topics, inspect_topics
 from topics.codec import Origin
 from topics.specs import TopicSpec
 
@@ -181,7 +181,7 @@ def checkpoint_for(settings: Settings, identity: str | None) -> Checkpoint | Non
     """
     if identity in (None, "None"):
         return None
-    return Checkpoint(settings.home, f"{settings.broker} {settings.topics.evidence}", str(identity))
+    return Checkpoint(settings.home, settings.topics.evidence, str(identity))
 
 
 def _retried(ask: Callable[[], Any]) -> Any:
@@ -225,7 +225,7 @@ def prepare_topics(settings: Settings) -> dict[str, str | None]:
     It waits longer than a command does, since a worker is often started together with its broker.
     """
     with explaining_kafka_errors(settings), _admin(settings, 3 * _CONNECT_WITHIN) as admin:
-        found = _ensure(admin, settings)
+        found = apply_advised(admin, _ensure(admin, settings))
     if lacks := missing_acls(settings, found, needed=True):
         raise Denied("; ".join(f"{', '.join(what)} on {name}" for name, what in lacks.items()))
     for each in found:

@@ -29,10 +29,12 @@ def read_dead_letters(records: Iterable[Any]) -> Iterator[DeadLetter]:
 
 
 def item_ids_in(letter: DeadLetter) -> set[str]:
-    """Find whatever may be an item's id in a dead letter, even a cut or broken one.
+    """Return a dead letter's item id, or, if none could be read, whatever may be one.
 
     In a user's own format that is any short value, and the record's key.
     """
+    if letter.item_id is not None:
+        return {letter.item_id}
     payload = base64.b64decode(letter.payload_b64)
     values = (_ANY_VALUE if letter.feed else _ID).findall(payload)
     found = {base64.b64decode(letter.key_b64 or "").decode(errors="replace")} - {""}

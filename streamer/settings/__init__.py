@@ -22,7 +22,7 @@ from streamer.settings.security import SecuritySettings
 from streamer.settings.topics import FeedSettings, TopicSettings
 from topics.codec import explain
 from topics.limits import MAX_TAGS
-from topics.specs import KINDS, TopicSpec
+from topics.specs import DAY_MS, KINDS, TopicSpec
 
 Role = Literal["tagger", "joiner", "collector", "adapter"]
 DEFAULT_MODEL = Path("models/default")
@@ -78,6 +78,13 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     )
     join_bytes: int = Field(
         2**30, ge=1, description="The size of the join window in bytes, over all partitions."
+    )
+    forget_within: timedelta | None = Field(
+        None,
+        ge=timedelta(seconds=6),
+        description="How soon a forgotten item leaves the brokers' disks, written like "
+        "`SIN_JOIN_WINDOW`; by default two days more than that. With less, `forget` also ends "
+        "the window early for the items before it.",
     )
     max_labels: int = Field(20_000, ge=1, description="The most taught labels that have a head.")
     max_tags: int = Field(
@@ -141,7 +148,7 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     def _split(cls, roles: Any) -> Any:
         return roles.replace(",", " ").split() if isinstance(roles, str) else roles
 
-    @field_validator("join_window", mode="before")
+    @field_validator("join_window", "forget_within", mode="before")
     @classmethod
     def _duration(cls, window: Any) -> Any:
         if isinstance(window, str) and (seconds := seconds_in(window)) is not None:
@@ -189,12 +196,22 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
         """The user's own input topics."""
         return list(dict.fromkeys([*self.items_from, *self.annotations_from]))
 
+    @property
+    def erasure_deadline(self) -> timedelta:
+        """The time within which a forgotten item leaves the brokers' disks."""
+        return self.forget_within or self.join_window + timedelta(days=2)
+
+    @property
+    def segment_ms(self) -> int:
+        """How long a segment of an internal topic stays open. Erasing takes several such steps."""
+        return min(self.erasure_deadline // timedelta(milliseconds=6), DAY_MS)
+
     def topic_specs(self, *, foreign: bool = True) -> list[TopicSpec]:
         """List how our topics are to be set up and, with `foreign`, the user's input topics."""
         # Twice the window leaves the joiner as long again to fall behind.
         window_ms = int(self.join_window.total_seconds() * 1000)
         retention = {"retention.ms": 2 * window_ms, "retention.bytes": 2 * self.join_bytes}
-        specs = self.topics.specs(self.partitions, self.replication, retention)
+        specs = self.topics.specs(self.partitions, self.replication, retention, self.segment_ms)
         return specs + [TopicSpec(name, foreign=True) for name in self.foreign_topics if foreign]
 
     @property

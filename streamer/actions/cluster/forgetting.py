@@ -1,25 +1,40 @@
-"""Erasing items from examples, stores, backgrounds and heads."""
+"""Forgetting items: `forget` writes that to the log, and a worker's `erase` acts on it.
 
+The collector deletes an item's evidence, the adapters replace its heads, and the joiners clear the
+join window. `erase` sees to the rest.
+"""
+
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from sin.labels import example_rank
-from streamer.actions.cluster.models import purge_backgrounds, stored_heads
+from streamer.actions.cluster.models import calibrations, purge_backgrounds, stored_heads
 from streamer.actions.labels.lifecycle import publish
-from streamer.actions.labels.teaching import await_receipts, wait_for_annotations
+from streamer.actions.labels.teaching import (
+    await_receipts,
+    pending_on_timeout,
+    wait_for_agent,
+    wait_for_annotations,
+)
 from streamer.actions.recent import not_forgotten
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream.dead_letters import mentioned_ids
 from streamer.actions.views import ForgetResult, ItemIds
 from streamer.clock import now_ms
 from streamer.errors import UserError
-from topics.codec import partition_hash
+from streamer.kafka.cluster import wait_for
+from topics.admin import inspect_topics
+from topics.codec import decode_records, key_text, partition_hash
 from topics.records import Forgetting
+from topics.tasks import Dismissal, Lease, decode_task
 
 _SETTLES_WITHIN = 2.0  # seconds without progress
+_ROLL = "roll"  # the key of a tombstone that deletes nothing
 
 
 def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
-    """Erase items from everything that the cluster stores.
+    """Have the workers erase items from everything that the cluster stores.
 
     An id that is not an example is forgotten too: its item may be in the join window.
     """
@@ -42,22 +57,102 @@ def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
     ]
     unknown = [item_id for item_id, statements in stored.items() if not statements]
     in_dead_letters = mentioned_ids(session, unknown) if unknown else set()
+    before = {each.model for each in calibrations(session)}
     publish(session, forgettings)
-    successors = [calibration.model for calibration in purge_backgrounds(session)]
-    try:
-        changed = ledger.label_ids() if reviewed else judged
-        await_receipts(session, changed)
-    finally:
-        _delete_stale_heads(session)
-    examples = sum(map(bool, stored.values()))
-    receipts = session.receipts().of(judged)
+    await_receipts(session, ledger.label_ids() if reviewed else judged)
+    erase(session)
+    _await_erasure(session)
+    lacking = _topics_that_keep_bytes(session)
+    within = int(session.cluster.settings.erasure_deadline.total_seconds() * 1000)
     return ForgetResult(
         items=len(stored),
-        examples=examples,
-        receipts=receipts,
-        recalibrated=successors or None,
+        examples=sum(map(bool, stored.values())),
+        receipts=session.receipts().of(judged),
+        recalibrated=[x.model for x in calibrations(session) if x.model not in before] or None,
         unknown=[item_id for item_id in unknown if item_id not in in_dead_letters | held.keys()],
+        erased_by=None if lacking else now + within,
+        slow_topics=lacking or None,
     )
+
+
+def erase(session: ClusterSession) -> None:
+    """Delete what was made from forgotten items, and make the broker compact it away.
+
+    The worker that runs the cluster's jobs calls this every second or so. It returns at once,
+    unless more is forgotten or half a segment's time has passed. Repeating it does no harm.
+    """
+    cluster, topics = session.cluster, session.topics
+    forgettings = session.register().forgettings
+    state = forgettings, now_ms() // (cluster.settings.segment_ms // 2)
+    if not forgettings or state == session.erased:
+        return
+    # Kafka compacts only closed segments, and only a write closes one.
+    for topic in (topics.evidence, topics.heads, topics.tasks):
+        _delete(session, topic, [_ROLL])
+    _delete(session, topics.tasks, _tasks_of_forgotten(session))
+    purge_backgrounds(session)
+    wait_for_agent(cluster, "collector", topics.evidence, session.patience)  # for its jobs
+    _delete(session, topics.heads, _heads_of_forgotten(session))
+    session.erased = state
+
+
+def _delete(session: ClusterSession, topic: str, keys: Iterable[str]) -> None:
+    session.cluster.produce(topic, ((key, None) for key in keys))
+
+
+def _tasks_of_forgotten(session: ClusterSession) -> list[str]:
+    """List the keys of the leases and dismissed proposals that hold a forgotten item."""
+    register, scanner = session.register(), session.cluster.scanner
+    records = decode_records(scanner.read(scanner.bounds(session.topics.tasks)), decode_task)
+    latest = {key_text(record.key): (record.timestamp, task) for record, task in records}
+    keys = []
+    for key, (written, task) in latest.items():
+        if not isinstance(task, Lease | Dismissal):
+            continue
+        if task.items is None:  # an earlier release's, which may hold any item of its time
+            holds = any(ts >= written for _, ts in session.ledger().forgotten_since(0))
+        else:
+            holds = any(register.has_forgotten_rank(item, 0) for item in task.items)
+        if holds:
+            keys.append(key)
+    return keys
+
+
+def _heads_of_forgotten(session: ClusterSession) -> list[str]:
+    """List the keys of the outdated heads that were learnt before a forgetting.
+
+    They are those of every model, since one that no longer runs cannot replace its own.
+    """
+    stale = [head for head in stored_heads(session) if head.serves and head.stale]
+    if not stale:
+        return []
+    forgotten_since = cache(session.ledger().forgotten_since)
+    return [head.key for head in stale if forgotten_since(head.offset)]
+
+
+def _await_erasure(session: ClusterSession) -> None:
+    """Wait until no topic has a current record that was made from a forgotten item."""
+
+    def is_erased() -> bool:
+        register = session.register()
+        rows = (row for each in calibrations(session) for row in each.items)
+        in_background = any(register.has_forgotten_rank(*row) for row in rows)
+        return not (in_background or _tasks_of_forgotten(session) or _heads_of_forgotten(session))
+
+    with pending_on_timeout("the change is sent"):
+        if not wait_for(is_erased, session.patience):
+            raise UserError(
+                f"the workers have not erased everything in {session.patience:g} s. They go on "
+                "by themselves: `doctor` says whether a collector and an adapter run"
+            )
+
+
+def _topics_that_keep_bytes(session: ClusterSession) -> list[str]:
+    """List the topics whose configs do not let the broker meet the deadline."""
+    settings = session.cluster.settings
+    specs = [spec for spec in settings.topic_specs() if spec.advised]
+    found = [] if settings.standin else inspect_topics(session.cluster.admin, specs)
+    return [each.spec.name for each in found if each.lacking]
 
 
 def _end_offsets(session: ClusterSession) -> list[tuple[int, int]]:
@@ -73,12 +168,3 @@ def _end_offsets(session: ClusterSession) -> list[tuple[int, int]]:
         cluster.scanner.bounds(topic) for topic in sorted({*read, session.topics.predictions})
     )
     return [(partition_hash(*tp), offsets.stop) for each in bounds for tp, offsets in each.items()]
-
-
-def _delete_stale_heads(session: ClusterSession) -> None:
-    """Delete outdated heads, which may be made from the item.
-
-    A model that no longer runs cannot replace its own.
-    """
-    stale = [head.key for head in stored_heads(session) if head.serves and head.stale]
-    session.cluster.produce(session.topics.heads, ((key, None) for key in stale))

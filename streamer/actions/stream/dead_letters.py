@@ -1,11 +1,14 @@
-"""Listing dead letters, and sending them again."""
+"""Listing dead letters, and sending them again.
+
+A message that is refused again gets a new letter, which takes the place of its old one.
+"""
 
 import base64
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import islice, starmap
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, islice, starmap
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from kafka import TopicPartition
@@ -16,9 +19,11 @@ from streamer.actions.session import ClusterSession
 from streamer.actions.views import SHOWN_CHARS, DeadLetterView, Limit, ResendResult
 from streamer.errors import NotFound, UserError
 from streamer.kafka.dead_letters import item_ids_in, origin_of, with_records
+from streamer.ledger.register import LabelRegister
 from topics.codec import (
     FEED_HEADER,
     TIME_HEADER,
+    Origin,
     Refused,
     decode_annotation,
     decode_item,
@@ -68,15 +73,24 @@ class _Letter(NamedTuple):
         key = base64.b64decode(letter.key_b64) if letter.key_b64 else None
         return key, self.payload if correction is None else correction, headers
 
-    def view(self, marks: Container[str | None] = ()) -> DeadLetterView:
+    def view(self, outcomes: Container[str | None] = (), again: bool = True) -> DeadLetterView:
+        """Show the letter. It came `again` if its message had been resent."""
         return DeadLetterView(
             **dict(self.message),
             id=self.id,
             payload=self.payload[: 4 * SHOWN_CHARS].decode(errors="replace")[:SHOWN_CHARS],
             written=self.written,
-            resent=None in marks,
-            failed="failed" in marks or None,
-            dismissed="dismissed" in marks or None,
+            resent=None in outcomes,
+            failed=(again and None not in outcomes) or None,
+            dismissed="dismissed" in outcomes or None,
+        )
+
+    def is_forgotten(self, register: LabelRegister) -> bool:
+        topic, partition, offset = origin_of(self.message)
+        ts = min(self.written, self.message.ts or self.written)
+        ids = item_ids_in(self.message) if register.forgettings else ()
+        return any(
+            register.dated(x, ts, partition_hash(topic, partition), offset) is None for x in ids
         )
 
     def matches(self, reason: str, text: str) -> bool:
@@ -85,6 +99,27 @@ class _Letter(NamedTuple):
             return False
         places = letter.reason, letter.topic, self.payload.decode(errors="replace") if text else ""
         return any(text.casefold() in place.casefold() for place in places)
+
+
+class _Marks:
+    """What people have done with the letters, by each letter's place."""
+
+    def __init__(self, session: ClusterSession) -> None:
+        self.outcomes: dict[_Place, set[str | None]] = defaultdict(set)
+        self.resent_from: dict[Origin, _Place] = {}  # by where the message was sent to
+        self.corrections: dict[_Place, Origin] = {}
+        for mark in session.tasks().resent():
+            places = [(mark.partition, offset) for offset in mark.offsets]
+            for place in places:
+                self.outcomes[place].add(mark.outcome)
+            for place, origin in zip(places, mark.sent or (), strict=False):
+                self.resent_from[origin] = place
+                if mark.corrected:
+                    self.corrections[place] = origin
+
+    def predecessor(self, letter: _Letter) -> _Place | None:
+        """Return the place of the letter whose resending led to this one."""
+        return self.resent_from.get(origin_of(letter.message))
 
 
 def newest(
@@ -98,18 +133,20 @@ def newest(
 
     `search` looks in the message too. With `dismissed`, the dismissed ones are listed as well.
     """
-    scanner, marks = session.cluster.scanner, _marks(session)
-    bounds = scanner.bounds(session.topics.dead_letters)
-    partitions = (_letters(session, scanner.backwards(*x), reason, search) for x in bounds.items())
-    letters = heapq.merge(*partitions, key=lambda letter: letter.written, reverse=True)
-    views = (letter.view(marks.get(letter.place, ())) for letter in letters)
+    marks = _Marks(session)
+    letters = (
+        x for x in _shown(session, _current(session, marks), marks) if x.matches(reason, search)
+    )
+    views = (x.view(marks.outcomes.get(x.place, ()), bool(marks.predecessor(x))) for x in letters)
     return list(islice((x for x in views if dismissed or not x.dismissed), limit))
 
 
 def mentioned_ids(session: ClusterSession, item_ids: Iterable[str]) -> set[str]:
     """Return those of the ids that occur in a dead letter."""
     scanner, wanted = session.cluster.scanner, set(item_ids)
-    letters = _letters(session, scanner.read(scanner.bounds(session.topics.dead_letters)))
+    register = session.register()
+    every = _letters(scanner.read(scanner.bounds(session.topics.dead_letters)))
+    letters = (letter for letter in every if not letter.is_forgotten(register))
     return {x for letter in letters for x in item_ids_in(letter.message) if x in wanted}
 
 
@@ -122,7 +159,7 @@ def dismiss(
     """
     letters, count = _chosen(session, ids, every, reason, search, {"dismissed"}), 0
     while chunk := list(islice(letters, _BATCH_SIZE)):
-        _mark(session, [letter.place for letter in chunk], "dismissed")
+        _mark(session, dict.fromkeys(letter.place for letter in chunk), outcome="dismissed")
         count += len(chunk)
     return {"dismissed": count}
 
@@ -157,24 +194,9 @@ def resend(
     if delivery.sent:
         with pending_on_timeout("the messages are sent"):
             delivery.wait()
-    refused: list[DeadLetterView] = []
-    failed = set()
-    for place, record, letter in delivery.refused():
-        failed.add(place)
-        if len(refused) < _MOST_REPORTED:
-            refused.append(_Letter.of(record, letter).view())
-    _mark(session, failed, "failed")
-    _unmark_failed(session, set(delivery.sent.values()) - failed)
+    again = islice(delivery.refused(), _MOST_REPORTED)
+    refused = [_Letter.of(record, letter).view() for _, record, letter in again]
     return ResendResult(sent=len(delivery.sent), refused=refused, skipped=skipped)
-
-
-def _unmark_failed(session: ClusterSession, taken: set[_Place]) -> None:
-    """Clear the mark of letters that failed at an earlier try, and have now been taken."""
-    for mark in session.tasks().resent():
-        mended = {offset for partition, offset in taken if partition == mark.partition}
-        if mark.outcome == "failed" and not mended.isdisjoint(mark.offsets):
-            _mark(session, [(mark.partition, x) for x in mark.offsets if x not in mended], "failed")
-            session.cluster.produce(session.topics.tasks, [(mark.key, None)])
 
 
 def _chosen(
@@ -185,40 +207,80 @@ def _chosen(
     search: str,
     done: set[str | None],
 ) -> Iterator[_Letter]:
-    """Select letters by id, or all that match and have none of the marks in `done`."""
+    """Select letters by id, or, oldest first, all that match and have no outcome in `done`."""
     if every == bool(ids) or ((reason or search) and not every):
         raise UserError("give either the dead letters' ids, or all of them, perhaps by a reason")
-    scanner, marks = session.cluster.scanner, _marks(session)
+    scanner, marks = session.cluster.scanner, _Marks(session)
     bounds = scanner.bounds(session.topics.dead_letters)
     if not every:
-        return iter([_by_id(session, each, bounds) for each in dict.fromkeys(ids)])
-    letters = _letters(session, scanner.read(bounds), reason, search)
-    return (letter for letter in letters if done.isdisjoint(marks.get(letter.place, ())))
+        named = (_by_id(session, each, bounds, marks) for each in ids)
+        return iter({letter.place: letter for letter in named}.values())
+    replaced = {marks.predecessor(x) for x in _letters(scanner.read(bounds))}
+    letters = _letters(record for each in bounds.items() for record in scanner.forwards(*each))
+    wanted = (
+        x
+        for x in letters
+        if x.place not in replaced and done.isdisjoint(marks.outcomes.get(x.place, ()))
+    )
+    return (x for x in _shown(session, wanted, marks) if x.matches(reason, search))
 
 
-def _letters(
-    session: ClusterSession, records: Iterable[Any], reason: str = "", search: str = ""
-) -> Iterator[_Letter]:
-    """Decode the letters that match, leaving out those of forgotten items."""
-    register = session.register()
-    for letter in starmap(_Letter.of, with_records(records)):
-        ids = item_ids_in(letter.message) if register.forgettings else ()
-        topic, partition, offset = origin_of(letter.message)
-        ts = min(letter.written, letter.message.ts or letter.written)
-        sent = ts, partition_hash(topic, partition), offset
-        if letter.matches(reason, search) and all(
-            register.dated(x, *sent) is not None for x in ids
-        ):
+def _letters(records: Iterable[Any]) -> Iterator[_Letter]:
+    return starmap(_Letter.of, with_records(records))
+
+
+def _current(session: ClusterSession, marks: _Marks) -> Iterator[_Letter]:
+    """Yield each message's last letter, newest first."""
+    scanner, replaced = session.cluster.scanner, set()
+    bounds = scanner.bounds(session.topics.dead_letters)
+    partitions = (_letters(scanner.backwards(*each)) for each in bounds.items())
+    for letter in heapq.merge(*partitions, key=lambda letter: letter.written, reverse=True):
+        replaced.add(marks.predecessor(letter))
+        if letter.place not in replaced:
             yield letter
 
 
-def _by_id(session: ClusterSession, letter_id: str, bounds: dict[TopicPartition, range]) -> _Letter:
+def _shown(session: ClusterSession, letters: Iterable[_Letter], marks: _Marks) -> Iterator[_Letter]:
+    """Give each letter its newest text, and leave out those of forgotten items."""
+    register = session.register()
+    for letter in letters:
+        origin = marks.corrections.get(letter.place)
+        newest = _corrected(session, letter, origin) if origin else letter
+        # Earlier releases marked a letter as failed once another had taken its place.
+        if "failed" not in marks.outcomes.get(letter.place, ()) and not (
+            letter.is_forgotten(register) or (origin and newest.is_forgotten(register))
+        ):
+            yield newest
+
+
+def _corrected(session: ClusterSession, letter: _Letter, origin: Origin) -> _Letter:
+    """Put in the text that was sent to `origin`, for as long as that topic holds it."""
+    scanner, partition = session.cluster.scanner, TopicPartition(*origin[:2])
+    if origin.offset not in scanner.bounds(origin.topic).get(partition, ()):
+        return letter
+    for record in list(scanner.read({partition: range(origin.offset, origin.offset + 1)})):
+        if list(record.headers) == letter.as_message(None)[2]:  # or the topic was made again
+            text = {"payload_b64": base64.b64encode(record.value).decode()}
+            outdated = dict.fromkeys(("item_id", "truncated", "sha256"))
+            return letter._replace(message=letter.message.model_copy(update=text | outdated))
+    return letter
+
+
+def _by_id(
+    session: ClusterSession, letter_id: str, bounds: dict[TopicPartition, range], marks: _Marks
+) -> _Letter:
+    """Find the letter with this id, or the last of those that have taken its place."""
+    scanner, found = session.cluster.scanner, []
     if match := _ID.fullmatch(letter_id):
         partition = TopicPartition(session.topics.dead_letters, int(match[1] or 0))
         if (offset := int(match[2])) in bounds.get(partition, ()):
-            wanted = {partition: range(offset, offset + 1)}
-            for letter in list(_letters(session, session.cluster.scanner.read(wanted))):
-                return letter
+            found = list(_letters(scanner.read({partition: range(offset, offset + 1)})))
+    if found and None in marks.outcomes.get(found[0].place, ()):
+        successors = {marks.predecessor(x): x for x in _letters(scanner.read(bounds))}
+        while successor := successors.pop(found[0].place, None):
+            found = [successor]
+    for letter in _shown(session, found, marks):
+        return letter
     raise NotFound(f"there is no dead letter {letter_id!r}: list them to see their ids")
 
 
@@ -260,28 +322,19 @@ def _send(
     for topic in (session.topics.items, session.topics.annotations):
         own = [letter for letter in letters if _target(session, letter.message) == topic]
         delivery.send(topic, (x.as_message(payload) for x in own), (x.place for x in own))
-    _mark(session, [letter.place for letter in letters], None)
+    last = islice(reversed(delivery.sent.items()), len(letters))
+    _mark(session, {place: origin for origin, place in last}, corrected=payload is not None or None)
 
 
-def _mark(session: ClusterSession, places: Iterable[_Place], outcome: Any) -> None:
-    """Record what became of letters: "failed", "dismissed", or None for sent again."""
-    offsets = defaultdict(list)
-    for partition, offset in sorted(places):
-        offsets[partition].append(offset)
-    marks = (
-        Resent(partition=partition, offsets=own[start : start + _BATCH_SIZE], outcome=outcome)
-        for partition, own in offsets.items()
-        for start in range(0, len(own), _BATCH_SIZE)
-    )
+def _mark(session: ClusterSession, sent: Mapping[_Place, Origin | None], **facts: Any) -> None:
+    """Record what became of at most a batch of letters, and where each was sent, if it was."""
+    marks = []
+    for partition, group in groupby(sorted(sent), key=lambda place: place[0]):
+        places = list(group)
+        origins = [origin for place in places if (origin := sent[place])]
+        offsets = [offset for _, offset in places]
+        marks.append(Resent(partition=partition, offsets=offsets, sent=origins or None, **facts))
     session.cluster.produce(session.topics.tasks, ((mark.key, mark.encode()) for mark in marks))
-
-
-def _marks(session: ClusterSession) -> dict[_Place, set[str | None]]:
-    found: dict[_Place, set[str | None]] = defaultdict(set)
-    for mark in session.tasks().resent():
-        for offset in mark.offsets:
-            found[mark.partition, offset].add(mark.outcome)
-    return found
 
 
 def _drop_old_marks(session: ClusterSession) -> None:

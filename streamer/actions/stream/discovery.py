@@ -13,6 +13,7 @@ from sin.content import Content
 from sin.heads import Table
 from sin.insight import search as searching
 from sin.insight.discovery import TYPICAL, discover
+from sin.labels import example_rank
 from sin.model import Model
 from sin.progress import Track, untracked
 from streamer.actions.labels import examples, lifecycle
@@ -24,6 +25,7 @@ from streamer.agents.tagger.predictions import DECIMALS
 from streamer.errors import NotFound, UserError
 from topics import messages
 from topics.messages import Id, Label, Receipt
+from topics.records import digest
 from topics.tasks import Dismissal
 
 _MOST_DISMISSED = 1000
@@ -100,7 +102,7 @@ def proposals(
         example.ts = times[example.id or ""]
     # Under another encoder, only a dismissed proposal's name is still of use.
     names = {x.dismissed for x in dismissals if x.space != space}
-    return [proposal for proposal in found if not (proposal.keywords and proposal.name in names)]
+    return [x for x in found if not (x.keywords and names & {x.name, digest(x.name.encode())})]
 
 
 def named(found: Sequence[ProposalView], name: str) -> ProposalView:
@@ -138,14 +140,21 @@ def accept(
 
 def dismiss(session: ClusterSession, name: Label, item_ids: _Examples) -> dict[str, str]:
     """Keep a proposal away from now on, given its typical items."""
-    model = session.model()
-    _, inputs = learnable_items(model, list(session.recent.holding(item_ids).values()))
+    model, register = session.model(), session.register()
+    # An id that was ever forgotten would have the workers erase this record.
+    typical = [x for x in item_ids if register.forgotten_until(x) is None]
+    items, inputs = learnable_items(model, list(session.recent.holding(typical).values()))
     if not inputs:
         raise NotFound("none of this proposal's items is in the join window: look again")
     if len(_dismissed(session)) >= _MOST_DISMISSED:
         raise UserError(f"{_MOST_DISMISSED} proposals are dismissed, the most: restore them first")
     mean = model.embed(inputs).mean(0).cpu().numpy().astype("<f4")
-    record = Dismissal(dismissed=name, space=_vector_space(model), mean=mean.tobytes())
+    record = Dismissal(
+        dismissed=digest(name.encode()),
+        space=_vector_space(model),
+        mean=mean.tobytes(),
+        items=[example_rank(item.id) for item in items],
+    )
     session.cluster.produce(session.topics.tasks, [(record.key, record.encode())])
     return {"dismissed": name}
 

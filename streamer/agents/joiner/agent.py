@@ -113,12 +113,22 @@ class Expiry:
 
     After an outage, an annotation's item may still be waiting in `items`. So a round notes where
     the input topics end, and expires by that moment's clock once all of it has been joined.
+
+    Kafka deletes a partition only from its start, and only in whole segments that are closed. So
+    records that may hold a forgotten item leave early if the deadline is shorter than the window,
+    with all before them, and an empty record now and then closes the last segment.
     """
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._window = context.settings.join_window
-        self._pause = min(self._window.total_seconds() / 4 or 1, _LONGEST_PAUSE)
+        self._segment_ms = context.settings.segment_ms
+        deadline_ms = int(context.settings.erasure_deadline.total_seconds() * 1000)
+        self._forgotten_stay_ms = deadline_ms - 2 * self._segment_ms
+        self._pause = min(
+            self._window.total_seconds() / 4 or 1, self._segment_ms / 4000, _LONGEST_PAUSE
+        )
+        self._rolled = 0  # the time of the last empty records
         self._due = time.monotonic() + self._pause
         self._round: _Round | None = None
 
@@ -128,14 +138,29 @@ class Expiry:
         """Expire what is out of the windows, if a round is due."""
         if time.monotonic() < self._due or not windows:
             return
+        await self._roll_segments(windows)
         at = None
         with _trimming_may_fail():
             at = await self._joined_up_to(positions)
         if at is not None:
-            older_than = at - int(self._window.total_seconds() * 1000)
             for partition, window in windows.items():
-                await self._expire(partition, window, older_than)
+                await self._expire(partition, window, self._oldest_to_keep(window, at))
         self._due = time.monotonic() + self._pause
+
+    def _oldest_to_keep(self, window: Joiner, at: int) -> int:
+        """Return the time before which a window's records have to leave."""
+        segment_ends = window.forgotten_at + self._segment_ms * 3 // 2
+        forgotten = min(segment_ends, at - self._forgotten_stay_ms) if window.forgotten_at else 0
+        return max(forgotten, at - int(self._window.total_seconds() * 1000))
+
+    async def _roll_segments(self, windows: Mapping[TopicPartition, Joiner]) -> None:
+        if (now := now_ms()) - self._rolled >= self._segment_ms / 2:
+            self._rolled, empty = now, JoinBatch(at=now).encode()
+            await self._context.publisher.publish(
+                Outgoing(tp.topic, None, empty, tp.partition)
+                for tp, window in windows.items()
+                if window.forgotten_at
+            )
 
     async def _joined_up_to(self, positions: Mapping[TopicPartition, int]) -> int | None:
         """Return the time before which all input has been joined, or None while that is unknown."""

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, count, islice
+from itertools import chain, count
 
 from pydantic import ValidationError
 
@@ -47,6 +47,8 @@ class Joiner:
 
     An annotation stays for the whole window, and is paired again if content that fits its time
     better turns up late. The ledger keeps the better pairing, so arrival order does not matter.
+
+    Records of `join` from up to the time `forgotten_at` may hold a forgotten item.
     """
 
     def __init__(self, ledger: Ledger, most_pending: int = sys.maxsize) -> None:
@@ -54,8 +56,9 @@ class Joiner:
         self._ledger = ledger
         self._most_pending = most_pending
         self._pending = 0  # annotations that have no content yet
-        self._purged = ledger.position
-        self._rows = count()
+        self._purged = 0  # the ledger's position at the last purge
+        self.forgotten_at = 0
+        self._rows, self._at = count(), 0  # for the record that is being added
         self._bytes, self._shed = 0, -1  # of the records after the last whose items were shed
 
     def add(
@@ -68,16 +71,18 @@ class Joiner:
         joined = Joined()
         self.purge()
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", [record, batch.at, size])
-        self._bytes += size
+        self._bytes, self._at = self._bytes + size, batch.at
         self._rows = count(record << _ROW_BITS)
         self._keep((item.id, item.place, item) for item in batch.items)
         for entry in batch.annotations:
             annotation = decode_annotation(entry.payload.encode())
             if (ts := self._dated(example_rank(annotation.item_id), entry)) is None:
+                self._note_forgotten(self._at)
                 continue
             if annotation.item:
                 # Dated before a forgetting, and with no item since: a producer is replaying it.
                 if ts != entry.ts and not self._best(annotation.item_id, ts):
+                    self._note_forgotten(self._at)
                     continue
                 snapshot = Snapshot(content=annotation.item, ts=ts, offset=entry.origin.offset)
                 self._keep([(annotation.item_id, partition_hash(*entry.origin[:2]), snapshot)])
@@ -97,7 +102,8 @@ class Joiner:
         """Remove what has been forgotten since the last call."""
         forgotten, self._purged = self._ledger.forgotten_since(self._purged), self._ledger.position
         dated, run = self._ledger.register.dated_rank, self._db.execute
-        for item, _ in forgotten:
+        for item, until in forgotten:
+            self._note_forgotten(until)
             query = "SELECT rowid, ts, place, offset FROM snapshots WHERE item = ?"
             for rowid, *sent in run(query, [item]).fetchall():
                 if (ts := dated(item, *sent)) is None:
@@ -158,6 +164,9 @@ class Joiner:
         self._bytes = int(self._db.execute(query, [self._shed]).fetchone()[0])
         self._count_pending()
 
+    def _note_forgotten(self, at: int) -> None:
+        self.forgotten_at = max(self.forgotten_at, at)
+
     def _dated(self, item: str, entry: JoinAnnotation) -> int | None:
         topic, partition, offset = entry.origin
         return self._ledger.register.dated_rank(
@@ -167,13 +176,16 @@ class Joiner:
     def _keep(self, snapshots: Iterable[tuple[str, int | None, Snapshot | PackedItem]]) -> None:
         """Store items' contents, except those that are forgotten."""
         dated = self._ledger.register.dated
-        rows = (
-            (next(self._rows), example_rank(item_id), ts, snapshot.offset, place, snapshot.encode())
-            for item_id, place, snapshot in snapshots
-            if (ts := dated(item_id, snapshot.ts, place, snapshot.offset)) is not None
-        )
+        rows = []
+        for item_id, place, snapshot in snapshots:
+            if (ts := dated(item_id, snapshot.ts, place, snapshot.offset)) is None:
+                self._note_forgotten(self._at)
+            else:
+                item = example_rank(item_id)
+                rows.append((next(self._rows), item, ts, snapshot.offset, place, snapshot.encode()))
         # One statement for many rows: each hands Python's lock to another thread and waits for it.
-        while some := list(islice(rows, _ROWS_A_STATEMENT)):
+        for start in range(0, len(rows), _ROWS_A_STATEMENT):
+            some = rows[start : start + _ROWS_A_STATEMENT]
             places = ",".join(["(?, ?, ?, ?, ?, ?)"] * len(some))
             self._db.execute(f"INSERT INTO snapshots VALUES {places}", [*chain.from_iterable(some)])
 

@@ -16,7 +16,7 @@ function some(ids) {
 /** Confirms and forgets items. `onForgotten` is given the ids of which nothing was found. */
 export function confirmForget(ids, onForgotten) {
   async function run() {
-    const { items, examples, receipts, unknown } = await post("forget", { item_ids: ids });
+    const { items, examples, receipts, unknown, slow_topics } = await post("forget", { item_ids: ids });
     const lost = `${count(receipts.length, "label")} lost ${count(examples, "example")}`;
     const known = ids.filter((id) => !unknown.includes(id));
     const forgot = `Forgot ${count(items - unknown.length, "item")}`;
@@ -24,6 +24,10 @@ export function confirmForget(ids, onForgotten) {
     if (unknown.length) {
       const advice = "Check the spelling, and give one id a line.";
       notifyError(new Error(`Nothing was found of ${some(unknown)}. ${advice}`));
+    }
+    if (slow_topics) {
+      const slow = `The bytes stay longer than they should in ${slow_topics.join(", ")}.`;
+      notifyError(new Error(`${slow} The command doctor says which configs are missing.`));
     }
     onForgotten(unknown);
   }
