@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import threading
 import uuid
 from contextlib import contextmanager
@@ -73,6 +74,8 @@ def avro(value):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        if self.server.dropping and re.search(self.server.dropping, self.path):
+            return
         path, _, query = self.path.partition("?")
         body = (_ROUTES | self.server.added).get(path)
         if "subjects" in path and "deleted=true" not in query.lower():  # it is soft-deleted
@@ -92,9 +95,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def running():
-    """Serve a registry. Set `failing` to a status to have every request fail."""
+    """Serve a registry. Set `failing` to a status to have every request fail.
+
+    A request whose path matches the pattern `dropping` has its connection closed.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.asked, server.failing, server.added = [], None, {}
+        server.dropping = None
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

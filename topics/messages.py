@@ -192,6 +192,8 @@ class Annotation(Claims):
     ts: EpochMs | None = None
     item: Content | None = None
     source: Any = None
+    # The user's topic that it was mapped from. A producer's own field of this name may be anything.
+    feed: Annotated[str | None, BeforeValidator(lambda x: x if isinstance(x, str) else None)] = None
 
     @model_validator(mode="before")
     @classmethod

@@ -11,12 +11,15 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 from sin.data.cells import label_names
 from sin.errors import ContentError
 from sin.labels import label_id
-from streamer.settings.topics import FeedSettings
+from streamer.settings.topics import FeedSettings, KeyFormat
 from topics.codec import BOM, Refused
 from topics.messages import Annotation, as_milliseconds
 from topics.paths import KEY, find
 
 _UNAVAILABLE = "__debezium_unavailable_value"
+# How Debezium writes that in a column of text or of UUIDs, and in an array of numbers.
+_PLACEHOLDERS = _UNAVAILABLE, "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
+_PLACEHOLDER_NUMBERS = list(_UNAVAILABLE.encode())
 
 
 class Feeds:
@@ -37,8 +40,9 @@ class Feeds:
 
     def item(self, topic: str, payload: bytes, key: bytes | None) -> tuple[bytes, Any] | None:
         """Map a message to our item and its time, if any. Return None if it brings no content."""
-        paths, document = self.settings, self._document(payload, key)
-        if _is_deletion(document) or _is_left_out(
+        paths = self.settings
+        document = self._document(payload, key, paths.items_key)
+        if _change(document) in ("d", "t") or _is_left_out(
             document, [*paths.items_text, paths.items_features]
         ):
             return None
@@ -54,35 +58,26 @@ class Feeds:
 
     def annotation(self, topic: str, payload: bytes, key: bytes | None) -> bytes | None:
         """Map a message to our annotation. Return None if it says nothing of labels."""
-        paths, document = self.settings, self._document(payload, key)
-        if _is_deletion(document) or _is_left_out(document, paths.annotations_labels):
+        paths = self.settings
+        document = self._document(payload, key, paths.annotations_key)
+        change = _change(document)
+        if change == "t" or (change != "d" and _is_left_out(document, paths.annotations_labels)):
             return None
-        if not (claims := self._claims(document)):
-            if topic in self._shared:
-                return None
-            raise _missing(paths.annotations_labels, "SIN_ANNOTATIONS_LABELS")
-        whole = {"replace": paths.annotations_replace, "complete": paths.annotations_complete}
-        claims |= whole if "labels" in claims else {}
-        if not any(claims.values()):
+        if change == "d":
+            said = self._deletion(document)
+        else:
+            said = self._statement(topic, document, change)
+        if not said:
             return None
-        sources = None if self._label_sources else find(document, paths.annotations_source)
-        content = _content(document, paths.annotations_text, paths.annotations_features)
-        if _is_left_out(document, [*paths.annotations_text, paths.annotations_features]):
-            content = {}
-        fields = {
-            "item_id": _id(document, paths.annotations_id, "SIN_ANNOTATIONS_ID"),
-            "item": content or None,
-            "ts": _time(document, paths.annotations_time),
-            "source": sources and sources[0],
-        }
-        return _json(fields | claims)
+        source = topic if said.get("source") in (None, "") else said["source"]
+        return _json(said | {"source": source, "feed": topic})
 
     def heeded(self, annotation: Annotation) -> Annotation | None:
         """Drop ignored labels and sources.
 
         Return the annotation itself if nothing is ignored, and None if nothing is left.
         """
-        if self._is_ignored(annotation.source):
+        if annotation.source != annotation.feed and self._is_ignored(annotation.source):
             return None
         said = {x: getattr(annotation, x) for x in ("labels", "not_labels", "retract")}
         kept = {
@@ -94,6 +89,53 @@ class Feeds:
         left = any(kept.values()) or annotation.replace or annotation.complete
         return annotation.model_copy(update=kept) if left else None
 
+    def _statement(
+        self, topic: str, document: dict[str, Any], change: str | None
+    ) -> dict[str, Any] | None:
+        """Return the fields of the annotation that a message makes, if it makes one."""
+        paths, claims = self.settings, self._claims(document)
+        is_null = any(find(document, path) == [None] for path in paths.annotations_labels)
+        needs_content = bool(claims)
+        if "labels" in claims:
+            claims |= {"replace": paths.annotations_replace, "complete": paths.annotations_complete}
+        elif is_null and change == "u":
+            claims = self._withdrawal(self._claims(_row_before(document)).get("labels")) | claims
+        elif not (claims or topic in self._shared or (is_null and change)):
+            raise _missing(paths.annotations_labels, "SIN_ANNOTATIONS_LABELS")
+        if not any(claims.values()):
+            return None
+        texts, features = paths.annotations_text, paths.annotations_features
+        if needs_content and not _is_left_out(document, [*texts, features]):
+            claims["item"] = _content(document, texts, features) or None
+        source = None if self._label_sources else _one(document, paths.annotations_source)
+        # In Debezium's envelope, `source` describes the connector.
+        is_connectors = change and source is _event(document).get("source")
+        return claims | {
+            "item_id": _id(document, paths.annotations_id, "SIN_ANNOTATIONS_ID"),
+            "ts": _time(document, paths.annotations_time),
+            "source": None if is_connectors else source,
+        }
+
+    def _deletion(self, document: dict[str, Any]) -> dict[str, Any]:
+        """Return the fields of an annotation that takes back what a deleted row said."""
+        paths, row = self.settings, _row_before(document)
+        claims = self._claims(row)
+        said = self._withdrawal(claims.get("labels"))
+        said["retract"] += claims.get("not_labels", [])
+        said["item_id"] = _id(row, paths.annotations_id, "SIN_ANNOTATIONS_ID")
+        # Unless the table logs whole rows, only the key is true, and the time may be 1970.
+        said["ts"] = _time(row, paths.annotations_time) if any(claims.values()) else None
+        return said
+
+    def _withdrawal(self, labels: list[Any] | None) -> dict[str, Any]:
+        """Take back a row's labels, which the event may not name.
+
+        Without `replace`, an item may have several rows, and the others' labels must stay.
+        """
+        if labels and not self.settings.annotations_replace:
+            return {"retract": labels}
+        return {"labels": [], "retract": [], "replace": True}
+
     @property
     def _label_sources(self) -> bool:
         """Whether each label has a source of its own, as with `tags.*.name` and `tags.*.by`."""
@@ -102,18 +144,20 @@ class Feeds:
     def _is_ignored(self, source: Any) -> bool:
         return source is not None and bool(self._ignored_source(label_id(str(source))))
 
-    def _document(self, payload: bytes, key: bytes | None) -> dict[str, Any]:
+    def _document(self, payload: bytes, key: bytes | None, form: KeyFormat) -> dict[str, Any]:
         try:
             document = from_json(payload.removeprefix(BOM))
         except ValueError as error:
             raise Refused(f"invalid JSON: {error}") from None
         if not isinstance(document, dict):
             raise Refused("input should be an object")
-        return document | {KEY: self._key(key)} if self._reads_key else document
+        return document | {KEY: self._key(key, form)} if self._reads_key else document
 
-    def _key(self, key: bytes | None) -> Any:
+    def _key(self, key: bytes | None, form: KeyFormat) -> Any:
         if key is None:
             return None
+        if form == "integer":
+            return int.from_bytes(key, signed=True) if len(key) in (4, 8) else None
         # The key need not be in the registry's format, nor be the id.
         with suppress(ValueError):
             key = self.as_json(key)
@@ -122,8 +166,7 @@ class Feeds:
         with suppress(UnicodeDecodeError):
             if not re.search(r"[\x00-\x08]", text := key.decode()):
                 return text
-        # As Java's serialisers write a Long or an Integer.
-        return int.from_bytes(key, signed=True) if len(key) in (4, 8) else None
+        return None
 
     def _claims(self, document: dict[str, Any]) -> dict[str, Any]:
         paths = self.settings
@@ -136,7 +179,7 @@ class Feeds:
 
     def _labels(self, document: dict[str, Any], path: str) -> list[Any] | None:
         values, paths = find(document, path), self.settings
-        if values is None or (values == [None] and "*" not in path):
+        if values is None or (values == [None] and "*" not in path) or _is_placeholder(values):
             return None
         if self._label_sources and path.partition("*")[0] == paths.annotations_source.split("*")[0]:
             sources = find(document, paths.annotations_source) or []
@@ -149,16 +192,39 @@ class Feeds:
             raise Refused(f"{path}: {error}") from None
 
 
-def _is_deletion(document: dict[str, Any]) -> bool:
-    """Tell whether this is Debezium's event for a deleted row or an emptied table."""
-    event = document["payload"] if isinstance(document.get("payload"), dict) else document
-    gone = event.get("op") in ("d", "t") and ("before" in event or "source" in event)
-    return (gone and not event.get("after")) or event.get("__deleted") in ("true", True)
+def _event(document: dict[str, Any]) -> dict[str, Any]:
+    """Return a Debezium event without the schema that a converter may have put beside it."""
+    return document["payload"] if isinstance(document.get("payload"), dict) else document
+
+
+def _change(document: dict[str, Any]) -> str | None:
+    """Return Debezium's `op`, or None if this is not its event.
+
+    A row is created (c), read in a snapshot (r), updated (u) or deleted (d). `t` empties a table.
+    """
+    event = _event(document)
+    if "__deleted" in event:  # the event is flattened
+        return "d" if event["__deleted"] in ("true", True) else event.get("__op", "u")
+    op, is_envelope = event.get("op"), "before" in event or "source" in event
+    possible = ("c", "r", "u") if event.get("after") else ("d", "t")
+    return op if is_envelope and op in possible else None
+
+
+def _row_before(document: dict[str, Any]) -> dict[str, Any]:
+    """Put the row as it was in `after`, where the paths lead."""
+    event = _event(document)
+    moved = event | {"after": event["before"]} if "before" in event else event
+    return moved if event is document else document | {"payload": moved}
 
 
 def _is_left_out(document: dict[str, Any], paths: Iterable[str | None]) -> bool:
     """Tell whether Debezium left out one of these values, as long and unchanged."""
-    return any(_UNAVAILABLE in _flat(find(document, path) or ()) for path in paths if path)
+    return any(_is_placeholder(find(document, path) or []) for path in paths if path)
+
+
+def _is_placeholder(values: list[Any]) -> bool:
+    flat = _flat(values)
+    return flat == _PLACEHOLDER_NUMBERS or any(x in flat for x in _PLACEHOLDERS)
 
 
 def _matcher(patterns: Sequence[str]) -> Callable[[str], Any]:
@@ -179,7 +245,8 @@ def _one(document: dict[str, Any], path: str | None) -> Any:
 def _id(document: dict[str, Any], path: str, setting: str) -> Any:
     if (value := _one(document, path)) is None:
         if path == KEY:
-            raise Refused(f"{KEY}: not in the message, or not text, JSON or a whole number")
+            form = setting.removesuffix("ID") + "KEY"
+            raise Refused(f"{KEY}: not in the message, or not in the format that {form} names")
         raise _missing([path], setting)
     return value
 

@@ -4,7 +4,7 @@ import io
 import json
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -35,7 +35,7 @@ class Registry:
         options = {"timeout": _ANSWERS_WITHIN, "max.retries": 0, "cache.capacity": _SCHEMAS_KEPT}
         login = {"basic.auth.user.info": auth} if auth else {}
         self._url = url
-        self._client: Any = SchemaRegistryClient({"url": url, **options, **login})
+        self._client: Any = _Client(SchemaRegistryClient({"url": url, **options, **login}), url)
         self._avro = AvroDeserializer(self._client)
         self._bare_avro = AvroDeserializer(_Bare(self._client))
         self._protobuf: Any = ProtobufDeserializer(Empty, None, self._client)
@@ -44,7 +44,6 @@ class Registry:
 
     def as_json(self, payload: bytes) -> bytes:
         """Decode a framed payload to JSON. One without the frame comes back as it is."""
-        import httpx
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
         if not payload or len(payload) < (size := _FRAMES.get(payload[0], len(payload) + 1)):
@@ -59,15 +58,13 @@ class Registry:
                 return payload[size:]
             value = self._from_protobuf(payload) if kind == "PROTOBUF" else self._from_avro(payload)
             return to_json(value, bytes_mode="base64")
-        except httpx.HTTPError as error:
-            raise RegistryDown(f"{self._url}: {error}") from None
+        except RegistryDown:
+            raise
         except SchemaRegistryError as error:
             self._check_answer(error.http_status_code, error.error_code)
             self._missed = frame, time.monotonic()
             raise missing from None
         except Exception as error:  # the parsers raise whatever the wrong bytes lead to
-            if kind == "data":
-                raise RegistryDown(f"{self._url} is no registry ({type(error).__name__})") from None
             cause = type(error).__name__
             raise Refused(f"not {_KINDS.get(kind, kind)} of schema {name} ({cause})") from None
 
@@ -99,6 +96,8 @@ class Registry:
         """
         try:
             return self._avro(payload)
+        except RegistryDown:
+            raise
         except Exception:
             return self._bare_avro(payload)
 
@@ -121,10 +120,33 @@ class Registry:
         (found := SchemaId("PROTOBUF")).from_bytes(io.BytesIO(frame))
         # Its client keeps a schema in the form that was first asked for, which was not this one.
         reader = self._protobuf
-        reader._registry = SchemaRegistryClient(self._client.config())
+        reader._registry = _Client(SchemaRegistryClient(self._client.config()), self._url)
         file, pool = reader._get_parsed_schema(reader._get_writer_schema(found, None, "serialized"))
         kind = reader._get_message_desc(pool, pool.FindFileByName(file.name), found.message_indexes)
         return type(reader)(GetMessageClass(kind))
+
+
+class _Client:
+    """A registry's client that raises `RegistryDown` if no registry answers.
+
+    The deserialisers call it in mid-message, where its errors could not be told from a parser's.
+    """
+
+    def __init__(self, client: Any, url: str) -> None:
+        self._client, self._url = client, url
+
+    def __getattr__(self, name: str) -> Any:
+        return partial(self._ask, getattr(self._client, name))
+
+    def _ask(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+        try:
+            return method(*arguments, **options)
+        except SchemaRegistryError:
+            raise
+        except Exception as error:
+            raise RegistryDown(f"{self._url}: {type(error).__name__}: {error}") from None
 
 
 class _Bare:

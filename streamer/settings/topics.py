@@ -1,6 +1,6 @@
 """The settings for our own topics, and for input topics in the user's own format."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode
@@ -21,6 +21,11 @@ JsonPath = Annotated[str, AfterValidator(checked_path)]
 JsonPaths = Annotated[tuple[JsonPath, ...], NoDecode, BeforeValidator(_split_at_commas)]
 TopicNames = Annotated[tuple[_TopicName, ...], NoDecode, BeforeValidator(_split_at_commas)]
 Patterns = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_at_commas)]
+KeyFormat = Literal["text", "integer"]
+_KEY_FORMATS = (
+    "The format of these topics' keys: `text`, which includes JSON and a registry's formats, or "
+    "`integer`, for Java's Integer and Long."
+)
 
 
 class TopicSettings(BaseSettings):
@@ -85,6 +90,7 @@ class FeedSettings(BaseSettings):
     """The user's topics, which are only read, and where their messages hold each field."""
 
     items_from: TopicNames = Field((), description="Your topics of items, separated by commas.")
+    items_key: KeyFormat = Field("text", description=_KEY_FORMATS)
     items_id: JsonPath = Field("id", description="The path of an item's id.")
     items_text: JsonPaths = Field(
         ("text",),
@@ -108,6 +114,7 @@ class FeedSettings(BaseSettings):
     annotations_from: TopicNames = Field(
         (), description="Your topics of annotations, separated by commas."
     )
+    annotations_key: KeyFormat = Field("text", description=_KEY_FORMATS)
     annotations_id: JsonPath = Field("item_id", description="The path of the annotated item's id.")
     annotations_labels: JsonPaths = Field(
         ("labels",),
@@ -131,11 +138,14 @@ class FeedSettings(BaseSettings):
         description="The path of an annotation's time, written like an item's; by default the "
         "record's timestamp is used.",
     )
-    annotations_source: JsonPath = Field("source", description="The path of who gave the labels.")
+    annotations_source: JsonPath = Field(
+        "source",
+        description="The path of who gave the labels; without it, the source is the topic.",
+    )
     annotations_replace: bool = Field(
         False,
         description="Whether an annotation's labels are the item's current list, which replaces "
-        "earlier ones.",
+        "those that the same topic gave earlier.",
     )
     annotations_complete: bool = Field(
         False,

@@ -210,32 +210,90 @@ def test_the_registry_reads_what_other_producers_write(monkeypatch):
         assert as_json(registry.framed(8, b"\x02x")) == b'"x"'
 
 
+def test_messages_wait_if_the_registry_goes_away_after_the_first_look_up(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    ticket = registry.avro({"vector": [], "tags": None, "at": 0, "by": {"role": "agent"}})
+    with registry.running() as server:
+        as_json = Registry(server.url, "user:hush").as_json
+        server.dropping = "subjects|serialized"  # a schema's reference, and Protobuf's descriptor
+        for payload in (ticket, registry.framed(4, b"\x02\x02")):
+            with pytest.raises(RegistryDown):
+                as_json(payload)
+        server.dropping = None
+        assert json.loads(as_json(ticket))["by"] == {"role": "agent"}
+        assert json.loads(as_json(registry.framed(4, b"\x02\x02")))["note_id"] == 0
+
+
 @pytest.mark.parametrize(
-    ("key", "item_id"),
+    ("key", "form", "item_id"),
     [
-        ((41).to_bytes(8), "41"),
-        ((2**40 + 200).to_bytes(8), str(2**40 + 200)),
-        (b"ticket-8", "ticket-8"),
+        ((41).to_bytes(8), "integer", "41"),
+        ((-7).to_bytes(4, signed=True), "integer", "-7"),
+        (b"T-42", "integer", "1412248626"),
+        (b"T-42", "text", "T-42"),
+        ((41).to_bytes(8), "text", None),
+        (b"ticket", "integer", None),
     ],
 )
-def test_a_java_long_key_is_its_number(text_model, key, item_id):
-    (arrival,), _ = read(read_items, text_model, {"ticket": {"subject": "a"}}, key=key)
-    assert arrival.item.id == item_id
+def test_a_key_is_read_in_the_format_that_is_named(text_model, key, form, item_id):
+    ticket = {"ticket": {"subject": "a", "tags": ["vpn"]}}
+    items, dead = read(read_items, text_model, ticket, key=key, items_key=form)
+    notes, more = read(read_annotations, None, ticket, key=key, annotations_key=form)
+    if item_id:
+        assert (items[0].item.id, notes[0][0]) == (item_id, item_id)
+    else:
+        assert "SIN_ITEMS_KEY" in dead[0].reason
+        assert "SIN_ANNOTATIONS_KEY" in more[0].reason
 
 
-def test_debezium_s_placeholders_and_deletions_change_nothing(text_model):
-    paths = {"items_id": "after.id", "items_text": "after.body", "annotations_id": "after.id"}
-    paths |= {"annotations_labels": "after.tags", "annotations_text": "after.body"}
-    feeds = Feeds(FeedSettings(items_from="t", annotations_from="t", **paths))
+def test_an_annotation_names_its_feed_and_its_own_source_or_else_the_topic():
+    (named,) = said({"ticket": {"tags": ["vpn"]}, "by": {"role": "agent"}})
+    (nameless,) = said({"ticket": {"tags": ["vpn"]}}, ignore_sources="*t")  # a topic is no bot
+    assert (named.source, named.feed, nameless.source, nameless.feed) == ("agent", "t", "t", "t")
+    (own,) = said({"item_id": 1, "labels": ["vpn"], "feed": [3]}, annotations_from="elsewhere")
+    assert own.feed is None
 
-    def event(**after):
-        return json.dumps(
-            {"before": {"id": 1}, "after": after or None, "op": "u" if after else "d"}
-        ).encode()
 
-    toasted = event(id=1, body="__debezium_unavailable_value", tags='["a", "b, c"]')
-    assert feeds.item("t", toasted, None) is feeds.item("t", event(), None) is None
-    said = json.loads(feeds.annotation("t", toasted, None))
-    assert (said["labels"], said["item"]) == (["a", "b, c"], None)
-    assert feeds.annotation("t", event(), None) is None
-    assert feeds.annotation("t", event(id=1, tags=["__debezium_unavailable_value"]), None) is None
+def debezium(op, before, after, shape="envelope", **settings):
+    """Map one event, and return its item and the fields that its annotation sets."""
+    event = {"before": before, "after": after, "op": op, "source": {"connector": "postgresql"}}
+    start, event = {
+        "envelope": ("after.", event),
+        "with schema": ("payload.after.", {"schema": {}, "payload": event}),
+        "flat": ("", (after or before or {}) | {"__deleted": str(op == "d").lower(), "__op": op}),
+    }[shape]
+    paths = {"items_id": "id", "items_text": "body", "annotations_id": "id"}
+    paths |= {"annotations_labels": "tags", "annotations_not_labels": "nos"}
+    paths |= {"annotations_text": "body", "annotations_time": "at"}
+    settings |= {name: start + path for name, path in paths.items()}
+    feeds = Feeds(FeedSettings(items_from="t", annotations_from="t", **settings))
+    note = feeds.annotation("t", payload := json.dumps(event).encode(), None)
+    fields = note and decode_annotation(note).model_dump(exclude_defaults=True)
+    if fields:
+        assert [fields.pop(x) for x in ("item_id", "source", "feed")] == ["1", "t", "t"]
+    return feeds.item("t", payload, None), fields
+
+
+@pytest.mark.parametrize("shape", ["envelope", "with schema", "flat"])
+def test_a_deleted_row_or_a_null_column_takes_its_labels_back(shape):
+    row = {"id": 1, "body": "Help", "tags": ["vpn"], "at": 1767225600_000}
+    key_only = {"id": 1, "body": "", "tags": None, "at": "1970-01-01T00:00:00Z"}
+    cleared, null = {"replace": True, "ts": row["at"]}, row | {"tags": None}
+    whole = {"annotations_replace": True, "annotations_complete": True}
+    assert debezium("d", row, None, shape, **whole) == (None, cleared)
+    assert debezium("d", key_only, None, shape, **whole) == (None, {"replace": True})
+    assert debezium("u", None, null, shape, **whole)[1] == cleared
+    assert debezium("c", None, null, shape, **whole)[1] is None
+    # Without `replace`, the item's other rows keep their labels.
+    retracted = {"retract": ["vpn", "dns"], "ts": row["at"]}
+    assert debezium("d", row | {"nos": ["dns"]}, None, shape) == (None, retracted)
+
+
+def test_debezium_s_placeholders_change_nothing():
+    text = "__debezium_unavailable_value"
+    row = {"id": 1, "body": text, "tags": '["a", "b, c"]', "nos": list(text.encode())}
+    assert debezium("u", None, row) == (None, {"labels": ["a", "b, c"]})
+    for tags in (text, [text], list(text.encode()), ["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]):
+        assert debezium("u", None, row | {"tags": tags}, annotations_replace=True)[1] is None
+    assert debezium("u", None, row | {"tags": [95, 100]})[1] == {"labels": ["95", "100"]}
+    assert debezium("t", None, None) == (None, None)
