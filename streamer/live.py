@@ -1,6 +1,5 @@
 """A cluster's labels, in a process of your own."""
 
-import logging
 import queue
 import threading
 import time
@@ -17,6 +16,7 @@ from sin.heads import Tagged
 from sin.model import Model
 from sin.models.loading import load_model
 from streamer.errors import Unreachable, UserError
+from streamer.heads.store import HeadStore
 from streamer.heads.versions import ModelVersions
 from streamer.kafka.cluster import Cluster, connect
 from streamer.kafka.reading import Reader
@@ -26,11 +26,14 @@ from topics.admin import ensure_topics
 from topics.codec import decode_records
 from topics.heads import decode_heads_entry
 
-log = logging.getLogger(__name__)
-
 _POLL = 0.1  # seconds: how long `catch_up` and `close` can wait for the thread
 # The broker answers sooner when a label changes. After an outage, the default pause is 30 s.
-_FOLLOWING = {"fetch_max_wait_ms": 250, "reconnect_backoff_max_ms": 1000}
+# The metadata tell whether the topic was made again.
+_FOLLOWING = {
+    "fetch_max_wait_ms": 250,
+    "reconnect_backoff_max_ms": 1000,
+    "metadata_max_age_ms": 2000,
+}
 _REMEDY = "use the workers' SIN_MODEL and SIN_EXCLUSIVE, or run an adapter with this model"
 
 
@@ -47,11 +50,13 @@ class LiveTagger:
         """Connect, and wait for every label. Keywords beat variables: `model` is `SIN_MODEL`.
 
         `patience` is how many seconds the workers may take to learn a label with this model.
+        While a label is behind another model's for longer than that, `tag` raises.
         """
         self._settings, self._patience = _load_settings(settings), patience
         self._requests: queue.SimpleQueue[threading.Event] = queue.SimpleQueue()
         self._closing = threading.Event()
         self._folded = 0  # records
+        self._behind_since: dict[str, float] = {}  # for each label that another model is ahead on
         self._failure: Exception | None = None
         with ExitStack() as stack:
             cluster = stack.enter_context(connect(self._settings, prepare=False))
@@ -60,6 +65,7 @@ class LiveTagger:
                 load_model(source, device, exclusive=self._settings.exclusive)
             )
             reader = _read_heads(cluster)
+            self._identity = reader.identity()
             self._await_labels(reader)
             following = reader, stack.pop_all()
         self._thread = Daemon("labels", partial(self._follow, *following))
@@ -78,13 +84,11 @@ class LiveTagger:
     @property
     def labels(self) -> list[str]:
         """The labels that can tag an item now."""
-        self._check_following()
-        return sorted(self._versions.serving.served().live.values())
+        return sorted(self._current_heads().served().live.values())
 
     def tag(self, items: Iterable[Content], *, scores: bool = False) -> list[Tagged]:
         """Tag items as `sin.Tagger.tag` does. In an outage, use the labels known so far."""
-        self._check_following()
-        heads = self._versions.serving
+        heads = self._current_heads()
         contents = heads.model.checked(items, "items")
         found = heads.model.tag(contents, heads.served().table, scores=scores)
         return [replace(each, tags=each.tags[: self._settings.max_tags]) for each in found]
@@ -106,6 +110,14 @@ class LiveTagger:
         self._closing.set()
         self._thread.join()
 
+    def _current_heads(self) -> HeadStore:
+        """Return the heads that tag, or raise if the workers have moved on without them."""
+        self._check_following()
+        behind = self._behind_since
+        if behind and time.monotonic() - min(behind.values()) > self._patience:
+            raise self._not_learnt(len(behind))
+        return self._versions.serving
+
     def _check_following(self) -> None:
         if self._failure:
             raise UserError(f"this LiveTagger has stopped following the labels: {self._failure}")
@@ -117,26 +129,27 @@ class LiveTagger:
     def _await_labels(self, reader: Reader) -> None:
         self._fold(reader.to_end())
         left, deadline = None, 0.0
-        while missing := len(self._versions.serving.to_relearn()):
+        while missing := len(self._behind()):
             if missing != left:
                 left, deadline = missing, time.monotonic() + self._patience
             elif time.monotonic() > deadline:
-                raise UserError(f"{self._lacks(missing)}: {_REMEDY}")
+                raise self._not_learnt(missing)
             self._fold(reader.poll())
 
     def _follow(self, reader: Reader, clients: ExitStack) -> None:
-        stale, seen = _StaleLabels(self._patience), -1
+        seen = -1
         waiting: list[threading.Event] = []
         try:
             with clients:
                 while not self._closing.is_set():
                     self._fold(reader.poll(_POLL))
+                    if reader.identity() not in (None, self._identity):
+                        heads = self._settings.topics.heads
+                        raise UserError(f"{heads} was made again, so open another LiveTagger")
                     self._serve_catch_ups(waiting, reader)
                     if seen != self._folded:
-                        seen, heads = self._folded, self._versions.serving
-                        stale.behind(heads.to_relearn() | heads.outdated())
-                    if overdue := stale.overdue():
-                        log.warning("Tags may be stale, as %s: %s", self._lacks(overdue), _REMEDY)
+                        seen, since, now = self._folded, self._behind_since, time.monotonic()
+                        self._behind_since = {x: since.get(x, now) for x in self._behind()}
         except Exception as error:
             self._failure = error
 
@@ -156,30 +169,15 @@ class LiveTagger:
             self._folded += 1
         self._versions.leave_deleting_to_others()
 
-    def _lacks(self, labels: int) -> str:
+    def _behind(self) -> set[str]:
+        heads = self._versions.serving
+        return heads.to_relearn() | heads.outdated()
+
+    def _not_learnt(self, labels: int) -> UserError:
         model = self._versions.serving.fingerprint
-        return f"{labels} of the cluster's labels are not learnt with model {model}"
-
-
-class _StaleLabels:
-    """Tells once of each label that stays behind another model's for longer than `patience`."""
-
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
-        self._due: dict[str, float] = {}
-        self._told: set[str] = set()
-
-    def behind(self, labels: set[str]) -> None:
-        self._told &= labels
-        due = time.monotonic() + self._patience
-        self._due = {label: self._due.get(label, due) for label in labels - self._told}
-
-    def overdue(self) -> int:
-        """Return how many labels are behind if one has just become overdue, and otherwise 0."""
-        if not self._due or time.monotonic() < min(self._due.values()):
-            return 0
-        self._told, self._due = self._told | self._due.keys(), {}
-        return len(self._told)
+        return UserError(
+            f"{labels} of the cluster's labels are not learnt with model {model}: {_REMEDY}"
+        )
 
 
 def _load_settings(given: dict[str, Any]) -> Settings:

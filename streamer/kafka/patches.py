@@ -45,6 +45,11 @@ def patched_consumer(**options: Any) -> KafkaConsumer:
     return consumer
 
 
+def known_topic_id(consumer: KafkaConsumer, topic: str) -> Any:
+    """Return a topic's id as the consumer last heard it, if it has, without asking the broker."""
+    return consumer._cluster.topic_id(topic)
+
+
 def patched_async_consumer(**options: Any) -> "AIOKafkaConsumer":
     """Make an aiokafka consumer that reads odd batches and creates no topic."""
     consumer = _tolerant_async_consumer()(**options)

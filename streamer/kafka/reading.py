@@ -7,6 +7,8 @@ from typing import Any
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaTimeoutError
 
+from streamer.kafka.patches import known_topic_id
+
 _STALLED_AFTER = 30.0
 _FIRST_BLOCK, _LARGEST_BLOCK = 16, 256  # offsets
 
@@ -31,6 +33,11 @@ class Reader:
         """Return the next records, waiting at most this long for some."""
         fetched = self._consumer.poll(timeout_ms=seconds * 1000, max_records=2000)
         return [record for records in fetched.values() for record in records]
+
+    def identity(self) -> Any:
+        """Return the followed topic's id, which changes if it is made again. It never waits."""
+        followed = next(iter(self._consumer.assignment()), None)
+        return followed and known_topic_id(self._consumer, followed.topic)
 
     def to_end(self) -> Iterator[Any]:
         """Yield the followed topic's records up to where it ends now."""

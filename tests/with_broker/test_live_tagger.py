@@ -45,6 +45,13 @@ def live(site, **settings):
     return LiveTagger(**{"broker": site.broker, "prefix": site.prefix, "model": model} | settings)
 
 
+def refusal(tagger):
+    try:
+        tagger.tag([])
+    except SinError as error:
+        return str(error)
+
+
 def test_it_follows_the_labels_and_scores_as_the_worker_does(served):
     items = [world.item("x", "comet"), world.item("y", "river")]
     vectors, groups = [item["features"] for item in items], served.cluster.groups()
@@ -68,7 +75,7 @@ def test_it_follows_the_labels_and_scores_as_the_worker_does(served):
         tagger.tag(vectors)
 
 
-def test_another_model_than_the_clusters_is_refused_or_reported(bakery, served, caplog):
+def test_another_model_than_the_clusters_is_refused(bakery, served):
     with pytest.raises(SinError, match=r"1 of the cluster's labels are not learnt.*SIN_MODEL"):
         live(bakery, exclusive=True, patience=0)
     prefix = f"{served.prefix}-empty"  # whose topics do not exist yet
@@ -76,13 +83,26 @@ def test_another_model_than_the_clusters_is_refused_or_reported(bakery, served, 
         assert tagger.labels == []
         (head,) = bakery.records("heads")
         served.producer.send(f"{prefix}.heads", head.value, head.key).get(30)
-        served.until(lambda: "Tags may be stale" in caplog.text)
-        assert tagger.tag([TICKETS[0]["text"]])[0].tags == []
+        tagger.catch_up()
+        assert "are not learnt with model" in served.until(lambda: refusal(tagger))
 
         served.producer.send(f"{prefix}.heads", b'{"v": 2}', b"new").get(30)
         for ask in (tagger.catch_up, lambda: tagger.tag([])):
             with pytest.raises(SinError, match="upgrade sin-streamer"):
                 ask()
+
+
+def test_it_raises_once_the_heads_topic_is_made_again(bakery, served):
+    prefix = f"{served.prefix}-again"
+    with live(bakery, prefix=prefix) as tagger:
+        (head,) = bakery.records("heads")
+        served.producer.send(f"{prefix}.heads", head.value, head.key).get(30)
+        served.until(lambda: tagger.labels == ["sourdough"])
+        served.admin.delete_topics([f"{prefix}.heads"])
+        served.until(lambda: f"{prefix}.heads" not in served.admin.list_topics())
+        with live(bakery, prefix=prefix) as another:
+            assert another.labels == []
+        assert "heads was made again" in served.until(lambda: refusal(tagger))
 
 
 def test_a_misspelt_or_bad_setting_is_named():
