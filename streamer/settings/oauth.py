@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeAlias
 
 from streamer.errors import Rejected, UserError
 
+Login: TypeAlias = tuple[str, dict[str, str]]  # a token, and the SASL extensions to send with it
 
-def token_source(name: str) -> Callable[[], str]:
-    """Import the user's `module:function`, and wrap it so that it returns just the token.
 
-    The function may also return the token with its expiry, as Amazon MSK's signer does.
+def token_source(name: str) -> Callable[[], Login]:
+    """Import the user's `module:function`, and wrap it so that it returns a `Login`.
+
+    The function returns the token, or a tuple that begins with it, as Amazon MSK's signer and
+    confluent-kafka's `oauth_cb` do. A dict in the tuple holds the extensions.
     """
     try:
         provide = resolve_name(name)
@@ -21,39 +24,51 @@ def token_source(name: str) -> Callable[[], str]:
             "the module on PYTHONPATH"
         ) from None
 
-    def token() -> str:
+    def login() -> Login:
         try:
             found = provide()
         except Exception as error:  # its message might hold a secret
             raise Rejected(f"the token provider {name} raised {type(error).__name__}") from error
-        if not isinstance(found := found[0] if isinstance(found, tuple) else found, str):
+        token, *rest = found if found and isinstance(found, tuple) else [found]
+        if not isinstance(token, str):
             raise Rejected(f"the token provider {name} must return the token as a string")
-        return found
+        return token, next((each for each in rest if isinstance(each, dict)), {})
 
-    return token
+    return login
 
 
-def for_kafka_python(token: Callable[[], str]) -> Any:
-    """Wrap a token function as kafka-python's token provider."""
+class _Extensions:
+    """Gives the extensions of the latest token. Both clients ask just after they get one."""
+
+    _extensions: dict[str, str]
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
+def for_kafka_python(login: Callable[[], Login]) -> Any:
+    """Wrap a token source as kafka-python's token provider."""
     from kafka.net.sasl.oauth import AbstractTokenProvider
 
-    class Provider(AbstractTokenProvider):
+    class Provider(_Extensions, AbstractTokenProvider):
         def token(self) -> str:
-            return token()
+            token, self._extensions = login()
+            return token
 
     return Provider()
 
 
-def for_aiokafka(token: Callable[[], str]) -> Any:
-    """Wrap a token function as aiokafka's token provider, which calls it in a thread."""
+def for_aiokafka(login: Callable[[], Login]) -> Any:
+    """Wrap a token source as aiokafka's token provider, which calls it in a thread."""
     from aiokafka.abc import AbstractTokenProvider
     from aiokafka.errors import KafkaConnectionError
 
-    class Provider(AbstractTokenProvider):
+    class Provider(_Extensions, AbstractTokenProvider):
         async def token(self) -> str:
             try:
-                return await asyncio.to_thread(token)
+                token, self._extensions = await asyncio.to_thread(login)
             except Rejected as error:  # to a running worker, that is an outage
                 raise KafkaConnectionError(str(error)) from None
+            return token
 
     return Provider()
