@@ -81,9 +81,10 @@ def _command_rows(command: Any, path: list[str]) -> Iterator[Sequence[str]]:
 
 def _routes() -> str:
     rows = (
-        (f"`{x.method} /api/{x.path}`", x.summary, _request_fields(x), _answer(x)) for x in ROUTES
+        (f"`{x.method} /api/{x.path}`", x.role, x.summary, _request_fields(x), _answer(x))
+        for x in ROUTES
     )
-    return _table(("Route", "Does", "Fields", "Answer"), rows)
+    return _table(("Route", "Role", "Does", "Fields", "Answer"), rows)
 
 
 def _request_fields(route: Route) -> str:

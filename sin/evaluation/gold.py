@@ -1,6 +1,8 @@
 """Precision, recall and F1 of given tags against true labels, with the worst mistakes."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from itertools import compress
 
 import numpy as np
@@ -23,13 +25,6 @@ class Mistake(BaseModel):
     item: str
     score: float
     labels: str  # its true ones
-
-    @classmethod
-    def of(cls, data: Dataset, row: int, score: float) -> "Mistake":
-        content = data.contents[row]
-        item = content[:_SHOWN_CHARS] if isinstance(content, str) else "features"
-        labels = ", ".join(compress(data.labels, data.truth[row]))
-        return cls(row=row + 1, item=item, score=round(score, 6), labels=labels)
 
 
 class TagAccuracy(BaseModel):
@@ -73,23 +68,33 @@ class GoldScores(BaseModel):
 def score(
     served: Mapping[str, bool],
     contents: Sequence[Content],
-    truth: NDArray[np.bool_],
+    truth: Sequence[Collection[str]],
     scores: NDArray,
     tags: NDArray[np.bool_],
     overlap: int = 0,
 ) -> GoldScores:
     """Compare the tags with the truth, label by label and overall.
 
-    The arrays are (items, labels), with the labels in the order of `served`, which says of each
-    whether it has a head. `overlap` counts the items that are also examples.
+    `served` says of each label whether it has a head, and `truth` gives each item's labels. The
+    arrays are (items, labels with a head), in the order of `served`. `overlap` counts the items
+    that are also examples.
     """
-    data, rows = Dataset(list(contents), list(served), truth), np.arange(len(contents))
-    labels = [
-        score_label(data, name, rows, scores[:, column], tags[:, column], served=has_head)
-        for column, (name, has_head) in enumerate(served.items())
-    ]
-    live = np.array(list(served.values()), bool)
-    overall = _figures(truth[:, live], tags[:, live])
+    positives = defaultdict(list)
+    for row, names in enumerate(truth):
+        for name in names:
+            positives[name].append(row)
+    columns = {name: column for column, name in enumerate(compress(served, served.values()))}
+    live_truth, every_row, labels = np.zeros_like(tags), np.arange(len(contents)), []
+    shown = cache(lambda row: _shown(contents[row], sorted(truth[row], key=str.casefold)))
+    for name in served:
+        rows, measure = np.array(positives[name], int), partial(_label_accuracy, name, shown)
+        if (column := columns.get(name)) is None:  # it tags nothing, so only its own items count
+            missed = np.ones(len(rows), bool)
+            labels.append(measure(rows, missed, np.zeros(len(rows)), ~missed, served=False))
+        else:
+            live_truth[rows, column] = True
+            labels.append(measure(every_row, *(x[:, column] for x in (live_truth, scores, tags))))
+    overall = _figures(live_truth, tags)
     return GoldScores(
         items=len(contents), examples_among_them=overlap, overall=overall, labels=labels
     )
@@ -101,16 +106,38 @@ def score_label(
     rows: NDArray[np.int64],
     scores: NDArray,
     tags: NDArray[np.bool_],
-    served: bool = True,
     mistakes: int = _MISTAKES,
 ) -> LabelAccuracy:
     """Measure one label on these rows of `data`, and find the mistakes that it was surest of."""
-    truth = data.truth[rows, data.labels.index(label)]
 
+    def shown(row: int) -> dict[str, str]:
+        return _shown(data.contents[row], list(compress(data.labels, data.truth[row])))
+
+    truth = data.truth[rows, data.labels.index(label)]
+    return _label_accuracy(label, shown, rows, truth, scores, tags, mistakes=mistakes)
+
+
+def _shown(content: Content, labels: Sequence[str]) -> dict[str, str]:
+    """Word an item and its true labels for a `Mistake`."""
+    item = content if isinstance(content, str) else "features"
+    return {"item": item[:_SHOWN_CHARS], "labels": ", ".join(labels)[:_SHOWN_CHARS]}
+
+
+def _label_accuracy(
+    label: str,
+    shown: Callable[[int], dict[str, str]],
+    rows: NDArray[np.int64],
+    truth: NDArray[np.bool_],
+    scores: NDArray,
+    tags: NDArray[np.bool_],
+    *,
+    served: bool = True,
+    mistakes: int = _MISTAKES,
+) -> LabelAccuracy:
     def surest(wrong: NDArray[np.bool_], sign: int) -> list[Mistake]:
         by_row = dict(zip(rows[wrong].tolist(), scores[wrong].tolist(), strict=True))
         worst = sorted(by_row, key=lambda row: sign * by_row[row])[:mistakes]
-        return [Mistake.of(data, row, by_row[row]) for row in worst]
+        return [Mistake(row=row + 1, score=round(by_row[row], 6), **shown(row)) for row in worst]
 
     return LabelAccuracy(
         **dict(_figures(truth, tags)),
@@ -134,6 +161,7 @@ def _figures(truth: NDArray[np.bool_], tags: NDArray[np.bool_]) -> TagAccuracy:
     )
 
 
+@lru_cache(1000)
 def _interval(hits: int, count: int) -> tuple[float, float] | None:
     if not count:
         return None

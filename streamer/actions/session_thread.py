@@ -22,7 +22,14 @@ log = logging.getLogger(__name__)
 
 # Polling; changes; verdicts, which need the ledger; work on the model; and the slow jobs.
 LaneName = Literal[
-    "watching", "changing", "answering", "studying", "calibrating", "monitoring", "erasing"
+    "watching",
+    "changing",
+    "answering",
+    "studying",
+    "calibrating",
+    "scoring",
+    "monitoring",
+    "erasing",
 ]
 
 _PATIENCE = 15.0

@@ -49,6 +49,7 @@ app.add_typer(stream.backfill_app, name="backfill")
 app.add_typer(models.app, name="models")
 app.add_typer(stream.dead_letters_app, name="dead-letters")
 app.add_typer(cluster.topics_app, name="topics")
+app.add_typer(cluster.users_app, name="users")
 
 
 class _SafeFormatter(logging.Formatter):

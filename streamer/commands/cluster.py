@@ -1,4 +1,4 @@
-"""The commands that look after the cluster: `doctor`, `forget` and `topics`."""
+"""The commands that look after the cluster: `doctor`, `forget`, `topics` and `users`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from pydantic import TypeAdapter, ValidationError
 
+from streamer.actions.cluster import users
 from streamer.commands import views
 from streamer.commands.opening import open_session
 from streamer.commands.options import Device, Json, ModelOption, Timeout
-from streamer.commands.output import print_json, say
+from streamer.commands.output import print_json, print_rows, say
 from streamer.errors import UserError
 from streamer.settings import load_settings
 from topics import codec
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 topics_app = typer.Typer(
     help="Create, check or print the topics, and their schemas.", rich_markup_mode=None
 )
+users_app = typer.Typer(
+    help="Add, list or remove the console's users, in SIN_WEB_USERS.", rich_markup_mode=None
+)
+UserName = Annotated[str, typer.Argument(metavar="NAME", help="As the history will show it.")]
 Partitions = Annotated[int | None, typer.Option(help="Default: SIN_PARTITIONS, else 4.")]
 Replication = Annotated[
     int | None, typer.Option(help="Default: SIN_REPLICATION, else the broker's own.")
@@ -139,3 +144,37 @@ def schemas(
         return print_json(files)
     for file in files:
         say(file)
+
+
+@users_app.command("add")
+def add_user(
+    name: UserName,
+    role: Annotated[
+        users.Role, typer.Option(help="A viewer reads, a reviewer also answers, an admin does all.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Add a user, and show their token once. Needs no broker."""
+    user = users.add(load_settings(), name, role)
+    if as_json:
+        return print_json(user)
+    say(f"Added {name} as {role}. Their token, which is not shown again:")
+    say(user.token)
+
+
+@users_app.command("list")
+def list_users(as_json: Json = False) -> None:
+    """List the users and their roles. Needs no broker."""
+    found = users.list_users(load_settings())
+    if as_json:
+        return print_json(found)
+    print_rows(("name", "role"), [(user.name, user.role) for user in found], "No users yet.")
+
+
+@users_app.command("remove")
+def remove_user(name: UserName, as_json: Json = False) -> None:
+    """Remove a user, whose token stops working at once. Needs no broker."""
+    user = users.remove(load_settings(), name)
+    if as_json:
+        return print_json(user)
+    say(f"Removed {user.name}.")

@@ -5,22 +5,16 @@ audits, and an admin does all the rest.
 """
 
 import io
-import re
 import tempfile
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Base64Bytes, Field
-
-from sin.data.layout import Layout
-from sin.errors import SinError
-from sin.evaluation.gold import GoldScores
-from streamer.actions.cluster import calibrating, forgetting
+from streamer.actions.cluster import calibrating, forgetting, users
 from streamer.actions.files import export
 from streamer.actions.labels import audits, examples, gold, lifecycle, review, teaching
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream import activity, backfills, dead_letters, discovery, drift
 from streamer.console.schemas import Download, Route, openapi
+from streamer.settings import Settings
 
 
 def download_export(session: ClusterSession, format: export.Form = "jsonl") -> Download:
@@ -31,21 +25,7 @@ def download_export(session: ClusterSession, format: export.Form = "jsonl") -> D
     return Download(file.detach(), f"labels.{format}")
 
 
-def score_upload(
-    session: ClusterSession, name: Annotated[str, Field(max_length=255)], data: Base64Bytes
-) -> GoldScores:
-    """Score every label against a labelled file, sent in base64."""
-    with tempfile.TemporaryDirectory() as folder:
-        # Only the name's ending is used, to tell the format.
-        path = Path(folder, "upload" + "".join(re.findall(r"\.\w{1,8}(?=(?:\.gz)?$)", name)))
-        path.write_bytes(data)
-        try:
-            return gold.of_cluster(session, str(path), Layout())
-        except SinError as error:
-            raise type(error)(str(error).replace(str(path), name)) from None
-
-
-def describe_api(session: ClusterSession) -> dict[str, Any]:
+def describe_api(settings: Settings) -> dict[str, Any]:
     """Describe this API as an OpenAPI document."""
     return openapi(ROUTES)
 
@@ -64,7 +44,7 @@ ROUTES = [
     Route("POST", "label/approve", "admin", "changing", lifecycle.approve),
     Route("GET", "approval", "viewer", "watching", lifecycle.approval),
     Route("POST", "approval", "admin", "changing", lifecycle.require_approval),
-    Route("POST", "annotations", "reviewer", "answering", teaching.annotate),
+    Route("POST", "annotations", "admin", "answering", teaching.annotate),
     Route("POST", "answers", "reviewer", "answering", examples.answer),
     Route("POST", "answers/undo", "reviewer", "answering", audits.undo),
     Route("POST", "verdicts", "viewer", "answering", examples.verdicts_on),
@@ -76,7 +56,7 @@ ROUTES = [
     Route("POST", "explain", "viewer", "studying", review.explain),
     Route("GET", "audit", "viewer", "studying", audits.questions),
     Route("POST", "audit", "reviewer", "studying", audits.answer),
-    Route("POST", "score", "viewer", "studying", score_upload),
+    Route("POST", "score", "viewer", "scoring", gold.of_upload),
     Route("GET", "discover", "viewer", "studying", discovery.proposals),
     Route("POST", "discover/accept", "admin", "answering", discovery.accept),
     Route("POST", "discover/dismiss", "admin", "studying", discovery.dismiss),
@@ -95,5 +75,8 @@ ROUTES = [
     Route("GET", "calibrate", "viewer", "studying", calibrating.state),
     Route("POST", "calibrate", "admin", "calibrating", calibrating.calibrate),
     Route("POST", "forget", "admin", "studying", forgetting.forget),
-    Route("GET", "openapi.json", "viewer", "watching", describe_api),
+    Route("GET", "users", "admin", None, users.list_users),
+    Route("POST", "users", "admin", None, users.add),
+    Route("POST", "users/remove", "admin", None, users.remove),
+    Route("GET", "openapi.json", "viewer", None, describe_api),
 ]

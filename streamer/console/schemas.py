@@ -10,9 +10,10 @@ from typing import IO, Any, Literal, NamedTuple, get_args, get_type_hints
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from streamer.actions.cluster.users import Role
+from streamer.actions.cluster.users import Role, User
 from streamer.actions.session import ClusterSession
 from streamer.actions.session_thread import LaneName
+from streamer.settings import Settings
 
 
 class Download(NamedTuple):
@@ -30,6 +31,7 @@ class _Request(BaseModel):
 class Route:
     """An action served at `/api/{path}`, and run on the thread called `lane`.
 
+    Without a lane, the action needs no broker, and gets the settings in place of a session.
     The action's parameters after the session are the request's fields, with their types, limits
     and defaults. Keyword-only ones are for Python callers alone, and `**name: Unpack[TypedDict]`
     gives fields that may be left out. A sole parameter that is a pydantic model is the request.
@@ -38,7 +40,7 @@ class Route:
     method: Literal["GET", "POST"]
     path: str
     role: Role  # the least that a caller must be
-    lane: LaneName
+    lane: LaneName | None
     action: Callable[..., Any]
 
     @property
@@ -62,7 +64,17 @@ class Route:
                 fields[each.name] = each.annotation, default
         return create_model(name, __base__=_Request, **fields)
 
-    def answer(self, session: ClusterSession, request: BaseModel) -> Any:
+    def answer_as(self, user: User, session: ClusterSession, request: BaseModel) -> Any:
+        """Answer in a user's name, on a session that others use too."""
+        if user.role == self.role == "reviewer" and (label := getattr(request, "label", None)):
+            session.receipt(label)  # it must exist: a new name would create it, as only admins may
+        before, session.source = session.source, user.name
+        try:
+            return self.answer(session, request)
+        finally:
+            session.source = before
+
+    def answer(self, session: ClusterSession | Settings, request: BaseModel) -> Any:
         """Call the action with the fields that a validated request gave."""
         if self._message:
             return self.action(session, request)
@@ -96,10 +108,12 @@ def openapi(routes: Sequence[Route]) -> dict[str, Any]:
     schemas, shared = TypeAdapter.json_schemas(
         kinds, ref_template="#/components/schemas/{model}", schema_generator=_WithoutNulls
     )
-    status = _operation("Say whether this worker is ready.", {"type": "object"})
+    status = _operation(
+        "Say whether this worker is ready, and who asks.", "viewer", {"type": "object"}
+    )
     paths: dict[str, dict[str, Any]] = {"/api/status": {"get": status}}
     for route in routes:
-        operation = _operation(route.summary, schemas.get((route, "serialization")))
+        operation = _operation(route.summary, route.role, schemas.get((route, "serialization")))
         request = schemas[route, "validation"]
         if route.method == "POST":
             operation["requestBody"] = {"required": True, "content": _json(request)}
@@ -121,14 +135,15 @@ def openapi(routes: Sequence[Route]) -> dict[str, Any]:
     }
 
 
-def _operation(summary: str, answer: dict[str, Any] | None) -> dict[str, Any]:
+def _operation(summary: str, role: Role, answer: dict[str, Any] | None) -> dict[str, Any]:
     """Describe a route's answers. Without a schema for it, the answer is a file."""
     error = {"type": "object", "properties": {"error": {"type": "string"}}}
     responses = {
         "200": {"description": "The answer.", "content": _json(answer) if answer else {"*/*": {}}},
         "default": {"description": "A failure's cause and remedy.", "content": _json(error)},
     }
-    return {"summary": summary, "responses": responses}
+    description = f"Takes at least the role {role}."
+    return {"summary": summary, "description": description, "x-role": role, "responses": responses}
 
 
 def _json(schema: dict[str, Any]) -> dict[str, Any]:

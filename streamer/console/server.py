@@ -13,12 +13,13 @@ from aiokafka import TopicPartition
 from faust.types import AppT
 from mode import Service
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from sin.errors import SinError
 from streamer import metrics
-from streamer.console.guard import HEADERS, check_address, check_request
+from streamer.actions.cluster.users import ANYONE, User
+from streamer.console.guard import HEADERS, check_address, check_request, check_role
 from streamer.console.routes import ROUTES, Download, Route
 from streamer.errors import NotFound, Pending, Unreachable, UserError
 from streamer.settings import Settings
@@ -34,6 +35,7 @@ _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 _TYPES |= {".svg": "image/svg+xml", ".csv": "text/csv", ".jsonl": "application/jsonl"}
 _STATUSES = {NotFound: 404, Unreachable: 503, Pending: 504}
+_USER = web.RequestKey("user", User)
 _BROKER_ANSWERS_WITHIN = 4.0
 _BESIDE_THE_APP = 1000  # ports: the next ones are those of the app's other workers
 
@@ -48,7 +50,6 @@ class WebServer(Service):
         self._app = app
         self._settings = settings
         self._streamer = streamer
-        self._token = (settings.web_token and settings.web_token.get_secret_value()) or None
         self._added: set[web.AbstractRoute] = set()  # the user's own pages, which we do not guard
         self._probe: tuple[float, asyncio.Task[Any]] | None = None
         site = web.Application(middlewares=[self._guarded], client_max_size=MAX_MESSAGE_BYTES)
@@ -80,7 +81,7 @@ class WebServer(Service):
             return
         host, port = self._address()
         try:
-            check_address(host, self._token)
+            check_address(host, self._settings)
             await web.TCPSite(self._runner, host, port).start()
         except UserError as error:
             exit_on(error)
@@ -115,7 +116,7 @@ class WebServer(Service):
             return await handler(request)
         try:
             if request.path not in self._open:
-                check_request(request, self._token)
+                request[_USER] = check_request(request, self._settings)
             response = await handler(request)
         except web.HTTPException as refusal:
             response = _json({"error": refusal.text}, refusal.status)
@@ -153,6 +154,9 @@ class WebServer(Service):
         reasons = self._streamer.obstacles()
         status: dict[str, Any] = {"ready": not reasons, "prefix": self._settings.prefix}
         status |= {"reasons": reasons} if reasons else {}
+        if (user := request[_USER]) is not ANYONE:
+            status |= {"user": user.name, "role": user.role}
+            status |= {"named_users": bool(self._settings.web_users)}
         if context := self._streamer.loaded:
             model = context.model
             status |= {"model": context.heads.fingerprint, "exclusive": model.exclusive}
@@ -160,6 +164,7 @@ class WebServer(Service):
         return _json(status | {"broker": await self._broker_answers()})
 
     async def _on_api(self, route: Route, request: web.Request) -> web.Response:
+        check_role(request[_USER], route.role)
         try:
             if route.method == "GET":
                 fields = route.fields.model_validate(dict(request.query))
@@ -167,14 +172,7 @@ class WebServer(Service):
                 fields = route.fields.model_validate_json(await request.read())
         except ValidationError as error:
             raise UserError(explain(error)) from None
-        if not self._streamer.loaded:
-            raise Unreachable("the worker is starting: try again shortly")
-        if not await self._broker_answers():
-            raise Unreachable(f"Kafka at {self._settings.broker} does not answer: check the broker")
-        thread = self._streamer.session_thread(route.lane)
-        work = thread.submit(lambda session: route.answer(session, fields))
-        # A change is made even if its sender has not waited for the answer.
-        answer = await (work if route.method == "GET" else asyncio.shield(work))
+        answer = await self._answer(route, request[_USER], fields)
         if not isinstance(answer, Download):
             return _json(answer)
         return web.Response(
@@ -183,6 +181,18 @@ class WebServer(Service):
             charset="utf-8",
             headers={"Content-Disposition": f'attachment; filename="{answer.name}"'},
         )
+
+    async def _answer(self, route: Route, user: User, fields: BaseModel) -> Any:
+        if route.lane is None:
+            return await asyncio.to_thread(route.answer, self._settings, fields)
+        if not self._streamer.loaded:
+            raise Unreachable("the worker is starting: try again shortly")
+        if not await self._broker_answers():
+            raise Unreachable(f"Kafka at {self._settings.broker} does not answer: check the broker")
+        thread = self._streamer.session_thread(route.lane)
+        work = thread.submit(lambda session: route.answer_as(user, session, fields))
+        # A change is made even if its sender has not waited for the answer.
+        return await (work if route.method == "GET" else asyncio.shield(work))
 
     async def _broker_answers(self) -> bool:
         """Tell whether the broker answers. Requests share one probe, so an outage shows fast."""

@@ -129,8 +129,11 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     web_token: SecretStr | None = Field(
         None,
         min_length=16,
-        description="The API's secret, of 16 characters or more, which is needed on any address "
-        "but loopback.",
+        description="An admin's token for the API, of 16 characters or more. Any address but "
+        "loopback needs this or `SIN_WEB_USERS`.",
+    )
+    web_users: Path | None = Field(
+        None, description="The file of named users and their roles, which `users add` writes."
     )
 
     @field_validator("broker")
@@ -162,7 +165,7 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
             raise ValueError("must be 1 second or more, or 0 to switch it off")
         return window
 
-    @field_validator("data", "home")
+    @field_validator("data", "home", "web_users")
     @classmethod
     def _expand(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
