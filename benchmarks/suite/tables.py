@@ -1,48 +1,99 @@
 """The suite's results as Markdown tables."""
 
 from collections.abc import Mapping
+from statistics import mean
 from typing import TypeAlias
 
-import numpy as np
-
-from benchmarks.suite.measure import Figures
+from benchmarks.suite.measure import SHARES, Measured
 from benchmarks.tables import print_table
 
-Results: TypeAlias = Mapping[str, Mapping[str, Figures]]  # by set, then by row of `measure`
+Results: TypeAlias = Mapping[str, Measured]  # by set
 
-_BOTH, _F1 = ("map", "f1"), ("f1",)
-# Each column has its heading, its row of `measure`, and its figures.
-_TABLES: dict[str, list[tuple[str, str, tuple[str, ...]]]] = {
-    "Five shots: mAP and micro-F1": [
-        ("script", "script", _BOTH),
-        ("name plus centroid", "name plus centroid", _BOTH),
-        ("`builtin`", "five shots", _BOTH),
-        ("its precision and recall", "five shots", ("precision", "recall")),
-    ],
-    "Answers, on 20 labels: micro-F1, or mAP and micro-F1": [
-        ("`builtin`, five shots", "before answers", _F1),
-        ("and twenty answers", "twenty answers", _F1),
-        ("and the whole pool", "whole pool", _BOTH),
-        ("full supervision", "full supervision", _BOTH),
-    ],
-    "Calibration and names: micro-F1 of `builtin` at five shots": [
-        ("as above", "five shots", _F1),
-        *((x, x, _F1) for x in ("uncalibrated", "renamed with a suffix", "renamed to a code")),
-        *((x, x, _F1) for x in ("born with a suffix", "born with a code")),
-    ],
+
+def _map_and_f1(row: str) -> list[str]:
+    return [f"{row}: map", f"{row}: f1"]
+
+
+def _beside_script(job: str, figure: str = "f1") -> list[str]:
+    return [f"{job}: {figure}", f"{job}: script {figure}"]
+
+
+def _calibrating(stream: str) -> list[str]:
+    return [f"{stream}: calibrated", f"{stream}: uncalibrated"]
+
+
+# Each table says whether its cells end with a ratio, and has the figures under each heading.
+_TABLES: dict[str, tuple[bool, dict[str, list[str]]]] = {
+    "Sheets: micro-F1 of `tag` and of the best script, and their ratio": (
+        True,
+        {
+            job: _beside_script(job)
+            for protocol in ("five rows", "history")
+            for job in (f"{protocol}, all labels", f"{protocol}, a few labels")
+        },
+    ),
+    "The three new labels: micro-F1 of `tag` and of what it is set beside, and their ratio": (
+        True,
+        {
+            "history of all labels, beside none": ["history, all labels: new", "no history: new"],
+            "history of a few, beside none": ["history, a few labels: new", "no history: new"],
+            "history of all, beside the script": _beside_script("history, all labels", "new"),
+            "no history, beside the script": _beside_script("no history", "new"),
+        },
+    ),
+    "Five shots: mAP and micro-F1": (
+        False,
+        {
+            "script": _map_and_f1("script"),
+            "name plus centroid": _map_and_f1("name plus centroid"),
+            "`builtin`": _map_and_f1("five shots"),
+            "its precision and recall": ["five shots: precision", "five shots: recall"],
+        },
+    ),
+    "Answers, on 20 labels: micro-F1, or mAP and micro-F1": (
+        False,
+        {
+            "`builtin`, five shots": ["before answers: f1"],
+            "and twenty answers": ["twenty answers: f1"],
+            "and the whole pool": _map_and_f1("whole pool"),
+            "full supervision": _map_and_f1("full supervision"),
+        },
+    ),
+    "A hundred answers, on six labels: micro-F1": (
+        True,
+        {
+            "five shots": ["no answers"],
+            "a tenth wrong, none wrong, and their ratio": ["a tenth wrong", "none wrong"],
+        },
+    ),
+    "A label's share of the stream: micro-F1 calibrated and uncalibrated": (
+        False,
+        {f"{share:.0%}": _calibrating(f"label at {share:.0%}") for share in SHARES},
+    ),
+    "A group's share of the stream: micro-F1 calibrated and uncalibrated": (
+        False,
+        {f"{share:.0%}": _calibrating(f"group at {share:.0%}") for share in SHARES},
+    ),
+    "A templated burst: micro-F1": (False, {"calibrated and uncalibrated": _calibrating("burst")}),
 }
 
 
 def print_tables(results: Results) -> None:
-    for title, columns in _TABLES.items():
+    """Print the tables of the parts that were measured. A mean is over the sets with a figure."""
+    lines = {name: [measured] for name, measured in results.items()}
+    for title, (ratio, columns) in _TABLES.items():
         rows = [
-            [name, *(_cell(results, sets, row, shown) for _, row, shown in columns)]
-            for name, sets in [*((x, [x]) for x in results), ("mean", list(results))]
+            [name, *(_cell(sets, figures, ratio) for figures in columns.values())]
+            for name, sets in (lines | {"mean": list(results.values())}).items()
         ]
-        print(f"{title}\n")
-        print_table("set", [heading for heading, *_ in columns], rows)
+        if any(rows[-1][1:]):
+            print(f"{title}\n")
+            print_table("set", list(columns), rows)
 
 
-def _cell(results: Results, sets: list[str], row: str, figures: tuple[str, ...]) -> str:
-    means = (np.mean([getattr(results[name][row], x) for name in sets]) for x in figures)
-    return ", ".join(f"{mean:.3f}" for mean in means)
+def _cell(sets: list[Measured], figures: list[str], ratio: bool) -> str:
+    if not (sets := [x for x in sets if figures[0] in x]):
+        return ""
+    means = [mean(x[figure] for x in sets) for figure in figures]
+    cell = ", ".join(f"{x:.3f}" for x in means)
+    return f"{cell} ({means[0] / means[1]:.2f})" if ratio and any(means[1:]) else cell
