@@ -53,19 +53,21 @@ def answered(
     pool: Rows,
     truth: NDArray,
     order: QuestionOrder,
+    answers: int = ANSWERS,
+    at_a_time: int = _AT_A_TIME,
 ) -> list[Evidence[int]]:
-    """Let the method ask `ANSWERS` questions a label, and add the answers to the evidence.
+    """Let the method ask questions about each label, and add the answers to the evidence.
 
     It asks about the rows in `pool`, whose `truth` is (pool, lessons).
     """
     lessons = list(lessons)
-    for _ in range(ANSWERS // _AT_A_TIME):
+    for _ in range(answers // at_a_time):
         (result,) = method([Task(lessons, pool)])
         for column, lesson in enumerate(lessons):
             scores, known = result.values[:, column], set(lesson.examples)
             threshold = scores[result.decisions[:, column]].min(initial=scores.max())
             fresh = (x for x in order(scores, threshold) if pool[x] not in known)
-            asked = [(int(pool[x]), truth[x, column]) for x in islice(fresh, _AT_A_TIME)]
+            asked = [(int(pool[x]), truth[x, column]) for x in islice(fresh, at_a_time)]
             yes, no = ([row for row, said in asked if said == kind] for kind in (True, False))
             positives, negatives = [*lesson.positives, *yes], [*lesson.negatives, *no]
             lessons[column] = replace(lesson, positives=positives, negatives=negatives)
