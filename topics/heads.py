@@ -1,13 +1,16 @@
 """The records of `heads`: what a model made of each label, and the calibrations of that model."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from topics.messages import Message
 from topics.records import Record, decode_any, digest
 
 _PIECE_BYTES = 600_000  # base64 adds a third
-_PIECES, MANIFESTS = "background/", "calibration/"  # key prefixes in `heads`
+_PIECES, MANIFESTS, _CARRIED = "background/", "calibration/", "thresholds/"  # key prefixes
+
+# "rejected" is a calibration that failed its check. "erased" is the removal of forgotten items.
+ModelAction = Literal["calibrated", "rejected", "undone", "erased", "pruned"]
 
 
 class HeadWeights(Message):
@@ -93,6 +96,8 @@ class Calibration(Record):
     ts: int
     pieces: int
     items: list[tuple[str, int]]
+    source: str | None = None
+    action: ModelAction | None = None
 
     @property
     def key(self) -> str:
@@ -112,11 +117,87 @@ class Calibration(Record):
         return self.model == _fingerprint(self.base, self.ts, background)
 
 
-HeadsEntry: TypeAlias = HeadRecord | BackgroundPiece | Calibration
+class ModelChange(Record):
+    """An entry in the history of models. After it, workers started with `base` use `model`."""
+
+    ts: int
+    source: str
+    action: ModelAction
+    base: str
+    model: str
+    items: int  # in the background that was stored, or rejected
+
+    @property
+    def key(self) -> str:
+        return f"change/{self.ts}/{self.model}"
+
+
+class CarriedThresholds(Record):
+    """`heads`: by label id, a threshold that was set for another model, and its match for this."""
+
+    model: str
+    thresholds: dict[str, tuple[float, float]]
+
+    @property
+    def key(self) -> str:
+        return _CARRIED + self.model
+
+
+HeadsEntry: TypeAlias = HeadRecord | BackgroundPiece | Calibration | ModelChange | CarriedThresholds
 
 
 def decode_heads_entry(payload: bytes) -> HeadsEntry:
-    return decode_any((HeadRecord, BackgroundPiece, Calibration), payload)
+    return decode_any(get_args(HeadsEntry), payload)
+
+
+class StoredModels:
+    """All that the heads topic says of any model, but for its heads and its background's bytes."""
+
+    def __init__(self) -> None:
+        self.calibrations: dict[str, Calibration] = {}  # by key, oldest first
+        self.changes: dict[str, ModelChange] = {}  # likewise
+        self.carried: dict[str, CarriedThresholds] = {}  # by model
+        self._pieces: set[str] = set()
+
+    def add(self, entry: HeadsEntry) -> None:
+        if isinstance(entry, Calibration):
+            self.calibrations.pop(entry.key, None)
+            self.calibrations[entry.key] = entry
+        elif isinstance(entry, ModelChange):
+            self.changes[entry.key] = entry
+        elif isinstance(entry, CarriedThresholds):
+            self.carried[entry.model] = entry
+        elif isinstance(entry, BackgroundPiece):
+            self._pieces.add(entry.key)
+
+    def mark_tombstoned(self, key: str) -> None:
+        self.calibrations.pop(key, None)
+        self.changes.pop(key, None)
+        self.carried.pop(key.removeprefix(_CARRIED), None)
+        self._pieces.discard(key)
+
+    def thresholds_for(self, model: str) -> dict[str, tuple[float, float]]:
+        return self.carried[model].thresholds if model in self.carried else {}
+
+    def is_latest(self, calibration: Calibration) -> bool:
+        """Tell whether this is the calibration that counts for its base."""
+        return {x.base: x for x in self.calibrations.values()}.get(calibration.base) == calibration
+
+    def is_whole(self, calibration: Calibration) -> bool:
+        return self._pieces.issuperset(calibration.piece_keys)
+
+    def stray_pieces(self) -> set[str]:
+        """Return the keys of the pieces that no manifest names: not yet, or never."""
+        return self._pieces.difference(*(x.piece_keys for x in self.calibrations.values()))
+
+
+def migrated_fingerprint(calibrated: str, deployed: str) -> str:
+    """Name the model `deployed` with the background of a predecessor's calibration."""
+    return f"{calibrated}-{deployed}"
+
+
+def is_migrated_from(model: str, calibrated: str) -> bool:
+    return model.startswith(migrated_fingerprint(calibrated, ""))
 
 
 def calibration_records(

@@ -3,6 +3,8 @@
 `draw` picks the items to ask about, and `measure` turns the answers into a `Curve`. The answers
 tell how often an item of a given score has the label. The stream's scores tell how many such items
 there are. Both are uncertain, so every figure is a set of draws from a posterior.
+
+`is_clearly_worse` audits a new model instead, with the labels' own examples as the answers.
 """
 
 import math
@@ -15,7 +17,8 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit, logit
 
 from sin.content import Content
-from sin.labels import Evidence, content_key
+from sin.labels import Evidence, content_key, distinct
+from sin.model import Model
 
 TargetState = Literal["met", "unproven", "out of reach"]
 
@@ -40,6 +43,10 @@ Scorer: TypeAlias = Callable[[Evidence[Content], Sequence[Content]], NDArray]
 _UNTAGGED_SHARE = 0.25  # of the questions. They show what the label misses
 _FOLDS = 5
 _ANCHORS = 150
+
+_COMPARED_FOLDS, _COMPARED_EXAMPLES = 3, 24  # the latter of each kind, for each label
+_F1_MARGIN = 0.03
+_FLOOD = 3  # times as many tags
 
 
 class Range(NamedTuple):
@@ -108,17 +115,24 @@ class Curve:
     def recall(self, threshold: float) -> Range:
         return Range.of(self._recalls[:, self._place(threshold)], self._positives)
 
-    def choose(self, target: float) -> Choice:
-        """Pick the lowest threshold that probably holds a precision target, or the likeliest."""
+    def choose(self, target: float, present: float = 0.0) -> Choice:
+        """Pick the lowest threshold that probably holds a precision target, or the likeliest.
+
+        It goes below the `present` one only to hold the target. Otherwise a stream that lacks the
+        label for a while would draw it down to the unrelated items.
+        """
         usable = (self._tagged >= min(_FEWEST_TAGGED, self._tagged[-1])) & (self.thresholds > 0)
         holds = (self._precisions >= target).mean(0) * usable
         for least in (_SURE, 0.5):
             if len(found := np.flatnonzero(holds >= least)):
-                place = int(found[-1])
+                threshold = float(self.thresholds[found[-1]])
                 break
         else:
             place = int((holds + 1e-3 * self._precisions.mean(0) * usable).argmax())
-        threshold, chance = float(self.thresholds[place]), float(holds.max())
+            threshold = max(float(self.thresholds[place]), present)
+            if not usable[self._place(threshold)]:  # it tags too few to tell
+                return Choice(threshold, "unproven", None)
+        chance = float(holds.max())
         if chance >= _SURE:
             return Choice(threshold, "met", None)
         if chance < _HOPELESS:
@@ -210,6 +224,61 @@ def measure(
     population = [*scores[fresh], *(unseen[key] for key in keys if key in unseen)]
     said, weights = np.array([x.yes for x in answers]), np.array([x.weight for x in answers])
     return Curve(np.array(population or held_out), held_out, said, weights, cuts)
+
+
+def is_clearly_worse(
+    new: Model, old: Model, evidence: Sequence[Evidence[Content]], stream: Sequence[Content]
+) -> bool:
+    """Tell whether a model tags worse than another, by more than the noise of so few examples.
+
+    Each example is judged by heads that were made without it. The `stream` holds unlabelled items.
+    """
+    labels = [_abridged(each) for each in evidence if len(each.positives) > 1]
+    if not labels:
+        return False
+    (new_counts, new_tags), (old_counts, old_tags) = (
+        _cross_validate(model, labels, stream) for model in (new, old)
+    )
+    # Up to a constant, this is precision times recall on the stream.
+    hits = (new_counts[:, 0].sum() + 1) / (old_counts[:, 0].sum() + 1)
+    growth = (new_tags + _FEWEST_TAGGED) / (old_tags + _FEWEST_TAGGED)
+    gain = hits**2 / growth
+    if gain < 1 / _FLOOD and new_tags - old_tags > 0.1 * len(stream):
+        return True
+    draws = np.random.default_rng(0).poisson(size=(_DRAWS, len(new_counts)))  # a paired bootstrap
+    new_f1, old_f1 = (
+        2 * (draws @ x[:, 0]) / (draws @ x[:, 1]).clip(1) for x in (new_counts, old_counts)
+    )
+    return bool(gain < 1 and np.quantile(new_f1 - old_f1, (1 + _COVERAGE) / 2) < -_F1_MARGIN)
+
+
+def _abridged(evidence: Evidence[Content]) -> Evidence[Content]:
+    groups = evidence.positives, evidence.negatives, evidence.passed_over
+    yes, no, others = (distinct(group)[:_COMPARED_EXAMPLES] for group in groups)
+    return replace(evidence, positives=yes, negatives=no, passed_over=others)
+
+
+def _cross_validate(
+    model: Model, labels: Sequence[Evidence[Content]], stream: Sequence[Content]
+) -> tuple[NDArray, float]:
+    """Tag the held-out examples and the stream, and return the mean number of the stream's tags.
+
+    Before that comes (examples, 2): each one's right tags, and its tags and true labels together.
+    """
+    yeses = [set(map(content_key, each.positives)) for each in labels]
+    examples = list({content_key(x): x for each in labels for x in each.examples}.values())
+    counts, tags = [], []
+    for fold in range(min(_COMPARED_FOLDS, len(examples))):
+        held_out = examples[fold::_COMPARED_FOLDS]
+        heads = model.adapt([_without(each, held_out) for each in labels])
+        table = model.table(heads)
+        columns = [table.labels.index(head.label) for head in heads]
+        tagged = model.decisions([*held_out, *stream], table).emitted[:, columns]
+        truth = np.array([[content_key(x) in yes for yes in yeses] for x in held_out])
+        judged = tagged[: len(held_out)]
+        counts.append(np.column_stack([(judged & truth).sum(1), judged.sum(1) + truth.sum(1)]))
+        tags.append(tagged[len(held_out) :].sum())
+    return np.vstack(counts), float(np.mean(tags))
 
 
 def _without(evidence: Evidence[Content], items: Sequence[Content]) -> Evidence[Content]:

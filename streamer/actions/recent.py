@@ -1,10 +1,11 @@
 """Recent items, as the join window holds them."""
 
 import heapq
+import random
 import re
 import time
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from pydantic_core import to_json
@@ -20,6 +21,7 @@ from topics.records import JoinBatch, JoinItem
 SAMPLE = 3000
 _SAMPLE_CHARS = 500_000  # bounds the time to encode it. Ten features count as one character
 _MOST_RECORDS = 20_000  # to look through for them: the window also holds annotations
+_PERIODS, _BLOCKS_A_PERIOD, _RECORDS_A_BLOCK, _ITEMS_A_PERIOD = 16, 32, 64, 4096  # the most of each
 _ID = re.compile(rb'"id":("(?:[^"\\]|\\.)*")')
 
 
@@ -65,6 +67,42 @@ class RecentItems:
         partitions = (_batches(scanner.forwards(*each)) for each in bounds.items())
         for batch in islice(heapq.merge(*partitions, key=lambda batch: batch.at), _MOST_RECORDS):
             yield from not_forgotten(batch.items, register)
+
+    def by_period(self, middle: int | None = None) -> Iterator[list[JoinItem]]:
+        """Cut the window's time into equal periods, and yield random items of each, newest first.
+
+        With `middle`, half of the periods lie after that time.
+        """
+        scanner = self._cluster.scanner
+        bounds = scanner.bounds(self._cluster.topics.join)
+        firsts = (scanner.read({tp: x[:_RECORDS_A_BLOCK]}) for tp, x in bounds.items())
+        times = [record.timestamp for records in firsts for record in islice(records, 1)]
+        if not times:
+            return
+        lasts = scanner.read({tp: x[-1:] for tp, x in bounds.items()})
+        first, last = min(times), max([*times, *(record.timestamp for record in lasts)])
+        middle, half = min(max(middle or (first + last) // 2, first), last), _PERIODS // 2
+        spans = (first, middle), (middle, last)
+        starts = [a + (b - a) * step // half for a, b in spans for step in range(half)]
+        edges = [bounds, *(scanner.since(bounds, ts) for ts in starts[1:])]
+        edges.append({tp: range(x.stop, x.stop) for tp, x in bounds.items()})
+        for later, earlier in pairwise(reversed(edges)):
+            ranges = {tp: range(x.start, later[tp].start) for tp, x in earlier.items()}
+            yield limited_sample(self._shuffled(ranges), _ITEMS_A_PERIOD)
+
+    def _shuffled(self, ranges: dict[Any, range]) -> Iterator[JoinItem]:
+        """Yield the items of some random blocks of these offsets."""
+        rng, register = random.Random(0), self._register()
+        size = min(sum(map(len, ranges.values())) // _PERIODS + 1, _RECORDS_A_BLOCK)
+        blocks = [
+            {tp: x[at : at + size]} for tp, x in ranges.items() for at in range(0, len(x), size)
+        ]
+        for block in rng.sample(blocks, min(len(blocks), _BLOCKS_A_PERIOD)):
+            items = [
+                x for batch in _batches(self._cluster.scanner.read(block)) for x in batch.items
+            ]
+            rng.shuffle(items)
+            yield from not_forgotten(items, register)
 
     def holding(self, item_ids: Collection[str]) -> dict[str, JoinItem]:
         """Return the newest version of each of these items in the window, forgotten or not."""

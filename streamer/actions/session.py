@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from sin.labels import example_rank, label_id
 from streamer.actions.recent import SAMPLE, RecentItems
@@ -17,7 +18,7 @@ from streamer.kafka.receipts import Receipts
 from streamer.ledger.ledger import Ledger
 from streamer.ledger.register import LabelRegister
 from topics.codec import decode_records, key_text
-from topics.heads import decode_heads_entry
+from topics.heads import StoredModels, decode_heads_entry
 from topics.messages import Receipt
 from topics.records import Forgetting, Statement, decode_command, decode_evidence
 from topics.tasks import decode_task
@@ -56,7 +57,9 @@ class ClusterSession:
         self._load, self._remembered = load, remembered
         self._readers: dict[str, Reader] = {}
         self._tasks = Tasks()
+        self._stored_models = StoredModels()
         self._model: tuple[object, Model] | None = None
+        self._heads_of: WeakKeyDictionary[Model, HeadStore] = WeakKeyDictionary()
 
     def receipts(self) -> Receipts:
         self._receipts.catch_up()
@@ -111,7 +114,22 @@ class ClusterSession:
         state = heads.fingerprint, self.register().forgettings
         if not self._model or self._model[0] != state:
             self._model = state, heads.model.with_encoding_cache(self._remembered)
+            self._heads_of[self._model[1]] = heads
         return self._model[1]
+
+    def heads_of(self, model: "Model") -> "HeadStore":
+        """Return the heads of a model that `model` gave, even if the cluster has switched since."""
+        self.versions()
+        return self._heads_of[model]
+
+    def stored_models(self) -> StoredModels:
+        """Return the calibrations of all models, and their history. This loads no model."""
+        for record, entry in self._new_records("models", self.topics.heads, decode_heads_entry):
+            if entry:
+                self._stored_models.add(entry)
+            else:
+                self._stored_models.mark_tombstoned(key_text(record.key))
+        return self._stored_models
 
     def versions(self) -> "ModelVersions":
         self._versions.fold(self._new_records("heads", self.topics.heads, decode_heads_entry))

@@ -30,6 +30,7 @@ LaneName = Literal[
     "scoring",
     "monitoring",
     "erasing",
+    "carrying",
 ]
 
 _PATIENCE = 15.0

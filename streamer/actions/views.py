@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StrictBool
 
 from streamer.agents.backfiller.tasks import BackfillState
+from topics.heads import ModelChange
 from topics.messages import (
     Content,
     DeadLetter,
@@ -200,21 +201,23 @@ class ModelView(Message):
     labels: int
     behind: int
     unusable: int
-    inherited_thresholds: list[str] | None = None  # the labels that have one
     calibration_of: str | None = None  # the deployed model, if this was made from the stream
 
 
 class CalibrationView(Message):
-    """The `model` that tags now. `calibrated`, `items` and `ts` describe the latest change."""
+    """The `model` that tags now. From `calibrated` to `source`, fields are of the last change."""
 
     model: str
     deployed: str
     calibrated: bool
     items: int
     ts: int | None
+    source: str | None
     relearning: int  # labels, before that change takes effect
+    automatic: bool  # whether the cluster calibrates itself
     suggested: bool
-    thresholds: list[str]  # the labels for which a person has set one
+    thresholds: list[str]  # the labels for which a person has set one, which is carried over
+    changes: list[ModelChange]  # the last few, oldest first
 
 
 class ForgetResult(Message):

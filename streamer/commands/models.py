@@ -81,11 +81,16 @@ def calibrate(
     undo: Annotated[
         bool, typer.Option("--undo", help="Return the cluster to its model as deployed.")
     ] = False,
+    status: Annotated[
+        bool, typer.Option("--status", help="Show the cluster's calibration, and who changed it.")
+    ] = False,
     timeout: Timeout = 60,
 ) -> None:
     """Fit a model to your texts or vectors. It reads a sample of the items, and no labels."""
     settings = load_settings(model=model, device=device)
-    if from_stream or undo:
+    if status and (from_stream or undo):
+        raise UserError("--status changes nothing: leave out --from-stream and --undo")
+    if from_stream or undo or status:
         if (items, encoder, width) != (None, None, None):
             raise UserError("a running cluster is calibrated without ITEMS, --encoder or --width")
         if undo and folder:
@@ -102,7 +107,10 @@ def calibrate(
         check_writable(folder)
     if items is None:
         with open_session(timeout, model, device) as session:
-            state = calibrating.calibrate(session, undo, track=track)
+            if status:
+                state = calibrating.state(session)
+            else:
+                state = calibrating.calibrate(session, undo, track=track)
             if folder:
                 session.model().save(folder)
         return views.report(state, views.calibration, as_json)

@@ -125,14 +125,16 @@ def forgotten(view: ForgetResult) -> None:
 
 
 def calibration(view: CalibrationView) -> None:
-    if view.calibrated:
+    if view.relearning:
+        say(f"The workers switch after relearning {count(view.relearning, 'more label')}.")
+    elif view.calibrated:
         say(f"The workers now tag with model {view.model}, fitted to {view.items:,} recent items. "
             "`calibrate --undo` goes back.")  # fmt: skip
     else:
         say(f"The workers tag with model {view.model}, as it was deployed.")
-    if view.thresholds:
-        say(f"Scores have changed, and these labels have a threshold of their own: "
-            f"{', '.join(view.thresholds)}. Preview each, then set it or unset it.")  # fmt: skip
+    say(f"The cluster {'calibrates' if view.automatic else 'does not calibrate'} itself.")
+    if rows := [(_time(x.ts), x.source, x.action, f"{x.items:,}", x.model) for x in view.changes]:
+        print_rows(("time", "by", "change", "items", "model"), rows, right=(3,), gap=True)
 
 
 def backfills(views: Sequence[BackfillView]) -> None:
@@ -167,9 +169,6 @@ def models(views: Sequence[ModelView]) -> None:
     for x in views:
         if x.calibration_of:
             say(f"Model {x.model} is {x.calibration_of}, calibrated from the stream.")
-    if inherited := sorted({label for x in views for label in x.inherited_thresholds or ()}):
-        say(f"\nThese labels have a threshold that was set while another model served them: "
-            f"{', '.join(inherited)}. Preview each, then set it again or unset it.")  # fmt: skip
 
 
 def letters(views: Sequence[DeadLetterView]) -> None:

@@ -11,14 +11,24 @@ from sin.calibration import with_background
 from sin.model import Model
 from streamer.heads.store import HeadStore, LazyModel
 from topics.codec import key_text
-from topics.heads import MANIFESTS, BackgroundPiece, Calibration, HeadRecord, HeadsEntry
+from topics.heads import (
+    MANIFESTS,
+    BackgroundPiece,
+    Calibration,
+    CarriedThresholds,
+    HeadRecord,
+    HeadsEntry,
+    StoredModels,
+    migrated_fingerprint,
+)
 
 
 class ModelVersions:
     """Tracks which calibration the adapters learn with (`learning`) and which tags (`serving`).
 
     A calibration replaces the first at once. It replaces the second at the record with which no
-    label is `behind`, so all who follow the topic switch at the same place.
+    label is `behind`, so all who follow the topic switch at the same place. A calibration of a
+    model that the deployed one was migrated from counts too, until the deployed one has its own.
     """
 
     def __init__(self, deployed: Model) -> None:
@@ -26,7 +36,9 @@ class ModelVersions:
         self.serving = self.learning = self._base = HeadStore(deployed)
         self.calibration: Calibration | None = None  # the latest
         self.behind: set[str] = set()
-        self._pieces: dict[str, dict[int, bytes]] = defaultdict(dict)  # that await a manifest
+        self.stored = StoredModels()
+        self._bases = {deployed.fingerprint, *deployed.former_fingerprints}
+        self._pieces: dict[str, BackgroundPiece] = {}  # that await a manifest, by key
         self._keys: dict[str, set[str]] = defaultdict(set)  # on the topic, of each calibration
 
     def fold(self, records: Iterable[tuple[Any, HeadsEntry | None]]) -> None:
@@ -38,14 +50,17 @@ class ModelVersions:
                 self.mark_tombstoned(key_text(record.key))
 
     def add(self, entry: HeadsEntry) -> None:
-        """Apply a head, a piece of a background, or a calibration's manifest."""
+        """Apply one record that is no tombstone."""
+        self.stored.add(entry)
+        if isinstance(entry, HeadRecord | CarriedThresholds) and entry.model in self._keys:
+            self._keys[entry.model].add(entry.key)
         if isinstance(entry, HeadRecord):
             self._add_head(entry)
-        elif entry.base == self._base.fingerprint:
+        elif isinstance(entry, BackgroundPiece | Calibration) and entry.base in self._bases:
             if entry.model != entry.base:
-                self._keys[entry.model].add(entry.key)
+                self._keys[self._fingerprint(entry)].add(entry.key)
             if isinstance(entry, BackgroundPiece):
-                self._pieces[entry.model][entry.index] = entry.data
+                self._pieces[entry.key] = entry
             else:
                 self._begin(entry)
         if not self.behind:
@@ -54,8 +69,10 @@ class ModelVersions:
     def mark_tombstoned(self, key: str) -> None:
         """Note that a key was deleted from the topic.
 
-        A calibration that is in use stays in use, since `forget` deletes its pieces early.
+        A calibration that is in use stays in use, since erasing deletes it before the switch.
         """
+        self.stored.mark_tombstoned(key)
+        self._pieces.pop(key, None)
         for store in self._stores:
             store.mark_tombstoned(key)
         for keys in self._keys.values():
@@ -66,7 +83,8 @@ class ModelVersions:
 
         A manifest comes last, since it tells which calibration the others belong to.
         """
-        wanted = self.serving.fingerprint, self.learning.fingerprint, *self._pieces
+        arriving = map(self._fingerprint, self._pieces.values())
+        wanted = {self.serving.fingerprint, self.learning.fingerprint, *arriving}
         old = (keys for model, keys in self._keys.items() if model not in wanted)
         keys = self.learning.superseded.union(*old)
         return sorted(keys, key=lambda key: key.startswith(MANIFESTS))
@@ -80,9 +98,12 @@ class ModelVersions:
     def _stores(self) -> set[HeadStore]:
         return {self._base, self.serving, self.learning}
 
+    def _fingerprint(self, entry: BackgroundPiece | Calibration) -> str:
+        """Name the model that the deployed one becomes with this background."""
+        own = self.deployed.fingerprint
+        return entry.model if entry.base == own else migrated_fingerprint(entry.model, own)
+
     def _add_head(self, record: HeadRecord) -> None:
-        if record.model in self._keys:
-            self._keys[record.model].add(record.key)
         # Until the switch, what only the newcomer has learnt is not missing from the other.
         is_newcomers = record.model == self.learning.fingerprint
         for store in self._stores:
@@ -95,13 +116,17 @@ class ModelVersions:
 
     def _begin(self, calibration: Calibration) -> None:
         """Start learning with a calibration, if all the pieces of its background have come."""
-        pieces, self._pieces = self._pieces[calibration.model], defaultdict(dict)
-        background = b"".join(data for _, data in sorted(pieces.items()))
+        keys = (key for key in calibration.piece_keys if key in self._pieces)
+        background = b"".join(self._pieces.pop(key).data for key in keys)
+        has_own = self.calibration and self.calibration.base == self.deployed.fingerprint
+        if has_own and calibration.base != self.deployed.fingerprint:
+            return
         if calibration.undoes:
             self.learning = self._base
         elif calibration.describes(background):
-            build = partial(_build, self.deployed, calibration.model, background)
-            self.learning = self.serving.successor(LazyModel(calibration.model, build))
+            fingerprint = self._fingerprint(calibration)
+            build = partial(_build, self.deployed, fingerprint, background)
+            self.learning = self.serving.successor(LazyModel(fingerprint, build))
         else:
             return
         self.calibration = calibration

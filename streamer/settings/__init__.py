@@ -103,6 +103,11 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
         description="The seconds between checks for drift and for outdated audits; 0 switches "
         "them off.",
     )
+    calibrate: Literal["auto", "manual"] = Field(
+        "auto",
+        description="Whether a cluster on a built-in model fits itself to its stream: `auto` or "
+        "`manual`.",
+    )
     log_format: Literal["text", "json"] = Field(
         "text", description="The format of the worker's log: `text` or `json`."
     )

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 from sin.errors import SinError
 from streamer import metrics
+from streamer.actions.cluster import calibrating, models, thresholds
 from streamer.actions.labels import audits
 from streamer.actions.session import ClusterSession
 from streamer.actions.session_thread import LaneName, SessionThread
 from streamer.actions.stream import drift
 from streamer.actions.views import Alert
 from streamer.agents.base import Context
+from streamer.clock import now_ms
 from streamer.errors import UserError
 from streamer.kafka.async_clients import obstructed
 from streamer.kafka.cluster import Cluster, connect, explaining_kafka_errors
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _SHARE = 0.03  # of one core, at most, for each job
 _AUDITS_A_LOOK = 20
+_ABANDONED_AFTER = 20.0  # seconds without another piece of a background
 _SOURCE = "sin-streamer"  # of what the jobs change
 
 
@@ -71,16 +74,56 @@ def cluster_jobs(context: Context) -> list[ClusterJob]:
     settings, monitor, jobs = context.settings, StreamMonitor(), []
     if every := settings.watch_every:
         jobs.append(ClusterJob("Looking at the stream", monitor.look, "monitoring", every, 600))
+    if settings.calibrate == "auto" and context.model.needs_calibration:
+        jobs.append(ClusterJob("Calibrating", monitor.calibrate, "monitoring", 10))
+    keeper, stored = BackgroundKeeper(context), context.versions.stored
+    jobs.append(ClusterJob("Purging backgrounds", keeper.tidy, "erasing", 1, 5, keeper.is_due))
+    jobs.append(
+        ClusterJob(
+            "Settling thresholds",
+            thresholds.settle,
+            "monitoring",
+            2,
+            is_due=lambda: context.heads.fingerprint in stored.carried,
+        )
+    )
     return jobs
 
 
+class BackgroundKeeper:
+    """Erases forgotten items from the stored backgrounds, and deletes what a killed writer left."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._strays: set[str] = set()
+        self._since = 0.0  # when those last changed
+
+    def is_due(self) -> bool:
+        """Tell whether some background is incomplete, or could hold a forgotten item."""
+        stored, register = self._context.versions.stored, self._context.ledger.register
+        return bool(stored.stray_pieces()) or any(
+            x.items and (register.forgettings or not stored.is_whole(x))
+            for x in stored.calibrations.values()
+        )
+
+    def tidy(self, session: ClusterSession) -> None:
+        """Do one round."""
+        models.purge_backgrounds(session)
+        if (strays := session.stored_models().stray_pieces()) != self._strays:
+            self._strays, self._since = strays, time.monotonic()
+        elif time.monotonic() - self._since > _ABANDONED_AFTER:
+            models.delete_records(session, strays)
+
+
 class StreamMonitor:
-    """Looks for drift, and renews audits whose figures are out of date."""
+    """Looks for drift, renews audits whose figures are out of date, and calibrates."""
 
     def __init__(self) -> None:
         self._seen: object = None  # the state of the stream at the last look
         self._alerts: list[Alert] = []
         self._began: dict[str | None, int] = {}  # when each standing alert was first seen
+        self._drift_began: int | None = None  # since when some alert has stood, by this clock
+        self._sampled: object = None  # the state of the join window at the last sample
 
     def look(self, session: ClusterSession) -> None:
         """Do one round."""
@@ -94,7 +137,19 @@ class StreamMonitor:
             metrics.drift.labels(kind).set(kinds[kind])
         names = session.register().names
         changes = {label and names.of(label): ts for label, ts in self._began.items()}
-        audits.measure_again(session, audits.outdated(session, changes)[:_AUDITS_A_LOOK], changes)
+        if (
+            not session.versions().behind
+        ):  # or a target would move a threshold that is being carried
+            outdated = audits.outdated(session, changes)[:_AUDITS_A_LOOK]
+            audits.measure_again(session, outdated, changes)
+
+    def calibrate(self, session: ClusterSession) -> None:
+        """Calibrate the cluster if that is due, and if the stream has enough items by now."""
+        if size := calibrating.awaited_size(session, self._drift_began):
+            state = session.cluster.scanner.bounds(session.topics.join), size
+            if state != self._sampled:
+                calibrating.calibrate_if_sound(session, size, self._drift_began)
+                self._sampled = state
 
     def _report(self, alerts: list[Alert]) -> None:
         """Log each alert when it begins, without any words of the items."""
@@ -109,6 +164,7 @@ class StreamMonitor:
         if self._alerts and not alerts:
             log.info("Drift: the stream is as it was again")
         self._began = {x.label: self._began.get(x.label, x.since) for x in alerts}
+        self._drift_began = (self._drift_began or now_ms()) if alerts else None
         self._alerts = alerts
 
 

@@ -11,10 +11,12 @@ from mode import Service
 
 from sin.models.loading import load_model
 from streamer import metrics
+from streamer.actions.cluster import thresholds
 from streamer.actions.session_thread import LaneName, SessionThread
 from streamer.agents.base import Context
 from streamer.agents.tagger.agent import wait_for_heads
-from streamer.errors import UserError
+from streamer.errors import Unreachable, UserError
+from streamer.heads.store import HeadStore
 from streamer.kafka.async_clients import obstacles
 from streamer.kafka.cluster import prepare_topics
 from streamer.kafka.group_consumer import Batch, GroupConsumer, skip_backlog
@@ -209,20 +211,39 @@ class Streamer(Service):
         A calibration is a new model, so the adapter reads every job again.
         """
         await context.heads_log.catch_up()
+        heads = await self._carry_thresholds(context)
         while not self.should_stop:
-            context.adapter_heads = context.versions.learning
+            context.adapter_heads = heads
             consumer = self._new_consumer("adapter", context)
             running = self._spawn(consumer.run())
             while context.adapter_heads is context.versions.learning:
                 await asyncio.sleep(_LOOK_EVERY)
                 if consumer.owning:
                     self._moving.discard("adapter")
+            heads = await self._carry_thresholds(context)  # while the old model goes on learning
             if consumer.owning:
                 self._moving.add("adapter")
             await consumer.drain()
             running.cancel()
             await asyncio.wait([running])
             self._running.remove(running)
+
+    async def _carry_thresholds(self, context: Context) -> HeadStore:
+        """Carry thresholds over to the model that is to learn next, and return its heads."""
+        while True:
+            heads, register = context.versions.learning, context.ledger.register
+            settings = map(register.settings, heads.to_relearn() | heads.outdated())
+            try:
+                if await context.on_state_thread(any, (x.threshold for x in settings)):
+                    await self.session_thread("carrying").submit(thresholds.carry)
+                    await context.heads_log.catch_up()
+            except Unreachable:
+                await asyncio.sleep(1)
+                continue
+            except Exception:
+                log.exception("The thresholds stay as they are, since carrying them over failed")
+            if heads is context.versions.learning:
+                return heads
 
     def _new_consumer(self, agent: str, context: Context) -> GroupConsumer:
         inputs, deliver = self._settings.inputs[agent], self._channels[agent]
@@ -244,7 +265,9 @@ async def _follow_calibrations(context: Context) -> None:
             await asyncio.to_thread(getattr, built, "model")
         if told != context.heads.fingerprint:
             told = context.heads.fingerprint
-            log.info("Tagging with model %s", told)
+            latest = context.versions.calibration
+            cause = f" ({latest.action} by {latest.source})" if latest and latest.source else ""
+            log.info("Tagging with model %s%s", told, cause)
             metrics.model.clear()
             metrics.model.labels(told, str(context.model.device)).set(1)
         await asyncio.sleep(_LOOK_EVERY)

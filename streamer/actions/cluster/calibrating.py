@@ -1,43 +1,68 @@
 """Fitting a running cluster to its recent items, and undoing that."""
 
+import logging
+from itertools import chain, islice, zip_longest
+
 from pydantic import StrictBool
 from safetensors.torch import save
+from torch import Tensor
 
-from sin.calibration import FEWEST_ITEMS, MOST_ITEMS, encode_background
+from sin.calibration import (
+    FEWEST_ITEMS,
+    MOST_ITEMS,
+    encode_background,
+    with_background,
+    without_rows,
+)
 from sin.content import Content
-from sin.labels import content_key, example_rank
+from sin.insight.audit import is_clearly_worse
+from sin.labels import copy_key, example_rank
 from sin.model import Model
 from sin.progress import Track, untracked
-from streamer.actions.cluster import models
+from streamer.actions.cluster import models, thresholds
 from streamer.actions.labels import audits
+from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, current_heads
 from streamer.actions.labels.teaching import pending_on_timeout
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import CalibrationView
+from streamer.agents.adapter.adapting import read_evidence
+from streamer.clock import now_ms
 from streamer.errors import UserError
 from streamer.inputs.decoding import model_input
 from streamer.kafka.cluster import wait_for
-from topics.heads import Calibration
+from topics.heads import Calibration, ModelChange
 from topics.records import JoinItem
 from topics.specs import adapter_name
 
+log = logging.getLogger(__name__)
+
+Sample = list[tuple[JoinItem, Content]]
+
 _ADAPTERS_MOVE_WITHIN = 8.0  # seconds, from one consumer group to the next
+_ENOUGH = 200  # different items, for a cluster to calibrate itself
+_GROWTH = 3  # by which the sample must be able to grow, for it to do so again
+_LASTING = 6 * 3_600_000  # ms that drift must last, and that a rejection holds
+_CHECKED_LABELS, _CHECKED_ITEMS = 32, 300
+_CHANGES_SHOWN = 5
 
 
 def state(session: ClusterSession) -> CalibrationView:
-    """Say which model tags now, and whether it is fitted to the stream."""
-    versions = session.versions()
+    """Say which model tags now, whether it is fitted to the stream, and who changed that."""
+    versions, automatic = session.versions(), _is_automatic(session)
     model, latest = versions.deployed, versions.calibration
-    wanted = model.needs_calibration and not latest
-    thresholds = [x.label for x in session.receipts().all() if x.threshold and not x.target]
+    wanted = model.needs_calibration and not (latest or automatic)
     return CalibrationView(
         model=versions.serving.fingerprint,
         deployed=model.fingerprint,
         calibrated=bool(latest and not latest.undoes),
         items=len(latest.items) if latest else 0,
         ts=latest.ts if latest else None,
+        source=latest.source if latest else None,
         relearning=len(versions.behind),
-        suggested=wanted and len(_recent(session, model, FEWEST_ITEMS)) == FEWEST_ITEMS,
-        thresholds=thresholds,
+        automatic=automatic,
+        suggested=wanted and len(session.recent.sample(SAMPLE_MAX_AGE)) >= FEWEST_ITEMS,
+        thresholds=[x.label for x in session.receipts().all() if x.threshold and not x.target],
+        changes=list(versions.stored.changes.values())[-_CHANGES_SHOWN:],
     )
 
 
@@ -51,21 +76,89 @@ def calibrate(
     return _undo(session) if undo else _from_stream(session, track)
 
 
+def awaited_size(session: ClusterSession, drift_began: int | None) -> int | None:
+    """Return how many items the cluster needs to calibrate itself now, or None if it should not."""
+    versions, now = session.versions(), now_ms()
+    if versions.behind or versions.serving.to_relearn() or not _is_automatic(session):
+        return None
+    size, changed = 0, 0
+    if latest := versions.calibration:
+        size, changed = len(latest.items), latest.ts
+    for x in versions.stored.changes.values():
+        if x.action == "rejected" and x.base == versions.deployed.fingerprint and x.ts > changed:
+            size, changed = (max(size, x.items), x.ts) if now - x.ts < _LASTING else (size, changed)
+    if drift_began and now - max(drift_began, changed) > _LASTING:
+        return _ENOUGH
+    return max(_ENOUGH, min(_GROWTH * size, MOST_ITEMS)) if size < 0.9 * MOST_ITEMS else None
+
+
+def calibrate_if_sound(session: ClusterSession, size: int, drift_began: int | None) -> None:
+    """Calibrate if the stream has `size` different items, unless that makes the tags worse."""
+    versions = session.versions()
+    deployed, latest = versions.deployed, versions.calibration
+    if len(sample := _sample(session, deployed, drift_began)) < size:
+        return
+    contents = [content for _, content in sample]
+    background = encode_background(deployed, contents, untracked)
+    worse = _tags_worse(session, with_background(deployed, background), contents)
+    if session.versions().calibration is not latest:  # a person has acted meanwhile
+        return
+    if worse:
+        change = ModelChange(
+            ts=now_ms(),
+            source=session.source,
+            action="rejected",
+            base=deployed.fingerprint,
+            model=versions.serving.fingerprint,
+            items=len(sample),
+        )
+        models.record_change(session, change)
+        log.warning("Not calibrating on %d items: the labels' examples fare worse", len(sample))
+    else:
+        model = _store(session, sample, background).model
+        log.info("Calibrating on %d items. The workers move to model %s", len(sample), model)
+
+
+def _is_automatic(session: ClusterSession) -> bool:
+    """Tell whether the cluster calibrates itself. A person's folder or undo keeps it from that."""
+    versions = session.versions()
+    latest = versions.calibration
+    undone = latest and latest.undoes and latest.action in ("undone", None)
+    is_on = session.cluster.settings.calibrate == "auto"
+    return is_on and versions.deployed.needs_calibration and not undone
+
+
+def _tags_worse(session: ClusterSession, new: Model, stream: list[Content]) -> bool:
+    """Compare a new model with the one that tags, on the labels that have the most examples."""
+    old, ledger = session.model(), session.ledger()
+    new.encoder = old.encoder  # with its cache
+    stored = map(ledger.evidence, sorted(current_heads(session, old).heads()))
+    richest = sorted(stored, key=lambda x: -x.positive_count)[:_CHECKED_LABELS]
+    evidence = [read_evidence(ledger, old, x)[0] for x in richest]
+    return is_clearly_worse(new, old, evidence, stream[:_CHECKED_ITEMS])
+
+
 def _from_stream(session: ClusterSession, track: Track) -> CalibrationView:
     model = session.versions().deployed
     _check_adapter(session)
-    sample = _recent(session, model, MOST_ITEMS)
+    sample = _sample(session, model)
     if len(sample) < FEWEST_ITEMS:
         raise UserError(
             f"calibrating needs {FEWEST_ITEMS} different recent items that are not blank, and the "
             f"join window holds {len(sample)}: send more, or raise SIN_JOIN_WINDOW"
         )
-    background = save(encode_background(model, [content for _, content in sample], track))
+    background = encode_background(model, [content for _, content in sample], track)
+    return _await_switch(session, _store(session, sample, background))
+
+
+def _store(session: ClusterSession, sample: Sample, background: dict[str, Tensor]) -> Calibration:
+    """Store a sample's background, without the items that were forgotten while it was encoded."""
     items = [(example_rank(item.id), item.ts) for item, _ in sample]
-    ours = models.store_background(session, model.fingerprint, background, items)
-    # An item may have been forgotten while it was encoded.
-    reduced = (x for x in models.purge_backgrounds(session) if x.base == ours.base)
-    return _await_switch(session, next(reduced, ours))
+    if rows := models.forgotten_rows(session, items):
+        background = without_rows(background, rows)
+        items = [item for row, item in enumerate(items) if row not in rows]
+    base = session.versions().deployed.fingerprint
+    return models.store_background(session, base, save(background), items)
 
 
 def _undo(session: ClusterSession) -> CalibrationView:
@@ -83,15 +176,21 @@ def _undo(session: ClusterSession) -> CalibrationView:
     )
 
 
-def _recent(session: ClusterSession, model: Model, count: int) -> list[tuple[JoinItem, Content]]:
-    """Collect the newest distinct items that the model can learn from."""
-    found: dict[bytes, tuple[JoinItem, Content]] = {}
-    for item in session.recent.newest():
-        if model.can_learn_from(content := model_input(item.content, model)):
-            found.setdefault(content_key(content), (item, content))
-            if len(found) == count:
-                break
-    return list(found.values())
+def _sample(session: ClusterSession, model: Model, drift_began: int | None = None) -> Sample:
+    """Sample the join window evenly over time, with one of each set of near copies."""
+    periods: list[Sample] = []
+    seen: set[bytes] = set()
+    for items in session.recent.by_period(drift_began):
+        periods.append([])
+        for item in items:
+            key = copy_key(content := model_input(item.content, model))
+            if key not in seen and model.can_learn_from(content):
+                seen.add(key)
+                periods[-1].append((item, content))
+    busiest = max(periods, key=len, default=[])
+    if (others := len(seen) - len(busiest)) >= _ENOUGH:
+        del busiest[others:]  # so that a burst is at most half of the sample
+    return list(islice(filter(None, chain(*zip_longest(*periods))), MOST_ITEMS))
 
 
 def _check_adapter(session: ClusterSession) -> None:
@@ -106,7 +205,7 @@ def _check_adapter(session: ClusterSession) -> None:
 
 
 def _await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView:
-    """Wait until every label is relearnt with the new model, then measure audited ones again."""
+    """Wait until every label is relearnt with the new model, and renew thresholds and audits."""
     if session.versions().learning.fingerprint != ours.model:
         raise UserError("someone else changed the calibration at the same time: try again")
     with pending_on_timeout("the change is sent"):
@@ -116,5 +215,6 @@ def _await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView
                     f"no adapter has relearnt the last {before} labels in {session.patience:g} s, "
                     "so the workers tag as before: see their log"
                 )
+    thresholds.settle(session)
     audits.measure_again(session, audits.outdated(session))
     return state(session)

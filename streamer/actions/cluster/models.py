@@ -1,8 +1,8 @@
 """The models that the heads topic stores: their heads, and their calibrated backgrounds."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import ModelView
@@ -10,15 +10,19 @@ from streamer.clock import now_ms
 from streamer.errors import NotFound, UserError
 from topics.codec import decode_records, key_text
 from topics.heads import (
-    MANIFESTS,
     BackgroundPiece,
     Calibration,
     HeadRecord,
+    ModelAction,
+    ModelChange,
     calibration_records,
+    is_migrated_from,
     undo_record,
 )
 from topics.records import Job
 from topics.specs import adapter_name
+
+_CHANGES_KEPT = 200
 
 
 class StoredHead(NamedTuple):
@@ -53,8 +57,13 @@ def stored_heads(session: ClusterSession) -> list[StoredHead]:
 
 def list_models(session: ClusterSession) -> list[ModelView]:
     """List every model that has heads or a background on the cluster."""
-    bases = {x.model: x.base for x in calibrations(session) if not x.undoes}
     models = _by_model(stored_heads(session))
+    bases = {
+        model: x.base
+        for x in calibrations(session)
+        if not x.undoes
+        for model in [y for y in models if is_migrated_from(y, x.model)] or [x.model]
+    }
     models |= {model: {} for model in bases if model not in models}
     labels = {x for heads in models.values() for x, head in heads.items() if head.serves}
     running = {model for model in models if session.cluster.is_running(adapter_name(model))}
@@ -65,27 +74,15 @@ def list_models(session: ClusterSession) -> list[ModelView]:
             labels=sum(head.serves for head in heads.values()),
             behind=len(labels - heads.keys()) + sum(head.stale for head in heads.values()),
             unusable=sum(head.unusable for head in heads.values()),
-            inherited_thresholds=_inherited_thresholds(session, models, model)
-            if model in running
-            else None,
             calibration_of=bases.get(model),
         )
         for model, heads in sorted(models.items())
     ]
 
 
-def _inherited_thresholds(
-    session: ClusterSession, models: dict[str, dict[str, StoredHead]], model: str
-) -> list[str] | None:
-    """Find the labels whose threshold a person set while another model served them."""
-    register = session.register()
-    found = {
-        label
-        for other in models.keys() - {model}
-        for label, head in models[other].items()
-        if head.serves and head.threshold and head.threshold == register.settings(label).threshold
-    }
-    return sorted(register.names.shown(label) or label for label in found) or None
+def model_changes(session: ClusterSession) -> list[ModelChange]:
+    """List who has changed the cluster's model, how and when, oldest first."""
+    return list(session.stored_models().changes.values())
 
 
 def prune(session: ClusterSession, model: str) -> int:
@@ -106,9 +103,13 @@ def prune(session: ClusterSession, model: str) -> int:
             f"{len(only)} labels have no other head: let the next model learn them first"
         )
     session.cluster.delete_group(adapter_name(model))
-    for calibration in backgrounds:
-        _discard_calibration(session, calibration)
-    session.cluster.produce(session.topics.heads, ((head.key, None) for head in own))
+    if not any(is_migrated_from(head.model, model) for head in heads):  # which needs the background
+        for calibration in backgrounds:
+            if session.stored_models().is_latest(calibration):
+                withdraw_calibration(session, calibration.base, "pruned")
+            delete_records(session, [*calibration.piece_keys, calibration.key])
+    carried = [x.key for x in session.stored_models().carried.values() if x.model == model]
+    delete_records(session, [*carried, *(head.key for head in own)])
     return len(own)
 
 
@@ -121,81 +122,102 @@ def _by_model(heads: list[StoredHead]) -> dict[str, dict[str, StoredHead]]:
 
 def calibrations(session: ClusterSession) -> list[Calibration]:
     """Read the calibrations of all models, oldest first. Each base model's last one counts."""
-    found: dict[str, Calibration] = {}
-    manifests = (x for x in _heads_records(session) if key_text(x.key).startswith(MANIFESTS))
-    for record, calibration in decode_records(manifests, Calibration.decode):
-        found.pop(key_text(record.key), None)
-        if calibration:
-            found[calibration.key] = calibration
-    return list(found.values())
+    return list(session.stored_models().calibrations.values())
 
 
 def store_background(
-    session: ClusterSession, base: str, background: bytes, items: Sequence[tuple[str, int]]
+    session: ClusterSession,
+    base: str,
+    background: bytes,
+    items: Sequence[tuple[str, int]],
+    action: ModelAction = "calibrated",
 ) -> Calibration:
     """Write a background in pieces, and then the record that makes workers switch to it."""
     pieces, calibration = calibration_records(base, now_ms(), background, items)
     session.cluster.produce(session.topics.heads, ((x.key, x.encode()) for x in pieces))
-    return _announce(session, calibration)
+    return _announce(session, calibration, action)
 
 
-def withdraw_calibration(session: ClusterSession, base: str) -> Calibration:
+def withdraw_calibration(
+    session: ClusterSession, base: str, action: ModelAction = "undone"
+) -> Calibration:
     """Send the workers back to the model `base` as it was deployed."""
-    return _announce(session, undo_record(base, now_ms()))
+    return _announce(session, undo_record(base, now_ms()), action)
 
 
-def _discard_calibration(session: ClusterSession, calibration: Calibration) -> None:
-    """Delete a calibration that no adapter runs, and that none would therefore delete."""
-    if calibration in _latest(calibrations(session)):
-        withdraw_calibration(session, calibration.base)
-    keys = [*calibration.piece_keys, calibration.key]
-    session.cluster.produce(session.topics.heads, ((key, None) for key in keys))
+def record_change(session: ClusterSession, change: ModelChange, *before: Calibration) -> None:
+    """Add to the history of models, and drop its oldest entries."""
+    records = [*((x.key, x.encode()) for x in before), (change.key, change.encode())]
+    session.cluster.produce(session.topics.heads, records)
+    delete_records(session, list(session.stored_models().changes)[:-_CHANGES_KEPT])
+
+
+def holds_forgotten(session: ClusterSession) -> bool:
+    """Tell whether a stored background holds a forgotten item, or has pieces that might."""
+    stored = session.stored_models()
+    return bool(stored.stray_pieces()) or any(
+        forgotten_rows(session, x.items) for x in stored.calibrations.values()
+    )
+
+
+def forgotten_rows(session: ClusterSession, items: Sequence[tuple[str, int]]) -> set[int]:
+    """Find the forgotten ones among a background's items, given as hashed ids with times."""
+    register = session.register()
+    return {row for row, item in enumerate(items) if register.has_forgotten_rank(*item)}
 
 
 def purge_backgrounds(session: ClusterSession) -> list[Calibration]:
-    """Delete each background that holds a forgotten item, and return the replacements."""
-    stored, register, successors = calibrations(session), session.register(), []
-    for each in stored:
-        rows = {row for row, item in enumerate(each.items) if register.has_forgotten_rank(*item)}
+    """Delete each background that holds a forgotten item, and return the replacements.
+
+    Its manifest goes last, so the next call finishes what this one leaves.
+    """
+    successors: list[Calibration] = []
+    for each in calibrations(session):
+        rows, stored = forgotten_rows(session, each.items), session.stored_models()
+        if stored.is_latest(each) and (rows or not stored.is_whole(each)):
+            successors += _replace_without(session, each, rows)
         if rows:
-            if each in _latest(stored):
-                successors.append(_replace_without(session, each, rows))
-            session.cluster.produce(session.topics.heads, ((key, None) for key in each.piece_keys))
+            heads = stored_heads(session)
+            made = (
+                x for x in heads if x.model == each.model or is_migrated_from(x.model, each.model)
+            )
+            delete_records(session, [*each.piece_keys, *(x.key for x in made), each.key])
     return successors
 
 
 def _replace_without(
     session: ClusterSession, calibration: Calibration, rows: set[int]
-) -> Calibration:
-    """Store the background again without these rows, or withdraw it if too few are left."""
+) -> Iterator[Calibration]:
+    """Store the background again without these rows, or withdraw it if too little is left."""
     from safetensors.torch import load, save  # few commands get here, and torch takes seconds
 
     from sin.calibration import FEWEST_ITEMS, without_rows
 
-    keys = set(calibration.piece_keys)
-    records = (record for record in _heads_records(session) if key_text(record.key) in keys)
-    pieces = {
-        piece.index: piece.data
-        for _, piece in decode_records(records, BackgroundPiece.decode)
-        if piece
-    }
+    scanner, keys = session.cluster.scanner, set(calibration.piece_keys)
+    records = (
+        x for x in scanner.read(scanner.bounds(session.topics.heads)) if key_text(x.key) in keys
+    )
+    pieces = {x.index: x.data for _, x in decode_records(records, BackgroundPiece.decode) if x}
     background = b"".join(data for _, data in sorted(pieces.items()))
     items = [item for row, item in enumerate(calibration.items) if row not in rows]
-    if len(items) < FEWEST_ITEMS or not calibration.describes(background):
-        return withdraw_calibration(session, calibration.base)
-    return store_background(
-        session, calibration.base, save(without_rows(load(background), rows)), items
-    )
+    if not session.stored_models().is_latest(calibration):  # someone has changed it meanwhile
+        return
+    if rows and len(items) >= FEWEST_ITEMS and calibration.describes(background):
+        reduced = save(without_rows(load(background), rows))
+        yield store_background(session, calibration.base, reduced, items, "erased")
+    else:
+        yield withdraw_calibration(session, calibration.base, "erased")
 
 
-def _latest(stored: Sequence[Calibration]) -> list[Calibration]:
-    return list({each.base: each for each in stored}.values())
-
-
-def _announce(session: ClusterSession, calibration: Calibration) -> Calibration:
-    session.cluster.produce(session.topics.heads, [(calibration.key, calibration.encode())])
+def _announce(
+    session: ClusterSession, calibration: Calibration, action: ModelAction
+) -> Calibration:
+    calibration.source, calibration.action = session.source, action
+    facts = calibration.model_dump(include={"base", "model", "ts", "source", "action"})
+    record_change(session, ModelChange(**facts, items=len(calibration.items)), calibration)
     return calibration
 
 
-def _heads_records(session: ClusterSession) -> Iterator[Any]:
-    return session.cluster.scanner.read(session.cluster.scanner.bounds(session.topics.heads))
+def delete_records(session: ClusterSession, keys: Collection[str]) -> None:
+    """Write a tombstone to the heads topic for each key, in order."""
+    session.cluster.produce(session.topics.heads, ((key, None) for key in keys))

@@ -139,7 +139,7 @@ def _measure(
     result = Measurement(
         measured=scorer.label,
         ts=now_ms(),
-        basis=_basis(session.heads().fingerprint, stored),
+        basis=_basis(scorer.model.fingerprint, stored),
         digest=stored.examples_digest,
         set_threshold=said.threshold,
         stream_changed=max(known, _drift_time(changes, scorer.label)),
@@ -153,9 +153,11 @@ def _measure(
         return result
     curve, threshold = found
     if said.precision:
-        threshold, state, more = curve.choose(said.precision)
+        chosen, state, more = curve.choose(said.precision, threshold)
         result.target = Target(precision=said.precision, state=state, answers_needed=more)
-        result.threshold = min(max(round(threshold - 10**-DECIMALS, DECIMALS), 10**-DECIMALS), 1)
+        below = 10**-DECIMALS * (chosen != threshold)  # so that the item with that score passes
+        result.threshold = min(max(round(chosen - below, DECIMALS), 10**-DECIMALS), 1)
+        threshold = chosen
     if curve.tags_any(threshold):
         precision, low, high = (round(x, 3) for x in curve.precision(threshold))
         figures = Estimate(precision=precision, low=low, high=high, answers=len(given))
@@ -190,7 +192,7 @@ def _weighted_answers(
     register, model, ts, found = session.register(), scorer.model, now_ms(), []
     if not (notes := register.audited(scorer.label, ts - _EXPIRY, _MOST_ANSWERS)):
         return []
-    now = _basis(session.heads().fingerprint, scorer.evidence, len(register.audited(scorer.label)))
+    now = _basis(model.fingerprint, scorer.evidence, len(register.audited(scorer.label)))
     for note in notes:
         verdict, then = scorer.ledger.verdict(note.item, scorer.label), note.audited
         if verdict and then and model.can_learn_from(item := model_input(verdict[1], model)):

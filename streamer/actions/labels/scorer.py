@@ -17,9 +17,13 @@ from sin.labels import Evidence
 from sin.model import Model
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import ItemView
-from streamer.agents.adapter.adapting import read_evidence, with_ledger_settings
+from streamer.agents.adapter.adapting import (
+    read_evidence,
+    with_carried_threshold,
+    with_ledger_settings,
+)
 from streamer.agents.tagger.predictions import DECIMALS
-from streamer.errors import Pending, UserError
+from streamer.errors import UserError
 from streamer.heads.store import HeadStore
 from streamer.inputs.decoding import model_input
 from streamer.ledger.evidence import LabelEvidence
@@ -27,7 +31,7 @@ from streamer.ledger.ledger import Ledger
 from topics.records import JoinItem
 
 SAMPLE_MAX_AGE = 60.0  # seconds; else, on a fast stream, each answer encodes a new sample
-_ANY_SCORE = 1e-9  # a threshold that every positive score passes
+ANY_SCORE = 1e-9  # a threshold that every positive score passes
 
 
 class LabelScorer(NamedTuple):
@@ -47,7 +51,8 @@ class LabelScorer(NamedTuple):
     ) -> "LabelScorer":
         """Learn the label from its stored evidence. `threshold` replaces its own."""
         label, model, ledger = session.label(name), session.model(), session.ledger()
-        stored = ledger.evidence(label)
+        carried = session.versions().stored.thresholds_for(model.fingerprint)
+        stored = with_carried_threshold(ledger.evidence(label), carried)
         taught, _ = read_evidence(ledger, model, stored)
         head = with_ledger_settings(model.adapt([taught])[0], stored)
         head = head if threshold is None else replace(head, threshold=threshold)
@@ -83,7 +88,7 @@ class LabelScorer(NamedTuple):
     def scores_from(self, taught: Evidence[Content], inputs: Sequence[Content]) -> NDArray:
         """Score items with a head learnt from `taught`, giving 0 where a rival would win."""
         (head,) = [self.head] if taught is self.taught else self.model.adapt([taught])
-        table = self.model.table([replace(head, threshold=_ANY_SCORE), *self.rivals])
+        table = self.model.table([replace(head, threshold=ANY_SCORE), *self.rivals])
         scores, tagged, _ = self.model.decisions(inputs, table)
         return (scores * tagged)[:, table.labels.index(head.label)].astype(float)
 
@@ -135,9 +140,11 @@ def unmuted_table(session: ClusterSession, model: Model) -> Table:
 
 
 def current_heads(session: ClusterSession, model: Model) -> HeadStore:
-    """Return the cluster's heads, or refuse if they were not all learnt with this model."""
-    if (heads := session.heads()).fingerprint != model.fingerprint:
-        raise Pending("the cluster has just switched to another model: try again")
+    """Return the heads of a model from `session.model`, or refuse if some label has none.
+
+    If the cluster has switched to another model since, they are the last that this one had.
+    """
+    heads = session.heads_of(model)
     if heads.to_relearn():
         raise UserError(
             f"no adapter has learnt the labels with model {model.fingerprint}: "

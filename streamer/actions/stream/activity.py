@@ -35,7 +35,7 @@ _Ranges = tuple[tuple[TopicPartition, range], ...]
 def stream(session: ClusterSession, limit: Limit = 50) -> list[ItemView]:
     """List the newest predictions, with their items' texts."""
     register = session.register()
-    newest = [(r, p) for r, p in _newest(session, limit) if is_kept(register, p.id, r)]
+    newest = [(r, p) for r, p in newest_predictions(session, limit) if is_kept(register, p.id, r)]
     wanted, versions = {prediction.id for _, prediction in newest}, defaultdict(list)
     for at, item in islice(session.recent.arrivals(), limit + _LOOK_BACK if wanted else 0):
         if item.id in wanted:
@@ -80,7 +80,7 @@ def under_present_names(tags: Sequence[ScoredLabel], receipts: Receipts) -> list
 
 def newest_model(session: ClusterSession) -> str | None:
     """Return the model fingerprint in the latest prediction."""
-    return next((prediction.model for _, prediction in _newest(session, 1)), None)
+    return next((prediction.model for _, prediction in newest_predictions(session, 1)), None)
 
 
 def rates(session: ClusterSession, span: Span = "hour") -> Rates:
@@ -108,7 +108,8 @@ def rates(session: ClusterSession, span: Span = "hour") -> Rates:
     return Rates(starts=starts, sampled=[counts[key][0] for key in keys], tagged=tagged)
 
 
-def _newest(session: ClusterSession, limit: int) -> list[tuple[Any, Prediction]]:
+def newest_predictions(session: ClusterSession, limit: int) -> list[tuple[Any, Prediction]]:
+    """Read the latest predictions, newest first, each with its record."""
     scanner = session.cluster.scanner
     tails = {tp: x[-limit:] for tp, x in scanner.bounds(session.topics.predictions).items()}
     found = decode_records(scanner.read(tails), Prediction.model_validate_json)

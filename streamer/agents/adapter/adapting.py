@@ -1,7 +1,7 @@
 """From the ledger's evidence to heads, for the worker and for `tag` alike."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sin.content import Content
 from sin.heads import Head, Shots, with_settings
@@ -81,6 +81,15 @@ def adapt(model: Model, snapshots: Sequence[LabelSnapshot]) -> list[HeadRecord]:
         )
         for snapshot in snapshots
     ]
+
+
+def with_carried_threshold(
+    stored: LabelEvidence, carried: Mapping[str, tuple[float, float]]
+) -> LabelEvidence:
+    """Replace a threshold that was set for another model with the one that it was carried to."""
+    old, new = carried.get(stored.id, (None, None))
+    is_stale = stored.settings.threshold == old
+    return replace(stored, settings=replace(stored.settings, threshold=new)) if is_stale else stored
 
 
 def with_ledger_settings(head: Head | Shots, stored: LabelEvidence) -> Head | Shots:

@@ -3,9 +3,15 @@
 import asyncio
 import logging
 import time
+from dataclasses import replace
 
 from streamer import metrics
-from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_label
+from streamer.agents.adapter.adapting import (
+    LabelSnapshot,
+    adapt,
+    read_label,
+    with_carried_threshold,
+)
 from streamer.agents.base import Agent, Context
 from streamer.heads.store import HeadStore
 from streamer.kafka.follower import decoded
@@ -18,10 +24,6 @@ log = logging.getLogger(__name__)
 
 _TEXTS_REMEMBERED = 8192
 _UNUSABLE = "Label %r has %d examples that are blank or that model %s cannot read. They are kept."
-_INHERITED = (
-    "Label %r has a threshold of %g that was set for another model than %s, whose scores differ. "
-    "Preview it, then set it again or unset it."
-)
 
 
 class AdapterAgent(Agent):
@@ -49,8 +51,11 @@ class AdapterAgent(Agent):
         await context.evidence_log.reach(max(job.offset for job in jobs))
         await context.heads_log.catch_up()
         served = [self._served_digest(job.label_id) for job in jobs]
+        carried = context.versions.stored.thresholds_for(heads.fingerprint)
         snapshots = await context.on_state_thread(self._read_changed, jobs, served)
-        _warn_of_thresholds(snapshots, heads)
+        snapshots = [
+            replace(x, stored=with_carried_threshold(x.stored, carried)) for x in snapshots
+        ]
         await asyncio.to_thread(self._renew_learner, heads)
         with self.scheduler.adapter_turn():
             records, spent = await asyncio.to_thread(self._adapt, snapshots)
@@ -90,11 +95,3 @@ class AdapterAgent(Agent):
         """Return the heads, and the seconds of CPU time that they took."""
         began = time.thread_time()
         return adapt(self._learner, snapshots), time.thread_time() - began
-
-
-def _warn_of_thresholds(snapshots: list[LabelSnapshot], heads: HeadStore) -> None:
-    """Warn of each label whose threshold was set for another model."""
-    inherited = heads.to_relearn()
-    for stored in (snapshot.stored for snapshot in snapshots if snapshot.evidence):
-        if stored.id in inherited and stored.settings.threshold is not None:
-            log.warning(_INHERITED, stored.name, stored.settings.threshold, heads.fingerprint)

@@ -9,12 +9,20 @@ import { poll } from "./poll.js";
 import { href } from "./router.js";
 
 const EVERY = 10_000;
+const CHANGES = {
+  calibrated: "calibrated the model",
+  rejected: "rejected a calibration that tagged the examples worse",
+  undone: "undid the calibration",
+  erased: "erased forgotten items from the model",
+  pruned: "pruned a calibration",
+};
 const PATIENCE = 900_000; // long texts take minutes to encode, and many labels to relearn
 
 /** Builds the body of the calibration card. */
 export function calibration(signal) {
   const problem = problemLine({ polled: true });
   const summary = h("p", { role: "status" });
+  const history = h("ul.muted");
   const controls = form(
     h("small", "Every worker relearns its labels and then switches. Tagging goes on meanwhile."),
     [
@@ -27,21 +35,18 @@ export function calibration(signal) {
 
   function show(state) {
     fill(summary, describe(state));
+    fill(history, state.changes.map(entry).reverse());
     undo.hidden = !state.calibrated;
   }
 
   async function change(fields) {
     const state = await post("calibrate", fields, PATIENCE);
     show(state);
-    const names = state.thresholds.map((name, position) => [position > 0 && ", ", userText(name)]);
-    notify(
-      `The workers now tag with model ${state.model}.`,
-      names.length > 0 && [" Scores have changed, so check the thresholds of ", names, "."],
-    );
+    notify(`The workers now tag with model ${state.model}.`);
   }
 
   poll(signal, EVERY, problem, async (own) => show(await get("calibrate", {}, own)));
-  return [problem.element, summary, controls];
+  return [problem.element, summary, history, controls];
 }
 
 /** A line that appears if the cluster would gain from calibrating. */
@@ -56,9 +61,14 @@ export function calibrationHint(signal) {
   return hint;
 }
 
-function describe({ calibrated, items, ts, relearning, suggested }) {
+function entry({ ts, source, action }) {
+  return h("li", `${new Date(ts).toLocaleString()}: `, userText(source), ` ${CHANGES[action]}.`);
+}
+
+function describe({ calibrated, items, ts, relearning, automatic, suggested }) {
   if (relearning) return `The workers switch after relearning ${count(relearning, "more label")}.`;
   if (calibrated) return `Fitted to ${count(items, "item")} on ${new Date(ts).toLocaleString()}.`;
+  if (automatic) return "The model is as it was deployed. It will fit itself to the stream.";
   const advice = suggested ? " There are enough recent items, and calibrating improves tags." : "";
   return `The model is as it was deployed.${advice}`;
 }

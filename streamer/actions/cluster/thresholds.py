@@ -1,0 +1,144 @@
+"""Carrying thresholds over to a new model, so that each tags about the same recent items.
+
+`carry` runs before the new model's adapter starts, so none of its heads has a stale threshold. Its
+result holds for that model only. Once no other model tags, `settle` makes it the label's setting.
+"""
+
+import copy
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sin.calibration import FEWEST_ITEMS
+from sin.content import Content
+from sin.model import Model
+from streamer.actions.cluster.models import stored_heads
+from streamer.actions.files.reading import definition
+from streamer.actions.labels.lifecycle import define, publish
+from streamer.actions.labels.scorer import ANY_SCORE, learnable_items
+from streamer.actions.labels.teaching import await_receipts
+from streamer.actions.session import ClusterSession
+from streamer.actions.stream.activity import newest_predictions
+from streamer.agents.adapter.adapting import adapt, read_label
+from streamer.agents.tagger.predictions import DECIMALS
+from streamer.heads.store import HeadStore
+from topics.heads import CarriedThresholds
+from topics.records import JoinItem
+from topics.specs import model_of_client
+
+log = logging.getLogger(__name__)
+
+# For each label, the rows of the recent items that the old model has judged, and how many it tags.
+Tallies = Iterator[tuple[str, list[int], int]]
+
+_ITEMS = 1500
+_TOLERANCE = 0.05  # of the tags, within which a threshold stays as it is
+
+
+def carry(session: ClusterSession) -> None:
+    """Find and store the thresholds for the model that the adapters are about to learn with."""
+    versions = session.versions()
+    learning, is_serving = versions.learning, versions.serving is versions.learning
+    earlier = versions.stored.thresholds_for(learning.fingerprint)
+    own = {x: record.head.threshold for x, record in learning.records.items() if record.head}
+    stale = {
+        label: threshold
+        for label in learning.to_relearn() | learning.outdated()
+        if (threshold := session.register().settings(label).threshold)
+        and threshold not in (own.get(label), *earlier.get(label, ())[:1])
+    }
+    model = session.model()
+    items, inputs = learnable_items(model, session.recent.sample()[:_ITEMS])
+    if not stale or len(items) < FEWEST_ITEMS:
+        return
+    tallies = _as_predicted(session, stale, items) if is_serving else _as_served(session, inputs)
+    if not (wanted := [tally for tally in tallies if tally[0] in stale]):
+        return
+    new = copy.copy(learning.model)
+    new.encoder = model.encoder  # with its cache
+    scores, found = _scores(session, new, learning, inputs), dict(earlier)
+    for label, rows, count in (tally for tally in wanted if tally[0] in scores):
+        threshold = _matching(scores[label][rows], count, own.get(label), stale[label])
+        found[label] = stale[label], threshold
+        log.info("Carrying the threshold of %r over: %g becomes %g", label, *found[label])
+    record = CarriedThresholds(model=learning.fingerprint, thresholds=found)
+    session.cluster.produce(session.topics.heads, [(record.key, record.encode())])
+
+
+def settle(session: ClusterSession) -> None:
+    """Make the carried thresholds the labels' settings, unless another model still tags."""
+    versions, cluster = session.versions(), session.cluster
+    record = versions.stored.carried.get(versions.serving.fingerprint)
+    if not record or versions.behind or versions.serving.to_relearn():
+        return
+    taggers = [] if cluster.settings.standin else cluster.members("tagger")
+    if set(map(model_of_client, taggers)) - {versions.deployed.fingerprint}:
+        return
+    register, definitions, measurements = session.register(), [], []
+    for label, (old, new) in record.thresholds.items():
+        if old != new and register.settings(label).threshold == old:
+            if register.as_set(label).threshold == old:
+                definitions.append(definition(label, threshold=new))
+            if (measured := register.measurements.get(label)) and measured.threshold == old:
+                measurements.append(measured.model_copy(update={"threshold": new}))
+    publish(session, measurements)
+    define(session, definitions)
+    await_receipts(session, [x.measured for x in measurements])
+    cluster.produce(session.topics.heads, [(record.key, None)])
+
+
+def _as_served(session: ClusterSession, inputs: list[Content]) -> Tallies:
+    """Count the tags that the serving model gives, as if no label were muted."""
+    model, heads = session.model(), session.heads().heads()
+    table, rows = model.table(list(heads.values())), list(range(len(inputs)))
+    counts = dict(zip(table.labels, model.decisions(inputs, table).emitted.sum(0), strict=True))
+    return ((label, rows, int(counts[head.label])) for label, head in heads.items())
+
+
+def _as_predicted(
+    session: ClusterSession, thresholds: dict[str, float], items: list[JoinItem]
+) -> Tallies:
+    """Count the tags in the predictions of a model that this process does not have.
+
+    A label's count begins with its first tag, before which it may not have been live.
+    """
+    ours, names = session.heads().fingerprint, session.register().names
+    rows = {item.id: row for row, item in enumerate(items)}
+    predictions = newest_predictions(session, 2 * _ITEMS)
+    newest = (x for _, x in predictions if x.model != ours and not x.backfill)
+    tags = {
+        rows[x.id]: {names.of(t.label): t.score for t in x.tags} for x in newest if x.id in rows
+    }
+    served = {(x.label, x.threshold) for x in stored_heads(session) if x.model != ours}
+    for label, threshold in thresholds.items():
+        tagged = [row for row, scores in tags.items() if label in scores]
+        if tagged and (label, threshold) in served:
+            count = sum(tags[row][label] >= threshold for row in tagged)
+            yield label, [row for row in tags if row <= max(tagged)], count
+
+
+def _scores(
+    session: ClusterSession, model: Model, known: HeadStore, inputs: list[Content]
+) -> dict[str, NDArray]:
+    """Learn every label with the model, and score the items, giving 0 where a rival wins."""
+    ledger, store = session.ledger(), HeadStore(model)
+    for label in known.to_relearn() | known.records.keys():
+        snapshot = read_label(ledger, model, label, session.cluster.settings.shots)
+        store.add(*adapt(model, [snapshot]))
+    heads = store.heads()
+    table = model.table([replace(head, threshold=ANY_SCORE) for head in heads.values()])
+    scores, tagged, _ = model.decisions(inputs, table)
+    columns = dict(zip(table.labels, (scores * tagged).T, strict=True))
+    return {label: columns[head.label] for label, head in heads.items()}
+
+
+def _matching(scores: NDArray, count: int, *familiar: float | None) -> float:
+    """Choose a threshold that about `count` of the scores reach, if possible a `familiar` one."""
+    for threshold in filter(None, familiar):
+        if abs((scores >= threshold).sum() - count) <= _TOLERANCE * count:
+            return threshold
+    steps = np.concatenate([[1], np.sort(scores)[::-1], [0]])
+    return max(round(float(steps[count : count + 2].mean()), DECIMALS), 10**-DECIMALS)
