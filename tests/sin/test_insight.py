@@ -61,6 +61,43 @@ def test_a_target_is_met_unproven_or_out_of_reach():
     assert (doubtful.standing, doubtful.needed >= 10) == ("unproven", True)
 
 
+def test_a_stream_without_the_label_does_not_draw_its_threshold_down():
+    rng = np.random.default_rng(0)
+    unrelated, answered = expit(rng.normal(-8, 0.7, 3000)), rng.uniform(0.3, 0.95, 30)
+    curve = Curve(unrelated, answered, np.ones(30, bool), np.ones(30), [0.3])
+    assert curve.choose(0.9, 0.3) == (0.3, "unproven", None)
+
+
+class Altered:
+    """A model whose tags are changed by a function."""
+
+    def __init__(self, model, alter):
+        self.adapt, self.table, self._model, self._alter = model.adapt, model.table, model, alter
+
+    def decisions(self, contents, table):
+        found = self._model.decisions(contents, table)
+        return found._replace(emitted=self._alter(found.emitted))
+
+
+@pytest.mark.parametrize(
+    ("alter", "labels", "worse"),
+    [
+        (np.zeros_like, 4, True),
+        (np.ones_like, 1, True),
+        (lambda tags: np.roll(tags, 1, axis=1), 4, True),
+        (lambda tags: tags & (np.arange(len(tags)) > 0)[:, None], 4, False),
+        (np.zeros_like, 0, False),
+    ],
+    ids=["silent", "flooding", "confused", "a few misses", "no evidence"],
+)
+def test_a_model_is_worse_only_beyond_noise(feature_model, alter, labels, worse):
+    evidence = [Evidence(x, world.vectors(x, 20)) for x in world.NEW[:labels]]
+    items = [content for content, _ in world.training_rows(100)]
+    altered = Altered(feature_model, alter)
+    assert audit.is_clearly_worse(altered, feature_model, evidence, items) == worse
+    assert not audit.is_clearly_worse(feature_model, altered, evidence, items)
+
+
 def test_a_head_that_only_remembers_its_answers_is_not_flattered():
     items = [f"item {n}" for n in range(400)]
     answers = [audit.AuditAnswer(item, n % 4 == 0) for n, item in enumerate(items[:40])]

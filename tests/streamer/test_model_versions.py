@@ -1,5 +1,7 @@
 """Which model learns and which tags, as calibrations pass through the heads topic."""
 
+import copy
+
 import pytest
 from safetensors.torch import save
 
@@ -86,6 +88,23 @@ def test_a_background_that_is_damaged_or_of_another_model_changes_nothing(versio
     feed(versions, piece.model_copy(update={"data": piece.data[1:]}), manifest)
     assert (versions.learning.model, versions.calibration) == (feature_model, None)
     assert versions.superseded() == [piece.key, manifest.key]
+
+
+def test_a_predecessors_calibration_serves_until_it_is_undone(feature_model):
+    successor, former = copy.copy(feature_model), [feature_model.fingerprint] * 2
+    successor.fingerprint = "newer"
+    successor.config = successor.config.model_copy(update={"former_fingerprints": former})
+    versions, written = ModelVersions(successor), records(feature_model)
+    feed(versions, *written, head(written[-1].model, "a", 1))
+    migrated = versions.serving.model
+    assert migrated.fingerprint not in (written[-1].model, "newer", feature_model.fingerprint)
+    assert len(migrated.tensors["background"]) == len(STREAM)
+    assert (versions.serving.to_relearn(), versions.superseded()) == ({"a"}, [])
+
+    feed(versions, own := head(migrated.fingerprint, "a", 1), undo_record("newer", 1))
+    feed(versions, head("newer", "a", 1), *(late := records(feature_model, ts=2)))
+    assert versions.learning.model is versions.serving.model is successor
+    assert set(versions.superseded()) == {x.key for x in (*written, own, *late)}
 
 
 def test_a_background_without_an_item_is_as_if_it_had_never_come(text_model):

@@ -49,11 +49,11 @@ def test_no_label_is_missing_during_an_upgrade_or_its_rollback(site, feature_mod
     site.expect("glacier", "live", 5)
     assert site.cli("labels", "set", "comet", "--threshold", 0.2).status == 0
     with flowing(site, subjects) as sent:
-        site.until(lambda: tagging(old, 0))
+        site.until(lambda: len(site.read("predictions")) > 60)
         second = site.worker(model=tmp_path / "next")
         site.until(lambda: tagging(new, 0))
-        assert "'comet' has a threshold of 0.2 that was set for another" in second.log.read_text()
-        assert models()[new]["inherited_thresholds"] == ["comet"]
+        assert "Carrying the threshold of 'comet' over" in second.log.read_text()
+        assert site.receipt("comet")["threshold"] == 0.2  # while the old model tags
         assert site.cli("models", "prune", old).refused("stop its workers")
         first.stop()
 
