@@ -34,7 +34,7 @@ def site(browser, broker, tmp_path_factory):
     """One worker for the module, whose tests use different ids and labels."""
     with ExitStack() as stack:
         site = Site(stack, broker, "console", tmp_path_factory.mktemp("console"), "builtin")
-        worker = site.worker(web_token=TOKEN)
+        worker = site.worker(web_token=TOKEN, web_users=tmp_path_factory.mktemp("users") / "all")
         yield site
         worker.kill()
 
@@ -179,6 +179,49 @@ def test_the_token_is_asked_for_until_it_is_right_and_then_kept(console):
     page.reload()
     expect(page.get_by_label("New labels need approval")).to_be_enabled()
     expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+@pytest.mark.parametrize("role", ["viewer", "reviewer"])
+def test_a_user_is_added_sees_the_controls_of_their_role_and_is_removed(
+    browser, site, console, role
+):
+    name, users = f"a-{role}", console.card("Users")
+    users.get_by_label("User's name").fill(name)
+    users.get_by_label("Role").select_option(role)
+    console.press("Add user")
+    token = console.dialog.get_by_label("New token").input_value()
+    console.press("Close")
+    teach(site, name, [f"An example for {name}"], "collecting")
+    stream(site, name, [f"An item for {name}"])
+
+    theirs = Console(page := browser.new_page(), console.origin)
+    page.goto(theirs.origin)
+    theirs.sign_in(token)
+    expect(page.get_by_role("banner")).to_contain_text(f"{name}, {role}")
+    expect(theirs.row(f"An item for {name}")).to_be_visible()
+    buttons = theirs.row(f"An item for {name}").get_by_role("button", name="Teach…")
+    expect(buttons).to_have_count(int(role == "reviewer"))
+    theirs.open_label(name)
+    answering = ["Review", "Audit"] if role == "reviewer" else []
+    shown = page.get_by_role("main").get_by_role("button")
+    expect(shown).to_have_text(["Preview…", *answering, "Explain"])
+    for view in ("Try", "Backfills", "Dead letters", "Discover", "Settings"):
+        theirs.visit(view)
+    expect(shown).to_have_count(0)
+
+    console.press("Remove…", console.row(name))
+    console.answer("Remove")
+    expect(theirs.dialog).to_contain_text("refused that token")
+    assert theirs.faults == []
+    page.close()
+
+
+def test_a_refusal_is_in_the_pages_words_and_not_the_apis(console):
+    console.visit("Search")
+    console.page.get_by_label("What the items are about").fill("a" * 2001)
+    console.press("Search")
+    problem = console.page.get_by_role("main").get_by_role("alert").filter(has_text="2000")
+    expect(problem).to_have_text("the search is too long: keep it to 2000 characters")
 
 
 def test_the_stream_holds_still_under_the_pointer_and_outlasts_an_outage(site, console):

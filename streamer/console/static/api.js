@@ -4,6 +4,35 @@ import { askForToken, token } from "./token.js";
 
 const PATIENCE = 120_000;
 
+// What the pages call the API's fields, and plain words for what its validation says of them.
+const FIELD_NAMES = {
+  q: "search",
+  like: "id",
+  item_id: "id",
+  item_ids: "list of ids",
+  not_item_ids: "list of ids",
+  ids: "selection",
+  labels: "list of labels",
+  annotations: "list of examples",
+  answers: "list of answers",
+  into: "other label",
+  shots: "number of examples needed",
+  precision: "precision target",
+  since: "start",
+  payload: "message",
+  data: "file",
+};
+const PLAIN_WORDS = [
+  [/^\w+ should have at least 1 (character|item)\b.*|^field required$/, "is empty"],
+  [/^\w+ should have at most (\d+) characters?$/, "is too long: keep it to $1 characters"],
+  [/^\w+ should have at most (\d+) item.*/, "is too long: give up to $1 at a time"],
+  [/^input should be less than or equal to /, "can be at most "],
+  [/^input should be greater than or equal to /, "must be at least "],
+  [/^input should be a valid integer.*/, "must be a whole number"],
+  [/^input should be a (valid|finite) number.*/, "must be a number"],
+  [/^(input|string|list|dictionary|value) should /, "must "],
+];
+
 export class ApiError extends Error {
   /** `status` is 0 when no answer came. `own` is false if a proxy gave it, and not the worker. */
   constructor(message, status, own = false) {
@@ -101,8 +130,8 @@ async function failure({ status, statusText, headers }, body) {
 function plain(message) {
   const [, path, rest] = message.match(/^([a-z_]+(?:\.[^\s:]+)*): (.*)$/s) ?? [];
   if (!path) return message;
-  const subject = rest.match(/^(?:input|string|list|dictionary|value) (should .*)/s);
-  if (!subject) return rest;
+  const wording = PLAIN_WORDS.find(([pattern]) => pattern.test(rest));
+  if (!wording) return rest;
   const field = path.split(".").findLast((part) => /^[a-z_]+$/.test(part));
-  return `the ${field.replaceAll("_", " ")} ${subject[1]}`;
+  return `the ${FIELD_NAMES[field] ?? field.replaceAll("_", " ")} ${rest.replace(...wording)}`;
 }

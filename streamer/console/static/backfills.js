@@ -9,6 +9,7 @@ import { field, form } from "./form.js";
 import * as format from "./format.js";
 import { keyedList } from "./list.js";
 import { loader, poll } from "./poll.js";
+import { may } from "./status.js";
 import { badge, button, card, empty, heading, itemText, select, timeOf } from "./widgets.js";
 
 const [BUSY, IDLE] = [1000, 5000];
@@ -54,7 +55,11 @@ export function backfillsView({ label }, signal) {
     "div.narrow",
     heading("Backfills"),
     problem.element,
-    h("div.stack", card("New backfill", startForm(label, refresh)), card("History", [list, none])),
+    h(
+      "div.stack",
+      may("admin") && card("New backfill", startForm(label, refresh)),
+      card("History", [list, none]),
+    ),
   );
 }
 
@@ -137,7 +142,7 @@ function row({ id, labels, started, since }, onCancelled) {
       "div.line",
       h("span.state"),
       h("strong", labels.length ? names : "All labels"),
-      h("div.tools", timeOf(started), button("Cancel", cancel), list),
+      h("div.tools", timeOf(started), button("Cancel", cancel, { disabled: !may("admin") }), list),
     ),
     since !== undefined && h("small", `Items from ${local(since)} to ${local(started)}`),
     h("progress", { "aria-label": "Progress" }),

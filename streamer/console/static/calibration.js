@@ -7,6 +7,7 @@ import { form } from "./form.js";
 import { count } from "./format.js";
 import { poll } from "./poll.js";
 import { href } from "./router.js";
+import { may } from "./status.js";
 
 const EVERY = 10_000;
 const CHANGES = {
@@ -46,7 +47,7 @@ export function calibration(signal) {
   }
 
   poll(signal, EVERY, problem, async (own) => show(await get("calibrate", {}, own)));
-  return [problem.element, summary, history, controls];
+  return [problem.element, summary, history, may("admin") && controls];
 }
 
 /** A line that appears if the cluster would gain from calibrating. */
@@ -55,7 +56,7 @@ export function calibrationHint(signal) {
   const hint = h("p.muted", { hidden: true }, "The model is not fitted to this stream. ", link, ".");
   // Ignore a failure: the page reports an outage by itself, and the hint is optional.
   get("calibrate", {}, signal).then(
-    ({ suggested }) => (hint.hidden = !suggested),
+    ({ suggested }) => (hint.hidden = !(suggested && may("admin"))),
     () => {},
   );
   return hint;

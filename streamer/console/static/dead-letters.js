@@ -8,6 +8,7 @@ import { field } from "./form.js";
 import { count, number } from "./format.js";
 import { keyedList } from "./list.js";
 import { debounced, poll } from "./poll.js";
+import { may } from "./status.js";
 import { badge, button, empty, heading, timeOf, working } from "./widgets.js";
 
 const EVERY = 10_000;
@@ -38,7 +39,7 @@ export function deadLettersView(query, signal) {
     showRows(letters);
     fill(placeholder, !letters.length && none(reason()));
     more.hidden = letters.length < limit || limit === MOST;
-    all.hidden = away.hidden = !letters.length;
+    all.hidden = away.hidden = !(letters.length && may("admin"));
   });
 
   function showMore() {
@@ -83,7 +84,7 @@ function row(letter, resend, dismiss) {
       h("strong", userText(reason)),
       resent && (failed ? badge("failed again", "bad") : badge("resent", "live")),
       dismissed && badge("dismissed"),
-      h(
+      may("admin") && h(
         "div.tools",
         button("Correct…", () => correct(letter, resend), { class: "quiet" }),
         button("Resend", () => resend({ ids: [id] }), { class: "quiet" }),

@@ -22,7 +22,7 @@ export function openDialog({ title, body, actions = [], wide = false, required =
   const id = `dialog-${++opened}`;
   let done = false;
 
-  const closing = actions.map((action) => ({
+  const closing = actions.filter(Boolean).map((action) => ({
     ...action,
     async run() {
       done = (await action.run()) !== false && !action.stay;

@@ -7,6 +7,7 @@ import { notify, problemLine } from "./feedback.js";
 import { field, form } from "./form.js";
 import { count, percent } from "./format.js";
 import { loader } from "./poll.js";
+import { may } from "./status.js";
 import { tickList } from "./ticks.js";
 import { watchVerdicts } from "./verdicts.js";
 import { badge, button, empty, heading, labelLink, working } from "./widgets.js";
@@ -37,7 +38,10 @@ export function discoverView(query, signal) {
     await load();
   }
 
-  const tools = [button("Restore dismissed", restore, { class: "quiet" }), button("Look again", load)];
+  const tools = [
+    may("admin") && button("Restore dismissed", restore, { class: "quiet" }),
+    button("Look again", load),
+  ];
   return h("div.narrow", heading("Discover", h("div.tools", tools)), problem.element, cards);
 }
 
@@ -73,10 +77,10 @@ function proposalCard(proposal, list, open) {
     ),
     partOf && h("p.muted", "These look like items that ", labelLink(partOf), " misses."),
     form(
-      [list.element, field("Label", label, "Untick the items that do not belong.")],
+      [list.element, may("admin") && field("Label", label, "Untick the items that do not belong.")],
       [
-        { name: "Accept", run: accept },
-        { name: "Dismiss", validate: false, run: dismiss },
+        may("admin") && { name: "Accept", run: accept },
+        may("admin") && { name: "Dismiss", validate: false, run: dismiss },
       ],
     ),
   );

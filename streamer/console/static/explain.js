@@ -8,6 +8,7 @@ import { fill, h, userText } from "./dom.js";
 import { problemLine } from "./feedback.js";
 import * as format from "./format.js";
 import { loader } from "./poll.js";
+import { may } from "./status.js";
 import { badge, itemText, labelLink, stateWords, working } from "./widgets.js";
 
 const PARTS = {
@@ -33,13 +34,15 @@ export function explain(item, label, onAnswer) {
     await teach([item], label, answer);
     onAnswer(answer);
   };
+  // Typed content is no item of the stream, so only an admin can teach it.
+  const allowed = may(item.content ? "admin" : "reviewer");
   const { signal } = openDialog({
     title: ["Explain ", labelLink(label)],
     wide: true,
     body: [quote, problem.element, result],
     actions: onAnswer && [
-      { name: "Applies", style: "", run: answering("yes") },
-      { name: "Does not apply", run: answering("no") },
+      allowed && { name: "Applies", style: "", run: answering("yes") },
+      allowed && { name: "Does not apply", run: answering("no") },
     ],
   });
   const subject = item.content ? { item: item.content } : { item_id: item.id };

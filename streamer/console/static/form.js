@@ -6,8 +6,10 @@ import { attempt, problemLine } from "./feedback.js";
 /**
  * An action is `{ name, run, style, validate }`. The first is the main one: Enter runs it, or
  * Ctrl+Enter in a text area. `extra` goes beside the buttons. What `run` throws is shown in place.
+ * An action that is false is left out.
  */
-export function form(body, actions, extra) {
+export function form(body, offered, extra) {
+  const actions = offered.filter(Boolean);
   const problem = problemLine();
   const buttons = actions.map(({ name, style, validate = true }, position) => {
     const look = style ?? (position === 0 ? "primary" : null);
@@ -19,7 +21,7 @@ export function form(body, actions, extra) {
   function onsubmit(event) {
     event.preventDefault();
     const chosen = Math.max(buttons.indexOf(event.submitter), 0);
-    if (!buttons.some((button) => button.ariaBusy)) {
+    if (buttons.length && !buttons.some((button) => button.ariaBusy)) {
       attempt(buttons[chosen], actions[chosen].run, problem);
     }
   }

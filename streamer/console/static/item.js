@@ -7,6 +7,7 @@ import { h } from "./dom.js";
 import { explain } from "./explain.js";
 import { confirmForget } from "./forget.js";
 import { field } from "./form.js";
+import { may } from "./status.js";
 import { itemText } from "./widgets.js";
 
 // The label last taught is offered again, since examples for one label tend to come in a row.
@@ -27,13 +28,13 @@ export function openItem(item, onForgotten) {
     title: "Teach this item",
     body: [
       h("blockquote", itemText(item)),
-      field("Label", input, "A name that is new creates the label.", suggestions),
+      field("Label", input, may("admin") && "A name that is new creates the label.", suggestions),
     ],
     actions: [
       { name: "Applies", run: () => teach([item], label(), "yes") },
       { name: "Does not apply", run: async () => (await meant(label())) && teach([item], label(), "no") },
       { name: "Explain", stay: true, run: () => explain(item, label()) },
-      ...(onForgotten ? [forget] : []),
+      onForgotten && may("admin") && forget,
     ],
   });
   input.select();

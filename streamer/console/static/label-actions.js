@@ -9,6 +9,7 @@ import { field } from "./form.js";
 import { keyedList } from "./list.js";
 import { preview } from "./preview.js";
 import { go } from "./router.js";
+import { may } from "./status.js";
 import { button, labelName, stateWords } from "./widgets.js";
 
 const nameInput = (value) => h("input", { required: true, dir: "auto", autofocus: true, value });
@@ -47,13 +48,18 @@ function actionsFor(label) {
   const { state, awaiting_approval: awaiting } = label.receipt;
   const action = (slot, name, run, style) => ({ slot, name, run, style });
   const changing = (route) => () => change(label, route);
+  const looking = action("preview", "Preview…", () => preview(label));
+  const answering = [
+    action("review", "Review", () => go("review", { label: label.receipt.label })),
+    action("audit", "Audit", () => go("audit", { label: label.receipt.label })),
+  ];
+  if (!may("admin")) return state === "retired" ? [] : [looking, ...(may("reviewer") ? answering : [])];
   if (state === "retired") return [action("life", "Restore", changing("restore"), "primary")];
   return [
     awaiting
       ? action("preview", "Preview and approve…", () => preview(label), "primary")
-      : action("preview", "Preview…", () => preview(label)),
-    action("review", "Review", () => go("review", { label: label.receipt.label })),
-    action("audit", "Audit", () => go("audit", { label: label.receipt.label })),
+      : looking,
+    ...answering,
     state === "live" &&
       action("backfill", "Backfill…", () => go("backfills", { label: label.receipt.label })),
     action("rename", "Rename…", () => rename(label)),

@@ -7,6 +7,7 @@ import { explain } from "./explain.js";
 import { field, form } from "./form.js";
 import { number } from "./format.js";
 import { keyedList } from "./list.js";
+import { may } from "./status.js";
 import { button, card, itemText } from "./widgets.js";
 
 export function teachingForm(label) {
@@ -51,6 +52,6 @@ function row(item, label) {
     "li",
     itemText(item),
     button("Explain", () => explain(item, label.receipt.label, label.refresh), { class: "quiet" }),
-    button("Retract", retract, { class: "quiet" }),
+    may("admin") && button("Retract", retract, { class: "quiet" }),
   );
 }

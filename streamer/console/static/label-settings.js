@@ -4,6 +4,7 @@ import { post } from "./api.js";
 import { h } from "./dom.js";
 import { notify } from "./feedback.js";
 import { field, form } from "./form.js";
+import { may } from "./status.js";
 import { button, labelName } from "./widgets.js";
 
 export function labelSettings(label) {
@@ -18,7 +19,8 @@ export function labelSettings(label) {
   // What each box held when it last agreed with the receipt. A box that differs is being edited.
   const agreed = { description: "", group: "", threshold: "", precision: "", shots: "" };
   const isEdited = (name) => inputs[name].value !== agreed[name];
-  const resets = { threshold: reset("threshold"), shots: reset("shots") };
+  const resets = may("admin") ? { threshold: reset("threshold"), shots: reset("shots") } : {};
+  for (const input of Object.values(inputs)) input.disabled = !may("admin");
 
   function show() {
     // With a precision target, the audits set the threshold, so its box stays empty.
@@ -72,5 +74,5 @@ export function labelSettings(label) {
     field("Examples needed", inputs.shots, "With 0, it is live from its name alone.", resets.shots),
   ];
   const run = () => save(Object.keys(inputs).filter(isEdited));
-  return { element: form(body, [{ name: "Save", style: "", run }]), show };
+  return { element: form(body, [may("admin") && { name: "Save", style: "", run }]), show };
 }

@@ -13,6 +13,7 @@ import { keyedList } from "./list.js";
 import { poll } from "./poll.js";
 import { watchRates } from "./rates.js";
 import { href, remember } from "./router.js";
+import { may } from "./status.js";
 import { card, empty, progress, stateBadge, stateOf, working } from "./widgets.js";
 
 const EVERY = 5000;
@@ -69,7 +70,7 @@ function build(page, label, signal) {
     h("header.heading.top", summary, actions),
     h(
       "div.beside.even",
-      h("div.stack", card("Teach", teachingForm(label)), positives.element, negatives.element),
+      h("div.stack", may("admin") && card("Teach", teachingForm(label)), positives.element, negatives.element),
       h(
         "div.stack",
         card("Accuracy", measured),

@@ -10,6 +10,7 @@ import { newLabel } from "./label-actions.js";
 import { keyedList } from "./list.js";
 import { NO_RATES, watchRates } from "./rates.js";
 import { remember } from "./router.js";
+import { may } from "./status.js";
 import {
   button,
   empty,
@@ -100,7 +101,7 @@ export function labelsView(query, signal) {
 
   return h(
     "div",
-    heading("Labels", h("div.tools", button("New label…", newLabel, { class: "primary" }))),
+    heading("Labels", h("div.tools", may("admin") && button("New label…", newLabel, { class: "primary" }))),
     h("div.toolbar", words, state, order, span, h("div.tools", range)),
     labelsProblem.element,
     ratesProblem.element,

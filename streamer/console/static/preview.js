@@ -8,6 +8,7 @@ import { fill, h } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
 import * as format from "./format.js";
 import { debounced, loader } from "./poll.js";
+import { may } from "./status.js";
 import { empty, itemText, labelName, stateWords, working } from "./widgets.js";
 
 const LIMIT = 200;
@@ -72,8 +73,8 @@ export function preview(label) {
     wide: true,
     body: [problem.element, controls, items],
     actions: [
-      ...(label.receipt.awaiting_approval ? [{ name: "Approve", run: approve }] : []),
-      { name: "Set threshold", run: setThreshold },
+      may("admin") && label.receipt.awaiting_approval && { name: "Approve", run: approve },
+      may("admin") && { name: "Set threshold", run: setThreshold },
     ],
   });
   const load = loader(signal, problem, async (own) => {

@@ -11,6 +11,7 @@ import * as format from "./format.js";
 import { keyedList } from "./list.js";
 import { ReviewQueue } from "./review-queue.js";
 import { go, href } from "./router.js";
+import { may } from "./status.js";
 import {
   badge,
   button,
@@ -74,6 +75,7 @@ function suggestionRow(mode, receipt) {
 }
 
 function reviewing(mode, label, signal) {
+  if (!may("reviewer")) return empty("Viewers cannot answer", "Ask an admin for the role reviewer.");
   const problem = problemLine();
   const queue = new ReviewQueue(label, mode === "audit", signal, problem, show);
   const question = h("div.question", { "aria-live": "polite" });

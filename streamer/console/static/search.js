@@ -8,7 +8,7 @@ import { problemLine } from "./feedback.js";
 import { field, form } from "./form.js";
 import { loader } from "./poll.js";
 import { go, href, remember } from "./router.js";
-import { status } from "./status.js";
+import { may, status } from "./status.js";
 import { tickList } from "./ticks.js";
 import { watchVerdicts } from "./verdicts.js";
 import { badge, card, empty, heading, working } from "./widgets.js";
@@ -21,7 +21,7 @@ export function searchView(query, signal) {
   const box = h("input", { type: "search", required: true, autofocus: true, dir: "auto" });
   const placeholder = h("div");
   const list = tickList({ beside: besideItem });
-  const results = card("Results", [list.element, teachingForm(list)]);
+  const results = card("Results", [list.element, may("reviewer") && teachingForm(list)]);
   box.value = query.like ?? query.q ?? "";
   results.hidden = true;
 
@@ -70,7 +70,8 @@ function teachingForm(list) {
     await teach(items, label, answer);
     list.clear();
   };
-  return form(field("Label", input, "A name that is new creates the label.", suggestions), [
+  const hint = may("admin") && "A name that is new creates the label.";
+  return form(field("Label", input, hint, suggestions), [
     { name: "Teach as examples", run: teaching("yes") },
     { name: "Teach as counterexamples", run: teaching("no") },
   ]);

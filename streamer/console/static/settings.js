@@ -1,18 +1,26 @@
-// What concerns the whole cluster: calibration, approval, export and forgetting.
+// What concerns the whole cluster: calibration, approval, export, forgetting and users.
 
 import { download, get, post } from "./api.js";
 import { calibration } from "./calibration.js";
-import { confirm } from "./dialog.js";
+import { confirm, openDialog } from "./dialog.js";
 import { h, userText } from "./dom.js";
 import { attempt, notify, problemLine } from "./feedback.js";
 import { confirmForget } from "./forget.js";
 import { field, form } from "./form.js";
 import { count } from "./format.js";
+import { keyedList } from "./list.js";
 import { poll } from "./poll.js";
-import { card, heading } from "./widgets.js";
+import { may, status } from "./status.js";
+import { badge, button, card, heading, select } from "./widgets.js";
 
 const EVERY = 10_000;
 const MOST_NAMED = 10;
+const NO_USERS = "To give each person a token and a role, start the workers with SIN_WEB_USERS.";
+const ROLES = {
+  viewer: "Viewer: reads",
+  reviewer: "Reviewer: also answers and audits",
+  admin: "Admin: does everything",
+};
 
 export function settingsView(query, signal) {
   return h(
@@ -22,8 +30,9 @@ export function settingsView(query, signal) {
       "div.stack",
       card("Calibration", calibration(signal)),
       card("Approval", approval(signal)),
-      card("Export", exportForm()),
-      card("Forget items", forgetForm()),
+      may("admin") && card("Export", exportForm()),
+      may("admin") && card("Forget items", forgetForm()),
+      may("admin") && card("Users", status.named_users ? users(signal) : h("p.muted", NO_USERS)),
     ),
   );
 }
@@ -34,7 +43,7 @@ function approval(signal) {
   const refresh = poll(signal, EVERY, problem, async (own) => {
     const { required } = await get("approval", {}, own);
     if (!box.ariaBusy) box.checked = required;
-    box.disabled = false;
+    box.disabled = !may("admin");
   });
 
   async function onchange() {
@@ -88,4 +97,38 @@ function forgetForm() {
   return form(field("Item ids, one a line", box, hint), [
     { name: "Forget…", style: "danger", run },
   ]);
+}
+
+function users(signal) {
+  const problem = problemLine({ polled: true });
+  const list = h("ul.rows.brief");
+  const showRows = keyedList(list, { key: ({ name }) => name, render });
+  const refresh = poll(signal, EVERY, problem, async (own) => showRows(await get("users", {}, own)));
+  const [box, roles] = [h("input", { required: true }), select(ROLES, "reviewer")];
+
+  function render({ name, role }) {
+    const away = button("Remove…", () => remove(name), { class: "quiet" });
+    return h("li", h("strong", userText(name)), badge(role), away);
+  }
+
+  async function remove(name) {
+    const body = h("p", "Their token stops working at once. What they have taught stays.");
+    if (await confirm(["Remove ", userText(name), "?"], body, "Remove")) {
+      await post("users/remove", { name });
+      await refresh();
+    }
+  }
+
+  async function run() {
+    const { name, token } = await post("users", { name: box.value.trim(), role: roles.value });
+    const shown = h("input.code", { readonly: true, value: token });
+    const body = field("New token", shown, "Copy it now: it is not shown again.");
+    openDialog({ title: ["Added ", userText(name)], body, wide: true });
+    shown.select();
+    box.value = "";
+    await refresh();
+  }
+
+  const fields = [field("User's name", box), field("Role", roles)];
+  return [problem.element, list, form(fields, [{ name: "Add user", run }])];
 }

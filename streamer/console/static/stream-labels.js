@@ -8,6 +8,7 @@ import * as format from "./format.js";
 import { newLabel } from "./label-actions.js";
 import { keyedList } from "./list.js";
 import { NO_RATES, watchRates } from "./rates.js";
+import { may } from "./status.js";
 import { button, card, empty, labelLink, progress, stateBadge } from "./widgets.js";
 
 const MOST = 8;
@@ -58,7 +59,7 @@ export function busiestLabels(signal) {
 
   return h(
     "aside",
-    h("header.heading", h("div.tools", button("New label…", newLabel))),
+    h("header.heading", h("div.tools", may("admin") && button("New label…", newLabel))),
     labelsProblem.element,
     ratesProblem.element,
     h("div.stack", card("Tagging most", [firingList, none], span), waiting),

@@ -5,6 +5,7 @@ import { h, userText } from "./dom.js";
 import { explain } from "./explain.js";
 import * as format from "./format.js";
 import { openItem } from "./item.js";
+import { may } from "./status.js";
 import { badge, button, itemText, timeOf } from "./widgets.js";
 
 const MOST_TAGS = 6;
@@ -33,7 +34,7 @@ export function streamRow(item, onForgotten) {
     ),
     item.replaced
       ? badge("replaced")
-      : button("Teach…", () => openItem(item, onForgotten), { class: "quiet" }),
+      : may("reviewer") && button("Teach…", () => openItem(item, onForgotten), { class: "quiet" }),
   );
 }
 
@@ -52,5 +53,5 @@ function tagChip(item, { label, score, confirmed }) {
     "aria-label": `Reject ${label}`,
     "aria-pressed": String(rejected),
   });
-  return h("span.chip", why, reject);
+  return h("span.chip", why, may("reviewer") && reject);
 }

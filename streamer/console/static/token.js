@@ -9,6 +9,11 @@ let asking = null;
 
 export const token = () => sessionStorage.getItem(KEY);
 
+export function signOut() {
+  sessionStorage.removeItem(KEY);
+  location.reload();
+}
+
 /** Resolves once a token has been entered. Requests that are refused together share one prompt. */
 export function askForToken() {
   asking ??= prompt().finally(() => (asking = null));
@@ -24,11 +29,11 @@ async function prompt() {
     autocomplete: "current-password",
   });
   await openDialog({
-    title: "This worker needs its token",
+    title: "Sign in",
     required: true,
     body: [
       token() && h("p.problem", { role: "alert" }, "The worker refused that token."),
-      field("Token", input, "The value of SIN_WEB_TOKEN. It is kept until you close this tab."),
+      field("Token", input, "Your own, or SIN_WEB_TOKEN. It is kept until you close this tab."),
     ],
     actions: [{ name: "Continue", run: () => sessionStorage.setItem(KEY, input.value.trim()) }],
   }).closed;

@@ -8,6 +8,7 @@ import { explain } from "./explain.js";
 import { field, form } from "./form.js";
 import * as format from "./format.js";
 import { openItem } from "./item.js";
+import { may } from "./status.js";
 import { button, card, heading, labelLink } from "./widgets.js";
 
 // Kept outside the view, so that following a link and coming back does not lose the text.
@@ -49,7 +50,7 @@ export function tryView(query, signal) {
     "It is scored as an item of the stream would be, and not stored. Ctrl+Enter tries it.";
   const actions = [
     { name: "Try", run },
-    { name: "Teach…", run: () => openItem(typedItem(box.value)) },
+    may("admin") && { name: "Teach…", run: () => openItem(typedItem(box.value)) },
   ];
   return h(
     "div.narrow",
