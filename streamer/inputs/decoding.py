@@ -7,13 +7,11 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Protocol
 
 from pydantic import TypeAdapter
-from pydantic_core import from_json
 
 import sin.content
 from sin.errors import ContentError
 from streamer.inputs.feeds import Feeds
 from topics.codec import (
-    BOM,
     FEED_HEADER,
     TIME_HEADER,
     Origin,
@@ -29,7 +27,7 @@ from topics.limits import (
     MAX_MESSAGE_BYTES,
 )
 from topics.messages import Content, DeadLetter, Id
-from topics.paths import find
+from topics.paths import KEY, find
 from topics.plain import PlainContent
 
 if TYPE_CHECKING:
@@ -140,9 +138,11 @@ def each_message(
 
 def _id_in(message: bytes, key: bytes | None, kind: str, feeds: Feeds) -> str | None:
     """Return the id of a refused message's item, or None if it cannot be read."""
-    path = feeds.settings.items_id if kind == "item" else feeds.settings.annotations_id
+    side = f"{kind}s"
+    path, form = getattr(feeds.settings, f"{side}_id"), getattr(feeds.settings, f"{side}_key")
     try:
-        (found,) = find(from_json(message.removeprefix(BOM)), path) or ()
+        document = feeds._document(b"{}" if path.startswith(KEY) else message, key, form)
+        (found,) = find(document, path) or ()
         return _ID.validate_python(found)
     except ValueError:
         return None

@@ -13,6 +13,7 @@ from streamer.agents.tagger.items import read_items
 from streamer.errors import UserError
 from streamer.inputs.feeds import Feeds
 from streamer.inputs.registry import Registry, RegistryDown
+from streamer.kafka.dead_letters import item_ids_in
 from streamer.settings import load_settings
 from streamer.settings.topics import FeedSettings
 from tests import registry
@@ -297,3 +298,16 @@ def test_debezium_s_placeholders_change_nothing():
         assert debezium("u", None, row | {"tags": tags}, annotations_replace=True)[1] is None
     assert debezium("u", None, row | {"tags": [95, 100]})[1] == {"labels": ["95", "100"]}
     assert debezium("t", None, None) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("value", "settings", "ids"),
+    [
+        (b'{"n": 93, "priority": 1}', {"items_id": "n"}, {"93"}),
+        (b"not JSON", {"items_key": "integer"}, {"1"}),
+        (b'{"n": 93, "torn', {"items_id": "n"}, {"93", "\0\0\0\1"}),
+    ],
+)
+def test_a_dead_letter_holds_its_mapped_id_or_else_all_that_may_be_one(value, settings, ids):
+    _, (letter,) = read(read_items, None, value, key=(1).to_bytes(4), **settings)
+    assert item_ids_in(letter) == ids

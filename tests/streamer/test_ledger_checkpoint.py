@@ -1,5 +1,7 @@
 from types import SimpleNamespace
 
+import pytest
+
 from sin.labels import example_rank
 from streamer.ledger.checkpoint import Checkpoint
 from streamer.ledger.ledger import Ledger
@@ -30,3 +32,38 @@ def test_a_statement_that_comes_again_after_its_tombstone_needs_another():
     assert ledger.superseded(9) == []
     ledger.fold([(record, None), (record, old)])
     assert ledger.superseded(9) == [old.key]
+
+
+def saved(home, identity="identity"):
+    ledger, checkpoint = Ledger(), Checkpoint(home, "cluster", identity)
+    ledger.add(retraction("some-item", 1))
+    checkpoint.save(ledger)
+    return checkpoint
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data.replace(b"some-item", b"same-item"),
+        lambda data: data[:4096] + bytes(4096) + data[8192:],
+        lambda data: data[:-4096],
+    ],
+)
+def test_a_damaged_checkpoint_is_discarded_and_can_be_saved_again(tmp_path, damage):
+    saved(tmp_path)
+    (path,) = tmp_path.glob("checkpoints/*/*")
+    path.write_bytes(damage(path.read_bytes()))
+    assert Checkpoint(tmp_path, "cluster", "identity").ledger(9).position == 0
+    assert not path.exists()
+    assert len(saved(tmp_path).ledger(9).statements("some-item")) == 1
+
+
+def test_saving_leaves_no_other_file_of_the_topic_and_reading_makes_none(tmp_path):
+    old = saved(tmp_path, "made-before")
+    for name in ("of-an-earlier-release", "cluster/partial.1"):
+        (tmp_path / "checkpoints" / name).write_text("some-item")
+    Checkpoint(tmp_path, "another", "one").save(Ledger())
+    assert saved(tmp_path).ledger(9).position == 1
+    assert old.ledger(9).position == 0
+    files = (path for path in tmp_path.rglob("*") if path.is_file())
+    assert sorted(path.parent.name for path in files) == ["another", "cluster"]

@@ -193,6 +193,11 @@ def test_dead_letters_are_listed_and_sent_again_with_their_own_time(served, tmp_
     again = served.cli("dead-letters", "resend", item["id"], "--json")
     assert again.refused("still not in")
     assert [x["reason"] for x in again.rows[0]["refused"]] == [item["reason"]]
+    still_short = json.dumps(short | {"features": [1, 2]})
+    worker.ask("dead-letters/resend", {"ids": [item["id"]], "payload": still_short})
+    worker.ask("dead-letters/resend", {"ids": [item["id"]]})
+    (row,) = worker.ask("dead-letters", search="features")
+    assert (row["payload"], row["failed"], row["resent"]) == (still_short, True, False)
     bad = {"ids": [item["id"]], "payload": "{"}
     assert "not valid" in worker.api("dead-letters/resend", bad)[1]["error"]
     fixed = world.write_jsonl(tmp_path / "fixed", [world.item("mended", "apple")])
@@ -204,7 +209,10 @@ def test_dead_letters_are_listed_and_sent_again_with_their_own_time(served, tmp_
 
     sent = [worker.ask("dead-letters/resend", {"all": True, "reason": "says"})["sent"]]
     sent += [worker.ask("dead-letters/resend", {"all": True, "reason": "got 1"})["sent"]]
-    assert sent == [0, 1]  # only the second refusal of the item had not been sent again
+    assert sent == [0, 0]
+    (row,) = worker.ask("dead-letters", search="features")
+    assert (json.loads(row["payload"]), row["resent"]) == (world.item("mended", "apple"), True)
+    assert worker.ask("dead-letters/resend", {"ids": [item["id"]]})["refused"] == []
     assert worker.api("dead-letters/resend", {"ids": ["99999"]})[0] == 404
     served.send("dead-letters", note | {"topic": "elsewhere", "kind": None, "reason": "foreign"})
     result = worker.ask("dead-letters/resend", {"all": True, "reason": "foreign"})

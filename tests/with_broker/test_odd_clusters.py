@@ -109,7 +109,7 @@ def test_a_checkpoint_gives_the_same_labels_and_keeps_nothing_forgotten(site):
     site.expect("comet", "live", 1100)
 
     def kept():
-        return b"".join(x.read_bytes() for x in home.glob("checkpoints/*") if not x.suffix)
+        return b"".join(x.read_bytes() for x in home.glob("checkpoints/*/*") if not x.suffix)
 
     site.until(lambda: b'"comet-7"' in kept())
     worker.ask("forget", {"item_ids": ["comet-7"]})
