@@ -48,7 +48,7 @@ class Job:
         return cls(sheet, data.with_items(draw.scored))
 
     def f1(self, tags: NDArray[np.bool_]) -> dict[str, float]:
-        """Measure the micro-F1 of (items, labels) tags, over all labels and over the first three."""
+        """Measure the micro-F1 of (items, labels) tags, of all labels and of the new ones."""
         truth = self.items.truth
         return {
             "f1": Counts.of(tags, truth).f1,
