@@ -94,7 +94,7 @@ def of_calibration(model: Model, draw: Draw) -> Measured:
         data = draw.data.with_labels([x.name for x in lessons])
         others = np.setdiff1d(range(len(contents)), [row for x in lessons for row in x.positives])
         for share in SHARES:
-            stream = _with_share(others, data.truth[others].any(1), share)
+            stream = _with_share(others, data.truth[others].sum(1) > 0, share)
             if len(stream) >= _SHORTEST_STREAM:
                 scored = Draw(data, stream, stream, lessons)
                 compare(f"{kind} at {share:.0%}", lessons, scored, [contents[x] for x in stream])
