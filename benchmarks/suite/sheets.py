@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import typer
 from numpy.typing import NDArray
 
 from benchmarks.suite.sets import Draw
@@ -70,14 +71,15 @@ def jobs_of(draw: Draw, most_labels: int) -> dict[str, Job]:
 
 def tagged_by_command(job: Job, model: str) -> NDArray[np.bool_]:
     """Run `tag ITEMS --examples SHEET --model MODEL`, and return its (items, labels) tags."""
-    names = np.array(job.sheet.labels)
+    command, names = typer.Typer(), np.array(job.sheet.labels)
+    command.command()(tag)
     cells = (json.dumps(names[row].tolist()) if row.any() else "" for row in job.sheet.truth)
     with tempfile.TemporaryDirectory() as folder:
         sheet, items, out = (Path(folder, x) for x in ("sheet.csv", "items.csv", "out.jsonl"))
         _write_csv(sheet, ["text", "labels"], zip(job.sheet.contents, cells, strict=True))
         _write_csv(items, ["text"], zip(job.items.contents))
         with out.open("w") as file, redirect_stdout(file), redirect_stderr(StringIO()):
-            tag(items=str(items), examples=str(sheet), model=model)
+            command([str(items), "--examples", str(sheet), "--model", model], standalone_mode=False)
         predictions = map(json.loads, out.read_bytes().splitlines())
     ids = list(map(label_id, job.sheet.labels))
     tags = np.zeros_like(job.items.truth)
