@@ -1,7 +1,6 @@
 """Fitting a running cluster to its recent items, and undoing that."""
 
 import logging
-from itertools import chain, islice, zip_longest
 
 from pydantic import StrictBool
 from safetensors.torch import save
@@ -16,27 +15,23 @@ from sin.calibration import (
 )
 from sin.content import Content
 from sin.insight.audit import is_clearly_worse
-from sin.labels import copy_key, example_rank
+from sin.labels import example_rank
 from sin.model import Model
 from sin.progress import Track, untracked
 from streamer.actions.cluster import models, thresholds
 from streamer.actions.labels import audits
-from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, current_heads
+from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, Sample, current_heads, sample_over_time
 from streamer.actions.labels.teaching import pending_on_timeout
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import CalibrationView
 from streamer.agents.adapter.adapting import read_evidence
 from streamer.clock import now_ms
 from streamer.errors import UserError
-from streamer.inputs.decoding import model_input
 from streamer.kafka.cluster import wait_for
 from topics.heads import Calibration, ModelChange
-from topics.records import JoinItem
 from topics.specs import adapter_name
 
 log = logging.getLogger(__name__)
-
-Sample = list[tuple[JoinItem, Content]]
 
 _ADAPTERS_MOVE_WITHIN = 8.0  # seconds, from one consumer group to the next
 _ENOUGH = 200  # different items, for a cluster to calibrate itself
@@ -96,7 +91,7 @@ def calibrate_if_sound(session: ClusterSession, size: int, drift_began: int | No
     """Calibrate if the stream has `size` different items, unless that makes the tags worse."""
     versions = session.versions()
     deployed, latest = versions.deployed, versions.calibration
-    if len(sample := _sample(session, deployed, drift_began)) < size:
+    if len(sample := sample_over_time(session, deployed, drift_began)) < size:
         return
     contents = [content for _, content in sample]
     background = encode_background(deployed, contents, untracked)
@@ -141,7 +136,7 @@ def _tags_worse(session: ClusterSession, new: Model, stream: list[Content]) -> b
 def _from_stream(session: ClusterSession, track: Track) -> CalibrationView:
     model = session.versions().deployed
     _check_adapter(session)
-    sample = _sample(session, model)
+    sample = sample_over_time(session, model)
     if len(sample) < FEWEST_ITEMS:
         raise UserError(
             f"calibrating needs {FEWEST_ITEMS} different recent items that are not blank, and the "
@@ -174,23 +169,6 @@ def _undo(session: ClusterSession) -> CalibrationView:
     return _await_switch(
         session, models.withdraw_calibration(session, versions.deployed.fingerprint)
     )
-
-
-def _sample(session: ClusterSession, model: Model, drift_began: int | None = None) -> Sample:
-    """Sample the join window evenly over time, with one of each set of near copies."""
-    periods: list[Sample] = []
-    seen: set[bytes] = set()
-    for items in session.recent.by_period(drift_began):
-        periods.append([])
-        for item in items:
-            key = copy_key(content := model_input(item.content, model))
-            if key not in seen and model.can_learn_from(content):
-                seen.add(key)
-                periods[-1].append((item, content))
-    busiest = max(periods, key=len, default=[])
-    if (others := len(seen) - len(busiest)) >= _ENOUGH:
-        del busiest[others:]  # so that a burst is at most half of the sample
-    return list(islice(filter(None, chain(*zip_longest(*periods))), MOST_ITEMS))
 
 
 def _check_adapter(session: ClusterSession) -> None:

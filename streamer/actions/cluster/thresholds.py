@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from sin.calibration import FEWEST_ITEMS
 from sin.content import Content
+from sin.labels import copy_key
 from sin.model import Model
 from streamer.actions.cluster.models import stored_heads
 from streamer.actions.files.reading import definition
 from streamer.actions.labels.lifecycle import define, publish
-from streamer.actions.labels.scorer import ANY_SCORE, learnable_items
+from streamer.actions.labels.scorer import ANY_SCORE, Sample, learnable_items, sample_over_time
 from streamer.actions.labels.teaching import await_receipts
+from streamer.actions.recent import SAMPLE
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream.activity import newest_predictions
 from streamer.agents.adapter.adapting import adapt, read_label
@@ -34,7 +36,6 @@ log = logging.getLogger(__name__)
 # For each label, the rows of the recent items that the old model has judged, and how many it tags.
 Tallies = Iterator[tuple[str, list[int], int]]
 
-_ITEMS = 1500
 _TOLERANCE = 0.05  # of the tags, within which a threshold stays as it is
 
 
@@ -50,10 +51,13 @@ def carry(session: ClusterSession) -> None:
         if (threshold := session.register().settings(label).threshold)
         and threshold not in (own.get(label), *earlier.get(label, ())[:1])
     }
-    model = session.model()
-    items, inputs = learnable_items(model, session.recent.sample()[:_ITEMS])
-    if not stale or len(items) < FEWEST_ITEMS:
+    if not stale:
         return
+    model = session.model()
+    sample = _newest(session, model) if is_serving else sample_over_time(session, model)
+    if len(sample) < FEWEST_ITEMS:
+        return log.warning("Thresholds stay as they are: too few recent items to carry them by")
+    items, inputs = [item for item, _ in sample], [content for _, content in sample]
     tallies = _as_predicted(session, stale, items) if is_serving else _as_served(session, inputs)
     if not (wanted := [tally for tally in tallies if tally[0] in stale]):
         return
@@ -90,6 +94,14 @@ def settle(session: ClusterSession) -> None:
     cluster.produce(session.topics.heads, [(record.key, None)])
 
 
+def _newest(session: ClusterSession, model: Model) -> Sample:
+    """Collect the newest items, newest first, with one of each set of near copies."""
+    distinct: dict[bytes, tuple[JoinItem, Content]] = {}
+    for item, content in zip(*learnable_items(model, session.recent.sample()), strict=True):
+        distinct.setdefault(copy_key(content), (item, content))
+    return list(distinct.values())
+
+
 def _as_served(session: ClusterSession, inputs: list[Content]) -> Tallies:
     """Count the tags that the serving model gives, as if no label were muted."""
     model, heads = session.model(), session.heads().heads()
@@ -107,7 +119,7 @@ def _as_predicted(
     """
     ours, names = session.heads().fingerprint, session.register().names
     rows = {item.id: row for row, item in enumerate(items)}
-    predictions = newest_predictions(session, 2 * _ITEMS)
+    predictions = newest_predictions(session, SAMPLE)
     newest = (x for _, x in predictions if x.model != ours and not x.backfill)
     tags = {
         rows[x.id]: {names.of(t.label): t.score for t in x.tags} for x in newest if x.id in rows

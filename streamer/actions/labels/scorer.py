@@ -6,14 +6,16 @@ if the label were live.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from numpy.typing import NDArray
 
+from sin.calibration import MOST_ITEMS
 from sin.content import Content, is_blank
 from sin.errors import ContentError
 from sin.heads import Head, Shots, Table
-from sin.labels import Evidence
+from sin.labels import Evidence, copy_key
 from sin.model import Model
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import ItemView
@@ -30,6 +32,9 @@ from streamer.ledger.evidence import LabelEvidence
 from streamer.ledger.ledger import Ledger
 from topics.records import JoinItem
 
+Sample = list[tuple[JoinItem, Content]]  # items, with the model's inputs
+
+_FEWEST_BESIDE_A_BURST = 200  # items; with fewer, the burst is the stream
 SAMPLE_MAX_AGE = 60.0  # seconds; else, on a fast stream, each answer encodes a new sample
 ANY_SCORE = 1e-9  # a threshold that every positive score passes
 
@@ -128,6 +133,25 @@ def learnable_items(
     inputs = {x: y for x, y in readable_inputs(model, items).items() if model.can_learn_from(y)}
     kept = list({item.id: item for item in items if item.id in inputs}.values())
     return kept, [inputs[item.id] for item in kept]
+
+
+def sample_over_time(
+    session: ClusterSession, model: Model, drift_began: int | None = None
+) -> Sample:
+    """Sample the join window evenly over time, with one of each set of near copies."""
+    periods: list[Sample] = []
+    seen: set[bytes] = set()
+    for items in session.recent.by_period(drift_began):
+        periods.append([])
+        for item in items:
+            key = copy_key(content := model_input(item.content, model))
+            if key not in seen and model.can_learn_from(content):
+                seen.add(key)
+                periods[-1].append((item, content))
+    busiest = max(periods, key=len, default=[])
+    if (others := len(seen) - len(busiest)) >= _FEWEST_BESIDE_A_BURST:
+        del busiest[others:]  # so that a burst is at most half of the sample
+    return list(islice(filter(None, chain(*zip_longest(*periods))), MOST_ITEMS))
 
 
 def item_view(item: JoinItem, **facts: object) -> ItemView:
