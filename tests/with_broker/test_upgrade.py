@@ -49,7 +49,9 @@ def test_no_label_is_missing_during_an_upgrade_or_its_rollback(site, feature_mod
     site.expect("glacier", "live", 5)
     assert site.cli("labels", "set", "comet", "--threshold", 0.2).status == 0
     with flowing(site, subjects) as sent:
-        site.until(lambda: len(site.read("predictions")) > 60)
+        varied = [world.item(f"{x}/v{n}", x) for n in range(30) for x in subjects]
+        site.send("items", *varied)
+        sent += [x["id"] for x in site.predictions([item["id"] for item in varied])]
         second = site.worker(model=tmp_path / "next")
         site.until(lambda: tagging(new, 0))
         assert "Carrying the threshold of 'comet' over" in second.log.read_text()
