@@ -1,15 +1,14 @@
 """Forgetting items: `forget` writes that to the log, and a worker's `erase` acts on it.
 
-The collector deletes an item's evidence, the adapters replace its heads, and the joiners clear the
-join window. `erase` sees to the rest.
+The collector deletes an item's evidence, the adapters replace its heads, the joiners clear the
+join window, and `models.purge_backgrounds` replaces backgrounds. `erase` sees to the rest.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 
 from sin.labels import example_rank
-from streamer.actions.cluster.models import calibrations, purge_backgrounds, stored_heads
+from streamer.actions.cluster.models import StoredHead, calibrations, holds_forgotten, stored_heads
 from streamer.actions.labels.lifecycle import publish
 from streamer.actions.labels.teaching import (
     await_receipts,
@@ -26,7 +25,7 @@ from streamer.errors import UserError
 from streamer.kafka.cluster import wait_for
 from topics.admin import inspect_topics
 from topics.codec import decode_records, key_text, partition_hash
-from topics.records import Forgetting
+from topics.records import Forgetting, decode_command
 from topics.tasks import Dismissal, Lease, decode_task
 
 _SETTLES_WITHIN = 2.0  # seconds without progress
@@ -59,9 +58,7 @@ def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
     in_dead_letters = mentioned_ids(session, unknown) if unknown else set()
     before = {each.model for each in calibrations(session)}
     publish(session, forgettings)
-    await_receipts(session, ledger.label_ids() if reviewed else judged)
-    erase(session)
-    _await_erasure(session)
+    _await_erasure(session, ledger.label_ids() if reviewed else judged)
     lacking = _topics_that_keep_bytes(session)
     within = int(session.cluster.settings.erasure_deadline.total_seconds() * 1000)
     return ForgetResult(
@@ -90,9 +87,8 @@ def erase(session: ClusterSession) -> None:
     for topic in (topics.evidence, topics.heads, topics.tasks):
         _delete(session, topic, [_ROLL])
     _delete(session, topics.tasks, _tasks_of_forgotten(session))
-    purge_backgrounds(session)
     wait_for_agent(cluster, "collector", topics.evidence, session.patience)  # for its jobs
-    _delete(session, topics.heads, _heads_of_forgotten(session))
+    _delete(session, topics.heads, (head.key for head in _heads_of_forgotten(session)))
     session.erased = state
 
 
@@ -118,26 +114,31 @@ def _tasks_of_forgotten(session: ClusterSession) -> list[str]:
     return keys
 
 
-def _heads_of_forgotten(session: ClusterSession) -> list[str]:
-    """List the keys of the outdated heads that were learnt before a forgetting.
+def _heads_of_forgotten(session: ClusterSession) -> list[StoredHead]:
+    """List the outdated heads that were learnt before a forgetting.
 
     They are those of every model, since one that no longer runs cannot replace its own.
     """
     stale = [head for head in stored_heads(session) if head.serves and head.stale]
     if not stale:
         return []
-    forgotten_since = cache(session.ledger().forgotten_since)
-    return [head.key for head in stale if forgotten_since(head.offset)]
+    scanner = session.cluster.scanner
+    partition, offsets = next(iter(scanner.bounds(session.topics.evidence).items()))
+    later = scanner.backwards(partition, range(stale[0].offset, offsets.stop))
+    for record, command in decode_records(later, decode_command):
+        if isinstance(command, Forgetting):
+            return [head for head in stale if head.offset <= record.offset]
+    return []
 
 
-def _await_erasure(session: ClusterSession) -> None:
+def _await_erasure(session: ClusterSession, labels: Sequence[str]) -> None:
     """Wait until no topic has a current record that was made from a forgotten item."""
+    await_receipts(session, labels)
+    changed = set(labels)
 
     def is_erased() -> bool:
-        register = session.register()
-        rows = (row for each in calibrations(session) for row in each.items)
-        in_background = any(register.has_forgotten_rank(*row) for row in rows)
-        return not (in_background or _tasks_of_forgotten(session) or _heads_of_forgotten(session))
+        heads = (x for x in _heads_of_forgotten(session) if x.label in changed)
+        return not (holds_forgotten(session) or _tasks_of_forgotten(session) or any(heads))
 
     with pending_on_timeout("the change is sent"):
         if not wait_for(is_erased, session.patience):
