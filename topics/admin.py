@@ -42,6 +42,7 @@ class TopicStatus:
     notes: list[str] = field(default_factory=list)
     identity: str | None = None  # changes when the topic is made again
     lacking: dict[str, str] = field(default_factory=dict)  # the advised configs that it exceeds
+    shows_configs: bool = True
 
     @property
     def missing(self) -> bool:
@@ -143,6 +144,7 @@ def _check_configs(found: TopicStatus, values: Mapping[str, str | None]) -> None
     if spec.configs and values.get("unclean.leader.election.enable") == "true":
         found.notes.append("allows unclean leader elections, which can lose what was acknowledged")
     if unseen:
+        found.shows_configs = False
         found.notes.append(f"does not show its configs: make sure that it has {' '.join(unseen)}")
     for key, advised in spec.advised.items():
         if (value := values.get(key) or "").isdigit() and int(value) > int(advised):

@@ -119,7 +119,7 @@ def forgotten(view: ForgetResult) -> None:
         when = datetime.fromtimestamp(view.erased_by / 1000).astimezone()
         say(f"The workers have Kafka delete the bytes by {when:%Y-%m-%d %H:%M %Z}.")
     if view.slow_topics:
-        say(f"The bytes stay too long in {', '.join(view.slow_topics)}: see `doctor`.")
+        say(f"The bytes may stay too long in {', '.join(view.slow_topics)}: see `doctor`.")
     if view.receipts:
         print_receipts(view.receipts, False)
 

@@ -149,11 +149,11 @@ def _await_erasure(session: ClusterSession, labels: Sequence[str]) -> None:
 
 
 def _topics_that_keep_bytes(session: ClusterSession) -> list[str]:
-    """List the topics whose configs do not let the broker meet the deadline."""
+    """List the topics whose configs are hidden, or do not let the broker meet the deadline."""
     settings = session.cluster.settings
     specs = [spec for spec in settings.topic_specs() if spec.advised]
     found = [] if settings.standin else inspect_topics(session.cluster.admin, specs)
-    return [each.spec.name for each in found if each.lacking]
+    return [each.spec.name for each in found if each.lacking or not each.shows_configs]
 
 
 def _end_offsets(session: ClusterSession) -> list[tuple[int, int]]:

@@ -247,9 +247,8 @@ def _shown(session: ClusterSession, letters: Iterable[_Letter], marks: _Marks) -
         origin = marks.corrections.get(letter.place)
         newest = _corrected(session, letter, origin) if origin else letter
         # Earlier releases marked a letter as failed once another had taken its place.
-        if "failed" not in marks.outcomes.get(letter.place, ()) and not (
-            letter.is_forgotten(register) or (origin and newest.is_forgotten(register))
-        ):
+        replaced = "failed" in marks.outcomes.get(letter.place, ())
+        if not (replaced or letter.is_forgotten(register) or newest.is_forgotten(register)):
             yield newest
 
 

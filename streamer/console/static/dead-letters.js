@@ -82,7 +82,8 @@ function row(letter, resend, dismiss) {
     h(
       "div.line",
       h("strong", userText(reason)),
-      resent && (failed ? badge("failed again", "bad") : badge("resent", "live")),
+      failed && badge("failed again", "bad"),
+      resent && badge("resent", "live"),
       dismissed && badge("dismissed"),
       may("admin") && h(
         "div.tools",

@@ -26,7 +26,7 @@ export function confirmForget(ids, onForgotten) {
       notifyError(new Error(`Nothing was found of ${some(unknown)}. ${advice}`));
     }
     if (slow_topics) {
-      const slow = `The bytes stay longer than they should in ${slow_topics.join(", ")}.`;
+      const slow = `The bytes may stay too long in ${slow_topics.join(", ")}.`;
       notifyError(new Error(`${slow} The command doctor says which configs are missing.`));
     }
     onForgotten(unknown);
