@@ -1,5 +1,6 @@
 """The built-in learner as a scikit-learn classifier."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from sin import calibration
 from sin.content import Content, as_items
 from sin.data.labelled import VectorWidth
+from sin.errors import SinError
 from sin.heads import Decisions
 from sin.labels import Evidence, content_key, distinct, label_id, rounded
 from sin.lessons import Taught
@@ -22,7 +24,9 @@ from sin.model import Model
 from sin.models.loading import load_model
 from sin.tagger import Tagger
 
-_CALIBRATE_FROM = 200  # texts
+log = logging.getLogger(__name__)
+
+_UNREADABLE = "the encoder cannot read their script. builtin-multilingual reads most scripts"
 _FEW_FEATURES = 32
 
 
@@ -38,7 +42,7 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
     `X` is texts, an array or a sparse matrix. `y` has a class a row, or a 0/1 column a label.
 
     `model` is a built-in model's name or a folder. With `calibrate`, a model for any domain is
-    fitted to `X` if that has 200 texts or more; vectors always are. After `fit`, `tagger_` is the
+    fitted to the texts of `X`; vectors always are. After `fit`, `tagger_` is the
     `Tagger`. Classes that are words help, since the model reads them.
     """
 
@@ -67,7 +71,7 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
         else:
             self.classes_, truth = np.arange(y.shape[1]), y > 0
         self._names = _names(self.classes_ if self._single or columns is None else columns)
-        self.tagger_ = Tagger(self._fitted_model(X), past_labels=False)
+        self.tagger_ = Tagger(self._fitted_model(X, truth), past_labels=False)
         examples = self._examples(X)
         labels = zip(self._names, truth.T, strict=True)
         self.tagger_.learn([self._lesson(name, column, examples) for name, column in labels])
@@ -94,7 +98,7 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.string = tags.classifier_tags.multi_label = True
         return tags
 
-    def _fitted_model(self, X: Any) -> Model:
+    def _fitted_model(self, X: Any, truth: NDArray[np.bool_]) -> Model:
         self._constant = None
         if not self._texts and calibration.learns_vectors(self.model):
             # Vectors are scaled to unit length. With few features, that would lose too much.
@@ -104,9 +108,20 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
             where = {"base": self.model, "device": self.device, "exclusive": self._single}
             return calibration.calibrate_vectors(self._rows(X), width=width, fewest=1, **where)
         model = load_model(self.model, self.device, exclusive=self._single)
-        items = distinct(filter(model.can_learn_from, model.checked(X, "X")))
-        wanted = self.calibrate and model.needs_calibration and len(items) >= _CALIBRATE_FROM
+        items = model.checked(X, "X")
+        self._check_readable(np.array([model.cannot_read(x) for x in items], bool), truth)
+        items = distinct(filter(model.can_learn_from, items))
+        fewest = calibration.FEWEST_ITEMS
+        wanted = self.calibrate and model.needs_calibration and len(items) >= fewest
         return calibration.calibrate(model, items) if wanted else model
+
+    def _check_readable(self, unreadable: NDArray[np.bool_], truth: NDArray[np.bool_]) -> None:
+        """Refuse a class that would lose most of its texts, and warn if any text is lost."""
+        for name, column in zip(self._names, truth.T, strict=True):
+            if 2 * (lost := (column & unreadable).sum()) > column.sum():
+                raise SinError(f"{lost} texts of the class {name!r} teach nothing: {_UNREADABLE}")
+        if unreadable.any():
+            log.warning("%d texts are left out: %s", unreadable.sum(), _UNREADABLE)
 
     def _rows(self, X: Any) -> list[Content]:
         if self._constant:

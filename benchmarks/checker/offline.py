@@ -28,7 +28,7 @@ def tag_offline(
         rows = ({"id": x, **content} for x, content in items.items())
         command = [sys.executable, str(_CLI), "tag", _write(Path(folder, "items.jsonl"), rows)]
         command += ["--examples", examples, "--model", str(model), "--device=cpu", "--past-labels"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run([*command, "--no-calibrate"], capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"tag failed: {done.stderr}")
     return list(map(json.loads, done.stdout.splitlines()))

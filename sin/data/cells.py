@@ -5,11 +5,13 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from sin.errors import ContentError
+from sin.labels import label_id
 
 _CALL = re.compile(r"(?:array|c|list|set|frozenset)\((.*?)(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
 _PAIRS = {"[": "]", "{": "}", "(": ")"}
@@ -17,6 +19,9 @@ _QUOTED = r"""\"(?:[^"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'"""
 _NUMBER = r"-?\d+\.?\d*"
 _SPACED = re.compile(rf"\s*(?:(?:{_QUOTED}|{_NUMBER})(?:\s+|$))*", re.DOTALL)
 _ELEMENT = re.compile(rf"\s*({_QUOTED}|[^,\"\[\]{{}}]*?)\s*(?:,|$)", re.DOTALL)
+_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_QUOTED}|[^()]*)\)", re.DOTALL)
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
+_AMOUNT = re.compile(r"[-+]?[$€£¥₹]?[\d.,' \xa0]*+(?:[eE][-+]?\d+|[%$€£¥₹]|(?<=\d )[A-Z]{3})?")
 _LIST_FIELDS = ("choices", "labels", "nodes")  # Label Studio's, and GitHub's
 _NAME_FIELDS = ("name", "label", "title", "value")
 _NULLS = ("NULL", "null", "None", "nan", "NaN")  # within a list, without quotes
@@ -31,9 +36,12 @@ def label_names(value: Any, separator: str | None = None) -> list[Any]:
     """
     if isinstance(value, str):
         cell = value.strip()
+        if _NUMPY_SCALAR.match(cell[:_MOST_CHARS].lstrip("[({")):
+            cell = _NUMPY_SCALAR.sub(r"\1", cell if cell[0] in _PAIRS else f"[{cell}]")
+            cell = f"[{cell[1:-1]}]" if cell.endswith(_PAIRS[cell[0]]) else cell
         value = _parse_list(cell) if _is_list(cell) else list(_split(cell, separator))
     if isinstance(value, dict):
-        value = next((value[x] for x in _LIST_FIELDS if isinstance(value.get(x), list)), [value])
+        value = _listed(value)
     names = [as_name(each) for each in (value if isinstance(value, list) else [value])]
     if len(names) > 2 and all(name in ("0", "1", True, False) for name in names):
         raise ContentError(NAMELESS_VECTOR)
@@ -56,6 +64,40 @@ def as_name(value: Any) -> Any:
     if isinstance(value, float) and not math.isinf(value):
         return None if math.isnan(value) else str(int(value) if value.is_integer() else value)
     return value.strip() if isinstance(value, str) else str(value) if type(value) is int else value
+
+
+def spelling_key(name: str) -> str:
+    """Normalise a name as `label_id` does, and take `1.0` for `1`, as spreadsheets mix them."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", label_id(name))
+
+
+def commonest_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Map each of these uses of labels to its label's commonest spelling, or the first of a tie."""
+    best: dict[str, str] = {}
+    return {x: best.setdefault(spelling_key(x), x) for x, _ in Counter(names).most_common()}
+
+
+def is_formula(cell: str) -> bool:
+    """Tell whether a spreadsheet would run this CSV cell. An amount such as `-$4.00` is safe."""
+    return bool(_FORMULA.match(cell)) and not _AMOUNT.fullmatch(cell)
+
+
+def unguarded(cell: str) -> str:
+    """Remove the apostrophe that keeps a spreadsheet from running a cell."""
+    return cell[1:].strip() if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def _listed(value: dict[Any, Any]) -> list[Any]:
+    """List the labels in an object: in its list, as its name, or mapped to 1 as spaCy has them."""
+    for field in _LIST_FIELDS:
+        if isinstance(value.get(field), list):
+            return value[field]
+    is_named = value.keys() <= {"id", *_NAME_FIELDS}
+    if is_named or not all(isinstance(x, int | float) for x in value.values()):
+        return [value]
+    if not {*value.values()} <= {0, 1}:
+        raise ContentError("a mapping of labels to values may hold only 0 and 1, or true and false")
+    return [name for name, applies in value.items() if applies]
 
 
 def _is_list(cell: str) -> bool:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from sin.data.cells import unguarded
 from sin.data.files import place
 from sin.errors import SinError
 from sin.labels import label_id
@@ -15,17 +16,40 @@ log = logging.getLogger(__name__)
 
 SOURCE = "sin_source"
 HEADER_WITHIN = 30  # rows that are not blank
+# Columns that `tag --out` adds. The last holds what the first did before a person changed it.
+TAGS, CHECK, GUESS = "tags", "check", "sin_guess"
+OWN_PREFIX = "predicted_"  # of such a column, if the user has one of its name
 
 
 def _normalised_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", label_id(name))
 
 
+def most_prefixed(name: str, names: Sequence[str]) -> int | None:
+    """Find the column `name` with the most `OWN_PREFIX`es, which is ours if we wrote the file."""
+    pattern = re.compile(f"(?:{OWN_PREFIX})*{re.escape(label_id(name))}")
+    found = [i for i, each in enumerate(names) if pattern.fullmatch(label_id(each))]
+    return max(found, key=lambda i: len(label_id(names[i])), default=None)
+
+
 class SourceRow(NamedTuple):
-    """A row as its file has it."""
+    """A row as its file has it, with its line or row number."""
 
     names: Sequence[str]
     values: Sequence[Any]
+    number: int
+
+
+@dataclass
+class Original:
+    """A copy of a file's bytes, and what its reader found, so that columns can be added to it."""
+
+    file: IO[bytes]
+    form: str = ""  # "delimited", "xlsx" or "parquet"; others are written anew
+    header: SourceRow | None = None
+    delimiter: str = ""
+    encoding: str | None = None  # as the user named it
+    sheet: str = ""  # its path within the workbook
 
 
 class ColumnCells(list[tuple[str, Any]]):
@@ -46,7 +70,7 @@ class Columns:
     remedy: str
     named: Mapping[str, Sequence[str]] = field(default_factory=dict)
     repeatable: Collection[str] = ()  # roles that take `ColumnCells`, and all columns of their name
-    keep: bool = False  # whether a row also has its `SourceRow`, under `SOURCE`
+    keep: Original | None = None  # if given, a row also has its `SourceRow`, under `SOURCE`
 
     def known(self, names: Sequence[str]) -> int:
         """Count the names that have a role."""
@@ -92,18 +116,31 @@ class Columns:
                         "rename all but one"
                     )
                 found.setdefault(role, []).extend(match)
+        if GUESS in keys and "labels" in self.usual:
+            self._add_own_roles(found, names, bool(positions(self.named["labels"])))
         return found
 
-    def warn_of_missing(self, names: Collection[str], source: str | Path) -> None:
+    @staticmethod
+    def _add_own_roles(found: dict[str, list[int]], names: Sequence[str], named: bool) -> None:
+        """Find the columns that `tag --out` added. Their roles are `own tags` and so on."""
+        for name in (TAGS, CHECK, GUESS):
+            if (position := most_prefixed(name, names)) is not None:
+                found[f"own {name}"] = [position]
+        if named and found["labels"] != found.get(f"own {TAGS}"):
+            found["named labels"] = found["labels"][:1]
+
+    def check_named(self, names: Collection[str], source: str | Path) -> None:
         """Warn of each column that the user named and the file lacks.
 
-        Not an error, because the flag may be meant for a command's other file.
+        The flag may be meant for a command's other file, so only half of a text is an error.
         """
         keys = set(map(_normalised_name, names))
-        for group in self.named.values():
-            for name in group:
-                if _normalised_name(name) not in keys:
-                    log.warning("%s has no column %r, so it is read without", source, name)
+        for role, group in self.named.items():
+            missing = [name for name in group if _normalised_name(name) not in keys]
+            if role == "text" and 0 < len(missing) < len(group):
+                raise SinError(f"{source} has no column {missing[0]!r}: check each --text-column")
+            for name in () if role == "labels" and GUESS in keys else missing:
+                log.warning("%s has no column %r, so it is read without", source, name)
 
 
 class UnreadableCell(str):
@@ -124,40 +161,48 @@ def table_records(
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each row's number and its cells by role.
 
-    An empty cell is left out, unless it is the text.
+    An empty cell is left out, unless it is the text or in a column that `tag --out` added.
     """
     names = [name.strip() for name in header[1]]
     roles = columns.find(names, place(source, header[0]))
-    columns.warn_of_missing(names, source)
+    columns.check_named(names, source)
+    if columns.keep:
+        columns.keep.header = SourceRow(names, header[1], header[0])
     if "text" in roles:  # beside a text, a column of that name is more likely prose
         roles.pop("features", None)
     number = header[0]
     for number, cells in rows:
         if len(names) > 1 and [cell.strip() for cell in cells] == names:  # files were joined
             continue
+        if number <= header[0] + HEADER_WITHIN and any('{"ImportId":' in x[:12] for x in cells):
+            log.warning(
+                "%s and the row above it are a survey's questions and their ids, and are read as "
+                "if they were answers: delete both",
+                place(source, number),
+            )
         record: dict[str, Any] = {}
         if columns.keep:
-            record[SOURCE] = _source_row(names, cells)
+            record[SOURCE] = _source_row(names, cells, number)
         for role, positions in roles.items():
             parts = []
             for i in positions:
                 cell = cells[i] if i < len(cells) else ""
                 if isinstance(cell, UnreadableCell):
                     raise SinError(f"{place(source, number)}: {names[i]}: {cell}")
-                parts.append(cell.strip())
+                parts.append(unguarded(cell.strip()))
             if len(parts) > 1 and role in columns.repeatable:
                 record[role] = ColumnCells(zip((names[i] for i in positions), parts, strict=True))
-            elif any(parts) or role == "text":
+            elif any(parts) or role == "text" or role.startswith("own "):
                 record[role] = "\n".join(filter(None, parts))
         yield number, record
     if number == header[0]:
         log.warning("%s has no rows under its header", source)
 
 
-def _source_row(names: list[str], cells: Sequence[str]) -> SourceRow:
+def _source_row(names: list[str], cells: Sequence[str], number: int) -> SourceRow:
     """Keep a row as the file has it. A worksheet's row may be wider than its header."""
     values = [None if isinstance(cell, UnreadableCell) else cell for cell in cells]
-    return SourceRow(names + [""] * (len(cells) - len(names)), values)
+    return SourceRow(names + [""] * (len(cells) - len(names)), values, number)
 
 
 def no_header_error(where: str, rows: Sequence[Sequence[str]], columns: Columns) -> SinError:

@@ -90,6 +90,8 @@ def delimited_records(
         widest = sorted(first, key=lambda row: -len(row.names))
         error = no_header_error(str(source), [row.names for row in widest + readings], columns)
         raise SinError(f"{error}; for a plain list without a header, pass --format text")
+    if columns.keep:
+        columns.keep.form, columns.keep.delimiter = "delimited", header.delimiter
     lines = chain((line for line in head if line[0] > header.last), rest)
     rows = _rows(lines, header, source)
     return table_records((header.first, header.names), rows, columns, source)
@@ -117,7 +119,7 @@ def _rows(
         except csv.Error:
             pass
         if _quotes_are_text([text for _, text in taken], cells, delimiter, width):
-            cells = line.split(delimiter)
+            cells = line.removesuffix("\n").split(delimiter)
             unread.extendleft(reversed(taken[1:]))
         taken.clear()
         if cells is None:

@@ -1,11 +1,13 @@
 """Choosing a file's reader, by `--format` or its name, and otherwise by its first lines."""
 
+import io
 import logging
 import re
+import shutil
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from sin.data.columns import HEADER_WITHIN, SOURCE, ColumnCells, Columns, SourceRow
 from sin.data.delimited import delimited_records, find_header, looks_like_a_table
@@ -38,7 +40,7 @@ def read_records(source: str | Path, layout: Layout, columns: Columns) -> Record
     """Yield each row's number and its values by role. A plain line is a `text`."""
     for number, row in _records(source, layout, columns):
         if columns.keep and SOURCE not in row:
-            row[SOURCE] = SourceRow(list(row), list(row.values()))
+            row[SOURCE] = SourceRow(list(row), list(row.values()), number)
         yield number, row
 
 
@@ -49,11 +51,17 @@ def _records(source: str | Path, layout: Layout, columns: Columns) -> Records:
         raise SinError(f"{source} is packed, and not only by gzip; unpack it first")
     form = layout.format or _FORMAT_BY_SUFFIX.get(suffix(source))
     with opened(source) as stream:
+        if keep := columns.keep:
+            shutil.copyfileobj(stream, keep.file)
+            keep.file.seek(0)
+            stream, keep.encoding = cast(io.BufferedReader, keep.file), layout.encoding
         if form == "xlsx" or stream.peek(4).startswith(b"PK\x03\x04"):
             from sin.data.xlsx import xlsx_records
 
             yield from xlsx_records(stream, layout.sheet, columns, source)
         elif form == "parquet" or re.match(rb"PAR1[\x00-\x1f]", stream.peek(5)):
+            if keep:
+                keep.form = "parquet"
             yield from _with_roles(parquet_rows(stream, source), source, columns)
         else:
             lines = decoded(stream, source, layout.encoding)
@@ -139,7 +147,7 @@ def _with_roles(rows: Records, source: str | Path, columns: Columns) -> Records:
     seen: set[str] = set()
     paths = [name for group in columns.named.values() for name in group if "." in name]
     for number, row in rows:
-        original = SourceRow(list(row), list(row.values())) if columns.keep else None
+        original = SourceRow(list(row), list(row.values()), number) if columns.keep else None
         nested = {path: _value_at(row, path) for path in paths if path not in row}
         fields = row | {path: x[0] for path, x in nested.items() if x} if paths else row
         if (names := tuple(fields)) != known:
@@ -155,7 +163,7 @@ def _with_roles(rows: Records, source: str | Path, columns: Columns) -> Records:
             else:
                 row[role] = parts[0] if parts else None
         yield number, row | {SOURCE: original} if original else row
-    columns.warn_of_missing(seen, source)
+    columns.check_named(seen, source)
 
 
 def _value_at(row: dict[str, Any], path: str) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, FiniteFloat, NonNegativeInt, ValidationError
 
 from sin.content import Content, Sparse
+from sin.data.cells import commonest_spellings
 from sin.data.dataset import Dataset
 from sin.data.files import place
 from sin.data.layout import Layout
@@ -61,7 +62,9 @@ def read_dataset(source: str | Path, layout: Layout = Layout()) -> Dataset:
         raise SinError(
             f"{source} holds no labels: call their column labels, or name it with --label-column"
         )
-    return Dataset.from_rows(rows, width.least or None)
+    spelt = commonest_spellings(name for _, labels in rows for name in labels)
+    respelt = ((content, [spelt[name] for name in labels]) for content, labels in rows)
+    return Dataset.from_rows(respelt, width.least or None)
 
 
 def _validated(fields: dict[str, Any], where: str) -> _TrainingRow:

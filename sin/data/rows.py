@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sin.data.cells import NAMELESS_VECTOR, as_name, label_names
-from sin.data.columns import ColumnCells, Columns
+from sin.data.columns import ColumnCells, Columns, Original
 from sin.data.files import place
 from sin.data.forms import read_records
 from sin.data.layout import Layout
@@ -36,7 +36,7 @@ _DEFINITION_COLUMNS = Columns(
     needed=("label",),
     remedy="no header with a label column: call it label or name",
 )
-_YES_OR_NO = dict.fromkeys(("true", "yes", "y", "x", "1", "1.0"), True) | dict.fromkeys(
+YES_OR_NO = dict.fromkeys(("true", "yes", "y", "x", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "", "0", "0.0"), False
 )
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
@@ -49,12 +49,16 @@ def as_inert_cell(text: str) -> str:
 
 
 def read_rows(
-    source: str | Path, layout: Layout = Layout(), *, labelled: bool = True, keep: bool = False
+    source: str | Path,
+    layout: Layout = Layout(),
+    *,
+    labelled: bool = True,
+    keep: Original | None = None,
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each row's line or row number, and the row as JSON Lines would give it.
 
-    Rows are read lazily. With `labelled=False`, label cells are not parsed. With `keep`, each row
-    also holds its original cells, as a `SourceRow` under `SOURCE`.
+    Rows are read lazily. With `labelled=False`, label cells are not parsed. With `keep`, the file
+    is copied there first, and each row also holds its cells, as a `SourceRow` under `SOURCE`.
     """
     label_columns = [x for x in (layout.label_column, *layout.more_label_columns) if x and labelled]
     named = {
@@ -82,7 +86,7 @@ def read_rows(
                 raise SinError(f"{place(source, number)}: {error}") from None
             is_first_labelled &= not row.get("labels")
         if isinstance(said := row.get("complete"), str):
-            row["complete"] = _YES_OR_NO.get(said.casefold(), said)
+            row["complete"] = YES_OR_NO.get(said.casefold(), said)
         if isinstance(row.get("features"), str) and row.get("text") is None:
             row["features"] = _features(row["features"], place(source, number))
         yield number, row
@@ -149,7 +153,7 @@ def _names(value: Any, separator: str | None) -> list[Any]:
         return [name for _, cell in value for name in label_names(cell, separator)]
     names: list[Any] = []
     for column, cell in value:
-        said = _YES_OR_NO.get(str(as_name(cell) or "").casefold())
+        said = YES_OR_NO.get(str(as_name(cell) or "").casefold())
         if said is None and re.fullmatch(r"[-\d.]+", str(cell)):
             raise ContentError(f"the column {column!r} holds {cell}; write 0 or 1, or names")
         names += label_names(cell, separator) if said is None else [column] * said

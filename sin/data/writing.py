@@ -3,24 +3,22 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from datetime import date, time
+from collections.abc import Iterator, Sequence
+from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 from pydantic_core import to_json
 
 from sin.data import parquet
+from sin.data.cells import is_formula
 from sin.data.columns import TypedCell
+from sin.data.parquet import Rows
 from sin.errors import SinError
-
-Rows: TypeAlias = Callable[[], Iterator[Sequence[Any]]]  # gives them anew at each call
 
 FORMS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 ABSENT = ...  # the value of a field that a JSON row does not have
 XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARS = 2**20 - 1, 2**14, 2**15 - 1
-_FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
-_NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -50,6 +48,16 @@ def as_text(value: Any) -> str:
     return "" if value is None or value != value else str(value)
 
 
+def guarded(value: Any) -> str:
+    """Format a value for a CSV cell, with an apostrophe if a spreadsheet would run it."""
+    return f"'{text}" if is_formula(text := as_text(value)) else text
+
+
+def workbook_text(text: str) -> str:
+    """Escape the characters that a workbook's XML cannot hold."""
+    return _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+
+
 def _typed_values(row: Sequence[Any]) -> list[Any]:
     return [x.value if isinstance(x, TypedCell) else x for x in row]
 
@@ -61,15 +69,11 @@ def _json(value: Any) -> bytes:
 def _write_delimited(
     file: IO[bytes], delimiter: str, names: Sequence[str], rows: Iterator[Sequence[Any]]
 ) -> None:
-    def cell(value: Any) -> str:
-        text = as_text(value)
-        return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
     # Without the mark at its start, Excel would not take a CSV file for UTF-8.
     text = io.TextIOWrapper(file, "utf-8-sig" if delimiter == "," else "utf-8", "replace", "")
     writer = csv.writer(text, delimiter=delimiter)
-    writer.writerow(map(cell, names))
-    writer.writerows(map(cell, row) for row in rows)
+    writer.writerow(map(guarded, names))
+    writer.writerows(map(guarded, row) for row in rows)
     text.detach()
 
 
@@ -86,15 +90,16 @@ def _write_xlsx(file: IO[bytes], names: Sequence[str], rows: Iterator[Sequence[A
     def cell(value: Any, number: int) -> Any:
         if isinstance(value, int | float | Decimal) and -1e15 < float(value) < 1e15:
             return value
-        if isinstance(value, date | time) and not getattr(value, "tzinfo", None):
+        if isinstance(value, date | time | timedelta) and not getattr(value, "tzinfo", None):
             return value
         if len(text := as_text(value)) > _XLSX_CHARS:
             raise SinError(
                 f"row {number} has a value of {len(text):,} characters, and a workbook's cell "
                 f"holds {_XLSX_CHARS:,}: write .csv, .jsonl or .parquet"
             )
-        written = WriteOnlyCell(sheet, _NOT_IN_XML.sub(lambda x: f"_x{ord(x[0]):04X}_", text))
-        written.data_type = "s"  # or one that begins with = would be a formula
+        # Given as a value, text would be cut at the limit after escaping, and = would be a formula.
+        written = WriteOnlyCell(sheet)
+        written._value, written.data_type = workbook_text(text), "s"
         return written if text else None
 
     try:

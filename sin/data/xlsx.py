@@ -81,7 +81,9 @@ def _records(
         raise SinError(f"{source} has several tables: give --sheet one of {list(tables)}")
     if seen and not tables:
         raise no_header_error(str(source), seen, columns)
-    for header, below in tables.values():
+    for title, (header, below) in tables.items():
+        if columns.keep:
+            columns.keep.form, columns.keep.sheet = "xlsx", book(False)[title]._worksheet_path
         yield from table_records(header, below, columns, source)
 
 

@@ -10,7 +10,15 @@ from sin.data.layout import Layout
 from streamer.actions.views import Drift, Items, ProposalView
 from streamer.commands import views
 from streamer.commands.opening import open_files, open_session
-from streamer.commands.options import Device, Json, Limit, ModelOption, Timeout, with_layout
+from streamer.commands.options import (
+    Calibrate,
+    Device,
+    Json,
+    Limit,
+    ModelOption,
+    Timeout,
+    with_layout,
+)
 from streamer.commands.output import print_json, print_receipts, print_rows, say, track
 from streamer.errors import UserError
 from streamer.settings import load_settings
@@ -24,13 +32,14 @@ _SHOWN = 5  # of a proposal's items
 def discover(
     items: Annotated[str, typer.Argument(help="A file of items, oldest first, or -.")],
     examples: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Of the labels that you already have.")
+        list[str] | None, typer.Option(metavar="FILE", help="Of the labels that you already have.")
     ] = None,
     model: ModelOption = None,
     count: Count = 20,
     device: Device = None,
     as_json: Json = False,
     layout: Layout = Layout(),
+    calibrate: Calibrate = True,
 ) -> None:
     """Propose labels for the items of a file that no label covers."""
     from streamer.actions.files.offline import learn
@@ -38,7 +47,8 @@ def discover(
     from streamer.inputs.decoding import model_input
 
     settings = load_settings(model=model, device=device)
-    with open_files(settings, items, examples, None, layout) as (loaded, ledger, rows):
+    files = open_files(settings, items, examples or [], None, layout, calibrate=calibrate)
+    with files as (loaded, ledger, rows):
         if len(read := list(islice(rows, _MOST_ITEMS + 1))) > _MOST_ITEMS:
             raise UserError(f"{items} has more than {_MOST_ITEMS:,} items: give a sample of them")
     loaded = loaded.with_text_cache(2 * loaded.items_a_pass)

@@ -146,7 +146,7 @@ def _as_taught(
 
     if data == "-":
         raise UserError("with --examples, DATA is read twice: give it as a file")
-    with open_files(settings, data, examples, None, layout) as (model, ledger, items):
+    with open_files(settings, data, [examples], None, layout) as (model, ledger, items):
         if calibrate:
             model = calibration.calibrate(model, (model_input(x, model) for x in items), 0, track)
     return of_table(model, learn(model, ledger, True, track), ledger, data, layout, track)

@@ -137,8 +137,8 @@ def _calibrated_on_file(
     from sin import calibration
     from sin.device import pick_device
     from sin.encoders import load_encoder
+    from streamer.actions.files.fitting import OwnVectors, peek_for_vectors
     from streamer.actions.files.reading import checked_items, read_item_rows
-    from streamer.actions.files.vectors import OwnVectors, peek_for_vectors
     from streamer.inputs.decoding import check_readable, model_input
     from topics.codec import Refused
 

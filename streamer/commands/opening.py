@@ -2,23 +2,23 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sin.data.columns import SourceRow
 from sin.data.layout import Layout
 from streamer.commands.output import track
 from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
-from topics.messages import Content, Item
+from topics.messages import Item
 from topics.specs import model_of_client
 
 if TYPE_CHECKING:
     from sin.model import Model
+    from streamer.actions.files.results import TaggedFile
     from streamer.actions.session import ClusterSession
     from streamer.ledger.ledger import Ledger
 
@@ -79,50 +79,52 @@ def open_session(
 def open_files(
     settings: Settings,
     items: str,
-    examples: str | None,
+    examples: Sequence[str],
     labels: str | None,
     layout: Layout,
-    keep: Callable[[SourceRow], None] | None = None,
-) -> Iterator[tuple["Model", "Ledger", Iterator[Item]]]:
+    results: "TaggedFile | None" = None,
+    calibrate: bool = True,
+) -> Iterator[tuple["Model", "Ledger", Iterable[Item]]]:
     """Open the model, the examples and the items of a command that needs no broker.
 
-    With no model named, vectors get one that is calibrated on them. `keep` is given each row of the
-    items as it is read.
+    With `calibrate`, a model that needs it is fitted to the files, and vectors get a model if none
+    is named. Otherwise the items are read as they come. `results` is given each of their rows.
     """
-    if [items, examples, labels].count("-") > 1:
+    if [items, *examples, labels].count("-") > 1:
         raise UserError("only one of ITEMS, --examples and --labels can be standard input")
+    from streamer.actions.files.fitting import (
+        OwnVectors,
+        SpooledItems,
+        peek_for_vectors,
+    )
     from streamer.actions.files.offline import fold_examples
     from streamer.actions.files.reading import (
-        ExampleFile,
         checked_items,
         read_examples,
         read_item_rows,
         read_labels,
     )
-    from streamer.actions.files.vectors import OwnVectors, peek_for_vectors
     from streamer.inputs.decoding import check_readable
 
-    def taught_by(check: Callable[[Content], None]) -> ExampleFile:
-        return ExampleFile([], []) if examples is None else read_examples(examples, check, shown)
-
     shown = replace(layout, format=None)  # --format is for the items: other files show their form
-    rows, has_vectors = read_item_rows(items, layout, keep), False
-    if settings.model is None and settings.model_source == "builtin":
+    rows, own = read_item_rows(items, layout, results), None
+    if calibrate and settings.model is None and settings.model_source == "builtin":
         has_vectors, rows = peek_for_vectors(rows)
-    with ExitStack() as stack:
-        if has_vectors:
-            own = OwnVectors("builtin", settings)
-            spool = stack.enter_context(tempfile.TemporaryFile())
-            taught = taught_by(own.check)
-            loaded, read = own.for_tagging(own.read(items, rows), taught.rows, spool, track)
-        else:
-            loaded = open_model(settings)
-            taught = taught_by(partial(check_readable, model=loaded))
-            read = checked_items(items, rows, lambda row: check_readable(row.item, loaded))
-        defined = [] if labels is None else read_labels(labels, 0, shown)
-        commands = [*taught.settings, *defined]
-        ledger = fold_examples(examples or "", taught.rows, commands, settings.max_labels)
-        yield loaded, ledger, read
+        own = OwnVectors("builtin", settings) if has_vectors else None
+    if own:
+        taught, read = read_examples(examples, own.check, shown), own.read(items, rows)
+    else:
+        model = open_model(settings)
+        taught = read_examples(examples, partial(check_readable, model=model), shown)
+        read = checked_items(items, rows, lambda row: check_readable(row.item, model))
+    defined = [] if labels is None else read_labels(labels, 0, shown)
+    ledger = fold_examples("", taught.rows, [*taught.settings, *defined], settings.max_labels)
+    if not own:
+        yield model, ledger, read
+        return
+    with tempfile.TemporaryFile() as file:
+        spooled = SpooledItems(track(read, "Reading items"), file)
+        yield own.for_tagging(spooled, taught.rows, track), ledger, spooled
 
 
 def check_report(report: Path, data: str) -> None:

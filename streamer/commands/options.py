@@ -24,6 +24,9 @@ ModelOption = Annotated[
 Device = Annotated[
     str | None, typer.Option(help="auto, cpu or cuda. Default: SIN_DEVICE, else auto.")
 ]
+Calibrate = Annotated[
+    bool, typer.Option(help="Fit a built-in model to the items. Without, each row is scored alone.")
+]
 Timeout = Annotated[
     float, typer.Option(min=0, help="Seconds to wait for a worker that makes no progress.")
 ]

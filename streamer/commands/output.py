@@ -26,7 +26,7 @@ out = Console(highlight=False, soft_wrap=True)
 _err = Console(stderr=True, highlight=False)
 
 
-def track(steps: Iterable[T], description: str, /) -> Iterator[T]:
+def track(steps: Iterable[T], description: str, total: int | None = None, /) -> Iterator[T]:
     """Show progress: a bar on a terminal, and elsewhere one line when the work is done."""
     columns = (
         progress.TextColumn("{task.description:<26}"),
@@ -34,7 +34,7 @@ def track(steps: Iterable[T], description: str, /) -> Iterator[T]:
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    total = len(steps) if isinstance(steps, Sized) else None
+    total = len(steps) if isinstance(steps, Sized) else total
     with progress.Progress(*columns, console=_err, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total)
         for step in steps:

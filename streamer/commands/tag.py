@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +13,7 @@ import typer
 from sin.data.layout import Layout
 from sin.errors import SinError
 from streamer.commands.opening import open_files
-from streamer.commands.options import Device, ModelOption, with_layout
+from streamer.commands.options import Calibrate, Device, ModelOption, with_layout
 from streamer.commands.output import print_line, track
 from streamer.errors import UserError
 from streamer.settings import load_settings
@@ -21,18 +22,26 @@ from topics.plain import PlainPrediction, encode, plain
 
 if TYPE_CHECKING:
     from sin.heads import Table
+    from sin.labels import Evidence
     from sin.model import Model
+    from streamer.actions.files.results import DoubtfulRows
 
 log = logging.getLogger(__name__)
 
 _BATCH_SIZE = 256
+_LISTED = 200  # labels
+_ROWS_TO_TELL = 10
 
 
 @with_layout
 def tag(
     items: Annotated[str, typer.Argument(help="A file of items, or - for standard input.")],
     examples: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A file of items with their labels.")
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Items with their labels, or a corrected --out file. Repeat it: later files win.",
+        ),
     ] = None,
     labels: Annotated[
         str | None,
@@ -62,47 +71,99 @@ def tag(
     max_tags: Annotated[
         int | None, typer.Option(metavar="N", help="The most for an item. Default: SIN_MAX_TAGS.")
     ] = None,
+    calibrate: Calibrate = True,
 ) -> None:
     """Tag a file offline. Learns the examples' labels as the worker would."""
     settings = load_settings(model=model, device=device, exclusive=exclusive, max_tags=max_tags)
-    if examples is None and labels is None and not past_labels:
+    if not examples and labels is None and not past_labels:
         raise UserError("there are no labels to tag with: give --examples FILE")
-    from streamer.actions.files.offline import learn
-    from streamer.actions.files.results import open_results
+    from sin.labels import content_key
+    from streamer.actions.files.offline import evidence_by_label, learn
+    from streamer.actions.files.results import DoubtfulRows, open_results
 
+    examples, results, doubtful = examples or [], None, None
+    counts: Counter[str] = Counter()
+    rows = tagged = 0
     with ExitStack() as stack:
-        results = stack.enter_context(open_results(out, [items, examples, labels])) if out else None
-        files = open_files(
-            settings, items, examples, labels, layout, results.add_row if results else None
-        )
+        if out:
+            results = stack.enter_context(open_results(out, items, [*examples, labels]))
+        files = open_files(settings, items, examples, labels, layout, results, calibrate)
         loaded, ledger, read = stack.enter_context(files)
-        table = learn(loaded, ledger, past_labels, track)
+        table, taught = learn(loaded, ledger, past_labels, track), evidence_by_label(loaded, ledger)
+        if results:
+            answered = {content_key(x) for evidence in taught.values() for x in evidence.examples}
+            doubtful = DoubtfulRows(loaded, table, answered)
+        predictions = _predictions(loaded, table, read, scores, settings.max_tags, doubtful)
         if results or not sys.stdout.isatty():  # on a terminal, the predictions are the progress
-            read = track(read, "Tagging")
-        for prediction in _predictions(loaded, table, read, scores, settings.max_tags):
+            predictions = track(
+                predictions, "Tagging", len(read) if isinstance(read, Sized) else None
+            )
+        for prediction in predictions:
             results.add_prediction(prediction) if results else print_line(encode(prediction))
+            counts.update(each.label for each in prediction.tags)
+            rows, tagged = rows + 1, tagged + bool(prediction.tags)
+        if results and doubtful:
+            results.marks = doubtful.marks()
     if results:
-        log.info("Wrote %s: %d of %d rows have a tag", out, results.tagged, results.count)
+        log.info(
+            "Wrote %s. The column check marks the rows most worth a look: correct their tags, "
+            "put x in check, and run this again with --examples %s added and another --out",
+            out,
+            out,
+        )
+    if rows:
+        listed = sorted(table.labels, key=lambda label: -counts[label])
+        shown = [f"{label} {counts[label]:,}" for label in listed[:_LISTED]]
+        shown += [f"and {len(listed) - _LISTED:,} more labels"] * (len(listed) > _LISTED)
+        log.info("%d of %d rows have a tag: %s", tagged, rows, ", ".join(shown))
+        _advise(loaded, {x: taught[x] for x in table.labels if x in taught}, counts, rows)
+
+
+def _advise(
+    model: "Model", taught: Mapping[str, "Evidence"], counts: Counter[str], rows: int
+) -> None:
+    """Name the labels that tag none of many rows, and those that are taught too narrowly."""
+    from streamer.actions.files.offline import are_too_alike
+
+    if rows >= _ROWS_TO_TELL and (dead := [repr(x) for x in taught if not counts[x]]):
+        log.warning(
+            "no row got %s: if some should, add a few of them to the examples", ", ".join(dead)
+        )
+    if narrow := [repr(x) for x, own in taught.items() if are_too_alike(model, own.positives)]:
+        log.warning(
+            "the examples of %s are too alike, so items in other words may be missed: vary them",
+            ", ".join(narrow),
+        )
 
 
 def _predictions(
-    model: "Model", table: "Table", items: Iterator[Item], scores: bool, max_tags: int
+    model: "Model",
+    table: "Table",
+    items: Iterable[Item],
+    scores: bool,
+    max_tags: int,
+    doubtful: "DoubtfulRows | None",
 ) -> Iterator[PlainPrediction]:
     from streamer.agents.tagger.predictions import UNREADABLE, predict
+    from streamer.inputs.decoding import model_input
 
-    unreadable = 0
+    unreadable, every = 0, scores or bool(doubtful)
     for chunk in _batches(items):
-        for each in predict(
-            model, table, list(map(plain, chunk)), scores=scores, max_tags=max_tags
-        ):
+        found = list(
+            predict(model, table, list(map(plain, chunk)), scores=every, max_tags=max_tags)
+        )
+        if doubtful:
+            doubtful.add([model_input(item, model) for item in chunk], found)
+        for each in found:
             unreadable += each.unreadable
+            each.scores = each.scores if scores else None
             yield each
         sys.stdout.flush()
     if unreadable:
         log.warning("%d of the items got no tag: %s", unreadable, UNREADABLE)
 
 
-def _batches(items: Iterator[Item]) -> Iterator[list[Item]]:
+def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     """Group items into batches. Those before a bad row still come out."""
     chunk: list[Item] = []
     try:

@@ -47,7 +47,8 @@ def test_tag_prints_one_prediction_a_line_in_order_and_agrees_with_the_library(e
     texts = ["Can I freeze a sourdough starter?", world.UNRELATED[0], "", "word " * 3000]
     items = [{"text": text} for text in texts]
     items[0] |= {"id": "q", "meta": {"site": "eu"}}
-    rows = tag(gzip.compress("\n".join(map(json.dumps, items)).encode()), examples, "--scores").rows
+    packed = gzip.compress("\n".join(map(json.dumps, items)).encode())
+    rows = tag(packed, examples, "--scores", "--no-calibrate").rows
     assert [row["id"] for row in rows] == ["q", "2", "3", "4"]
     assert [[t["label"] for t in row["tags"]] for row in rows] == [["Sourdough"], [], [], []]
     assert [row.get("truncated") for row in rows] == [None, None, None, True]
@@ -103,7 +104,7 @@ def test_tag_answers_the_rows_before_a_bad_one_and_names_it(examples):
     ("rows", "words"),
     [
         ([{"text": "no labels"}], ["holds no examples"]),
-        ([{"text": "a", "labels": {"x": 1}}], ["line 1", "labels"]),
+        ([{"text": "a", "labels": {"x": 0.4}}], ["line 1", "labels"]),
         ([{"features": [1], "labels": ["x"]}], ["line 1", "reads text"]),
         ([{"text": "a", "labels": ["x"]}, {"id": 7, "labels": ["x"]}], ["line 2", "no row gives"]),
     ],

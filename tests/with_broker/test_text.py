@@ -58,5 +58,5 @@ def test_mgimn_serves_past_and_new_classes_with_the_scores_of_tag(site, mgimn_fo
     online = site.tags(*items)
     assert [list(tags) for tags in online] == [["violin"], ["guitar"], []]
     file = world.write_jsonl(tmp_path / "items.jsonl", items)
-    offline = site.cli("tag", file, "--examples", examples, "--past-labels").rows
+    offline = site.cli("tag", file, "--examples", examples, "--past-labels", "--no-calibrate").rows
     assert online == [pytest.approx(scores_of(row), abs=1e-4) for row in offline]

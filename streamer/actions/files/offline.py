@@ -5,15 +5,19 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from torch.nn.functional import normalize
+
 from sin.content import Content
 from sin.data.files import place
 from sin.heads import Table
 from sin.labels import Evidence
 from sin.lessons import Taught
 from sin.model import Model
+from sin.models.backgrounds import BACKGROUND
+from sin.models.builtin.model import KIND
 from sin.progress import Track
 from streamer.actions.files.reading import ExampleRow, read_examples
-from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_label
+from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_evidence, read_label
 from streamer.agents.joiner.window import Joiner
 from streamer.agents.tagger.predictions import UNREADABLE
 from streamer.clock import now_ms
@@ -28,6 +32,7 @@ from topics.records import Command, JoinAnnotation, JoinBatch
 log = logging.getLogger(__name__)
 
 _LISTED = 200  # labels
+_FEW, _ALIKE = (3, 32), 0.85  # the range of examples, and their mean cosine
 
 
 def fold_examples(
@@ -45,7 +50,7 @@ def fold_examples(
             entry = JoinAnnotation(
                 payload=annotation.encode().decode(),
                 ts=annotation.ts or 0,
-                origin=Origin(source, 0, row.line),
+                origin=Origin(row.source or source, 0, row.line),
             )
             joined = joiner.add(index, 0, JoinBatch(at=start, annotations=[entry]))
             for statement in joined.statements:
@@ -78,6 +83,23 @@ def learn(model: Model, ledger: Ledger, past_labels: bool, track: Track) -> Tabl
         noun = "label" if len(learnt) == 1 else "labels"
         log.info("Learnt %d %s: %s%s", len(learnt), noun, ", ".join(learnt[:_LISTED]), more)
     return store.served(None if past_labels else set(labels)).table
+
+
+def evidence_by_label(model: Model, ledger: Ledger) -> dict[str, Evidence[Content]]:
+    """Read each label's evidence, by the label's name."""
+    stored = map(ledger.evidence, ledger.label_ids())
+    return {each.name: read_evidence(ledger, model, each)[0] for each in stored}
+
+
+def are_too_alike(model: Model, examples: Sequence[Content]) -> bool:
+    """Tell whether a label's few texts are near copies, which teach little more than one."""
+    if model.config.features or model.config.method != KIND:
+        return False
+    if not _FEW[0] <= (count := len(examples)) <= _FEW[1]:
+        return False
+    centre = model.tensors[BACKGROUND].float().mean(0)
+    vectors = normalize(model.embed(examples).cpu() - centre, dim=1)
+    return float((vectors @ vectors.T).sum() - count) / (count * (count - 1)) > _ALIKE
 
 
 def read_export(source: str, model: Model) -> tuple[list[Taught], set[str]]:

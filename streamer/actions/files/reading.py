@@ -6,15 +6,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import ValidationError
 
-from sin.data.columns import SOURCE, SourceRow
+from sin.data.cells import commonest_spellings, label_names, spelling_key
+from sin.data.columns import CHECK, GUESS, SOURCE, TAGS
 from sin.data.files import place
 from sin.data.layout import Layout
-from sin.data.rows import EXPORTED_SETTINGS, read_label_rows, read_rows
+from sin.data.rows import EXPORTED_SETTINGS, YES_OR_NO, read_label_rows, read_rows
 from sin.errors import ContentError
 from sin.labels import label_id
 from streamer.actions.files.export import read_settings
@@ -24,9 +25,15 @@ from topics.codec import Refused, decode_annotation, decode_item, explain
 from topics.messages import Annotation, Content, Item
 from topics.records import Definition, Policy, digest
 
+if TYPE_CHECKING:
+    from streamer.actions.files.results import TaggedFile
+
 log = logging.getLogger(__name__)
 
-_CLAIMS = ("labels", "not_labels", "retract", "complete", "replace")
+_NAMING = ("labels", "not_labels", "retract")
+_CLAIMS = (*_NAMING, "complete", "replace")
+_CHECKED = YES_OR_NO | dict.fromkeys(("ok", "done", "checked", "✓", "✔"), True)
+_NO_TEXTS = "every text is empty: name their column with --text-column"
 _NO_CONTENT = "needs text or features; --text-column names another field"
 _NAMES_SHOWN = 5
 _STRAY_MARKS = ".,;:!?\"'`"
@@ -41,6 +48,7 @@ class ExampleRow:
 
     line: int
     annotation: Annotation
+    source: str = ""
 
     def at(self, ts: int) -> Annotation:
         """Return the annotation, with the time `ts` unless it has its own."""
@@ -51,10 +59,9 @@ class ExampleRow:
 def read_items(
     source: str, check: Callable[[Content], None] | None = None, layout: Layout = Layout()
 ) -> Iterator[Item]:
-    """Yield a file's items. A row without an id takes its number, counted from 1."""
-    return checked_items(
-        source, read_item_rows(source, layout), lambda row: check and check(row.item)
-    )
+    """Yield a file's items for the stream, where made-up ids must not clash between files."""
+    rows = read_item_rows(source, layout, unique_ids=True)
+    return checked_items(source, rows, lambda row: check and check(row.item))
 
 
 class ItemRow(NamedTuple):
@@ -76,64 +83,188 @@ def checked_items(
 
 
 def read_item_rows(
-    source: str, layout: Layout, keep: Callable[[SourceRow], None] | None = None
+    source: str, layout: Layout, results: "TaggedFile | None" = None, unique_ids: bool = False
 ) -> Iterator[ItemRow]:
-    """Yield a file's items with their lines, and pass each original row to `keep`."""
-    rows = read_rows(source, layout, labelled=False, keep=bool(keep))
+    """Yield a file's items with their lines, and give each original row to `results`.
+
+    A row without an id takes its number from 1, and with `unique_ids` also a hash of its content.
+    """
+    rows = read_rows(source, layout, labelled=False, keep=results.original if results else None)
+    number, any_content = 0, False
     for number, (line, row) in enumerate(rows, 1):
-        if keep:
-            keep(row[SOURCE])
+        if results:
+            results.add_row(row[SOURCE])
         if row.get("id") is None:
-            row["id"] = number
+            row["id"] = f"{number}-{digest(_json(_content(row)))}" if unique_ids else number
         with _naming_row(source, line):
             if not _content(row):
                 raise Refused(_NO_CONTENT)
             item = decode_item(_json({x: row[x] for x in Item.model_fields if x in row}))
+        any_content = any_content or _has_content(item)
         features = row.get("features")
         yield ItemRow(line, item, features.get("width") if isinstance(features, dict) else None)
+    if number and not any_content:
+        raise UserError(f"{source}: {_NO_TEXTS}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class ExampleFile:
-    rows: list[ExampleRow]
-    settings: list[Definition | Policy]  # those that `labels export` wrote
+    """What one or more files of examples say."""
+
+    rows: list[ExampleRow] = field(default_factory=list)
+    settings: list[Definition | Policy] = field(default_factory=list)  # from `labels export`
+    unlabelled: list[str] = field(default_factory=list)  # the texts of rows that teach nothing
 
 
 def read_examples(
-    source: str, check: Callable[[Content], None] | None = None, layout: Layout = Layout()
+    sources: str | Sequence[str],
+    check: Callable[[Content], None] | None = None,
+    layout: Layout = Layout(),
 ) -> ExampleFile:
-    """Read a file of items with labels, or of annotation messages.
+    """Read files of items with labels, of annotation messages, or that `tag --out` wrote.
 
-    An item without labels teaches nothing, but gives its content to the next row about it.
+    A later file overrules an earlier one on the same content. An item without labels teaches
+    nothing, but gives its content to the next row about it.
     """
-    examples, settings, unlabelled = [], [], {}
-    for line, row in read_rows(source, layout):
-        if row.get(EXPORTED_SETTINGS) is not None:
-            with _naming_row(source, line):
-                settings += _settings(row[EXPORTED_SETTINGS])
-            continue
-        if "item_id" not in row and not any(row.get(claim) for claim in _CLAIMS):
-            unlabelled[line if row.get("id") is None else str(row["id"])] = _content(row)
-            continue
-        with _naming_row(source, line):
-            fields = row if "item_id" in row else _annotation(row)
-            earlier = unlabelled.pop(str(fields["item_id"]), None)
-            if fields.get("item") is None:
-                fields["item"] = _content(row) or earlier or None
-            annotation = decode_annotation(_json(fields))
-            if check and annotation.item:
-                check(annotation.item)
-        examples.append(ExampleRow(line, annotation))
-    if not (examples or settings):
+    sources = [sources] if isinstance(sources, str) else sources
+    reader = _ExampleReader(check, layout)
+    for source in sources:
+        reader.read(source)
+    found = reader.found
+    if sources and not (found.rows or found.settings):
         raise UserError(
-            f"{source} holds no examples: give rows a text and labels, "
-            "or name the labels' column with --label-column"
+            f"{sources[-1]} holds no examples: give rows a text and labels, name the labels' "
+            f"column with --label-column, or correct the {TAGS} of a file that --out wrote"
         )
-    if unlabelled:
-        log.info("Passed over the rows of %s that have no labels: %d", source, len(unlabelled))
-    for mistake in _likely_mistakes([row.annotation for row in examples]):
-        log.warning("%s: %s", source, mistake)
-    return ExampleFile(examples, settings)
+    _respell(found.rows)
+    for mistake in _likely_mistakes([row.annotation for row in found.rows]):
+        log.warning("%s: %s", ", ".join(sources), mistake)
+    return found
+
+
+class _ExampleReader:
+    """A reader of files of examples, in which a row can refer to an earlier one by its id."""
+
+    def __init__(self, check: Callable[[Content], None] | None, layout: Layout) -> None:
+        self.found = ExampleFile()
+        self._check, self._layout = check, layout
+        self._waiting: dict[str, dict[str, Any]] = {}  # the contents of unlabelled rows, by id
+        self._contents: dict[str, Content] = {}  # of the examples, by the id that they are given
+        self._given: dict[str, str] = {}  # that id, by the id in the file
+
+    def read(self, source: str) -> None:
+        """Add a file's rows and settings to those `found`."""
+        rows, passed_over = [], 0
+        for line, row in read_rows(source, self._layout):
+            with _naming_row(source, line):
+                if f"own {GUESS}" in row:
+                    row = _corrected(row)
+                if row.get(EXPORTED_SETTINGS) is not None:
+                    self.found.settings += _settings(row[EXPORTED_SETTINGS])
+                elif "item_id" in row or any(row.get(claim) for claim in _CLAIMS):
+                    rows.append(ExampleRow(line, self._example(row), source))
+                else:
+                    passed_over += 1
+                    if row.get("id") is not None:
+                        self._waiting[str(row["id"])] = _content(row)
+                    if isinstance(row.get("text"), str):
+                        self.found.unlabelled.append(row["text"])
+        contents = [row.annotation.item for row in rows if row.annotation.item]
+        if contents and not any(map(_has_content, contents)):
+            raise UserError(f"{source}: {_NO_TEXTS}")
+        if passed_over:
+            log.info("%s: %d of %d rows teach", source, len(rows), len(rows) + passed_over)
+        self.found.rows = [*self._left_standing(rows), *rows]
+
+    def _example(self, row: dict[str, Any]) -> Annotation:
+        """Make a row's annotation. One whose id another content has taken gets an id of its own.
+
+        Rows with a time keep theirs, since an export may well hold several versions of an item.
+        """
+        fields = row if "item_id" in row else _annotation(row)
+        earlier = self._waiting.pop(str(fields["item_id"]), None)
+        if fields.get("item") is None:
+            fields["item"] = _content(row) or earlier or None
+        said = decode_annotation(_json(fields))
+        if said.item:
+            if self._check:
+                self._check(said.item)
+            clashes = said.ts is None and self._contents.get(said.item_id, said.item) != said.item
+            own = digest(said.item_id.encode() + said.item.encode()) if clashes else said.item_id
+            self._given[said.item_id], self._contents[own] = own, said.item
+        said.item_id = self._given.get(said.item_id, said.item_id)
+        if said.needs_content and said.ts is None:  # the row that gave it may be overruled
+            said.item = said.item or self._contents.get(said.item_id)
+        return said
+
+    def _left_standing(self, later: Sequence[ExampleRow]) -> Iterator[ExampleRow]:
+        """Yield the rows so far, without what the `later` ones overrule.
+
+        Those overrule all that was said of the labels they name, and any yes if they give labels.
+        """
+        named, relabelled = defaultdict[bytes | str, set[str]](set), set()
+        for said in (row.annotation for row in later):
+            named[self._subject(said)].update(map(spelling_key, _names(said)))
+            if said.labels or said.complete:
+                relabelled.add(self._subject(said))
+        for row in self.found.rows:
+            if (subject := self._subject(said := row.annotation)) not in named:
+                yield row
+                continue
+            kept: dict[str, Any] = {
+                claim: [x for x in getattr(said, claim) if spelling_key(x) not in named[subject]]
+                for claim in _NAMING
+            }
+            if subject in relabelled:
+                kept |= {"labels": [], "complete": False}
+            if not any((kept := {"complete": said.complete} | kept).values()):
+                continue
+            yield replace(row, annotation=said.model_copy(update=kept))
+
+    def _subject(self, said: Annotation) -> bytes | str:
+        content = said.item or self._contents.get(said.item_id)
+        return content.encode() if content else said.item_id
+
+
+def _corrected(row: dict[str, Any]) -> dict[str, Any]:
+    """Give a row that `tag --out` wrote the claims that a person has made in it.
+
+    Tags that nobody changed or checked are our own guesses, and teach nothing.
+    """
+    if f"own {TAGS}" not in row:
+        raise Refused(f"there is {GUESS} but no {TAGS}: correct that column, and keep its name")
+    tags, guess = (label_names(row[f"own {name}"] or []) for name in (TAGS, GUESS))
+    if not all(isinstance(name, str) for name in (*tags, *guess)):
+        raise Refused(f"{TAGS}: write the labels' names, as in a, b")
+    mark = str(row.get(f"own {CHECK}") or "").strip()
+    if (checked := not mark.endswith("?") and _CHECKED.get(mark.casefold())) is None:
+        raise Refused(f"{CHECK} holds {mark[:30]!r}: write x in a row that you have checked")
+    kept = set(map(spelling_key, tags))
+    item: dict[str, Any] = {key: row[key] for key in ("id", "text", "features") if key in row}
+    if checked or kept != set(map(spelling_key, guess)):
+        deleted = [name for name in guess if spelling_key(name) not in kept]
+        return item | {"labels": tags, "not_labels": deleted, "complete": checked}
+    return item | {"labels": row.get("labels")} if "named labels" in row else item
+
+
+def _respell(rows: Sequence[ExampleRow]) -> None:
+    """Give each label its commonest spelling. An export's rows, which have a time, stay."""
+    fresh = [row.annotation for row in rows if row.annotation.ts is None]
+    spelt = commonest_spellings(name for said in fresh for name in _names(said))
+    for said in fresh:
+        if len(said.labels) > 1 and (whole := ", ".join(said.labels)) in spelt:
+            said.labels = [whole]  # a name with a comma, which other rows give in a list
+        for claim in _NAMING:
+            if names := getattr(said, claim):
+                setattr(said, claim, list(dict.fromkeys(spelt[name] for name in names)))
+
+
+def _names(said: Annotation) -> list[str]:
+    return [*said.labels, *said.not_labels, *said.retract]
+
+
+def _has_content(content: Content) -> bool:
+    return content.features is not None or bool(content.text)
 
 
 def definition(label: str, description: str | None = None, **said: Any) -> Definition:
@@ -228,28 +359,17 @@ def _likely_mistakes(examples: Sequence[Annotation]) -> Iterator[str]:
         )
     if len(uses) >= _MANY_LABELS and max(uses.values()) == 1:
         yield "no label has two examples: check that --label-column names the right column"
-    yield from _duplicate_ids(examples)
+    lists = Counter(tuple(map(label_id, each.labels)) for each in examples if len(each.labels) > 1)
+    if whole := [", ".join(x) for x, n in lists.items() if all(uses[part] == n > 1 for part in x)]:
+        yield (
+            f"the labels in {_first_few(whole)} never occur apart: if that is one name, "
+            "--label-separator none keeps it whole"
+        )
 
 
 def _are_joined_names(parts: list[str], uses: Counter[str], mark: str) -> bool:
     parts = [part.strip() for part in parts]
     return all(parts) and (mark == "#" or all(part in uses for part in parts))
-
-
-def _duplicate_ids(examples: Sequence[Annotation]) -> Iterator[str]:
-    """Warn of ids that are used for different contents.
-
-    Rows with a time are exempt, since an export may well hold several versions of an item.
-    """
-    contents = defaultdict(set)
-    for each in examples:
-        if each.item and each.ts is None:
-            contents[each.item_id].add(hash(each.item.encode()))
-    if repeated := [item_id for item_id, own in contents.items() if len(own) > 1]:
-        yield (
-            f"the ids {_first_few(repeated)} are duplicates with different content, and a later "
-            "row replaces an earlier example of its label: give each row its own id, or none"
-        )
 
 
 def _first_few(names: Sequence[str]) -> str:

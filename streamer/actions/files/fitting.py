@@ -1,4 +1,4 @@
-"""A model for the vectors in a user's file."""
+"""Fitting a model to the texts or the vectors in a user's file."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import IO
 from sin import calibration
 from sin.content import Content, Sparse
 from sin.data.labelled import VectorWidth
-from sin.errors import ContentError
+from sin.errors import ContentError, SinError
 from sin.model import Model
 from sin.progress import Track
 from streamer.actions.files.reading import ExampleRow, ItemRow, checked_items
@@ -18,6 +18,37 @@ from topics import messages
 log = logging.getLogger(__name__)
 
 _FEW_ITEMS = 2 * calibration.FEWEST_ITEMS  # below which the examples join the background
+_CACHED_ENCODINGS = 4 * calibration.MOST_ITEMS
+
+
+class SpooledItems:
+    """Items that wait in a temporary file, so that they can be read again in bounded memory.
+
+    Reading stops at a bad row. Iterating gives the items before it, and then raises its `error`.
+    """
+
+    def __init__(self, items: Iterable[messages.Item], file: IO[bytes]) -> None:
+        self.error: SinError | None = None
+        self._file, self._count = file, 0
+        try:
+            for item in items:
+                file.write(item.encode() + b"\n")
+                self._count += 1
+        except SinError as error:
+            self.error = error
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[messages.Item]:
+        yield from self.good()
+        if self.error:
+            raise self.error
+
+    def good(self) -> Iterator[messages.Item]:
+        """Give the items before any bad row."""
+        self._file.seek(0)
+        return map(messages.Item.model_validate_json, self._file)
 
 
 def peek_for_vectors(rows: Iterator[ItemRow]) -> tuple[bool, Iterator[ItemRow]]:
@@ -60,32 +91,21 @@ class OwnVectors:
         )
 
     def for_tagging(
-        self,
-        items: Iterable[messages.Item],
-        examples: Sequence[ExampleRow],
-        spool: IO[bytes],
-        track: Track,
-    ) -> tuple[Model, Iterator[messages.Item]]:
-        """Calibrate a model on the items, and return it with the items, kept in `spool`."""
-
-        def again() -> Iterator[messages.Item]:
-            spool.seek(0)
-            yield from map(messages.Item.model_validate_json, spool)
-
-        count = 0
-        for item in track(items, "Reading items"):
-            spool.write(item.encode() + b"\n")
-            count += 1
+        self, items: SpooledItems, examples: Sequence[ExampleRow], track: Track
+    ) -> Model:
+        """Calibrate the base model on all of a file's items."""
+        if items.error:
+            raise items.error
         self._width.stated = self._width.least  # no other item will come
-        few = count < _FEW_ITEMS
+        few = len(items) < _FEW_ITEMS
         more = (row.annotation.item for row in examples if few and row.annotation.item)
-        model = self.calibrated(chain(again(), more), 0, track)
+        model = self.calibrated(chain(items, more), 0, track)
         log.info(
             "The items hold vectors and no model is named, so builtin was calibrated on them "
             "(%s). For a worker, or to tag other files alike, run `calibrate ITEMS --out DIR`.",
             model.fingerprint,
         )
-        return model, again()
+        return model
 
 
 def _vector(content: messages.Content) -> Content:
