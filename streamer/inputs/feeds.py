@@ -63,10 +63,7 @@ class Feeds:
         change = _change(document)
         if change == "t" or (change != "d" and _is_left_out(document, paths.annotations_labels)):
             return None
-        if change == "d":
-            said = self._deletion(document)
-        else:
-            said = self._statement(topic, document, change)
+        said = self._deletion(document) if change == "d" else self._said(topic, document, change)
         if not said:
             return None
         source = topic if said.get("source") in (None, "") else said["source"]
@@ -77,7 +74,7 @@ class Feeds:
 
         Return the annotation itself if nothing is ignored, and None if nothing is left.
         """
-        if annotation.source != annotation.feed and self._is_ignored(annotation.source):
+        if annotation.source != annotation.feed and self.ignores_source(annotation.source):
             return None
         said = {x: getattr(annotation, x) for x in ("labels", "not_labels", "retract")}
         kept = {
@@ -89,7 +86,11 @@ class Feeds:
         left = any(kept.values()) or annotation.replace or annotation.complete
         return annotation.model_copy(update=kept) if left else None
 
-    def _statement(
+    def ignores_source(self, source: Any) -> bool:
+        """Tell whether `SIN_IGNORE_SOURCES` matches this source."""
+        return source is not None and bool(self._ignored_source(label_id(str(source))))
+
+    def _said(
         self, topic: str, document: dict[str, Any], change: str | None
     ) -> dict[str, Any] | None:
         """Return the fields of the annotation that a message makes, if it makes one."""
@@ -109,7 +110,7 @@ class Feeds:
             claims["item"] = _content(document, texts, features) or None
         source = None if self._label_sources else _one(document, paths.annotations_source)
         # In Debezium's envelope, `source` describes the connector.
-        is_connectors = change and source is _event(document).get("source")
+        is_connectors = change and isinstance(source, dict)
         return claims | {
             "item_id": _id(document, paths.annotations_id, "SIN_ANNOTATIONS_ID"),
             "ts": _time(document, paths.annotations_time),
@@ -140,9 +141,6 @@ class Feeds:
     def _label_sources(self) -> bool:
         """Whether each label has a source of its own, as with `tags.*.name` and `tags.*.by`."""
         return "*" in self.settings.annotations_source.split(".")
-
-    def _is_ignored(self, source: Any) -> bool:
-        return source is not None and bool(self._ignored_source(label_id(str(source))))
 
     def _document(self, payload: bytes, key: bytes | None, form: KeyFormat) -> dict[str, Any]:
         try:
@@ -183,7 +181,8 @@ class Feeds:
             return None
         if self._label_sources and path.partition("*")[0] == paths.annotations_source.split("*")[0]:
             sources = find(document, paths.annotations_source) or []
-            values = [x for x, by in zip(values, sources, strict=False) if not self._is_ignored(by)]
+            pairs = zip(values, sources, strict=False)
+            values = [x for x, by in pairs if not self.ignores_source(by)]
         mark = paths.annotations_separator or ""
         try:  # An element of a list is one name, whatever it looks like.
             names = label_names(_flat(values) if "*" in path else values[0], mark)

@@ -24,7 +24,7 @@ ROLES = ["viewer", "reviewer", "admin"]
 
 @pytest.fixture
 def settings(tmp_path):
-    return load_settings(web_users=tmp_path / "users.json", web_token=TOKEN)
+    return load_settings(web_users=tmp_path / "users.json", web_token=TOKEN, ignore_sources="*bot")
 
 
 def ask(settings, token, *requests):
@@ -97,7 +97,7 @@ def test_a_missing_or_damaged_file_lets_no_user_in(settings):
     assert [ask(settings, x, status)[0][0] for x in (token, None, "")] == [401] * 3
 
 
-@pytest.mark.parametrize("name", ["", "two words", "=1+1", "a\n", "SUPPORT", "web-token"])
+@pytest.mark.parametrize("name", ["", "two words", "=1+1", "a\n", "SUPPORT", "web-token", "abbot"])
 def test_a_name_that_could_mislead_is_refused(settings, name):
     users.add(settings, "support", "viewer")
     with pytest.raises(UserError, match="name"):

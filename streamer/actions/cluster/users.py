@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from sin.data.files import write_whole
 from sin.labels import label_id
 from streamer.errors import NotFound, UserError
+from streamer.inputs.feeds import Feeds
 from streamer.settings import Settings
 from topics.codec import explain
 
@@ -60,6 +61,8 @@ def add(settings: Settings, name: str, role: Role) -> NewUser:
     """Add a user, and return their token, which is stored only as a hash."""
     if not re.fullmatch(r"\w[\w.@+-]{0,63}", name):
         raise UserError("a user's name is up to 64 letters, digits and . @ + - _ with no spaces")
+    if Feeds(settings).ignores_source(name):
+        raise UserError(f"SIN_IGNORE_SOURCES would drop the answers of {name}: choose another name")
     token = f"sin_{secrets.token_urlsafe(32)}"
     with _changing(_path(settings)) as users:
         if label_id(name) in (label_id(user.name) for user in (*users, TOKEN_HOLDER, ANYONE)):
