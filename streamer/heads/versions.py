@@ -70,10 +70,11 @@ class ModelVersions:
         """Note that a key was deleted from the topic.
 
         A calibration that is in use stays in use, since erasing deletes it before the switch.
+        Its heads keep their digests, by which an undo tells that a label is up to date.
         """
         self.stored.mark_tombstoned(key)
         self._pieces.pop(key, None)
-        for store in self._stores:
+        for store in {self._base, self.learning}:
             store.mark_tombstoned(key)
         for keys in self._keys.values():
             keys.discard(key)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sin.errors import SinError
 from streamer import metrics
-from streamer.actions.cluster import calibrating, models, thresholds
+from streamer.actions.cluster import calibrating, forgetting, models, thresholds
 from streamer.actions.labels import audits
 from streamer.actions.session import ClusterSession
 from streamer.actions.session_thread import LaneName, SessionThread
@@ -71,22 +71,24 @@ class ClusterJob(NamedTuple):
 
 def cluster_jobs(context: Context) -> list[ClusterJob]:
     """List the jobs that this worker does whenever its collector is the active one."""
-    settings, monitor, jobs = context.settings, StreamMonitor(), []
+    settings, stored = context.settings, context.versions.stored
+    monitor, keeper = StreamMonitor(), BackgroundKeeper(context)
+
+    def has_forgotten() -> bool:
+        return bool(context.ledger.register.forgettings)
+
+    def has_carried() -> bool:
+        return context.heads.fingerprint in stored.carried
+
+    jobs = [
+        ClusterJob("Erasing", forgetting.erase, "erasing", 1, 5, has_forgotten),
+        ClusterJob("Purging backgrounds", keeper.tidy, "erasing", 1, 5, keeper.is_due),
+        ClusterJob("Settling thresholds", thresholds.settle, "monitoring", 2, 10, has_carried),
+    ]
     if every := settings.watch_every:
         jobs.append(ClusterJob("Looking at the stream", monitor.look, "monitoring", every, 600))
     if settings.calibrate == "auto" and context.model.needs_calibration:
         jobs.append(ClusterJob("Calibrating", monitor.calibrate, "monitoring", 10))
-    keeper, stored = BackgroundKeeper(context), context.versions.stored
-    jobs.append(ClusterJob("Purging backgrounds", keeper.tidy, "erasing", 1, 5, keeper.is_due))
-    jobs.append(
-        ClusterJob(
-            "Settling thresholds",
-            thresholds.settle,
-            "monitoring",
-            2,
-            is_due=lambda: context.heads.fingerprint in stored.carried,
-        )
-    )
     return jobs
 
 
