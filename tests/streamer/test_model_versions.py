@@ -75,6 +75,15 @@ def test_undoing_waits_for_what_changed_meanwhile_and_frees_the_rest(versions, f
     assert not versions.superseded()
 
 
+def test_an_undo_does_not_wait_for_the_heads_of_an_erased_calibration(versions, feature_model):
+    _, keys = calibrated(versions)
+    feed(versions, *records(feature_model, ts=1))
+    for key in keys:
+        versions.mark_tombstoned(key)
+    feed(versions, undo_record(feature_model.fingerprint, 2))
+    assert versions.serving.model is feature_model
+
+
 def test_the_same_items_at_another_time_make_another_model(versions):
     (first, keys), (second, _) = calibrated(versions, 0), calibrated(versions, 1)
     assert versions.serving.fingerprint == second != first
