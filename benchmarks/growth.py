@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
 from enum import StrEnum, auto
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -120,7 +121,8 @@ def _tag(folder: Path, model: Path, size: Size) -> float:
 
     workload, items, examples = _workload(model, size), folder / "in.jsonl", folder / "shots.jsonl"
     with items.open("wb") as file:
-        file.writelines(value + b"\n" for _, value in workload.messages(0, size.items))
+        items = islice(workload.stream(), size.items)
+        file.writelines(value + b"\n" for _, value in workload.messages(0, items))
     with examples.open("w") as file:
         for label, shots in workload.shots.items():
             file.writelines(json.dumps({"labels": [label], **shot}) + "\n" for shot in shots)

@@ -27,7 +27,7 @@ _PARTS: dict[str, tuple[Comparison, str]] = {
     "features": (scenarios.features, "delicious"),
     "arrays": (scenarios.arrays, "delicious"),
     "texts": (scenarios.texts, "cooking"),
-    "faster-models": (scenarios.faster_models, "cooking"),
+    "text-models": (scenarios.text_quality, "cooking"),
     "many-labels": (scenarios.many_labels, "cooking"),
     "adapting-features": (scenarios.adapting, "delicious"),
     "adapting-texts": (scenarios.adapting, "cooking"),
@@ -37,6 +37,7 @@ _PARTS: dict[str, tuple[Comparison, str]] = {
 }
 Part = StrEnum("Part", {name: name for name in _PARTS})  # type: ignore[misc]
 _TEXT_LABELS = 100
+_INSTRUCTIONS = "avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16", "amx_int8", "asimddp"
 
 
 def main(
@@ -44,6 +45,7 @@ def main(
     cores: Annotated[int, typer.Option(min=1, help="That the contenders take turns on.")] = 1,
     rounds: Annotated[int, typer.Option(min=1, max=50)] = 5,
     seconds: Annotated[float, typer.Option(min=1, max=20, help="Of a round, roughly.")] = 5,
+    delays: Annotated[bool, typer.Option(help="Measure them too, in as many rounds.")] = True,
     model: Annotated[
         Path | None, typer.Option(help="From `metatrain delicious`. Default: one is trained.")
     ] = None,
@@ -56,10 +58,12 @@ def main(
         loads["delicious"] = workloads.delicious(settings.data_store, folder.resolve())
     if "cooking" in needed:
         loads["cooking"] = workloads.cooking(settings.data_store, _TEXT_LABELS)
+    flags = Path("/proc/cpuinfo").read_text().split()
+    print(f"Instructions: {', '.join(x for x in _INSTRUCTIONS if x in flags)}\n")
     ratios = []
     with (
         tempfile.TemporaryDirectory(prefix="sin-speed-") as scratch,
-        open_testbed(settings.home, Path(scratch), cores, rounds, seconds) as testbed,
+        open_testbed(settings.home, Path(scratch), cores, rounds, seconds, delays) as testbed,
     ):
         for scenario, data in chosen:
             with ExitStack() as stack:

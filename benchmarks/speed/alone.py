@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from itertools import islice
 from multiprocessing import get_context
 from typing import Any, TypeVar
 
@@ -17,7 +18,8 @@ from benchmarks.speed.workloads import Workload
 
 T = TypeVar("T")
 
-_passes: list[Callable[[], object]] = []  # in the other process
+_ITEMS_A_PASS = 512
+_loaded: dict[str, Any] = {}  # in the other process
 
 
 class PinnedProcess:
@@ -39,30 +41,29 @@ class ModelAlone(PinnedProcess):
 
     def __init__(self, name: str, testbed: Testbed, workload: Workload, stack: ExitStack) -> None:
         super().__init__(testbed, stack)
-        self.name, self._workload = name, workload
+        self.name, self.workload = name, workload
 
     def warm_up(self) -> None:
-        self.call(_load, self._workload)
+        self.call(_load, self.workload)
 
     def round(self) -> Round:
-        return self.call(_time, len(self._workload.items), self.testbed.seconds)
+        return self.call(_time, self.testbed.seconds)
 
 
 def _load(workload: Workload) -> None:
-    tagger, contents = taught(workload.model, workload.shots), list(map(content, workload.items))
-    model, table = tagger.model, tagger.table()
+    tagger = taught(workload.model, workload.shots)
+    _loaded.update(model=tagger.model, table=tagger.table(), stream=workload.stream())
+    _time(1)
 
-    def tag() -> None:
-        for _, decisions in model.decide(contents, table):
+
+def _time(seconds: float) -> Round:
+    items, spent, cpu_spent = 0, 0.0, 0.0
+    while spent < seconds:
+        contents = list(map(content, islice(_loaded["stream"], _ITEMS_A_PASS)))
+        began, cpu = time.monotonic(), time.process_time()
+        for _, decisions in _loaded["model"].decide(contents, _loaded["table"]):
             decisions.fired()
-
-    _passes.append(tag)
-    tag()
-
-
-def _time(items_a_pass: int, seconds: float) -> Round:
-    items, began, cpu = 0, time.monotonic(), time.process_time()
-    while (spent := time.monotonic() - began) < seconds:
-        _passes[0]()
-        items += items_a_pass
-    return Round(items / spent, items / (time.process_time() - cpu))
+        spent += time.monotonic() - began
+        cpu_spent += time.process_time() - cpu
+        items += len(contents)
+    return Round(items / spent, items / cpu_spent)

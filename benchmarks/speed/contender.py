@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from subprocess import Popen
 from typing import Any, NamedTuple, TypeVar
@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 PARTITIONS = 4
 _PATIENCE = 900
+_HUNDRED = 100  # items, which are whole messages in every workload
 _prefixes = (f"run{number}" for number in count())
 
 
@@ -60,7 +61,7 @@ class Contender:
             for spec in self.topics.specs(PARTITIONS)
         ]
         self.kafka = stack.enter_context(closing(KafkaClients(testbed.broker, specs)))
-        self.sent = 0
+        self.sent, self._stream = 0, workload.stream()
         self._rate = 0.0
 
     def watch(self, process: Popen[bytes], log: Path) -> None:
@@ -87,14 +88,16 @@ class Contender:
             self.watch(self._stack.enter_context(child(command, log, environment)), log)
 
     def warm_up(self) -> None:
-        """Run a first round, which also finds out how many items make a round."""
+        """Begin to send `workload`, and find out how many items make a round."""
+        self._stream, self._rate = self.workload.stream(), 0
         with self.testbed.turn(self.process):
-            self.send(100)
+            self.send(_HUNDRED)
             self.until("its first predictions", self.finished)
-        self.round(len(self.workload.items))
+        self.round(_HUNDRED)
+        self.round(self.items_in(1))
 
     def round(self, items: int | None = None) -> Round:
-        """Time a backlog of whole passes over the workload, until nothing is left to do."""
+        """Time a backlog, until nothing is left to do."""
         items = items or self.items_in(self.testbed.seconds)
         with self.testbed.turn(self.process):
             with self.frozen():
@@ -110,7 +113,7 @@ class Contender:
         each = self.workload.items_per_message
         items = max(round(rate * self.testbed.seconds / each), 1) * each
         first, self.sent = self.sent, self.sent + items
-        messages = list(self.workload.messages(first, items))
+        messages = list(self.workload.messages(first, islice(self._stream, items)))
         producer = Producer(
             {"bootstrap.servers": self.testbed.broker, "linger.ms": 1, **UNLIMITED_QUEUE}
         )
@@ -138,12 +141,11 @@ class Contender:
         return Delay(rate, median, p99, tags / items)
 
     def items_in(self, seconds: float) -> int:
-        """Estimate how many items, in whole passes, take this long."""
-        a_pass = len(self.workload.items)
-        return max(round(self._rate * seconds / a_pass), 1) * a_pass
+        """Estimate how many items take this long."""
+        return max(round(self._rate * seconds / _HUNDRED), 1) * _HUNDRED
 
     def send(self, items: int) -> None:
-        messages = enumerate(self.workload.messages(self.sent, items))
+        messages = enumerate(self.workload.messages(self.sent, islice(self._stream, items)))
         self.kafka.send(self.topics.items, ((n % PARTITIONS, *each) for n, each in messages))
         self.sent += items
 

@@ -1,15 +1,16 @@
-"""The tuned path beside the model as it is defined: torch's encoder, dense inputs, whole heads."""
+"""The fast path beside the model as it is defined: 32 bits in torch, dense inputs, whole heads."""
 
 import copy
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from benchmarks.speed.peers.encoders import CUT, LogisticTagger, PeerEncoder, load
 from benchmarks.speed.peers.job import content
-from benchmarks.speed.peers.static import CUT, StaticTagger
 from benchmarks.speed.workloads import Workload
 from benchmarks.tables import Ratio, print_table
 from sin.content import Content, is_blank
@@ -58,11 +59,12 @@ def of_models(workloads: Mapping[str, Workload], rival: Workload) -> dict[str, l
         name: _tuned(load_model(each.model, "cpu"), evidence, [*texts])
         for name, each in workloads.items()
     }
-    scores = StaticTagger(rival.model, shots, rival.unlabelled).scores(texts)
     truth = test.with_labels(names).truth
-    outcomes["model2vec"] = scores, scores >= CUT
-    best = best_threshold(scores.ravel(), truth.ravel())
-    outcomes["model2vec, at its best threshold"] = scores, scores >= best
+    for peer in get_args(PeerEncoder):
+        scores = LogisticTagger(load(peer, rival.model), shots, rival.unlabelled).scores(texts)
+        best = best_threshold(scores.ravel(), truth.ravel())
+        outcomes[peer] = scores, scores >= CUT
+        outcomes[f"{peer}, at its best threshold"] = scores, scores >= best
     figures = {name: _figures(each, truth) for name, each in outcomes.items()}
     rows = [[name, *(f"{x:.3f}" for x in values)] for name, values in figures.items()]
     print_table(f"{len(texts):,} texts, {len(names)} labels", ["mAP", "micro-F1"], rows)

@@ -43,7 +43,8 @@ def race(
 ) -> list[Timings]:
     """Measure each runner's throughput and delay in turn, and print the table.
 
-    Delay is measured at half a runner's peak rate, or half the lowest among those `alike`.
+    Delay is measured at half a runner's peak rate, or half the lowest among those `alike`. Runners
+    that are `alike` are compared by it, so it is then measured whatever the testbed says.
     """
     figures = {runner: Timings() for runner in runners}
     for runner in runners:
@@ -55,7 +56,7 @@ def race(
             figures[runner].rounds.append(runner.round())
     peaks = {runner: median(figures[runner].rates) for runner in runners}
     shared = [peak for runner, peak in peaks.items() if runner in alike]
-    for turn in range(1, testbed.rounds + 1):
+    for turn in range(1, testbed.rounds + 1) if testbed.delays or alike else ():
         log.info("%s: delay, round %d", title, turn)
         for runner in runners:
             if isinstance(runner, Contender):

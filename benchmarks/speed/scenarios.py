@@ -6,16 +6,17 @@ from itertools import islice, pairwise
 
 from benchmarks.speed.alone import ModelAlone, PinnedProcess
 from benchmarks.speed.contender import Contender
+from benchmarks.speed.peers.encoders import distil
 from benchmarks.speed.peers.job import LabelScorer
 from benchmarks.speed.peers.setfit_label import seconds_to_learn
-from benchmarks.speed.peers.static import distil
 from benchmarks.speed.quality import compare, of_models
-from benchmarks.speed.race import Runners, race
+from benchmarks.speed.race import Runners, Timings, race
 from benchmarks.speed.testbed import Testbed
 from benchmarks.speed.worker import NAME, WorkerContender
 from benchmarks.speed.workloads import Workload
 from benchmarks.tables import Ratio, median_and_range, print_table, ratios_of
 from streamer.processes import free_port
+from streamer.settings import load_settings
 
 _ITEMS_AN_ARRAY = 100
 _ADAPTED = 200
@@ -25,29 +26,25 @@ _MODELS = "builtin", "builtin-fast"
 _FRAMES = {"loop": "confluent-kafka loop", "quix": "Quix Streams", "faust_agent": "Faust agent"}
 _SCORERS = {
     "sin": "same model",
-    "centroids": "sentence-transformers",
+    "int8-export": "8-bit export",
+    "openvino": "OpenVINO",
     "model2vec": "model2vec",
     "echo": "only echoes",
 }
 
 
 def features(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
-    """Compare the worker with other frameworks on feature items, one a message."""
+    """Compare the worker with the batched loop on feature items, one a message."""
     worker = WorkerContender(testbed, workload, stack)
     joinless = WorkerContender(
         testbed, workload, stack, f"{NAME}, no join window", SIN_JOIN_WINDOW="0"
     )
     echoing = _peer("faust_agent", "echo", testbed, workload, stack)
-    peers = [_peer(frame, "sin", testbed, workload, stack) for frame in _FRAMES]
-    model_alone = ModelAlone(_ALONE, testbed, workload, stack)
-    runners: Runners = [worker, joinless, *peers, echoing, model_alone]
-    alike = worker, joinless, echoing, peers[0]  # the others could not keep up
-    ours, bare, loop, quix, faust, echo, _ = race(
-        "Delicious, one a message", testbed, runners, alike
-    )
+    looping = _peer("loop", "sin", testbed, workload, stack)
+    alike = worker, joinless, looping, echoing
+    runners: Runners = [*alike, ModelAlone(_ALONE, testbed, workload, stack)]
+    ours, bare, loop, echo, _ = race("Delicious, one a message", testbed, runners, alike)
     return [
-        Ratio("Delicious, against a Faust agent", ratios_of(ours.rates, faust.rates), 2.5),
-        Ratio("Delicious, against Quix Streams", ratios_of(ours.rates, quix.rates), 1.2),
         Ratio("Delicious, against the loop", ratios_of(ours.rates, loop.rates), 0.88),
         Ratio("the same, with no join window", ratios_of(bare.rates, loop.rates), 0.95),
         Ratio("p99 delay, against an echo", ratios_of(ours.p99s, echo.p99s), most=3),
@@ -69,47 +66,59 @@ def arrays(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio
 
 
 def texts(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
-    """Compare the worker with sentence-transformers in other frameworks."""
-    runners: Runners = (
-        WorkerContender(testbed, workload, stack),
-        ModelAlone(_ALONE, testbed, workload, stack),
-        _peer("quix", "centroids", testbed, workload, stack),
-        _peer("loop", "centroids", testbed, workload, stack),
-    )
-    ours, alone, quix, _ = race("Cooking texts", testbed, runners)
-    return [
-        Ratio("texts, against Quix Streams", ratios_of(ours.rates, quix.rates), 2.5),
-        Ratio("texts, against the model alone", ratios_of(ours.rates, alone.rates), 0.88),
-    ]
-
-
-def faster_models(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
-    """Compare `builtin` and `builtin-fast` with model2vec.
-
-    Both are calibrated, on the texts that the rival has as its negatives.
-    """
-    pinned, static = PinnedProcess(testbed, stack), testbed.folder / "model2vec"
-    loads = {name: pinned.call(workload.calibrated, name, testbed.folder) for name in _MODELS}
-    loads["builtin-fast"] = loads["builtin-fast"].with_all_items()
-    pinned.call(distil, static)
-    rival = replace(workload.with_all_items(), model=str(static))
-    f1 = {name: figures[1] for name, figures in pinned.call(of_models, loads, rival).items()}
+    """Compare `builtin` and `builtin-fast` with the strongest peers, on short and long texts."""
+    loads, rival = _text_models(PinnedProcess(testbed, stack), workload)
     runners: Runners = (
         *(WorkerContender(testbed, load, stack, name) for name, load in loads.items()),
-        *(_peer(frame, "model2vec", testbed, rival, stack) for frame in ("quix", "loop")),
-        ModelAlone("builtin-fast alone", testbed, loads["builtin-fast"], stack),
+        _peer("loop", "int8-export", testbed, rival, stack),
+        _peer("loop", "openvino", testbed, rival, stack),
+        _peer("loop", "model2vec", testbed, rival, stack),
+        _peer("quix", "model2vec", testbed, rival, stack),
+        ModelAlone("builtin alone", testbed, loads["builtin"], stack),
     )
-    usual, fast, quix, loop, _ = race("Cooking texts, calibrated", testbed, runners)
-    return [
-        Ratio("builtin-fast, against builtin", ratios_of(fast.rates, usual.rates), 15),
-        Ratio(
-            "builtin-fast, against model2vec in Quix Streams",
-            ratios_of(fast.rates, quix.rates),
-            1.2,
-        ),
-        Ratio("the same, in the loop", ratios_of(fast.rates, loop.rates)),
-        Ratio("its F1, against model2vec's", [f1["builtin-fast"] / f1["model2vec"]], 1),
+    short = race("Short texts", testbed, runners)
+    for runner in runners:
+        runner.workload = runner.workload.with_long_texts()
+    long = race("Long texts", testbed, runners)
+    return [*_text_ratios(short, is_short=True), *_text_ratios(long, is_short=False)]
+
+
+def _text_ratios(timings: list[Timings], is_short: bool) -> list[Ratio]:
+    usual, fast, export, openvino, loop, quix, alone = (each.rates for each in timings)
+    rows = [  # with the bounds for short texts and for long ones
+        ("builtin, against the 8-bit export", usual, export, 1, 0.8),
+        ("builtin, against OpenVINO", usual, openvino, 0, 0),
+        ("builtin, against the model alone", usual, alone, 0.88, 0),
+        ("builtin-fast, against model2vec in Quix Streams", fast, quix, 1.2, 0),
+        ("builtin-fast, against model2vec in the loop", fast, loop, 0.45, 0),
     ]
+    length = "short" if is_short else "long"
+    return [
+        Ratio(f"{length} texts: {what}", ratios_of(ours, theirs), short if is_short else long)
+        for what, ours, theirs, short, long in rows
+    ]
+
+
+def text_quality(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
+    """Compare the accuracy of the contenders of `texts`."""
+    pinned = PinnedProcess(testbed, stack)
+    figures = pinned.call(of_models, *_text_models(pinned, workload))
+    pairs = ("builtin", "int8-export"), ("builtin-fast", "model2vec")
+    return [
+        Ratio(f"F1 of {ours}, against {peer}", [figures[ours][1] / figures[peer][1]], 1)
+        for ours, peer in pairs
+    ]
+
+
+def _text_models(pinned: PinnedProcess, workload: Workload) -> tuple[dict[str, Workload], Workload]:
+    """Make the workloads of our models, and that of the peers, whose model is model2vec's.
+
+    Ours are calibrated on the texts that the peers have as their negatives.
+    """
+    loads = {x: pinned.call(workload.calibrated, x, pinned.testbed.folder) for x in _MODELS}
+    if not (distilled := load_settings().home / "speed-model2vec").exists():
+        pinned.call(distil, distilled)
+    return loads, replace(workload, model=str(distilled))
 
 
 def many_labels(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:

@@ -25,6 +25,7 @@ class Testbed:
     spare_cores: set[int]
     rounds: int
     seconds: float  # of a round
+    delays: bool = True  # whether they are measured, besides the throughput
 
     @contextmanager
     def starting(self) -> Iterator[None]:
@@ -47,7 +48,7 @@ class Testbed:
 
 @contextmanager
 def open_testbed(
-    home: Path, folder: Path, cores: int, rounds: int, seconds: float
+    home: Path, folder: Path, cores: int, rounds: int, seconds: float, delays: bool = True
 ) -> Iterator[Testbed]:
     """Divide the cores, and start the broker."""
     usable = sorted(os.sched_getaffinity(0))
@@ -56,7 +57,7 @@ def open_testbed(
     own, spare_cores = set(usable[-cores:]), set(usable[:-cores])
     move(psutil.Process(), spare_cores)
     with run_kafka(home, folder / "kafka") as broker:
-        yield Testbed(broker.address, folder, own, spare_cores, rounds, seconds)
+        yield Testbed(broker.address, folder, own, spare_cores, rounds, seconds, delays)
 
 
 def move(process: psutil.Process, cores: set[int]) -> None:

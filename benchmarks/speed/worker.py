@@ -44,7 +44,8 @@ class WorkerContender(Contender):
         self._more_labels = workload.more_labels()
 
     def warm_up(self) -> None:
-        self.learn(self.workload.shots)
+        if not self.sent:
+            self.learn(self.workload.shots)
         super().warm_up()
 
     def learn(self, shots: ByLabel) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count, cycle, islice
 from pathlib import Path
@@ -21,7 +21,7 @@ from sin.models.loading import load_model
 SHOTS = 5
 ByLabel = dict[str, list[Message]]
 
-_TEXTS = 500  # so that the slowest contender gets through all of them in a round
+_QUESTIONS_A_LONG_TEXT = range(4, 20)  # about 45 to 256 tokens
 _TEXTS_A_SUBJECT = 8
 
 
@@ -29,7 +29,8 @@ _TEXTS_A_SUBJECT = 8
 class Workload:
     """A model, its labels' shots, and the items to tag.
 
-    `items` are sent over and over, with new ids. `subjects` have examples for more labels.
+    Feature `items` are sent over and over, with new ids. Texts are only the material from which
+    `stream` makes new ones. `subjects` have examples for more labels.
     """
 
     model: str
@@ -39,14 +40,32 @@ class Workload:
     test: Dataset | None = None
     items_per_message: int = 1
     unlabelled: list[str] = field(default_factory=list)  # to calibrate on
+    sentences: range = range(1, 2)  # in a text
 
     @property
     def kind(self) -> str:
         return "texts" if "text" in self.items[0] else "feature items"
 
-    def messages(self, first: int, items: int) -> Iterator[tuple[str, bytes]]:
-        """Yield keys and values for this many items, whose ids count up from `first`."""
-        numbered = zip(range(first, first + items), cycle(self.items))
+    def stream(self) -> Iterator[Message]:
+        """Yield items without end, the same for every caller, and no text twice."""
+        return self._new_texts() if self.kind == "texts" else cycle(self.items)
+
+    def _new_texts(self) -> Iterator[Message]:
+        """Make each sentence from the first half of one item and the second half of another."""
+        words = [item["text"].split() for item in self.items]
+        starts = [" ".join(each[: len(each) // 2]) for each in words]
+        ends = [" ".join(each[len(each) // 2 :]) for each in words]
+        choose, sent = random.Random(0).choice, set()
+        while True:
+            length = choose(self.sentences)
+            text = " ".join(f"{choose(starts)} {choose(ends)}" for _ in range(length))
+            if hash(text) not in sent:
+                sent.add(hash(text))
+                yield {"text": text}
+
+    def messages(self, first: int, items: Iterable[Message]) -> Iterator[tuple[str, bytes]]:
+        """Yield keys and values for these items, whose ids count up from `first`."""
+        numbered = enumerate(items, first)
         while batch := [
             {"id": str(n), **item} for n, item in islice(numbered, self.items_per_message)
         ]:
@@ -65,12 +84,12 @@ class Workload:
     def with_labels(self, labels: int) -> "Workload":
         return replace(self, shots=dict(islice(self.more_labels(), labels)))
 
-    def with_all_items(self) -> "Workload":
-        assert self.test
-        return replace(self, items=list(map(_message, self.test.contents)))
+    def with_long_texts(self) -> "Workload":
+        return replace(self, sentences=_QUESTIONS_A_LONG_TEXT)
 
     def calibrated(self, model: str, folder: Path) -> "Workload":
-        calibrate(load_model(model, "cpu"), self.unlabelled).save(folder / model)
+        if not (folder / model).exists():
+            calibrate(load_model(model, "cpu"), self.unlabelled).save(folder / model)
         return replace(self, model=str(folder / model))
 
 
@@ -87,7 +106,7 @@ def cooking(store: DataStore, labels: int) -> Workload:
     """Tag with the built-in model, taught the most frequent tags."""
     data = load_benchmark("cooking", store)
     subjects = _examples(data.train)
-    items = list(map(_message, data.test.contents[:_TEXTS]))
+    items = list(map(_message, data.test.contents))
     shots, others = _first_shots(subjects, labels), [*map(str, data.train.contents[-MOST_ITEMS:])]
     return Workload("builtin", items, shots, subjects, data.test, unlabelled=others)
 

@@ -9,16 +9,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from benchmarks.speed.peers.static import CUT, StaticTagger
+from benchmarks.speed.peers.encoders import CUT, LogisticTagger, PeerEncoder, load
 from sin.content import Content, Sparse
-from sin.defaults import DEFAULT_ENCODER
 
 VARIABLE = "SPEED_JOB"
 Message = dict[str, Any]
 Answer = Callable[[list[Message]], list[Message]]
-LabelScorer = Literal["sin", "centroids", "model2vec", "echo"]
-
-_LEAST_COSINE = 0.5
+LabelScorer = Literal["sin", "echo"] | PeerEncoder
 
 
 class Job(BaseModel):
@@ -41,8 +38,7 @@ class Job(BaseModel):
         """Build the function that turns items into predictions."""
         if self.scorer == "echo":
             return lambda items: items
-        ways = {"sin": self._by_sin, "centroids": self._by_centroids, "model2vec": self._by_static}
-        answer = ways[self.scorer]()
+        answer = self._by_sin() if self.scorer == "sin" else self._by_regression(self.scorer)
         gc.freeze()  # as our worker does
         gc.set_threshold(20_000)
         return answer
@@ -59,9 +55,12 @@ class Job(BaseModel):
 
         return answer
 
-    def _by_static(self) -> Answer:
+    def _by_regression(self, encoder: PeerEncoder) -> Answer:
         shots = {name: [x["text"] for x in examples] for name, examples in self.shots.items()}
-        names, tagger = list(shots), StaticTagger(self.model, shots, self.unlabelled)
+        names, tagger = (
+            list(shots),
+            LogisticTagger(load(encoder, self.model), shots, self.unlabelled),
+        )
 
         def tags(scores: Any) -> list[Message]:
             found = np.flatnonzero(scores >= CUT)
@@ -70,28 +69,6 @@ class Job(BaseModel):
         return lambda items: [
             {"id": item["id"], "tags": tags(scores)}
             for item, scores in zip(items, tagger.scores([x["text"] for x in items]), strict=True)
-        ]
-
-    def _by_centroids(self) -> Answer:
-        from sentence_transformers import SentenceTransformer
-
-        encoder = SentenceTransformer(DEFAULT_ENCODER, device="cpu")
-
-        def encode(items: list[Message]) -> Any:
-            texts = [item["text"] for item in items]
-            return encoder.encode(texts, normalize_embeddings=True, show_progress_bar=False)
-
-        names = list(self.shots)
-        centroids = np.stack([encode(self.shots[name]).mean(0) for name in names])
-        centroids /= np.linalg.norm(centroids, axis=1, keepdims=True)
-
-        def tags(cosines: Any) -> list[Message]:
-            near = np.flatnonzero(cosines >= _LEAST_COSINE)
-            return [{"label": names[n], "score": float(cosines[n])} for n in near]
-
-        return lambda items: [
-            {"id": item["id"], "tags": tags(cosines)}
-            for item, cosines in zip(items, encode(items) @ centroids.T, strict=True)
         ]
 
 
