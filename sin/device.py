@@ -1,13 +1,17 @@
-"""Where the work runs, and how much of it at once."""
+"""Where the work runs, in which arithmetic, and how much of it at once."""
 
 import logging
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import torch
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings
 from torch import Tensor
 
 from sin.errors import SinError
@@ -15,6 +19,7 @@ from sin.errors import SinError
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 R = TypeVar("R")
+Arithmetic = Literal["int8", "float32"]
 
 _CGROUP = Path("/sys/fs/cgroup")
 _GPU_SCALE = 8
@@ -25,11 +30,33 @@ def pick_device(choice: str = "auto") -> torch.device:
     if choice not in ("auto", "cpu", "cuda"):
         raise SinError(f"unknown device {choice!r}: use auto, cpu or cuda")
     fit_threads()
-    if choice != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
+    if choice == "cpu":
+        return torch.device("cpu")
+    fault = "torch finds no GPU"
+    if torch.cuda.is_available():
+        try:
+            torch.ones(1, device="cuda").add(1).item()  # fails if torch has no kernels for it
+            return torch.device("cuda")
+        except RuntimeError as error:
+            fault = f"this build of torch cannot use the GPU ({str(error).splitlines()[0]})"
+            if choice == "auto":
+                log.warning("Running on the CPU, because %s", fault)
     if choice == "cuda":
-        raise SinError("device cuda was asked for, but torch finds no GPU: use auto or cpu")
+        raise SinError(f"device cuda was asked for, but {fault}: use auto or cpu")
     return torch.device("cpu")
+
+
+class _ArithmeticSetting(BaseSettings, env_file=".env", env_ignore_empty=True, extra="ignore"):
+    sin_arithmetic: Arithmetic = "int8"
+
+
+def pick_arithmetic() -> Arithmetic:
+    """Read `SIN_ARITHMETIC` from the environment or `.env`, as commands and workers do."""
+    try:
+        return _ArithmeticSetting().sin_arithmetic
+    except ValidationError as error:
+        given = error.errors()[0]["input"]
+        raise SinError(f"SIN_ARITHMETIC is {given!r}: use int8 or float32") from None
 
 
 def fit_threads(cgroup: Path = _CGROUP) -> None:
@@ -86,6 +113,55 @@ def in_passes(work: Callable[[Sequence[T]], R], inputs: Sequence[T], size: int) 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """Copy a tensor from the host, through pinned memory so that it overlaps with queued work."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+class _ExactProducts:
+    """A context that keeps torch's products at 32 bits while any thread is inside it.
+
+    Torch has one such setting for the whole process, so the last thread to leave restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._switch_on()
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
+
+    def _switch_on(self) -> None:
+        # Since 2.9 each backend has a setting too, and the general one is unreadable if they clash.
+        if hasattr(torch.backends, "fp32_precision"):
+            for matmul in torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:
+                self._undo.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+                matmul.fp32_precision = "ieee"
+        general = torch.get_float32_matmul_precision()
+        self._undo.callback(torch.set_float32_matmul_precision, general)
+        torch.set_float32_matmul_precision("highest")
+
+
+_EXACT_PRODUCTS = _ExactProducts()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Suspend a host program's autocast and TF32, which would change scores.
+
+    It also serves as a decorator, but not of a generator.
+    """
+    with (
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+        _EXACT_PRODUCTS,
+    ):
+        yield
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -49,6 +49,12 @@ def _no_outside_settings():
 
 
 @pytest.fixture
+def float32(monkeypatch):
+    """Have the encoders that the test loads compute in 32 bits."""
+    monkeypatch.setenv("SIN_ARITHMETIC", "float32")
+
+
+@pytest.fixture
 def hasty():
     with world.hasty():
         yield

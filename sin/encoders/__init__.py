@@ -13,6 +13,7 @@ from torch import Tensor
 
 from sin.content import Content
 from sin.defaults import PINNED_ENCODERS, STATIC
+from sin.device import Arithmetic
 from sin.encoders.base import Encoder, NoText, SentenceEncoder
 from sin.encoders.features import FeatureEncoder
 from sin.encoders.hub import EncoderFiles
@@ -33,11 +34,13 @@ def load_encoder(
     compiled: bool = True,
     revision: str | None = None,
     digest: str | None = None,
+    arithmetic: Arithmetic | None = None,
 ) -> SentenceEncoder:
     """Load a text encoder from a name on the model hub, or from a folder.
 
-    Compiling takes a second, and pays only if many texts are to be encoded. Pass the `revision` and
-    `digest` that a model records to get exactly the encoder that it was made with.
+    Compiling pays only if many texts are to be encoded. Pass the `revision` and `digest` that a
+    model records to get exactly the encoder that it was made with. `arithmetic` overrules
+    `SIN_ARITHMETIC`.
     """
     if not source:
         return NoText(device)
@@ -46,7 +49,14 @@ def load_encoder(
     files = None if source in PINNED_ENCODERS else _files(source, revision, digest)
     if files and is_model2vec(files):
         return StaticEncoder.from_model2vec(files, device)
-    return TextEncoder(source, device, only_names=not compiled, revision=revision, digest=digest)
+    return TextEncoder(
+        source,
+        device,
+        only_names=not compiled,
+        revision=revision,
+        digest=digest,
+        arithmetic=arithmetic,
+    )
 
 
 def _files(source: str, revision: str | None, digest: str | None) -> EncoderFiles | None:

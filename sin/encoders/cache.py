@@ -1,16 +1,25 @@
-"""Bounded caches of encodings and of words, since a stream repeats both."""
+"""Caches: in memory of encodings and words, which a stream repeats; on disk of derived weights."""
 
 import hashlib
+import logging
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
+from huggingface_hub import constants
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from sin.content import Content, identity
 from sin.encoders.base import Encoder
 from sin.encoders.parts import Encodings
+
+log = logging.getLogger(__name__)
 
 _PARTS_PER_ITEM = 24  # on average; longer texts leave room for fewer items
 T = TypeVar("T")
@@ -91,3 +100,22 @@ class WordCache(dict[str, T]):
         if len(word) <= _LONGEST_WORD:
             self[word] = found
         return found
+
+
+def cached_on_disk(
+    key: str, what: str, compute: Callable[[], dict[str, Tensor]]
+) -> dict[str, Tensor]:
+    """Load tensors from Hugging Face's cache, or compute them and try to store them there.
+
+    `key` must cover everything that the result depends on.
+    """
+    path = Path(constants.HF_ASSETS_CACHE, "sin-streamer/static/default", f"{key}.safetensors")
+    with suppress(OSError, SafetensorError):
+        return load_file(path)
+    log.info("Computing %s, to keep in %s", what, path.parent)
+    tensors = compute()
+    with suppress(OSError, SafetensorError):  # without the cache, the next load is only slower
+        path.parent.mkdir(parents=True, exist_ok=True)
+        save_file(tensors, partial := path.with_suffix(f".{os.getpid()}"))
+        partial.replace(path)
+    return tensors

@@ -5,12 +5,14 @@ that library's.
 """
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file
+from tokenizers import Tokenizer, models, normalizers
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -40,6 +42,12 @@ _DENSE_DEFAULTS = {
     "module_output_name": "sentence_embedding",
     "use_residual": False,
 }
+# The tokenizer classes that take `tokenizer.json` as it is, and those that work as BERT's does.
+_PLAIN_TOKENIZERS = ("PreTrainedTokenizer", "TokenizersBackend")
+_BERT_TOKENIZERS = tuple(
+    f"{name}Tokenizer"
+    for name in ("Bert", "ConvBert", "DistilBert", "Electra", "MobileBert", "MPNet", "SqueezeBert")
+)
 
 
 class Layer(NamedTuple):
@@ -61,6 +69,7 @@ class EncoderConfig:
     lowercase: bool = False
     layers: tuple[Layer, ...] = ()
     kept_width: int | None = None
+    normaliser: dict[str, Any] | None = None  # the options of a `BertNormalizer` to use instead
 
     @property
     def windows(self) -> int:
@@ -75,8 +84,19 @@ class EncoderConfig:
         first = self.pooling == "cls"
         described = f"{self.window} {self.windows}" + " first" * first
         if self != EncoderConfig(self.window, "cls" if first else "mean"):
-            described += json.dumps(vars(self))
+            fields = {name: x for name, x in vars(self).items() if x or name != "normaliser"}
+            described += json.dumps(fields)
         return files.digest(described, [layer.weights for layer in self.layers])
+
+    def tokenizer(self, files: EncoderFiles) -> Tokenizer:
+        """Load the tokenizer, and have it normalise texts as these settings say."""
+        tokenizer = files.tokenizer()
+        if self.normaliser:
+            tokenizer.normalizer = normalizers.BertNormalizer(**self.normaliser)
+        if self.lowercase:
+            steps = [normalizers.Lowercase(), tokenizer.normalizer]
+            tokenizer.normalizer = normalizers.Sequence([x for x in steps if x is not None])
+        return tokenizer
 
     def pooled(self, states: Tensor) -> Tensor:
         """Pool (tokens, width) states into one (width,) vector."""
@@ -128,14 +148,19 @@ def find_encoder(
         if config := _with_digest(files, digest):
             return files, config
     files = EncoderFiles.find(source, revision)
-    return files, _with_digest(files, digest) or saved_config(files)
+    return files, _with_digest(files, digest) or _with_normaliser(files, saved_config(files))
 
 
 def _with_digest(files: EncoderFiles, digest: str | None) -> EncoderConfig | None:
-    candidates = format_3_configs(files)
+    return next((x for x in _recorded_configs(files) if x.digest(files) == digest), None)
+
+
+def _recorded_configs(files: EncoderFiles) -> Iterator[EncoderConfig]:
+    """Yield each config that a model may have been made with."""
     with suppress(SinError):
-        candidates.insert(0, saved_config(files))
-    return next((x for x in candidates if x.digest(files) == digest), None)
+        yield (saved := saved_config(files))
+        yield _with_normaliser(files, saved)
+    yield from format_3_configs(files)
 
 
 def saved_config(files: EncoderFiles) -> EncoderConfig:
@@ -167,6 +192,28 @@ def format_3_configs(files: EncoderFiles) -> list[EncoderConfig]:
     first = files.settings("1_Pooling/config.json").get("pooling_mode_cls_token")
     poolings = ("cls" if first else "mean", "mean")
     return [EncoderConfig(size, x) for size in (min(window, stated), window) for x in poolings]
+
+
+def _with_normaliser(files: EncoderFiles, config: EncoderConfig) -> EncoderConfig:
+    """Follow `tokenizer_config.json` where it overrules the tokenizer, as `transformers` does."""
+    stated = files.settings("tokenizer_config.json")
+    named = stated.get("tokenizer_class") or files.settings("config.json").get("tokenizer_class")
+    kind = (named or "").removesuffix("Fast")
+    if kind in _PLAIN_TOKENIZERS and (files.folder / "tokenizer.json").is_file():
+        return config
+    tokenizer = files.tokenizer()
+    is_bert = isinstance(tokenizer.model, models.WordPiece)
+    if kind and is_bert != (kind in _BERT_TOKENIZERS):
+        raise _unsupported(files, f"has the tokenizer class {named}")
+    if not is_bert:
+        return config
+    wanted = {
+        "lowercase": bool(stated.get("do_lower_case", True)),
+        "strip_accents": stated.get("strip_accents"),
+        "handle_chinese_chars": bool(stated.get("tokenize_chinese_chars", True)),
+    }
+    agrees = all(getattr(tokenizer.normalizer, name, ...) == x for name, x in wanted.items())
+    return config if agrees else replace(config, normaliser=wanted)
 
 
 def _positions(files: EncoderFiles) -> int | None:

@@ -76,6 +76,7 @@ def _layer(
         activation=activation,
         layer_norm_eps=config["layer_norm_eps"],
         batch_first=True,
+        device="meta",  # so that no time goes into random weights
     )
     state = {}
     for kind in ("weight", "bias"):
@@ -87,7 +88,7 @@ def _layer(
         )
         for ours, theirs in _LAYER_PARTS.items():
             state[f"{ours}.{kind}"] = weights[f"{prefix}.{theirs}.{kind}"]
-    layer.load_state_dict(state)
+    layer.load_state_dict(state, assign=True)
     return layer
 
 

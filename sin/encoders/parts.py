@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 MOST_PARTS = 48  # of one text. A part is a token, or in a longer text a run of tokens
 
@@ -53,4 +54,7 @@ def as_parts(states: Tensor) -> Tensor:
     """Average a text's (tokens, width) states down to (at most `MOST_PARTS`, width)."""
     if len(states) <= MOST_PARTS:
         return states
-    return torch.stack([run.mean(0) for run in states.tensor_split(MOST_PARTS)])
+    size, longer = divmod(len(states), MOST_PARTS)
+    tokens = torch.arange(len(states), device=states.device)
+    starts = tokens[:MOST_PARTS] * size + tokens[:MOST_PARTS].clamp(max=longer)
+    return embedding_bag(tokens, states, starts, mode="mean")

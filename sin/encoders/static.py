@@ -1,18 +1,15 @@
 """Static token vectors: a text is the sum of its tokens' rows, and no network runs."""
 
 import hashlib
-import logging
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Self, cast
 
 import numpy as np
 import torch
-from huggingface_hub import cached_assets_path
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
@@ -20,13 +17,12 @@ from torch.nn.functional import embedding_bag, normalize
 from sin.content import Content
 from sin.defaults import STATIC
 from sin.encoders.base import SentenceEncoder
+from sin.encoders.cache import cached_on_disk
 from sin.encoders.config import MAX_TOKENS, find_encoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.text import TextEncoder
 from sin.encoders.vocabulary import cached_token_ids, mostly_known, unknown_ids, word_flags
 from sin.errors import SinError
-
-log = logging.getLogger(__name__)
 
 _RECIPE = "static 2"  # part of the digest: raise it with any change to `_distil_token_vectors`
 _HALF_WEIGHT_FREQUENCY = 1e-3  # the frequency at which a token's weight is a half
@@ -38,10 +34,16 @@ class StaticEncoder(SentenceEncoder):
     """An encoder that sums fixed token vectors, from model2vec or distilled from a network."""
 
     def __init__(
-        self, source: str, files: EncoderFiles, rows: Tensor, digest: str, device: torch.device
+        self,
+        source: str,
+        revision: str | None,
+        tokenizer: Tokenizer,
+        rows: Tensor,
+        digest: str,
+        device: torch.device,
     ) -> None:
-        self.source, self.revision, self.digest = source, files.revision, digest
-        self.device, self._tokenizer = device, files.tokenizer()
+        self.source, self.revision, self.digest = source, revision, digest
+        self.device, self._tokenizer = device, tokenizer
         self._set_width(rows.shape[1])
         if len(rows) < self._tokenizer.get_vocab_size():
             raise SinError(f"the encoder {source} has fewer vectors than tokens")
@@ -58,7 +60,8 @@ class StaticEncoder(SentenceEncoder):
             raise SinError(f"cannot load the encoder {files.source} ({error})") from error
         rows = rows[tensors["mapping"].long()] if "mapping" in tensors else rows
         rows = rows * tensors["weights"][:, None] if "weights" in tensors else rows
-        return cls(files.source, files, rows, files.digest(f"model2vec {MAX_TOKENS}"), device)
+        digest = files.digest(f"model2vec {MAX_TOKENS}")
+        return cls(files.source, files.revision, files.tokenizer(), rows, digest, device)
 
     @classmethod
     def distilled(cls, source: str, revision: str | None, device: torch.device) -> Self:
@@ -68,14 +71,14 @@ class StaticEncoder(SentenceEncoder):
         """
         files, config = find_encoder(source, revision, None)
         digest = hashlib.sha256(f"{_RECIPE} {config.digest(files)}".encode()).hexdigest()
-        rows = _cached_on_disk(
-            digest,
-            f"a vector for each token of {source}",
-            lambda: _distil_token_vectors(
-                TextEncoder(source, device, revision=revision), files.tokenizer()
-            ),
-        )
-        return cls(STATIC + files.source, files, rows, digest, device)
+        tokenizer = config.tokenizer(files)
+
+        def distil() -> dict[str, Tensor]:
+            encoder = TextEncoder(source, device, revision=revision, arithmetic="float32")
+            return {"rows": _distil_token_vectors(encoder, tokenizer)}
+
+        rows = cached_on_disk(digest, f"a vector for each token of {source}", distil)["rows"]
+        return cls(STATIC + files.source, files.revision, tokenizer, rows, digest, device)
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
         texts = self._token_ids(cast(Sequence[str], contents))
@@ -117,19 +120,3 @@ def _distil_token_vectors(encoder: TextEncoder, tokenizer: Tokenizer) -> Tensor:
         * torch.where(endings, _CONTINUATION_WEIGHT, 1.0)
     )
     return (rows - centre) * weights[:, None]
-
-
-def _cached_on_disk(digest: str, what: str, compute: Callable[[], Tensor]) -> Tensor:
-    """Load a tensor from Hugging Face's cache, or compute it and store it there.
-
-    `digest` must cover everything that the result depends on.
-    """
-    path = cached_assets_path("sin-streamer", "static") / f"{digest}.safetensors"
-    with suppress(OSError, SafetensorError):
-        return load_file(path)["rows"]
-    log.info("Computing %s. This is done once", what)
-    rows = compute()
-    with suppress(OSError, SafetensorError):  # without the cache, the next load is only slower
-        save_file({"rows": rows}, partial := path.with_suffix(f".{os.getpid()}"))
-        partial.replace(path)
-    return rows

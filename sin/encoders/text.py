@@ -6,21 +6,21 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from tokenizers import normalizers
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from sin.content import Content
-from sin.device import pass_size, to_device
+from sin.device import Arithmetic, pass_size, pick_arithmetic, to_device
 from sin.encoders.base import TokenEncoder, TokenStates, by_length
 from sin.encoders.config import MAX_TOKENS, LastLayers, find_encoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.networks import Bert, OtherArchitecture
 from sin.encoders.parts import Encodings, as_parts
-from sin.encoders.vocabulary import mostly_known, token_ids
+from sin.encoders.vocabulary import cached_token_ids, mostly_known
 from sin.errors import SinError
 
-_TOKENS_TO_POOL = 512  # in a pass of `encode`
+_TOKENS_PER_PASS = 512  # in torch
+_TOKENS_PER_THREAD = 4096  # of a compiled network, which makes its own passes of them
 
 
 class TextEncoder(TokenEncoder):
@@ -34,11 +34,15 @@ class TextEncoder(TokenEncoder):
         only_names: bool = False,
         revision: str | None = None,
         digest: str | None = None,
+        arithmetic: Arithmetic | None = None,
     ) -> None:
-        """Load the encoder. With `only_names`, skip the second that compiling it takes."""
+        """Load the encoder. A BERT on a CPU is compiled, unless it is to read `only_names`.
+
+        It then computes in this `arithmetic`, or by default in that of `SIN_ARITHMETIC`.
+        """
         try:
             files, config = find_encoder(source, revision, digest)
-            self._tokenizer = files.tokenizer()
+            self._tokenizer = config.tokenizer(files)
             network = _load_network(files, device)
             self._last_layers = LastLayers(files, config, network.width).to(device)
         except SinError:
@@ -48,9 +52,7 @@ class TextEncoder(TokenEncoder):
             raise SinError(f"cannot load the encoder {source} ({cause})") from error
         self.source, self.revision, self.device = files.source, files.revision, device
         self._config, self.digest = config, config.digest(files)
-        if config.lowercase:
-            steps = [normalizers.Lowercase(), self._tokenizer.normalizer]
-            self._tokenizer.normalizer = normalizers.Sequence([x for x in steps if x is not None])
+        self._tokenise = cached_token_ids(self._tokenizer, MAX_TOKENS)
         if len(marks := self._tokenizer.encode("").ids) != 2:
             raise SinError(f"{source} does not mark a text's two ends: name a sentence encoder")
         self._opening, self._closing = marks
@@ -67,7 +69,10 @@ class TextEncoder(TokenEncoder):
         if isinstance(network, Bert) and device.type == "cpu" and not only_names:
             from sin.encoders.compiled import CompiledBert
 
-            self._compiled = CompiledBert(network)
+            if (arithmetic or pick_arithmetic()) == "int8":
+                self._compiled = CompiledBert.in_int8(network, self._tokenizer, self.digest)
+            else:
+                self._compiled = CompiledBert.in_float32(network)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the compiled weights out of a copy, whose network may be tuned."""
@@ -77,7 +82,7 @@ class TextEncoder(TokenEncoder):
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
         windows, rows, cut = self._in_windows(contents)
         sums = torch.zeros(len(contents), self.width, device=self.device)
-        for group in by_length(windows, pass_size(_TOKENS_TO_POOL, self.device)):
+        for group in by_length(windows, self._tokens_at_once):
             owners = to_device(torch.tensor([rows[index] for index in group]), self.device)
             sums.index_add_(0, owners, self._pooled([windows[index] for index in group]))
         return normalize(sums, dim=1), cut
@@ -89,7 +94,7 @@ class TextEncoder(TokenEncoder):
         states: list[dict[int, Tensor]] = [{} for _ in contents]
         parts = [sums[:0]] * len(contents)
         awaited = Counter(rows)
-        for group in by_length(windows, pass_size(_TOKENS_TO_POOL, self.device)):
+        for group in by_length(windows, self._tokens_at_once):
             for index, own in zip(
                 group, self._window_states([windows[x] for x in group]), strict=True
             ):
@@ -139,6 +144,12 @@ class TextEncoder(TokenEncoder):
             return texts.states[:, 0] * texts.present.sum(1, keepdim=True)
         return texts.states.sum(1)
 
+    @property
+    def _tokens_at_once(self) -> int:
+        if self._compiled:
+            return _TOKENS_PER_THREAD * torch.get_num_threads()
+        return pass_size(_TOKENS_PER_PASS, self.device)
+
     def _window_vector(self, states: Tensor) -> Tensor:
         """Pool one window's (tokens, width) states into (width,), scaled by its length."""
         if self._pools_simply and not self._first_token:
@@ -163,19 +174,17 @@ class TextEncoder(TokenEncoder):
     def _window_states(self, windows: Sequence[Sequence[int]]) -> Sequence[Tensor]:
         """Return the (tokens, width) states of each window."""
         if self._compiled:
-            return self._compiled.states(windows).split(list(map(len, windows)))
+            return self._compiled.states(windows)
         return [own[: len(x)] for own, x in zip(self.states(windows).states, windows, strict=True)]
 
     def _pooled(self, windows: Sequence[Sequence[int]]) -> Tensor:
-        if not self._pools_simply:
+        if self._compiled or not self._pools_simply:
             return torch.stack([self._window_vector(own) for own in self._window_states(windows)])
-        if self._compiled:
-            return self._compiled.pooled(windows, self._first_token)
         return self.pool(self.states(windows))
 
     def _token_ids(self, contents: Sequence[Content]) -> list[list[int]]:
         texts = [self._config.prompt + text for text in cast(Sequence[str], contents)]
-        return token_ids(self._tokenizer, texts, MAX_TOKENS)
+        return self._tokenise(texts)
 
 
 def _load_network(files: EncoderFiles, device: torch.device) -> Bert | OtherArchitecture:

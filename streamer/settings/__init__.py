@@ -64,6 +64,11 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="Where the model runs: `auto`, `cpu` or `cuda`."
     )
+    arithmetic: Literal["int8", "float32"] = Field(
+        "int8",
+        description="How a BERT encoder computes on a CPU: `int8`, or the slower `float32`. The "
+        "Python API reads this too.",
+    )
     roles: Annotated[frozenset[Role], NoDecode] = Field(
         frozenset(get_args(Role)),
         min_length=1,

@@ -116,7 +116,7 @@ def test_the_pretended_gpu_refuses_what_a_real_one_does():
 
 
 @pytest.mark.parametrize("name", ["builtin", "builtin-fast"])
-def test_the_built_in_learner_gives_the_cpus_scores_on_a_gpu(name, gpu):
+def test_the_built_in_learner_gives_the_cpus_scores_on_a_gpu(name, gpu, float32):
     stream = [form.format(x) for form in world.FORMS[:6] for x in world.PAST[:9]]
     items = [*stream[:5], "Show me a violin", "", " ".join(f"{x}." for x in stream[:30])]
 

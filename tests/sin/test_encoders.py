@@ -23,7 +23,7 @@ from tests import world
 CPU = torch.device("cpu")
 
 
-def test_the_text_encoder_matches_the_transformers_library(text_model):
+def test_the_text_encoder_matches_the_transformers_library(float32):
     from transformers import AutoModel, PreTrainedTokenizerFast
 
     folder = EncoderFiles.find(DEFAULT_ENCODER).folder
@@ -33,7 +33,7 @@ def test_the_text_encoder_matches_the_transformers_library(text_model):
     with torch.no_grad():
         tokens = (torch.tensor([tokenizer(text)["input_ids"]]) for text in texts)
         expected = torch.cat([reference(ids).last_hidden_state.mean(1) for ids in tokens])
-    vectors, cut = text_model.encoder.encode(texts)
+    vectors, cut = TextEncoder(DEFAULT_ENCODER, CPU).encode(texts)
     torch.testing.assert_close(vectors, torch.nn.functional.normalize(expected), atol=1e-5, rtol=0)
     assert cut == [False] * 3
 
@@ -65,7 +65,7 @@ def tiny(tmp_path):
     return shutil.copytree(EncoderFiles.find(BERT_TINY).folder, tmp_path / "tiny")
 
 
-def test_an_encoder_is_pooled_and_windowed_as_its_folder_says(tiny):
+def test_an_encoder_is_pooled_and_windowed_as_its_folder_says(tiny, float32):
     mean = TextEncoder(str(tiny), CPU)
     (tiny / "1_Pooling").mkdir()
     (tiny / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
@@ -135,9 +135,10 @@ def test_a_mention_needs_every_word_of_the_name_in_any_form():
     ]
 
 
-def test_the_compiled_encoder_agrees_with_torch_and_a_copy_reads_with_its_own_weights(text_model):
+def test_the_compiled_encoder_agrees_with_torch_and_a_copy_reads_with_its_own_weights(float32):
     texts = ["", "a", "Is a rye starter alive? " * 70, *("word " * n for n in range(1, 60, 7))]
-    compiled, plain = text_model.encoder, copy.deepcopy(text_model.encoder)
+    compiled = TextEncoder(DEFAULT_ENCODER, CPU)
+    plain = copy.deepcopy(compiled)
     expected = plain.encode(texts)[0]
     torch.testing.assert_close(compiled.encode(texts)[0], expected, atol=1e-5, rtol=0)
     plain.network.layers[0].linear1.weight.zero_()

@@ -8,8 +8,9 @@ import torch
 from huggingface_hub import constants
 
 from sin.calibration import calibrate_encoder
-from sin.defaults import BERT_TINY
+from sin.defaults import BERT_TINY, PINNED_ENCODERS
 from sin.encoders import load_encoder
+from sin.encoders.config import find_encoder
 from sin.encoders.hub import EncoderFiles
 from sin.errors import SinError
 from sin.models.loading import load_model
@@ -55,6 +56,61 @@ def test_vectors_are_the_librarys(options, tmp_path):
     for found in encoder.encode(TEXTS)[0], encoder.encode_parts(TEXTS).vectors:
         unit = torch.nn.functional.normalize(expected)
         torch.testing.assert_close(found, unit, atol=1e-4, rtol=0)
+
+
+def with_tokenizer_settings(folder, **settings):
+    path = folder / "tokenizer_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"strip_accents": False}, {"do_lower_case": False}, {"tokenize_chinese_chars": False}],
+)
+@pytest.mark.parametrize("only_words", [False, True])
+def test_the_tokenizers_settings_are_obeyed(settings, only_words, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    def load(**options):
+        return load_encoder(str(tmp_path), CPU, compiled=False, **options)
+
+    texts = [*TEXTS[:2], "中文 and 日本"]
+    saved(tmp_path)
+    if only_words:
+        (tmp_path / "tokenizer.json").unlink()
+        shutil.copy(EncoderFiles.find(BERT_TINY).folder / "vocab.txt", tmp_path)
+    before = load().encode(texts)[0]
+    with_tokenizer_settings(tmp_path, **settings)
+    library = SentenceTransformer(str(tmp_path), device="cpu")
+    expected = library.encode(texts, convert_to_tensor=True, normalize_embeddings=True)
+    assert not torch.allclose(before, expected, atol=1e-2)
+    for encoder in load(), load(digest=load().digest):
+        torch.testing.assert_close(encoder.encode(texts)[0], expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["BertJapaneseTokenizer", "XLMRobertaTokenizerFast"])
+def test_a_tokenizer_class_that_is_not_followed_is_refused(kind, tmp_path):
+    saved(tmp_path)
+    with_tokenizer_settings(tmp_path, tokenizer_class=kind)
+    with pytest.raises(SinError, match=f"has the tokenizer class {kind}"):
+        load_encoder(str(tmp_path), CPU)
+
+
+def test_a_model_keeps_the_tokenizer_that_it_was_made_with(tmp_path):
+    saved(tmp_path)
+    first = load_encoder(str(tmp_path), CPU)
+    with_tokenizer_settings(tmp_path, do_lower_case=False)
+    assert load_encoder(str(tmp_path), CPU).digest != first.digest
+    again = load_encoder(str(tmp_path), CPU, digest=first.digest)
+    assert torch.equal(again.encode(TEXTS)[0], first.encode(TEXTS)[0])
+
+
+@pytest.mark.parametrize("source", PINNED_ENCODERS)
+def test_a_pinned_encoder_has_its_digest_as_a_plain_folder(source):
+    revision, digest = PINNED_ENCODERS[source]
+    files, config = find_encoder(str(EncoderFiles.find(source, revision).folder), None, None)
+    assert config.normaliser is None
+    assert find_encoder(files.source, None, digest)[1].digest(files) == digest
 
 
 def test_a_module_that_is_not_followed_is_refused(tmp_path):

@@ -47,7 +47,7 @@ def test_a_model2vec_folder_gives_the_mean_of_its_known_tokens(tmp_path, text_mo
 
 
 def test_an_encoders_own_vectors_are_computed_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", tmp_path)
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path)
     source = f"static:{ROOT}/tests/released/d556c25/encoder"
     first = load_encoder(source, CPU)
     monkeypatch.delattr("sin.encoders.static.TextEncoder")
