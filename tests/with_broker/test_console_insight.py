@@ -17,7 +17,7 @@ from tests.with_broker.site import Site
 def site(broker, tmp_path_factory):
     with ExitStack() as stack:
         site = Site(stack, broker, "insight", tmp_path_factory.mktemp("insight"), "builtin")
-        worker = site.worker(watch_every=1)
+        worker = site.worker(watch_every=1, calibrate="manual")  # drift is measured from the start
         yield site
         worker.kill()
 
