@@ -121,8 +121,8 @@ def _tag(folder: Path, model: Path, size: Size) -> float:
 
     workload, items, examples = _workload(model, size), folder / "in.jsonl", folder / "shots.jsonl"
     with items.open("wb") as file:
-        items = islice(workload.stream(), size.items)
-        file.writelines(value + b"\n" for _, value in workload.messages(0, items))
+        messages = workload.messages(0, islice(workload.stream(), size.items))
+        file.writelines(value + b"\n" for _, value in messages)
     with examples.open("w") as file:
         for label, shots in workload.shots.items():
             file.writelines(json.dumps({"labels": [label], **shot}) + "\n" for shot in shots)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 from pydantic import ValidationError
@@ -139,7 +139,8 @@ class _ExactProducts:
     def _switch_on(self) -> None:
         # Since 2.9 each backend has a setting too, and the general one is unreadable if they clash.
         if hasattr(torch.backends, "fp32_precision"):
-            for matmul in torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:
+            backends: Any = torch.backends
+            for matmul in backends.cuda.matmul, backends.mkldnn.matmul:
                 self._undo.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
                 matmul.fp32_precision = "ieee"
         general = torch.get_float32_matmul_precision()
