@@ -97,7 +97,9 @@ def test_a_missing_or_damaged_file_lets_no_user_in(settings):
     assert [ask(settings, x, status)[0][0] for x in (token, None, "")] == [401] * 3
 
 
-@pytest.mark.parametrize("name", ["", "two words", "=1+1", "a\n", "SUPPORT", "web-token", "abbot"])
+@pytest.mark.parametrize(
+    "name", ["", "two words", "=1+1", "a\n", "SUPPORT", "web-token", "sin-streamer", "abbot"]
+)
 def test_a_name_that_could_mislead_is_refused(settings, name):
     users.add(settings, "support", "viewer")
     with pytest.raises(UserError, match="name"):

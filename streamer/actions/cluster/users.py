@@ -21,6 +21,7 @@ from streamer.errors import NotFound, UserError
 from streamer.inputs.feeds import Feeds
 from streamer.settings import Settings
 from topics.codec import explain
+from topics.specs import CLIENT_ID
 
 Role = Literal["viewer", "reviewer", "admin"]  # each may do all that those before it may
 
@@ -65,7 +66,8 @@ def add(settings: Settings, name: str, role: Role) -> NewUser:
         raise UserError(f"SIN_IGNORE_SOURCES would drop the answers of {name}: choose another name")
     token = f"sin_{secrets.token_urlsafe(32)}"
     with _changing(_path(settings)) as users:
-        if label_id(name) in (label_id(user.name) for user in (*users, TOKEN_HOLDER, ANYONE)):
+        taken = [CLIENT_ID, *(user.name for user in (*users, TOKEN_HOLDER, ANYONE))]
+        if label_id(name) in map(label_id, taken):
             raise UserError(f"the name {name} is taken: choose another, or remove that user first")
         users.append(_StoredUser(name=name, role=role, token_sha256=_hashed(token)))
     return NewUser(name=name, role=role, token=token)
