@@ -12,7 +12,6 @@ from mode import Service
 from sin.models.loading import load_model
 from streamer import metrics
 from streamer.actions.cluster import thresholds
-from streamer.actions.cluster.forgetting import erase
 from streamer.actions.session_thread import LaneName, SessionThread
 from streamer.agents.base import Context
 from streamer.agents.tagger.agent import wait_for_heads
@@ -25,7 +24,7 @@ from streamer.ledger.scratch import keep_scratch_in
 from streamer.processes import OBJECTS_A_COLLECTION
 from streamer.settings import Role, Settings
 from streamer.worker.faust_overrides import exit_on
-from streamer.worker.periodic import ClusterJob, TopicWatcher, cluster_jobs
+from streamer.worker.periodic import TopicWatcher, cluster_jobs
 
 log = logging.getLogger(__name__)
 
@@ -154,10 +153,7 @@ class Streamer(Service):
         if self._identities:
             self._spawn(TopicWatcher(context, self._consumers).run())
         self._loaded.set()
-        erasing = ClusterJob(
-            "Erasing", erase, "erasing", 0.5, 5, lambda: context.ledger.register.forgettings
-        )
-        for job in [*cluster_jobs(context), erasing] if "collector" in self._settings.roles else ():
+        for job in cluster_jobs(context) if "collector" in self._settings.roles else ():
             self._spawn(job.run(context, self.session_thread))
         for agent in self._channels:
             self._spawn(self._feed(agent, context))
