@@ -4,7 +4,7 @@ The collector deletes an item's evidence, the adapters replace its heads, the jo
 join window, and `models.purge_backgrounds` replaces backgrounds. `erase` sees to the rest.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from sin.labels import example_rank
@@ -106,7 +106,7 @@ def _tasks_of_forgotten(session: ClusterSession) -> list[str]:
         if not isinstance(task, Lease | Dismissal):
             continue
         if task.items is None:  # an earlier release's, which may hold any item of its time
-            holds = any(ts >= written for _, ts in session.ledger().forgotten_since(0))
+            holds = any(each.ts >= written for _, each in _forgettings(session))
         else:
             holds = any(register.has_forgotten_rank(item, 0) for item in task.items)
         if holds:
@@ -120,15 +120,19 @@ def _heads_of_forgotten(session: ClusterSession) -> list[StoredHead]:
     They are those of every model, since one that no longer runs cannot replace its own.
     """
     stale = [head for head in stored_heads(session) if head.serves and head.stale]
-    if not stale:
-        return []
+    for offset, _ in _forgettings(session, stale[0].offset) if stale else ():
+        return [head for head in stale if head.offset <= offset]
+    return []
+
+
+def _forgettings(session: ClusterSession, start: int = 0) -> Iterator[tuple[int, Forgetting]]:
+    """Yield the log's forgettings from an offset on, newest first, each with its offset."""
     scanner = session.cluster.scanner
     partition, offsets = next(iter(scanner.bounds(session.topics.evidence).items()))
-    later = scanner.backwards(partition, range(stale[0].offset, offsets.stop))
-    for record, command in decode_records(later, decode_command):
+    records = scanner.backwards(partition, range(start, offsets.stop))
+    for record, command in decode_records(records, decode_command):
         if isinstance(command, Forgetting):
-            return [head for head in stale if head.offset <= record.offset]
-    return []
+            yield record.offset, command
 
 
 def _await_erasure(session: ClusterSession, labels: Sequence[str]) -> None:
