@@ -62,7 +62,7 @@ def _time(seconds: float) -> Round:
         contents = list(map(content, islice(_loaded["stream"], _ITEMS_A_PASS)))
         began, cpu = time.monotonic(), time.process_time()
         for _, decisions in _loaded["model"].decide(contents, _loaded["table"]):
-            decisions.fired()
+            decisions.emitted_tags()
         spent += time.monotonic() - began
         cpu_spent += time.process_time() - cpu
         items += len(contents)

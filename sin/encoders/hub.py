@@ -9,9 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
-from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.utils import validate_repo_id
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
@@ -52,7 +51,7 @@ class EncoderFiles:
             return
         with suppress(HFValidationError):
             validate_repo_id(source)
-            name = repo_folder_name(repo_id=source, repo_type="model")
+            name = "--".join(["models", *source.split("/")])
             folders = Path(constants.HF_HUB_CACHE, name).glob("snapshots/*")
             for folder in sorted(folders, key=lambda each: each.name != revision):
                 if not _missing(folder):
@@ -109,6 +108,8 @@ def _missing(folder: Path) -> list[str]:
 
 
 def _from_hub(source: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download  # slow to import, and a cached encoder needs none
+
     wanted = [*(name for choices in _NEEDED for name in choices), *_OPTIONAL]
     try:
         return Path(snapshot_download(source, revision=revision, allow_patterns=wanted))

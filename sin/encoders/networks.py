@@ -76,7 +76,6 @@ def _layer(
         activation=activation,
         layer_norm_eps=config["layer_norm_eps"],
         batch_first=True,
-        device="meta",  # so that no time goes into random weights
     )
     state = {}
     for kind in ("weight", "bias"):
