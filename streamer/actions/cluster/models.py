@@ -1,7 +1,7 @@
 """The models that the heads topic stores: their heads, and their calibrated backgrounds."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from streamer.actions.session import ClusterSession
@@ -166,28 +166,24 @@ def forgotten_rows(session: ClusterSession, items: Sequence[tuple[str, int]]) ->
     return {row for row, item in enumerate(items) if register.has_forgotten_rank(*item)}
 
 
-def purge_backgrounds(session: ClusterSession) -> list[Calibration]:
-    """Delete each background that holds a forgotten item, and return the replacements.
+def purge_backgrounds(session: ClusterSession) -> None:
+    """Replace and delete each background that holds a forgotten item.
 
     Its manifest goes last, so the next call finishes what this one leaves.
     """
-    successors: list[Calibration] = []
     for each in calibrations(session):
         rows, stored = forgotten_rows(session, each.items), session.stored_models()
         if stored.is_latest(each) and (rows or not stored.is_whole(each)):
-            successors += _replace_without(session, each, rows)
+            _replace_without(session, each, rows)
         if rows:
             heads = stored_heads(session)
             made = (
                 x for x in heads if x.model == each.model or is_migrated_from(x.model, each.model)
             )
             delete_records(session, [*each.piece_keys, *(x.key for x in made), each.key])
-    return successors
 
 
-def _replace_without(
-    session: ClusterSession, calibration: Calibration, rows: set[int]
-) -> Iterator[Calibration]:
+def _replace_without(session: ClusterSession, calibration: Calibration, rows: set[int]) -> None:
     """Store the background again without these rows, or withdraw it if too little is left."""
     from safetensors.torch import load, save  # few commands get here, and torch takes seconds
 
@@ -204,9 +200,9 @@ def _replace_without(
         return
     if rows and len(items) >= FEWEST_ITEMS and calibration.describes(background):
         reduced = save(without_rows(load(background), rows))
-        yield store_background(session, calibration.base, reduced, items, "erased")
+        store_background(session, calibration.base, reduced, items, "erased")
     else:
-        yield withdraw_calibration(session, calibration.base, "erased")
+        withdraw_calibration(session, calibration.base, "erased")
 
 
 def _announce(
