@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -49,9 +50,11 @@ def measure(deployment: Deployment, statements: int) -> Iterator[tuple[str, floa
         _timed(lambda: deployment.until("the start", worker.ready, 0.05)),
     )
     deployment.until("the worker to rest", lambda: deployment.finished(adapters) and _rests(worker))
-    command = [sys.executable, str(ROOT / "cli.py"), "labels", "show", "label-0"]
     environment = os.environ | deployment.environment | {"SIN_HOME": str(worker.disk)}
-    yield "labels show", _timed(lambda: subprocess.check_output(command, env=environment))
+    for words in ("show label-0", "history", "history label-0 --source nobody"):
+        command, before = [sys.executable, ROOT / "cli.py", "labels", *words.split()], os.times()
+        yield f"labels {words}", _timed(partial(subprocess.check_output, command, env=environment))
+        yield f"CPU for labels {words}", sum(os.times()[2:4]) - sum(before[2:4])
     yield "the console's first answer", _timed(lambda: worker.ask("label?label=label-0")["receipt"])
 
     began = cpu_seconds(process := psutil.Process(worker.process.pid))

@@ -10,6 +10,7 @@ MAX_TEXT_CHARS = 100_000
 MAX_META_BYTES = 65_536
 MAX_ID_CHARS = 512
 MAX_LABEL_CHARS = 128
+MAX_SOURCE_CHARS = 256  # that are kept
 MAX_DESCRIPTION_CHARS = 1_000
 MAX_SHOTS = 128  # that a label can be made to wait for: some models read no more
 MAX_LABELS_IN_ANNOTATION = 1_000

@@ -16,6 +16,7 @@ from pydantic import (
     WithJsonSchema,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import PydanticSerializationError, to_json
 
 from topics import limits
@@ -93,6 +94,10 @@ def _checked_meta(meta: Any) -> Any:
     return meta
 
 
+def _as_short_text(value: Any) -> str | None:
+    return None if value is None else str(value)[: limits.MAX_SOURCE_CHARS] or None
+
+
 def _input_schema(*kinds: str, **more: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": list(kinds), **more}, mode="validation")
 
@@ -114,6 +119,8 @@ Group = Annotated[
     BeforeValidator(_number_as_text),
     AfterValidator(lambda name: name.strip() and _checked_name(name, "group")),
 ]
+# A producer's own field of such a name may hold anything, and is no reason to refuse a message.
+Source = Annotated[str | None, BeforeValidator(_as_short_text), WithJsonSchema({}, "validation")]
 Meta = Annotated[Any, AfterValidator(_checked_meta)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Index = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
@@ -171,7 +178,7 @@ class Item(Content):
 
 
 class Claims(Message):
-    """What an annotation says of its item."""
+    """What an annotation says of its item, and who says it."""
 
     item_id: Id
     labels: list[Label] = []
@@ -179,6 +186,10 @@ class Claims(Message):
     retract: list[Label] = []
     complete: bool = False
     replace: bool = False
+    source: Source = None
+    # The user's topic that it was mapped from.
+    feed: Annotated[Source, BeforeValidator(lambda x: x if isinstance(x, str) else None)] = None
+    sin_request: SkipJsonSchema[Source] = None  # tells a console's repeat from a new answer
 
     @property
     def needs_content(self) -> bool:
@@ -191,9 +202,6 @@ class Annotation(Claims):
 
     ts: EpochMs | None = None
     item: Content | None = None
-    source: Any = None
-    # The user's topic that it was mapped from. A producer's own field of this name may be anything.
-    feed: Annotated[str | None, BeforeValidator(lambda x: x if isinstance(x, str) else None)] = None
 
     @model_validator(mode="before")
     @classmethod

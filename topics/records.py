@@ -7,10 +7,21 @@ from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_json
 
 from topics.codec import Origin, dead_letter
 from topics.limits import MAX_DESCRIPTION_CHARS, MAX_SHOTS
-from topics.messages import Claims, Content, DeadLetter, Estimate, Group, Label, Message, Target
+from topics.messages import (
+    Claims,
+    Content,
+    DeadLetter,
+    Estimate,
+    Group,
+    Label,
+    Message,
+    Source,
+    Target,
+)
 
 FORMAT = 1
 JoinSide = Literal["items", "annotations"]
@@ -42,7 +53,7 @@ class Record(Message):
 
     @classmethod
     def _check_format(cls, version: int) -> None:
-        if version > FORMAT:
+        if version > FORMAT and version != cls.model_fields["v"].default:
             raise NewerFormat(
                 f"a {cls.__name__} record has format {version}, and this release reads "
                 f"{FORMAT}: upgrade sin-streamer"
@@ -126,6 +137,11 @@ class _Evidence(Record):
         """A hash of the record, so that compaction removes only redeliveries."""
         return digest(self.encode())
 
+    @property
+    def identity(self) -> str:
+        """The name by which a `Revert` takes this record back."""
+        return self.key
+
 
 class Statement(_Evidence, Claims):
     """`evidence`: an annotation with its time and, unless it only retracts, its item's content."""
@@ -138,6 +154,12 @@ class Statement(_Evidence, Claims):
     def since(self) -> int:
         """The time of the oldest thing in it."""
         return min(self.ts, self.snapshot.ts) if self.snapshot else self.ts
+
+    @property
+    def identity(self) -> str:
+        """A hash of the annotation, whichever content it was joined with and however often sent."""
+        said = self.item_id, self.labels, self.not_labels, self.retract, self.complete, self.replace
+        return digest(to_json([*said, self.source, self.sin_request or self.ts]))
 
 
 class Definition(_Evidence):
@@ -161,6 +183,7 @@ class Definition(_Evidence):
     into: Label | None = None
     group: Group | None = None
     precision: float | None = Field(default=None, ge=0, lt=1)
+    source: Source = None
 
 
 class Policy(_Evidence):
@@ -168,17 +191,42 @@ class Policy(_Evidence):
 
     approval: bool
     ts: int
+    source: Source = None
+
+
+class Revert(_Evidence):
+    """`evidence`: the records in `reverts` are void, for as long as this one is not.
+
+    Each is given by its time and its `identity`. With `only`, a statement is void just for those
+    normalised names. `labels` says which labels this concerns, and `request` tells a repeat.
+    """
+
+    v: int = 2  # a release that cannot obey it must stop
+    reverts: list[tuple[int, str]]
+    ts: int
+    source: Source = None
+    only: list[str] | None = None
+    labels: list[str] = Field(default_factory=list)
+    request: str | None = None
+
+
+class Secret(_Evidence):
+    """`evidence`: a key under which forgotten ids are hashed. A backup can bring in another."""
+
+    secret: str
 
 
 class Forgetting(_Evidence):
     """`evidence`: what was sent or said of an item up to `ts` is void. `forget` hashes its id.
 
     Where `ends` has the place of a message's partition, the offset there decides, and not the time.
+    A command writes the plain hash. The collector replaces that record by one that is `keyed`.
     """
 
     forget: str
     ts: int
     ends: list[tuple[int, int]] | None = None
+    keyed: Literal[True] | None = None
 
 
 class Basis(Message):
@@ -190,18 +238,19 @@ class Basis(Message):
 
 
 class Answer(Record):
-    """`evidence`: notes on the verdict that a person gave in the console or in an audit.
+    """`evidence`: marks a verdict as given in an audit. The last record wins.
 
-    The verdict itself is a statement. `verdicts` ends with it, after those that an undo goes back
-    to. `item` hashes the id, and `request` tells a repeat from a new answer. The last record wins.
+    The verdict itself is the `statement` of that identity. `item` hashes the id. Only earlier
+    releases wrote `verdicts` and `request`.
     """
 
     answered: str  # the label's id
     item: str
     ts: int
-    verdicts: list[bool | None]
+    verdicts: list[bool | None] = Field(default_factory=list)
     request: str | None = None
     audited: Basis | None = None  # set in an audit; its `examples` does not count audit answers
+    statement: str | None = None
 
     @property
     def key(self) -> str:
@@ -229,7 +278,8 @@ class Measurement(Record):
         return f"measurement/{self.measured}"
 
 
-Command: TypeAlias = Definition | Policy | Forgetting | Answer | Measurement
+Command: TypeAlias = Definition | Policy | Revert | Forgetting | Secret | Answer | Measurement
+_EVIDENCE = Statement, Definition, Forgetting, Policy, Answer, Measurement, Secret
 
 
 def decode_any(kinds: Sequence[type[Record]], payload: bytes) -> Any:
@@ -241,7 +291,8 @@ def decode_any(kinds: Sequence[type[Record]], payload: bytes) -> Any:
 
 
 def decode_evidence(payload: bytes) -> Statement | Command:
-    return decode_any((Statement, Definition, Forgetting, Policy, Answer, Measurement), payload)
+    is_revert = payload.startswith(b'{"v":2,"reverts":')
+    return Revert.decode(payload) if is_revert else decode_any(_EVIDENCE, payload)
 
 
 def decode_command(payload: bytes) -> Command | None:

@@ -34,6 +34,7 @@ class ItemView(Message):
     id: str | None = None
     text: str | None = None
     ts: int | None = None
+    source: str | None = None  # who made it an example
     score: float | None = None
     tagged: bool | None = None
     said: Said | None = None
@@ -218,6 +219,63 @@ class CalibrationView(Message):
     suggested: bool
     thresholds: list[str]  # the labels for which a person has set one, which is carried over
     changes: list[ModelChange]  # the last few, oldest first
+
+
+class ChangeView(Message):
+    """One thing that was said or changed. Earlier releases stored no `source`."""
+
+    ts: int
+    source: str | None
+    kind: Literal["annotation", "settings", "rename", "merge", "approval", "revert", "model"]
+    labels: list[str]
+    what: str
+    item: ItemView | None = None
+    state: Literal["overruled", "reverted"] | None = None
+
+
+class History(Message):
+    changes: list[ChangeView]
+    more: bool  # whether there are older ones
+
+
+# By a label's name, its facts that change, each with its value before and after.
+Differences = dict[str, dict[str, tuple[Any, Any]]]
+
+
+class RevertResult(Message):
+    """How many changes are `reverted`, with the newest of them, and what that does to labels."""
+
+    reverted: int
+    changes: list[ChangeView]
+    labels: Differences
+    too_old: int  # changes that fit, but from before SIN_HISTORY
+    model_changes: int  # that fit, and stay
+    since: int
+    until: int | None
+    done: bool
+
+
+class BackupView(Message):
+    """When and by whom a backup was saved. `model` tagged then, and was made from `deployed`."""
+
+    ts: int
+    source: str
+    deployed: str
+    model: str
+    labels: int
+
+
+class LoadResult(Message):
+    """What loading a backup does. A dry run also tags the `compared` recent items both ways."""
+
+    backup: BackupView
+    labels: Differences
+    reverted: int  # changes that only the cluster has
+    forgets: int  # ids that only the backup has forgotten
+    model: Literal["stays", "changes", "does not fit"]
+    compared: int | None = None
+    share_changed: float | None = None
+    done: bool
 
 
 class ForgetResult(Message):

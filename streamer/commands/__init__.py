@@ -45,6 +45,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(labels.app, name="labels")
+app.add_typer(labels.backup_app, name="backup")
 app.add_typer(stream.backfill_app, name="backfill")
 app.add_typer(models.app, name="models")
 app.add_typer(stream.dead_letters_app, name="dead-letters")

@@ -1,11 +1,11 @@
-"""The `labels` commands, and `explain`."""
+"""The `labels` and `backup` commands, and `explain`."""
 
 import gzip
 import io
 import logging
-import os
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,12 +13,22 @@ from typing import Annotated, Any, Literal
 import typer
 from pydantic import ValidationError
 
-from sin.data.files import suffix
+from sin.data.files import suffix, write_whole
 from sin.data.layout import Layout
 from streamer.commands import audit, discover, views
 from streamer.commands.opening import open_session
-from streamer.commands.options import Json, LabelArgument, Limit, ModelOption, Timeout, with_layout
-from streamer.commands.output import out, print_json, print_receipts
+from streamer.commands.options import (
+    DryRun,
+    Json,
+    LabelArgument,
+    Limit,
+    ModelOption,
+    Timeout,
+    Yes,
+    with_layout,
+)
+from streamer.commands.output import confirm, out, print_json, print_receipts
+from streamer.commands.stream import in_local_time
 from streamer.errors import UserError
 from topics import codec
 from topics.messages import Content
@@ -26,6 +36,15 @@ from topics.messages import Content
 log = logging.getLogger(__name__)
 
 app = typer.Typer(help="Look at the cluster's labels, and change them on all workers.")
+backup_app = typer.Typer(help="Save all that decides the tags, and load it again.")
+
+_TIME = "An age such as 2h, a local time in ISO 8601, or epoch milliseconds."
+AnyLabel = Annotated[str | None, typer.Argument(metavar="[LABEL]", help="Default: all labels.")]
+Source = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A user, a message's source, or a feed's topic.")
+]
+Time = Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)]
+Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 
 _STATE_COMMANDS = {
     "mute": "Stop a label from tagging, while it goes on learning.",
@@ -170,7 +189,7 @@ def merge(
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
-    """Make LABEL an alias of INTO. This cannot be undone."""
+    """Make LABEL an alias of INTO."""
     from streamer.actions.labels import lifecycle
 
     with open_session(timeout) as session:
@@ -243,6 +262,79 @@ def review(
         views.report(review.review(session, label, limit), views.review, as_json)
 
 
+@app.command()
+def history(
+    label: AnyLabel = None,
+    source: Source = None,
+    since: Time = None,
+    until: Time = None,
+    limit: Limit = 50,
+    as_json: Json = False,
+) -> None:
+    """Show who said or changed what, newest first."""
+    from streamer.actions.cluster.history import list_changes
+
+    start, end = (time and in_local_time(time) for time in (since, until))
+    with open_session() as session:
+        changes = list_changes(session, label, source, start, end, limit)
+    views.report(changes, views.history, as_json)
+
+
+@app.command()
+def revert(
+    label: AnyLabel = None,
+    source: Source = None,
+    since: Time = None,
+    until: Time = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Take changes back, so that what stood before stands again."""
+    from streamer.actions.cluster.history import revert
+
+    start, end = (time and in_local_time(time) for time in (since, until))
+    with open_session(timeout) as session:
+        result = revert(session, label, source, start, end, dry_run or not yes)
+        if result.reverted and not (dry_run or yes):
+            views.report(result, views.reverting, as_json)
+            confirm("Take these changes back?")
+            result = revert(session, label, source, result.since, result.until)
+    views.report(result, views.reverting, as_json)
+
+
+@backup_app.command("save")
+def save_backup(folder: Folder, model: ModelOption = None, as_json: Json = False) -> None:
+    """Save the labels, evidence, settings, audits, fitted model and forgotten ids."""
+    from streamer.actions.cluster import backup
+
+    with open_session(model=model) as session:
+        views.report(backup.save(session, folder), views.backup, as_json)
+
+
+@backup_app.command("load")
+def load_backup(
+    folder: Folder,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    model: ModelOption = None,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Make the cluster tag as the saved one did. What it has beyond the backup is reverted."""
+    from streamer.actions.cluster import backup
+
+    if not (path := folder / backup.FILE_NAME).is_file():
+        raise UserError(f"{folder} holds no backup: name a folder that `backup save` wrote")
+    with open_session(timeout, model) as session, path.open("rb") as file:
+        if not (dry_run or yes) and session.ledger().label_ids():
+            views.report(backup.load(session, file, dry_run=True), views.loading, as_json)
+            confirm("Load the backup?")
+            file.seek(0)
+        views.report(backup.load(session, file, dry_run), views.loading, as_json)
+
+
 @app.command("export")
 def export_labels(
     file: Annotated[
@@ -254,32 +346,32 @@ def export_labels(
     as_json: Json = False,
 ) -> None:
     """Write all examples and settings to a file that `teach` reads back."""
-    from streamer.actions.files.export import write
+    from streamer.actions.cluster.history import exported_model
+    from streamer.actions.files.export import check_not_empty, write
 
     if not form and suffix(file) in (".xlsx", ".xls", ".tsv", ".arff"):
         raise UserError(f"cannot write {suffix(file)}: name a .jsonl or a .csv file")
     form = form or ("csv" if suffix(file) == ".csv" else "jsonl")
     with open_session() as session:
-        ledger = session.ledger()
+        check_not_empty(ledger := session.ledger())
+        model = exported_model(session)
     if file == "-":
         if form == "csv" and sys.stdout.isatty():
             raise UserError("CSV could hold control characters for the terminal: name a file")
         stream = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
         try:
-            return write(ledger, stream, form)
+            return write(ledger, stream, form, model)
         finally:
             stream.detach()
-    # An earlier export is replaced only by a whole one.
-    partial = Path(f"{file}.{os.getpid()}.partial")
-    opener: Any = gzip.open if file.lower().endswith(".gz") else open
     try:
-        with opener(partial, "wt", encoding="utf-8", newline="") as stream:
-            write(ledger, stream, form)
-        partial.replace(file)
+        with write_whole(file, private=True) as raw:
+            is_packed = file.lower().endswith(".gz")
+            with gzip.GzipFile("", "wb", fileobj=raw) if is_packed else nullcontext(raw) as binary:
+                stream = io.TextIOWrapper(binary, "utf-8", newline="")
+                write(ledger, stream, form, model)
+                stream.detach()
     except OSError as error:
         raise UserError(f"cannot write {file}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
     labels = len(ledger.label_ids())
     if as_json:
         return print_json({"file": file, "labels": labels})

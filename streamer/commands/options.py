@@ -12,6 +12,8 @@ from sin.data.layout import FORMATS, Layout
 from sin.defaults import BUILTIN_ENCODERS
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 ModelOption = Annotated[
     str | None,
     typer.Option(

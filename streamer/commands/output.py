@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streamer.errors import visible
+from streamer.errors import UserError, visible
 from topics.messages import Receipt
 
 if TYPE_CHECKING:
@@ -46,6 +46,14 @@ def track(steps: Iterable[T], description: str, total: int | None = None, /) -> 
 def say(line: str) -> None:
     """Print a line that may hold a user's text, with no markup or control characters obeyed."""
     out.print(Text(visible(line)))
+
+
+def confirm(question: str) -> None:
+    """Ask on standard error, and raise `UserError` unless the answer is yes."""
+    sys.stdout.flush()
+    print(f"{question} [y/N]", file=sys.stderr)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UserError("nothing was changed: answer y, or give --yes")
 
 
 def print_line(payload: bytes) -> None:

@@ -68,10 +68,16 @@ def teach(
 
     examples = read_examples(file, layout=layout)
     with open_session(timeout) as session:
+        is_outdated = teaching.newer_than(session, examples.rows)
         # An export's settings go first, so that no retired label is live in between.
         defined = lifecycle.submit(session, examples.settings)
         taught = teaching.teach(session, examples.rows, track, defined)
     print_receipts(taught.receipts, as_json)
+    if is_outdated:
+        log.warning(
+            "the cluster has newer verdicts than this file, and they stand. To go back to an "
+            "earlier state, use `backup load` or `labels revert`"
+        )
     if unusable := [receipt.label for receipt in taught.receipts if receipt.unusable]:
         log.warning(
             "some examples of %s are blank, or the workers' model cannot read them. "
@@ -133,7 +139,7 @@ def start_backfill(
     from streamer.actions.stream import backfills
 
     with open_session(timeout) as session:
-        started = backfills.start(session, labels or [], since and _in_local_time(since), offset)
+        started = backfills.start(session, labels or [], since and in_local_time(since), offset)
         if wait:
             steps = _backfill_progress(session, started.id)
             bar = track(range(started.total), f"Backfill {started.id}")
@@ -179,7 +185,7 @@ def cancel_backfill(
         )
 
 
-def _in_local_time(since: str) -> str:
+def in_local_time(since: str) -> str:
     """Read a time without a zone in this machine's zone, in which times are also shown."""
     if since.isdecimal() and len(since) != len("YYYYMMDD"):
         return since

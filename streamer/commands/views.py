@@ -6,15 +6,21 @@ from typing import TypeVar
 
 from streamer.actions.views import (
     BackfillView,
+    BackupView,
     CalibrationView,
+    ChangeView,
     DeadLetterView,
+    Differences,
     Explanation,
     ForgetResult,
+    History,
     Items,
     LabelView,
+    LoadResult,
     ModelView,
     Preview,
     ResendResult,
+    RevertResult,
     ReviewQueue,
 )
 from streamer.commands.output import print_json, print_receipts, print_rows, say
@@ -58,8 +64,67 @@ def label(view: LabelView) -> None:
         if value:
             say(f"{name}: {value}")
     examples = [("yes", x) for x in view.positives] + [("no", x) for x in view.negatives]
-    rows = [(said, x.id, _time(x.ts), excerpt(x.text)) for said, x in examples]
-    print_rows(("said", "id", "when", "item"), rows, gap=True)
+    rows = [(said, x.id, x.source, _time(x.ts), excerpt(x.text)) for said, x in examples]
+    print_rows(("said", "id", "by", "when", "item"), rows, gap=True)
+
+
+def history(view: History) -> None:
+    _changes(view.changes, "There are no such changes.")
+    if view.more:
+        say("There are older ones: raise --limit, or give --until.")
+
+
+def reverting(view: RevertResult) -> None:
+    if not view.done:
+        _changes(view.changes)
+    shown = len(view.changes) if not view.done else view.reverted
+    cut = f", of which these are the newest {shown}" * (shown < view.reverted)
+    say(f"{'Took' if view.done else 'This would take'} back {count(view.reverted, 'change')}{cut}.")
+    _differences(view.labels)
+    if view.too_old:
+        say(f"Left as they are, being older than SIN_HISTORY: {count(view.too_old, 'change')}.")
+    if view.model_changes:
+        say("The model was changed too, and stays. `calibrate --undo` takes a calibration back.")
+
+
+def backup(view: BackupView) -> None:
+    say(f"Saved {count(view.labels, 'label')}, with model {view.model}.")
+
+
+def loading(view: LoadResult) -> None:
+    saved, changes = view.backup, count(view.reverted, "change")
+    verb = "Loaded" if view.done else "This would load"
+    say(f"{verb} what {saved.source} saved at {_time(saved.ts)}.")
+    say(f"Reverted: {changes}. Forgotten: {count(view.forgets, 'id')}.")
+    _differences(view.labels)
+    if view.model == "changes":
+        say("The workers move to the model of the backup.")
+    elif view.model == "does not fit":
+        say(f"It was saved with model {saved.deployed}, which is not this cluster's. So its fitted "
+            "model is left out, and scores will differ.")  # fmt: skip
+    if view.compared:
+        items = count(view.compared, "recent item")
+        say(f"{view.share_changed:.1%} of {items} would get other tags.")
+
+
+def _changes(changes: Sequence[ChangeView], otherwise: str = "") -> None:
+    rows = [
+        (
+            *(_time(x.ts), x.source, excerpt(x.what) + (f" ({x.state})" if x.state else "")),
+            *((x.item.id, excerpt(x.item.text)) if x.item else ()),
+        )
+        for x in changes
+    ]
+    print_rows(("when", "by", "what", "id", "item"), rows, otherwise)
+
+
+def _differences(labels: Differences) -> None:
+    rows = [
+        (label, fact, *("" if value is None else str(value) for value in values))
+        for label, facts in labels.items()
+        for fact, values in facts.items()
+    ]
+    print_rows(("label", "changes in", "before", "after"), rows, gap=True)
 
 
 def preview(view: Preview) -> None:

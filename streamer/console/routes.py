@@ -8,21 +8,39 @@ import io
 import tempfile
 from typing import Any
 
-from streamer.actions.cluster import calibrating, forgetting, users
+from pydantic import Base64Bytes, StrictBool
+
+from streamer.actions.cluster import backup, calibrating, forgetting, history, users
 from streamer.actions.files import export
 from streamer.actions.labels import audits, examples, gold, lifecycle, review, teaching
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream import activity, backfills, dead_letters, discovery, drift
+from streamer.actions.views import LoadResult
 from streamer.console.schemas import Download, Route, openapi
 from streamer.settings import Settings
 
 
 def download_export(session: ClusterSession, format: export.Form = "jsonl") -> Download:
     """Download all examples and settings as a file."""
+    export.check_not_empty(session.ledger())
     file = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115
-    export.write(session.ledger(), file, format)
+    export.write(session.ledger(), file, format, history.exported_model(session))
     file.seek(0)
     return Download(file.detach(), f"labels.{format}")
+
+
+def download_backup(session: ClusterSession) -> Download:
+    """Download all that decides the tags."""
+    backup.write(session, file := tempfile.TemporaryFile())  # noqa: SIM115
+    file.seek(0)
+    return Download(file, backup.FILE_NAME)
+
+
+def upload_backup(
+    session: ClusterSession, data: Base64Bytes, dry_run: StrictBool = False
+) -> LoadResult:
+    """Load a backup's file, sent in base64."""
+    return backup.load(session, io.BytesIO(data), dry_run)
 
 
 def describe_api(settings: Settings) -> dict[str, Any]:
@@ -46,10 +64,14 @@ ROUTES = [
     Route("POST", "approval", "admin", "changing", lifecycle.require_approval),
     Route("POST", "annotations", "admin", "answering", teaching.annotate),
     Route("POST", "answers", "reviewer", "answering", examples.answer),
-    Route("POST", "answers/undo", "reviewer", "answering", audits.undo),
+    Route("POST", "answers/undo", "reviewer", "answering", history.undo),
     Route("POST", "verdicts", "viewer", "answering", examples.verdicts_on),
     Route("GET", "item", "viewer", "answering", examples.full_item),
     Route("GET", "export", "admin", "studying", download_export),
+    Route("GET", "history", "viewer", "studying", history.list_changes),
+    Route("POST", "revert", "admin", "studying", history.revert),
+    Route("GET", "backup", "admin", "calibrating", download_backup),
+    Route("POST", "backup", "admin", "calibrating", upload_backup),
     Route("GET", "preview", "viewer", "studying", review.preview),
     Route("GET", "review", "viewer", "studying", review.review),
     Route("POST", "try", "viewer", "studying", review.try_item),

@@ -58,9 +58,11 @@ class Receipts:
     def _fold(self, records: Iterable[Any]) -> None:
         for record, receipt in decode_records(records, Receipt.model_validate_json):
             key = key_text(record.key)
-            if receipt is None:
-                self._latest.pop(key, None)
-            else:
+            if old := self._latest.pop(key, None):  # a revert can take its aliases away
+                for alias in old.aliases or ():
+                    if self._owners.get(alias) == key and receipt:
+                        del self._owners[alias]
+            if receipt:
                 self._latest[key] = receipt
                 self._owners.pop(key, None)
                 self._owners |= dict.fromkeys(receipt.aliases or (), key)

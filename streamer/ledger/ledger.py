@@ -3,14 +3,15 @@
 import math
 import sqlite3
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from sin.labels import example_rank, label_id, ordered_former_names
 from streamer.ledger import register, verdict_index
 from streamer.ledger.evidence import Example, LabelEvidence
-from streamer.ledger.register import LabelRegister
+from streamer.ledger.register import WHOLE, LabelRegister, hinted_range
 from streamer.ledger.scratch import either_side, scratch_database
 from streamer.ledger.verdicts import Resolution, Verdict, resolve
 from topics.codec import key_text
@@ -21,24 +22,30 @@ from topics.records import (
     Forgetting,
     Measurement,
     Policy,
+    Revert,
+    Secret,
     Snapshot,
     Statement,
     digest,
 )
 
 # `item` is the hash of an item's id, and the next three columns are its snapshot's order.
-# `labels` holds each name's first spelling, and its source.
+# `names` has the labels that it names, each between line feeds. `arrived` is when it was written
+# to the log, and `spent` when it was overruled or reverted: from then on it is only history.
+# `labels` holds each name's first spelling, and the record that gave it.
 _SCHEMA = """
 CREATE TABLE statements (
-    key TEXT PRIMARY KEY, item TEXT, seen INT, offset INT, content TEXT, body BLOB
+    key TEXT PRIMARY KEY, item TEXT, seen INT, offset INT, content TEXT, ts INT, source TEXT,
+    feed TEXT, names TEXT, complete INT, replaces INT, arrived INT, spent INT, body BLOB
 );
-CREATE INDEX statements_item ON statements (item, seen, offset, content);
+CREATE INDEX statements_item ON statements (item, spent, seen, offset, content);
+CREATE INDEX statements_ts ON statements (ts);
+CREATE INDEX statements_spent ON statements (spent) WHERE spent IS NOT NULL;
 CREATE TABLE labels (id TEXT PRIMARY KEY, name TEXT, ts INT, offset INT, place INT, key TEXT);
 CREATE INDEX labels_key ON labels (key);
 CREATE TABLE touched (label TEXT PRIMARY KEY, position INT);
 CREATE INDEX touched_position ON touched (position);
-CREATE TABLE superseded (key TEXT PRIMARY KEY);
-CREATE TABLE forgettings (position INT PRIMARY KEY, item TEXT, ts INT);
+CREATE TABLE forgettings (position INT PRIMARY KEY, ts INT);
 CREATE TABLE marks (position INT);
 """
 _TABLES = _SCHEMA + verdict_index.SCHEMA + register.SCHEMA
@@ -62,6 +69,8 @@ class Ledger:
         self._db.execute("PRAGMA secure_delete = ON")
         if db:
             db.execute("BEGIN")
+        # The plain hashes of forgotten ids, in a table that is in no copy.
+        self._db.execute("CREATE TEMP TABLE plain (position INT PRIMARY KEY, item TEXT)")
         self._index = verdict_index.VerdictIndex(self._db)
         self.all_touched = 0  # the position of the last record that can change any label
         self._rechecks: set[str] = set()  # labels that have a verdict on a newly reviewed item
@@ -73,6 +82,7 @@ class Ledger:
         self.position = self.position_in(db) if db else 0
         self._unsettled: set[str] | None = None  # items, during a batch
         self._batch_began = math.inf
+        self._now = 0  # when the last record was written to the log
 
     @staticmethod
     def position_in(db: sqlite3.Connection) -> int:
@@ -83,11 +93,17 @@ class Ledger:
     def times_since_in(db: sqlite3.Connection, since: int) -> dict[str, int]:
         """Return `latest` by the hash of each item's id in a copy, where it is `since` or later."""
         query = (
-            "SELECT item, max(ts) FROM (SELECT item, ts FROM forgotten UNION ALL "
-            "SELECT item, json_extract(CAST(body AS TEXT), '$.ts') FROM statements) "
-            "WHERE ts >= ? GROUP BY item"
+            "SELECT item, max(ts) FROM (SELECT item, ts FROM forgotten WHERE ts >= :since "
+            "UNION ALL SELECT item, ts FROM statements WHERE ts >= :since) GROUP BY item"
         )
-        return dict(db.execute(query, [since]))
+        return dict(db.execute(query, {"since": since}))
+
+    def copy(self) -> "Ledger":
+        """Make a ledger on which records can be tried."""
+        db = scratch_database("")
+        db.execute("COMMIT")
+        self.copy_to(db)
+        return Ledger(db)
 
     def copy_to(self, db: sqlite3.Connection) -> None:
         self._db.execute(
@@ -113,23 +129,15 @@ class Ledger:
             self._unsettled, self._batch_began = None, math.inf
 
     def fold(self, records: Iterable[tuple[Any, Statement | Command | None]]) -> None:
-        """Apply records of the evidence topic, each with what it decodes to: None for a tombstone.
-
-        A statement that comes again after its tombstone needs another.
-        """
-        tombstoned: set[str] = set()
+        """Apply records of the evidence topic, each with its value: None for a tombstone."""
         with self.batch():
             for record, entry in records:
+                self._now = record.timestamp or 0
                 if entry:
                     self.add(entry, record.offset)
-                    tombstoned.discard(key_text(record.key))
                 else:
-                    tombstoned.add(key_text(record.key))
-                if len(tombstoned) >= _MOST_UNSETTLED:
-                    self._settle_batch()
-                    self.mark_tombstoned(tombstoned)
-                    tombstoned.clear()
-        self.mark_tombstoned(tombstoned)
+                    self.position = record.offset + 1
+                    self.mark_tombstoned([key_text(record.key)])
 
     def add(self, record: Statement | Command, offset: int | None = None) -> None:
         """Apply one record, by default as the next in the log."""
@@ -137,21 +145,16 @@ class Ledger:
         if isinstance(record, Statement):
             return self._add_statement(record)
         refolds, regrouped = self.names.refolds, self.register.add(record)
+        self._regroup(regrouped, parted=self.names.refolds != refolds)
         if isinstance(record, Forgetting):
-            row = self.position, record.forget, record.ts
-            self._db.execute("INSERT OR REPLACE INTO forgettings VALUES (?, ?, ?)", row)
-            self._settle(record.forget)
-        elif isinstance(record, Definition):
-            self._note_spellings([record.into or record.label], record.ts, 0, record.key)
-            self._touch({self.names.of(record.label), *regrouped})
-            # A late command can part what was joined, and so revive verdicts that have no row.
-            found = (item for label in regrouped for item in self._index.items(label))
-            for item in self._items() if self.names.refolds != refolds else set(found):
-                self._settle(item)
-        elif isinstance(record, Measurement):
-            self._touch([self.names.of(record.measured)])
-        elif isinstance(record, Policy):
-            self._touch_all(None)
+            self._forget(record)
+        elif isinstance(record, Secret):
+            for forgetting in self.register.forgotten():
+                self._erase(forgetting.forget)
+        elif isinstance(record, Revert):
+            self._revert(record)
+        else:
+            self._note(record)
 
     def label_ids(self) -> list[str]:
         named = self._db.execute("SELECT id FROM labels")
@@ -194,8 +197,8 @@ class Ledger:
 
     def latest(self, item_id: str) -> int:
         """Return the time of the last thing that was said of an item, or of its forgetting."""
-        said = (statement.ts for statement in self.statements(item_id))
-        return max([self.register.forgotten_until(item_id) or 0, *said])
+        said = self._one("SELECT max(ts) FROM statements WHERE item = ?", example_rank(item_id))
+        return max(self.register.forgotten_until(item_id) or 0, said or 0)
 
     def evidence(self, label: str) -> LabelEvidence:
         """Gather all that a label's head and receipt are made from."""
@@ -235,12 +238,41 @@ class Ledger:
         return found and next(((found[0], x) for x in self.contents(found[1:])), None)
 
     def statements(self, item_id: str) -> list[Statement]:
-        return self._statements(example_rank(item_id))
+        """List all that is stored of an item, with what is overruled or reverted."""
+        return list(self._select("item = ?", example_rank(item_id)))
+
+    def history(
+        self,
+        names: Sequence[str] = (),
+        source: str | None = None,
+        since: int = 0,
+        until: float = math.inf,
+        reviews: bool = False,
+    ) -> Iterator[tuple[Statement, int]]:
+        """Yield statements newest first, each with the time at which it was written to the log.
+
+        With `names`, only those that give one, or that list all labels of an item which was given
+        one. `reviews` adds all other reviews, since they say no by their silence.
+        """
+        given: dict[str, Any] = {f"name{n}": f"\n{name}\n" for n, name in enumerate(names)}
+        named = " OR ".join(f"instr(names, :{each})" for each in given) or "1"
+        rows = self._db.execute(
+            "SELECT body, arrived FROM statements AS said WHERE ts BETWEEN :since AND :until "
+            "AND (:source IS NULL OR :source IN (source, feed)) "
+            f"AND ({named} OR complete AND :reviews OR (complete OR replaces) AND EXISTS "
+            f"(SELECT 1 FROM statements WHERE item = said.item AND ({named}))) ORDER BY ts DESC",
+            given | {"source": source, "since": since, "until": until, "reviews": reviews},
+        )
+        return ((Statement.decode(body), arrived) for body, arrived in rows)
+
+    def holds(self, record: Statement | Definition | Policy | Revert) -> bool:
+        table = {Statement: "statements", Revert: "reverts"}.get(type(record), "commands")
+        return bool(self._one(f"SELECT 1 FROM {table} WHERE key = ?", record.key))
 
     def snapshots(self, item_id: str, ts: int) -> list[Snapshot]:
         """Return the item's newest stored content up to that time, and its first after it."""
         query = (
-            "SELECT body FROM statements WHERE item = ? AND seen {side} ? "
+            "SELECT body FROM statements WHERE item = ? AND spent IS NULL AND seen {side} ? "
             "ORDER BY seen {order}, offset {order}, content DESC"
         )
         found = map(Statement.decode, either_side(self._db, query, example_rank(item_id), ts))
@@ -248,16 +280,29 @@ class Ledger:
 
     def resolutions(self) -> Iterator[Resolution]:
         """Yield each item's resolved verdicts."""
-        return (resolve(self._statements(item), self.names) for item in self._items())
+        return (self._resolve(self._unspent(item)) for item in self._items())
+
+    def resolution(self, item_id: str) -> Resolution:
+        return self._resolve(self._unspent(example_rank(item_id)))
 
     def forgotten_since(self, position: int) -> list[tuple[str, int]]:
-        """List the hashes of newly forgotten ids, each with the time that it is forgotten up to."""
-        query = "SELECT item, ts FROM forgettings WHERE position > ?"
+        """List the hashes of newly forgotten ids, each with the time that it is forgotten up to.
+
+        The hash is "" unless this process has read the forgetting before it was keyed.
+        """
+        query = (
+            "SELECT coalesce(item, ''), ts FROM forgettings LEFT JOIN plain USING (position) "
+            "WHERE position > ?"
+        )
         return self._db.execute(query, [position]).fetchall()
 
-    def superseded(self, limit: int) -> list[str]:
-        """List keys of statements that no longer matter and are still in the log."""
-        return [key for (key,) in self._db.execute("SELECT key FROM superseded LIMIT ?", [limit])]
+    def superseded(self, limit: int, spent_before: float = 0) -> list[str]:
+        """List keys to delete from the log: what is forgotten, and history from before a time."""
+        query = (
+            "SELECT key FROM doomed UNION ALL SELECT key FROM statements "
+            "WHERE spent < ? AND key NOT IN (SELECT key FROM labels) LIMIT ?"
+        )
+        return [key for (key,) in self._db.execute(query, [spent_before, limit])]
 
     def names_to_preserve(self, keys: Iterable[str]) -> list[Definition]:
         """Return definitions that keep the first spellings held by these doomed statements."""
@@ -266,8 +311,14 @@ class Ledger:
         return [Definition(label=name, ts=ts - 1) for name, ts in rows]
 
     def mark_tombstoned(self, keys: Iterable[str]) -> None:
-        """Note that these keys have had their tombstones."""
-        self._db.executemany("DELETE FROM superseded WHERE key = ?", ([key] for key in keys))
+        """Drop the records with these keys, as a ledger that starts later will never see them."""
+        for key in keys:
+            self._db.execute("DELETE FROM doomed WHERE key = ?", [key])
+            query = "SELECT item FROM statements WHERE key = ? AND spent IS NULL"
+            revived = self._db.execute(query, [key]).fetchone()
+            self._db.execute("DELETE FROM statements WHERE key = ?", [key])
+            if revived:
+                self._reopen(*revived)
 
     def _one(self, query: str, *arguments: object) -> int:
         row = self._db.execute(query, arguments).fetchone()
@@ -278,20 +329,96 @@ class Ledger:
         while item := self._db.execute(query, [item]).fetchone()[0]:
             yield item
 
-    def _statements(self, item: str) -> list[Statement]:
-        rows = self._db.execute("SELECT body FROM statements WHERE item = ?", [item])
-        return [Statement.decode(body) for (body,) in rows]
+    def _select(self, where: str, *arguments: object) -> Iterator[Statement]:
+        rows = self._db.execute(f"SELECT body FROM statements WHERE {where}", arguments)
+        return (Statement.decode(body) for (body,) in rows)
 
-    def _add_statement(self, statement: Statement) -> None:
-        item = example_rank(statement.item_id)
-        if self._one("SELECT 1 FROM statements WHERE key = ?", statement.key):
-            return
-        order = statement.snapshot.order if statement.snapshot else (None, None, None)
-        row = statement.key, item, *order, statement.encode()
-        self._db.execute("INSERT INTO statements VALUES (?, ?, ?, ?, ?, ?)", row)
-        names = [*statement.labels, *statement.not_labels]
-        self._note_spellings(names, statement.ts, statement.offset, statement.key)
-        self._touch(map(self.names.of, [*names, *statement.retract]))
+    def _unspent(self, item: str) -> list[Statement]:
+        return list(self._select("item = ? AND spent IS NULL", item))
+
+    def _resolve(self, statements: list[Statement]) -> Resolution:
+        reverted = {s.key: names for s in statements if (names := self.register.reverted(s))}
+        standing = [s for s in statements if WHOLE not in reverted.get(s.key, ())]
+        return resolve(standing, self.names, reverted)
+
+    def _add_statement(self, said: Statement) -> None:
+        item = example_rank(said.item_id)
+        order = said.snapshot.order if said.snapshot else (None, None, None)
+        names = "\n".join(["", *names_in(said), ""])
+        facts = said.ts, said.source, said.feed, names, said.complete, said.replace, self._now
+        row = said.key, item, *order, *facts, None, said.encode()
+        query = f"INSERT OR IGNORE INTO statements VALUES ({','.join('?' * len(row))})"
+        if self._db.execute(query, row).rowcount:
+            self._note(said)
+            self._settle_soon(item)
+
+    def _note(self, record: Statement | Command) -> None:
+        """Mark the labels that a record is about as changed, and note how it spells them."""
+        if isinstance(record, Statement | Definition):
+            self._note_spellings(record)
+            self._touch(map(self.names.of, names_in(record)))
+        elif isinstance(record, Measurement):
+            self._touch([self.names.of(record.measured)])
+        elif isinstance(record, Policy):
+            self._touch_all(None)
+
+    def _regroup(self, labels: set[str], parted: bool) -> None:
+        """Resolve the items of renamed or merged labels again."""
+        self._touch(labels)
+        items = {item for label in labels for item in self._index.items(label)}
+        # To part what was joined can revive verdicts that have no row.
+        query = "SELECT item FROM statements WHERE instr(names, ?)"
+        for label in labels if parted else ():
+            items.update(item for (item,) in self._db.execute(query, [f"\n{label}\n"]))
+        for item in items:
+            self._settle_soon(item)
+
+    def _forget(self, forgetting: Forgetting) -> None:
+        run = self._db.execute
+        run("INSERT OR REPLACE INTO forgettings VALUES (?, ?)", [self.position, forgetting.ts])
+        if not forgetting.keyed:
+            run("INSERT OR REPLACE INTO plain VALUES (?, ?)", [self.position, forgetting.forget])
+        self._erase(forgetting.forget)
+
+    def _erase(self, forgotten: str) -> None:
+        """Drop the forgotten statements of the item that a forgetting's hash stands for."""
+        query = "SELECT DISTINCT item FROM statements WHERE item BETWEEN ? AND ?"
+        for (item,) in self._db.execute(query, hinted_range(forgotten)).fetchall():
+            if self.register.forgotten_rank_until(item) is not None:
+                self._reopen(item)
+                self._settle(item)
+
+    def _revert(self, revert: Revert) -> None:
+        reached, unspelt = self.register.reached_by(revert), set[str]()
+        said = (s for ts in set(reached.values()) for s in list(self._select("ts = ?", ts)))
+        for record in chain(
+            self.register.commands(reached), (s for s in said if s.identity in reached)
+        ):
+            spelt = self._db.execute("SELECT id FROM labels WHERE key = ?", [record.key])
+            unspelt.update(name for (name,) in spelt)
+            self._note(record)
+            if isinstance(record, Statement):
+                self._reopen(example_rank(record.item_id))
+        for name in unspelt:
+            self._spell_again(name)
+
+    def _spell_again(self, name: str) -> None:
+        """Find a name's first spelling that is not reverted. With none, there is no such label."""
+        self._db.execute("DELETE FROM labels WHERE id = ?", [name])
+        for command in self.register.commands():
+            if isinstance(command, Definition) and name in names_in(command):
+                self._note_spellings(command)
+        for statement in self._select("instr(names, ?) ORDER BY ts", f"\n{name}\n"):
+            if self._one("SELECT 1 FROM labels WHERE id = ? AND ts < ?", name, statement.ts):
+                return
+            self._note_spellings(statement)
+
+    def _reopen(self, item: str) -> None:
+        """Resolve an item again from its whole history."""
+        self._db.execute("UPDATE statements SET spent = NULL WHERE item = ?", [item])
+        self._settle_soon(item)
+
+    def _settle_soon(self, item: str) -> None:
         if self._unsettled is None:
             return self._settle(item)
         self._unsettled.add(item)
@@ -303,10 +430,10 @@ class Ledger:
             self._settle(self._unsettled.pop())
 
     def _settle(self, item: str) -> None:
-        """Work out an item's verdicts from all its statements, and drop those that are spent."""
-        statements = self._statements(item)
+        """Work out an item's verdicts from its statements, and mark those that are spent."""
+        statements = self._unspent(item)
         kept = {s.key: s for s in statements if not self.register.has_forgotten(s.item_id, s.since)}
-        resolution = resolve(list(kept.values()), self.names)
+        resolution = self._resolve(list(kept.values()))
         changed = self._index.store_verdicts(item, resolution)
         # A label that this batch has named keeps that position, which any batching gives it.
         self._touch([label for label in changed if self.touched_at(label) <= self._batch_began])
@@ -317,19 +444,29 @@ class Ledger:
             self._touch_all(item if plain else None)
             self._rechecks.update(resolution.verdicts)
         for key in {statement.key for statement in statements} - resolution.needed:
-            if key not in kept or not self._one("SELECT 1 FROM labels WHERE key = ?", key):
+            if key in kept:
+                self._db.execute("UPDATE statements SET spent = ? WHERE key = ?", [self._now, key])
+            else:
                 self._db.execute("DELETE FROM statements WHERE key = ?", [key])
-                self._db.execute("INSERT OR IGNORE INTO superseded VALUES (?)", [key])
+                self._db.execute("INSERT OR IGNORE INTO doomed VALUES (?)", [key])
 
-    def _note_spellings(self, names: list[str], ts: int, offset: int, key: str) -> None:
+    def _note_spellings(self, record: Statement | Definition) -> None:
+        if isinstance(record, Statement):
+            names, offset = [*record.labels, *record.not_labels], record.offset
+            reverted = self.register.reverted(record)
+        else:
+            names, offset = [record.into or record.label], 0
+            reverted = {WHOLE} if self.register.reverted(record) else set()
         for place, name in enumerate(names):
+            if WHOLE in reverted or label_id(name) in reverted:
+                continue
             self._db.execute(
                 "INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
                 "(name, ts, offset, place, key) = "
                 "(excluded.name, excluded.ts, excluded.offset, excluded.place, excluded.key) "
                 "WHERE (excluded.ts, excluded.offset, excluded.place, excluded.key) "
                 "< (ts, offset, place, key)",
-                [label_id(name), name, ts, offset, place, key],
+                [label_id(name), name, record.ts, offset, place, record.key],
             )
 
     def _touch_all(self, item: str | None) -> None:
@@ -339,3 +476,10 @@ class Ledger:
     def _touch(self, labels: Iterable[str]) -> None:
         rows = ((label, self.position) for label in labels)
         self._db.executemany("INSERT OR REPLACE INTO touched VALUES (?, ?)", rows)
+
+
+def names_in(record: Statement | Definition) -> list[str]:
+    """List the labels that a record is about, by their normalised names."""
+    if isinstance(record, Definition):
+        return [label_id(name) for name in (record.label, record.into) if name]
+    return [label_id(name) for name in (*record.labels, *record.not_labels, *record.retract)]

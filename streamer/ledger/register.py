@@ -1,10 +1,14 @@
-"""The commands in the evidence log, folded: names, settings, audits, and forgotten items."""
+"""The evidence log's commands, folded: names, settings, audits, reverts and forgotten items."""
 
 import bisect
+import hmac
 import json
 import math
+import secrets
 import sqlite3
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from typing import Any
 
 from sin.labels import example_rank, label_id
@@ -16,19 +20,30 @@ from topics.records import (
     Forgetting,
     Measurement,
     Policy,
+    Revert,
+    Secret,
+    Statement,
     decode_command,
 )
 
 _RECREATED_AFTER = 86_400_000  # ms: an item that is so much later has an offset of a new topic
-# `commands` has those that are held in memory too.
+# `commands` has those that are held in memory too. `doomed` has keys that await a tombstone.
 SCHEMA = """
 CREATE TABLE commands (key TEXT PRIMARY KEY, body BLOB);
-CREATE TABLE forgotten (item TEXT PRIMARY KEY, ts INT, ends TEXT);
+CREATE TABLE forgotten (key TEXT PRIMARY KEY, item TEXT, ts INT, ends TEXT, keyed INT);
+CREATE INDEX forgotten_item ON forgotten (item);
+CREATE INDEX forgotten_plain ON forgotten (key) WHERE keyed IS NULL;
 CREATE TABLE answers (label TEXT, item TEXT, audited INT, body BLOB, PRIMARY KEY (label, item));
+CREATE INDEX answers_item ON answers (item);
+CREATE TABLE reverts (key TEXT PRIMARY KEY, ts INT, request TEXT, names TEXT, body BLOB);
+CREATE TABLE voids (target TEXT, revert TEXT, PRIMARY KEY (target, revert)) WITHOUT ROWID;
+CREATE TABLE doomed (key TEXT PRIMARY KEY);
 """
-
-
+WHOLE = ""  # among the names for which a record is reverted: all of them
 _ALWAYS = -1
+# A keyed hash begins with so many digits of the plain one. That tells few items from the rest,
+# and spares hashing all of them to find the one that is meant.
+_HINT = 4
 
 
 class Names:
@@ -42,7 +57,7 @@ class Names:
         self._links: dict[str, tuple[str, int]] = {}  # name -> the label it joined, and when
         self._members: dict[str, set[str]] = {}
         self._shown: dict[str, str] = {}
-        self.refolds = 0  # how often a definition has come after a later one
+        self.refolds = 0  # how often a definition has come after a later one, or was reverted
 
     def add(self, definition: Definition) -> set[str]:
         """Apply a definition, and return the ids whose meaning or shown name may have changed."""
@@ -54,10 +69,17 @@ class Names:
         self._definitions.insert(place, definition)
         if place == len(self._definitions) - 1:
             return self._apply(definition)
+        return self.refold(self._definitions)
+
+    def refold(self, definitions: Iterable[Definition]) -> set[str]:
+        """Start again from these definitions, and return what `add` does."""
         self.refolds += 1
-        changed = {*self._links, *self._members, *self._shown}
+        before = self._meanings()
+        self._definitions = sorted((x for x in definitions if x.name or x.into), key=_order)
         self._links, self._members, self._shown = {}, {}, {}
-        return changed.union(*map(self._apply, self._definitions))
+        for definition in self._definitions:
+            self._apply(definition)
+        return {name for names, *_ in before ^ self._meanings() for name in names}
 
     def of(self, name: str, at: float = math.inf) -> str:
         """Return the id of the label that this name meant at a time."""
@@ -80,6 +102,11 @@ class Names:
 
     def aliases(self) -> list[str]:
         return list(self._links)
+
+    def _meanings(self) -> set[tuple]:
+        """Describe each label that was renamed or merged into, beginning with all its names."""
+        groups = (tuple(self.members(label)) for label in {*self._members, *self._shown})
+        return {(x, self._shown.get(x[0]), *map(self._links.get, x)) for x in groups}
 
     def _apply(self, definition: Definition) -> set[str]:
         label = self.of(definition.label)
@@ -127,10 +154,11 @@ class LabelSettings:
 
 
 _FIELDS = [field.name for field in fields(LabelSettings)]
+_NO_POLICY = Policy(approval=False, ts=-1)
 
 
 class LabelRegister:
-    """The labels' names, settings and audits, and the forgotten items.
+    """The labels' names, settings and audits, what is reverted, and the forgotten items.
 
     The state depends only on the set of commands. `latest` is the time of the newest.
 
@@ -143,21 +171,23 @@ class LabelRegister:
         self.latest = 0
         self.forgettings = 0  # grows whenever more is forgotten
         self._settings: dict[str, dict[str, tuple[int, str, Any]]] = {}
-        self._policy = Policy(approval=False, ts=-1)
+        self._policy = _NO_POLICY
+        self._secrets: set[str] = set()
         self.measurements: dict[str, Measurement] = {}
         self._db = db or scratch_database(SCHEMA)
         (self.forgettings,) = self._db.execute("SELECT count(*) FROM forgotten").fetchone()
-        stored = self._db.execute("SELECT body FROM commands ORDER BY rowid").fetchall()
-        for command in filter(None, (decode_command(body) for (body,) in stored)):
-            self.add(command)
+        (self._has_reverts,) = self._db.execute("SELECT EXISTS (SELECT 1 FROM reverts)").fetchone()
+        for command in self.commands():
+            self._hold(command)
 
     @classmethod
     def copied(cls, source: sqlite3.Connection) -> "LabelRegister":
         """Make a register from a copy of another's tables."""
         db = scratch_database(SCHEMA)
-        for table, columns in (("commands", 2), ("forgotten", 3), ("answers", 4)):
-            rows = source.execute(f"SELECT * FROM {table} ORDER BY rowid")
-            db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * columns)})", rows)
+        for table in ("commands", "forgotten", "answers", "reverts", "voids"):
+            rows = source.execute(f"SELECT * FROM {table}")
+            places = ",".join("?" * len(rows.description))
+            db.executemany(f"INSERT INTO {table} VALUES ({places})", rows)
         return cls(db)
 
     @property
@@ -168,27 +198,54 @@ class LabelRegister:
     def add(self, command: Command) -> set[str]:
         """Apply a command, and return the ids that it has renamed or merged."""
         if isinstance(command, Forgetting):
-            self.forgettings += self._db.execute(
-                "INSERT INTO forgotten VALUES (:forget, :ts, :ends) ON CONFLICT (item) "
-                "DO UPDATE SET ts = :ts, ends = :ends WHERE (:ts, :ends) > (ts, ends)",
-                dict(command) | {"ends": json.dumps(command.ends or [])},
-            ).rowcount
-            return set()
-        if isinstance(command, Answer):
-            row = command.answered, command.item, command.audited and command.ts, command.encode()
-            self._db.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", row)
-            return set()
-        stored = command.key, command.encode()
-        self._db.execute("INSERT OR REPLACE INTO commands VALUES (?, ?)", stored)
-        if isinstance(command, Measurement):
-            self.measurements[command.measured] = command
-            return set()
-        self.latest = max(self.latest, command.ts)
-        if isinstance(command, Policy):
-            self._policy = max(self._policy, command, key=lambda each: (each.ts, each.key))
-            return set()
-        self._set(command)
-        return self.names.add(command)
+            self._add_forgetting(command)
+        elif isinstance(command, Answer):
+            self._add_answer(command)
+        elif isinstance(command, Revert):
+            return self._add_revert(command)
+        else:
+            stored = command.key, command.encode()
+            self._db.execute("INSERT OR REPLACE INTO commands VALUES (?, ?)", stored)
+            regrouped = self._hold(command)
+            for forgetting in self.forgotten() if isinstance(command, Secret) else ():
+                self.forgettings += 1
+                self._erase_near(forgetting.forget)
+            return regrouped
+        return set()
+
+    def commands(self, keys: Iterable[str] | None = None) -> list[Command]:
+        """List the definitions, policies, measurements and secrets, or those with these keys."""
+        if keys is None:
+            rows = self._db.execute("SELECT body FROM commands ORDER BY rowid").fetchall()
+        else:
+            query = "SELECT body FROM commands WHERE key = ?"
+            rows = [row for key in keys for row in self._db.execute(query, [key])]
+        return [command for (body,) in rows if (command := decode_command(body))]
+
+    def reverts(self) -> Iterator[Revert]:
+        """Yield the reverts, newest first."""
+        rows = self._db.execute("SELECT body FROM reverts ORDER BY ts DESC")
+        return (Revert.decode(body) for (body,) in rows)
+
+    def has_reverted(self, request: str) -> bool:
+        """Tell whether this request has caused a revert."""
+        query = "SELECT 1 FROM reverts WHERE request = ?"
+        return bool(self._db.execute(query, [request]).fetchone())
+
+    def reverted(self, record: Statement | Definition | Policy | Revert) -> set[str]:
+        """Return the normalised names for which a record is void, with `WHOLE` for all."""
+        return self._voided(record.identity) if self._has_reverts else set()
+
+    def reached_by(self, revert: Revert) -> dict[str, int]:
+        """Return the time of each record, by identity, that a revert may void or bring back."""
+        reached, pending = dict[str, int](), list(revert.reverts)
+        while pending:
+            ts, identity = pending.pop()
+            if identity not in reached:
+                reached[identity] = ts
+                rows = self._db.execute("SELECT body FROM reverts WHERE key = ?", [identity])
+                pending += [target for (body,) in rows for target in Revert.decode(body).reverts]
+        return reached
 
     def settings(self, label: str) -> LabelSettings:
         """Return a label's settings, with the threshold that audits give for its target."""
@@ -216,13 +273,18 @@ class LabelRegister:
         row = self._db.execute(query, [label, example_rank(item_id)]).fetchone()
         return row and Answer.decode(row[0])
 
-    def audited(self, label: str, since: int = 0, limit: int = -1) -> list[Answer]:
-        """List a label's audit answers, newest first."""
+    def audited(self, label: str, since: int = 0, limit: int | None = None) -> list[Answer]:
+        """List a label's audit answers that are not reverted, newest first."""
         query = (
-            "SELECT body FROM answers WHERE label = ? AND audited >= ? "
-            "ORDER BY audited DESC, item LIMIT ?"
+            "SELECT body FROM answers WHERE label = ? AND audited >= ? ORDER BY audited DESC, item"
         )
-        return [Answer.decode(body) for (body,) in self._db.execute(query, [label, since, limit])]
+        answers = (Answer.decode(body) for (body,) in self._db.execute(query, [label, since]))
+        return list(islice((x for x in answers if not self._voided(x.statement)), limit))
+
+    def answers(self) -> Iterator[Answer]:
+        """Yield the audit answers of all labels."""
+        rows = self._db.execute("SELECT body FROM answers WHERE audited IS NOT NULL")
+        return (Answer.decode(body) for (body,) in rows)
 
     def defined(self) -> set[str]:
         """Return the labels that a command has named."""
@@ -241,8 +303,7 @@ class LabelRegister:
 
     def dated_rank(self, rank: str, ts: int, place: int | None, offset: int) -> int | None:
         """Do as `dated` does, by the hash of the id."""
-        query = "SELECT ts, ends FROM forgotten WHERE item = ?"
-        if not (row := self._db.execute(query, [rank]).fetchone()):
+        if not (row := self._last_forgetting(rank)):
             return ts
         until, end = row[0], dict(json.loads(row[1])).get(place)
         if end is None or ts > until + _RECREATED_AFTER:
@@ -251,13 +312,108 @@ class LabelRegister:
 
     def forgotten_until(self, item_id: str) -> int | None:
         """Return the time up to which an item is forgotten, if it is."""
-        query = "SELECT ts FROM forgotten WHERE item = ?"
-        return (self._db.execute(query, [example_rank(item_id)]).fetchone() or [None])[0]
+        return self.forgotten_rank_until(example_rank(item_id))
+
+    def forgotten_rank_until(self, rank: str) -> int | None:
+        """Do as `forgotten_until` does, by the hash of the id."""
+        row = self._last_forgetting(rank)
+        return row[0] if row else None
 
     def has_forgotten_rank(self, rank: str, ts: int) -> bool:
         """Do as `has_forgotten` does, by the hash of the id."""
-        query = "SELECT 1 FROM forgotten WHERE item = ? AND ts >= ?"
-        return bool(self._db.execute(query, [rank, ts]).fetchone())
+        until = self.forgotten_rank_until(rank)
+        return until is not None and until >= ts
+
+    def forgotten(self, plain: bool = False, limit: int = -1) -> list[Forgetting]:
+        """List the forgettings, or only those that still hold a `plain` hash."""
+        where = "WHERE keyed IS NULL" * plain
+        rows = self._db.execute(f"SELECT * FROM forgotten {where} LIMIT ?", [limit])
+        return [
+            Forgetting(forget=item, ts=ts, ends=json.loads(ends) or None, keyed=bool(keyed) or None)
+            for _, item, ts, ends, keyed in rows
+        ]
+
+    def keyed(self, plain: Iterable[Forgetting]) -> list[Secret | Forgetting]:
+        """Make the records that replace these forgettings, beginning with their secret."""
+        secret = min(self._secrets, default=None) or secrets.token_hex(32)
+        replacements = [
+            Forgetting(forget=_keyed_hash(secret, x.forget), ts=x.ts, ends=x.ends, keyed=True)
+            for x in plain
+        ]
+        return [Secret(secret=secret), *replacements] if replacements else []
+
+    def _voided(self, identity: str | None) -> set[str]:
+        query = "SELECT key, names FROM voids JOIN reverts ON key = revert WHERE target = ?"
+        rows = self._db.execute(query, [identity]).fetchall()
+        return {name for key, names in rows if not self._voided(key) for name in json.loads(names)}
+
+    def _last_forgetting(self, rank: str) -> tuple[int, str] | None:
+        hashes = [rank, *(_keyed_hash(secret, rank) for secret in self._secrets)]
+        query = (
+            f"SELECT ts, ends FROM forgotten WHERE item IN ({','.join('?' * len(hashes))}) "
+            "ORDER BY ts DESC, length(ends) DESC, ends"
+        )
+        return self._db.execute(query, hashes).fetchone()
+
+    def _add_forgetting(self, new: Forgetting) -> None:
+        row = new.key, new.forget, new.ts, json.dumps(new.ends or []), new.keyed
+        added = self._db.execute("INSERT OR IGNORE INTO forgotten VALUES (?, ?, ?, ?, ?)", row)
+        self.forgettings += added.rowcount
+        self._erase_near(new.forget)
+
+    def _erase_near(self, forgotten: str) -> None:
+        """Drop what holds the plain hash of this forgotten id, and is no longer needed."""
+        near, run = hinted_range(forgotten), self._db.execute
+        for (body,) in run("SELECT body FROM answers WHERE item BETWEEN ? AND ?", near).fetchall():
+            self._add_answer(Answer.decode(body))
+        query = "SELECT key, item, ts, ends FROM forgotten WHERE item BETWEEN ? AND ?"
+        rows = run(query, near).fetchall()
+        held = {row[1:] for row in rows}
+        for key, item, *facts in rows:
+            if any((_keyed_hash(secret, item), *facts) in held for secret in self._secrets):
+                run("DELETE FROM forgotten WHERE key = ?", [key])
+                run("INSERT OR IGNORE INTO doomed VALUES (?)", [key])
+
+    def _add_answer(self, new: Answer) -> None:
+        run = self._db.execute
+        if self.has_forgotten_rank(new.item, new.ts):
+            run("DELETE FROM answers WHERE label = ? AND item = ?", [new.answered, new.item])
+            run("INSERT OR IGNORE INTO doomed VALUES (?)", [new.key])
+        else:
+            row = new.answered, new.item, new.audited and new.ts, new.encode()
+            run("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", row)
+            run("DELETE FROM doomed WHERE key = ?", [new.key])
+
+    def _add_revert(self, new: Revert) -> set[str]:
+        row = new.key, new.ts, new.request, json.dumps(new.only or [WHOLE]), new.encode()
+        self._db.execute("INSERT OR IGNORE INTO reverts VALUES (?, ?, ?, ?, ?)", row)
+        voids = ((identity, new.key) for _, identity in new.reverts)
+        self._db.executemany("INSERT OR IGNORE INTO voids VALUES (?, ?)", voids)
+        self._has_reverts = True
+        if not self.commands(self.reached_by(new)):
+            return set()
+        standing = [command for command in self.commands() if not self._voided(command.key)]
+        self._settings, self._policy = {}, _NO_POLICY
+        regrouped = self.names.refold(x for x in standing if isinstance(x, Definition))
+        for command in standing:
+            self._hold(command)
+        return regrouped
+
+    def _hold(self, command: Command) -> set[str]:
+        """Apply a command to what is kept in memory."""
+        if isinstance(command, Measurement):
+            self.measurements[command.measured] = command
+        elif isinstance(command, Secret):
+            self._secrets.add(command.secret)
+        elif isinstance(command, Definition | Policy):
+            self.latest = max(self.latest, command.ts)
+            if self.reverted(command):
+                return set()
+            if isinstance(command, Definition):
+                self._set(command)
+                return self.names.add(command)
+            self._policy = max(self._policy, command, key=lambda each: (each.ts, each.key))
+        return set()
 
     def _set(self, definition: Definition) -> None:
         said = self._settings.setdefault(label_id(definition.label), {})
@@ -267,3 +423,12 @@ class LabelRegister:
                 held = said.get(field)
                 if not held or (definition.ts, definition.key) > held[:2]:
                     said[field] = definition.ts, definition.key, value
+
+
+def hinted_range(forgotten: str) -> tuple[str, str]:
+    """Return the bounds of the plain hashes that a forgetting's hash can stand for."""
+    return forgotten[:_HINT], f"{forgotten[:_HINT]}g"
+
+
+def _keyed_hash(secret: str, rank: str) -> str:
+    return (rank[:_HINT] + hmac.digest(secret.encode(), rank.encode(), "sha256").hex())[: len(rank)]

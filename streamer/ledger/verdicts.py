@@ -1,7 +1,7 @@
 """What all the statements about one item add up to, in whatever order they came."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -24,8 +24,8 @@ class Resolution:
 
     `review` is the latest `complete` statement: it speaks for labels without a verdict.
 
-    `needed` holds the keys of the statements that can still matter. No later arrival can make
-    another one matter again, so the rest may be deleted.
+    `needed` holds the keys of the statements that can still matter. Only a revert can make
+    another one matter again.
     """
 
     verdicts: dict[str, tuple[Verdict, Statement]]
@@ -33,40 +33,58 @@ class Resolution:
     needed: set[str]
 
 
-def resolve(statements: Sequence[Statement], names: Names) -> Resolution:
-    """Work out which verdicts stand, from all the statements about one item."""
-    latest: dict[str, tuple[Verdict, Statement]] = {}
+def resolve(
+    statements: Sequence[Statement], names: Names, silent: Mapping[str, Set[str]] = {}
+) -> Resolution:
+    """Work out which verdicts stand, from all the statements about one item.
+
+    `silent` has, by a statement's key, the normalised names for which it was reverted.
+    """
     statements = sorted(statements, key=precedence)
-    for statement in statements:
-        said = statement.labels, statement.not_labels, statement.retract
-        for verdict, named in zip(Verdict, said, strict=True):
-            for name in map(label_id, named):
-                held = latest.get(name)
-                if not held or (statement.ts, verdict) >= (held[1].ts, held[0]):
-                    latest[name] = verdict, statement
-    reviews = _newest(s for s in statements if s.complete)
-    replacements = _newest(s for s in statements if s.replace)
-    reviewed_without, replaced_without = _Omissions(reviews), _Omissions(replacements)
+    by_feed = _latest_by_feed(statements, silent)
+    reviews = _WholeLists([s for s in statements if s.complete], silent)
+    replacements = {
+        feed: _WholeLists([s for s in statements if s.replace and s.feed == feed], silent)
+        for feed in {s.feed for s in statements if s.replace}
+    }
+
+    def is_replaced(name: str, said: Statement) -> bool:
+        # Earlier releases stored no source, so such a statement may be any feed's.
+        feeds = {None, said.feed} if said.source or said.feed else replacements
+        return any(replacements[x].omit(name, said.ts) for x in feeds if x in replacements)
+
+    latest: dict[str, tuple[Verdict, Statement]] = {}
+    for (name, feed), (verdict, statement) in sorted(by_feed.items(), key=_claim_order):
+        own = replacements.get(feed) if feed and verdict is Verdict.YES else None
+        # A yes that its feed has withdrawn leaves standing what others had said.
+        if not (own and own.omit(name, statement.ts) and name in latest):
+            latest[name] = verdict, statement
 
     verdicts: dict[str, tuple[Verdict, Statement]] = {}
     for label, name in _standing(latest, names):
         verdict, statement = latest[name]
         if verdict is Verdict.YES:
-            if reviewed_without.since(name, statement.ts):
+            if reviews.omit(name, statement.ts):
                 continue
-            if replaced_without.since(name, statement.ts):
+            if is_replaced(name, statement):
                 verdict = Verdict.CLEARED
-        elif verdict is Verdict.CLEARED and reviewed_without.since(name, statement.ts + 1):
+        elif verdict is Verdict.CLEARED and reviews.omit(name, statement.ts + 1):
             continue
         # Two labels that were merged hold for every item that either held for.
         if label not in verdicts or verdict <= verdicts[label][0]:
             verdicts[label] = verdict, statement
 
-    needed = [*(statement for _, statement in latest.values()), *reviews, *replacements]
+    review = reviews.newest[-1] if reviews.newest else None
+    for name, others in reviews.without_silent.items():
+        if review and not others:
+            verdicts.setdefault(names.of(name), (Verdict.CLEARED, review))
+
+    needed = [statement for _, statement in by_feed.values()]
+    needed += [s for lists in (reviews, *replacements.values()) for s in lists.needed()]
     # Later corrections reuse the newest content, also once the join window has passed.
     holders = {s.snapshot.order: s for s in statements if s.snapshot}
     needed += [holders[max(holders)]] if holders else []
-    return Resolution(verdicts, reviews[-1] if reviews else None, {s.key for s in needed})
+    return Resolution(verdicts, review, {s.key for s in needed})
 
 
 def precedence(statement: Statement) -> tuple:
@@ -76,6 +94,29 @@ def precedence(statement: Statement) -> tuple:
         statement.snapshot.fit(statement.ts) if statement.snapshot else (),
         statement.key,
     )
+
+
+_Claim = tuple[tuple[str, str | None], tuple[Verdict, Statement]]
+
+
+def _latest_by_feed(
+    statements: Sequence[Statement], silent: Mapping[str, Set[str]]
+) -> dict[tuple[str, str | None], tuple[Verdict, Statement]]:
+    """Find each feed's last word on each name. All that came through no feed count as one."""
+    latest: dict[tuple[str, str | None], tuple[Verdict, Statement]] = {}
+    for statement in statements:
+        said = statement.labels, statement.not_labels, statement.retract
+        for verdict, named in zip(Verdict, said, strict=True):
+            for name in set(map(label_id, named)).difference(silent.get(statement.key, ())):
+                held = latest.get((name, statement.feed))
+                if not held or (statement.ts, verdict) >= (held[1].ts, held[0]):
+                    latest[name, statement.feed] = verdict, statement
+    return latest
+
+
+def _claim_order(claim: _Claim) -> tuple:
+    verdict, statement = claim[1]
+    return statement.ts, verdict, precedence(statement)
 
 
 def _standing(
@@ -101,11 +142,21 @@ def _newest(statements: Iterable[Statement]) -> list[Statement]:
     return [statement for statement in statements if statement.ts == ts]
 
 
-class _Omissions:
-    """The labels that whole-list statements, all of one time, leave out."""
+class _WholeLists:
+    """The newest of the statements that speak for all labels, and which labels they leave out."""
 
-    def __init__(self, statements: list[Statement]) -> None:
-        self._lists = [(s.ts, set(map(label_id, s.labels))) for s in statements]
+    def __init__(self, statements: list[Statement], silent: Mapping[str, Set[str]]) -> None:
+        self.newest = _newest(statements)
+        self.without_silent = {
+            name: _newest(s for s in statements if name not in silent.get(s.key, ()))
+            for statement in self.newest
+            for name in silent.get(statement.key, ())
+        }
+        self._listed = {s.key: set(map(label_id, s.labels)) for s in self.needed()}
 
-    def since(self, label: str, ts: int) -> bool:
-        return any(at >= ts and label not in listed for at, listed in self._lists)
+    def needed(self) -> list[Statement]:
+        return [*self.newest, *(s for each in self.without_silent.values() for s in each)]
+
+    def omit(self, name: str, since: int) -> bool:
+        lists = self.without_silent.get(name, self.newest)
+        return any(s.ts >= since and name not in self._listed[s.key] for s in lists)

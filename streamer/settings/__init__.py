@@ -91,6 +91,12 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
         "`SIN_JOIN_WINDOW`; by default two days more than that. With less, `forget` also ends "
         "the window early for the items before it.",
     )
+    history: timedelta = Field(
+        timedelta(days=30),
+        ge=timedelta(seconds=1),
+        description="How long overruled annotations are kept, and so how far back `labels revert` "
+        "reaches, written like `SIN_JOIN_WINDOW`; by default `30d`.",
+    )
     max_labels: int = Field(20_000, ge=1, description="The most taught labels that have a head.")
     max_tags: int = Field(
         MAX_TAGS,
@@ -161,7 +167,7 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     def _split(cls, roles: Any) -> Any:
         return roles.replace(",", " ").split() if isinstance(roles, str) else roles
 
-    @field_validator("join_window", "forget_within", mode="before")
+    @field_validator("join_window", "forget_within", "history", mode="before")
     @classmethod
     def _duration(cls, window: Any) -> Any:
         if isinstance(window, str) and (seconds := seconds_in(window)) is not None:

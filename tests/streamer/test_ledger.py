@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import pytest
 from hypothesis import given, settings
@@ -157,10 +158,10 @@ def test_most_complete_annotations_leave_a_labels_head_alone():
 def test_only_statements_that_cannot_matter_again_are_superseded():
     spelling, yes, no = say("a", 0, **YES), say("b", 1, **YES), say("b", 2, seen=1, **NO)
     ledger = fold(spelling, yes, no, say("a", 3, **RETRACT), say("b", 3, **RETRACT))
-    assert ledger.superseded(10) == [yes.key]
+    assert (ledger.superseded(10), ledger.superseded(10, math.inf)) == ([], [yes.key])
     assert [snapshot.ts for snapshot in ledger.snapshots("b", 9)] == [1]
     ledger.mark_tombstoned([yes.key])
-    assert ledger.superseded(10) == []
+    assert ledger.superseded(10, math.inf) == []
 
 
 NAMES = st.lists(st.sampled_from(["x", "X", "y", "z"]), max_size=2)
@@ -176,6 +177,7 @@ STATEMENTS = st.lists(
         retract=st.just([]) | NAMES,
         complete=st.booleans(),
         replace=st.booleans(),
+        feed=st.sampled_from([None, "f", "g"]),
     ),
     max_size=10,
 )
@@ -191,7 +193,7 @@ def test_order_redelivery_and_compaction_change_nothing(statements, random):
 
     split = random.randint(0, len(statements))
     early, late = statements[:split], statements[split:]
-    gone = set(fold(*early).superseded(100))
+    gone = set(fold(*early).superseded(100, math.inf))
     assert state(fold(*(s for s in early if s.key not in gone), *late)) == expected
 
 

@@ -26,12 +26,12 @@ def test_late_times_are_read_from_a_checkpoint_as_the_ledger_has_them(tmp_path):
 
 def test_a_statement_that_comes_again_after_its_tombstone_needs_another():
     ledger, old, new = Ledger(), retraction("a", 1), retraction("a", 2)
-    record = SimpleNamespace(key=old.key.encode(), offset=0)
+    record = SimpleNamespace(key=old.key.encode(), offset=0, timestamp=5)
     ledger.add(new)
     ledger.fold([(record, old), (record, None)])
-    assert ledger.superseded(9) == []
+    assert ledger.superseded(9, 6) == []
     ledger.fold([(record, None), (record, old)])
-    assert ledger.superseded(9) == [old.key]
+    assert ledger.superseded(9, 6) == [old.key]
 
 
 def saved(home, identity="identity"):

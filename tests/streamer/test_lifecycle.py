@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 from dataclasses import replace
 
 import pytest
@@ -144,7 +145,7 @@ def test_order_repeats_and_compaction_change_nothing(log, random):
 
     split = random.randint(0, len(mixed))
     early = fold(*mixed[:split])
-    gone = early.superseded(100)
+    gone = early.superseded(100, math.inf)
     kept = [record for record in mixed[:split] if record.key not in gone] + early.names_to_preserve(
         gone
     )

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,30 +15,53 @@ from pydantic import ConfigDict, Field
 from sin.data.rows import EXPORTED_SETTINGS, EXPORTED_TIME, as_inert_cell
 from sin.labels import label_id
 from streamer.errors import UserError
-from streamer.ledger.ledger import Ledger
+from streamer.ledger.ledger import Ledger, names_in
 from streamer.ledger.register import LabelSettings
 from streamer.ledger.verdicts import Resolution, Verdict, precedence
 from topics.messages import Annotation, Label, Message
 from topics.records import Definition, Policy
 
+log = logging.getLogger(__name__)
+
 Form = Literal["jsonl", "csv"]
 
 _SAID = {Verdict.YES: "labels", Verdict.NO: "not_labels", Verdict.CLEARED: "retract"}
-_COLUMNS = ["id", "text", *_SAID.values(), "complete", EXPORTED_TIME, EXPORTED_SETTINGS]
+_COLUMNS = ["id", "text", *_SAID.values(), "complete", EXPORTED_TIME, EXPORTED_SETTINGS, "source"]
 
 
 class _LabelRow(Message):
-    """A label's settings in an export. `label` is its first name, and `name` its present one."""
+    """A label's settings in an export. `label` is its first name, and `name` its present one.
+
+    `source` and `ts` are those of the last change.
+    """
 
     model_config = ConfigDict(extra="allow")
 
     label: Label
     aliases: list[Label] = Field(default_factory=list)
+    source: str | None = None
+    ts: int | None = None
 
 
-def write(ledger: Ledger, file: TextIO, form: Form) -> None:
+class ModelRow(Message):
+    """The model with which the cluster tagged, and whether it was fitted to the stream."""
+
+    model: str
+    calibrated: bool
+
+
+def check_not_empty(ledger: Ledger) -> None:
+    """Refuse to copy a cluster that has nothing, since that may be one which was lost."""
+    if not ledger.label_ids():
+        raise UserError(
+            "the cluster has no examples or settings, so nothing was written. If it had some, "
+            "check SIN_BROKER and SIN_PREFIX, or run `backup load`"
+        )
+
+
+def write(ledger: Ledger, file: TextIO, form: Form, model: ModelRow | None = None) -> None:
     """Export the ledger. `file` must not translate line ends."""
-    settings = _settings(ledger)
+    settings = [*([model.model_dump()] if model else ()), *_settings(ledger)]
     examples = (row for each in ledger.resolutions() for row in _annotations(each, ledger))
     if form == "jsonl":
         file.writelines(f"{_json({EXPORTED_SETTINGS: row})}\n" for row in settings)
@@ -55,16 +79,31 @@ def read_settings(row: Any, ts: int) -> list[Definition | Policy]:
     row = json.loads(row) if isinstance(row, str) else row
     if isinstance(row, dict) and row.keys() == {"approval"}:
         return [Policy(approval=row["approval"], ts=ts)]
+    if isinstance(row, dict) and row.keys() == ModelRow.model_fields.keys():
+        if row["calibrated"]:
+            log.warning(
+                "this export's cluster tagged with model %s, which was fitted to its stream and is "
+                "not in the file, so tags will differ. `backup save` keeps that model too",
+                row["model"],
+            )
+        return []
     said = _LabelRow.model_validate(row)
     settings = said.model_extra or {}
     if unknown := settings.keys() - {"name", *asdict(LabelSettings())}:
         raise ValueError(f"{min(unknown)} is not a setting of a label")
     merged = [Definition(label=alias, into=said.label, ts=ts) for alias in said.aliases]
-    return [Definition(label=said.label, ts=ts, **settings), *merged]
+    return [Definition(label=said.label, ts=ts, source=said.source, **settings), *merged]
 
 
 def _settings(ledger: Ledger) -> Iterator[dict[str, Any]]:
-    defaults = asdict(LabelSettings())
+    defaults, register = asdict(LabelSettings()), ledger.register
+    standing = (x for x in register.commands() if isinstance(x, Definition) and x.source)
+    last_changes = {
+        ledger.names.of(name): {"source": x.source, "ts": x.ts}
+        for x in sorted(standing, key=lambda x: x.ts)
+        if not register.reverted(x)
+        for name in names_in(x)
+    }
     for label in ledger.label_ids():
         name, said = ledger.names.shown(label), asdict(ledger.register.settings(label))
         aliases = [x for x in ledger.names.members(label)[1:] if x != label_id(name or "")]
@@ -72,7 +111,7 @@ def _settings(ledger: Ledger) -> Iterator[dict[str, Any]]:
         own = {field: value for field, value in said.items() if value != defaults[field]}
         row = {field: value for field, value in names.items() if value} | own
         if len(row) > 1 or not ledger.newest(label, Verdict.YES, 1):  # else an example names it
-            yield row
+            yield row | last_changes.get(label, {})
     if ledger.register.approval:
         yield {"approval": True}
 
@@ -93,6 +132,7 @@ def _annotations(item: Resolution, ledger: Ledger) -> Iterator[Annotation]:
         said = claims[statement.key]
         content = statement.snapshot.content if statement.snapshot else None
         content = content if said.keys() - {"retract"} else None
+        said |= statement.model_dump(include={"source", "feed"})
         yield Annotation.model_construct(
             item_id=statement.item_id, ts=statement.ts, item=content, **said
         )
@@ -109,6 +149,7 @@ def _cells(row: Annotation) -> dict[str, Any]:
         **{field: _json(labels) for field, labels in lists if labels},
         "complete": "yes" * row.complete,
         EXPORTED_TIME: moment.isoformat(timespec="milliseconds"),
+        "source": as_inert_cell(row.source or ""),
     }
 
 

@@ -1,11 +1,12 @@
 """A label's examples: looking at them, and giving or undoing a yes or no for an item."""
 
-from collections.abc import Mapping, Sequence
+import secrets
+from collections.abc import Sequence
 from itertools import chain
 
 from sin.labels import example_rank
 from streamer.actions.labels.lifecycle import publish
-from streamer.actions.labels.teaching import annotate
+from streamer.actions.labels.teaching import annotate, await_receipts
 from streamer.actions.recent import not_forgotten
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import (
@@ -20,12 +21,13 @@ from streamer.actions.views import (
 )
 from streamer.clock import now_ms
 from streamer.errors import NotFound, UserError
-from streamer.ledger.verdicts import Verdict
+from streamer.ledger.history import is_reverted, reverts_of
+from streamer.ledger.ledger import names_in
+from streamer.ledger.verdicts import Verdict, precedence
 from topics.messages import Annotation, Id, Label, Receipt
-from topics.records import Answer, Basis
+from topics.records import Answer, Basis, Statement
 
-_UNDO_DEPTH = 8
-_FIELD_OF_VERDICT = {True: "labels", False: "not_labels", None: "retract"}
+_UNTAUGHT = {"state": "collecting", "positives": 0, "negatives": 0}
 
 
 def show(session: ClusterSession, label: Label, limit: Limit = 50) -> LabelView:
@@ -33,7 +35,7 @@ def show(session: ClusterSession, label: Label, limit: Limit = 50) -> LabelView:
     receipt, label_id, ledger = session.receipt(label), session.label(label), session.ledger()
     positives, negatives = (
         [
-            ItemView.of(said.item_id, said.snapshot.content, ts=said.ts)
+            ItemView.of(said.item_id, said.snapshot.content, ts=said.ts, source=said.source)
             for said in ledger.newest(label_id, verdict, limit)
             if said.snapshot
         ]
@@ -66,48 +68,58 @@ def answer(
 
     A new name creates the label. Repeating a call with the same `request` changes nothing more.
     """
-    ledger = session.ledger()
-    label_id, notes = ledger.names.of(label), []
-    _check_known(session, [x for x in answers if not ledger.statements(x)])
+    ledger, notes, unsent = session.ledger(), list[Answer](), list[Annotation]()
+    _check_known(session, [x for x in answers if not ledger.snapshots(x, 0)])
+    mark = {"source": session.source, "sin_request": request or secrets.token_hex(8)}
     for item_id, yes in answers.items():
-        before = ledger.said(item_id, [label_id]).get(label_id)
-        note = ledger.register.answer(label_id, item_id)
-        if not (note and request and note.request == request):
-            earlier = (
-                note.verdicts[-_UNDO_DEPTH:] if note and note.verdicts[-1] == before else [before]
+        said = {"item_id": item_id, "labels" if yes else "not_labels": [label], **mark}
+        identity = Statement.model_validate(said | {"ts": 0, "offset": 0}).identity
+        if any(statement.identity == identity for statement in ledger.statements(item_id)):
+            continue
+        unsent.append(Annotation.model_validate(said))
+        if audited:
+            ts = max(now_ms(), ledger.latest(item_id) + 1)
+            label_id, item = ledger.names.of(label), example_rank(item_id)
+            notes.append(
+                Answer(answered=label_id, item=item, ts=ts, audited=audited, statement=identity)
             )
-            note = Answer(
-                answered=label_id,
-                item=example_rank(item_id),
-                ts=now_ms(),
-                verdicts=[*earlier, yes],
-                request=request,
-                audited=audited or (note.audited if note else None),
-            )
-            notes.append(note)
     publish(session, notes)
-    return _send_verdicts(session, label, answers)
+    if unsent:
+        annotate(session, unsent)
+    else:
+        await_receipts(session, [label])
+    return session.receipt(label)
 
 
-def undo(session: ClusterSession, name: str, item_id: str, request: str | None = None) -> Receipt:
-    """Restore the verdict that stood before the last answer.
+def undo(
+    session: ClusterSession,
+    name: str,
+    item_id: str,
+    request: str | None = None,
+    answer: str | None = None,
+) -> Receipt:
+    """Revert what the session's own source last said of an item and a label.
 
-    A verdict that came as an annotation has no history, so it is retracted.
+    `answer` is the `request` that gave it, which tells apart people who share a token.
     """
-    label, ledger = session.label(name), session.ledger()
-    said, note = ledger.said(item_id, [label]).get(label), ledger.register.answer(label, item_id)
-    if not note:
-        return _send_verdicts(session, name, {item_id: None})
-    if not (request and note.request == request):
-        if said not in note.verdicts[-2:]:
-            raise UserError("someone has given another verdict since, and it stands")
-        verdicts = note.verdicts[:-1] or [None]
-        audited = note.audited if verdicts[-1] is not None else None
-        note = note.model_copy(
-            update={"verdicts": verdicts, "request": request, "audited": audited}
-        )
-        publish(session, [note])
-    return _send_verdicts(session, name, {item_id: note.verdicts[-1]})
+    before, label, ledger = session.receipt(name), session.label(name), session.ledger()
+    if not (request and ledger.register.has_reverted(request)):
+        names = ledger.names.members(label)
+        own = [
+            said
+            for said in ledger.statements(item_id)
+            if said.source == session.source
+            and answer in (None, said.sin_request)
+            and not set(names).isdisjoint(names_in(said))
+            and not is_reverted(ledger, said, names)
+        ]
+        if not own:
+            raise UserError(f"you have no answer for item {item_id!r} to take back")
+        facts = {"ts": now_ms(), "source": session.source, "request": request}
+        publish(session, reverts_of(ledger, [max(own, key=precedence)], names, **facts))
+    await_receipts(session, [name])
+    # A label goes with the only answer that named it.
+    return session.receipts().get(name) or before.model_copy(update=_UNTAUGHT)
 
 
 def verdicts_on(session: ClusterSession, item_ids: ItemIds) -> dict[str, ItemVerdicts]:
@@ -122,16 +134,6 @@ def verdicts_on(session: ClusterSession, item_ids: ItemIds) -> dict[str, ItemVer
         if (forgotten := ledger.register.forgotten_until(item_id)) or said:
             found[item_id] = ItemVerdicts(said=said, forgotten=forgotten)
     return found
-
-
-def _send_verdicts(
-    session: ClusterSession, name: str, verdicts: Mapping[str, bool | None]
-) -> Receipt:
-    said = (
-        {"item_id": item_id, _FIELD_OF_VERDICT[yes]: [name]} for item_id, yes in verdicts.items()
-    )
-    annotate(session, list(map(Annotation.model_validate, said)))
-    return session.receipt(name)
 
 
 def _check_known(session: ClusterSession, item_ids: Sequence[str]) -> None:

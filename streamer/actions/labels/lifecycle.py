@@ -1,6 +1,6 @@
 """Changing labels. Each function returns once the change holds on every worker."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from pydantic import StrictBool, StrictFloat, StrictInt
@@ -13,7 +13,7 @@ from streamer.actions.views import Approval
 from streamer.clock import now_ms
 from streamer.errors import UserError
 from topics.messages import Label, Receipt
-from topics.records import Command, Definition, Policy
+from topics.records import Command, Definition, Policy, Statement
 
 
 class LabelChange(TypedDict, total=False):
@@ -163,12 +163,13 @@ def submit(session: ClusterSession, commands: Sequence[Definition | Policy]) -> 
     definitions = [each for each in commands if isinstance(each, Definition)]
     if commands:
         _check_label_limit(session, definitions)
-        publish(session, list(_timestamped(commands, max(now_ms(), session.register().latest + 1))))
+        ts = max(now_ms(), session.register().latest + 1)
+        publish(session, _stamped(commands, ts, session.source))
     return [each.label for each in definitions]
 
 
-def publish(session: ClusterSession, commands: Sequence[Command]) -> None:
-    """Write commands straight to the evidence topic: they need no item to be joined with."""
+def publish(session: ClusterSession, commands: Iterable[Command | Statement]) -> None:
+    """Write records straight to the evidence topic: they need no item to be joined with."""
     session.cluster.produce(
         session.topics.evidence, ((each.key, each.encode()) for each in commands)
     )
@@ -179,13 +180,15 @@ def _change(session: ClusterSession, change: Definition) -> Receipt:
     return session.receipt(change.label)
 
 
-def _timestamped(commands: Sequence[Definition | Policy], ts: int) -> Iterator[Command]:
-    """Date the commands from `ts` on, which must be later than every earlier command.
+def _stamped(commands: Sequence[Definition | Policy], ts: int, source: str) -> Iterator[Command]:
+    """Give the commands a source if they have none, and date them from `ts` on.
 
-    Otherwise a slow clock would void them.
+    That must be later than every earlier command, or a slow clock would void them.
     """
     for command in commands:
-        yield type(command).model_validate({**command.model_dump(), "ts": ts})
+        yield type(command).model_validate(
+            command.model_dump() | {"ts": ts, "source": command.source or source}
+        )
         ts += isinstance(command, Definition) and bool(command.name or command.into)
 
 

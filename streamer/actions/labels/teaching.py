@@ -67,7 +67,7 @@ def teach(
     The receipts are those of the labels that the rows name, and of those just `defined`.
     """
     receipts, delivery = session.receipts(), Delivery[int](session)
-    messages = _timestamped(rows, track, session.times_ahead())
+    messages = _stamped(rows, track, session.times_ahead(), session.source)
     delivery.send(session.topics.annotations, messages, (row.line for row in rows))
     said = (row.annotation for row in rows)
     labels = sorted({*defined, *(x for a in said for x in (*a.labels, *a.not_labels, *a.retract))})
@@ -77,6 +77,14 @@ def teach(
         wait_for_adapter(receipts, labels, session.patience)
     refused = {line: letter.reason for line, _, letter in delivery.refused()}
     return SentExamples(sorted(receipts.of(labels), key=listing_order), refused)
+
+
+def newer_than(session: ClusterSession, rows: Sequence[ExampleRow]) -> bool:
+    """Tell whether the rows are all dated, as an export's are, and the cluster has later ones."""
+    times = [row.annotation.ts for row in rows if row.annotation.ts is not None]
+    if not rows or len(times) < len(rows):
+        return False
+    return any(session.ledger().history(since=max(times) + 1))
 
 
 def annotate(
@@ -115,12 +123,13 @@ def pending_on_timeout(done: str) -> Iterator[None]:
         raise Pending(f"{done} and will be kept, but {error}") from None
 
 
-def _timestamped(
-    rows: Sequence[ExampleRow], track: Track, latest: Callable[[str], int]
+def _stamped(
+    rows: Sequence[ExampleRow], track: Track, latest: Callable[[str], int], source: str
 ) -> Iterator[tuple]:
     """Encode the rows one a millisecond, so that of two rows the later one wins.
 
     A row is dated after the `latest` statement on its item, even if that one's clock ran ahead.
+    One that names no source gets `source`.
     """
     last, lifted = 0, dict[str, int]()
     for row in track(rows, "Sending examples"):
@@ -128,6 +137,7 @@ def _timestamped(
             time.sleep(0.0002)
         last = now_ms()
         item_id = row.annotation.item_id
+        row.annotation.source = row.annotation.source or source
         if row.annotation.ts is None and (after := lifted.get(item_id) or latest(item_id)) >= last:
             lifted[item_id] = after + 1  # in a header, which no worker refuses as being ahead
             yield item_id, row.annotation.encode(), [(TIME_HEADER, b"%d" % lifted[item_id])]

@@ -48,7 +48,7 @@ def start(
         raise UserError(f"{_KEPT} backfills are running: wait for them, or cancel some")
     sources = {*session.cluster.settings.inputs["tagger"], *session.cluster.topics_read("tagger")}
     ranges = {tp: x for topic in sorted(sources) for tp, x in scanner.bounds(topic).items()}
-    if (moment := None if since is None else _parse_time(since)) is not None:
+    if (moment := None if since is None else parse_time(since)) is not None:
         ranges = scanner.since(ranges, moment)
     ranges = {tp: range(max(x.start, offset or 0), x.stop) for tp, x in ranges.items()}
     spans = [
@@ -109,7 +109,8 @@ def cancel(session: ClusterSession, id: str) -> BackfillView:
     return find(session, id)
 
 
-def _parse_time(since: str | int) -> int:
+def parse_time(since: str | int) -> int:
+    """Read an age, ISO 8601 or epoch milliseconds as epoch milliseconds."""
     if isinstance(since, str) and since.strip()[-1:].isalpha() and (age := seconds_in(since)):
         return max(now_ms() - round(min(age, 1e10) * 1000), 0)
     try:  # as a text, so that eight digits are a date

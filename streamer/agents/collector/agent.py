@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 from streamer import metrics
 from streamer.agents.base import Agent, Context
 from streamer.agents.collector.collector import Collector
+from streamer.clock import now_ms
 from streamer.kafka.follower import read_latest
 from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Outgoing
@@ -60,7 +61,10 @@ class CollectorAgent(Agent):
             Outgoing(topics.labels, label, receipt.encode() if receipt else None)
             for label, receipt in outbox.receipts.items()
         ]
-        superseded = await context.on_state_thread(context.ledger.superseded, _TOMBSTONES_A_ROUND)
+        oldest = now_ms() - self.settings.history.total_seconds() * 1000
+        superseded = await context.on_state_thread(
+            context.ledger.superseded, _TOMBSTONES_A_ROUND, oldest
+        )
         await context.publisher.publish(outgoing)
         for wait in outbox.waits:
             metrics.label_delay.observe(wait)
@@ -68,10 +72,21 @@ class CollectorAgent(Agent):
             _export_metrics(collector)
         if superseded:
             await self._write_tombstones(superseded)
+        else:  # nothing else holds a forgotten id any more
+            await self._key_forgettings()
         return len(superseded) == _TOMBSTONES_A_ROUND
 
+    async def _key_forgettings(self) -> None:
+        """Write forgettings again under the cluster's secret, which dooms their plain hashes."""
+        context, register = self.context, self.context.ledger.register
+        plain = await context.on_state_thread(register.forgotten, True, _TOMBSTONES_A_ROUND)
+        if keyed := await context.on_state_thread(register.keyed, plain):
+            topic = self.topics.evidence
+            await self.publisher.publish(Outgoing(topic, x.key, x.encode(), 0) for x in keyed)
+            await context.evidence_log.catch_up()
+
     async def _write_tombstones(self, keys: list[str]) -> None:
-        """Delete statements from the log, after saving any label spelling that only they hold."""
+        """Delete records from the log, after saving any label spelling that only they hold."""
         context, topic, publish = self.context, self.topics.evidence, self.publisher.publish
         names = await context.on_state_thread(context.ledger.names_to_preserve, keys)
         await publish(Outgoing(topic, name.key, name.encode(), 0) for name in names)

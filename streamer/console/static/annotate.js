@@ -9,7 +9,7 @@ const FIELDS = { yes: "labels", no: "not_labels", retract: "retract" };
 
 /** Sends "yes", "no" or "retract" for an item, and returns the label's receipt. */
 export async function annotate(items, label, answer) {
-  // For an item of the stream, the worker notes the earlier verdict, so that it can be undone.
+  // For an item of the stream, the worker finds the content.
   if (answer !== "retract" && !items.some(({ content }) => content)) {
     const answers = Object.fromEntries(items.map(({ id }) => [id, answer === "yes"]));
     return post("answers", { label, answers, request: nonce() });
@@ -28,7 +28,7 @@ export async function teach(items, label, answer) {
   announce(await annotate(items, label, answer));
 }
 
-/** Restores the verdict that stood before the last answer. */
+/** Takes back the user's own last answer. */
 export async function undo(item, label) {
   announce(await post("answers/undo", { label, item_id: item.id, request: nonce() }));
 }

@@ -106,7 +106,7 @@ function merge(label) {
     title: ["Merge ", labelName(label.receipt.label)],
     body: [
       field("Into", input, "That label gains this one's examples and names.", suggestions),
-      h("p", "A merge cannot be undone."),
+      h("p", "History can take a merge back."),
     ],
     actions: [{ name: "Merge", style: "primary danger", run }],
   });

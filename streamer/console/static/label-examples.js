@@ -4,8 +4,10 @@ import { teach } from "./annotate.js";
 import { contentBox, contentNoun, typedItems } from "./content.js";
 import { h, say } from "./dom.js";
 import { explain } from "./explain.js";
+import { confirmForget } from "./forget.js";
 import { field, form } from "./form.js";
 import { number } from "./format.js";
+import { byline } from "./history.js";
 import { keyedList } from "./list.js";
 import { may } from "./status.js";
 import { button, card, itemText } from "./widgets.js";
@@ -50,8 +52,9 @@ function row(item, label) {
 
   return h(
     "li",
-    itemText(item),
+    h("div.grow", itemText(item), byline(item)),
     button("Explain", () => explain(item, label.receipt.label, label.refresh), { class: "quiet" }),
     may("admin") && button("Retract", retract, { class: "quiet" }),
+    may("admin") && button("Forget…", () => confirmForget([item.id], label.refresh), { class: "quiet" }),
   );
 }

@@ -6,6 +6,7 @@ import { rateChart } from "./charts.js";
 import { fill, h, userText } from "./dom.js";
 import { problemLine } from "./feedback.js";
 import * as format from "./format.js";
+import { historyCard } from "./history.js";
 import { labelActions } from "./label-actions.js";
 import { exampleList, teachingForm } from "./label-examples.js";
 import { labelSettings } from "./label-settings.js";
@@ -76,6 +77,7 @@ function build(page, label, signal) {
         card("Accuracy", measured),
         rateCard(label, signal),
         card("Settings", settings.element),
+        historyCard(label, signal),
       ),
     ),
   );

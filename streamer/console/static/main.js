@@ -4,6 +4,7 @@ import { backfillsView } from "./backfills.js";
 import { deadLettersView } from "./dead-letters.js";
 import { discoverView } from "./discover.js";
 import { driftView, watchDrift } from "./drift.js";
+import { historyView } from "./history.js";
 import { labelView } from "./label.js";
 import { labelsView } from "./labels.js";
 import { auditView, reviewView } from "./review.js";
@@ -32,5 +33,6 @@ startRouter({
   try: { title: "Try", view: tryView },
   backfills: { title: "Backfills", view: backfillsView },
   "dead-letters": { title: "Dead letters", view: deadLettersView },
+  history: { title: "History", view: historyView },
   settings: { title: "Settings", view: settingsView },
 });

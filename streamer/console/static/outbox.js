@@ -13,6 +13,7 @@ const RETRY_AFTER = 3000;
 const MOST = 200;
 
 const pending = [];
+const requests = new WeakMap(); // the request that gave each item's last answer
 let refused = [];
 let stalled = false;
 let shown = "";
@@ -63,8 +64,12 @@ async function deliver(batch) {
   const [{ item, label, answer, route, request }] = batch;
   const answers = Object.fromEntries(batch.map((entry) => [entry.item.id, entry.answer === "yes"]));
   try {
-    if (answer === "undo") await post("answers/undo", { label, item_id: item.id, request });
-    else await post(route, { label, answers, request });
+    if (answer === "undo") {
+      await post("answers/undo", { label, item_id: item.id, request, answer: requests.get(item) });
+    } else {
+      for (const entry of batch) requests.set(entry.item, request);
+      await post(route, { label, answers, request });
+    }
   } catch (error) {
     if (error.isOutage) return false;
     if (error.isPending) notifyError(error);

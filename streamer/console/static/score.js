@@ -7,7 +7,7 @@ import { field, form } from "./form.js";
 import { count, number, percent, score } from "./format.js";
 import { badge, card, heading, itemText } from "./widgets.js";
 
-const MOST_BYTES = 2_900_000; // a request takes 4 MB, and base64 adds a third
+export const MOST_BYTES = 2_900_000; // a request takes 4 MB, and base64 adds a third
 const PATIENCE = 900_000;
 
 export function scoreView() {
@@ -26,7 +26,7 @@ export function scoreView() {
   return h("div.narrow", heading("Score"), h("div.stack", h("div.card", asking), results));
 }
 
-function base64(file) {
+export function base64(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve(reader.result.split("base64,")[1] ?? "");

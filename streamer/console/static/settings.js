@@ -9,6 +9,7 @@ import { confirmForget } from "./forget.js";
 import { field, form } from "./form.js";
 import { count } from "./format.js";
 import { keyedList } from "./list.js";
+import { backupForm } from "./history.js";
 import { poll } from "./poll.js";
 import { may, status } from "./status.js";
 import { badge, button, card, heading, select } from "./widgets.js";
@@ -31,6 +32,7 @@ export function settingsView(query, signal) {
       card("Calibration", calibration(signal)),
       card("Approval", approval(signal)),
       may("admin") && card("Export", exportForm()),
+      may("admin") && card("Backup", backupForm()),
       may("admin") && card("Forget items", forgetForm()),
       may("admin") && card("Users", status.named_users ? users(signal) : h("p.muted", NO_USERS)),
     ),

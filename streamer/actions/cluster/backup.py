@@ -1,0 +1,319 @@
+"""Saving all that decides a cluster's tags, and making a cluster tag like that again.
+
+A backup is one file of gzipped JSON Lines, so that it is whole or visibly not: a `_Header`, the
+pieces of the fitted model's background, and the records of the evidence topic.
+"""
+
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+import safetensors.torch
+from pydantic import ValidationError
+
+from sin.calibration import FEWEST_ITEMS, with_background, without_rows
+from sin.data.files import write_whole
+from sin.heads import Table
+from sin.labels import example_rank
+from sin.model import Model
+from streamer.actions.cluster import calibrating, models
+from streamer.actions.cluster.history import await_labels
+from streamer.actions.files.export import check_not_empty
+from streamer.actions.labels.lifecycle import publish
+from streamer.actions.labels.scorer import learnable_items
+from streamer.actions.session import ClusterSession
+from streamer.actions.views import BackupView, LoadResult
+from streamer.agents.adapter.adapting import adapt, read_label
+from streamer.clock import now_ms
+from streamer.errors import Pending, UserError
+from streamer.heads.store import HeadStore
+from streamer.ledger import history
+from streamer.ledger.history import Change
+from streamer.ledger.ledger import Ledger
+from topics.codec import decode_records, key_text
+from topics.heads import BackgroundPiece, Calibration
+from topics.records import (
+    Answer,
+    Basis,
+    Command,
+    Definition,
+    Forgetting,
+    Measurement,
+    NewerFormat,
+    Policy,
+    Record,
+    Revert,
+    Secret,
+    Statement,
+    decode_evidence,
+)
+
+FILE_NAME = "backup.jsonl.gz"
+_LONGEST_LINE = 2_000_000  # bytes; a record of a topic has half as many
+_COMPARED = 1000  # recent items
+
+
+class _Header(Record):
+    backup: BackupView
+    calibration: Calibration | None = None
+
+
+@dataclass
+class _Backup:
+    """A backup that has been read. `items` are those of the `background`, which may be empty."""
+
+    about: BackupView
+    ledger: Ledger
+    background: bytes
+    items: list[tuple[str, int]]
+
+
+def save(session: ClusterSession, folder: Path) -> BackupView:
+    """Write a backup into a folder. An earlier one there is replaced only by a whole one."""
+    check_not_empty(session.ledger())
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with write_whole(folder / FILE_NAME, private=True) as file:
+        return write(session, file)
+
+
+def write(session: ClusterSession, file: IO[bytes]) -> BackupView:
+    """Write a backup to an open file."""
+    check_not_empty(ledger := session.ledger())
+    calibration, pieces = _fitted(session)
+    register, versions = ledger.register, session.versions()
+    about = BackupView(
+        ts=now_ms(),
+        source=session.source,
+        deployed=versions.deployed.fingerprint,
+        model=versions.learning.fingerprint,
+        labels=len(ledger.label_ids()),
+    )
+    forgotten = register.forgotten()
+    records = chain(
+        [_Header(backup=about, calibration=calibration), *pieces],
+        register.keyed(x for x in forgotten if not x.keyed),
+        (x for x in forgotten if x.keyed),
+        register.commands(),
+        register.reverts(),
+        register.answers(),
+        (statement for statement, _ in ledger.history()),
+    )
+    with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as packed:
+        packed.writelines(record.encode() + b"\n" for record in records)
+    return about
+
+
+def load(session: ClusterSession, file: IO[bytes], dry_run: bool = False) -> LoadResult:
+    """Make the cluster's labels and fitted model those of a backup, or only say what would change.
+
+    What the cluster has beyond the backup is reverted. What either has forgotten stays forgotten.
+    """
+    saved, deployed = _read(file), session.versions().deployed
+    fits = saved.about.deployed in (deployed.fingerprint, *deployed.former_fingerprints)
+    before = session.ledger()
+    forgettings = list(_missing_forgettings(before, saved.ledger))
+    after, reverts = _tried(before, saved.ledger, forgettings, session.source)
+    kept = _drop_forgotten_rows(saved, before, after)
+    changes_model = fits and saved.background != _joined(_fitted(session)[1])
+    result = LoadResult(
+        backup=saved.about,
+        labels=history.differences(before, after),
+        reverted=sum(len(x.reverts) for x in reverts),
+        forgets=sum(isinstance(x, Forgetting) for x in forgettings),
+        model="changes" if changes_model else "stays" if fits else "does not fit",
+        done=not dry_run,
+    )
+    if dry_run:
+        model = _model_of(saved, deployed) if changes_model else session.model()
+        result.compared, result.share_changed = _tags_changed(session, model, after)
+        return result
+    publish(session, forgettings)
+    # The model goes first, since a switch carries thresholds over, and the backup's are right.
+    if changes_model:
+        _switch_model(session, saved)
+    models_now = {saved.about.model: session.heads().fingerprint} if fits and kept else {}
+    ledger = session.ledger()
+    _, reverts = _tried(ledger, saved.ledger, [], session.source)
+    audits = _audits(ledger, saved.ledger, models_now)
+    publish(session, chain(_missing_changes(ledger, saved.ledger), reverts, audits))
+    await_labels(session)
+    return result
+
+
+def _fitted(session: ClusterSession) -> tuple[Calibration | None, list[BackgroundPiece]]:
+    """Read the calibration that is in force, with the pieces of its background."""
+    calibration, scanner = session.versions().calibration, session.cluster.scanner
+    if not calibration or calibration.undoes:
+        return None, []
+    keys = calibration.piece_keys
+    stored = scanner.read(scanner.bounds(session.topics.heads))
+    wanted = (record for record in stored if key_text(record.key) in keys)
+    found = {x.index: x for _, x in decode_records(wanted, BackgroundPiece.decode) if x}
+    pieces = [piece for _, piece in sorted(found.items())]
+    if not calibration.describes(_joined(pieces)):
+        raise UserError("the workers are changing their model just now: try again")
+    return calibration, pieces
+
+
+def _joined(pieces: Iterable[BackgroundPiece]) -> bytes:
+    return b"".join(piece.data for piece in pieces)
+
+
+def _read(file: IO[bytes]) -> _Backup:
+    """Read a whole backup, or raise `UserError`."""
+    ledger = Ledger()
+    try:
+        with gzip.GzipFile(fileobj=file, mode="rb") as packed, ledger.batch():
+            lines = iter(partial(packed.readline, _LONGEST_LINE), b"")
+            header = _Header.decode(next(lines, b""))
+            fitted = header.calibration
+            background = _joined(
+                map(BackgroundPiece.decode, islice(lines, fitted.pieces if fitted else 0))
+            )
+            for line in lines:
+                ledger.add(decode_evidence(line))
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValidationError):
+        raise UserError("this is no backup, or it is damaged: nothing was changed") from None
+    except NewerFormat as error:
+        raise UserError(str(error)) from None
+    if fitted and not fitted.describes(background):
+        raise UserError("the backup's fitted model is damaged: nothing was changed")
+    return _Backup(header.backup, ledger, background, fitted.items if fitted else [])
+
+
+def _tried(
+    ledger: Ledger, saved: Ledger, forgettings: Iterable[Command], source: str
+) -> tuple[Ledger, list[Revert]]:
+    """Load a backup into a copy of the cluster's ledger. Return that, and the reverts made."""
+    after = ledger.copy()
+    with after.batch():
+        audits = _audits(ledger, saved, {})
+        for record in chain(forgettings, _missing_changes(ledger, saved), audits):
+            after.add(record)
+        surplus = (x for x in _changes(ledger) if not _has(saved, x))
+        reverts = history.reverts_of(after, surplus, ts=now_ms(), source=source)
+        for revert in reverts:
+            after.add(revert)
+    return after, reverts
+
+
+def _changes(ledger: Ledger) -> Iterator[Change]:
+    """Yield all changes, beginning with the reverts, so that nothing void is ever in force."""
+    yield from ledger.register.reverts()
+    yield from (x for x in ledger.register.commands() if isinstance(x, Definition | Policy))
+    yield from (statement for statement, _ in ledger.history())
+
+
+def _has(ledger: Ledger, change: Change) -> bool:
+    """Tell whether a ledger has a change, be it joined with other content."""
+    if ledger.holds(change):
+        return True
+    said = ledger.statements(change.item_id) if isinstance(change, Statement) else ()
+    return any(statement.identity == change.identity for statement in said)
+
+
+def _missing_changes(cluster: Ledger, saved: Ledger) -> Iterator[Change]:
+    for change in _changes(saved):
+        item = example_rank(change.item_id) if isinstance(change, Statement) else None
+        if not (cluster.holds(change) or (item and _forgotten_since(cluster, saved, item))):
+            yield change
+
+
+def _forgotten_since(cluster: Ledger, saved: Ledger, rank: str) -> bool:
+    """Tell whether the cluster has forgotten an item in a way that the backup knows nothing of.
+
+    Then all that the backup has of it stays out, whatever its time.
+    """
+    ours, theirs = (x.register.forgotten_rank_until(rank) or 0 for x in (cluster, saved))
+    return ours > theirs
+
+
+def _missing_forgettings(cluster: Ledger, saved: Ledger) -> Iterator[Secret | Forgetting]:
+    """Yield what the cluster has yet to forget, without the offsets of other topics."""
+    known = {(x.forget, x.ts) for x in cluster.register.forgotten()}
+    if missing := [x for x in saved.register.forgotten() if (x.forget, x.ts) not in known]:
+        yield from (x for x in saved.register.commands() if isinstance(x, Secret))
+        yield from (Forgetting(forget=x.forget, ts=x.ts, keyed=x.keyed) for x in missing)
+
+
+def _audits(
+    cluster: Ledger, saved: Ledger, models_now: dict[str, str]
+) -> Iterator[Answer | Measurement]:
+    """Yield the backup's audits, and blanks that overwrite the cluster's others.
+
+    `models_now` has the fingerprint that the backup's model has on this cluster.
+    """
+    ours, theirs = cluster.register, saved.register
+    for label in ours.measurements.keys() - theirs.measurements.keys():
+        blank = dict.fromkeys(["accuracy", "target", "threshold"])
+        yield ours.measurements[label].model_copy(update=blank | {"digest": ""})
+    answers = {x.key: x for x in theirs.answers() if not _forgotten_since(cluster, saved, x.item)}
+    for other in list(ours.answers()):
+        if other.key not in answers:
+            yield other.model_copy(update={"audited": None})
+
+    def moved(basis: Basis) -> Basis:
+        return basis.model_copy(update={"model": models_now.get(basis.model, basis.model)})
+
+    yield from (
+        x.model_copy(update={"audited": moved(x.audited)}) for x in answers.values() if x.audited
+    )
+    yield from (
+        x.model_copy(update={"basis": moved(x.basis)}) for x in theirs.measurements.values()
+    )
+
+
+def _drop_forgotten_rows(saved: _Backup, before: Ledger, after: Ledger) -> bool:
+    """Take forgotten items out of a backup's background. Return whether it is as it was."""
+    rows = {
+        row
+        for row, (rank, ts) in enumerate(saved.items)
+        if after.register.has_forgotten_rank(rank, ts)
+        or _forgotten_since(before, saved.ledger, rank)
+    }
+    saved.items = [item for row, item in enumerate(saved.items) if row not in rows]
+    if rows and len(saved.items) < FEWEST_ITEMS:
+        saved.background = b""
+    elif rows:
+        tensors = without_rows(safetensors.torch.load(saved.background), rows)
+        saved.background = safetensors.torch.save(tensors)
+    return not rows
+
+
+def _model_of(saved: _Backup, deployed: Model) -> Model:
+    if not saved.background:
+        return deployed
+    return with_background(deployed, safetensors.torch.load(saved.background))
+
+
+def _switch_model(session: ClusterSession, saved: _Backup) -> None:
+    base = session.versions().deployed.fingerprint
+    if saved.background:
+        ours = models.store_background(session, base, saved.background, saved.items)
+    else:
+        ours = models.withdraw_calibration(session, base)
+    try:
+        calibrating._await_switch(session, ours)
+    except Pending as error:
+        raise UserError(f"only the model is loaded, so load again: {error}") from None
+
+
+def _tags_changed(session: ClusterSession, model: Model, after: Ledger) -> tuple[int, float | None]:
+    """Count the recent items that are compared, and give the share that would get other tags."""
+    _, inputs = learnable_items(session.model(), session.recent.sample()[:_COMPARED])
+    if not inputs:
+        return 0, None
+    store, shots = HeadStore(model), session.cluster.settings.shots
+    for label in {*after.label_ids(), *after.names.aliases()}:
+        store.add(*adapt(model, [read_label(after, model, label, shots)]))
+
+    def tags(model: Model, table: Table) -> list[set[str]]:
+        return [{tag.label for tag in result.tags} for result in model.tag(inputs, table)]
+
+    old, new = tags(session.model(), session.served().table), tags(model, store.served().table)
+    return len(inputs), sum(x != y for x, y in zip(old, new, strict=True)) / len(inputs)
