@@ -103,7 +103,7 @@ def test_a_backup_gives_the_same_scores_on_an_empty_cluster_and_over_a_used_one(
     before = standing(site)
     assert site.cli("backup", "save", folder).status == 0
     assert site.cli("labels", "export", export).status == 0
-    assert json.loads(export.read_text().splitlines()[0])["sin_settings"]["calibrated"]
+    assert json.loads(export.read_text().splitlines()[0])["sin_settings"]["model"]["calibrated"]
     (file,) = folder.iterdir()
     assert {x.stat().st_mode & 0o077 for x in (folder, file, export)} == {0}
     saved = file.read_bytes()

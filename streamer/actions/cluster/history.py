@@ -10,7 +10,7 @@ from pydantic import StrictBool
 
 from sin.labels import label_id
 from streamer.actions.cluster.models import calibrations, model_changes
-from streamer.actions.files.export import ModelRow
+from streamer.actions.files.export import ExportedModel
 from streamer.actions.labels import examples
 from streamer.actions.labels.lifecycle import publish
 from streamer.actions.labels.teaching import await_receipts
@@ -104,15 +104,15 @@ def undo(
     return session.receipts().get(label) or receipt
 
 
-def exported_model(session: ClusterSession) -> ModelRow | None:
+def exported_model(session: ClusterSession) -> ExportedModel | None:
     """Name the model with which the cluster tags, without loading it."""
     cluster = session.cluster
     taggers = [] if cluster.settings.standin else cluster.members("tagger")
     running = min(map(model_of_client, taggers), default=None) or newest_model(session)
     for latest in reversed(calibrations(session)):
         if running in (None, latest.base, latest.model):
-            return ModelRow(model=latest.model, calibrated=not latest.undoes)
-    return ModelRow(model=running, calibrated=False) if running else None
+            return ExportedModel(fingerprint=latest.model, calibrated=not latest.undoes)
+    return ExportedModel(fingerprint=running, calibrated=False) if running else None
 
 
 def await_labels(session: ClusterSession) -> None:

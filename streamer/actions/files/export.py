@@ -43,10 +43,10 @@ class _LabelRow(Message):
     ts: int | None = None
 
 
-class ModelRow(Message):
+class ExportedModel(Message):
     """The model with which the cluster tagged, and whether it was fitted to the stream."""
 
-    model: str
+    fingerprint: str
     calibrated: bool
 
 
@@ -59,9 +59,11 @@ def check_not_empty(ledger: Ledger) -> None:
         )
 
 
-def write(ledger: Ledger, file: TextIO, form: Form, model: ModelRow | None = None) -> None:
+def write(ledger: Ledger, file: TextIO, form: Form, model: ExportedModel | None = None) -> None:
     """Export the ledger. `file` must not translate line ends."""
-    settings = [*([model.model_dump()] if model else ()), *_settings(ledger)]
+    settings = list(_settings(ledger))
+    if model:
+        settings[:1] = [next(iter(settings), {}) | {"model": model.model_dump()}]
     examples = (row for each in ledger.resolutions() for row in _annotations(each, ledger))
     if form == "jsonl":
         file.writelines(f"{_json({EXPORTED_SETTINGS: row})}\n" for row in settings)
@@ -77,16 +79,17 @@ def write(ledger: Ledger, file: TextIO, form: Form, model: ModelRow | None = Non
 def read_settings(row: Any, ts: int) -> list[Definition | Policy]:
     """Turn an exported row of settings into commands, or raise `ValueError`."""
     row = json.loads(row) if isinstance(row, str) else row
-    if isinstance(row, dict) and row.keys() == {"approval"}:
-        return [Policy(approval=row["approval"], ts=ts)]
-    if isinstance(row, dict) and row.keys() == ModelRow.model_fields.keys():
-        if row["calibrated"]:
+    if isinstance(row, dict) and "model" in row:
+        if (model := ExportedModel.model_validate(row.pop("model"))).calibrated:
             log.warning(
                 "this export's cluster tagged with model %s, which was fitted to its stream and is "
                 "not in the file, so tags will differ. `backup save` keeps that model too",
-                row["model"],
+                model.fingerprint,
             )
-        return []
+        if not row:
+            return []
+    if isinstance(row, dict) and row.keys() == {"approval"}:
+        return [Policy(approval=row["approval"], ts=ts)]
     said = _LabelRow.model_validate(row)
     settings = said.model_extra or {}
     if unknown := settings.keys() - {"name", *asdict(LabelSettings())}:
