@@ -171,7 +171,8 @@ def test_a_forgotten_item_leaves_every_store_and_then_kafka(served):
 
     served.until(gone)
     exported = served.cli("labels", "export").rows
-    assert {"sin_settings": {"label": "HOT", "shots": 5}} in exported  # it spelt the label first
+    shots = {x.get("label"): x.get("shots") for row in exported if (x := row.get("sin_settings"))}
+    assert shots["HOT"] == 5  # it spelt the label first
 
     served.send("items", secret)  # what is sent afterwards is a new item
     served.expect("HOT", "live", 6)
