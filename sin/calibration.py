@@ -15,20 +15,20 @@ from sin.device import pick_device
 from sin.encoders import SentenceEncoder, load_encoder
 from sin.encoders.base import MAX_WIDTH
 from sin.errors import SinError
-from sin.folder import read_folder
 from sin.labels import copy_key
 from sin.model import Model
-from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, FOR_VECTORS, fitted, under
+from sin.models.backgrounds import BACKGROUND, FOR_VECTORS, GENERAL, fitted, under, without
 from sin.models.builtin.background import packed, unpacked
 from sin.models.builtin.model import KIND, background_of, builtin_encoder
 from sin.models.kinds import KINDS
-from sin.models.loading import assemble
+from sin.models.loading import assemble, read_model
 from sin.progress import Track, untracked
 
 log = logging.getLogger(__name__)
 
-FEWEST_ITEMS = 50
+FEWEST_ITEMS = 50  # for a model that has no general background to blend them with
 MOST_ITEMS = 2048
+_NEW = {"former_fingerprints": None}  # a calibrated model succeeds none
 
 
 def calibrate(
@@ -41,6 +41,8 @@ def calibrate(
     sample = _sample(
         filter(model.can_learn_from, _lazy_items(items, not model.config.features)), seed
     )
+    if not sample and under(GENERAL, model.tensors):
+        return model
     return with_background(model, encode_background(model, sample, track))
 
 
@@ -57,13 +59,13 @@ def calibrate_encoder(
 
     The learner reads no encoder's axes, so any encoder will do.
     """
-    config, tensors = read_folder(base)
+    config, tensors = read_model(base)
     if config.method != KIND or config.features:
         raise SinError(f"{base} is bound to its encoder: use --encoder with --model builtin")
     sample = _require_enough(_sample(_cleaned_texts(texts, encoder), seed))
     named = {"encoder_digest": encoder.digest, "encoder_revision": encoder.revision}
-    config = config.model_copy(update={"encoder": encoder.source, **named})
-    tensors = fitted(tensors, background_of(encoder, sample, track), FOR_TEXTS)
+    config = config.model_copy(update={"encoder": encoder.source, **named, **_NEW})
+    tensors = fitted(without(tensors, GENERAL), background_of(encoder, sample, track))
     return assemble(config, tensors, encoder, exclusive)
 
 
@@ -82,7 +84,7 @@ def calibrate_vectors(
 
     `width` may hold what else is known of their width.
     """
-    config, tensors = read_folder(base)
+    config, tensors = read_model(base)
     if not under(FOR_VECTORS, tensors):
         raise SinError(f"{base} has no learner for your own vectors: use builtin")
     width = width or VectorWidth()
@@ -92,26 +94,29 @@ def calibrate_vectors(
     for item in sample:
         encoder.check(item)
     unnamed = {"encoder": "", "encoder_digest": "", "encoder_revision": None}
-    config = config.model_copy(update={"features": features, **unnamed})
-    tensors = fitted(tensors, background_of(encoder, sample, track), FOR_VECTORS)
+    config = config.model_copy(update={"features": features, **unnamed, **_NEW})
+    tensors = fitted(without(tensors, GENERAL), background_of(encoder, sample, track), FOR_VECTORS)
     return assemble(config, tensors, no_text, exclusive)
 
 
 def learns_vectors(base: str | Path) -> bool:
     """Tell whether `calibrate_vectors` can start from this model."""
-    return bool(under(FOR_VECTORS, read_folder(base)[1]))
+    return bool(under(FOR_VECTORS, read_model(base)[1]))
 
 
 def encode_background(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
     """Encode distinct items as a background's tensors, with a row for each, in order."""
     encode = KINDS[model.config.method].encode_background
-    return encode(model.encoder, model.cleaned(_require_enough(sample)), track)
+    _require_enough(sample, 1 if under(GENERAL, model.tensors) else FEWEST_ITEMS)
+    return encode(model.encoder, model.cleaned(sample), track)
 
 
 def with_background(model: Model, background: dict[str, Tensor]) -> Model:
     """Return a copy of `model` with a background from `encode_background`."""
     tensors = fitted(model.tensors, background)
-    return assemble(model.config, tensors, model.text_encoder, model.exclusive)
+    return assemble(
+        model.config.model_copy(update=_NEW), tensors, model.text_encoder, model.exclusive
+    )
 
 
 def without_rows(background: dict[str, Tensor], rows: Collection[int]) -> dict[str, Tensor]:
@@ -125,7 +130,7 @@ def without_rows(background: dict[str, Tensor], rows: Collection[int]) -> dict[s
 def _cleaned_texts(texts: Iterable[Content], encoder: SentenceEncoder) -> Iterator[str]:
     for text in _lazy_items(texts, True):
         encoder.check(text)
-        yield encoder.cleaned(str(text))
+        yield encoder.denoised(encoder.cleaned(str(text)))
 
 
 def _measured(items: Iterable[Content], width: VectorWidth) -> Iterator[Content]:

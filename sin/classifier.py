@@ -21,6 +21,7 @@ from sin.heads import Decisions
 from sin.labels import Evidence, content_key, distinct, label_id, rounded
 from sin.lessons import Taught
 from sin.model import Model
+from sin.models.builtin.model import KIND
 from sin.models.loading import load_model
 from sin.tagger import Tagger
 
@@ -111,7 +112,7 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
         items = model.checked(X, "X")
         self._check_readable(np.array([model.cannot_read(x) for x in items], bool), truth)
         items = distinct(filter(model.can_learn_from, items))
-        fewest = calibration.FEWEST_ITEMS
+        fewest = 1 if model.config.method == KIND else calibration.FEWEST_ITEMS
         wanted = self.calibrate and model.needs_calibration and len(items) >= fewest
         return calibration.calibrate(model, items) if wanted else model
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -12,6 +13,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from sin.data.dataset import LabelSplit
+from sin.data.files import write_whole
 from sin.defaults import BUILTIN_ENCODERS
 from sin.errors import SinError
 from sin.formats import ABILITIES, NEWEST_FORMAT, OLDEST_FORMAT, Abilities
@@ -70,15 +72,20 @@ def check_writable(folder: Path) -> None:
         raise SinError(f"cannot write a model to {folder}: {error.strerror}") from None
 
 
-def write_folder(folder: Path, config: Config, tensors: dict[str, Tensor]) -> None:
-    """Write a model's files, replacing the old ones only once both are written."""
+def write_folder(
+    folder: Path, config: Config, tensors: dict[str, Tensor], more: Mapping[str, bytes] = {}
+) -> None:
+    """Write a model's files and `more`, for their owner alone, since they tell of users' texts.
+
+    The configuration goes last, so a folder whose writing was cut short is refused.
+    """
     check_writable(folder)
     folder.mkdir(exist_ok=True)
-    files = {_WEIGHTS: save(tensors), _CONFIG: config.model_dump_json(indent=1).encode() + b"\n"}
-    for name, data in files.items():
-        (folder / f"{name}.part").write_bytes(data)
-    for name in files:
-        (folder / f"{name}.part").replace(folder / name)
+    files = {_CONFIG: config.model_dump_json(indent=1).encode() + b"\n", _WEIGHTS: save(tensors)}
+    with ExitStack() as unfinished:
+        for name, data in (files | dict(more)).items():
+            unfinished.enter_context(write_whole(folder / name, private=True)).write(data)
+        (folder / _CONFIG).unlink(missing_ok=True)
 
 
 def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
@@ -93,7 +100,7 @@ def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
         if (found := dict(fields).get("format")) not in ABILITIES:
             raise SinError(
                 f"the model in {folder} has format {found}, and this release reads {OLDEST_FORMAT} "
-                f"and {NEWEST_FORMAT}: "
+                f"to {NEWEST_FORMAT}: "
                 + (
                     "train the model again"
                     if found in range(OLDEST_FORMAT)

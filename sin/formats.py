@@ -16,6 +16,9 @@ class Abilities(NamedTuple):
 ABILITIES = {
     3: Abilities(cleans_text=False, learns_from_answers=False),
     4: Abilities(cleans_text=True, learns_from_answers=True),
+    # The built-in learner, whose labels learn from each other. Its format 4 is migrated to this.
+    5: Abilities(cleans_text=True, learns_from_answers=True),
 }
 OLDEST_FORMAT = min(ABILITIES)  # the oldest that this release reads
 NEWEST_FORMAT = max(ABILITIES)
+PAST_LABELS_FORMAT = 4  # in which a model with past labels is written

@@ -1,14 +1,20 @@
 """A label's head, a `Table` of heads, and the tags that a table gives items."""
 
+import hashlib
+import math
+import operator
+import struct
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise, starmap
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sin.content import Content
+from sin.content import Content, Sparse
 
 T = TypeVar("T")
 
@@ -25,18 +31,22 @@ class Head:
     weights: NDArray[np.float32]
     bias: float
     mention: float
-    threshold: float
+    threshold: float  # or zero, if the table chooses it
     probes: NDArray[np.float32] | None = None  # all in a row
     probe_weights: NDArray[np.float32] | None = None
     terms: NDArray[np.int32] | None = None
     term_weights: NDArray[np.float32] | None = None
     called: str | None = None  # the name whose mention counts, if not `label`
     group: str | None = None  # an item gets at most one tag of a group
-    # What a model for any domain needs of a label in a group. Each holds its rows end to end.
-    shots: NDArray[np.float32] | None = None  # the name, then positives
-    rejected: NDArray[np.float32] | None = None
-    standing: NDArray[np.float32] | None = None  # how far the group can trust this head
-    bar: float | None = None  # the logit of the model's own threshold
+    # What the built-in learner fits all labels to: the name, then examples, all end to end.
+    examples: NDArray[np.float16] | None = None
+    example_keys: NDArray[np.int64] | None = None
+    example_terms: NDArray[np.int32] | None = None
+    example_sizes: NDArray[np.int32] | None = None  # how many of those terms each has
+    facts: NDArray[np.float32] | None = None  # how far this head can be trusted
+    # The `verdict_keys` of the contents that people have said yes and no to.
+    confirmed: NDArray[np.int64] | None = None
+    denied: NDArray[np.int64] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +59,8 @@ class Shots:
     negatives: NDArray[np.float32]
     tokens: Sequence[Sequence[int]] = ()  # of the texts that MGIMN matches against
     threshold: float | None = None  # the least score of a tag, if a person has set one
+    confirmed: NDArray[np.int64] | None = None  # as in `Head`
+    denied: NDArray[np.int64] | None = None
 
 
 class Tag(NamedTuple):
@@ -132,6 +144,60 @@ class Table(Protocol):
 
     def explain(self, content: Content, column: int) -> Reasons:
         """Break down the score that `decide` gives this item for this label."""
+
+
+def columns_by_group(heads: Sequence[Head]) -> list[list[int]]:
+    """List the indices of each group's heads."""
+    columns = defaultdict(list)
+    for column, head in enumerate(heads):
+        if head.group is not None:
+            columns[head.group].append(column)
+    return list(columns.values())
+
+
+def verdict_keys(contents: Sequence[Content]) -> NDArray[np.int64]:
+    """Hash each content to 64 bits, quickly enough to do so for every item of a stream."""
+    return np.frombuffer(b"".join(map(_verdict_key, contents)), "<i8")
+
+
+def _verdict_key(content: Content) -> bytes:
+    if isinstance(content, str):
+        return hashlib.blake2b(content.strip().encode(), digest_size=8).digest()
+    # An exact sum with irrational weights is the same for a vector's sparse and dense forms.
+    indices, values = content if isinstance(content, Sparse) else (range(len(content)), content)
+    return struct.pack("<d", math.fsum(map(operator.mul, map(_irrational, indices), values)))
+
+
+@lru_cache(2**16)
+def _irrational(index: int) -> float:
+    return math.sqrt(index + math.pi)
+
+
+class Verdicts:
+    """What people have said of exact contents, which overrules the model."""
+
+    def __init__(self, heads: Sequence[Head | Shots], exclusive: bool) -> None:
+        """`heads` are in the order of a table's columns. If `exclusive`, they are one group."""
+        none = np.empty(0, np.int64)
+        sides = [none if x is None else x for head in heads for x in (head.denied, head.confirmed)]
+        keys = np.concatenate([none, *sides])
+        order = np.argsort(keys)
+        owners = np.repeat(np.arange(len(sides)), list(map(len, sides)))[order]
+        self._keys, (self._columns, self._said) = keys[order], np.divmod(owners, 2)
+        self._groups = np.array(["" if exclusive else getattr(x, "group", "") for x in heads])
+
+    def apply(self, contents: Sequence[Content], decisions: Decisions) -> None:
+        """Give each known content its verdicts, in place. A confirmed tag fills its group."""
+        if not len(self._keys):
+            return
+        keys = verdict_keys(contents)
+        starts, ends = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
+        for row in np.flatnonzero(starts < ends):
+            found = slice(starts[row], ends[row])
+            columns, said = self._columns[found], self._said[found]
+            for group in set(self._groups[columns[said > 0]]) - {None}:
+                decisions.emitted[row, self._groups == group] = False
+            decisions.scores[row, columns] = decisions.emitted[row, columns] = said
 
 
 def with_settings(head: Head | Shots, name: str | None, threshold: float | None) -> Head | Shots:

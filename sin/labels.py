@@ -115,6 +115,11 @@ def distinct(contents: Iterable[Content]) -> list[Content]:
     return [by_key[key] for key in sorted(by_key)]
 
 
+def one_of_each_copy(contents: Iterable[Content]) -> list[Content]:
+    """As `distinct`, but of near copies only one is kept."""
+    return list({copy_key(content): content for content in distinct(contents)}.values())
+
+
 def capped(evidence: Evidence[Content], caps: Caps) -> Evidence[Content]:
     """Cut the examples to the caps, and record how many there were where some are left out."""
 

@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from sin.content import Content, Sparse
-from sin.data.files import write_whole
 from sin.errors import SinError
 from sin.labels import Evidence
 
@@ -68,10 +67,9 @@ class Lessons(BaseModel):
             raise SinError(f"{path} has format {lessons.format}: upgrade sin-streamer")
         return lessons
 
-    def write(self, folder: Path) -> None:
-        """Write the file, for its owner alone, since it holds the examples."""
-        with write_whole(folder / _FILE, private=True) as file:
-            file.write(self.model_dump_json().encode())
+    def as_files(self) -> dict[str, bytes]:
+        """Give the name and the bytes of the file that holds the lessons."""
+        return {_FILE: self.model_dump_json().encode()}
 
     @property
     def taught(self) -> list[Taught]:

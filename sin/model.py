@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -19,7 +19,7 @@ from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.cache import EncodingCache
 from sin.errors import ContentError
 from sin.folder import Config, fingerprint, write_folder
-from sin.heads import Decisions, Head, Shots, Table, Tagged
+from sin.heads import Decisions, Head, Reasons, Shots, Table, Tagged, Verdicts, verdict_keys
 from sin.labels import Caps, Evidence, label_id
 from sin.progress import Track, untracked
 
@@ -56,12 +56,29 @@ class Model(ABC, Generic[H]):
         """Return the heads of the past labels, as they are before anyone annotates them."""
 
     @abstractmethod
-    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[H]:
+    def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[H]:
         """Make one head for each label, from that label's evidence alone."""
 
     @abstractmethod
+    def stack(self, heads: Sequence[H]) -> Table:
+        """Stack these heads into a table that scores cleaned contents."""
+
+    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[H]:
+        """Make each label's head, with its verdicts. A yes and a no for one content cancel."""
+        heads: list[H] = []
+        for each, head in zip(evidence, self.make_heads(evidence), strict=True):
+            yes = verdict_keys(each.positives)
+            no = verdict_keys([*each.negatives, *each.passed_over])
+            heads.append(
+                replace(head, confirmed=np.setdiff1d(yes, no), denied=np.setdiff1d(no, yes))
+            )
+        return heads
+
     def table(self, heads: Sequence[H]) -> Table:
-        """Stack these heads, ready to tag with."""
+        """Make the table that tags items with these heads."""
+        stacked, by_label = self.stack(heads), {head.label: head for head in heads}
+        verdicts = Verdicts([by_label[label] for label in stacked.labels], self.exclusive)
+        return _ServedTable(stacked, self.cleaned, verdicts)
 
     def competes(self, head: H, other: H | None = None) -> bool:
         """Tell whether the head's tags depend on `other`, or by default on any other head."""
@@ -95,15 +112,16 @@ class Model(ABC, Generic[H]):
             for each in evidence
         ]
 
-    def save(self, folder: str | Path) -> None:
-        write_folder(Path(folder), self._stored_config, self.tensors)
+    def save(self, folder: str | Path, more: Mapping[str, bytes] = {}) -> None:
+        """Write the model's folder, with `more` files in it by name."""
+        write_folder(Path(folder), self._stored_config, self.tensors, more)
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """Encode items as (items, width) unit vectors, in the space in which they are compared."""
         return encode_items(self.cleaned(contents), self.encoder, track)
 
     def cleaned(self, contents: Sequence[Content]) -> Sequence[Content]:
-        """Clean the texts before they are encoded. `adapt`, `decide` and `embed` call this."""
+        """Clean the texts before they are encoded. `adapt`, `embed` and tables call this."""
         if not self._cleans_text:
             return contents
         return [self.text_encoder.cleaned(x) if isinstance(x, str) else x for x in contents]
@@ -185,13 +203,33 @@ class Model(ABC, Generic[H]):
 
     @torch.no_grad()
     def decide(self, contents: Sequence[Content], table: Table) -> Iterator[tuple[int, Decisions]]:
-        """Score items a batch at a time, and yield each batch's first index and decisions.
-
-        Blank items score zero.
-        """
-        start, contents = 0, self.cleaned(contents)
+        """Score items a batch at a time, and yield each batch's first index and decisions."""
+        start = 0
         for decisions in in_passes(table.decide, contents, self.items_a_pass):
-            end = start + len(decisions.cut)
-            decisions.scores[list(map(is_blank, contents[start:end]))] = 0
             yield start, decisions
-            start = end
+            start += len(decisions.cut)
+
+
+class _ServedTable:
+    """A model's table for contents as they come. Blank ones score zero, and verdicts hold."""
+
+    def __init__(
+        self,
+        stacked: Table,
+        clean: Callable[[Sequence[Content]], Sequence[Content]],
+        verdicts: Verdicts,
+    ) -> None:
+        self.labels, self._stacked = stacked.labels, stacked
+        self._clean, self._verdicts = clean, verdicts
+
+    def decide(self, contents: Sequence[Content]) -> Decisions:
+        decisions = self._stacked.decide(cleaned := self._clean(contents))
+        self._verdicts.apply(contents, decisions)
+        decisions.scores[list(map(is_blank, cleaned))] = 0
+        return decisions
+
+    def threshold(self, column: int) -> float | None:
+        return self._stacked.threshold(column)
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        return self._stacked.explain(self._clean([content])[0], column)

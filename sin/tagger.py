@@ -95,8 +95,7 @@ class Tagger:
         lessons = Lessons.of(
             self.model.exclusive, self._untaught_past_labels, [*self._taught.values()]
         )
-        self.model.save(folder)
-        lessons.write(Path(folder))
+        self.model.save(folder, lessons.as_files())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restored, (self.model, self._untaught_past_labels, [*self._taught.values()])

@@ -32,11 +32,11 @@ class MeanModel(Model):
     def past_heads(self):
         return []
 
-    def adapt(self, evidence):
+    def make_heads(self, evidence):
         means = (self.embed(each.positives).mean(0).cpu().numpy() for each in evidence)
         return [Head(x.name, mean, 0.0, 0.0, 0.6) for x, mean in zip(evidence, means, strict=True)]
 
-    def table(self, heads):
+    def stack(self, heads):
         return MeanTable(self.encoder, sorted(heads, key=lambda head: head.label))
 
 

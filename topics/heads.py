@@ -23,17 +23,20 @@ class HeadWeights(Message):
     bias: float
     mention: float
     threshold: float
-    # Only the built-in learner sets these. `terms` are int32, and the others float32.
+    # `sin.heads.Head` explains the further fields, and gives the types of their numbers.
     probes: bytes | None = None
     probe_weights: bytes | None = None
     terms: bytes | None = None
     term_weights: bytes | None = None
     called: str | None = None  # the name whose mention counts, if it is a former one
     group: str | None = None
-    shots: bytes | None = None
-    rejected: bytes | None = None
-    standing: bytes | None = None
-    bar: float | None = None
+    examples: bytes | None = None
+    example_keys: bytes | None = None
+    example_terms: bytes | None = None
+    example_sizes: bytes | None = None
+    facts: bytes | None = None
+    confirmed: bytes | None = None
+    denied: bytes | None = None
 
 
 class HeadShots(Message):
@@ -48,6 +51,8 @@ class HeadShots(Message):
     negatives: bytes
     tokens: list[list[int]]
     threshold: float | None = None
+    confirmed: bytes | None = None
+    denied: bytes | None = None
 
 
 class HeadRecord(Record):

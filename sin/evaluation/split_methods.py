@@ -17,7 +17,7 @@ from sin.evaluation.methods.models import ModelMethod
 from sin.evaluation.protocols import Method, Pool, Rows, arrival_order
 from sin.evaluation.task_set import TaskSet
 from sin.folder import Config
-from sin.formats import NEWEST_FORMAT
+from sin.formats import PAST_LABELS_FORMAT
 from sin.model import Model
 from sin.models.builtin.model import BuiltinModel
 from sin.models.kinds import KINDS
@@ -108,7 +108,7 @@ class SplitMethods:
             return KernelModel(config, given.tensors, given.text_encoder)
         encoder = self.items.name_encoder
         config = Config(
-            format=NEWEST_FORMAT,
+            format=PAST_LABELS_FORMAT,
             encoder=encoder.source,
             encoder_digest=encoder.digest,
             features=None,

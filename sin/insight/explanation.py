@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sin.data.markup import is_html
 from sin.heads import Table
 from sin.model import Model
 
@@ -30,7 +31,7 @@ class Word(NamedTuple):
 
 def decisive_words(model: Model, table: Table, column: int, text: str) -> list[Word]:
     """Find the few words whose removal lowers the score most, the weightiest first."""
-    is_page = model.cleaned([text])[0] != text
+    is_page = is_html(text) and model.cleaned([text])[0] != text
     text = text[:_READ_CHARS]
     seen = _MARKUP.sub(lambda found: " " * len(found[0]), text) if is_page else text
     words = np.array([found.span() for found in _WORD.finditer(seen)])

@@ -1,7 +1,7 @@
-"""A model's tensors, taken apart into its background and its learners.
+"""A model's tensors, taken apart by the prefixes of their names.
 
-A model in the package has a background from other streams, and a learner that expects one.
-Calibrating replaces the first, and puts a spare learner in place of the second.
+`BACKGROUND` is a sample of the stream, and `GENERAL` a sample of other streams. `LEARNER` is the
+weights in use, and the others are spares that calibrating can put in their place.
 """
 
 from collections.abc import Mapping
@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from torch import Tensor
 
 BACKGROUND = "background"  # the tensor with a row for each item, and the prefix of any others
-LEARNER, FOR_TEXTS, FOR_VECTORS = "learner.", "calibrated.", "vectors."
+GENERAL, LEARNER, FOR_VECTORS = "general.", "learner.", "vectors."
+FOR_TEXTS = "calibrated."  # which only an uncalibrated model of format 3 or 4 has
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -17,15 +18,19 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {x.removeprefix(prefix): value for x, value in tensors.items() if x.startswith(prefix)}
 
 
-def needs_calibration(tensors: dict[str, Tensor]) -> bool:
-    """Tell whether this is a model for any domain that has not been calibrated."""
-    return bool(under(FOR_TEXTS, tensors))
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Put a prefix before the tensors' names."""
+    return {prefix + name: value for name, value in tensors.items()}
+
+
+def without(tensors: Mapping[str, Tensor], *prefixes: str) -> dict[str, Tensor]:
+    """Drop the tensors whose names have one of these prefixes."""
+    return {name: value for name, value in tensors.items() if not name.startswith(prefixes)}
 
 
 def fitted(
     tensors: Mapping[str, Tensor], background: dict[str, Tensor], spare: str = FOR_TEXTS
 ) -> dict[str, Tensor]:
-    """Replace the background, and put the `spare` learner in place of the packaged one."""
-    dropped = BACKGROUND, FOR_TEXTS, FOR_VECTORS
-    kept = {name: x for name, x in tensors.items() if not name.startswith(dropped)}
-    return kept | {LEARNER + name: x for name, x in under(spare, tensors).items()} | background
+    """Replace the background, and put the `spare` weights to use if there are any."""
+    kept = without(tensors, BACKGROUND, FOR_TEXTS, FOR_VECTORS)
+    return kept | prefixed(LEARNER, under(spare, tensors)) | background

@@ -41,6 +41,12 @@ def _builtin(config: Config, tensors: Tensors, encoder: SentenceEncoder, exclusi
     return (OneGroupModel if exclusive else BuiltinModel)(config, tensors, encoder)
 
 
+def _migrate_builtin(config: Config, tensors: Tensors) -> tuple[Config, Tensors]:
+    from sin.models.builtin.model import migrated
+
+    return migrated(config, tensors)
+
+
 def _mgimn(config: Config, tensors: Tensors, encoder: SentenceEncoder, exclusive: bool) -> Model:
     from sin.models.mgimn.model import MatchingModel
 
@@ -105,6 +111,8 @@ class Kind:
     trainer: Callable[[TrainingPlan, str, str, str, Track], Model] | None = None
     # Turns a sample of the stream into the tensors that calibrating stores.
     encode_background: Callable[[Encoder, Sequence[Content], Track], Tensors] = _plain_background
+    # Brings a folder's contents up to the present format, if the kind keeps no earlier learner.
+    migrate: Callable[[Config, Tensors], tuple[Config, Tensors]] | None = None
     encoder: str | None = None  # to train with, if not the default one
     compiled: bool = True  # whether it reads items through the encoder's `encode`
     scored_as: str | None = None  # the method of `evaluate` that scores it, if not its own name
@@ -117,6 +125,7 @@ KINDS = {
         summary="what `sin` makes of builtin: SIN for any domain, with no past labels",
         model=_builtin,
         encode_background=_builtin_background,
+        migrate=_migrate_builtin,
         scored_as="sin",
     ),
     "mgimn": Kind(

@@ -2,8 +2,6 @@
 
 from torch import nn
 
-_HIDDEN = 32
-
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     """Make a linear layer whose weights and bias start at zero."""
@@ -13,10 +11,10 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-def perceptron(inputs: int, outputs: int) -> nn.Module:
+def perceptron(inputs: int, outputs: int, hidden: int = 32) -> nn.Module:
     """Make a network with one hidden layer, whose output starts at zero.
 
     The tanh bounds the output, so that unusual evidence cannot push it to extremes.
     """
-    last = zero_linear(_HIDDEN, outputs)
-    return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.Tanh(), last)
+    last = zero_linear(hidden, outputs)
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.Tanh(), last)

@@ -1,6 +1,5 @@
 """Opening a model from a folder or a pickle."""
 
-import logging
 from pathlib import Path
 
 import torch
@@ -13,15 +12,23 @@ from sin.folder import Config, damaged, read_folder
 from sin.model import Model
 from sin.models.kinds import KINDS, Kind
 
-log = logging.getLogger(__name__)
-
 
 def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = False) -> Model:
     """Open the model in a folder, or the packaged model of this name.
 
     With `exclusive`, an item gets at most one tag. MGIMN is always exclusive.
     """
-    return _open(*read_folder(source), device, exclusive, source)
+    return _open(*read_model(source), device, exclusive, source)
+
+
+def read_model(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
+    """Read a model folder, migrated to the present format if its kind needs that."""
+    return _migrated(*read_folder(source))
+
+
+def _migrated(config: Config, tensors: dict[str, Tensor]) -> tuple[Config, dict[str, Tensor]]:
+    migrate = _kind(config).migrate
+    return migrate(config, tensors) if migrate else (config, tensors)
 
 
 def restore(config: Config, tensors: dict[str, Tensor], exclusive: bool, known_as: str) -> Model:
@@ -31,8 +38,8 @@ def restore(config: Config, tensors: dict[str, Tensor], exclusive: bool, known_a
     fingerprint that cannot be computed from its tensors.
     """
     config = Config.model_validate(vars(config))  # which adds the fields of later releases
-    model = _open(config, tensors, "auto", exclusive, "the pickle")
-    if model.text_encoder.digest == config.encoder_digest:
+    model = _open(*_migrated(config, tensors), "auto", exclusive, "the pickle")
+    if model.config.format == config.format:
         model.fingerprint = known_as
     return model
 
@@ -49,11 +56,9 @@ def _open(
         digest=config.encoder_digest,
     )
     if text_encoder.digest != config.encoder_digest:
-        log.warning(
-            "%s is not the encoder that %s was trained with. The fingerprint changes, so "
-            "labels are learnt again; train the model again for full quality.",
-            config.encoder,
-            source,
+        raise SinError(
+            f"the files of {config.encoder} have changed since {source} was made, so its tags "
+            "would be wrong: calibrate or train it again, or restore those files"
         )
     try:
         return assemble(config, tensors, text_encoder, exclusive)

@@ -116,6 +116,8 @@ def calibrate(
         return views.report(state, views.calibration, as_json)
     assert folder
     fitted = _calibrated_on_file(items, layout, settings, encoder, width, seed)
+    if fitted.needs_calibration:
+        raise UserError(f"{items} has no text to calibrate on")
     fitted.save(folder)
     sample = len(fitted.tensors["background"])
     if as_json:

@@ -95,6 +95,7 @@ def open_files(
     from streamer.actions.files.fitting import (
         OwnVectors,
         SpooledItems,
+        calibrated_on_texts,
         peek_for_vectors,
     )
     from streamer.actions.files.offline import fold_examples
@@ -119,12 +120,15 @@ def open_files(
         read = checked_items(items, rows, lambda row: check_readable(row.item, model))
     defined = [] if labels is None else read_labels(labels, 0, shown)
     ledger = fold_examples("", taught.rows, [*taught.settings, *defined], settings.max_labels)
-    if not own:
+    if not (own or (calibrate and model.needs_calibration)):
         yield model, ledger, read
         return
     with tempfile.TemporaryFile() as file:
         spooled = SpooledItems(track(read, "Reading items"), file)
-        yield own.for_tagging(spooled, taught.rows, track), ledger, spooled
+        if own:
+            yield own.for_tagging(spooled, taught.rows, track), ledger, spooled
+        else:
+            yield calibrated_on_texts(model, spooled, taught, track), ledger, spooled
 
 
 def check_report(report: Path, data: str) -> None:

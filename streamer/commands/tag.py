@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _BATCH_SIZE = 256
 _LISTED = 200  # labels
 _ROWS_TO_TELL = 10
+_OTHER_LANGUAGE = "the items seem not to be in English: try --model builtin-multilingual"
 
 
 @with_layout
@@ -148,7 +149,9 @@ def _predictions(
     from streamer.inputs.decoding import model_input
 
     unreadable, every = 0, scores or bool(doubtful)
-    for chunk in _batches(items):
+    for number, chunk in enumerate(_batches(items)):
+        if not (number or model.text_encoder.knows_language([x.text for x in chunk if x.text])):
+            log.warning(_OTHER_LANGUAGE)
         found = list(
             predict(model, table, list(map(plain, chunk)), scores=every, max_tags=max_tags)
         )

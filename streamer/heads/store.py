@@ -11,6 +11,12 @@ from sin.heads import Head, Shots, Table, with_muted
 from sin.model import Model
 from topics.heads import HeadRecord, HeadShots, HeadWeights
 
+_DTYPES = {
+    "examples": "<f2",
+    **dict.fromkeys(("terms", "example_terms", "example_sizes"), "<i4"),
+    **dict.fromkeys(("example_keys", "confirmed", "denied"), "<i8"),
+}
+
 
 class Served(NamedTuple):
     """The table that tags items, and the labels in it that are not muted."""
@@ -153,15 +159,15 @@ def to_wire(head: Head | Shots) -> HeadWeights | HeadShots:
 
 
 def _dtype(field: str) -> str:
-    return "<i4" if field == "terms" else "<f4"
+    return _DTYPES.get(field, "<f4")
 
 
 def from_wire(head: HeadWeights | HeadShots) -> Head | Shots:
     """Convert a record's head back to the model's form."""
+    fields = dict(head)
+    fields |= {name: np.frombuffer(x, _dtype(name)) for name, x in head if isinstance(x, bytes)}
     if isinstance(head, HeadWeights):
-        fields = dict(head)
-        fields |= {name: np.frombuffer(x, _dtype(name)) for name, x in head if isinstance(x, bytes)}
         return Head(**fields)
-    parts = head.names, head.positives, head.negatives
-    names, positives, negatives = (np.frombuffer(x, "<f4").reshape(-1, head.width) for x in parts)
-    return Shots(head.label, names, positives, negatives, head.tokens, head.threshold)
+    width = fields.pop("width")
+    fields |= {x: fields[x].reshape(-1, width) for x in ("names", "positives", "negatives")}
+    return Shots(**fields)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import zipfile
+from collections import Counter
 from decimal import Decimal
 
 import openpyxl
@@ -160,6 +161,29 @@ def said(*files):
     """What the files teach, as (text, labels, not_labels, complete)."""
     rows = (row.annotation for row in read_examples([*map(str, files)]).rows)
     return [(x.item.text, x.labels, x.not_labels, x.complete) for x in rows]
+
+
+def test_it_calibrates_on_all_texts_and_encodes_each_once(folder, text_model, monkeypatch):
+    texts, encoded = stream(folder), Counter()
+    (folder / "more.csv").write_text("text,labels\nNobody has sorted this,\nA violin bow,violin\n")
+    encode = text_model.encoder.encode_parts
+    monkeypatch.setattr(
+        text_model.encoder, "encode_parts", lambda x: encoded.update(x) or encode(x)
+    )
+    rows = tag("--examples", "more.csv", items="stream.csv").rows
+    assert {encoded[x] for x in (*texts, "Nobody has sorted this", "A violin bow")} == {1}
+    assert rows[0]["model"] != text_model.fingerprint
+    piped = (folder / "stream.csv").read_bytes()
+    both = "--examples", "examples.jsonl", "--examples", "more.csv"
+    assert cli("tag", "-", *both, stdin=piped).rows == rows
+    assert tag("--no-calibrate").rows[0]["model"] == text_model.fingerprint
+
+
+def test_a_few_rows_are_calibrated_on_and_come_out_before_a_bad_one(folder, text_model):
+    (folder / "bad.csv").write_text("id,text\n1,Show me a violin\n2,too,wide\n")
+    result = tag(items="bad.csv")
+    assert result.refused("line 3")
+    assert [(x["id"], x["model"] != text_model.fingerprint) for x in result.rows] == [("1", True)]
 
 
 def test_the_marks_are_spread_over_labels_and_spare_the_examples(folder, caplog):
@@ -335,5 +359,6 @@ def test_a_file_keeps_its_mode_and_is_replaced_only_by_a_whole_one(folder):
 
 
 def test_the_classifier_calibrates_on_few_texts_and_refuses_unreadable_ones():
+    assert not SinClassifier().fit(["a bill", "a bag"], [0, 1]).tagger_.model.needs_calibration
     with pytest.raises(SinError, match="builtin-multilingual"):
         SinClassifier().fit(["ฉันต้องการเปลี่ยนรหัสผ่าน", "พัสดุของฉันยังไม่มาถึง"], [0, 1])

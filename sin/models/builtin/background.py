@@ -19,37 +19,42 @@ _SHARPNESS = 1.4  # of a neighbourhood, in units of the spread of cosines
 # These replace `_RIDGE` and `_SHARPNESS` for a user's own vectors, whose widest axes are
 # often irrelevant, as light and angle are in photos.
 _VECTORS_RIDGE, _VECTORS_SHARPNESS = 2.0, 0.8
-_SAME = 0.97  # the cosine from which two items count as one
-_NEIGHBOURHOODS = (0.003, 0.014, 0.06)  # the sizes of neighbourhoods, as shares of the background
-_KERNEL_SHARPNESS, _KERNEL_RIDGE = 2.0, 1.0
+SAME = 0.97  # the cosine from which two items count as one
+_NEAREST = 0.003  # the share of the background that says how novel a vector is
+_LEAST_SAMPLE, _MOST_SAMPLE = 256, 1024
 
 
 class Background:
     """The statistics of a sample of the stream, against which items are measured.
 
-    `items` is the sample itself after whitening, and `whitened` its (background, width) unit
-    vectors.
+    `items` is the sample after whitening, and `whitened` its (background, width) unit vectors. The
+    first `size` of them are the stream's own, and `sample` is a part that is enough for statistics.
     """
 
     @torch.no_grad()
     def __init__(
         self,
-        sample: EncodedItems,
+        own: EncodedItems | None,
+        general: EncodedItems | None,
         named: bool = True,
-        foreign: bool = False,
         near: int | None = None,
     ) -> None:
-        """Fit the whitening to a sample.
+        """Fit the whitening to the stream's `own` items, blended with `general` ones.
 
-        `named` says whether label names share a space with the items. A `foreign` sample comes from
-        other streams. Only the first `near` items of the sample can be neighbours.
+        Those come from other streams. They fill a small sample up, and some always stay, to show
+        that there are things which the stream is not about. `named` says whether label names share
+        a space with the items. Only the first `near` items can be neighbours.
         """
+        self.named, self.size = named, len(own.terms) if own else 0
+        if general:
+            count = len(general.terms)
+            general = general.take(range(max(count - self.size, count // 4)))
+        sample = EncodedItems.joined([each for each in (own, general) if each])
         vectors, parts, *_ = sample.encodings
-        self.named, self._foreign = named, foreign
         ridge, self._sharpness = (
             (_RIDGE, _SHARPNESS) if named else (_VECTORS_RIDGE, _VECTORS_SHARPNESS)
         )
-        self._centre, self._parts_centre = vectors.mean(0), parts.mean(0)
+        self.centre, self._parts_centre = vectors.mean(0), parts.mean(0)
         self._whitening = _power(_covariance(vectors), ridge, -0.5).to(vectors)
         self.whitened = self._whiten_vectors(vectors)
         self._near = self.whitened[:near]
@@ -58,67 +63,47 @@ class Background:
         self.precision = _power(covariance, _VIEW_RIDGE, -1).to(vectors)
         self.spread = float(covariance.norm()) + 1e-3  # of the cosine of two items
         self.items = self.whiten(sample)
+        self.sample = self.items.span(0, min(max(self.size, _LEAST_SAMPLE), _MOST_SAMPLE))
 
     def whiten(self, encoded: EncodedItems) -> WhitenedItems:
         """Whiten items, and append to each the mean of its neighbours in the background."""
         vectors, parts, counts, _ = encoded.encodings
-        whitened = self._whiten_vectors(vectors)
-        around = self.neighbours(whitened @ self._near.T, self._sharpness) @ self._near
         # A zero vector stands for a name that shares no space with the items.
         present = vectors.any(1, keepdim=True)
         parts = unit(parts - self._parts_centre).mul_(present.repeat_interleave(counts, dim=0))
-        return WhitenedItems(
-            torch.cat([whitened, unit(around)], dim=1) * present, parts, counts, encoded.terms
-        )
+        vectors = self.with_neighbours(self._whiten_vectors(vectors)) * present
+        return WhitenedItems(vectors, parts, counts, encoded.terms)
 
-    def neighbours(self, cosines: Tensor, sharpness: float) -> Tensor:
-        """Turn (items, background) cosines into weights that sum to one for each item.
+    def with_neighbours(self, whitened: Tensor) -> Tensor:
+        """Append the mean of each vector's neighbours: (items, width) -> (items, 2 * width).
 
         The weights are soft, because with "the ten nearest" a rounding error could move a score.
         """
-        return duplicate_penalty(cosines).add_(cosines, alpha=sharpness / self.spread).softmax(1)
-
-    def neighbour_similarity(self, vectors: Tensor) -> Tensor:
-        """Measure each vector's mean cosine to its nearest items, at three scales: (vectors, 3)."""
-        cosines = vectors @ self.whitened.T
-        counts = [
-            min(round(share * len(self.whitened)) + 2, len(self.whitened))
-            for share in _NEIGHBOURHOODS
-        ]
-        nearest = (cosines + duplicate_penalty(cosines)).clamp(min=0).topk(counts[-1]).values
-        return torch.stack([nearest[:, :count].mean(1) for count in counts], dim=1)
-
-    @cached_property
-    def sample_similarity(self) -> Tensor:
-        """The `neighbour_similarity` of the background's own items: (background, 3)."""
-        return self.neighbour_similarity(self.whitened)
+        cosines = whitened @ self._near.T
+        logits = duplicate_penalty(cosines).add_(cosines, alpha=self._sharpness / self.spread)
+        return torch.cat([whitened, unit(logits.softmax(1) @ self._near)], dim=1)
 
     def novelty(self, vectors: Tensor) -> Tensor:
         """Measure how much further than usual each vector is from its neighbours: (vectors,).
 
-        It is zero if the background is of other streams or of long texts, since no passage
+        It is zero if the background is mostly of other streams or of long texts, since no passage
         resembles those.
         """
-        if self._foreign or self.items.counts.median() == MOST_PARTS:
+        if self.size < _LEAST_SAMPLE or self.items.counts.median() == MOST_PARTS:
             return vectors.new_zeros(len(vectors))
-        return (
-            self.sample_similarity[:, 0].quantile(0.25) - self.neighbour_similarity(vectors)[:, 0]
-        ).clamp(min=0)
-
-    @staticmethod
-    def kernel(cosines: Tensor) -> Tensor:
-        """Turn cosines into the values of a Gaussian kernel."""
-        return ((cosines - 1) * _KERNEL_SHARPNESS).exp()
+        return (self._usual_nearness - self._nearness(vectors)).clamp(min=0)
 
     @cached_property
-    def kernel_inverse(self) -> Tensor:
-        """The (background, background) map from targets to a kernel regression's weights."""
-        gram = self.kernel(self.whitened @ self.whitened.T)
-        gram.diagonal().add_(_KERNEL_RIDGE)
-        return torch.cholesky_inverse(torch.linalg.cholesky(gram))
+    def _usual_nearness(self) -> Tensor:
+        return self._nearness(self.whitened[: self.size]).quantile(0.25)
+
+    def _nearness(self, vectors: Tensor) -> Tensor:
+        """Measure each vector's mean cosine to its nearest items: (vectors,)."""
+        cosines, count = vectors @ self.whitened.T, round(_NEAREST * len(self.whitened)) + 2
+        return (cosines + duplicate_penalty(cosines)).clamp(min=0).topk(count).values.mean(1)
 
     def _whiten_vectors(self, vectors: Tensor) -> Tensor:
-        return unit((vectors - self._centre) @ self._whitening)
+        return unit((vectors - self.centre) @ self._whitening)
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -128,7 +113,7 @@ def unit(vectors: Tensor) -> Tensor:
 
 def duplicate_penalty(cosines: Tensor) -> Tensor:
     """Give the logit penalty that stops an item's own copy from being its neighbour."""
-    return (cosines - _SAME).clamp_(min=0).mul_(-1000)
+    return (cosines - SAME).clamp_(min=0).mul_(-1000)
 
 
 def _covariance(vectors: Tensor) -> Tensor:

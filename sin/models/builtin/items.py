@@ -166,25 +166,37 @@ class WhitenedItems:
         return best_of(self.parts @ probes.T, self.counts)
 
     def term_matrix(self, terms: Terms) -> sparray:
-        """Build the sparse (items, terms) matrix that is one where an item holds a term."""
-        held, rows = self._uses
-        if len(held) < len(terms):  # search for the fewer among the more
-            columns = np.searchsorted(terms, held).clip(max=len(terms) - 1)
-            found = terms[columns] == held
-            cells = np.ones(found.sum(), np.float32), (rows[found], columns[found])
-            return csr_array(cells, shape=(len(self), len(terms)))
-        starts, ends = np.searchsorted(held, terms), np.searchsorted(held, terms, "right")
-        bounds = np.r_[0, (ends - starts).cumsum()]
-        places = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], ends - starts)
-        by_term = np.ones(len(places), np.float32), rows[places], bounds
-        return csr_array(by_term, shape=(len(terms), len(self))).T
+        """As `term_matrix`, but the items' terms are sorted only once."""
+        return _matrix(*self._uses, len(self), terms)
 
     @cached_property
     def _uses(self) -> tuple[Terms, NDArray[np.intp]]:
-        """Every use of a term, sorted, and the item of each."""
-        terms = np.concatenate([NO_TERMS, *self.terms])
-        order = np.argsort(terms, kind="stable")
-        return terms[order], np.repeat(np.arange(len(self)), list(map(len, self.terms)))[order]
+        return _sorted_uses(self.terms)
+
+
+def term_matrix(items: Sequence[Terms], terms: Terms) -> sparray:
+    """Build the sparse (items, terms) matrix that is one where an item holds a term."""
+    return _matrix(*_sorted_uses(items), len(items), terms)
+
+
+def _sorted_uses(items: Sequence[Terms]) -> tuple[Terms, NDArray[np.intp]]:
+    """List every use of a term, sorted, and the item of each."""
+    terms = np.concatenate([NO_TERMS, *items])
+    order = np.argsort(terms, kind="stable")
+    return terms[order], np.repeat(np.arange(len(items)), list(map(len, items)))[order]
+
+
+def _matrix(held: Terms, rows: NDArray[np.intp], count: int, terms: Terms) -> sparray:
+    if len(held) < len(terms):  # search for the fewer among the more
+        columns = np.searchsorted(terms, held).clip(max=len(terms) - 1)
+        found = terms[columns] == held
+        cells = np.ones(found.sum(), np.float32), (rows[found], columns[found])
+        return csr_array(cells, shape=(count, len(terms)))
+    starts, ends = np.searchsorted(held, terms), np.searchsorted(held, terms, "right")
+    bounds = np.r_[0, (ends - starts).cumsum()]
+    places = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], ends - starts)
+    by_term = np.ones(len(places), np.float32), rows[places], bounds
+    return csr_array(by_term, shape=(len(terms), count)).T
 
 
 def best_of(scores: Tensor, counts: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """From a label's names and examples to its head. Start at `make_heads`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -9,20 +9,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sin.encoders.base import MAX_WIDTH
 from sin.heads import Head
-from sin.labels import MAX_EXCLUSIVE_SHOTS, MAX_NEGATIVES, Evidence
+from sin.labels import Evidence
 from sin.models.builtin.background import Background, unit
-from sin.models.builtin.groups import new_group_scorers
 from sin.models.builtin.items import WhitenedItems
+from sin.models.builtin.joint import QUANTILES, JointScorer
 from sin.models.builtin.passages import Passages
 from sin.models.builtin.prior import Prior, PriorInputs, Standardiser, ViewMix
 from sin.models.builtin.views import BASE, SIZES, Views, make_views, scores_of
 from sin.models.feedback.answers import HeadUpdate, Scored
-from sin.models.feedback.corrector import Corrector, ScoredExamples, can_overrule, pushed_below
+from sin.models.feedback.corrector import Corrector, ScoredExamples, pushed_below
 
-_PASSAGES_OVERRULED = 128  # of a label's rejected texts: those that score highest
-_MOST_REJECTED_NUMBERS = MAX_NEGATIVES * MAX_WIDTH  # so that a head fits in one record
+# Of the examples that a head keeps, so that it fits in one record.
+_MOST_NUMBERS, _MOST_TERMS = 160_000, 48_000
 
 
 class Learner(nn.Module):
@@ -31,15 +30,13 @@ class Learner(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.prior = Prior()
-        self.corrector = Corrector()
-        self.referees = nn.ModuleList()  # the `GroupScorer`s, which are trained last
+        self.corrector = Corrector(robust=True)
+        self.joint = JointScorer()
 
     @classmethod
     def of(cls, state: Mapping[str, Tensor]) -> Self:
         """Load a frozen learner from a folder's tensors."""
         learner = cls()
-        turns = {name.split(".")[1] for name in state if name.startswith("referees.")}
-        learner.referees = new_group_scorers(max(len(turns), 1))
         learner.load_state_dict(state)
         return learner.requires_grad_(False)
 
@@ -61,7 +58,7 @@ class FewShot(NamedTuple):
         weights = torch.stack([each.unseen for each in views]).softmax(1)
         standardiser = Standardiser.of(scores, weights)
         held_out = [standardiser.of_label(row)(x.held_out)[0] for row, x in enumerate(views)]
-        inputs = PriorInputs.of(held_out, standardiser(scores), weights)
+        inputs = PriorInputs.of(held_out, standardiser(scores), weights, background.size)
         return cls(views, standardiser, held_out, inputs)
 
     def scores(self, items: WhitenedItems) -> Tensor:
@@ -92,13 +89,13 @@ def make_heads(
     evidence: Sequence[Evidence[Any]],
     names: Sequence[WhitenedItems],
     examples: Sequence[WhitenedItems],
-    passages: Callable[[Sequence[Any]], Passages | None] = lambda examples: None,
-    footers: Sequence[Sequence[str]] = (),
+    keys: Sequence[NDArray[np.int64]],
+    footers: Sequence[Passages | None] = (),
 ) -> list[Head]:
     """Make one head for each label: a few-shot prior, corrected by the label's answers.
 
-    Each label's `examples` are in the order of `Evidence.examples`. Its negatives, their `passages`
-    and its `footers` are pushed below the threshold.
+    Each label's `examples` and their `keys` are in the order of `Evidence.examples`. The passages
+    of its `footers` are pushed below the threshold.
     """
     shots = [x.span(0, len(e.positives)) for x, e in zip(examples, evidence, strict=True)]
     few_shot = FewShot.of(background, names, shots)
@@ -114,24 +111,16 @@ def make_heads(
         scored = prior.scored(items, torch.cat([few_shot.held_out[row], others]))
         on_background = prior.mix.scored(inputs.background[row, None], inputs.weights[row, None])
         change, threshold = learner.corrector(each, scored, on_background, background.whitened)
-
-        rejected = items.whitened[:0]
-        negatives = each.negatives if can_overrule(each) else ()
-        footer = footers[row] if footers else ()
-        if negatives or footer:
-            pushed = ScoredExamples(*(part[yes : yes + len(negatives)] for part in scored))
-            # The line break makes a footer count as a long text, which is cut into passages.
-            within = passages([*negatives, *(f"{x}\n" for x in footer)])
-            pushed, penalties = _with_passages(pushed, within, prior)
-            change = pushed_below(pushed, scored.vectors[:yes], change, threshold + penalties)
-            rejected = pushed.vectors
-
-        head = _head(each.name, prior, change, threshold)
-        if each.group is not None:
-            on_background = change.applied(on_background, change.direction @ background.whitened.T)
-            reliability = _reliability(each, scored, on_background, threshold)
-            head = _for_group(head, each, names[row], items, rejected, reliability)
-        heads.append(head)
+        if footers and (footer := footers[row]):
+            pushed = prior.scored(footer.items, prior.view_scores(footer.items))
+            change = pushed_below(pushed, scored.vectors[:yes], change, threshold + footer.costs)
+        on_background = change.applied(on_background, change.direction @ background.whitened.T)
+        head = replace(
+            _head(each.name, prior, change, threshold),
+            group=each.group,
+            facts=_flat(_facts(each, scored.logits, on_background, threshold)),
+        )
+        heads.append(_with_examples(head, names[row], items, keys[row], yes))
     return heads
 
 
@@ -146,65 +135,64 @@ def _without_inversion(mixes: ViewMix, inputs: PriorInputs) -> ViewMix:
     return mixes._replace(weights=mixes.weights.where(agreement[:, None] >= 0, mixes.weights.abs()))
 
 
-def _with_passages(
-    rejected: ScoredExamples, passages: Passages | None, prior: _FewShotHead
-) -> tuple[ScoredExamples, Tensor]:
-    """Add the highest-scoring passages to the rejected items. Also give each row's penalty."""
-    penalties = torch.zeros_like(rejected.logits)
-    if not passages:
-        return rejected, penalties
-    scored = prior.scored(passages.items, prior.view_scores(passages.items))
-    worst = (scored.logits - passages.costs).argsort(descending=True, stable=True)
-    worst = worst[:_PASSAGES_OVERRULED]
-    joined = ScoredExamples(
-        *(torch.cat([a, b[worst]]) for a, b in zip(rejected, scored, strict=True))
-    )
-    return joined, torch.cat([penalties, passages.costs[worst]])
-
-
 def _head(label: str, prior: _FewShotHead, change: HeadUpdate, threshold: Tensor) -> Head:
-    """Fold the standardising and the answers' update into the views, to give one linear head."""
+    """Fold the standardising and the answers' update into the views, to give one linear head.
+
+    Its logit is zero at the `threshold`. The threshold for tags is left to the table.
+    """
     views, standardiser, mix = prior
     weights = (change.slope * mix.weights + change.views)[0] / standardiser.spread[0, 0]
-    bias = change.slope * mix.bias + change.offset - weights @ standardiser.centre[0, 0]
+    bias = change.slope * mix.bias + change.offset - weights @ standardiser.centre[0, 0] - threshold
     on_dense, on_probes, on_words = weights.split(list(SIZES))
     dense = on_dense @ views.dense
     dense[: change.direction.shape[1]] += change.direction[0]
     parts = dense, views.probes, on_probes, views.words @ on_words
     dense_, probes, probe_weights, term_weights = map(_flat, parts)
     sparse = probes, probe_weights, views.terms, term_weights
-    return Head(
-        label, dense_, float(bias), 0.0, float(threshold.sigmoid()), *sparse, bar=float(threshold)
-    )
+    return Head(label, dense_, float(bias), 0.0, 0.0, *sparse)
 
 
-def _reliability(
-    evidence: Evidence[Any], scored: ScoredExamples, on_background: Scored, threshold: Tensor
+def _facts(
+    evidence: Evidence[Any], logits: Tensor, on_background: Scored, threshold: Tensor
 ) -> Tensor:
-    """Compute the (RELIABILITY_FACTS,) numbers that tell a group how far to trust a head."""
-    groups = evidence.positives, evidence.negatives, evidence.passed_over
-    counts = threshold.new_tensor([*map(len, groups)])
-    held_out = (scored.logits[: len(evidence.positives)] / 3).asinh().sum() / counts[0].clamp(min=1)
-    rate = (on_background.mean(on_background.logits.sigmoid())[0] + 1e-4).log()
-    facts = torch.stack([held_out, rate / 2 + 2, threshold + 1])
-    return torch.cat([counts.log1p() / 2 - 1, facts])
+    """Say how far a head can be trusted. `logits` are its examples', before their answers.
+
+    The last numbers count the yeses, and all the answers, around each of `QUANTILES`.
+    """
+    yes, no = len(evidence.positives), len(evidence.negatives)
+    counts = logits.new_tensor([max(yes, evidence.all_positives), no, len(evidence.passed_over)])
+    held_out = (logits[:yes] / 3).asinh().sum() / max(yes, 1)
+    rate = on_background.mean(on_background.logits.sigmoid())[0]
+    tagged = on_background.mean((4 * (on_background.logits - threshold)).sigmoid())[0]
+    # The ranks are soft, so that a rounding error cannot swap two and move a score.
+    answers = logits[: (yes + no) * bool(no)]
+    ranks = (4 * (answers[:, None] - answers)).sigmoid().sum(1) / max(len(answers), 1)
+    near = (-((ranks[:, None] - ranks.new_tensor(QUANTILES)) / 0.15).square()).exp()
+    own = torch.stack([held_out, rate, threshold, tagged])
+    return torch.cat([counts, own, near[:yes].sum(0), near.sum(0)])
 
 
-def _for_group(
-    head: Head,
-    evidence: Evidence[Any],
-    names: WhitenedItems,
-    examples: WhitenedItems,
-    rejected: Tensor,
-    reliability: Tensor,
+def _with_examples(
+    head: Head, names: WhitenedItems, examples: WhitenedItems, keys: NDArray[np.int64], yes: int
 ) -> Head:
-    """Add what a group needs of a head. The group decides, so it has no threshold of its own."""
-    name = unit(names.whitened.sum(0, keepdim=True))
-    count = min(len(evidence.positives), MAX_EXCLUSIVE_SHOTS)
-    shots = torch.cat([name, examples.whitened[:count]])
-    rejected = rejected[: _MOST_REJECTED_NUMBERS // rejected.shape[1]]
-    vectors = {"shots": _flat(shots), "rejected": _flat(rejected), "standing": _flat(reliability)}
-    return replace(head, threshold=0.0, bar=0.0, group=evidence.group, **vectors)  # type: ignore[arg-type]
+    """Give a head the rows that all labels are fitted to: its name, then a sample of examples.
+
+    The first `yes` examples are the positives. They come twice as often as the others.
+    """
+    turns = np.zeros(len(keys))
+    for side, step in (slice(yes), 1), (slice(yes, None), 2):
+        turns[side] = step * (np.argsort(keys[side]).argsort() + 1)
+    rows = np.argsort(turns, kind="stable")[: _MOST_NUMBERS // names.whitened.shape[1]].tolist()
+    vectors = torch.cat([unit(names.whitened.sum(0, keepdim=True)), examples.whitened[rows]])
+    terms = [np.unique(np.concatenate(names.terms)), *(examples.terms[row] for row in rows)]
+    terms = [each[: _MOST_TERMS // len(terms)] for each in terms]
+    return replace(
+        head,
+        examples=vectors.half().cpu().numpy().flatten(),
+        example_keys=np.r_[0, keys[rows]],
+        example_terms=np.concatenate(terms),
+        example_sizes=np.array(list(map(len, terms)), np.int32),
+    )
 
 
 def _flat(values: Tensor) -> NDArray[np.float32]:

@@ -1,25 +1,33 @@
 """The built-in learner as a `Model`: it joins the encoder, the background and the weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, chain, pairwise
-from typing import cast
 
 import torch
 from torch import Tensor
 
 from sin.content import Content
+from sin.defaults import BUILTIN_ENCODERS
 from sin.device import in_passes
 from sin.encoders import Encoder, SentenceEncoder, item_encoder
 from sin.encoders.base import MAX_WIDTH
 from sin.encoders.features import FoldedFeatures
-from sin.folder import Config, stored
-from sin.heads import Head, Table
-from sin.labels import WIDEST_CAPS, Evidence, in_order, passes
+from sin.folder import Config, fingerprint, read_folder
+from sin.formats import NEWEST_FORMAT
+from sin.heads import Head, Table, verdict_keys
+from sin.labels import WIDEST_CAPS, Evidence, one_of_each_copy, passes
 from sin.model import Model
-from sin.models.backgrounds import LEARNER, needs_calibration, under
+from sin.models.backgrounds import (
+    BACKGROUND,
+    FOR_TEXTS,
+    FOR_VECTORS,
+    GENERAL,
+    LEARNER,
+    prefixed,
+    under,
+)
 from sin.models.builtin.background import Background, packed, unpacked
-from sin.models.builtin.groups import GroupScorer
 from sin.models.builtin.items import EncodedItems, WhitenedItems, nameless, read_items, read_names
 from sin.models.builtin.learner import Learner, make_heads
 from sin.models.builtin.passages import Passages, cut_passages, without_footer
@@ -39,25 +47,39 @@ class BuiltinModel(Model[Head]):
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
         super().__init__(config, tensors, text_encoder)
         self.encoder = builtin_encoder(config.features, text_encoder)
-        self.needs_calibration = needs_calibration(tensors)
+        self.needs_calibration = BACKGROUND not in tensors
         self._learner = Learner.of(under(LEARNER, tensors)).to(self.device)
-        if self.past_labels or tensors["background"].shape[1] != self.encoder.width:
+        samples = [
+            unpacked(each, self.device) if BACKGROUND in each else None
+            for each in (tensors, under(GENERAL, tensors))
+        ]
+        if self.past_labels or {x.encodings.vectors.shape[1] for x in samples if x} != {
+            self.encoder.width
+        }:
             raise RuntimeError("the configuration does not describe these weights")
         near = int(tensors[NEAR]) if NEAR in tensors else None
-        self.background = Background(
-            unpacked(tensors, self.device), not config.features, self.needs_calibration, near
-        )
-        self._table_cache = TableCache(
-            self.background, cast(list[GroupScorer], [*self._learner.referees])
-        )
+        self.background = Background(samples[0], samples[1], not config.features, near)
+        self._table_cache = TableCache(self.background, self._learner.joint)
 
     def past_heads(self) -> list[Head]:
         return []
 
     @torch.no_grad()
-    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
-        groups = passes(list(map(in_order, self._cleaned_evidence(evidence))), self.labels_a_pass)
-        return [x for group in groups for x in chain(*in_passes(self._adapt, group, len(group)))]
+    def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
+        varied = [replace(each, positives=one_of_each_copy(each.positives)) for each in evidence]
+        runs = passes(varied, self.labels_a_pass)
+        return [x for run in runs for x in chain(*in_passes(self._make_heads, run, len(run)))]
+
+    def stack(self, heads: Sequence[Head]) -> Table:
+        return BuiltinTable(heads, self.encoder, self._table_cache)
+
+    def competes(self, head: Head, other: Head | None = None) -> bool:
+        return True
+
+    def cleaned(self, contents: Sequence[Content]) -> Sequence[Content]:
+        """Also leave out what carries no meaning, such as encoded blobs, and mend typos."""
+        denoised = self.text_encoder.denoised
+        return [denoised(x) if isinstance(x, str) else x for x in super().cleaned(contents)]
 
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """Encode by way of the parts, so that cached encodings serve for tagging too."""
@@ -66,14 +88,12 @@ class BuiltinModel(Model[Head]):
         parts = (self.encoder.encode_parts(contents[x : x + _ITEMS_A_READ]) for x in starts)
         return torch.cat([each.vectors for each in parts])
 
-    def table(self, heads: Sequence[Head]) -> Table:
-        return BuiltinTable(heads, self.encoder, self._table_cache)
-
-    def _adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
-        footers: Sequence[list[str]] = [[] for _ in evidence]
+    def _make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
+        keys = [verdict_keys(each.examples) for each in evidence]
+        evidence, footers = self._cleaned_evidence(evidence), []
         if not self.config.features:
-            cleaned = (without_footer(each, self.text_encoder) for each in evidence)
-            evidence, footers = zip(*cleaned, strict=True)
+            stripped = [without_footer(each, self.text_encoder) for each in evidence]
+            evidence, footers = [x for x, _ in stripped], [self._passages(x) for _, x in stripped]
         called = [[each.name, *each.former_names] for each in evidence]
         described = [
             e.description for e, names in zip(evidence, called, strict=True) for _ in names
@@ -84,12 +104,11 @@ class BuiltinModel(Model[Head]):
             named = read_names(self.text_encoder, [*chain(*called)], described)
         names, given = self._whiten_by_label(named, called), [each.examples for each in evidence]
         examples = self._whiten_by_label(read_items(self.encoder, [*chain(*given)]), given)
-        return make_heads(
-            self._learner, self.background, evidence, names, examples, self._passages, footers
-        )
+        return make_heads(self._learner, self.background, evidence, names, examples, keys, footers)
 
-    def _passages(self, contents: Sequence[Content]) -> Passages | None:
-        return Passages.of(map(cut_passages, contents), self.encoder, self.background)
+    def _passages(self, footers: Sequence[str]) -> Passages | None:
+        # The line break makes a footer count as a long text, which is cut into passages.
+        return Passages.of((cut_passages(f"{x}\n") for x in footers), self.encoder, self.background)
 
     def _whiten_by_label(
         self, read: EncodedItems, groups: Sequence[Sequence[object]]
@@ -104,8 +123,8 @@ class OneGroupModel(BuiltinModel):
 
     exclusive = True
 
-    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
-        return super().adapt([replace(each, group="") for each in evidence])
+    def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
+        return super().make_heads([replace(each, group="") for each in evidence])
 
 
 def builtin_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
@@ -115,10 +134,23 @@ def builtin_encoder(features: int | None, text_encoder: SentenceEncoder) -> Enco
     return item_encoder(features, text_encoder)
 
 
-def pack(learners: Mapping[str, Learner], background: EncodedItems) -> dict[str, Tensor]:
-    """Give an uncalibrated model's tensors: each learner under its prefix, and a background."""
-    states = (learner.state_dict(prefix=prefix) for prefix, learner in learners.items())
-    return stored({name: x for state in states for name, x in state.items()}) | packed(background)
+def migrated(config: Config, tensors: dict[str, Tensor]) -> tuple[Config, dict[str, Tensor]]:
+    """Give a model of an earlier format the packaged learner, and keep its background."""
+    if config.format == NEWEST_FORMAT:
+        return config, tensors
+    name = next((x for x, own in BUILTIN_ENCODERS.items() if own == config.encoder), "builtin")
+    packaged, theirs = read_folder(name)
+    background = {key: x for key, x in tensors.items() if key.startswith(BACKGROUND)}
+    if under(FOR_TEXTS, tensors):  # it was never calibrated
+        kept = prefixed(GENERAL, background) | prefixed(FOR_VECTORS, under(FOR_VECTORS, theirs))
+    else:
+        same_space = packaged.encoder_digest == config.encoder_digest
+        kept = background | prefixed(GENERAL, under(GENERAL, theirs) if same_space else {})
+    kept |= prefixed(LEARNER, under(FOR_VECTORS if config.features else LEARNER, theirs))
+    kept |= {NEAR: tensors[NEAR]} if NEAR in tensors else {}
+    former = tuple(fingerprint(config, tensors, config.encoder_digest, x) for x in (False, True))
+    changes = {"format": NEWEST_FORMAT, "trained_on": packaged.trained_on}
+    return config.model_copy(update=changes | {"former_fingerprints": former}), kept
 
 
 def background_of(encoder: Encoder, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """A label's few-shot head: a meta-learned mix of its views, scaled to give probabilities."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from sin.models.builtin.views import BASE, FLOORS, NAME_WORDS, VIEWS
+from sin.models.builtin.views import BASE, FLOORS, NAME, NAME_WORDS, VIEWS
 from sin.models.feedback.answers import Scored
 from sin.models.layers import perceptron, zero_linear
 
-_AMOUNTS = 4
+_AMOUNTS = 7
 _FACTS = _AMOUNTS + 4 * VIEWS
 _SHOTS_READ = 16  # one by one; further ones count through their mean
 _LEVELS = (0.25, 0.5, 0.75, 1.0)  # on the way from the background's mean to the shots'
@@ -49,14 +50,19 @@ class PriorInputs(NamedTuple):
     weights: Tensor  # (labels, items)
 
     @classmethod
-    def of(cls, shots: Sequence[Tensor], background: Tensor, weights: Tensor) -> "PriorInputs":
+    def of(
+        cls, shots: Sequence[Tensor], background: Tensor, weights: Tensor, own: int
+    ) -> "PriorInputs":
         """Summarise the standardised scores of each label's shots and of the background.
 
         `shots` are (shots, VIEWS) each, and `background` is (labels, items, VIEWS). Each label's
-        `weights` sum to one.
+        `weights` sum to one. The first `own` items are the stream's. If the general ones after them
+        score far lower, the label may well cover much of the stream.
         """
         number = background.new_tensor(list(map(len, shots)))
         amounts = [number.log1p() - 1.8, 2 / (number + 1) - 0.3, number == 0, number == 1]
+        general = background[:, own:, [BASE, NAME]].sum(1) / max(background.shape[1] - own, 1)
+        amounts += [number * 0 + math.log1p(own / 30) / 2 - 1.5, *general.asinh().unbind(1)]
         soft = [(each / 2).asinh() for each in shots]
         mean = torch.stack([x.sum(0) for x in soft]) / number.clamp(min=1)[:, None]
         squares = torch.stack([(x - m).square().sum(0) for x, m in zip(soft, mean, strict=True)])

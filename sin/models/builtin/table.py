@@ -1,27 +1,26 @@
 """The built-in learner's heads, stacked to score items with. Start at `BuiltinTable.decide`."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
+from torch.nn.functional import pad
 
 from sin.content import Content
 from sin.device import to_device
 from sin.encoders import Encoder
-from sin.heads import Decisions, Head, Reasons
-from sin.models.blocks import Blocks
+from sin.heads import Decisions, Head, Reasons, columns_by_group
 from sin.models.builtin.background import Background
-from sin.models.builtin.groups import Group, GroupLabels, GroupScorer, group_probabilities
 from sin.models.builtin.items import WhitenedItems, read_items
+from sin.models.builtin.joint import JointFit, JointScorer
 from sin.models.builtin.passages import Passages, cut_passages
 from sin.models.builtin.views import PROBES
-from sin.models.groups.best_tag import columns_by_group
 
-_MOST_PSEUDO_LABELLED = 512  # labels; for a larger group, pseudo-labelling is too slow
+_MOST_LABELS = 192  # that are fitted together, so that a change costs the same among any number
 _PASSAGES_A_PASS = 512
 
 
@@ -58,25 +57,32 @@ class HeadBlock:
         return to_device(torch.from_numpy(logits), self._bias.device)
 
 
-class TableCache:
-    """What one model's tables share, so that a new head costs only its block and its group."""
-
-    def __init__(self, background: Background, scorers: Sequence[GroupScorer]) -> None:
-        self.background, self._scorers = background, scorers
-        self._device = device = background.whitened.device
-        self.blocks = Blocks(lambda heads: HeadBlock(heads, device))
-        self._groups: WeakValueDictionary[tuple[Head, ...], Group] = WeakValueDictionary()
+class JointBlock:
+    """Some heads that have learnt from each other."""
 
     @torch.no_grad()
-    def group(self, heads: tuple[Head, ...]) -> Group:
-        """Return the group of these heads, which is built only if no table holds it yet."""
-        if (group := self._groups.get(heads)) is None:
-            on_background = None
-            if len(self._scorers) > 1 and len(heads) <= _MOST_PSEUDO_LABELLED:
-                on_background = HeadBlock(heads, self._device).logits(self.background.items)
-            members = GroupLabels(heads, self.background)
-            group = self._groups[heads] = Group(members, self._scorers, on_background)
-        return group
+    def __init__(self, heads: Sequence[Head], background: Background, scorer: JointScorer) -> None:
+        self._heads = HeadBlock(heads, background.whitened.device)
+        self._fit = JointFit(heads, background)
+        self.gates = scorer(self._fit.facts)
+
+    def logits(self, items: WhitenedItems) -> Tensor:
+        """Give (items, labels) logits. Those of a group's labels are against its none."""
+        return self.gates.logits(self._fit.measures(items, self._heads.logits(items)))
+
+
+class TableCache:
+    """What one model's tables share, so that a new head costs only its own block."""
+
+    def __init__(self, background: Background, scorer: JointScorer) -> None:
+        self.background, self._scorer = background, scorer
+        self._blocks: WeakValueDictionary[tuple[Head, ...], JointBlock] = WeakValueDictionary()
+
+    def block(self, heads: tuple[Head, ...]) -> JointBlock:
+        """Return the block of these heads, which is built only if no table holds it yet."""
+        if (block := self._blocks.get(heads)) is None:
+            block = self._blocks[heads] = JointBlock(heads, self.background, self._scorer)
+        return block
 
 
 class BuiltinTable:
@@ -86,44 +92,37 @@ class BuiltinTable:
         self._heads = heads = sorted(heads, key=lambda head: head.label)
         self.labels = [head.label for head in heads]
         self._encoder, self._background = encoder, cache.background
-        self._thresholds = np.array([head.threshold for head in heads])
+        self._groups = columns_by_group(heads)
+        runs = list(_split(list(range(len(heads))), self.labels))
+        self._blocks = [cache.block(tuple(heads[column] for column in run)) for run in runs]
+        self._order = np.argsort([column for run in runs for column in run]).tolist()
+        bars = self._joined([block.gates.thresholds[None] for block in self._blocks], 1)[0]
+        chosen = np.array([head.threshold for head in heads])
+        self._thresholds = np.where(chosen > 0, chosen, bars.sigmoid().cpu().numpy())
         # A threshold that a person sets must change no score, so passages go by the model's own.
-        self._model_thresholds = cache.background.whitened.new_tensor(
-            [head.bar or 0.0 for head in heads]
-        )
-        self._blocks = cache.blocks.stack(heads)
-        self._groups = [
-            (columns, cache.group(tuple(heads[column] for column in columns)))
-            for columns in columns_by_group(head.group for head in heads)
-        ]
+        self._bars = bars * bars.new_tensor([head.group is None for head in heads])
 
     @torch.inference_mode()
     def decide(self, contents: Sequence[Content]) -> Decisions:
         read = read_items(self._encoder, contents)
         logits = self._with_passages(contents, self._logits(self._background.whiten(read)))
-        shares = [
-            group_probabilities(logits[:, columns]).cpu().numpy() for columns, _ in self._groups
-        ]
+        beaten = torch.zeros_like(logits, dtype=torch.bool)
+        for columns in self._groups:
+            logits[:, columns], beaten[:, columns] = within_group(logits[:, columns])
         scores = logits.sigmoid_().cpu().numpy()
-        emitted = scores >= self._thresholds
-        for (columns, group), every in zip(self._groups, shares, strict=True):
-            scores[:, columns] = every[:, :-1]
-            emitted[:, columns] = _winners(every, self._thresholds[columns], group.odds)
+        emitted = (scores >= self._thresholds) & ~beaten.cpu().numpy()
         return Decisions(scores, emitted, read.encodings.cut)
 
     def threshold(self, column: int) -> float | None:
-        threshold = float(self._thresholds[column])
-        return threshold if threshold or self._heads[column].group is None else None
+        return float(self._thresholds[column])
 
     @torch.inference_mode()
     def explain(self, content: Content, column: int) -> Reasons:
-        head, item = (
-            self._heads[column],
-            self._background.whiten(read_items(self._encoder, [content])),
-        )
+        head = self._heads[column]
+        item = self._background.whiten(read_items(self._encoder, [content]))
         whole = self._logits(item)
         logits = self._with_passages([content], whole.clone())
-        for columns, _ in self._groups:
+        for columns in self._groups:
             if column in columns:
                 choice = logits[0, columns].softmax(0)[columns.index(column)]
                 scope = logits[0, columns].logsumexp(0).sigmoid()
@@ -132,7 +131,8 @@ class BuiltinTable:
         own, around = (item.vectors[0].cpu().numpy() * head.weights).reshape(2, -1).sum(1)
         levels = {
             # These weigh past labels, and this model has none.
-            **dict.fromkeys(("feature", "label", "attention", "activity"), 0),
+            **dict.fromkeys(("feature", "attention", "activity"), 0),
+            "label": whole[0, column] - block.logits(item),
             "input": own,
             "neighbours": around,
             "passage": block.by_parts(item) + (logits - whole)[0, column],
@@ -142,21 +142,44 @@ class BuiltinTable:
         return Reasons({name: float(level) for name, level in levels.items()}, None)
 
     def _logits(self, items: WhitenedItems) -> Tensor:
-        """Give (items, labels) logits. Those of a group's labels are against its none."""
-        logits = torch.cat([items.vectors[:, :0], *(x.logits(items) for x in self._blocks)], dim=1)
-        for columns, group in self._groups:
-            logits[:, columns] = group.logits(items.whitened, logits[:, columns])
-        return logits
+        return self._joined([block.logits(items) for block in self._blocks], len(items))
+
+    def _joined(self, of_blocks: list[Tensor], rows: int) -> Tensor:
+        """Join the blocks' (rows, labels) values, in the order of the labels."""
+        if len(of_blocks) == 1:
+            return of_blocks[0]
+        none = self._background.whitened.new_zeros(rows, 0)
+        return torch.cat([none, *of_blocks], dim=1)[:, self._order]
 
     def _with_passages(self, contents: Sequence[Content], logits: Tensor) -> Tensor:
         """Raise the (items, labels) logits of long texts, in place, to their best passages'."""
         for batch in _long_texts(contents) if self.labels else ():
             rows, some = list(batch), Passages.of(batch.values(), self._encoder, self._background)
             assert some
-            logits[rows] = some.raised(
-                logits[rows], self._logits(some.items), self._model_thresholds
-            )
+            logits[rows] = some.raised(logits[rows], self._logits(some.items), self._bars)
         return logits
+
+
+def within_group(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Share an item out among a group's labels and none, and mark the labels that lose.
+
+    All are (items, labels). The logits that go in are against none.
+    """
+    logs = pad(logits, (0, 1)).log_softmax(1)[:, :-1]
+    beaten = logits.argmax(1, keepdim=True) != torch.arange(logits.shape[1], device=logits.device)
+    return logs - (-logs.expm1()).clamp(min=1e-7).log(), beaten
+
+
+def _split(columns: list[int], labels: Sequence[str], bit: int = 0) -> Iterator[list[int]]:
+    """Halve the columns by their labels' hashes until each part is small enough."""
+    if len(columns) <= _MOST_LABELS or bit == 32:
+        yield from [columns] if columns else []
+        return
+    halves: tuple[list[int], list[int]] = [], []
+    for column in columns:
+        halves[zlib.crc32(labels[column].encode(errors="replace")) >> bit & 1].append(column)
+    for half in halves:
+        yield from _split(half, labels, bit + 1)
 
 
 def _long_texts(contents: Sequence[Content]) -> Iterator[dict[int, list[str]]]:
@@ -172,13 +195,3 @@ def _long_texts(contents: Sequence[Content]) -> Iterator[dict[int, list[str]]]:
             batch, count = {}, 0
     if batch:
         yield batch
-
-
-def _winners(every: NDArray[np.float32], thresholds: NDArray, odds: NDArray) -> NDArray[np.bool_]:
-    """Mark each item's likeliest label if it passes, given (items, labels + 1) probabilities.
-
-    It must reach its `odds` against none, or else the threshold that a person has set.
-    """
-    scores, none = every[:, :-1], every[:, -1:]
-    likeliest = scores.argmax(1)[:, None] == np.arange(scores.shape[1])
-    return likeliest & (scores >= np.where(thresholds > 0, thresholds, odds * none))

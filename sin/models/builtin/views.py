@@ -18,7 +18,7 @@ from sin.models.builtin.items import Terms, WhitenedItems, best_of
 DENSE, PROBES, WORDS = 10, 1, 2
 SIZES = DENSE, PROBES, WORDS
 VIEWS = sum(SIZES)
-BASE, NAME_WORDS = 2, DENSE + PROBES  # indices of views; BASE is the best one alone
+NAME, BASE, NAME_WORDS = 1, 2, DENSE + PROBES  # indices of views; BASE is the best one alone
 FLOORS = (*[2e-3] * (DENSE + PROBES), *[1.0] * WORDS)  # the least spread of each view
 _FOLDS = 5
 _NAME_SHARE = 0.6  # beside the shots' mean, where one direction holds both

@@ -19,6 +19,7 @@ from sin.models.layers import perceptron
 YES, NO, PASSED_OVER = range(3)
 ANSWER_FACTS = 10
 _USUAL_SHOTS = 5
+_USUAL_SLIPS = -3.5  # the logit of the chance that an answer is wrong
 _STEP_LIMITS = (4.0, 4.0, 4.0, 3.0, 3.0, 2.0)  # on the change in any example's logit
 _SPREADS = (1.0, 0.2, 0.06, 2.0)  # of the offset, the slope, the views and the direction, at first
 
@@ -96,13 +97,17 @@ class HeadUpdate(NamedTuple):
 
 
 class AnswerRegression(nn.Module):
-    """The regression, with the meta-learned networks that set its prior and its weights."""
+    """The regression, with the meta-learned networks that set its prior and its weights.
 
-    def __init__(self) -> None:
+    A `robust` one also learns the odds that each answer is a slip, and so discounts an answer
+    that all else contradicts.
+    """
+
+    def __init__(self, robust: bool = False) -> None:
         super().__init__()
         self.usual = nn.Parameter(torch.zeros(len(_SPREADS) + 3))
         self.weigh_label = perceptron(ANSWER_FACTS, len(_SPREADS) + 3)
-        self.weigh_example = perceptron(ANSWER_FACTS + 5, 2)
+        self.weigh_example = perceptron(ANSWER_FACTS + 5, 2 + robust)
 
     def forward(
         self, answered: Answered, vectors: Tensor, background: Scored, background_vectors: Tensor
@@ -128,7 +133,9 @@ class AnswerRegression(nn.Module):
         own = [(logits / 3).asinh(), (logits / 2).tanh()]
         each = [facts[:, None].expand(-1, logits.shape[1], -1), torch.stack(own, dim=2)]
         each_gates = self.weigh_example(torch.cat([*each, one_hot(answered.kinds, 3)], dim=2))
-        worth, shift = each_gates.unbind(2)
+        worth, shift, *doubt = each_gates.unbind(2)
+        slips = 2 * doubt[0] + _USUAL_SLIPS if doubt else torch.full_like(worth, -torch.inf)
+        said = torch.where(yes, -slips, slips).to(vectors)
         worth = weights * contrasted * (2 * worth.sigmoid())
         sought = (worth * yes).sum(1) * (_share_sought(answered).logit() + gates[:, -1]).sigmoid()
 
@@ -146,7 +153,7 @@ class AnswerRegression(nn.Module):
 
         examples = rows(answered.examples._replace(weights=worth), vectors, shift)
         stream = rows(background, background_vectors.to(vectors), 0.0)
-        moves = _most_likely(examples, yes, stream, sought.to(vectors)) * scales
+        moves = _most_likely(examples, said, stream, sought.to(vectors)) * scales
         on_offset, on_slope, on_views, direction = moves.split(sizes, dim=1)
         direction = direction if basis is None else (basis @ direction[..., None])[..., 0]
         parts = (offset + on_offset)[:, 0], (slope + on_slope)[:, 0], on_views, direction
@@ -179,8 +186,10 @@ class _Rows(NamedTuple):
         return self.start + (self.features @ moves[..., None])[..., 0]
 
 
-def _most_likely(examples: _Rows, yes: Tensor, stream: _Rows, sought: Tensor) -> Tensor:
+def _most_likely(examples: _Rows, said: Tensor, stream: _Rows, sought: Tensor) -> Tensor:
     """Find the likeliest (labels, features) weights under a normal prior, by Newton's method.
+
+    `said` is (labels, examples): the log odds that each answer gives for a yes.
 
     A positive that was sought is a draw from the label's items, not a draw from the stream that
     turned out to be one. So for each of those, the likelihood is divided by the label's rate.
@@ -189,11 +198,12 @@ def _most_likely(examples: _Rows, yes: Tensor, stream: _Rows, sought: Tensor) ->
     identity = torch.eye(features.shape[2]).to(features)
 
     def newton_step(moves: Tensor) -> Tensor:
-        chances, usual = examples.logits(moves).sigmoid(), stream.logits(moves)
+        logits, usual = examples.logits(moves), stream.logits(moves)
+        chances = logits.sigmoid()
         shares = (logsigmoid(usual) + (stream.weights + 1e-12).log()).softmax(1)
         slopes = stream.features * (-usual).sigmoid()[..., None]
         of_rate = shares[:, None] @ slopes  # the gradient of the rate's log
-        errors = examples.weights * (yes.to(chances) - chances)
+        errors = examples.weights * ((logits + said).sigmoid() - chances)
         ascent = (errors[:, None] @ features - sought[:, None, None] * of_rate)[:, 0] - moves
         with torch.no_grad():
             own = features * (examples.weights * chances * (1 - chances)).sqrt()[..., None]

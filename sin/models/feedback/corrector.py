@@ -81,9 +81,9 @@ class ScoredExamples(NamedTuple):
 class Corrector(nn.Module):
     """The meta-learned weights that update a head from its answers and set its threshold."""
 
-    def __init__(self) -> None:
+    def __init__(self, robust: bool = False) -> None:
         super().__init__()
-        self.answers = AnswerRegression()
+        self.answers = AnswerRegression(robust)
         self.cutoff = Threshold()
 
     def forward(

@@ -1,6 +1,6 @@
 """Simulated people, who answer for a label in the ways that real ones do."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -26,6 +26,13 @@ class Exercise:
     background_vectors: Tensor
     # From the positives of the first labels: all items, and the background, under few-shot heads.
     start: Callable[[Sequence[Sequence[int]]], tuple[Scored, Scored]]
+    slips: float = 0.0  # the share of the answers that are wrong
+
+    def answers(self) -> Tensor:
+        """Draw what a person would say of each label and item: (labels, items)."""
+        if not self.slips:
+            return self.truth
+        return self.truth ^ (torch.rand(self.truth.shape) < self.slips).to(self.truth)
 
     def shots(self, count: int) -> list[Evidence[int]]:
         """Draw this many positives of each label from the pool."""
@@ -50,8 +57,10 @@ class SimulatedPerson(NamedTuple):
         """Answer what the review queue asks."""
         asked_at = draw((-2.0, -1.5, -1.2, -0.8))
         evidence = self.exercise.shots(draw(_SHOTS))
-        for count in draw(((2, 4, 6, 8), (4, 6, 10), (3, 7, 10, 30))):
-            evidence = self._answered(evidence, -(self.show(evidence) - asked_at).abs(), count)
+        said = self.exercise.answers()
+        stages = [(2, 4, 6, 8), (4, 6, 10), (3, 7, 10, 30)]
+        for count in draw([*stages, (10, 20, 30, 40)] if self.exercise.slips else stages):
+            evidence = answered(evidence, said, -(self.show(evidence) - asked_at).abs(), count)
         self.show(evidence)
 
     def _by_rejecting(self) -> None:
@@ -87,24 +96,7 @@ class SimulatedPerson(NamedTuple):
         """Answer for a large random part of the stream."""
         evidence = self.exercise.shots(5)[:_FEW_LABELS]
         chance = torch.rand(len(evidence), self.exercise.pool).to(self.exercise.vectors)
-        self.show(self._answered(evidence, chance, draw((100, 400, 1500))))
-
-    def _answered(
-        self, evidence: list[Evidence[int]], urgency: Tensor, count: int
-    ) -> list[Evidence[int]]:
-        """Add true answers for each label's `count` most urgent new items."""
-
-        def grown() -> Iterator[Evidence[int]]:
-            orders = urgency.argsort(1, descending=True).tolist()
-            for each, order, truth in zip(
-                evidence, orders, self.exercise.truth.tolist(), strict=False
-            ):
-                known = set(each.examples)
-                rows = [row for row in order if row not in known][:count]
-                yes, no = ([row for row in rows if truth[row] == said] for said in (True, False))
-                yield Evidence("", [*each.positives, *yes], [*each.negatives, *no])
-
-        return list(grown())
+        self.show(answered(evidence, self.exercise.answers(), chance, draw((100, 400, 1500))))
 
     def _reviewed(self, truth: Tensor, count: int) -> Evidence[int]:
         order = torch.randperm(self.exercise.pool, device=truth.device)
@@ -112,6 +104,19 @@ class SimulatedPerson(NamedTuple):
         seen = order[int(hits[0]) : int(hits[-1]) + 1]
         passed_over = seen[~truth[seen]][: WIDEST_CAPS.passed_over].tolist()
         return Evidence("", order[hits].tolist(), (), passed_over, len(seen), len(hits))
+
+
+def answered(
+    evidence: Sequence[Evidence[int]], said: Tensor, urgency: Tensor, count: int
+) -> list[Evidence[int]]:
+    """Add what is `said` of each label's most urgent new items. Both are (labels, items)."""
+    orders, grown = urgency.argsort(1, descending=True).tolist(), []
+    for each, order, answers in zip(evidence, orders, said.tolist(), strict=False):
+        known = set(each.examples)
+        rows = [row for row in order if row not in known][:count]
+        yes, no = ([row for row in rows if answers[row] == kind] for kind in (True, False))
+        grown.append(Evidence("", [*each.positives, *yes], [*each.negatives, *no]))
+    return grown
 
 
 _Way: TypeAlias = Callable[[SimulatedPerson], None]

@@ -26,7 +26,6 @@ from sin.models.sampling import draw, gather_rows, priority_sample
 from sin.progress import Track
 
 _GRID = torch.linspace(-7, 3, 101)
-_RANKING = 1.0  # its weight beside the cross-entropy
 LEAST_RECALL = 0.25  # below it, people take a label for broken, whatever its precision
 _RECALL_COST = 1.0
 _MACRO = 0.5
@@ -36,7 +35,9 @@ _ROUNDS_A_STEP = 2
 _DECAY = 0.3
 
 
-def head_loss(logits: Tensor, truth: Tensor, weights: Tensor, usual: Tensor) -> Tensor:
+def head_loss(
+    logits: Tensor, truth: Tensor, weights: Tensor, usual: Tensor, ranking: float = 1.0
+) -> Tensor:
     """Add cross-entropy, which calibrates, to a ranking loss in which rare labels count fully.
 
     All are (labels, items) but `usual`: the positives of a usual label on each one's stream.
@@ -45,8 +46,8 @@ def head_loss(logits: Tensor, truth: Tensor, weights: Tensor, usual: Tensor) -> 
     entropy = binary_cross_entropy_with_logits(logits, truth, weights, reduction="none").sum(1)
     log_weights = (weights + 1e-9).log()
     shares = (logsigmoid(logits) + log_weights).log_softmax(1) - log_weights
-    ranking = -(shares * truth * weights).sum(1) / ((truth * weights).sum(1) + 2)
-    return (entropy / usual + _RANKING * ranking).mean()
+    ranks = -(shares * truth * weights).sum(1) / ((truth * weights).sum(1) + 2)
+    return (entropy / usual + ranking * ranks).mean()
 
 
 def minimise(
@@ -99,9 +100,7 @@ def fit_threshold(
 ) -> None:
     """Train for the mean of the micro- and macro-averaged F1, with a floor under the recall."""
     facts, hits, emitted, positives = map(torch.cat, zip(*tallies, strict=True))
-    sizes = torch.tensor(
-        [len(threshold_counts.facts) for threshold_counts in tallies], device=facts.device
-    )
+    sizes = torch.tensor([len(each.facts) for each in tallies], device=facts.device)
     owners, grid = torch.repeat_interleave(sizes), _GRID.to(facts)
 
     def loss() -> Tensor:

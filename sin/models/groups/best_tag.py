@@ -1,7 +1,6 @@
 """Groups for a model that scores each label alone: of a group's tags, an item keeps the best."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +8,6 @@ from numpy.typing import NDArray
 
 from sin.content import Content
 from sin.heads import Decisions, Reasons, Table
-
-
-def columns_by_group(groups: Iterable[str | None]) -> list[list[int]]:
-    """List the columns of each group, given each column's group or None."""
-    columns = defaultdict(list)
-    for column, group in enumerate(groups):
-        if group is not None:
-            columns[group].append(column)
-    return list(columns.values())
 
 
 @dataclass

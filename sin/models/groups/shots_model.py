@@ -33,7 +33,7 @@ class ShotsModel(Model[Shots]):
     def past_heads(self) -> list[Shots]:
         return self.adapt([Evidence(name) for name in self.config.past_labels])
 
-    def table(self, heads: Sequence[Shots]) -> Table:
+    def stack(self, heads: Sequence[Shots]) -> Table:
         if not heads:
             return _NoLabels()
         heads = sorted(heads, key=lambda head: label_id(head.label))

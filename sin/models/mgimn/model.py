@@ -77,7 +77,7 @@ class MatchingModel(ShotsModel):
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         return self.matcher.embed_texts(contents)
 
-    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
+    def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
         def tokens(contents: Sequence[Content]) -> list[Window]:
             return list(self.matcher.tokens(contents)[0])
 

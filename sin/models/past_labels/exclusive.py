@@ -38,7 +38,7 @@ class KernelModel(ShotsModel):
         past = (tensors["past_shots"] if self.past_labels else torch.empty(0)).float().numpy()
         self._past = self._by_past_label([rows[rows.any(1)] for rows in past])
 
-    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
+    def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Shots]:
         evidence = self._cleaned_evidence(evidence)
         names = self.text_encoder.encode_names(
             [e.name for e in evidence], [e.description for e in evidence]
@@ -71,6 +71,6 @@ class BestTagModel(PastLabelsModel):
 
     exclusive = True
 
-    def table(self, heads: Sequence[Head]) -> Table:
-        every = super().table(heads)
+    def stack(self, heads: Sequence[Head]) -> Table:
+        every = super().stack(heads)
         return BestTags(every.labels, every, [list(range(len(every.labels)))])

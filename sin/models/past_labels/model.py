@@ -15,12 +15,12 @@ from sin.device import in_passes
 from sin.encoders import Encoder, SentenceEncoder, encode_items
 from sin.encoders.features import store_by_input
 from sin.folder import Config, stored
-from sin.heads import Head, Table
+from sin.heads import Head, Table, columns_by_group
 from sin.labels import WIDEST_CAPS, Caps, Evidence, capped, in_order, label_id
 from sin.model import Model
-from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, needs_calibration
+from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, under
 from sin.models.feedback.corrector import Corrector
-from sin.models.groups.best_tag import BestTags, columns_by_group
+from sin.models.groups.best_tag import BestTags
 from sin.models.paper.extractor import Extractor
 from sin.models.past_labels.answering import has_answers, learn_from_answers
 from sin.models.past_labels.facts import amount_facts
@@ -93,7 +93,7 @@ class PastLabelsModel(Model[Head]):
         self._learner, self._corrector = weights.learner, weights.corrector
         if self._corrector:
             self.caps = WIDEST_CAPS
-        self.needs_calibration = needs_calibration(tensors)
+        self.needs_calibration = bool(under(FOR_TEXTS, tensors))
         borrowed = Provenance.FOREIGN if self.needs_calibration else Provenance.CALIBRATED
         self.space = Space(
             weights.classifier,
@@ -113,7 +113,7 @@ class PastLabelsModel(Model[Head]):
         return list(self._stacker.untouched)
 
     @torch.no_grad()
-    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
+    def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         # Labels that need the same kind of head are adapted together.
         kinds: dict[Callable[[_Labels], list[Head]], list[int]] = defaultdict(list)
         evidence = self._cleaned_evidence(evidence)
@@ -130,12 +130,11 @@ class PastLabelsModel(Model[Head]):
             for row, each in enumerate(evidence)
         ]
 
-    def table(self, heads: Sequence[Head]) -> Table:
+    def stack(self, heads: Sequence[Head]) -> Table:
         table = HeadTable(heads, self.encoder, self._stacker)
-        groups = {head.label: head.group for head in heads if head.group is not None}
-        if not groups:
-            return table
-        return BestTags(table.labels, table, columns_by_group(map(groups.get, table.labels)))
+        by_label = {head.label: head for head in heads}
+        groups = columns_by_group([by_label[label] for label in table.labels])
+        return BestTags(table.labels, table, groups) if groups else table
 
     def learn(self, support: Support) -> tuple[Linear, Tensor]:
         """Make the heads and (labels,) score thresholds of new labels that have positives."""

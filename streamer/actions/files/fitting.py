@@ -10,8 +10,9 @@ from sin.content import Content, Sparse
 from sin.data.labelled import VectorWidth
 from sin.errors import ContentError, SinError
 from sin.model import Model
+from sin.models.builtin.model import KIND
 from sin.progress import Track
-from streamer.actions.files.reading import ExampleRow, ItemRow, checked_items
+from streamer.actions.files.reading import ExampleFile, ExampleRow, ItemRow, checked_items
 from streamer.settings import Settings
 from topics import messages
 
@@ -49,6 +50,25 @@ class SpooledItems:
         """Give the items before any bad row."""
         self._file.seek(0)
         return map(messages.Item.model_validate_json, self._file)
+
+
+def calibrated_on_texts(
+    model: Model, items: SpooledItems, examples: ExampleFile, track: Track
+) -> Model:
+    """Calibrate a model on the texts of the items and the examples, and keep their encodings."""
+    contents = chain(items.good(), (x.annotation.item for x in examples.rows if x.annotation.item))
+    texts = chain((content.text or "" for content in contents), examples.unlabelled)
+    cached = model.with_text_cache(_CACHED_ENCODINGS + len(examples.rows))
+    try:
+        fitted = calibration.calibrate(cached, texts, 0, track)
+    except SinError as error:
+        if model.config.method == KIND:
+            raise
+        log.info("This kind of model is used as it is, since %s", error)
+        return model
+    fitted.encoder = cached.encoder
+    log.info("Calibrated on these files (%s)", fitted.fingerprint)
+    return fitted
 
 
 def peek_for_vectors(rows: Iterator[ItemRow]) -> tuple[bool, Iterator[ItemRow]]:

@@ -13,8 +13,7 @@ from sin.heads import Table
 from sin.labels import Evidence
 from sin.lessons import Taught
 from sin.model import Model
-from sin.models.backgrounds import BACKGROUND
-from sin.models.builtin.model import KIND
+from sin.models.builtin.model import BuiltinModel
 from sin.progress import Track
 from streamer.actions.files.reading import ExampleRow, read_examples
 from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_evidence, read_label
@@ -93,12 +92,11 @@ def evidence_by_label(model: Model, ledger: Ledger) -> dict[str, Evidence[Conten
 
 def are_too_alike(model: Model, examples: Sequence[Content]) -> bool:
     """Tell whether a label's few texts are near copies, which teach little more than one."""
-    if model.config.features or model.config.method != KIND:
+    if model.config.features or not isinstance(model, BuiltinModel):
         return False
     if not _FEW[0] <= (count := len(examples)) <= _FEW[1]:
         return False
-    centre = model.tensors[BACKGROUND].float().mean(0)
-    vectors = normalize(model.embed(examples).cpu() - centre, dim=1)
+    vectors = normalize(model.embed(examples) - model.background.centre, dim=1)
     return float((vectors @ vectors.T).sum() - count) / (count * (count - 1)) > _ALIKE
 
 

@@ -24,12 +24,13 @@ from sin.models.feedback.training import (
     minimise,
     train_answers,
 )
-from sin.models.sampling import draw, gather_rows, happens, priority_sample, shuffled, where
+from sin.models.sampling import draw, gather_rows, happens, priority_sample
 from sin.progress import Track
 
 _LABELS = 16  # of a task
 _SHOTS = (0, 1, 1, 2, 3, 5, 5, 5, 5, 5, 5, 5, 7, 10, 10, 20, 60)
 _MISTAUGHT_SHARE = 0.02  # of the shots after a label's second
+_SLIPS = (0.0, 0.0, 0.0, 0.03, 0.1, 0.1)  # shares of a person's answers that are wrong
 _BATCH = 128
 _DECAY = 6.0
 
@@ -64,7 +65,7 @@ def train_learner(
     track: Track,
     least_recall: float,
 ) -> Learner:
-    """Train a learner, without its group scorers. `streams(n)` gives n fresh streams."""
+    """Train a learner, without its joint scorer. `streams(n)` gives n fresh streams."""
     tasks = [sample_task(x) for x in streams(recipe.streams) for _ in range(recipe.tasks)]
     learner = Learner().to(tasks[0].truth.device)
     train_prior(learner.prior, tasks, recipe, track)
@@ -91,7 +92,7 @@ def sample_task(stream: Stream) -> FewShotTask:
     truth = stream.truth[labels]
     # A label short of shots would give its rate away by their number.
     count = min(count, int(truth[:, : stream.pool].sum(1).min()))
-    shots = [shuffled(where(row))[:count].tolist() for row in truth[:, : stream.pool]]
+    shots = [stream.shots(row, count) for row in truth]
     for own in shots:
         own[2:] = [draw(range(stream.pool)) if happens(_MISTAUGHT_SHARE) else x for x in own[2:]]
     few_shot = FewShot.of(stream.background, names, list(map(stream.items.take, shots)))
@@ -134,7 +135,7 @@ def exercise(stream: Stream, prior: Prior) -> Exercise:
     labels, names = stream.labels(_LABELS)
     vectors = stream.items.whitened.contiguous(), stream.background.whitened
     start = partial(_start, stream, prior, names)
-    return Exercise(stream.truth[labels], stream.pool, stream.usual, *vectors, start)
+    return Exercise(stream.truth[labels], stream.pool, stream.usual, *vectors, start, draw(_SLIPS))
 
 
 def _start(

@@ -29,9 +29,7 @@ class BuiltinRecipe:
     exercises: int = 3  # on each of those
     answer_steps: int = 130  # after each wave
     cutoff_steps: int = 150  # for the threshold
-    group_streams: int = 44
-    # More of those, with made-up intents as their labels. Four times as many for calibrated texts.
-    intent_streams: int = 9
-    referee_steps: int = 700  # for each group scorer
-    referees: int = 3  # group scorers, if the background is the stream's own; otherwise one
+    joint_streams: int = 150
+    jobs: int = 7  # on each of those
+    joint_steps: int = 900
     vectors: bool = True  # whether to add a learner for users' own vectors

@@ -1,7 +1,7 @@
 """Simulated streams to train on, made from labelled texts.
 
-A stream is a whole domain, a narrow queue within it, or its labels joined into topics. A domain can
-first be turned into what public data lacks: narrow intents, or users' own vectors.
+A stream is a whole domain, a narrow queue within it, or its labels joined into topics. Now and
+then one label has much of the stream.
 """
 
 from collections.abc import Sequence
@@ -11,19 +11,14 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize
 
-from sin.content import Sparse
 from sin.data.dataset import Dataset
 from sin.encoders import SentenceEncoder
-from sin.encoders.features import FeatureEncoder
-from sin.encoders.parts import Encodings
 from sin.models.builtin.background import Background
 from sin.models.builtin.items import (
-    NO_TERMS,
     EncodedItems,
     WhitenedItems,
-    nameless,
     read_items,
     read_names,
 )
@@ -33,13 +28,11 @@ _FEWEST_USES = 10  # of a label, in a whole stream
 _QUEUE_SHARE, _TOPIC_SHARE = 0.1, 0.21  # of streams
 _VAGUE_SHARE = 0.6  # of the streams of topics
 _POOL, _TESTED = 2048, 1500
-_SMALL_BACKGROUNDS = (60, 200, 600)
+_FEWEST_ITEMS = 50  # of a pool
+_SAMPLE_SIZES = (0, 0, 20, 60, 200, 600, 600, *[_POOL] * 7)  # of the items that calibrate
+_ALIKE_SHARE = 0.07  # of labels, whose shots are near paraphrases
 _SUFFIXES = ("questions", "issues", "related", "other", "requests", "v2", "team", "new")
 _CODES = ("P2", "team-blue", "L17", "cat_04", "misc", "queue 3", "A", "x-209", "urgent", "tier1")
-
-_ITEMS_AN_INTENT = (25, 40, 40, 80)
-_INTENT_PULLS = (0.3, 0.4, 0.55)  # of an item towards its intent's mean
-_ROUNDS = 2  # of k-means
 
 
 @dataclass(frozen=True)
@@ -76,17 +69,31 @@ class Stream:
         """The mean number of a label's positives among the tested items."""
         return float(self.truth[:, self.pool :].sum(1).float().mean())
 
-    def labels(self, count: int, shots: int = 5) -> tuple[Tensor, list[WhitenedItems]]:
+    def shots(self, truth: Tensor, count: int) -> list[int]:
+        """Draw the pool's rows that teach one label, given its (items,) truth."""
+        rows = shuffled(where(truth[: self.pool]))
+        if happens(_ALIKE_SHARE):
+            vectors = self.items.whitened[rows]
+            rows = rows[(vectors @ vectors[0]).argsort(descending=True)]
+        return rows[:count].tolist()
+
+    def labels(
+        self, count: int, shots: int = 5, alike: bool = False
+    ) -> tuple[Tensor, list[WhitenedItems]]:
         """Draw labels that have `shots` positives, if any has, and a name for each.
 
-        Some names have a suffix, are another label's or say nothing, as people's names do.
+        Some names have a suffix, are another label's or say nothing, as people's names do. Labels
+        that are `alike` are the nearest to one of them.
         """
         uses = self.truth[:, : self.pool].sum(1)
         eligible = shuffled(where(uses >= min(shots, int(uses.max()))))
+        if alike:
+            means = normalize(self.truth[eligible].float() @ self.items.whitened)
+            eligible = eligible[(means @ means[0]).argsort(descending=True)]
         labels = eligible[torch.arange(count) % len(eligible)]
         known = (len(self.names) - len(_CODES)) // 2
         rows = [
-            draw([*[x] * (15 if shots else 300), *[x + known] * 2, *others])
+            draw([*[x] * (15 if shots else 30), *[x + known] * 2, *others])
             for x in self.columns[labels].tolist()
             for others in [[draw(range(known)), *[draw(range(2 * known, len(self.names)))] * 2]]
         ]
@@ -94,11 +101,11 @@ class Stream:
 
 
 def sample_stream(
-    domain: Domain, foreign: EncodedItems | None, near: int | None = None
+    domain: Domain, general: EncodedItems | None, near: int | None = None
 ) -> Stream | None:
     """Draw a stream from a domain, or None if it comes out too small.
 
-    Its background is of its own items, unless a `foreign` one is given.
+    Its background is a sample of its own items, of any size, blended with the `general` ones.
     """
     truth, columns = domain.truth, torch.arange(domain.truth.shape[1], device=domain.truth.device)
     rows = torch.randperm(len(truth), device=truth.device)
@@ -108,20 +115,24 @@ def sample_stream(
         unrelated = torch.rand(len(rows)).to(rows.device) < draw((0.0, 0.0, 0.1, 0.3))
         rows = rows[truth[rows].any(1) | unrelated]
     elif len(columns) > 20 and happens(_TOPIC_SHARE):
-        truth, columns = _topics(domain, draw((8, 12, 20)))
+        topics, seeds = _topics(domain, draw((4, 8, 12, 20)))
+        kept = shuffled(columns)[: draw((0, 0, 10, 20))]  # narrow labels within the topics
+        truth, columns = torch.cat([topics, truth[:, kept]], dim=1), torch.cat([seeds, kept])
+    if happens(0.12) and len(common := where(truth[rows].sum(0) >= 80)):
+        main, share = truth[rows, draw(common.tolist())], draw((0.25, 0.5, 0.7, 0.9))
+        others = main.sum() / (~main).sum().clamp(min=1) * (1 - share) / share
+        rows = rows[main | (torch.rand(len(rows)).to(others) < others)]
     pool = min(len(rows) * 3 // 5, _POOL)
     rows = rows[: pool + _TESTED]
     truth = truth[rows].T
     usable = (truth[:, :pool].sum(1) >= 6) & (truth[:, pool:].sum(1) >= 3)
-    if pool < _SMALL_BACKGROUNDS[0] or not usable.any():
+    if pool < _FEWEST_ITEMS or not usable.any():
         return None
-    size = min(draw(_SMALL_BACKGROUNDS), pool) if happens(0.15) else pool
-    reads = [domain.items.take(rows.tolist()), domain.names]
-    reads.append(foreign or reads[0].take(range(size)))
-    if not foreign and happens(0.1):
-        reads = [_as_vectors(reads[0]), _as_vectors(reads[1], 0.0), _as_vectors(reads[2])]
-    background = Background(reads[2], domain.named, near=near)
-    items, names = map(background.whiten, reads[:2])
+    general = None if happens(0.08) else general  # as with another encoder
+    size = min(max(draw(_SAMPLE_SIZES), 0 if general else _FEWEST_ITEMS), pool)
+    read = domain.items.take(rows.tolist())
+    background = Background(read.take(range(size)), general, domain.named, near)
+    items, names = background.whiten(read), background.whiten(domain.names)
     return Stream(background, items, pool, truth[usable], names, columns[usable])
 
 
@@ -143,79 +154,8 @@ def _topics(domain: Domain, count: int) -> tuple[Tensor, Tensor]:
     return joined, seeds
 
 
-def _as_vectors(read: EncodedItems, scale: float = 1.0) -> EncodedItems:
-    """Drop the parts and the terms, which users' own vectors lack. Names get a zero scale."""
-    encodings = Encodings.whole(read.encodings.vectors * scale, read.encodings.cut)
-    return EncodedItems(encodings, [terms[:0] for terms in read.terms])
-
-
 def mixed_sample(domains: Sequence[Domain], count: int) -> EncodedItems:
     """Draw about `count` items, equally many from each domain."""
     each = count // len(domains)
-    return EncodedItems.joined(
-        [x.items.take(torch.randperm(len(x.truth))[:each].tolist()) for x in domains]
-    )
-
-
-def as_intents(domain: Domain) -> Domain:
-    """Relabel a domain by clusters that are drawn tighter, each named by one of its items."""
-    encodings = domain.items.encodings
-    centred = normalize(encodings.vectors - encodings.vectors.mean(0))
-    count = max(len(centred) // draw(_ITEMS_AN_INTENT), 2)
-    seeds = torch.randperm(len(centred))[:count]
-    means = centred[seeds]
-    for _ in range(_ROUNDS):
-        members = one_hot((centred @ normalize(means).T).argmax(1), count).float()
-        means = members.T @ centred / members.sum(0).clamp(min=1)[:, None]
-    vectors = normalize(encodings.vectors + draw(_INTENT_PULLS) * members @ normalize(means))
-    items = EncodedItems(encodings._replace(vectors=vectors), domain.items.terms)
-    codes = domain.names.take(range(2 * domain.truth.shape[1], len(domain.names.terms)))
-    named = items.take((centred @ means.T).argmax(0).tolist())
-    return Domain(items, members > 0, EncodedItems.joined([named, named, codes]), domain.named)
-
-
-_WORDS_SHARE = 0.35  # of streams
-_VOCABULARIES = (300, 500, 500, 900)
-_PULLS = (0.0, 0.0, 0.3, 0.6, 1.2)  # of an item towards its labels' means
-_FAMILY_PULLS = (0.0, 0.6, 1.2)  # and towards their families
-_DECAYS = (0.0, 0.25, 0.5)  # how steeply the axes' scales fall
-_NUISANCES = (0.0, 0.0, 0.5, 0.9)  # how much of an item is not about its labels
-
-
-def as_own_vectors(domain: Domain) -> Domain:
-    """Turn a domain's texts into vectors like users' own, whose labels have no names."""
-    items = _bags_of_words(domain) if happens(_WORDS_SHARE) else _embeddings(domain)
-    vectors = items.encodings.vectors
-    names = nameless(len(domain.names.terms), vectors.shape[1], vectors.device)
-    return Domain(items, domain.truth, names, named=False)
-
-
-def _embeddings(domain: Domain) -> EncodedItems:
-    """Imitate other encoders, which draw a label's items closer or stress what is irrelevant."""
-    vectors, truth = domain.items.encodings.vectors, domain.truth.float()
-    means = truth.T @ (vectors - vectors.mean(0)) / truth.sum(0).clamp(min=1)[:, None]
-    shifts = draw(_PULLS) * means + draw(_FAMILY_PULLS) * _families(means)
-    pulled = normalize(vectors + normalize(truth, p=1) @ shifts)
-    factors = draw((3, 10, 30))
-    axes = normalize(torch.randn(factors, vectors.shape[1]))
-    nuisance = torch.randn(len(vectors), factors) @ axes * (draw(_NUISANCES) / factors**0.5)
-    scales = torch.arange(1, vectors.shape[1] + 1) ** -draw(_DECAYS)
-    vectors = normalize((pulled + nuisance.to(pulled)) * scales.to(pulled))
-    return EncodedItems(Encodings.whole(vectors, [False] * len(vectors)), [NO_TERMS] * len(vectors))
-
-
-def _families(means: Tensor) -> Tensor:
-    """Draw (labels, width) directions that similar labels share, as all kinds of apple do."""
-    heads = means[torch.randperm(len(means))[: max(len(means) // draw((3, 6, 12)), 2)]]
-    return normalize(torch.randn(heads.shape)).to(heads)[(means @ normalize(heads).T).argmax(1)]
-
-
-def _bags_of_words(domain: Domain) -> EncodedItems:
-    """Turn texts into sparse vectors of the commonest terms, plain or weighted by rarity."""
-    terms, uses = np.unique(np.concatenate(domain.items.terms), return_counts=True)
-    kept = np.sort(np.argsort(-uses, kind="stable")[: draw(_VOCABULARIES)])
-    rarity = np.log(len(domain.truth) / uses[kept]) / 10 + 0.1
-    values = rarity if happens(0.5) else np.ones(len(kept))
-    held = (np.flatnonzero(np.isin(terms[kept], own, kind="sort")) for own in domain.items.terms)
-    bags = [Sparse(indices.tolist(), values[indices].tolist()) for indices in held]
-    return read_items(FeatureEncoder(len(kept), domain.truth.device), bags)
+    drawn = [x.items.take(torch.randperm(len(x.truth))[:each].tolist()) for x in domains]
+    return EncodedItems.joined(drawn).take(torch.randperm(each * len(domains)).tolist())

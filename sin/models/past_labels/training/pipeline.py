@@ -11,7 +11,7 @@ from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders import SentenceEncoder, item_encoder, load_encoder
 from sin.folder import Config
-from sin.formats import NEWEST_FORMAT
+from sin.formats import PAST_LABELS_FORMAT
 from sin.labels import MAX_EXCLUSIVE_SHOTS
 from sin.metrics import best_threshold
 from sin.models.groups.classes import ROWS_AT_ONCE
@@ -69,7 +69,7 @@ def train_model(
     with seeded(seed):
         weights, past_threshold = _train(corpus, recipe, track)
     config = Config(
-        format=NEWEST_FORMAT,
+        format=PAST_LABELS_FORMAT,
         encoder=text_encoder.source,
         encoder_digest=text_encoder.digest,
         features=None if corpus.text else corpus.inputs.shape[1],
