@@ -35,35 +35,43 @@ _MOST_ENTRIES = 256
 _MOST_CHARS = 10_000  # about as many as the encoder reads
 # `.NET`, `C++` and `C#` are not `net` and `c`.
 _WORD = re.compile(r"(\.(?=[^\W\d_]))?([^\W_]+(?:(?:\+\+|#)(?!\w))?)")
+_NEGATION = re.compile(r"not?|never|without|cannot|dont|\w+n['\u2019]t", re.IGNORECASE)
+_NEGATED_WORDS, _NEGATED = 4, 0x2A5A5A5A  # the reach of a negation, and its mark on a hash
 _HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 
 def text_terms(text: str) -> Terms:
     """Hash a text's stemmed words and its pairs of words.
 
-    `ASP.NET` holds `.net` and `net`, and `HttpClient` also holds `http` and `client`.
+    `ASP.NET` holds `.net` and `net`, and `HttpClient` also holds `http` and `client`. The few words
+    after a negation get other hashes, so "do not cancel" does not hold `cancel`.
     """
     found: set[int] = set()
-    before = None
+    before, negated = None, 0
     for run in unicodedata.normalize("NFKC", text[:_MOST_CHARS]).split():
         if read := _RUNS[run]:
-            within, first, last = read
-            found.update(within)
+            within, first, last, scope = read
+            found.update((term ^ _NEGATED for term in within) if negated else within)
             if before is not None:
                 found.add(zlib.crc32(first, before) >> 1)
-            before = last
+            before, negated = last, max(negated - 1, 0) if scope is None else scope
     return np.array(sorted(found), np.int32)
 
 
-def _of_run(run: str) -> tuple[tuple[int, ...], bytes, int] | None:
-    """Read a run without white space: its terms, its first word, and a next pair's hash seed."""
+def _of_run(run: str) -> tuple[tuple[int, ...], bytes, int, int | None] | None:
+    """Read a run without white space: its terms, its first word, and a next pair's hash seed.
+
+    Last comes how many words it negates: none if it ends a clause, and None if it does neither.
+    """
     if not (found := list(_WORD.finditer(run))):
         return None
     words = [stem(x[2].casefold()) for x in found]
     dotted = (f".{word}" for word, x in zip(words, found, strict=True) if x[1])
     humps = (part for x in found if len(parts := _HUMP.split(x[2])) > 1 for part in parts)
     terms = *words, *_pairs(words), *dotted, *(stem(x.casefold()) for x in humps)
-    return tuple(map(_hashed, terms)), words[0].encode(), zlib.crc32(f"{words[-1]} ".encode())
+    scope = 0 if run[-1] in ".,;:!?" else _NEGATED_WORDS if _NEGATION.fullmatch(run) else None
+    seed = zlib.crc32(f"{words[-1]} ".encode())
+    return tuple(map(_hashed, terms)), words[0].encode(), seed, scope
 
 
 _RUNS = WordCache(_of_run)
@@ -84,7 +92,11 @@ def name_terms(name: str) -> Terms:
     words = [stem(x[2]) for x in found]
     dotted = (x[1] and not name[: x.start()][-1:].isalnum() for x in found)
     singles = ("." * bool(dot) + word for dot, word in zip(dotted, words, strict=True))
-    return np.unique(np.array([*map(_hashed, [*singles, *_pairs(words)])], np.int32))
+    reach = next(
+        (x + 1 for x, word in enumerate(found) if _NEGATION.fullmatch(word[2])), len(words)
+    )
+    marked = (_hashed(word) ^ _NEGATED * (x >= reach) for x, word in enumerate(singles))
+    return np.unique(np.array([*marked, *map(_hashed, _pairs(words))], np.int32))
 
 
 def _pairs(words: Sequence[str]) -> Iterator[str]:
