@@ -42,7 +42,7 @@ def measure(deployment: Deployment, statements: int) -> Iterator[tuple[str, floa
     deployment.until(
         "the labels", lambda: _is_live(deployment, "label-0") and deployment.finished(adapters)
     )
-    deployment.until("a checkpoint", lambda: any(worker.disk.glob("checkpoints/*")))
+    deployment.until("a checkpoint", lambda: any(worker.disk.glob("checkpoints/*/*-*")))
     worker.stop()
     worker.start()
     yield (
