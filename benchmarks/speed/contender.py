@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 PARTITIONS = 4
 _PATIENCE = 900
+_LEAST_CPU_SECONDS = 0.5
 _HUNDRED = 100  # items, which are whole messages in every workload
 _prefixes = (f"run{number}" for number in count())
 
@@ -93,8 +94,9 @@ class Contender:
         with self.testbed.turn(self.process):
             self.send(_HUNDRED)
             self.until("its first predictions", self.finished)
-        self.round(_HUNDRED)
-        self.round(self.items_in(1))
+        items = _HUNDRED  # until the backlog is long enough for its rate to mean something
+        while items / self.round(items).items_a_cpu_second < _LEAST_CPU_SECONDS:
+            items *= 4
 
     def round(self, items: int | None = None) -> Round:
         """Time a backlog, until nothing is left to do."""
