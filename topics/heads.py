@@ -59,7 +59,8 @@ class HeadRecord(Record):
     """`heads`: what one model made of a label's evidence before `offset`.
 
     Without `head` the label is not served, or, if it is a past label, served as trained
-    unless it is `withdrawn`. A `muted` head scores items but tags none.
+    unless it is `withdrawn`. A `muted` head scores items but tags none. The label's items also
+    go to `topic`.
     """
 
     model: str
@@ -70,6 +71,7 @@ class HeadRecord(Record):
     head: HeadWeights | HeadShots | None = None
     muted: Literal[True] | None = None
     withdrawn: Literal[True] | None = None
+    topic: str | None = None
 
     @property
     def key(self) -> str:

@@ -23,6 +23,7 @@ class Served(NamedTuple):
 
     table: Table
     live: dict[str, str]  # the id and the name of each label that can fire
+    topics: dict[str, str]  # by the name of such a label, the topic that its items also go to
 
 
 class LazyModel(NamedTuple):
@@ -134,7 +135,8 @@ class HeadStore:
         heads = {x: h for x, h in self._heads(records).items() if only is None or x in only}
         live = {x: h.label for x, h in heads.items() if not (x in records and records[x].muted)}
         muted = {head.label for x, head in heads.items() if x not in live}
-        return Served(with_muted(self.model.table(list(heads.values())), muted), live)
+        topics = {live[x]: r.topic for x, r in records.items() if r.topic and x in live}
+        return Served(with_muted(self.model.table(list(heads.values())), muted), live, topics)
 
     def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:
         past = {x: h for x, h in self._past.items() if not (x in records and records[x].withdrawn)}
