@@ -5,16 +5,18 @@ import math
 import operator
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import lru_cache
-from itertools import pairwise, starmap
-from typing import NamedTuple, Protocol, TypeVar
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sin.content import Content, Sparse
+from sin.labels import NO_RULES, Rules
 
 T = TypeVar("T")
 
@@ -47,6 +49,7 @@ class Head:
     # The `verdict_keys` of the contents that people have said yes and no to.
     confirmed: NDArray[np.int64] | None = None
     denied: NDArray[np.int64] | None = None
+    rules: Rules = NO_RULES
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,36 @@ class Shots:
     threshold: float | None = None  # the least score of a tag, if a person has set one
     confirmed: NDArray[np.int64] | None = None  # as in `Head`
     denied: NDArray[np.int64] | None = None
+    rules: Rules = NO_RULES
+
+
+@dataclass(frozen=True, eq=False)
+class Unlearnt:
+    """The head of a label that no model scores. Only its rules and verdicts give its tag."""
+
+    label: str
+    group: str | None = None
+    threshold: float | None = None  # which has no effect until the label is learnt
+    confirmed: NDArray[np.int64] | None = None  # as in `Head`
+    denied: NDArray[np.int64] | None = None
+    rules: Rules = NO_RULES
+
+
+AnyHead: TypeAlias = Head | Shots | Unlearnt
+
+
+class Rule(IntEnum):
+    """What decided a tag in place of the model. The first four are in the order of strength."""
+
+    ALWAYS = 1
+    NEVER = 2
+    NO = 3
+    YES = 4
+    CHILD = 5
+    FALLBACK = 6
+
+
+_RULE_NAMES = {x: x.name.lower() for x in (Rule.ALWAYS, Rule.NEVER, Rule.CHILD, Rule.FALLBACK)}
 
 
 class Tag(NamedTuple):
@@ -76,6 +109,20 @@ class Tagged:
     scores: dict[str, float] | None = None
     truncated: bool = False
     unreadable: bool = False  # in a script that the encoder does not know
+    rules: dict[str, str] = field(default_factory=dict)  # by tag: always, child or fallback
+
+    def best(self, count: int) -> "Tagged":
+        """Keep only so many tags."""
+        tags = self.tags[:count]
+        return replace(
+            self, tags=tags, rules={x: self.rules[x] for x, _ in tags if x in self.rules}
+        )
+
+
+class _RuledTag(NamedTuple):
+    label: str
+    score: float
+    rule: str | None = None
 
 
 class EmittedTags(NamedTuple):
@@ -84,14 +131,24 @@ class EmittedTags(NamedTuple):
     columns: NDArray[np.intp]
     scores: NDArray[np.float32]
     spans: list[tuple[int, int]]  # for each item, where its tags start and end
+    rules: dict[int, str]  # by a tag's place, the rule that gave it
 
 
-class Decisions(NamedTuple):
-    """Every item's score for every label, and which of them are emitted as tags."""
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """Every item's score for every label, and which are tags. Unpacks as the first three fields."""
 
     scores: NDArray[np.float32]  # (items, labels)
     emitted: NDArray[np.bool_]  # (items, labels)
     cut: list[bool]  # for each item, whether its end went unread
+    rules: NDArray[np.int8] | None = None  # (items, labels): a `Rule`, or 0 for the model
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.scores, self.emitted, self.cut))
+
+    def rule(self, row: int, column: int) -> str | None:
+        """Name the rule that gave or withheld a tag, if one did."""
+        return None if self.rules is None else _RULE_NAMES.get(self.rules[row, column])
 
     def emitted_tags(self) -> EmittedTags:
         """List the emitted tags, item by item and best first."""
@@ -101,22 +158,33 @@ class Decisions(NamedTuple):
         # Positive floats are ordered like their bits, so one sort does for the row and the score.
         order = np.argsort((rows << 32) - scores.astype(np.float32).view(np.int32), kind="stable")
         bounds = np.searchsorted(rows, np.arange(len(self.cut) + 1))
-        return EmittedTags(columns[order], scores[order], list(pairwise(bounds.tolist())))
+        codes = np.empty(0) if self.rules is None else self.rules[rows, columns][order]
+        ruled = (x for x in np.flatnonzero(codes).tolist() if codes[x] in _RULE_NAMES)
+        rules = {place: _RULE_NAMES[codes[place]] for place in ruled}
+        return EmittedTags(columns[order], scores[order], list(pairwise(bounds.tolist())), rules)
 
     def tagged(self, labels: Sequence[str], with_scores: bool) -> Iterator[Tagged]:
         """Yield a result for each item. `labels` name the columns."""
-        return starmap(Tagged, self.by_item(labels, with_scores, Tag, np.ndarray.tolist))
+        for tags, every, cut in self.by_item(labels, with_scores, _RuledTag, np.ndarray.tolist):
+            rules = {tag.label: tag.rule for tag in tags if tag.rule}
+            yield Tagged([Tag(tag.label, tag.score) for tag in tags], every, cut, rules=rules)
 
     def by_item(
         self,
         labels: Sequence[str],
         with_scores: bool,
-        as_tag: Callable[[str, float], T],
+        as_tag: Callable[..., T],
         as_floats: Callable[[NDArray[np.float32]], list[float]],
     ) -> Iterator[tuple[list[T], dict[str, float] | None, bool]]:
-        """Yield each item's tags, scores and truncation, converted to the caller's types."""
-        columns, scores, spans = self.emitted_tags()
-        tags = list(map(as_tag, map(labels.__getitem__, columns.tolist()), as_floats(scores)))
+        """Yield each item's tags, scores and truncation, converted to the caller's types.
+
+        `as_tag` takes a label and a score, and as `rule` the name of a rule that gave the tag.
+        """
+        columns, scores, spans, rules = self.emitted_tags()
+        names, floats = [labels[x] for x in columns.tolist()], as_floats(scores)
+        tags = list(map(as_tag, names, floats))
+        for place, rule in rules.items():
+            tags[place] = as_tag(names[place], floats[place], rule=rule)
         for row, (start, end) in enumerate(spans):
             every = None
             if with_scores:
@@ -125,7 +193,7 @@ class Decisions(NamedTuple):
 
 
 class Reasons(NamedTuple):
-    """What one score is made of. A table gives one of the two."""
+    """What one score is made of. A table gives one of the two, if a model made it."""
 
     levels: dict[str, float] | None  # they add up to the score's logit
     factors: dict[str, float] | None  # they multiply to the score
@@ -176,53 +244,28 @@ def _irrational(index: int) -> float:
 class Verdicts:
     """What people have said of exact contents, which overrules the model."""
 
-    def __init__(self, heads: Sequence[Head | Shots], exclusive: bool) -> None:
-        """`heads` are in the order of a table's columns. If `exclusive`, they are one group."""
+    def __init__(self, heads: Sequence[AnyHead]) -> None:
+        """`heads` are in the order of a table's columns."""
         none = np.empty(0, np.int64)
         sides = [none if x is None else x for head in heads for x in (head.denied, head.confirmed)]
         keys = np.concatenate([none, *sides])
         order = np.argsort(keys)
         owners = np.repeat(np.arange(len(sides)), list(map(len, sides)))[order]
         self._keys, (self._columns, self._said) = keys[order], np.divmod(owners, 2)
-        self._groups = np.array(["" if exclusive else getattr(x, "group", "") for x in heads])
 
-    def apply(self, contents: Sequence[Content], decisions: Decisions) -> None:
-        """Give each known content its verdicts, in place. A confirmed tag fills its group."""
+    def find(self, contents: Sequence[Content]) -> Iterator[tuple[int, int, Rule]]:
+        """Yield the row, the column and the yes or no of each verdict on these contents."""
         if not len(self._keys):
             return
         keys = verdict_keys(contents)
         starts, ends = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
-        for row in np.flatnonzero(starts < ends):
-            found = slice(starts[row], ends[row])
-            columns, said = self._columns[found], self._said[found]
-            for group in set(self._groups[columns[said > 0]]) - {None}:
-                decisions.emitted[row, self._groups == group] = False
-            decisions.scores[row, columns] = decisions.emitted[row, columns] = said
+        for row in np.flatnonzero(starts < ends).tolist():
+            for place in range(starts[row], ends[row]):
+                yield row, int(self._columns[place]), Rule.YES if self._said[place] else Rule.NO
 
 
-def with_settings(head: Head | Shots, name: str | None, threshold: float | None) -> Head | Shots:
+def with_settings(head: AnyHead, name: str | None, threshold: float | None) -> AnyHead:
     """Give a head the name and the threshold that a person set. None keeps the model's own."""
     if name is not None:
         head = replace(head, label=name)
     return head if threshold is None else replace(head, threshold=threshold)
-
-
-def with_muted(table: Table, muted: Collection[str]) -> Table:
-    """Keep the labels of these names from being emitted. They are still scored, and compete."""
-    return _MutedTable(table, muted) if muted else table
-
-
-class _MutedTable:
-    def __init__(self, table: Table, muted: Collection[str]) -> None:
-        self.labels, self._table = table.labels, table
-        self._live = np.array([label not in muted for label in table.labels], bool)
-
-    def decide(self, contents: Sequence[Content]) -> Decisions:
-        decisions = self._table.decide(contents)
-        return decisions._replace(emitted=decisions.emitted & self._live)
-
-    def threshold(self, column: int) -> float | None:
-        return self._table.threshold(column)
-
-    def explain(self, content: Content, column: int) -> Reasons:
-        return self._table.explain(content, column)

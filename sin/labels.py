@@ -68,6 +68,38 @@ def rounded(count: int) -> int:
 
 
 @dataclass(frozen=True)
+class Rules:
+    """A label's place in the tree, its patterns, and whether it is a fallback."""
+
+    key: str | None = None  # by which its descendants name it, if it has any
+    ancestors: tuple[str, ...] = ()  # their keys, nearest first
+    always: str = ""
+    never: str = ""
+    fallback: bool = False
+
+    @property
+    def depth(self) -> int:
+        return len(self.ancestors)
+
+    @property
+    def give_tags(self) -> bool:
+        """Whether the label can tag an item with nothing learnt."""
+        return bool(self.key or self.always or self.fallback)
+
+    @property
+    def involve_others(self) -> bool:
+        """Whether the label's tags depend on other labels' tags, in any model."""
+        return bool(self.key or self.ancestors or self.fallback)
+
+    def replace_name(self, description: str) -> bool:
+        """Tell whether a label without examples goes by these rules, and not by its name."""
+        return self.fallback or (bool(self.give_tags or self.never) and not description)
+
+
+NO_RULES = Rules()
+
+
+@dataclass(frozen=True)
 class Evidence(Generic[T]):
     """What people have said of one label. An example is an item's content, or its row number.
 
@@ -88,6 +120,8 @@ class Evidence(Generic[T]):
     all_positives: int = 0
     all_negatives: int = 0
     group: str | None = None  # in which it competes
+    rules: Rules = NO_RULES
+    learn: bool = True  # or else only rules tag, and the examples are mere verdicts
 
     @property
     def examples(self) -> list[T]:
@@ -136,6 +170,20 @@ def capped(evidence: Evidence[Content], caps: Caps) -> Evidence[Content]:
         passed_over=kept(evidence.passed_over, caps.passed_over),
         all_positives=given(evidence.positives, caps.positives, evidence.all_positives),
         all_negatives=given(evidence.negatives, caps.negatives, evidence.all_negatives),
+    )
+
+
+def with_positives(evidence: Evidence[Content], more: Iterable[Content]) -> Evidence[Content]:
+    """Add positives to the evidence. They overrule what it holds against the same contents."""
+    own = set(map(content_key, evidence.positives))
+    if not (new := {key: x for x in more if (key := content_key(x)) not in own}):
+        return evidence
+    return replace(
+        evidence,
+        positives=distinct([*evidence.positives, *new.values()]),
+        negatives=[x for x in evidence.negatives if content_key(x) not in new],
+        passed_over=[x for x in evidence.passed_over if content_key(x) not in new],
+        learn=True,
     )
 
 

@@ -16,12 +16,13 @@ _EXAMPLES = ("positives", "negatives", "passed_over")
 
 @dataclass(frozen=True)
 class Taught:
-    """One label's shown name and evidence. Only a cluster's export sets the other fields."""
+    """One label's shown name and evidence. Only a cluster's export sets `muted`."""
 
     shown: str
     evidence: Evidence[Content]
     threshold: float | None = None
     muted: bool = False
+    parent: str | None = None  # its name
 
 
 class _Sparse(BaseModel):
@@ -34,6 +35,7 @@ class _Label(BaseModel):
     evidence: Evidence[str | list[float] | _Sparse]
     threshold: float | None
     muted: bool
+    parent: str | None = None
 
 
 class Lessons(BaseModel):
@@ -74,7 +76,7 @@ class Lessons(BaseModel):
     @property
     def taught(self) -> list[Taught]:
         return [
-            Taught(x.shown, _mapped(x.evidence, _content), x.threshold, x.muted)
+            Taught(x.shown, _mapped(x.evidence, _content), x.threshold, x.muted, x.parent)
             for x in self.labels
         ]
 

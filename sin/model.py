@@ -2,10 +2,10 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import torch
@@ -19,14 +19,26 @@ from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.cache import EncodingCache
 from sin.errors import ContentError
 from sin.folder import Config, fingerprint, write_folder
-from sin.heads import Decisions, Head, Reasons, Shots, Table, Tagged, Verdicts, verdict_keys
+from sin.heads import (
+    AnyHead,
+    Decisions,
+    Head,
+    Reasons,
+    Shots,
+    Table,
+    Tagged,
+    Unlearnt,
+    verdict_keys,
+)
 from sin.labels import Caps, Evidence, label_id
 from sin.progress import Track, untracked
+from sin.taxonomy import Taxonomy, levels
 
 H = TypeVar("H", Head, Shots)
 
 _LABELS_A_PASS = 32
 _ITEMS_A_PASS = 512
+_SHARED_BY_LEVELS = 8  # encodings for each item of a pass, so that its passages fit too
 
 
 class Model(ABC, Generic[H]):
@@ -63,28 +75,32 @@ class Model(ABC, Generic[H]):
     def stack(self, heads: Sequence[H]) -> Table:
         """Stack these heads into a table that scores cleaned contents."""
 
-    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[H]:
+    def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[H | Unlearnt]:
         """Make each label's head, with its verdicts. A yes and a no for one content cancel."""
-        heads: list[H] = []
-        for each, head in zip(evidence, self.make_heads(evidence), strict=True):
+        wanted = [each for each in evidence if each.learn]
+        learnt, heads = iter(self.make_heads(wanted) if wanted else ()), list[H | Unlearnt]()
+        for each in evidence:
+            head: H | Unlearnt = next(learnt) if each.learn else Unlearnt(each.name, each.group)
             yes = verdict_keys(each.positives)
             no = verdict_keys([*each.negatives, *each.passed_over])
-            heads.append(
-                replace(head, confirmed=np.setdiff1d(yes, no), denied=np.setdiff1d(no, yes))
-            )
+            confirmed, denied = np.setdiff1d(yes, no), np.setdiff1d(no, yes)
+            heads.append(replace(head, confirmed=confirmed, denied=denied, rules=each.rules))
         return heads
 
-    def table(self, heads: Sequence[H]) -> Table:
-        """Make the table that tags items with these heads."""
-        stacked, by_label = self.stack(heads), {head.label: head for head in heads}
-        verdicts = Verdicts([by_label[label] for label in stacked.labels], self.exclusive)
-        return _ServedTable(stacked, self.cleaned, verdicts)
+    def table(self, heads: Sequence[H | Unlearnt], muted: Collection[str] = ()) -> Table:
+        """Make the table that tags items. Labels named in `muted` compete, but tag nothing."""
+        each_level = levels([head for head in heads if not isinstance(head, Unlearnt)])
+        shared = _SHARED_BY_LEVELS * self.items_a_pass
+        model = self.with_text_cache(shared) if len(each_level) > 1 else self
+        stacks = [model.stack(cast(list[H], level)) for level in each_level]
+        return _ServedTable(stacks, heads, self.cleaned, self.exclusive, muted)
 
-    def competes(self, head: H, other: H | None = None) -> bool:
+    def competes(self, head: H | Unlearnt, other: H | Unlearnt | None = None) -> bool:
         """Tell whether the head's tags depend on `other`, or by default on any other head."""
-        if self.exclusive or not isinstance(head, Head):
+        if self.exclusive or head.rules.involve_others or (other and other.rules.involve_others):
             return True
-        return head.group is not None and head.group == getattr(other or head, "group", None)
+        group = getattr(head, "group", None)
+        return group is not None and group == getattr(other or head, "group", None)
 
     @property
     def split(self) -> LabelSplit | None:
@@ -177,7 +193,8 @@ class Model(ABC, Generic[H]):
         """
         if not self._cleans_text:
             return [False] * len(contents)
-        totals = zip(contents, decisions.scores.sum(1).tolist(), strict=True)
+        own = True if decisions.rules is None else decisions.rules == 0
+        totals = zip(contents, decisions.scores.sum(1, where=own).tolist(), strict=True)
         return [total == 0 and self.cannot_read(content) for content, total in totals]
 
     def tag(
@@ -211,25 +228,49 @@ class Model(ABC, Generic[H]):
 
 
 class _ServedTable:
-    """A model's table for contents as they come. Blank ones score zero, and verdicts hold."""
+    """A model's table for contents as they come: blank ones score zero, and the taxonomy holds.
+
+    `stacks` score the `levels` of the tree. A label has its score from the last that holds it.
+    """
 
     def __init__(
         self,
-        stacked: Table,
+        stacks: Sequence[Table],
+        heads: Sequence[AnyHead],
         clean: Callable[[Sequence[Content]], Sequence[Content]],
-        verdicts: Verdicts,
+        exclusive: bool,
+        muted: Collection[str],
     ) -> None:
-        self.labels, self._stacked = stacked.labels, stacked
-        self._clean, self._verdicts = clean, verdicts
+        self._stacks, self._clean = stacks, clean
+        self._places = {x: (stack, n) for stack in stacks for n, x in enumerate(stack.labels)}
+        by_label = {head.label: head for head in heads}
+        labels = [*self._places, *sorted(by_label.keys() - self._places.keys())]
+        # Of tags with equal scores a parent then comes first, so no cut parts it from its child.
+        self.labels = sorted(labels, key=lambda label: by_label[label].rules.depth)
+        column_of = {label: column for column, label in enumerate(self.labels)}
+        self._columns = [[column_of[label] for label in stack.labels] for stack in stacks]
+        self._taxonomy = Taxonomy([by_label[label] for label in self.labels], exclusive, muted)
 
     def decide(self, contents: Sequence[Content]) -> Decisions:
-        decisions = self._stacked.decide(cleaned := self._clean(contents))
-        self._verdicts.apply(contents, decisions)
-        decisions.scores[list(map(is_blank, cleaned))] = 0
-        return decisions
+        decisions = self._by_model(cleaned := self._clean(contents))
+        blank = list(map(is_blank, cleaned))
+        decisions.scores[blank], decisions.emitted[blank] = 0, False
+        return self._taxonomy.apply(contents, decisions)
 
     def threshold(self, column: int) -> float | None:
-        return self._stacked.threshold(column)
+        place = self._places.get(self.labels[column])
+        return place and place[0].threshold(place[1])
 
     def explain(self, content: Content, column: int) -> Reasons:
-        return self._stacked.explain(self._clean([content])[0], column)
+        if not (place := self._places.get(self.labels[column])):
+            return Reasons(None, None)
+        return place[0].explain(self._clean([content])[0], place[1])
+
+    def _by_model(self, cleaned: Sequence[Content]) -> Decisions:
+        if self._stacks[-1].labels == self.labels:
+            return self._stacks[-1].decide(cleaned)
+        scores = np.zeros((len(cleaned), len(self.labels)), np.float32)
+        emitted = np.zeros(scores.shape, bool)
+        for stack, columns in zip(self._stacks, self._columns, strict=True):
+            scores[:, columns], emitted[:, columns], cut = stack.decide(cleaned)
+        return Decisions(scores, emitted, cut)

@@ -1,9 +1,11 @@
 """The library's front door: load a model, teach it labels, tag items."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,13 +14,23 @@ from sin.data.cells import as_name, label_names
 from sin.defaults import BUILTIN_ENCODERS
 from sin.encoders.cache import EncodingCache
 from sin.errors import SinError
-from sin.heads import Table, Tagged, with_muted, with_settings
+from sin.heads import AnyHead, Table, Tagged, with_settings
 from sin.insight.explanation import Word, decisive_words
 from sin.insight.review import review_order, unanswered
-from sin.labels import Evidence, capped, distinct, label_id, ordered_former_names
+from sin.labels import (
+    NO_RULES,
+    Evidence,
+    Rules,
+    capped,
+    distinct,
+    label_id,
+    ordered_former_names,
+    with_positives,
+)
 from sin.lessons import Lessons, Taught
 from sin.model import Model
 from sin.models.loading import load_model
+from sin.taxonomy import check_pattern, check_tree, lineage
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +52,9 @@ class Tagger:
     def __init__(self, model: Model, *, past_labels: bool = True) -> None:
         self.model = model
         heads = model.past_heads() if past_labels else []
-        self._heads = {label_id(head.label): head for head in heads}
+        self._heads: dict[str, AnyHead] = {label_id(head.label): head for head in heads}
         self._taught: dict[str, Taught] = {}
+        self._learnt: dict[str, Evidence[Content]] = {}  # with what the tree adds
         self._table: Table | None = None
         self._outdated = False
         # The same model, with a cache: labels are often taught again from the same examples.
@@ -111,18 +124,35 @@ class Tagger:
     def teach(
         self,
         label: str,
-        examples: Iterable[Content],
+        examples: Iterable[Content] = (),
         negatives: Iterable[Content] = (),
         *,
         description: str = "",
         name_alone: bool = False,
         group: str | None = None,
+        parent: str | None = None,
+        always: str = "",
+        never: str = "",
+        fallback: bool = False,
+        threshold: float | None = None,
     ) -> None:
         """Learn `label` from these items, in place of any that it was taught before.
 
         With `name_alone` it needs no example. An item gets at most one tag of a `group`.
+        The tag brings its `parent`, which is made if need be, and which these examples teach too.
+        A text in which the RE2 pattern `always` is found gets the tag, unless `never` is found.
+        A `fallback` is given to an item without another tag of its group, or else without any.
+        `threshold` is the score from which the label tags, in place of the model's choice.
         """
-        self.learn([self._lesson(label, examples, negatives, description, name_alone, group)])
+        rules = self._rules(always, never, fallback)
+        if threshold is not None and not (isinstance(threshold, Real) and 0 < threshold <= 1):
+            raise SinError(
+                f"a threshold of {threshold!r:.40} is no score: give one above 0, up to 1"
+            )
+        lesson = self._lesson(
+            label, examples, negatives, description, name_alone, group, parent, rules
+        )
+        self.learn([replace(lesson, threshold=float(threshold)) if threshold else lesson])
 
     def teach_many(
         self,
@@ -130,6 +160,7 @@ class Tagger:
         labels: Iterable[Any] | None = None,
         *,
         group: str | None = None,
+        parent: str | None = None,
     ) -> None:
         """Teach several labels at once: all of them, or none if one is refused.
 
@@ -143,16 +174,28 @@ class Tagger:
             raise SinError("give a mapping of labels to their items, or items and their labels")
         if len(set(map(_key, examples))) < len(examples):
             raise SinError("two of the labels differ only in case or spaces: join their examples")
-        self.learn([self._lesson(x, own, (), "", False, group) for x, own in examples.items()])
+        self.learn(
+            [self._lesson(x, own, group=group, parent=parent) for x, own in examples.items()]
+        )
 
     def learn(self, lessons: Sequence[Taught]) -> None:
-        """Make a head for each label, from evidence that is complete and already checked."""
-        evidence = [capped(lesson.evidence, self.model.caps) for lesson in lessons]
-        heads = self._learner.adapt(evidence) if evidence else []
-        for lesson, head in zip(lessons, heads, strict=True):
-            key = label_id(lesson.shown)
-            self._heads[key] = with_settings(head, lesson.shown, lesson.threshold)
-            self._taught[key] = lesson
+        """Make a head for each label, and for the relatives that it changes.
+
+        The evidence must be complete and already checked.
+        """
+        given = {label_id(lesson.shown): lesson for lesson in lessons}
+        named = (lesson.parent for lesson in lessons if lesson.parent is not None)
+        taught = self._taught | given
+        for name in named:
+            taught.setdefault(_key(name), self._bare_parent(name))
+        parents = {key: label_id(x.parent) for key, x in taught.items() if x.parent}
+        check_tree(parents)
+        evidence = self._in_tree(taught, parents)
+        changed = [x for x in taught if x in given or evidence[x] != self._learnt.get(x)]
+        heads = self._learner.adapt([capped(evidence[x], self.model.caps) for x in changed])
+        for key, head in zip(changed, heads, strict=True):
+            self._heads[key] = with_settings(head, taught[key].shown, taught[key].threshold)
+        self._taught, self._learnt = taught, evidence
         self._outdated = True
 
     def rename(self, label: str, name: str) -> None:
@@ -167,10 +210,11 @@ class Tagger:
             original, *later = *evidence.former_names, old
             former = ordered_former_names(original, later, present=new)
             evidence = replace(evidence, name=name, former_names=former)
-        self.learn([replace(taught, shown=name, evidence=evidence)])
-        if new != old:
-            del self._heads[old]
-            self._taught.pop(old, None)
+        children = (x for x in self._taught.values() if label_id(x.parent or "") == old)
+        lessons = [replace(x, parent=name) for x in children]
+        for held in self._heads, self._taught, self._learnt:
+            held.pop(old, None)
+        self.learn([replace(taught, shown=name, evidence=evidence), *lessons])
 
     def review(self, label: str, items: Iterable[Content], count: int = 20) -> list[int]:
         """Return the indices of the `items` that are most worth an answer for this label.
@@ -190,7 +234,7 @@ class Tagger:
         column = table.labels.index(head.label)
         scores = self._learner.decisions(items, table).scores[:, column]
         order = review_order(self.model, scores, table.threshold(column))
-        answered = self._taught[key].evidence.examples if key in self._taught else []
+        answered = self._learnt[key].examples if key in self._learnt else []
         return list(islice(unanswered(order, items, answered), count))
 
     def explain(self, label: str, text: str) -> list[Word]:
@@ -207,25 +251,27 @@ class Tagger:
         if max_tags is not None and max_tags < 1:
             raise SinError(f"max_tags is {max_tags}: allow one or more")
         found = self.model.tag(self.model.checked(items, "items"), self.table(), scores=scores)
-        return [replace(x, tags=x.tags[:max_tags]) for x in found] if max_tags else found
+        return [each.best(max_tags) for each in found] if max_tags else found
 
     def table(self) -> Table:
         """Return the table of the present heads, which is built again after a change."""
         if self._table is None or self._outdated:
             # The old table is still alive here, so the new one can share its unchanged parts.
-            table = self.model.table(list(self._heads.values()))
             muted = {lesson.shown for lesson in self._taught.values() if lesson.muted}
-            self._table, self._outdated = with_muted(table, muted), False
+            self._table = self.model.table(list(self._heads.values()), muted)
+            self._outdated = False
         return self._table
 
     def _lesson(
         self,
         label: str,
         examples: Iterable[Content],
-        negatives: Iterable[Content],
-        description: str,
-        name_alone: bool,
-        group: str | None,
+        negatives: Iterable[Content] = (),
+        description: str = "",
+        name_alone: bool = False,
+        group: str | None = None,
+        parent: str | None = None,
+        rules: Rules = NO_RULES,
     ) -> Taught:
         key = _key(label)
         if not isinstance(group, str | None):
@@ -237,7 +283,13 @@ class Tagger:
         given = self.model.checked(examples, "examples")
         if not (positives := self._usable(given)) and any(map(self.model.cannot_read, given)):
             raise SinError(f"this model cannot read the examples of {label!r}: {_MULTILINGUAL}")
-        if not (positives or name_alone or label_id(held.evidence.name) in self.model.past_labels):
+        learn = (
+            bool(positives or name_alone) or label_id(held.evidence.name) in self.model.past_labels
+        )
+        is_parent = any(label_id(x.parent or "") == key for x in self._taught.values())
+        if is_parent or rules != NO_RULES:
+            learn |= not replace(rules, key=key).replace_name(description.strip())
+        elif not (learn or (parent is not None and not given)):
             raise SinError(
                 f"{label!r} needs at least one example that is not blank, or name_alone=True"
             )
@@ -248,8 +300,41 @@ class Tagger:
             description=description.strip(),
             former_names=held.evidence.former_names,
             group=label_id(group or "") or None,
+            rules=rules,
+            learn=learn,
         )
-        return replace(held, evidence=evidence)
+        return replace(held, evidence=evidence, parent=None if parent is None else _name(parent))
+
+    def _rules(self, always: str, never: str, fallback: bool) -> Rules:
+        for pattern in always, never:
+            if not isinstance(pattern, str):
+                raise SinError(f"a pattern must be a text, not {type(pattern).__name__}")
+            if pattern and self.model.config.features:
+                raise SinError("a pattern is searched for in a text, and this model reads features")
+            check_pattern(pattern)
+        return Rules(always=always, never=never, fallback=bool(fallback))
+
+    def _bare_parent(self, name: str) -> Taught:
+        past = self.model.past_labels.get(label_id(name))
+        return Taught(past or name, Evidence(past or name, learn=past is not None))
+
+    def _in_tree(
+        self, taught: Mapping[str, Taught], parents: Mapping[str, str]
+    ) -> dict[str, Evidence[Content]]:
+        """Give each label's evidence its place in the tree, and its descendants' examples."""
+        inherited = defaultdict[str, list[Content]](list)
+        for child in parents:
+            for ancestor in lineage(child, parents):
+                inherited[ancestor] += taught[child].evidence.positives
+        found = {}
+        for key, lesson in taught.items():
+            own, ancestors = lesson.evidence, tuple(lineage(key, parents))
+            rules = replace(own.rules, key=key if key in inherited else None, ancestors=ancestors)
+            found[key] = own if rules == own.rules else replace(own, rules=rules)
+            # An export's parent has its descendants' examples already, as far as they fit.
+            if inherited.get(key) and len(own.positives) < self.model.caps.positives:
+                found[key] = with_positives(found[key], inherited[key])
+        return found
 
     def _known(self, label: str) -> str:
         if (key := _key(label)) not in self._heads:

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -91,7 +90,7 @@ class LiveTagger:
         heads = self._current_heads()
         contents = heads.model.checked(items, "items")
         found = heads.model.tag(contents, heads.served().table, scores=scores)
-        return [replace(each, tags=each.tags[: self._settings.max_tags]) for each in found]
+        return [each.best(self._settings.max_tags) for each in found]
 
     def catch_up(self, timeout: float = 30) -> None:
         """Wait until this tagger has every change that the workers have published by now."""

@@ -13,6 +13,16 @@ _PIECES, MANIFESTS, _CARRIED = "background/", "calibration/", "thresholds/"  # k
 ModelAction = Literal["calibrated", "rejected", "undone", "erased", "pruned"]
 
 
+class HeadRules(Message):
+    """A label's `sin.labels.Rules`."""
+
+    key: str | None = None
+    ancestors: tuple[str, ...]
+    always: str
+    never: str
+    fallback: bool
+
+
 class HeadWeights(Message):
     """A label's classifier, as it is stored in `heads`."""
 
@@ -37,6 +47,7 @@ class HeadWeights(Message):
     facts: bytes | None = None
     confirmed: bytes | None = None
     denied: bytes | None = None
+    rules: HeadRules | None = None
 
 
 class HeadShots(Message):
@@ -53,6 +64,23 @@ class HeadShots(Message):
     threshold: float | None = None
     confirmed: bytes | None = None
     denied: bytes | None = None
+    rules: HeadRules | None = None
+
+
+class HeadVerdicts(Message):
+    """The head of a label that only rules and verdicts give."""
+
+    model_config = Record.model_config | {"extra": "forbid"}  # so no other head is taken for one
+
+    label: str
+    group: str | None = None
+    threshold: float | None = None
+    confirmed: bytes
+    denied: bytes
+    rules: HeadRules | None = None
+
+
+StoredHead: TypeAlias = HeadWeights | HeadShots | HeadVerdicts
 
 
 class HeadRecord(Record):
@@ -68,7 +96,7 @@ class HeadRecord(Record):
     offset: int
     digest: str
     unusable: int = 0
-    head: HeadWeights | HeadShots | None = None
+    head: StoredHead | None = None
     muted: Literal[True] | None = None
     withdrawn: Literal[True] | None = None
     topic: str | None = None

@@ -229,6 +229,7 @@ class ScoredLabel(Message):
     label: str
     score: float = Field(ge=0, le=1)
     confirmed: Literal[True] | None = None
+    rule: Literal["always", "child", "fallback"] | None = None  # that gave it in place of the model
 
 
 class BackfillMark(Message):
@@ -292,6 +293,11 @@ class Receipt(Message):
     awaiting_approval: Literal[True] | None = None
     over_limit: Literal[True] | None = None
     group: str | None = None
+    parent: str | None = None
+    always: str | None = None
+    never: str | None = None
+    fallback: Literal[True] | None = None
+    topic: str | None = None
     accuracy: Estimate | None = None
     target: Target | None = None
 

@@ -47,9 +47,10 @@ class PlainItem(PlainContent, kw_only=True):
     meta: Raw = _NOTHING  # JSON
 
 
-class PlainTag(Struct, gc=False):
+class PlainTag(Struct, gc=False, omit_defaults=True):
     label: str
     score: float
+    rule: str | None = None
 
 
 class PlainPrediction(Struct, gc=False, omit_defaults=True):

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sin.heads import Head, Shots, Table, with_muted
+from sin.heads import AnyHead, Head, Shots, Table, Unlearnt
+from sin.labels import NO_RULES, Rules
 from sin.model import Model
-from topics.heads import HeadRecord, HeadShots, HeadWeights
+from topics.heads import HeadRecord, HeadShots, HeadVerdicts, HeadWeights, StoredHead
 
 _DTYPES = {
     "examples": "<f2",
@@ -45,7 +46,7 @@ class HeadStore:
         self._served: tuple[int, Served] | None = None  # with the revision that it shows
         self._building = threading.RLock()
         # Decoded once, so that a table can tell by identity which heads are new.
-        self._decoded: dict[str, tuple[HeadRecord, Head | Shots]] = {}
+        self._decoded: dict[str, tuple[HeadRecord, AnyHead]] = {}
         self._known_to_other_models: set[str] = set()
         self._latest_elsewhere: dict[str, tuple[int, str]] = {}  # label -> offset and digest
 
@@ -93,7 +94,7 @@ class HeadStore:
         if held and held.key == key:
             self.records[held.label_id] = held.model_copy(update={"digest": "deleted"})
 
-    def heads(self) -> dict[str, Head | Shots]:
+    def heads(self) -> dict[str, AnyHead]:
         """Return the heads by label id, with the muted ones, which still compete."""
         return self._heads(self.records)
 
@@ -127,7 +128,7 @@ class HeadStore:
         }
 
     @cached_property
-    def _past(self) -> dict[str, Head | Shots]:
+    def _past(self) -> dict[str, AnyHead]:
         return dict(zip(self.model.past_labels, self.model.past_heads(), strict=True))
 
     def _build(self, only: Collection[str] | None) -> Served:
@@ -136,25 +137,28 @@ class HeadStore:
         live = {x: h.label for x, h in heads.items() if not (x in records and records[x].muted)}
         muted = {head.label for x, head in heads.items() if x not in live}
         topics = {live[x]: r.topic for x, r in records.items() if r.topic and x in live}
-        return Served(with_muted(self.model.table(list(heads.values())), muted), live, topics)
+        return Served(self.model.table(list(heads.values()), muted), live, topics)
 
-    def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, Head | Shots]:
+    def _heads(self, records: Mapping[str, HeadRecord]) -> dict[str, AnyHead]:
         past = {x: h for x, h in self._past.items() if not (x in records and records[x].withdrawn)}
         return past | {x: self._head(r, r.head) for x, r in records.items() if r.head}
 
-    def _head(self, record: HeadRecord, stored: HeadWeights | HeadShots) -> Head | Shots:
+    def _head(self, record: HeadRecord, stored: StoredHead) -> AnyHead:
         held = self._decoded.get(record.label_id)
         if not held or held[0] is not record:
             held = self._decoded[record.label_id] = record, from_wire(stored)
         return held[1]
 
 
-def to_wire(head: Head | Shots) -> HeadWeights | HeadShots:
+def to_wire(head: AnyHead) -> StoredHead:
     """Convert a head to its form in a record, with arrays as little-endian bytes."""
     fields = {
         name: value.astype(_dtype(name)).tobytes() if isinstance(value, np.ndarray) else value
         for name, value in vars(head).items()
     }
+    fields["rules"] = None if head.rules == NO_RULES else vars(head.rules)
+    if isinstance(head, Unlearnt):
+        return HeadVerdicts.model_validate(fields)
     if isinstance(head, Shots):
         return HeadShots.model_validate({**fields, "width": head.names.shape[1]})
     return HeadWeights.model_validate(fields)
@@ -164,10 +168,13 @@ def _dtype(field: str) -> str:
     return _DTYPES.get(field, "<f4")
 
 
-def from_wire(head: HeadWeights | HeadShots) -> Head | Shots:
+def from_wire(head: StoredHead) -> AnyHead:
     """Convert a record's head back to the model's form."""
     fields = dict(head)
     fields |= {name: np.frombuffer(x, _dtype(name)) for name, x in head if isinstance(x, bytes)}
+    fields["rules"] = Rules(**dict(head.rules or ()))
+    if isinstance(head, HeadVerdicts):
+        return Unlearnt(**fields)
     if isinstance(head, HeadWeights):
         return Head(**fields)
     width = fields.pop("width")

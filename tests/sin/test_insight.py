@@ -1,5 +1,7 @@
 """Audits, discovery, drift and search, on streams whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -76,7 +78,7 @@ class Altered:
 
     def decisions(self, contents, table):
         found = self._model.decisions(contents, table)
-        return found._replace(emitted=self._alter(found.emitted))
+        return replace(found, emitted=self._alter(found.emitted))
 
 
 @pytest.mark.parametrize(
