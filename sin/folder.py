@@ -85,7 +85,9 @@ def write_folder(
     with ExitStack() as unfinished:
         for name, data in (files | dict(more)).items():
             unfinished.enter_context(write_whole(folder / name, private=True)).write(data)
-        (folder / _CONFIG).unlink(missing_ok=True)
+        if (folder / _CONFIG).exists():
+            with write_whole(folder / _CONFIG):  # emptied and not deleted, so it keeps its mode
+                pass
 
 
 def read_folder(source: str | Path) -> tuple[Config, dict[str, Tensor]]:

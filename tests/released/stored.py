@@ -2,7 +2,8 @@
 
 Users keep such files and records. Never write one again: a change that fails on it needs a
 migration. Tests that data opens whole are kept apart from tests that it gives the same scores,
-since a better learner may change the second and never the first.
+since a better learner may change the second and never the first. The built-in learner does: its
+folders keep their background, get the packaged weights, and must still tag sensibly.
 """
 
 import json
@@ -16,6 +17,8 @@ import pytest
 from safetensors.torch import load_file
 
 from sin import Sparse
+from sin.formats import NEWEST_FORMAT
+from sin.models.builtin.model import KIND
 
 
 class Record(NamedTuple):
@@ -97,15 +100,33 @@ def assert_holds(today, released):
 def assert_same_scores(tagger, items, released):
     """Compare a tagger's fingerprint, scores and tags with those that a release recorded."""
     results = tagger.tag(items, scores=True)
+    if tagger.model.config.method == KIND:
+        assert tagger.model.former_fingerprints == (released["fingerprint"],)
+        assert [x.scores.keys() for x in results] == [x.keys() for x in released["scores"]]
+        return assert_alike_tags([dict(x.tags) for x in results], released["tags"])
     assert [x.scores for x in results] == [pytest.approx(x, abs=1e-4) for x in released["scores"]]
     assert [sorted(tag.label for tag in x.tags) for x in results] == released["tags"]
     assert tagger.model.fingerprint == released["fingerprint"]
 
 
+def assert_alike_tags(today, released):
+    """Check that a migrated model gives five items in six the labels that it gave them before."""
+    pairs = [(set(now), set(then)) for now, then in zip(today, released, strict=True)]
+    assert 6 * sum(now != then for now, then in pairs) <= len(pairs), pairs
+
+
 def assert_same_model(saved, released):
-    """Compare two model folders: their settings and every tensor, the background included."""
+    """Compare two model folders: their settings and every tensor, the background included.
+
+    Of a migrated model's tensors, only the background is the user's own.
+    """
     now, then = (json.loads((x / "config.json").read_bytes()) for x in (saved, released))
+    is_migrated = then["method"] == KIND
+    if is_migrated:
+        then |= {"format": NEWEST_FORMAT, "trained_on": None}
     assert_holds(now, {name: value for name, value in then.items() if value is not None})
     now, then = (load_file(x / "weights.safetensors") for x in (saved, released))
-    assert now.keys() == then.keys()
+    if is_migrated:
+        now, then = ({x: y[x] for x in y if x.startswith("background")} for y in (now, then))
+    assert then and now.keys() == then.keys()
     assert [name for name in then if not now[name].equal(then[name])] == []

@@ -3,12 +3,14 @@
 `tests/with_broker/test_released_topics.py` checks that a cluster takes it in whole.
 """
 
+import json
+
 import pytest
 
 from sin import Tagger
 from tests import world
 from tests.command import cli
-from tests.released.stored import FIRST, STREAMS, assert_holds
+from tests.released.stored import FIRST, STREAMS, assert_alike_tags, assert_holds, content
 
 pytestmark = pytest.mark.parametrize(
     ("release", "stream", "export"),
@@ -31,10 +33,21 @@ def test_an_export_opens_with_all_its_labels(release, stream, export, model):
     assert live <= set(tagger.labels) <= kept
 
 
-def test_an_export_gives_the_same_scores(release, stream, export, model, tmp_path):
+def test_an_export_gives_the_same_scores(release, stream, export, model, tmp_path, float32):
     seen = release.read(f"{stream}/seen.json")
     items = world.write_jsonl(tmp_path / "items.jsonl", seen["probes"])
-    options = "--model", model, "--past-labels", "--scores", "--device=cpu"
+    options = "--model", model, "--past-labels", "--scores", "--device=cpu", "--no-calibrate"
     rows = cli("tag", items, "--examples", release.folder / stream / export, *options).rows
-    assert_holds(rows, seen["offline"])
     assert [x["scores"].keys() for x in rows] == [x["scores"].keys() for x in seen["offline"]]
+    if release is not FIRST:  # its model is migrated
+        labels = ([[tag["label"] for tag in x["tags"]] for x in y] for y in (rows, seen["offline"]))
+        return assert_alike_tags(*labels)
+
+    lines = (release.folder / stream / "export.jsonl").read_bytes().splitlines()
+    examples = [content(x["item"]) for x in map(json.loads, lines) if "item" in x]
+    for probe, row, released in zip(seen["probes"], rows, seen["offline"], strict=True):
+        if content(probe) in examples:  # so it has verdicts, which a release did not apply
+            scored = {label: x for label, x in row["scores"].items() if x not in (0, 1)}
+            assert_holds(released["scores"], scored)
+        else:
+            assert_holds(row, released)

@@ -27,6 +27,8 @@ PUBLIC = {
     "labels": (Receipt.model_validate_json, lambda x: x.label.casefold()),
     "dead-letters": (DeadLetter.model_validate_json, lambda x: None),
 }
+# Fields of the heads of a built-in model of format 4. Its labels are learnt again from `evidence`.
+OF_A_REPLACED_LEARNER = "shots", "rejected", "standing", "bar"
 
 pytestmark = pytest.mark.parametrize(("release", "stream"), STREAMS, ids=str)
 
@@ -38,7 +40,10 @@ def test_every_record_reads_back_whole_and_keeps_its_key(release, stream, topic)
     assert records
     for record in records:
         entry = decode(record.value)
-        assert_holds(json.loads(entry.encode()), json.loads(record.value))
+        stored = json.loads(record.value)
+        for name in OF_A_REPLACED_LEARNER:
+            stored.get("head", {}).pop(name, None)
+        assert_holds(json.loads(entry.encode()), stored)
         assert key(entry) == (record.key and record.key.decode())
 
 

@@ -1,15 +1,20 @@
 import json
 import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from sin import SinError
+from sin import SinError, Tagger
 from sin.defaults import DEFAULT_ENCODER
 from sin.device import pick_device
 from sin.encoders.hub import EncoderFiles
 from sin.models.loading import load_model
+from tests import world
 
 
 @pytest.fixture
@@ -41,19 +46,19 @@ def test_the_fingerprint_covers_the_weights_and_the_background(folder, feature_m
     assert load_model(folder).fingerprint != feature_model.fingerprint
 
 
-def test_another_encoder_of_the_same_width_is_noticed(folder, feature_model, tmp_path, caplog):
+def test_another_encoder_of_the_same_width_is_refused(folder, feature_model, tmp_path):
     encoder = shutil.copytree(EncoderFiles.find(DEFAULT_ENCODER).folder, tmp_path / "encoder")
     edit_config(folder, encoder=str(encoder))
     assert load_model(folder).fingerprint == feature_model.fingerprint
 
     edit_weights(encoder / "model.safetensors", "embeddings.LayerNorm.bias", lambda b: b + 0.1)
-    assert load_model(folder).fingerprint != feature_model.fingerprint
-    assert "not the encoder" in caplog.text
+    with pytest.raises(SinError, match=r"have changed.*calibrate or train it again"):
+        load_model(folder)
 
 
 DAMAGE = {
     "no model in": lambda f: (f / "config.json").unlink(),
-    "has format 5.*upgrade": lambda f: edit_config(f, format=5),
+    "has format 6.*upgrade": lambda f: edit_config(f, format=6),
     "has format 2.*train the model again": lambda f: edit_config(f, format=2),
     "damaged .Expecting": lambda f: (f / "config.json").write_text("{"),
     "damaged": lambda f: (f / "weights.safetensors").write_bytes(b"\x80\x04pickle"),
@@ -78,6 +83,46 @@ def test_saving_does_not_overwrite_a_strangers_config(feature_model, tmp_path):
     with pytest.raises(SinError, match="not a model's"):
         feature_model.save(tmp_path)
     assert (tmp_path / "config.json").read_text() == "mine"
+
+
+def test_a_saved_folder_is_private_and_keeps_the_modes_that_it_is_given(feature_model, tmp_path):
+    def modes():
+        return [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()]
+
+    Tagger(feature_model).save(tmp_path)
+    assert modes() == [0o600] * 3
+    for path in tmp_path.iterdir():
+        path.chmod(0o644)
+    Tagger(feature_model).save(tmp_path)
+    assert modes() == [0o644] * 3
+
+
+@pytest.mark.parametrize("over_another", [False, True])
+def test_an_interrupted_save_is_whole_or_refused(feature_model, tmp_path, over_another):
+    old, new = Tagger(feature_model, past_labels=False), Tagger(feature_model, past_labels=False)
+    old.teach("comet", world.vectors("comet", 3))
+    new.teach("violin", world.vectors("violin", 3))
+    replace = Path.replace
+
+    def dying(path, target):
+        """Stop renaming files for good after some, as a killed process does."""
+        if next(renames, None) is None:
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    outcomes = []
+    for count in range(5):
+        folder, renames = tmp_path / str(count), iter(range(count))
+        if over_another:
+            old.save(folder)
+        with mock.patch.object(Path, "replace", dying), suppress(KeyboardInterrupt):
+            new.save(folder)
+        try:
+            outcomes += Tagger.load(folder).labels or ["no labels"]
+        except SinError:
+            outcomes.append("refused")
+    whole = ["comet", *["refused"] * 3, "violin"]
+    assert outcomes == (whole if over_another else [*["refused"] * 3, "violin", "violin"])
 
 
 def test_devices(monkeypatch):
