@@ -1,7 +1,7 @@
 """Audits that the true labels answer, checked on items that come later."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,24 +36,24 @@ def simulate(model: Model, draw: Draw, lessons: Sequence[Evidence[int]], seed: i
     """Audit each label twice, with and without a target precision, and score the later items."""
     contents, rng = draw.data.contents, np.random.default_rng(seed)
     pool, later = ([contents[row] for row in rows] for rows in (draw.pool, draw.scored))
-    # All are scored together, so each has a name of its own for the table.
     audited = [(x, rounds) for x in lessons for rounds in (_ROUNDS, _ROUNDS_WITH_TARGET)]
     columns = [list(draw.data.labels).index(lesson.name) for lesson, _ in audited]
     taught = [Evidence[Content](x.name, [contents[row] for row in x.positives]) for x, _ in audited]
     answers: list[list[audit.AuditAnswer]] = [[] for _ in audited]
 
-    def judge_all(evidence: Sequence[Evidence[Content]], items: Sequence[Content]) -> tuple:
-        heads = [replace(x, label=f"{n:03}") for n, x in enumerate(model.adapt(evidence))]
-        return model.decisions(items, model.table(heads)).scores.T, [x.threshold for x in heads]
+    # Each label is audited twice, so it gets a table of its own, or it would be its own rival.
+    def judged(evidence: Evidence[Content], items: Sequence[Content]) -> tuple[NDArray, float]:
+        table = model.table(model.adapt([evidence]))
+        return model.decisions(items, table).scores[:, 0], table.threshold(0) or 0.0
 
     def curve_of(row: int, scores: NDArray, threshold: float) -> Curve:
         def judge(evidence: Evidence[Content], items: Sequence[Content]) -> NDArray:
-            return judge_all([evidence], items)[0][0].astype(float)
+            return judged(evidence, items)[0].astype(float)
 
         return audit.measure(judge, taught[row], answers[row], pool, scores, [threshold])
 
     for turn in range(len(_ROUNDS)):
-        for row, (scores, threshold) in enumerate(zip(*judge_all(taught, pool), strict=True)):
+        for row, (scores, threshold) in enumerate([judged(x, pool) for x in taught]):
             rounds, known = audited[row][1], set(taught[row].examples)
             if turn and rounds is _ROUNDS_WITH_TARGET:
                 threshold = curve_of(row, scores, threshold).choose(_TARGET).threshold
@@ -68,7 +68,6 @@ def simulate(model: Model, draw: Draw, lessons: Sequence[Evidence[int]], seed: i
             yes, no = ([x.item for x in said if x.yes == kind] for kind in (True, False))
             held, answers[row] = taught[row], answers[row] + said
             taught[row] = Evidence(held.name, [*held.positives, *yes], [*held.negatives, *no])
-    every, thresholds = judge_all(taught, [*pool, *later])
     return [
         Trial(
             audited[row][1] is _ROUNDS_WITH_TARGET,
@@ -77,7 +76,7 @@ def simulate(model: Model, draw: Draw, lessons: Sequence[Evidence[int]], seed: i
             scores[len(pool) :],
             draw.data.truth[draw.scored, columns[row]],
         )
-        for row, (scores, threshold) in enumerate(zip(every, thresholds, strict=True))
+        for row, (scores, threshold) in enumerate(judged(x, [*pool, *later]) for x in taught)
     ]
 
 

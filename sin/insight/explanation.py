@@ -1,12 +1,14 @@
 """Which words of a text raise a label's score. It works for any model, by leaving them out."""
 
+import math
 import re
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from sin.data.markup import is_html
-from sin.heads import Table
+from sin.heads import Reasons, Rule, Table
 from sin.model import Model
 
 # Scripts without spaces are taken two characters at a time.
@@ -40,7 +42,10 @@ def decisive_words(model: Model, table: Table, column: int, text: str) -> list[W
     count = min(max(_CHARS_IN_ALL // len(text), _FEWEST_SPANS), _MOST_SPANS, len(words))
     spans = [(int(run[0, 0]), int(run[-1, 1])) for run in np.array_split(words, count)]
     texts = [text, *(text[:start] + text[end:] for start, end in spans)]
-    scores = np.concatenate([x.scores[:, column] for _, x in model.decide(texts, table)])
+    decisions = [each for _, each in model.decide(texts, table)]
+    scores, rules = np.concatenate([x.scores[:, column] for x in decisions]), decisions[0].rules
+    if rules is not None and rules[0, column] in (Rule.YES, Rule.NO):  # it hides the model's score
+        scores[0] = _score_from(table.explain(text, column))
     scores = scores.astype(float).clip(1e-12, 1 - 1e-7)
     whole, *without = np.log(scores / (1 - scores))
     weights = whole - np.array(without)
@@ -48,3 +53,9 @@ def decisive_words(model: Model, table: Table, column: int, text: str) -> list[W
     best = [x for x in np.argsort(-weights, kind="stable")[:_MOST_WORDS] if weights[x] >= least]
     found = ((spans[x], round(float(weights[x]), 2)) for x in best)
     return [Word(text[start:end], start, end, weight) for (start, end), weight in found]
+
+
+def _score_from(reasons: Reasons) -> float:
+    if reasons.levels:
+        return float(expit(sum(reasons.levels.values())))
+    return math.prod(reasons.factors.values()) if reasons.factors else 0.0

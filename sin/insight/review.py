@@ -29,7 +29,8 @@ def review_order(model: Model, scores: NDArray, threshold: float | None) -> NDAr
     if that is higher.
     """
     scores = np.asarray(scores, np.float64)
-    if model.config.abilities.learns_from_answers and not model.exclusive and threshold is not None:
+    keeps_best_tag = model.exclusive and bool(model.past_labels)
+    if model.config.abilities.learns_from_answers and not keeps_best_tag and threshold is not None:
         return nearest_the_threshold(scores, threshold)
     if model.past_labels and threshold is not None:
         return np.lexsort([np.abs(scores - threshold), scores >= threshold])

@@ -31,7 +31,7 @@ _EXCERPT_CHARS = 120
 _CURVE_ROWS = 8
 _PARTS = {
     "feature": "feature level",
-    "label": "label level",
+    "label": "the other labels",
     "attention": "attention level",
     "input": "the item's own vector",
     "neighbours": "similar items of the background",

@@ -52,20 +52,22 @@ def test_a_rejected_item_loses_the_tag_and_most_like_it_keep_it(case):
     assert before.all() and not after[0] and after.sum() >= 4
 
 
-def test_order_copies_and_other_labels_change_no_score(case):
+def test_order_copies_and_other_labels_change_no_head(case):
     yes, no = case.items("comet", 9), case.items("violin", 7) + case.items("pepper", 3) * 2
     items = [case.items(subject, 11)[-1] for subject in world.NEW]
     expected, _ = decided(case.model, Evidence("comet", yes, no), items)
     muddled = Evidence("comet", *(random.Random(0).sample(x, len(x)) for x in (yes * 2, no)))
     heads = case.model.adapt([Evidence("zither", no, yes[:2]), muddled, Evidence("oboe", no[:1])])
-    assert case.model.table(heads).decide(items).scores[:, 0] == pytest.approx(expected, abs=1e-4)
+    assert case.model.table(heads[1:2]).decide(items).scores[:, 0] == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("shots", [1, 2])
 def test_one_shot_and_contradictions_give_finite_scores(case, shots):
     items = case.items("comet", shots)
-    scores, emitted = decided(case.model, Evidence("comet", items, items * 3), items)
-    assert np.isfinite(scores).all() and not emitted.any()
+    scores, _ = decided(case.model, Evidence("comet", items, items * 3), items)
+    assert ((scores > 0) & (scores < 0.5)).all()  # the verdicts cancel, and the noes are more
 
 
 def test_evidence_beyond_the_first_releases_caps_still_teaches(feature_model):
@@ -86,16 +88,17 @@ def test_capping_keeps_the_counts_and_ignores_the_order():
 def test_a_rename_keeps_what_the_former_name_gave(text_model):
     tagger, asked = Tagger(text_model), ["Is sourdough healthy?", "The printer is jammed"]
 
-    def scores(label):
+    def scores(tagger, label):
         return [result.scores[label] for result in tagger.tag(asked, scores=True)]
 
     tagger.teach("sourdough", world.SOURDOUGH)
-    tagger.teach("Q8", world.SOURDOUGH)
-    before = scores("sourdough")
+    before = scores(tagger, "sourdough")
     tagger.rename("sourdough", "Q7")
     tagger.teach("Q7", world.SOURDOUGH)
-    assert tagger.labels == ["Q7", "Q8"]
-    assert scores("Q7") == pytest.approx(before, abs=0.02) != scores("Q8")
+    (nameless := Tagger(text_model)).teach("Q7", world.SOURDOUGH)
+    assert tagger.labels == ["Q7"]
+    assert scores(tagger, "Q7") == pytest.approx(before, abs=0.02) != scores(nameless, "Q7")
+    tagger.teach("Q8", world.SOURDOUGH)
     with pytest.raises(SinError, match="already"):
         tagger.rename("Q7", "q8")
 
@@ -132,7 +135,8 @@ def test_with_no_sought_shot_the_regression_is_scikit_learns():
     features = rng.normal(size=(60, 4))
     yes, weights = features[:, 0] + rng.normal(size=60) > 0.5, rng.random(60) + 0.5
     rows = _Rows(*(torch.tensor(x)[None] for x in (features, np.zeros(60), weights)))
-    (found,) = _most_likely(rows, torch.tensor(yes)[None], rows, torch.zeros(1).double())
+    said = torch.tensor(np.where(yes, np.inf, -np.inf))  # no answer is a slip
+    (found,) = _most_likely(rows, said[None], rows, torch.zeros(1).double())
     expected = LogisticRegression(fit_intercept=False, tol=1e-10).fit(features, yes, weights)
     assert found.tolist() == pytest.approx(expected.coef_[0], abs=1e-4)
 

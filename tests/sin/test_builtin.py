@@ -64,9 +64,9 @@ def test_the_sample_depends_on_the_seed_and_not_on_order_repeats_or_blanks(text_
     assert calibrate(first, KITCHEN).fingerprint == first.fingerprint != text_model.fingerprint
 
 
-def test_calibrating_needs_enough_different_items(text_model):
+def test_a_model_without_a_general_background_needs_enough_different_items(feature_model):
     with pytest.raises(SinError, match=r"needs 50 different items.*there are 10"):
-        calibrate(text_model, FREEZING * 20)
+        calibrate(feature_model, world.vectors("comet", 10) * 20)
 
 
 def test_trained_models_can_be_calibrated_and_keep_their_past_labels(feature_model, mgimn_folder):

@@ -52,7 +52,7 @@ def test_turning_the_encoders_axes_changes_nothing_that_the_weights_read(text_mo
             vectors, parts, *rest = read.encodings
             return EncodedItems(Encodings(vectors @ matrix, parts @ matrix, *rest), read.terms)
 
-        background = Background(turned(stream))
+        background = Background(turned(stream), None)
         shots = background.items.span(12, 17)
         return FewShot.of(background, [background.whiten(turned(name))], [shots]).inputs
 
@@ -61,7 +61,7 @@ def test_turning_the_encoders_axes_changes_nothing_that_the_weights_read(text_mo
 
 
 def test_terms_are_found_alike_from_either_side(stream):
-    items = Background(stream).items.span(0, 3)
+    items = Background(stream, None).items.span(0, 3)
     many = np.unique(np.concatenate(stream.terms))
     for terms in many, many[::20], many[:0]:
         expected = np.array([np.isin(terms, own) for own in items.terms])
@@ -98,14 +98,14 @@ def test_it_trains_on_another_encoder_and_the_seed_decides(tmp_path):
     parts = {"one": world.PAST[:12], "two": world.PAST[12:]}
     data = {name: world.text_data(subjects) for name, subjects in parts.items()}
     sizes = {"streams": 2, "tasks": 2, "waves": (2,), "exercises": 1, "background": 60}
-    sizes |= {"group_streams": 1, "intent_streams": 1, "referee_steps": 4, "referees": 2}
+    sizes |= {"joint_streams": 3, "jobs": 3, "joint_steps": 4}
     recipe = BuiltinRecipe(prior_steps=20, answer_steps=2, cutoff_steps=3, **sizes)
     encoder = load_encoder(BERT_TINY, CPU)
     first, again = (train_builtin(data, encoder, recipe) for _ in range(2))
     first.save(tmp_path)
     model = load_model(tmp_path, "cpu")
     assert model.fingerprint == again.fingerprint
-    assert (model.config.format, model.config.trained_on) == (4, ["one", "two"])
+    assert (model.config.format, model.config.trained_on) == (5, ["one", "two"])
     tagger = Tagger(calibrate(model, world.text_data().contents))
     tagger.teach("violin", world.texts("violin", 5))
     right, wrong = tagger.tag(["Show me a violin", "Show me a glacier"], scores=True)

@@ -139,7 +139,7 @@ def test_the_built_in_learner_gives_the_cpus_scores_on_a_gpu(name, gpu, float32)
 def test_the_built_in_learner_trains_on_a_gpu(gpu):
     data = {"one": world.text_data(world.PAST[:12]), "two": world.text_data(world.PAST[12:])}
     sizes = {"streams": 3, "tasks": 1, "waves": (1,), "exercises": 1, "background": 60}
-    sizes |= {"group_streams": 1, "intent_streams": 1, "referee_steps": 2, "referees": 2}
+    sizes |= {"joint_streams": 3, "jobs": 3, "joint_steps": 4}
     recipe = BuiltinRecipe(prior_steps=4, answer_steps=2, cutoff_steps=3, near=40, **sizes)
     with gpu:
         model = train_builtin(data, load_encoder(BERT_TINY, torch.device("cuda")), recipe)

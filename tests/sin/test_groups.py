@@ -42,12 +42,13 @@ def test_an_item_gets_one_tag_of_a_group_or_none(model):
     assert all(sum(x.scores.values()) <= 1 + 1e-6 for x in tagger.tag(ASKED, scores=True))
 
 
-def test_scores_depend_on_the_own_group_alone_however_it_is_spelt(model):
-    mixed = taught(model, {"guitar": "Kind ", "glacier": None, "violin": "kind", "comet": "sky"})
-    alone = taught(model, {"violin": "kind", "guitar": "kind"})
-    assert scores(mixed, "violin").expected == scores(alone, "violin")
-    assert scores(mixed, "glacier").expected == scores(taught(model, {"glacier": ""}), "glacier")
-    assert scores(mixed, "violin").expected != scores(taught(model, {"violin": "kind"}), "violin")
+def test_scores_depend_on_the_group_however_it_is_spelt(model):
+    spelt = taught(model, {"guitar": "Kind ", "glacier": None, "violin": "kind"})
+    plain = taught(model, {"violin": "kind", "guitar": "kind", "glacier": ""})
+    apart = taught(model, {"violin": "kind", "guitar": "other", "glacier": None})
+    for label in KINDS:
+        assert scores(spelt, label).expected == scores(plain, label)
+    assert scores(spelt, "violin").expected != scores(apart, "violin")
 
 
 def test_exclusive_mode_is_one_group_of_all_labels(text_model):

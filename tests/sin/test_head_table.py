@@ -12,6 +12,8 @@ from benchmarks.speed.quality import by_definition
 from sin.content import Sparse
 from sin.heads import Decisions
 from sin.labels import Evidence
+from sin.models.builtin.items import read_items
+from sin.models.builtin.table import HeadBlock
 from tests import world
 
 
@@ -32,7 +34,7 @@ def taught(feature_model):
 def test_features_score_as_defined_in_any_form(feature_model, taught, form):
     heads = [*feature_model.past_heads()[3:], *variants(taught, 200)]
     heads[0] = replace(heads[0], bias=1.0)
-    dense = [world.vector(subject) for subject in [*world.NEW, *world.PAST]]
+    dense = [world.vector(subject, seed=9) for subject in [*world.NEW, *world.PAST]]
     sparse = [world.sparse(x, 6) for x in dense] + [Sparse([], []), Sparse([5, 2], [-1e308, 3])]
     items = {"sparse": sparse, "dense": dense, "mixed": sparse + dense}[form]
     assert (feature_model.encoder.sparse(items) is not None) == (form == "sparse")
@@ -40,11 +42,12 @@ def test_features_score_as_defined_in_any_form(feature_model, taught, form):
     assert scores == pytest.approx(by_definition(feature_model, heads, items), abs=1e-5)
 
 
-def test_texts_score_as_defined_with_their_mentions(text_model):
+def test_texts_score_as_defined_before_labels_learn_from_each_other(text_model):
     heads = text_model.adapt([Evidence(x, world.texts(x, 5)) for x in world.NEW])
-    heads = [replace(head, mention=1 + n) for n, head in enumerate(heads)]
+    heads.sort(key=lambda head: head.label)
     items = ["A comet over a glacier", "", *world.texts("violin", 2), *world.UNRELATED]
-    scores = text_model.table(heads).decide(items).scores
+    read = text_model.background.whiten(read_items(text_model.encoder, items))
+    scores = HeadBlock(heads, text_model.device).logits(read).sigmoid().numpy()
     assert scores == pytest.approx(by_definition(text_model, heads, items), abs=1e-5)
 
 
@@ -61,7 +64,7 @@ def test_a_change_restacks_only_its_own_block(feature_model, taught, monkeypatch
         stacked.clear()
         tables.append(feature_model.table(changed))
         assert 0 < len(stacked) < len(heads) / 3
-        items = world.vectors("comet", 2)
+        items = world.vectors("comet", 2, seed=9)
         expected = by_definition(feature_model, changed, items)
         assert tables[-1].decide(items).scores == pytest.approx(expected, abs=1e-5)
 

@@ -16,6 +16,7 @@ from sin.folder import Config
 from sin.insight.review import review_order
 from sin.labels import Evidence
 from sin.model import Model
+from sin.models.builtin.model import BuiltinModel
 from sin.models.loading import assemble, load_model
 from sin.models.past_labels.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST
 from tests import world
@@ -70,7 +71,8 @@ def test_the_reasons_make_up_the_score(case):
         else:
             assert factors is None
             made = expit(sum(levels.values()))
-        assert made == pytest.approx(score, rel=1e-3)
+        is_rejected = (row, table.labels[column]) == (0, case.evidence[0].name)
+        assert score == (0 if is_rejected else pytest.approx(made, rel=1e-3))
 
 
 def test_each_level_is_its_own_part_of_the_head(tmp_path):
@@ -91,8 +93,12 @@ def test_each_level_is_its_own_part_of_the_head(tmp_path):
 def test_a_threshold_changes_tags_and_no_score(case):
     table = case.model.table(case.heads)
     scores, emitted, _ = table.decide(case.items)
-    measured = [None if competes(case) else head.threshold for head in case.heads[::-1]]
-    assert [table.threshold(column) for column in range(4)] == measured
+    thresholds = [table.threshold(column) for column in range(4)]
+    if isinstance(case.model, BuiltinModel):  # whose table chooses them
+        assert 0 < min(thresholds) <= max(thresholds) < 1
+        assert (emitted == (scores >= thresholds)).all()
+    else:
+        assert thresholds == [None if competes(case) else x.threshold for x in case.heads[::-1]]
 
     column, label = table.labels.index(world.NEW[1]), world.NEW[1]
     score = float(scores[1, column])
@@ -107,10 +113,11 @@ def test_a_threshold_changes_tags_and_no_score(case):
 
 def test_a_low_threshold_replaces_the_bar_but_only_for_the_likeliest_label(case):
     assert not case.model.table(case.heads).decide(case.items).emitted[-1].any()
-    lowered = [replace(head, threshold=0.0, label=head.label + "s") for head in case.heads]
+    lowered = [replace(head, threshold=1e-30, label=head.label + "s") for head in case.heads]
     scores, emitted, _ = case.model.table(lowered).decide(case.items)
     likeliest = scores == scores.max(1, keepdims=True)
-    assert (emitted == (likeliest if case.model.exclusive else True)).all()
+    assert (emitted == (likeliest if case.model.exclusive else scores > 0)).all()
+    assert case.model.exclusive or np.count_nonzero(~emitted) == 1  # the rejected item
 
 
 def test_items_are_embedded_near_their_own_kind(case):

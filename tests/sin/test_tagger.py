@@ -59,12 +59,16 @@ def test_very_few_shots_still_rank_and_stay_quiet(case, count):
     assert sum(bool(result.tags) for result in tagger.tag(case.unrelated)) <= 1
 
 
-def test_fifty_more_labels_do_not_move_its_scores(case):
+def test_fifty_more_labels_leave_its_tags_and_with_past_labels_its_scores(case):
     tagger = case.taught()
     before = case.scores(tagger)
     for i in range(50):
         tagger.teach(f"{'az'[i % 2]} {i}", [case.unrelated[i % len(case.unrelated)]])
-    assert case.scores(tagger) == pytest.approx(before, abs=1e-5)
+    results = tagger.tag(case.related + case.unrelated)
+    tagged = [case.label in dict(result.tags) for result in results]
+    assert tagged == [True] * len(case.related) + [False] * len(case.unrelated)
+    if case.model.past_labels:
+        assert case.scores(tagger) == pytest.approx(before, abs=1e-5)
 
 
 def test_a_head_does_not_depend_on_its_batch_neighbours(case):

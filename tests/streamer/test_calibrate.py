@@ -108,6 +108,7 @@ def test_a_file_of_labels_gives_their_groups(tmp_path):
         "scores"
     ]
     free = cli("tag", items, "--examples", shots, "--scores").rows[-1]["scores"]
-    assert [x for x in world.NEW if scores[x] != pytest.approx(free[x])] == ["comet", "violin"]
+    assert scores["comet"] + scores["violin"] <= 1 + 1e-5
+    assert all(scores[x] != pytest.approx(free[x]) for x in ("comet", "violin"))
     labels.write_text("label,group\ncomet,a\nComet,b\n")
     assert cli("tag", items, "--labels", labels).refused("line 3", "another group")

@@ -13,7 +13,7 @@ import { badge, itemText, labelLink, stateWords, working } from "./widgets.js";
 
 const PARTS = {
   feature: "The extractor's features",
-  label: "The past labels' logits",
+  label: "The other labels' examples, or a trained model's logits for its past labels",
   attention: "The past labels' probabilities",
   input: "The encoder's vector itself",
   neighbours: "The similar items of the background",
