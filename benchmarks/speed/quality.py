@@ -15,7 +15,7 @@ from benchmarks.speed.workloads import Workload
 from benchmarks.tables import Ratio, print_table
 from sin.content import Content, is_blank
 from sin.heads import Head
-from sin.labels import Evidence
+from sin.labels import Evidence, content_key
 from sin.metrics import best_threshold, mean_average_precision, quality
 from sin.model import Model
 from sin.models.builtin.items import read_items
@@ -34,7 +34,10 @@ def compare(workload: Workload) -> list[Ratio]:
     assert test
     names = _scored(workload)
     evidence = [Evidence(name, list(map(content, workload.shots[name]))) for name in names]
-    contents, truth = list(test.contents), test.with_labels(names).truth
+    # An example's score is its verdict, which says nothing of the arithmetic.
+    examples = {content_key(x) for each in evidence for x in each.positives}
+    unseen = [row for row, x in enumerate(test.contents) if content_key(x) not in examples]
+    contents, truth = [test.contents[x] for x in unseen], test.with_labels(names).truth[unseen]
     outcomes = {
         "tuned": _tuned(model, evidence, contents),
         "as defined": _as_defined(model, evidence, contents),
@@ -91,7 +94,9 @@ def _as_defined(
     tuned: Model, evidence: list[Evidence[Content]], contents: list[Content]
 ) -> Outcome:
     model = type(tuned)(tuned.config, tuned.tensors, copy.deepcopy(tuned.text_encoder))
-    heads = model.adapt(evidence)
+    if isinstance(model, BuiltinModel):  # whose heads are only the start of its scores
+        return _tuned(model, evidence, contents)
+    heads = model.make_heads(evidence)
     scores = by_definition(model, heads, contents)
     scores[list(map(is_blank, contents))] = 0
     return scores, (scores >= [head.threshold for head in heads]) & (scores > 0)

@@ -88,8 +88,8 @@ def test_text_that_the_encoder_cannot_read_is_neither_tagged_nor_learnt(tagger):
 
 
 def test_a_page_scores_as_its_text(tagger):
-    page = "<html><head><title>Comet news</title></head><body><p>Show me a violin</p></body></html>"
-    as_page, as_text = tagger.tag([page, "Show me a violin"], scores=True)
+    page = "<html><head><title>Comet news</title></head><body><p>Play me a violin</p></body></html>"
+    as_page, as_text = tagger.tag([page, "Play me a violin"], scores=True)
     assert as_page.scores == pytest.approx(as_text.scores, abs=1e-4)
 
 
