@@ -47,9 +47,12 @@ class Origin(NamedTuple):
 
 
 @cache
-def partition_hash(topic: str, partition: int) -> int:
-    """Hash a topic and partition into a small number, to be stored beside an offset."""
-    return zlib.crc32(f"{topic}/{partition}".encode())
+def partition_hash(topic: str, partition: int, identity: str | None = None) -> int:
+    """Hash a topic and partition into a small number, to be stored beside an offset.
+
+    With the topic's `identity`, one that is made again gets other numbers.
+    """
+    return zlib.crc32(f"{topic}/{partition}{identity or ''}".encode())
 
 
 def key_text(key: bytes | None) -> str:

@@ -74,7 +74,7 @@ class Context:
     def __init__(
         self, settings: Settings, model: Model, identities: Mapping[str, str | None] = {}
     ) -> None:
-        self.identities = identities  # of the topics, at the start
+        self.identities = dict(identities)  # of the topics; the `TopicWatcher` keeps them current
         self.settings = settings
         self.topics = settings.topics
         self.model = model

@@ -32,7 +32,12 @@ log = logging.getLogger(__name__)
 
 _STATIC = Path(__file__).with_name("static")
 # Not left to the system's table, which on some machines calls a script plain text.
-_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+_TYPES = {
+    ".gz": "application/gzip",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+}
 _TYPES |= {".svg": "image/svg+xml", ".csv": "text/csv", ".jsonl": "application/jsonl"}
 _STATUSES = {NotFound: 404, Unreachable: 503, Pending: 504}
 _USER = web.RequestKey("user", User)

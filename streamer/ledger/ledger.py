@@ -45,7 +45,7 @@ CREATE TABLE labels (id TEXT PRIMARY KEY, name TEXT, ts INT, offset INT, place I
 CREATE INDEX labels_key ON labels (key);
 CREATE TABLE touched (label TEXT PRIMARY KEY, position INT);
 CREATE INDEX touched_position ON touched (position);
-CREATE TABLE forgettings (position INT PRIMARY KEY, ts INT);
+CREATE TABLE forgettings (position INT PRIMARY KEY, hint TEXT, ts INT);
 CREATE TABLE marks (position INT);
 """
 _TABLES = _SCHEMA + verdict_index.SCHEMA + register.SCHEMA
@@ -69,8 +69,6 @@ class Ledger:
         self._db.execute("PRAGMA secure_delete = ON")
         if db:
             db.execute("BEGIN")
-        # The plain hashes of forgotten ids, in a table that is in no copy.
-        self._db.execute("CREATE TEMP TABLE plain (position INT PRIMARY KEY, item TEXT)")
         self._index = verdict_index.VerdictIndex(self._db)
         self.all_touched = 0  # the position of the last record that can change any label
         self._rechecks: set[str] = set()  # labels that have a verdict on a newly reviewed item
@@ -286,14 +284,8 @@ class Ledger:
         return self._resolve(self._unspent(example_rank(item_id)))
 
     def forgotten_since(self, position: int) -> list[tuple[str, int]]:
-        """List the hashes of newly forgotten ids, each with the time that it is forgotten up to.
-
-        The hash is "" unless this process has read the forgetting before it was keyed.
-        """
-        query = (
-            "SELECT coalesce(item, ''), ts FROM forgettings LEFT JOIN plain USING (position) "
-            "WHERE position > ?"
-        )
+        """List how the hashes of newly forgotten ids begin, each with its time."""
+        query = "SELECT hint, ts FROM forgettings WHERE position > ?"
         return self._db.execute(query, [position]).fetchall()
 
     def superseded(self, limit: int, spent_before: float = 0) -> list[str]:
@@ -374,10 +366,8 @@ class Ledger:
             self._settle_soon(item)
 
     def _forget(self, forgetting: Forgetting) -> None:
-        run = self._db.execute
-        run("INSERT OR REPLACE INTO forgettings VALUES (?, ?)", [self.position, forgetting.ts])
-        if not forgetting.keyed:
-            run("INSERT OR REPLACE INTO plain VALUES (?, ?)", [self.position, forgetting.forget])
+        row = self.position, hinted_range(forgetting.forget)[0], forgetting.ts
+        self._db.execute("INSERT OR REPLACE INTO forgettings VALUES (?, ?, ?)", row)
         self._erase(forgetting.forget)
 
     def _erase(self, forgotten: str) -> None:

@@ -186,7 +186,7 @@ class TopicWatcher:
         self._context, self._consumers = context, consumers
         self._stack = ExitStack()
         self._cluster: Cluster | None = None
-        self._known: dict[str, str | None] = dict(context.identities)
+        self._known = context.identities
         self._missed: set[str] = set()
 
     async def run(self) -> None:

@@ -144,7 +144,7 @@ def test_a_backup_gives_the_same_scores_on_an_empty_cluster_and_over_a_used_one(
     second.kill()
 
 
-def test_the_console_shows_who_taught_what_and_takes_it_back(site):
+def test_the_console_shows_who_taught_what_and_takes_it_back(site, tmp_path):
     worker = site.worker()
     site.send("annotations", *(x | {"source": "ann"} for x in world.examples("comet")))
     site.send("annotations", *(x | {"source": "<b>bot"} for x in world.examples("comet", 2, 5)))
@@ -155,6 +155,10 @@ def test_the_console_shows_who_taught_what_and_takes_it_back(site):
         console.open_label("comet")
         expect(console.card("Examples")).to_contain_text("ann · comet-0")
         expect(console.card("History")).to_contain_text("<b>bot · comet-6")
+        console.visit("Settings")
+        with page.expect_download() as download:
+            console.press("Download a backup")
+        download.value.save_as(file := tmp_path / "backup.jsonl.gz")
 
         console.visit("History")
         page.get_by_label("Source").fill("<b>bot")
@@ -163,4 +167,11 @@ def test_the_console_shows_who_taught_what_and_takes_it_back(site):
         console.answer("Take back")
         site.expect("comet", "live", 5)
         expect(console.row("comet-6")).to_contain_text("reverted")
+
+        console.visit("Settings")
+        page.get_by_label("Backup file").set_input_files(file)
+        console.press("Load…")
+        expect(console.dialog).to_contain_text("positives 5 → 7")
+        console.answer("Load")
+        site.expect("comet", "live", 7)
     assert console.faults == []

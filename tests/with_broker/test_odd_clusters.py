@@ -98,6 +98,20 @@ def test_forgetting_goes_by_what_was_sent_before_and_not_by_clocks(served):
     assert worker.ask("answers", answer)["positives"] == 1
 
 
+def test_a_forgotten_id_is_new_in_an_items_topic_that_was_made_again(site):
+    worker, topic = site.worker(), f"{site.prefix}.items"
+    site.send("items", *(world.item(n, "glacier") for n in "abc"), partition=0)
+    site.settle()
+    worker.ask("forget", {"item_ids": ["a"]})
+    site.admin.delete_topics([topic])
+    site.until(lambda: topic not in site.admin.list_topics())
+    site.admin.create_topics({topic: {"num_partitions": 4}})
+    producer = Producer({"bootstrap.servers": site.broker})
+    producer.produce(topic, json.dumps(world.item("a", "violin")), partition=0)
+    assert producer.flush(30) == 0
+    site.until(lambda: worker.api("answers", {"label": "x", "answers": {"a": True}})[0] == 200)
+
+
 def test_a_checkpoint_gives_the_same_labels_and_keeps_nothing_forgotten(site):
     home = site.folder / "kept"
     worker = site.worker(home=home)

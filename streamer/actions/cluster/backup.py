@@ -298,7 +298,7 @@ def _switch_model(session: ClusterSession, saved: _Backup) -> None:
     else:
         ours = models.withdraw_calibration(session, base)
     try:
-        calibrating._await_switch(session, ours)
+        calibrating.await_switch(session, ours)
     except Pending as error:
         raise UserError(f"only the model is loaded, so load again: {error}") from None
 

@@ -143,7 +143,7 @@ def _from_stream(session: ClusterSession, track: Track) -> CalibrationView:
             f"join window holds {len(sample)}: send more, or raise SIN_JOIN_WINDOW"
         )
     background = encode_background(model, [content for _, content in sample], track)
-    return _await_switch(session, _store(session, sample, background))
+    return await_switch(session, _store(session, sample, background))
 
 
 def _store(session: ClusterSession, sample: Sample, background: dict[str, Tensor]) -> Calibration:
@@ -165,8 +165,8 @@ def _undo(session: ClusterSession) -> CalibrationView:
             "is nothing to undo: check that SIN_MODEL and SIN_EXCLUSIVE are the workers'"
         )
     if versions.calibration.undoes:
-        return _await_switch(session, versions.calibration)
-    return _await_switch(
+        return await_switch(session, versions.calibration)
+    return await_switch(
         session, models.withdraw_calibration(session, versions.deployed.fingerprint)
     )
 
@@ -182,7 +182,7 @@ def _check_adapter(session: ClusterSession) -> None:
         )
 
 
-def _await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView:
+def await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView:
     """Wait until every label is relearnt with the new model, and renew thresholds and audits."""
     if session.versions().learning.fingerprint != ours.model:
         raise UserError("someone else changed the calibration at the same time: try again")

@@ -26,6 +26,7 @@ from streamer.kafka.cluster import wait_for
 from topics.admin import inspect_topics
 from topics.codec import decode_records, key_text, partition_hash
 from topics.records import Forgetting, decode_command
+from topics.specs import TopicSpec
 from topics.tasks import Dismissal, Lease, decode_task
 
 _SETTLES_WITHIN = 2.0  # seconds without progress
@@ -169,7 +170,13 @@ def _end_offsets(session: ClusterSession) -> list[tuple[int, int]]:
         with suppress(UserError):  # a message that is still on its way is forgotten by its offset
             if cluster.is_running("joiner"):
                 wait_for_annotations(cluster, min(session.patience, _SETTLES_WITHIN))
-    bounds = (
-        cluster.scanner.bounds(topic) for topic in sorted({*read, session.topics.predictions})
-    )
-    return [(partition_hash(*tp), offsets.stop) for each in bounds for tp, offsets in each.items()]
+    specs = [TopicSpec(topic) for topic in sorted({*read, session.topics.predictions})]
+    found = [] if cluster.settings.standin else inspect_topics(cluster.admin, specs)
+    # The join window places an item by its topic's identity too, and all else by the name alone.
+    identities = {x.spec.name: x.identity for x in found if x.spec.name in inputs["tagger"]}
+    return [
+        (partition_hash(*tp, identity), offsets.stop)
+        for spec in specs
+        for tp, offsets in cluster.scanner.bounds(spec.name).items()
+        for identity in dict.fromkeys([None, identities.get(spec.name)])
+    ]

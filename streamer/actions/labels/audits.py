@@ -19,7 +19,7 @@ from streamer.agents.tagger.predictions import DECIMALS
 from streamer.clock import now_ms
 from streamer.inputs.decoding import model_input
 from streamer.ledger.evidence import LabelEvidence
-from topics.messages import Estimate, Id, Label, Receipt, Target
+from topics.messages import Estimate, Label, Receipt, Target
 from topics.records import Basis, Definition, Measurement
 
 _HOUR = 3_600_000
@@ -64,19 +64,6 @@ def define_and_measure(session: ClusterSession, definitions: Sequence[Definition
         session, [x for x in labels if session.register().audited(session.label(x), limit=1)]
     )
     return session.receipts().of(labels)
-
-
-def undo(
-    session: ClusterSession, label: Label, item_id: Id, request: Token | None = None
-) -> Receipt:
-    """Take back the last answer for an item.
-
-    If it was an audit's, the label is measured again.
-    """
-    note = session.register().answer(session.label(label), item_id)
-    examples.undo(session, label, item_id, request)
-    measure_again(session, [label] if note and note.audited else [])
-    return session.receipt(label)
 
 
 def outdated(session: ClusterSession, changes: Mapping[str | None, int] = {}) -> list[str]:

@@ -68,7 +68,14 @@ class BackfillerAgent(Agent):
             partial(read_some, context.settings, partition, span.next, span.end, _RECORDS_A_STEP)
         )
         arrivals, refused = await retry_through_outage(
-            partial(asyncio.to_thread, read_items, records, context.model, context.feeds)
+            partial(
+                asyncio.to_thread,
+                read_items,
+                records,
+                context.model,
+                context.feeds,
+                context.identities,
+            )
         )
         backfill.skipped += len(refused)  # they became dead letters when they were live
         seen = self.scheduler.tagger_sends

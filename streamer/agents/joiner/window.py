@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from sin.labels import example_rank
 from streamer.ledger.ledger import Ledger
+from streamer.ledger.register import hinted_range
 from streamer.ledger.scratch import either_side, scratch_database
 from topics.codec import decode_annotation, partition_hash
 from topics.messages import Annotation, Claims, DeadLetter
@@ -102,8 +103,13 @@ class Joiner:
         """Remove what has been forgotten since the last call."""
         forgotten, self._purged = self._ledger.forgotten_since(self._purged), self._ledger.position
         dated, run = self._ledger.register.dated_rank, self._db.execute
-        for item, until in forgotten:
-            self._note_forgotten(until)
+        self._note_forgotten(max((until for _, until in forgotten), default=0))
+        near = (
+            "SELECT item FROM snapshots WHERE item BETWEEN :low AND :high "
+            "UNION SELECT item FROM annotations WHERE item BETWEEN :low AND :high"
+        )
+        bounds = (dict(zip(("low", "high"), hinted_range(x), strict=True)) for x, _ in forgotten)
+        for item in {item for each in bounds for (item,) in run(near, each)}:
             query = "SELECT rowid, ts, place, offset FROM snapshots WHERE item = ?"
             for rowid, *sent in run(query, [item]).fetchall():
                 if (ts := dated(item, *sent)) is None:
@@ -244,4 +250,5 @@ def _statement(
     entry: JoinAnnotation, ts: int, claims: Annotation, snapshot: Snapshot | None
 ) -> Statement:
     said = {name: getattr(claims, name) for name in Claims.model_fields}
+    said["source"] = claims.source or entry.origin.topic
     return Statement(**said, ts=ts, offset=entry.origin.offset, snapshot=snapshot)

@@ -44,7 +44,9 @@ class TaggerAgent(Agent):
     async def _tag_records(self, records: list[ConsumerRecord]) -> None:
         """Decode, score and publish. The broker takes one slice while the model scores the next."""
         context = self.context
-        decode = partial(asyncio.to_thread, read_items, records, context.model, context.feeds)
+        decode = partial(
+            asyncio.to_thread, read_items, records, context.model, context.feeds, context.identities
+        )
         # Catching up for every batch is what makes a `live` receipt true on all workers.
         _, (arrivals, dead) = await asyncio.gather(
             context.heads_log.catch_up(), retry_through_outage(decode)

@@ -1,7 +1,7 @@
 """Decoding the records of `items`."""
 
-from collections.abc import Iterable
-from functools import cache, partial
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from sin.model import Model
 
 _EPOCH_MS = TypeAdapter(EpochMs)
-_place_of = cache(partition_hash)
 
 
 class Arrival(NamedTuple):
@@ -34,7 +33,7 @@ class Arrival(NamedTuple):
     item: PlainItem
     ts: int
     offset: int
-    place: int  # `place_of` its partition
+    place: int  # its `partition_hash`
 
     def for_join(self) -> tuple[str, bytes]:
         """Return the item's id and its encoded entry for the join topic."""
@@ -44,21 +43,26 @@ class Arrival(NamedTuple):
 
 
 def read_items(
-    records: Iterable[Incoming], model: "Model", feeds: Feeds = NO_FEEDS
+    records: Iterable[Incoming],
+    model: "Model",
+    feeds: Feeds = NO_FEEDS,
+    identities: Mapping[str, str | None] = {},
 ) -> tuple[list[Arrival], list[DeadLetter]]:
     """Decode records into the items that the model can read, and dead letters for the rest."""
     arrivals: list[Arrival] = []
     dead: list[DeadLetter] = []
-    foreign, take = feeds.settings.items_from, partial(_take_item, arrivals, model, feeds)
+    foreign = feeds.settings.items_from
     for record in records:
+        place = partition_hash(record.topic, record.partition, identities.get(record.topic))
         is_ours = (
             feed_of(record, foreign) is None if record.headers else record.topic not in foreign
         )
         if is_ours and (items := _if_all_usable(record.value, model)):
-            ts, place = time_of(record), _place_of(record.topic, record.partition)
+            ts = time_of(record)
             for item in items:
                 arrivals.append(Arrival(item, ts, record.offset, place))
         else:
+            take = partial(_take_item, arrivals, model, feeds, place)
             dead += each_message(record, "item", foreign, feeds, take)
     return arrivals, dead
 
@@ -67,6 +71,7 @@ def _take_item(
     arrivals: list[Arrival],
     model: "Model",
     feeds: Feeds,
+    place: int,
     record: Incoming,
     feed: str | None,
     payload: bytes,
@@ -80,7 +85,6 @@ def _take_item(
     # The fast decoder goes first here too, so that an item's fate never depends on its neighbours.
     (item,) = (payload.startswith(b"{") and decode_items(payload)) or [plain(decode_item(payload))]
     check_readable(item, model)
-    place = _place_of(record.topic, record.partition)
     arrivals.append(Arrival(item, time_of(record) if ts is None else ts, record.offset, place))
 
 
