@@ -38,7 +38,7 @@ def test_features_score_as_defined_in_any_form(feature_model, taught, form):
     sparse = [world.sparse(x, 6) for x in dense] + [Sparse([], []), Sparse([5, 2], [-1e308, 3])]
     items = {"sparse": sparse, "dense": dense, "mixed": sparse + dense}[form]
     assert (feature_model.encoder.sparse(items) is not None) == (form == "sparse")
-    scores = feature_model.table(heads).decide(items).scores
+    scores = feature_model.stack(heads).decide(items).scores
     assert scores == pytest.approx(by_definition(feature_model, heads, items), abs=1e-5)
 
 
