@@ -1,7 +1,8 @@
 """What a worker tells Prometheus. The number of series is bounded."""
 
+import collections
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, Metric, generate_latest
@@ -20,8 +21,33 @@ class _BulkHistogram(Histogram):
             bucket.inc(end - start)
 
 
+class TagCounter:
+    """Counts tags by label. The first labels to tag get a series each, and the rest share one."""
+
+    MOST_NAMED = 200
+    OTHERS = "(others)"
+
+    def __init__(self, counter: Counter) -> None:
+        self._counter = counter
+        self._named: set[str] = set()
+        self._live: Mapping[str, str] = {}
+
+    def count(self, labels: Iterable[str], live: Mapping[str, str]) -> None:
+        """Count one tag for each name. A name that is not among `live`'s gives up its series."""
+        if live is not self._live:
+            self._live = live
+            for name in self._named.difference(live.values(), [self.OTHERS]):
+                self._named.remove(name)
+                self._counter.remove(name)
+        for name, count in collections.Counter(labels).most_common():
+            if len(self._named) < self.MOST_NAMED:
+                self._named.add(name)
+            self._counter.labels(name if name in self._named else self.OTHERS).inc(count)
+
+
 items = Counter("sin_items", "Items that got a prediction")
 items_tagged = Counter("sin_items_tagged", "Items that got at least one tag")
+tags = TagCounter(Counter("sin_tags", "Tags that live items got", ["label"]))
 items_unreadable = Counter("sin_items_unreadable", "Texts in a script that the encoder lacks")
 annotations = Counter("sin_annotations", "Annotations that were taken in")
 annotations_ignored = Counter("sin_annotations_ignored", "Messages that were to teach nothing")
