@@ -13,7 +13,7 @@ ifneq ($(wildcard ../shared/data),)
 export SIN_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: install demo check test pytest lint oldest speed docs pins
+.PHONY: install demo check test pytest lint oldest speed postgres-example docs pins
 
 install: .venv/installed
 
@@ -44,6 +44,9 @@ oldest: | $(BIN)/uv
 
 speed: .venv-peers/installed
 	.venv-peers/bin/python -m benchmarks.speed $(ARGS)
+
+postgres-example: install
+	$(BIN)/python -m examples.postgres $(ARGS)
 
 # Rewrites the reference's tables of settings, commands and routes.
 docs: install

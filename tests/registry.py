@@ -89,6 +89,17 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(body or {"error_code": 40403, "message": "not found"}).encode())
 
+    def do_POST(self):
+        """Register a schema."""
+        self.server.asked.append(self.path)
+        number = 100 + len(self.server.added)
+        sent = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.added[f"/schemas/ids/{number}"] = {"schema": sent["schema"]}
+        refusal = {"error_code": self.server.failing, "message": "incompatible"}
+        self.send_response(self.server.failing or 200)
+        self.end_headers()
+        self.wfile.write(json.dumps(refusal if self.server.failing else {"id": number}).encode())
+
     def log_message(self, *arguments):
         pass
 

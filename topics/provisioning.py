@@ -28,8 +28,8 @@ class Grant:
         return self.needed + self.further
 
 
-def grants(topics: Topics, foreign: Sequence[str] = ()) -> list[Grant]:
-    """List the rights on our topics and groups, and on the user's `foreign` input topics."""
+def grants(topics: Topics, foreign: Sequence[str] = (), flat: str | None = None) -> list[Grant]:
+    """List the rights on our topics and groups, on `foreign` input topics and on a `flat` one."""
     read, write, configs = ("Read",), ("Write",), ("DescribeConfigs",)
     return [
         Grant("topic", topics.items, read, write),
@@ -43,6 +43,7 @@ def grants(topics: Topics, foreign: Sequence[str] = ()) -> list[Grant]:
             for name in (topics.evidence, topics.jobs, topics.heads, topics.tasks)
         ),
         *(Grant("topic", name, read) for name in foreign),
+        *([Grant("topic", flat, write)] if flat else []),
         Grant("group", topics.group(""), read, prefixed=True),
     ]
 

@@ -14,12 +14,12 @@ from streamer.agents.scheduler import Scheduler
 from streamer.heads.store import HeadStore, Served
 from streamer.heads.versions import ModelVersions
 from streamer.inputs.feeds import Feeds
-from streamer.inputs.registry import Registry
+from streamer.inputs.registry import registry_for
 from streamer.kafka.async_clients import Offsets
 from streamer.kafka.cluster import checkpoint_for
 from streamer.kafka.follower import Follower, decoded
 from streamer.kafka.group_consumer import Batch
-from streamer.kafka.publisher import Publisher
+from streamer.kafka.publisher import Publisher, RoutePublisher
 from streamer.ledger.checkpoint import Checkpoint
 from streamer.ledger.ledger import Ledger
 from streamer.settings import Settings
@@ -79,8 +79,10 @@ class Context:
         self.topics = settings.topics
         self.model = model
         self.publisher = Publisher(settings)
+        self.route_publisher = RoutePublisher(settings)
         self.offsets = Offsets(settings)
-        self.feeds = _feeds(settings)
+        registry = registry_for(settings)
+        self.feeds = Feeds(settings, registry.as_json if registry else bytes)
         self.ledger = Ledger()
         self.versions = ModelVersions(model)
         self.adapter_heads = self.versions.learning  # whose consumer group the adapter is in
@@ -150,11 +152,3 @@ class Context:
 
     async def _on_heads(self, records: list[ConsumerRecord], position: int) -> None:
         self.versions.fold(decoded(records, decode_heads_entry))
-
-
-def _feeds(settings: Settings) -> Feeds:
-    if not settings.schema_registry:
-        return Feeds(settings)
-    auth = settings.schema_registry_auth
-    registry = Registry(settings.schema_registry, auth.get_secret_value() if auth else None)
-    return Feeds(settings, registry.as_json)

@@ -114,7 +114,7 @@ def print_script(
     principal = principal or settings.sasl_username or "sin-streamer"
     principal = principal if ":" in principal else f"User:{principal}"
     specs = settings.topic_specs(foreign=False)
-    granted = grants(settings.topics, settings.foreign_topics)
+    granted = grants(settings.topics, settings.foreign_topics, settings.flat_topic)
     if as_json:
         topics = [
             {"name": s.name, "partitions": s.partitions, "replication": s.replication}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from sin.data.cells import label_names
@@ -13,9 +14,10 @@ from sin.errors import ContentError
 from sin.labels import label_id
 from streamer.settings.topics import FeedSettings, KeyFormat
 from topics.codec import BOM, Refused
-from topics.messages import Annotation, as_milliseconds
+from topics.messages import Annotation, Id, as_milliseconds
 from topics.paths import KEY, find
 
+_ID = TypeAdapter(Id)
 _UNAVAILABLE = "__debezium_unavailable_value"
 # How Debezium writes that in a column of text or of UUIDs, and in an array of numbers.
 _PLACEHOLDERS = _UNAVAILABLE, "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
@@ -47,6 +49,8 @@ class Feeds:
         ):
             return None
         content = _content(document, paths.items_text, paths.items_features)
+        if not content and _change(document) and _is_null(document, paths.items_text):
+            content = {"text": ""}  # or the row would keep the tags of its earlier text
         if not content:
             if topic in self._shared and self._claims(document):
                 return None
@@ -55,6 +59,14 @@ class Feeds:
         fields = {"id": _id(document, paths.items_id, "SIN_ITEMS_ID"), **content}
         fields["meta"] = meta[paths.items_meta[0]] if len(meta) == 1 else meta or None
         return _json(fields), _time(document, paths.items_time)
+
+    def deleted_id(self, payload: bytes, key: bytes | None) -> str | None:
+        """Return the id of the item whose row this event deletes, if it deletes one."""
+        document = self._document(payload, key, self.settings.items_key)
+        if _change(document) == "d":
+            with suppress(ValidationError):  # no item had such an id
+                return _ID.validate_python(_one(_row_before(document), self.settings.items_id))
+        return None
 
     def annotation(self, topic: str, payload: bytes, key: bytes | None) -> bytes | None:
         """Map a message to our annotation. Return None if it says nothing of labels."""
@@ -95,7 +107,7 @@ class Feeds:
     ) -> dict[str, Any] | None:
         """Return the fields of the annotation that a message makes, if it makes one."""
         paths, claims = self.settings, self._claims(document)
-        is_null = any(find(document, path) == [None] for path in paths.annotations_labels)
+        is_null = _is_null(document, paths.annotations_labels)
         needs_content = bool(claims)
         if "labels" in claims:
             claims |= {"replace": paths.annotations_replace, "complete": paths.annotations_complete}
@@ -214,6 +226,10 @@ def _row_before(document: dict[str, Any]) -> dict[str, Any]:
     event = _event(document)
     moved = event | {"after": event["before"]} if "before" in event else event
     return moved if event is document else document | {"payload": moved}
+
+
+def _is_null(document: dict[str, Any], paths: Iterable[str]) -> bool:
+    return any(find(document, path) == [None] for path in paths)
 
 
 def _is_left_out(document: dict[str, Any], paths: Iterable[str | None]) -> bool:

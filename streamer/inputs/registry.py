@@ -10,17 +10,25 @@ from typing import Any
 from pydantic_core import to_json
 
 from streamer.errors import RegistryDown, UserError
+from streamer.settings.topics import FeedSettings
 from topics.codec import Refused
 
 _FRAMES = {0: 5, 1: 17}  # by its first byte, the length of a frame: it holds an id, or a GUID
 _ANSWERS_WITHIN = 10
 _SCHEMAS_KEPT = 1000
 _MISSING_FOR = 1.0  # seconds, so that a flood of such messages is not a flood of questions
+_CONFLICT = 409  # with the schemas that a subject has
 _KINDS = {"AVRO": "Avro", "PROTOBUF": "Protobuf"}
 
 
+def registry_for(settings: FeedSettings) -> "Registry | None":
+    """Make a client of the registry that the settings name, if they name one."""
+    url, auth = settings.schema_registry, settings.schema_registry_auth
+    return Registry(url, auth.get_secret_value() if auth else None) if url else None
+
+
 class Registry:
-    """Reads Avro, Protobuf and JSON Schema. It blocks: call it off the loop."""
+    """Reads Avro, Protobuf and JSON Schema, and writes Avro. It blocks: call it off the loop."""
 
     def __init__(self, url: str, auth: str | None) -> None:
         try:
@@ -67,6 +75,28 @@ class Registry:
         except Exception as error:  # the parsers raise whatever the wrong bytes lead to
             cause = type(error).__name__
             raise Refused(f"not {_KINDS.get(kind, kind)} of schema {name} ({cause})") from None
+
+    def avro_writer(self, subject: str, schema: dict[str, Any]) -> Callable[[Any], bytes]:
+        """Register a schema, and return a function that writes a framed value of it."""
+        from confluent_kafka.schema_registry import Schema
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
+        from fastavro import parse_schema, schemaless_writer
+
+        try:
+            number = self._client.register_schema(subject, Schema(json.dumps(schema), "AVRO"))
+        except SchemaRegistryError as error:
+            if error.http_status_code != _CONFLICT:
+                self._check_answer(error.http_status_code, error.error_code)
+            raise UserError(
+                f"the schema registry refuses our schema for {subject}: {error.error_message}"
+            ) from None
+        frame, parsed = b"\0" + number.to_bytes(4), parse_schema(schema)
+
+        def write(value: Any) -> bytes:
+            schemaless_writer(body := io.BytesIO(), parsed, value)
+            return frame + body.getvalue()
+
+        return write
 
     def _is_missing(self, frame: bytes) -> bool:
         return frame == self._missed[0] and time.monotonic() - self._missed[1] < _MISSING_FOR

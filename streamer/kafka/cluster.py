@@ -142,6 +142,16 @@ class Cluster:
         offsets = _retried(lambda: self.admin.list_group_offsets({group: None}))[group]
         return {partition.topic for partition in offsets}
 
+    def check_route(self, topic: str) -> None:
+        """Refuse a label's route to a topic that is missing, that we read, or that is ours."""
+        refusal = self.settings.route_refusal(topic)
+        if not refusal and topic in self.topics_read("tagger") | self.topics_read("intake"):
+            refusal = "is one that the workers read"  # by settings that this process may lack
+        if not refusal and inspect_topics(self.admin, [TopicSpec(topic)])[0].missing:
+            refusal = "does not exist"
+        if refusal:
+            raise UserError(f"the topic {topic} {refusal}: create a topic for the label's items")
+
     def delete_group(self, agent: str) -> None:
         """Delete an agent's consumer group, if it exists."""
         group = self.topics.group(agent)

@@ -227,7 +227,7 @@ def missing_acls(
 
     With `needed`, check those of a worker, and otherwise those that only commands use.
     """
-    granted = grants(settings.topics, settings.foreign_topics)
+    granted = grants(settings.topics, settings.foreign_topics, settings.flat_topic)
     wanted = {g.name: g.needed if needed else g.further for g in granted if g.resource == "topic"}
     lacks = {
         each.spec.name: [

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ from topics.records import JoinSide
 log = logging.getLogger(__name__)
 
 _BATCH_BYTES, _LEAST_BATCH_BYTES = 2**19, 2**10  # halved until every topic takes it
+_ROUTE_PATIENCE_MS = 8_000  # after which a route counts as broken
 _TOO_LARGE = errors.MessageSizeTooLargeError, errors.RecordListTooLargeError
 _OUT_OF_STEP = (
     *(errors.OutOfOrderSequenceNumber, errors.UnknownProducerId, errors.InvalidProducerEpoch),
@@ -40,9 +41,16 @@ class Outgoing(NamedTuple):
     """A record to send. Without a `partition`, its key chooses one."""
 
     topic: str
-    key: str | None
+    key: str | bytes | None
     value: bytes | None
     partition: int | None = None
+
+
+class Unsent(NamedTuple):
+    """The records that a topic has not taken. `cause` goes on from "the topic"."""
+
+    records: list[Outgoing]
+    cause: str
 
 
 class Publisher:
@@ -133,33 +141,124 @@ class Publisher:
 
     async def _send(self, producer: AIOKafkaProducer, records: list[Outgoing]) -> None:
         """Send whole batches, since a future for each record would cost more than the record."""
-        shares: dict[tuple[str, int], _Pairs] = defaultdict(list)
-        by_key: dict[str, _Pairs] = defaultdict(list)
-        for topic, key, value, partition in records:
-            share = by_key[topic] if partition is None else shares[topic, partition]
-            share.append((None if key is None else key.encode(), value))
-        for topic, pairs in by_key.items():
-            count = len(await producer.partitions_for(topic))
-            chosen = choose_partitions([key for key, _ in pairs], count)
-            for partition, pair in zip(chosen, pairs, strict=True):
-                shares[topic, partition].append(pair)
-        sends = []
+        shares, sends = await _by_partition(producer, records), []
         try:
             for (topic, partition), pairs in shares.items():
-                for batch in self._batches(pairs):
+                for batch in _batches(pairs, self._batch_bytes):
                     sends.append(await producer.send_batch(batch, topic, partition=partition))
         finally:
             outcomes = await asyncio.gather(*sends, return_exceptions=True)
         if failures := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
             raise min(failures, key=lambda failure: isinstance(failure, _OUT_OF_STEP))
 
-    def _batches(self, pairs: _Pairs) -> Iterator[BatchBuilder]:
-        batch, now = BatchBuilder(self._batch_bytes, 0), now_ms()
-        for key, value in pairs:
-            while batch.append(key=key, value=value, timestamp=now) is None:  # never when empty
-                yield batch
-                batch = BatchBuilder(self._batch_bytes, 0)
-        yield batch
+
+class RoutePublisher:
+    """The producer for labels' routes, which connects at its first use.
+
+    It is not the worker's own, so that a broken route holds up no other agent. Nor is it
+    idempotent, since such a producer never gives a record up, even after its route was unset.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._producer: AIOKafkaProducer | None = None
+        self._starting = asyncio.Lock()
+
+    async def stop(self) -> None:
+        if self._producer:
+            await self._producer.stop()
+
+    async def attempt(
+        self, records: list[Outgoing], shrink: Callable[[bytes], bytes]
+    ) -> Unsent | None:
+        """Send records to their one topic, in order, and return those that it did not take.
+
+        A value that is too large for the topic is replaced by what `shrink` makes of it.
+        """
+        try:
+            producer = await self._started()
+            shares = await _by_partition(producer, records)
+        except KafkaError as error:
+            return Unsent(records, _cause(error))
+        sends = (_send_in_order(producer, *place, x, shrink) for place, x in shares.items())
+        if not (causes := list(filter(None, await asyncio.gather(*sends)))):
+            return None
+        left = (pair for pairs in shares.values() for pair in pairs)
+        return Unsent([Outgoing(records[0].topic, *pair) for pair in left], causes[0])
+
+    async def _started(self) -> AIOKafkaProducer:
+        async with self._starting, AsyncExitStack() as if_it_fails:
+            if not self._producer:
+                options = {"acks": "all", "request_timeout_ms": _ROUTE_PATIENCE_MS}
+                producer = AIOKafkaProducer(**connection(self._settings), **options)
+                forbid_topic_creation(producer.client)
+                if_it_fails.push_async_callback(producer.stop)
+                await producer.start()
+                if_it_fails.pop_all()
+                self._producer = producer
+            return self._producer
+
+
+async def _send_in_order(
+    producer: AIOKafkaProducer,
+    topic: str,
+    partition: int,
+    pairs: _Pairs,
+    shrink: Callable[[bytes], bytes],
+) -> str | None:
+    """Remove each pair once the partition has it. If that fails, return the cause."""
+    most = len(pairs)
+    while pairs:
+        batch = next(_batches(pairs[:most], _BATCH_BYTES))
+        count, (key, value) = batch.record_count(), pairs[0]
+        try:
+            await (await producer.send_batch(batch, topic, partition=partition))
+        except _TOO_LARGE as error:
+            most = max(count // 2, 1)
+            if count == 1:
+                pairs[0] = key, shrink(value or b"")
+                if pairs[0][1] == value:
+                    return _cause(error)
+                log.warning("An item is too large for %s, and goes there without content", topic)
+        except KafkaError as error:
+            return _cause(error)
+        else:
+            del pairs[:count]
+            most = 2 * count
+    return None
+
+
+def _cause(error: KafkaError) -> str:
+    if isinstance(error, errors.UnknownTopicOrPartitionError | errors.NotLeaderForPartitionError):
+        return "does not exist, or has no leader"
+    if isinstance(error, errors.TopicAuthorizationFailedError):
+        return "needs the ACL Write"
+    return f"takes no records ({type(error).__name__})"
+
+
+async def _by_partition(
+    producer: AIOKafkaProducer, records: list[Outgoing]
+) -> dict[tuple[str, int], _Pairs]:
+    shares: dict[tuple[str, int], _Pairs] = defaultdict(list)
+    by_key: dict[str, _Pairs] = defaultdict(list)
+    for topic, key, value, partition in records:
+        share = by_key[topic] if partition is None else shares[topic, partition]
+        share.append((key.encode() if isinstance(key, str) else key, value))
+    for topic, pairs in by_key.items():
+        count = len(await producer.partitions_for(topic))
+        chosen = choose_partitions([key for key, _ in pairs], count)
+        for partition, pair in zip(chosen, pairs, strict=True):
+            shares[topic, partition].append(pair)
+    return shares
+
+
+def _batches(pairs: _Pairs, size: int) -> Iterator[BatchBuilder]:
+    batch, now = BatchBuilder(size, 0), now_ms()
+    for key, value in pairs:
+        while batch.append(key=key, value=value, timestamp=now) is None:  # never when empty
+            yield batch
+            batch = BatchBuilder(size, 0)
+    yield batch
 
 
 _WORTH_AN_ARRAY = 16

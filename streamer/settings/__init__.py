@@ -6,6 +6,7 @@ Start at `load_settings` and `Settings`, which inherits further fields from `top
 import json
 import os
 import re
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -189,6 +190,7 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
     @model_validator(mode="after")
     def _distinct_topics(self) -> Self:
         named = [(f"SIN_TOPIC_{kind.upper()}", self.topics.name(kind)) for kind in KINDS]
+        named += [("SIN_FLAT_TOPIC", self.flat_topic)] if self.flat_topic else []
         taken: dict[str, str] = {}
         for setting, name in named:
             # Kafka refuses names that differ only in these two characters.
@@ -231,7 +233,18 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
         window_ms = int(self.join_window.total_seconds() * 1000)
         retention = {"retention.ms": 2 * window_ms, "retention.bytes": 2 * self.join_bytes}
         specs = self.topics.specs(self.partitions, self.replication, retention, self.segment_ms)
+        if self.flat_topic:
+            (like,) = (spec for spec in specs if spec.name == self.topics.predictions)
+            specs.append(replace(like, name=self.flat_topic))
         return specs + [TopicSpec(name, foreign=True) for name in self.foreign_topics if foreign]
+
+    def route_refusal(self, topic: str) -> str | None:
+        """Say what keeps a label from being routed to this topic, as in "is one that ..."."""
+        if topic in self.foreign_topics:
+            return "is one that the workers read"
+        if topic in (*map(self.topics.name, KINDS), self.flat_topic):
+            return "is one of sin-streamer's own"
+        return "is one of Kafka's own" if topic.startswith("__") else None
 
     @property
     def inputs(self) -> dict[str, list[str]]:

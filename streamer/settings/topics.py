@@ -48,6 +48,11 @@ class TopicSettings(BaseSettings):
         le=32767,
         description="The replicas of new topics; by default the broker's own number.",
     )
+    flat_topic: _TopicName | None = Field(
+        None,
+        description="A topic that also gets each prediction as a flat record with a schema, for a "
+        "database's sink connector; in Avro if `SIN_SCHEMA_REGISTRY` is set.",
+    )
 
     topic_items: _TopicName | None = Field(
         None, description="The items topic's name; by default `<prefix>.items`."

@@ -129,6 +129,7 @@ class Streamer(Service):
                 await asyncio.gather(*self._running, return_exceptions=True)
                 if self._context:
                     await self._context.publisher.stop()
+                    await self._context.route_publisher.stop()
                     await self._context.offsets.stop()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

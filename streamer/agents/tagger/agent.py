@@ -4,21 +4,24 @@ import asyncio
 import itertools
 import logging
 import time
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 from aiokafka import ConsumerRecord
 
-from sin.heads import Table
 from sin.model import Model
 from streamer import metrics
 from streamer.agents.base import Agent, Context
 from streamer.agents.tagger.items import Arrival, read_items
+from streamer.agents.tagger.outputs import RoutesChanged, flat_rows, send_routed, to_routes
 from streamer.agents.tagger.predictions import UNREADABLE, predict
 from streamer.clock import now_ms
+from streamer.heads.store import Served
 from streamer.kafka.async_clients import retry_through_outage
 from streamer.kafka.group_consumer import Batch
 from streamer.kafka.publisher import Outgoing
-from topics.plain import encode
+from topics.plain import PlainItem, PlainTag, encode
 
 log = logging.getLogger(__name__)
 _warn_once = cache(log.warning)
@@ -26,11 +29,24 @@ _warn_once = cache(log.warning)
 _SECONDS_A_SEND = 0.15  # of work between sends: a request costs as much as dozens of items
 
 
+@dataclass
+class _Slice:
+    """What the items of a batch, up to `end`, have given since the last send."""
+
+    served: Served
+    end: int
+    outgoing: list[Outgoing] = field(default_factory=list)
+    routed: list[Outgoing] = field(default_factory=list)
+    tags: list[list[PlainTag]] = field(default_factory=list)  # of the items that have any
+    unreadable: int = 0
+
+
 class TaggerAgent(Agent):
-    """Reads `items`, and writes `predictions`, `join` and `dead-letters`."""
+    """Reads `items`, and writes `predictions`, `join`, `dead-letters`, flat rows and routes."""
 
     async def start(self) -> None:
         self._join_partitions = len(await self.publisher.partitions(self.topics.join))
+        self._rows = await flat_rows(self.settings)
 
     async def process(self, batch: Batch) -> None:
         self.scheduler.note_backlog(batch.more)
@@ -44,54 +60,76 @@ class TaggerAgent(Agent):
     async def _tag_records(self, records: list[ConsumerRecord]) -> None:
         """Decode, score and publish. The broker takes one slice while the model scores the next."""
         context = self.context
-        decode = partial(
-            asyncio.to_thread, read_items, records, context.model, context.feeds, context.identities
+        deleted: dict[str, int] = {}
+        read = partial(
+            read_items, records, context.model, context.feeds, context.identities, deleted
         )
         # Catching up for every batch is what makes a `live` receipt true on all workers.
         _, (arrivals, dead) = await asyncio.gather(
-            context.heads_log.catch_up(), retry_through_outage(decode)
+            context.heads_log.catch_up(), retry_through_outage(partial(asyncio.to_thread, read))
         )
-        model, served = await context.serving()
-        sending = asyncio.create_task(self.publisher.publish(self.publisher.to_dead_letters(dead)))
+        await self.publisher.publish(self.publisher.to_dead_letters(dead))
         start = 0
         while start < len(arrivals):
-            outgoing, end = await asyncio.to_thread(
-                self._tag_slice, arrivals, start, model, served.table
-            )
-            await sending
-            sending, start = asyncio.create_task(self._send(outgoing, end - start)), end
-        await sending
+            start = await self._tag_from(arrivals, start)
+        if self._rows:
+            await self.publisher.publish(self._rows.tombstones(deleted))
+
+    async def _tag_from(self, arrivals: list[Arrival], start: int) -> int:
+        """Tag and send the items from `start` on, and return where that ended.
+
+        It ends early if the routes change while one of them is broken.
+        """
+        tag = partial(asyncio.to_thread, self._tag_slice, arrivals, *await self.context.serving())
+        scored = await tag(start)
+        with suppress(RoutesChanged):
+            while start < len(arrivals):
+                sending, end = asyncio.create_task(self._send(scored, start)), scored.end
+                if end < len(arrivals):
+                    scored = await tag(end)
+                await sending
+                start = end
+        return start
 
     def _tag_slice(
-        self, arrivals: list[Arrival], start: int, model: Model, table: Table
-    ) -> tuple[list[Outgoing], int]:
-        """Tag from `start` on until a send is due. Return the records to send, and the end."""
-        predictions, end, due = [], start, time.monotonic() + _SECONDS_A_SEND
-        while end == start or (end < len(arrivals) and time.monotonic() < due):
-            chunk = arrivals[end : end + model.items_a_pass]
-            predictions += self._predict(chunk, model, table)
-            end += len(chunk)
-        entries = map(Arrival.for_join, arrivals[start:end] if self.settings.join_window else ())
-        return self.publisher.to_join("items", entries, self._join_partitions) + predictions, end
+        self, arrivals: list[Arrival], model: Model, served: Served, start: int
+    ) -> _Slice:
+        """Tag from `start` on until a send is due."""
+        scored, due = _Slice(served, start), time.monotonic() + _SECONDS_A_SEND
+        while scored.end == start or (scored.end < len(arrivals) and time.monotonic() < due):
+            chunk = arrivals[scored.end : scored.end + model.items_a_pass]
+            self._predict([arrival.item for arrival in chunk], model, scored)
+        joined = arrivals[start : scored.end] if self.settings.join_window else ()
+        entries = map(Arrival.for_join, joined)
+        scored.outgoing[:0] = self.publisher.to_join("items", entries, self._join_partitions)
+        return scored
 
-    def _predict(self, arrivals: list[Arrival], model: Model, table: Table) -> list[Outgoing]:
-        """Score items in one pass of the model, and encode their predictions."""
-        topic, outgoing, tagged, unreadable = self.topics.predictions, [], 0, 0
-        items = [arrival.item for arrival in arrivals]
-        for prediction in predict(model, table, items, max_tags=self.settings.max_tags):
-            outgoing.append(Outgoing(topic, prediction.id, encode(prediction)))
-            tagged += bool(prediction.tags)
-            unreadable += prediction.unreadable
-        metrics.items_tagged.inc(tagged)
-        if unreadable:
-            metrics.items_unreadable.inc(unreadable)
-            _warn_once(f"Some items are not tagged: {UNREADABLE}")
-        return outgoing
+    def _predict(self, items: list[PlainItem], model: Model, scored: _Slice) -> None:
+        """Score items in one pass of the model, and add their records to the slice."""
+        topic, served = self.topics.predictions, scored.served
+        predictions = list(predict(model, served.table, items, max_tags=self.settings.max_tags))
+        encoded = list(map(encode, predictions))
+        for prediction, value in zip(predictions, encoded, strict=True):
+            scored.outgoing.append(Outgoing(topic, prediction.id, value))
+        if self._rows:
+            scored.outgoing += map(self._rows.row, predictions)
+        if served.topics:
+            scored.routed += to_routes(served.topics, items, predictions, encoded)
+        scored.tags += [prediction.tags for prediction in predictions if prediction.tags]
+        scored.unreadable += sum([prediction.unreadable for prediction in predictions])
+        scored.end += len(items)
 
-    async def _send(self, outgoing: list[Outgoing], items: int) -> None:
-        await self.publisher.publish(outgoing)
+    async def _send(self, scored: _Slice, start: int) -> None:
+        """Send a slice that began at `start`. While a route is broken, nothing else is written."""
+        await send_routed(self.context, scored.routed, scored.served.topics)
+        await self.publisher.publish(scored.outgoing)
         self.scheduler.note_tagger_send()
-        metrics.items.inc(items)
+        metrics.items.inc(scored.end - start)
+        metrics.items_tagged.inc(len(scored.tags))
+        metrics.tags.count([tag.label for tags in scored.tags for tag in tags], scored.served.live)
+        if scored.unreadable:
+            metrics.items_unreadable.inc(scored.unreadable)
+            _warn_once(f"Some items are not tagged: {UNREADABLE}")
 
 
 async def wait_for_heads(context: Context) -> None:

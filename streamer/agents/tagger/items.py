@@ -47,8 +47,12 @@ def read_items(
     model: "Model",
     feeds: Feeds = NO_FEEDS,
     identities: Mapping[str, str | None] = {},
+    deleted: dict[str, int] | None = None,
 ) -> tuple[list[Arrival], list[DeadLetter]]:
-    """Decode records into the items that the model can read, and dead letters for the rest."""
+    """Decode records into the items that the model can read, and dead letters for the rest.
+
+    `deleted` is given the id and the offset of each row whose last event here is its deletion.
+    """
     arrivals: list[Arrival] = []
     dead: list[DeadLetter] = []
     foreign = feeds.settings.items_from
@@ -62,13 +66,14 @@ def read_items(
             for item in items:
                 arrivals.append(Arrival(item, ts, record.offset, place))
         else:
-            take = partial(_take_item, arrivals, model, feeds, place)
+            take = partial(_take_item, arrivals, deleted, model, feeds, place)
             dead += each_message(record, "item", foreign, feeds, take)
     return arrivals, dead
 
 
 def _take_item(
     arrivals: list[Arrival],
+    deleted: dict[str, int] | None,
     model: "Model",
     feeds: Feeds,
     place: int,
@@ -80,11 +85,15 @@ def _take_item(
     ts = None
     if feed:
         if not (mapped := feeds.item(feed, payload, record.key)):
+            if deleted is not None and (item_id := feeds.deleted_id(payload, record.key)):
+                deleted[item_id] = record.offset
             return
         payload, ts = mapped[0], _epoch_ms(mapped[1], feeds.settings.items_time)
     # The fast decoder goes first here too, so that an item's fate never depends on its neighbours.
     (item,) = (payload.startswith(b"{") and decode_items(payload)) or [plain(decode_item(payload))]
     check_readable(item, model)
+    if deleted:
+        deleted.pop(item.id, None)
     arrivals.append(Arrival(item, time_of(record) if ts is None else ts, record.offset, place))
 
 

@@ -142,12 +142,13 @@ def run_standin(topics: Iterable[str]) -> Iterator[str]:
     yield f"{broker.host}:{broker.port}"
 
 
-def java_command(home: Path, *, tools: bool = False) -> list[str]:
+def java_command(home: Path, *, tools: bool = False, pom: Path | None = None) -> list[str]:
     """Build the command for Java with Kafka on its class path. A main class goes after it.
 
-    `tools` adds Kafka's command-line clients.
+    `tools` adds Kafka's command-line clients, and `pom` the jars that it lists.
     """
-    poms = [_POM, _TOOLS_POM] if tools else [_POM]
+    jars = [_kafka_jars(home, each) for each in ([_POM, _TOOLS_POM] if tools else [_POM])]
+    jars += [_jars(home, pom)] if pom else []
     return [
         _java(),
         "-Xmx768m",
@@ -156,7 +157,7 @@ def java_command(home: Path, *, tools: bool = False) -> list[str]:
         "-Djava.net.preferIPv4Stack=true",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
         "-cp",
-        os.pathsep.join(dict.fromkeys(str(_jars(home, pom) / "*") for pom in poms)),
+        os.pathsep.join(dict.fromkeys(str(folder / "*") for folder in jars)),
     ]
 
 
@@ -170,11 +171,15 @@ def _java() -> str:
     return java
 
 
-def _jars(home: Path, pom: Path) -> Path:
+def _kafka_jars(home: Path, pom: Path) -> Path:
     if kafka_home := os.environ.get("KAFKA_HOME"):
         if not any(Path(kafka_home, "libs").glob("kafka_*.jar")):
             raise UserError(f"KAFKA_HOME={kafka_home} has no libs/kafka_*.jar: correct or unset it")
         return Path(kafka_home, "libs")
+    return _jars(home, pom)
+
+
+def _jars(home: Path, pom: Path) -> Path:
     folder = home / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:8]}"
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
