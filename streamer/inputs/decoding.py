@@ -141,7 +141,7 @@ def _id_in(message: bytes, key: bytes | None, kind: str, feeds: Feeds) -> str | 
     side = f"{kind}s"
     path, form = getattr(feeds.settings, f"{side}_id"), getattr(feeds.settings, f"{side}_key")
     try:
-        document = feeds._document(b"{}" if path.startswith(KEY) else message, key, form)
+        document = feeds.document(b"{}" if path.startswith(KEY) else message, key, form)
         (found,) = find(document, path) or [None]
         return _ID.validate_python(found)
     except ValueError:

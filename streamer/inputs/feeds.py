@@ -43,7 +43,7 @@ class Feeds:
     def item(self, topic: str, payload: bytes, key: bytes | None) -> tuple[bytes, Any] | None:
         """Map a message to our item and its time, if any. Return None if it brings no content."""
         paths = self.settings
-        document = self._document(payload, key, paths.items_key)
+        document = self.document(payload, key, paths.items_key)
         if _change(document) in ("d", "t") or _is_left_out(
             document, [*paths.items_text, paths.items_features]
         ):
@@ -62,7 +62,7 @@ class Feeds:
 
     def deleted_id(self, payload: bytes, key: bytes | None) -> str | None:
         """Return the id of the item whose row this event deletes, if it deletes one."""
-        document = self._document(payload, key, self.settings.items_key)
+        document = self.document(payload, key, self.settings.items_key)
         if _change(document) == "d":
             with suppress(ValidationError):  # no item had such an id
                 return _ID.validate_python(_one(_row_before(document), self.settings.items_id))
@@ -71,7 +71,7 @@ class Feeds:
     def annotation(self, topic: str, payload: bytes, key: bytes | None) -> bytes | None:
         """Map a message to our annotation. Return None if it says nothing of labels."""
         paths = self.settings
-        document = self._document(payload, key, paths.annotations_key)
+        document = self.document(payload, key, paths.annotations_key)
         change = _change(document)
         if change == "t" or (change != "d" and _is_left_out(document, paths.annotations_labels)):
             return None
@@ -154,7 +154,8 @@ class Feeds:
         """Whether each label has a source of its own, as with `tags.*.name` and `tags.*.by`."""
         return "*" in self.settings.annotations_source.split(".")
 
-    def _document(self, payload: bytes, key: bytes | None, form: KeyFormat) -> dict[str, Any]:
+    def document(self, payload: bytes, key: bytes | None, form: KeyFormat) -> dict[str, Any]:
+        """Parse a message into the object that paths lead into, with its key if one names that."""
         try:
             document = from_json(payload.removeprefix(BOM))
         except ValueError as error:

@@ -24,14 +24,13 @@ from streamer.kafka.async_clients import obstructed
 from streamer.kafka.cluster import Cluster, connect, explaining_kafka_errors
 from streamer.kafka.group_consumer import GroupConsumer
 from topics.admin import identity_of
-from topics.specs import shots_of_client
+from topics.specs import CLIENT_ID, shots_of_client
 
 log = logging.getLogger(__name__)
 
 _SHARE = 0.03  # of one core, at most, for each job
 _AUDITS_A_LOOK = 20
 _ABANDONED_AFTER = 20.0  # seconds without another piece of a background
-_SOURCE = "sin-streamer"  # of what the jobs change
 
 
 class ClusterJob(NamedTuple):
@@ -64,7 +63,7 @@ class ClusterJob(NamedTuple):
                     log.exception("%s failed. Tagging goes on", self.name)
 
     def _timed(self, session: ClusterSession) -> float:
-        began, session.source = time.thread_time(), _SOURCE
+        began, session.source = time.thread_time(), CLIENT_ID
         self.work(session)
         return time.thread_time() - began
 
@@ -139,9 +138,7 @@ class StreamMonitor:
             metrics.drift.labels(kind).set(kinds[kind])
         names = session.register().names
         changes = {label and names.of(label): ts for label, ts in self._began.items()}
-        if (
-            not session.versions().behind
-        ):  # or a target would move a threshold that is being carried
+        if not session.versions().behind:  # or it would measure with the outgoing model
             outdated = audits.outdated(session, changes)[:_AUDITS_A_LOOK]
             audits.measure_again(session, outdated, changes)
 

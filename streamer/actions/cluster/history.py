@@ -25,9 +25,8 @@ from streamer.ledger.history import Change, Selection
 from streamer.ledger.ledger import Ledger
 from topics.messages import Id, Label, Receipt
 from topics.records import Definition, Policy, Revert, Statement
-from topics.specs import model_of_client
+from topics.specs import CLIENT_ID, model_of_client
 
-_PRODUCT = "sin-streamer"
 _SHOWN = 20  # of the changes that a revert takes back
 
 
@@ -219,6 +218,6 @@ def _chosen_thresholds(ledger: Ledger, chosen: Selection) -> Iterator[ChangeView
     """Describe the thresholds that the product holds for precision targets."""
     for label, x in ledger.register.measurements.items():
         is_held = x.threshold and x.threshold == ledger.register.settings(label).threshold
-        if x.target and is_held and chosen.admits(_PRODUCT, x.ts, [label]):
+        if x.target and is_held and chosen.admits(CLIENT_ID, x.ts, [label]):
             what = f"{label}: threshold {x.threshold:g}, for a precision of {x.target.precision:g}"
-            yield ChangeView(ts=x.ts, source=_PRODUCT, kind="settings", labels=[label], what=what)
+            yield ChangeView(ts=x.ts, source=CLIENT_ID, kind="settings", labels=[label], what=what)
