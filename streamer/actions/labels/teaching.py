@@ -13,6 +13,7 @@ from streamer.actions.files.reading import ExampleRow
 from streamer.actions.session import ClusterSession
 from streamer.clock import now_ms
 from streamer.errors import Pending, UserError
+from streamer.inputs.feeds import Feeds
 from streamer.kafka.cluster import Cluster, wait_for
 from streamer.kafka.dead_letters import origin_of, refusals
 from streamer.kafka.receipts import Receipts, listing_order
@@ -66,6 +67,12 @@ def teach(
 
     The receipts are those of the labels that the rows name, and of those just `defined`.
     """
+    is_own = any(row.annotation.source in (None, session.source) for row in rows)
+    if is_own and Feeds(session.cluster.settings).ignores_source(session.source):
+        raise UserError(
+            f"SIN_IGNORE_SOURCES would drop the examples of {session.source}, so none was sent: "
+            "give them another source, or set LOGNAME to another name"
+        )
     receipts, delivery = session.receipts(), Delivery[int](session)
     messages = _stamped(rows, track, session.times_ahead(), session.source)
     delivery.send(session.topics.annotations, messages, (row.line for row in rows))
