@@ -99,7 +99,13 @@ def test_the_topics_open_whole(release, stream, take_over):
     # A receipt may be written again, a model may be replaced, and restoring dates a record anew.
     changing = "version", "model", "deployed", "written"
     assert_holds(found.receipts, without(changing, found.seen["receipts"]))
-    assert_holds(found.answers, without(changing, found.seen["answers"]))
+    answers = without(changing, found.seen["answers"])
+    # A message that was sent again and failed again had two rows, and now has the later one.
+    letters = answers["/api/dead-letters"]
+    for earlier in [x for x in letters if x.get("failed")]:
+        letters.remove(earlier)
+        assert (earlier["payload"], earlier["ts"]) in [(x["payload"], x["ts"]) for x in letters]
+    assert_holds(found.answers, answers)
     export = (release.folder / stream / "export.jsonl").read_text("utf-8")
     assert_holds(exported(found.export), exported(export))
 
