@@ -10,7 +10,7 @@ _PIECE_BYTES = 600_000  # base64 adds a third
 _PIECES, MANIFESTS, _CARRIED = "background/", "calibration/", "thresholds/"  # key prefixes
 
 # "rejected" is a calibration that failed its check. "erased" is the removal of forgotten items.
-ModelAction = Literal["calibrated", "rejected", "undone", "erased", "pruned"]
+ModelAction = Literal["calibrated", "rejected", "undone", "erased", "pruned", "loaded"]
 
 
 class HeadRules(Message):
@@ -123,7 +123,8 @@ class Calibration(Record):
     """From here on, workers that were started with the model `base` move to `model`.
 
     That is `base` with the background in the pieces before this record, or `base` itself.
-    `items` holds the hashed id and the time of each row of the background.
+    `items` holds the hashed id and the time of each row of the background. `undone` marks the
+    loading of a backup that was saved after a person's undo.
     """
 
     base: str
@@ -133,6 +134,7 @@ class Calibration(Record):
     items: list[tuple[str, int]]
     source: str | None = None
     action: ModelAction | None = None
+    undone: Literal[True] | None = None
 
     @property
     def key(self) -> str:
@@ -142,6 +144,11 @@ class Calibration(Record):
     def undoes(self) -> bool:
         """Whether this record takes the workers back to the base model."""
         return self.model == self.base
+
+    @property
+    def stops_calibrating(self) -> bool:
+        """Whether a person chose the base model, so that the cluster must not calibrate itself."""
+        return self.undoes and bool(self.undone or self.action in ("undone", None))
 
     @property
     def piece_keys(self) -> list[str]:

@@ -258,9 +258,10 @@ class Answer(Record):
 
 
 class Measurement(Record):
-    """`evidence`: what the audits say of a label. The last record wins.
+    """`evidence`: what the audits say of a label. The last record of the last `generation` wins.
 
     `threshold` is the one for the `target`. `stream_changed` is the time of the latest drift.
+    Loading a backup begins a generation, which voids whatever was being measured meanwhile.
     """
 
     measured: str  # the label's id
@@ -272,10 +273,11 @@ class Measurement(Record):
     target: Target | None = None
     threshold: float | None = None
     stream_changed: int = 0
+    generation: int | None = None
 
     @property
     def key(self) -> str:
-        return f"measurement/{self.measured}"
+        return f"measurement{self.generation or ''}/{self.measured}"
 
 
 Command: TypeAlias = Definition | Policy | Revert | Forgetting | Secret | Answer | Measurement

@@ -203,6 +203,8 @@ class LabelRegister:
             self._add_answer(command)
         elif isinstance(command, Revert):
             return self._add_revert(command)
+        elif isinstance(command, Measurement):
+            self._add_measurement(command)
         else:
             stored = command.key, command.encode()
             self._db.execute("INSERT OR REPLACE INTO commands VALUES (?, ?)", stored)
@@ -383,6 +385,15 @@ class LabelRegister:
             row = new.answered, new.item, new.audited and new.ts, new.encode()
             run("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", row)
             run("DELETE FROM doomed WHERE key = ?", [new.key])
+
+    def _add_measurement(self, new: Measurement) -> None:
+        run, held = self._db.execute, self.measurements.get(new.measured, new)
+        old, new = sorted([held, new], key=lambda each: each.generation or 0)
+        self.measurements[new.measured] = new
+        run("INSERT OR REPLACE INTO commands VALUES (?, ?)", [new.key, new.encode()])
+        if old.key != new.key:
+            run("DELETE FROM commands WHERE key = ?", [old.key])
+            run("INSERT OR IGNORE INTO doomed VALUES (?)", [old.key])
 
     def _add_revert(self, new: Revert) -> set[str]:
         row = new.key, new.ts, new.request, json.dumps(new.only or [WHOLE]), new.encode()

@@ -21,7 +21,7 @@ from sin.data.files import write_whole
 from sin.heads import Table
 from sin.labels import example_rank
 from sin.model import Model
-from streamer.actions.cluster import calibrating, models
+from streamer.actions.cluster import calibrating, models, thresholds
 from streamer.actions.cluster.history import await_labels
 from streamer.actions.files.export import check_not_empty
 from streamer.actions.labels.lifecycle import publish
@@ -30,7 +30,7 @@ from streamer.actions.session import ClusterSession
 from streamer.actions.views import BackupView, LoadResult
 from streamer.agents.adapter.adapting import adapt, read_label
 from streamer.clock import now_ms
-from streamer.errors import Pending, UserError
+from streamer.errors import UserError
 from streamer.heads.store import HeadStore
 from streamer.ledger import history
 from streamer.ledger.history import Change
@@ -56,11 +56,13 @@ from topics.records import (
 FILE_NAME = "backup.jsonl.gz"
 _LONGEST_LINE = 2_000_000  # bytes; a record of a topic has half as many
 _COMPARED = 1000  # recent items
+_CHANGING = "the workers are changing their model just now: try again"
 
 
 class _Header(Record):
     backup: BackupView
     calibration: Calibration | None = None
+    undone: bool = False  # by a person, so that the cluster does not calibrate itself
 
 
 @dataclass
@@ -71,6 +73,7 @@ class _Backup:
     ledger: Ledger
     background: bytes
     items: list[tuple[str, int]]
+    undone: bool
 
 
 def save(session: ClusterSession, folder: Path) -> BackupView:
@@ -83,9 +86,14 @@ def save(session: ClusterSession, folder: Path) -> BackupView:
 
 def write(session: ClusterSession, file: IO[bytes]) -> BackupView:
     """Write a backup to an open file."""
-    check_not_empty(ledger := session.ledger())
+    check_not_empty(session.ledger())
+    if latest := session.versions().calibration:  # or the thresholds could be another model's
+        calibrating.await_relearning(session, latest)
     calibration, pieces = _fitted(session)
-    register, versions = ledger.register, session.versions()
+    ledger, versions = session.ledger(), session.versions()
+    if versions.calibration is not latest:
+        raise UserError(_CHANGING)
+    register = ledger.register
     about = BackupView(
         ts=now_ms(),
         source=session.source,
@@ -95,7 +103,7 @@ def write(session: ClusterSession, file: IO[bytes]) -> BackupView:
     )
     forgotten = register.forgotten()
     records = chain(
-        [_Header(backup=about, calibration=calibration), *pieces],
+        [_Header(backup=about, calibration=calibration, undone=_is_undone(session)), *pieces],
         register.keyed(x for x in forgotten if not x.keyed),
         (x for x in forgotten if x.keyed),
         register.commands(),
@@ -133,16 +141,24 @@ def load(session: ClusterSession, file: IO[bytes], dry_run: bool = False) -> Loa
         result.compared, result.share_changed = _tags_changed(session, model, after)
         return result
     publish(session, forgettings)
-    # The model goes first, since a switch carries thresholds over, and the backup's are right.
-    if changes_model:
-        _switch_model(session, saved)
-    models_now = {saved.about.model: session.heads().fingerprint} if fits and kept else {}
+    thresholds.settle(session)  # now, so that it is reverted with the rest
     ledger = session.ledger()
     _, reverts = _tried(ledger, saved.ledger, [], session.source)
-    audits = _audits(ledger, saved.ledger, models_now)
+    # The labels follow the model at once, and the old one tags until they are learnt.
+    switches = changes_model or (fits and saved.undone and not _is_undone(session))
+    ours = _switch_model(session, saved) if switches else None
+    learning = session.versions().learning.fingerprint
+    audits = _audits(ledger, saved.ledger, {saved.about.model: learning} if fits and kept else {})
     publish(session, chain(_missing_changes(ledger, saved.ledger), reverts, audits))
+    if ours:
+        calibrating.await_relearning(session, ours)
     await_labels(session)
     return result
+
+
+def _is_undone(session: ClusterSession) -> bool:
+    latest = session.versions().calibration
+    return bool(latest and latest.stops_calibrating)
 
 
 def _fitted(session: ClusterSession) -> tuple[Calibration | None, list[BackgroundPiece]]:
@@ -156,7 +172,7 @@ def _fitted(session: ClusterSession) -> tuple[Calibration | None, list[Backgroun
     found = {x.index: x for _, x in decode_records(wanted, BackgroundPiece.decode) if x}
     pieces = [piece for _, piece in sorted(found.items())]
     if not calibration.describes(_joined(pieces)):
-        raise UserError("the workers are changing their model just now: try again")
+        raise UserError(_CHANGING)
     return calibration, pieces
 
 
@@ -183,7 +199,7 @@ def _read(file: IO[bytes]) -> _Backup:
         raise UserError(str(error)) from None
     if fitted and not fitted.describes(background):
         raise UserError("the backup's fitted model is damaged: nothing was changed")
-    return _Backup(header.backup, ledger, background, fitted.items if fitted else [])
+    return _Backup(header.backup, ledger, background, fitted.items if fitted else [], header.undone)
 
 
 def _tried(
@@ -249,9 +265,11 @@ def _audits(
     `models_now` has the fingerprint that the backup's model has on this cluster.
     """
     ours, theirs = cluster.register, saved.register
+    last = max((x.generation or 0 for x in ours.measurements.values()), default=0)
+    newer = {"generation": last + 1}
     for label in ours.measurements.keys() - theirs.measurements.keys():
         blank = dict.fromkeys(["accuracy", "target", "threshold"])
-        yield ours.measurements[label].model_copy(update=blank | {"digest": ""})
+        yield ours.measurements[label].model_copy(update=blank | newer | {"digest": ""})
     answers = {x.key: x for x in theirs.answers() if not _forgotten_since(cluster, saved, x.item)}
     for other in list(ours.answers()):
         if other.key not in answers:
@@ -263,9 +281,8 @@ def _audits(
     yield from (
         x.model_copy(update={"audited": moved(x.audited)}) for x in answers.values() if x.audited
     )
-    yield from (
-        x.model_copy(update={"basis": moved(x.basis)}) for x in theirs.measurements.values()
-    )
+    for x in theirs.measurements.values():
+        yield x.model_copy(update=newer | {"basis": moved(x.basis)})
 
 
 def _drop_forgotten_rows(saved: _Backup, before: Ledger, after: Ledger) -> bool:
@@ -291,16 +308,14 @@ def _model_of(saved: _Backup, deployed: Model) -> Model:
     return with_background(deployed, safetensors.torch.load(saved.background))
 
 
-def _switch_model(session: ClusterSession, saved: _Backup) -> None:
+def _switch_model(session: ClusterSession, saved: _Backup) -> Calibration:
+    """Announce the backup's model, for which no thresholds are to be carried over."""
     base = session.versions().deployed.fingerprint
     if saved.background:
-        ours = models.store_background(session, base, saved.background, saved.items)
-    else:
-        ours = models.withdraw_calibration(session, base)
-    try:
-        calibrating.await_switch(session, ours)
-    except Pending as error:
-        raise UserError(f"only the model is loaded, so load again: {error}") from None
+        return models.store_background(session, base, saved.background, saved.items, "loaded")
+    if carried := session.stored_models().carried.get(base):
+        models.delete_records(session, [carried.key])
+    return models.withdraw_calibration(session, base, "loaded", saved.undone)
 
 
 def _tags_changed(session: ClusterSession, model: Model, after: Ledger) -> tuple[int, float | None]:

@@ -117,8 +117,7 @@ def calibrate_if_sound(session: ClusterSession, size: int, drift_began: int | No
 def _is_automatic(session: ClusterSession) -> bool:
     """Tell whether the cluster calibrates itself. A person's folder or undo keeps it from that."""
     versions = session.versions()
-    latest = versions.calibration
-    undone = latest and latest.undoes and latest.action in ("undone", None)
+    undone = versions.calibration and versions.calibration.stops_calibrating
     is_on = session.cluster.settings.calibrate == "auto"
     return is_on and versions.deployed.needs_calibration and not undone
 
@@ -184,7 +183,14 @@ def _check_adapter(session: ClusterSession) -> None:
 
 def await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView:
     """Wait until every label is relearnt with the new model, and renew thresholds and audits."""
-    if session.versions().learning.fingerprint != ours.model:
+    await_relearning(session, ours)
+    audits.measure_again(session, audits.outdated(session))
+    return state(session)
+
+
+def await_relearning(session: ClusterSession, ours: Calibration) -> None:
+    """Wait until every label is relearnt with the new model, and has its threshold for that."""
+    if (session.versions().calibration or ours).model != ours.model:
         raise UserError("someone else changed the calibration at the same time: try again")
     with pending_on_timeout("the change is sent"):
         while before := len(session.versions().behind):
@@ -194,5 +200,3 @@ def await_switch(session: ClusterSession, ours: Calibration) -> CalibrationView:
                     "so the workers tag as before: see their log"
                 )
     thresholds.settle(session)
-    audits.measure_again(session, audits.outdated(session))
-    return state(session)

@@ -139,10 +139,12 @@ def store_background(
 
 
 def withdraw_calibration(
-    session: ClusterSession, base: str, action: ModelAction = "undone"
+    session: ClusterSession, base: str, action: ModelAction = "undone", undone: bool = False
 ) -> Calibration:
     """Send the workers back to the model `base` as it was deployed."""
-    return _announce(session, undo_record(base, now_ms()), action)
+    calibration = undo_record(base, now_ms())
+    calibration.undone = undone or None
+    return _announce(session, calibration, action)
 
 
 def record_change(session: ClusterSession, change: ModelChange, *before: Calibration) -> None:

@@ -51,7 +51,7 @@ def carry(session: ClusterSession) -> None:
         if (threshold := session.register().settings(label).threshold)
         and threshold not in (own.get(label), *earlier.get(label, ())[:1])
     }
-    if not stale:
+    if not stale or _came_with_thresholds(session):
         return
     model = session.model()
     sample = _newest(session, model) if is_serving else sample_over_time(session, model)
@@ -92,6 +92,16 @@ def settle(session: ClusterSession) -> None:
     define(session, definitions)
     await_receipts(session, [x.measured for x in measurements])
     cluster.produce(session.topics.heads, [(record.key, None)])
+
+
+def _came_with_thresholds(session: ClusterSession) -> bool:
+    """Tell whether the model is a backup's, whose own thresholds are loaded with it."""
+    versions = session.versions()
+    latest = versions.calibration
+    if not latest or (latest.action, latest.model) != ("loaded", versions.learning.fingerprint):
+        return False
+    # Or the workers are coming back from a later model, for which thresholds may have been set.
+    return bool(versions.behind) or session.register().latest <= latest.ts
 
 
 def _newest(session: ClusterSession, model: Model) -> Sample:

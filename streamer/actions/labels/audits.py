@@ -95,9 +95,12 @@ def measure_again(
 ) -> None:
     """Measure labels again, and wait until the workers have the new figures and thresholds."""
     measured = [_measure(session, LabelScorer.of(session, name), changes) for name in names]
-    if measured:
-        publish(session, measured)
-        await_receipts(session, [x.measured for x in measured])
+    if not measured:  # which spares loading the model
+        return
+    # What was measured with a model that is on its way out must not replace the next one's.
+    model, held = session.versions().learning.fingerprint, session.register().measurements
+    publish(session, (x for x in measured if x.basis.model == model or x.measured not in held))
+    await_receipts(session, [x.measured for x in measured])
 
 
 def curve_points(session: ClusterSession, scorer: LabelScorer) -> list[CurvePoint] | None:
@@ -130,6 +133,7 @@ def _measure(
         digest=stored.examples_digest,
         set_threshold=said.threshold,
         stream_changed=max(known, _drift_time(changes, scorer.label)),
+        generation=stored.measurement.generation if stored.measurement else None,
     )
     given = _weighted_answers(session, scorer, result.stream_changed)
     if said.precision:

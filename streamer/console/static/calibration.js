@@ -11,6 +11,7 @@ import { may } from "./status.js";
 
 const EVERY = 10_000;
 const CHANGES = {
+  loaded: "loaded a backup",
   calibrated: "calibrated the model",
   rejected: "rejected a calibration that tagged the examples worse",
   undone: "undid the calibration",
