@@ -26,6 +26,7 @@ from sin.models.layers import perceptron, zero_linear
 QUANTILES = (0.1, 0.35, 0.6, 0.9)  # of a label's answers, by score, at which its yeses are counted
 _MEASURES, _FACTS, _PAIR_FACTS = 8, 59, 7
 _HIDDEN, _PAIR_HIDDEN = 48, 8
+_ALIKE = 0.5  # the cosine of two centroids from which their labels can compete fully
 _RIDGE, _WORDS_WEIGHT = 2.0, 2.0
 _MOST_ROWS, _MOST_TERMS = 2048, 16_384  # of one regression
 
@@ -80,7 +81,11 @@ class JointScorer(nn.Module):
         gates = 2 * (own + self.usual(0.3 * facts.labels))
         hidden = (self.pair_in(facts.pairs) + as_row[:, None] + as_column).tanh()
         rivalry = (2 * self.pair_out(hidden) + self.pair_usual(facts.pairs) - 2)[..., 0].sigmoid()
-        return Gates(gates[:, :-1], gates[:, -1], rivalry * facts.free, self.cutoff(facts.labels))
+        # An item that fits two unlike labels is about both, even if no example has both.
+        alike = ((facts.pairs[..., 0] + 0.5) / (3 * _ALIKE)).clamp(0, 1).square()
+        return Gates(
+            gates[:, :-1], gates[:, -1], rivalry * alike * facts.free, self.cutoff(facts.labels)
+        )
 
 
 class _Rows(NamedTuple):

@@ -31,5 +31,5 @@ class BuiltinRecipe:
     cutoff_steps: int = 150  # for the threshold
     joint_streams: int = 150
     jobs: int = 7  # on each of those
-    joint_steps: int = 900
+    joint_steps: int = 1500
     vectors: bool = True  # whether to add a learner for users' own vectors
