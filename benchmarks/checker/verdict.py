@@ -1,6 +1,7 @@
 """Was anything lost, and do all workers have the labels that the annotations call for?"""
 
 import base64
+import hashlib
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,23 @@ _TOLERANCE = 1e-4
 Offline = Callable[[Sequence[Json], Sequence[Json], Mapping[str, Json]], list[Json]]
 
 
+@dataclass(frozen=True)
+class TakenBack:
+    """The sources whose annotations were reverted, and the ids that were forgotten."""
+
+    sources: Collection[str] = ()
+    ids: Collection[str] = ()
+
+    def voids(self, said: Json) -> bool:
+        return said.get("source") in self.sources or said["item_id"] in self.ids
+
+    def traces(self, log: Log) -> list[str]:
+        """List the forgotten ids that a key's last value holds, as they are or hashed."""
+        held = b"".join(latest(log.records).values())
+        forms = {x: (f'"{x}"', hashlib.sha256(x.encode()).hexdigest()[:32]) for x in self.ids}
+        return [x for x in forms if any(form.encode() in held for form in forms[x])]
+
+
 @dataclass
 class Verdict:
     """The problems that the checker found, and how much it checked.
@@ -30,6 +48,7 @@ class Verdict:
     problems: list[str] = field(default_factory=list)
     items: int = 0
     annotations: int = 0
+    annotations_taken_back: int = 0
     bad_inputs: int = 0
     repeated_predictions: int = 0
     repeated_dead_letters: int = 0
@@ -56,13 +75,14 @@ def check(
     sent: Mapping[str, int],
     commands: Sequence[Json],
     probed: Sequence[Sequence[str]],
+    taken_back: TakenBack,
 ) -> Verdict:
     """Read a run's topics and judge them.
 
     `sent` counts the messages to each topic. `probed` has the ids that each worker tagged.
     """
     logs = {name: read_topic(broker, f"{prefix}.{name}") for name in _TOPICS}
-    verdict = judge(logs, width, shots, commands, probed, partial(tag_offline, model))
+    verdict = judge(logs, width, shots, commands, probed, partial(tag_offline, model), taken_back)
     # The annotations with a key are the product's own: the answers of audits.
     theirs = [record for record in logs["annotations"].records if record.key is None]
     for name, records in (("items", logs["items"].records), ("annotations", theirs)):
@@ -78,14 +98,18 @@ def judge(
     commands: Sequence[Json],
     probed: Sequence[Sequence[str]],
     offline: Offline,
+    taken_back: TakenBack = TakenBack(),  # noqa: B008
 ) -> Verdict:
     """Compare predictions, dead letters, receipts and scores with what the inputs call for."""
     inputs = sort_inputs(logs["items"].records, logs["annotations"].records, width)
+    said = len(inputs.annotations)
+    inputs.annotations = [x for x in inputs.annotations if not taken_back.voids(x)]
     probes = {x: inputs.items[x] for ids in probed for x in ids}
     due = fold(inputs.annotations, commands, shots)
     verdict = Verdict(
         items=len(inputs.items) - len(probes),
-        annotations=len(inputs.annotations),
+        annotations=said,
+        annotations_taken_back=said - len(inputs.annotations),
         bad_inputs=len(inputs.bad),
         labels=len(due),
         labels_live=sum(receipt.state == "live" for receipt in due.values()),
@@ -102,6 +126,9 @@ def judge(
     _check_scores(
         verdict, due, answers, offline(inputs.annotations, [*commands, *retirements], probes)
     )
+    _check_model(verdict, logs["heads"], answers)
+    for name in COMPACTED:
+        verdict.expect_none(f"forgotten ids in {name}", taken_back.traces(logs[name]))
     verdict.expect_none("workers without a probe", [n for n, x in enumerate(probed) if not x])
     verdict.expect_none("topics never compacted", [x for x in COMPACTED if not logs[x].removed])
     return verdict
@@ -156,6 +183,13 @@ def _check_scores(
             if gap > _TOLERANCE:
                 wrong += [f"{label} on {answer['id']}: {found.get(label)}, not {wanted.get(label)}"]
     verdict.expect_none("scores unlike those of `tag`", wrong)
+
+
+def _check_model(verdict: Verdict, heads: Log, answers: list[Json]) -> None:
+    manifests = [x.value for x in heads.records if (x.key or b"").startswith(b"calibration/")]
+    for last in list(filter(None, manifests))[-1:]:
+        others = {x["model"] for x in answers} - {json.loads(last)["model"]}
+        verdict.expect_none("models that tag in place of the last calibration", others)
 
 
 def _scores(prediction: Json) -> dict[str, float]:

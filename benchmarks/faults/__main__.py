@@ -12,7 +12,7 @@ import typer
 
 import sin
 from benchmarks.faults.run import Outcome, run_in_scratch_folder
-from benchmarks.faults.schedule import FULL, SHORT, TEXT, UPGRADE
+from benchmarks.faults.schedule import CHANGES, FULL, SHORT, TEXT, UPGRADE
 from benchmarks.rig.deployment import Setup
 from benchmarks.rig.toy import toy_model
 from benchmarks.rig.worker import APP, ROOT
@@ -31,6 +31,7 @@ def summary(outcomes: list[Outcome]) -> dict[str, Any]:
         "failed": [outcome.seed for outcome in outcomes if outcome.problems],
         "items": items,
         "annotations": sum(v.annotations for v in verdicts),
+        "annotations_taken_back": sum(v.annotations_taken_back for v in verdicts),
         "faults": dict(Counter(fault.kind for fault in faults)),
         "faults_with_nothing_in_flight": sum(not fault.in_flight for fault in faults),
         "exits": dict(Counter(each.cause for outcome in outcomes for each in outcome.exits)),
@@ -45,6 +46,9 @@ def main(
     jobs: Annotated[int, typer.Option(min=1, help="Seeds at a time, each on its own broker.")] = 1,
     short: Annotated[bool, typer.Option("--short", help="The short run, as in CI.")] = False,
     text: Annotated[bool, typer.Option("--text", help="A short run of the text model.")] = False,
+    changes: Annotated[
+        bool, typer.Option("--changes", help="Strike a revert, a load, a forget and a calibration.")
+    ] = False,
     upgrade_from: Annotated[
         Path | None, typer.Option(help="A release's checkout, whose workers are replaced in turn.")
     ] = None,
@@ -60,10 +64,11 @@ def main(
 ) -> None:
     """Run workers on real Kafka through faults. Exits with 1 if the checker finds a problem."""
     home = load_settings().home
-    scenario = UPGRADE if upgrade_from else TEXT if text else SHORT if short else FULL
-    builtin = Path(sin.__file__).with_name("builtin")
+    asked = (upgrade_from, UPGRADE), (changes, CHANGES), (text, TEXT), (short, SHORT)
+    scenario = next((scenario for flag, scenario in asked if flag), FULL)
     app = "benchmarks.faults.early_ack" if early_ack else APP
-    model = builtin if scenario.text else toy_model(home)
+    builtin = scenario.text_model
+    model = Path(sin.__file__).with_name(builtin) if builtin else toy_model(home)
     setup = Setup(home, model, app, root=(upgrade_from or ROOT).resolve())
     one = partial(run_in_scratch_folder, setup, scenario, keep)
     outcomes = []

@@ -3,26 +3,29 @@
 import json
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from subprocess import Popen
 from typing import Any
 
 from benchmarks.checker.reading import latest, read_topic
-from benchmarks.checker.verdict import COMPACTED, Verdict, check
-from benchmarks.faults.schedule import ADAPTER, Fault, Scenario, schedule, worker_name
-from benchmarks.faults.workload import ORPHAN, Wave, Workload, encoded
+from benchmarks.checker.verdict import COMPACTED, TakenBack, Verdict, check
+from benchmarks.faults.schedule import ADAPTER, INTERRUPTED, Fault, Scenario, schedule, worker_name
+from benchmarks.faults.workload import ORPHAN, VANDAL, Wave, Workload, encoded
 from benchmarks.rig.compaction import compact
 from benchmarks.rig.deployment import TOPICS, Deployment, Exit, Setup, deploy
 from benchmarks.rig.toy import WIDTH
 from benchmarks.rig.worker import ROOT
+from streamer import LiveTagger
 from streamer.clock import now_ms
-from streamer.processes import child
+from streamer.processes import child, last_line
 from topics.records import Definition
+from topics.specs import CLIENT_ID
 
 _ROLES = "tagger,joiner,collector"
 _SHOTS = 5
@@ -35,7 +38,8 @@ _ODD_KEY, _ODD_HEADERS = b"\x00\x80\xff", [(b"\xff\xfe", b"\xff"), ("empty", Non
 class InjectedFault:
     """A fault as it happened.
 
-    `in_flight` counts the wave's untagged items, or the adapter's uncommitted jobs.
+    `in_flight` counts the wave's untagged items, or the adapter's uncommitted jobs. For a change
+    that is interrupted, it is 1 if that had not ended.
     """
 
     kind: str
@@ -63,7 +67,9 @@ class Outcome:
 def run(setup: Setup, scenario: Scenario, seed: int, folder: Path) -> Outcome:
     """Start a cluster in `folder`, take it through one seed's faults, and check the result."""
     faults = schedule(scenario, seed)
-    workload = Workload(seed, scenario.items, scenario.labels, len(faults) + 1, scenario.text)
+    varied = next((n for n, x in enumerate(faults, 1) if x.kind == "a self-calibration"), None)
+    text = bool(scenario.text_model)
+    workload = Workload(seed, scenario.items, scenario.labels, len(faults) + 1, text, varied)
     outcome, start = Outcome(seed), time.monotonic()
     settings = {"SIN_JOIN_WINDOW": scenario.join_window, "SIN_SHOTS": str(_SHOTS)}
     with deploy(setup, folder, scenario.nodes, **settings) as deployment, ExitStack() as commands:
@@ -81,12 +87,13 @@ def run(setup: Setup, scenario: Scenario, seed: int, folder: Path) -> Outcome:
             outcome.verdict = check(
                 deployment.address,
                 TOPICS.prefix,
-                model=driver.calibrated or setup.model,
-                width=None if scenario.text else WIDTH,
+                model=_save_served_model(deployment),
+                width=None if text else WIDTH,
                 shots=_SHOTS,
                 sent=deployment.kafka.sent,
                 commands=[command for wave in workload.waves for command in wave.commands],
                 probed=probed,
+                taken_back=driver.taken_back,
             )
         except TimeoutError as error:
             outcome.hang = str(error)
@@ -107,6 +114,48 @@ def run_in_scratch_folder(
     return outcome
 
 
+def _save_served_model(deployment: Deployment) -> Path:
+    """Write the model that the heads topic calls for, as last calibrated, into a folder."""
+    settings = {"broker": deployment.address, "prefix": TOPICS.prefix, "device": "cpu"}
+    with LiveTagger(model=deployment.environment["SIN_MODEL"], **settings) as tagger:
+        tagger.model.save(folder := deployment.folder / "served")
+    return folder
+
+
+class _Command:
+    """A person's command, as a process. It is started again whenever it fails.
+
+    Its first word is also the name of its user, which marks what it writes.
+    """
+
+    def __init__(self, deployment: Deployment, stack: ExitStack, *words: str | Path) -> None:
+        self._deployment, self._stack, self._words = deployment, stack, list(map(str, words))
+        self._start()
+
+    def is_done(self) -> bool:
+        if status := self._process.poll():
+            if status != -signal.SIGKILL:
+                self._deployment.exits.append(Exit(self._words[0], status, last_line(self._log)))
+            self._start()
+        return status == 0
+
+    def wait(self) -> None:
+        self._deployment.until(" ".join(self._words[:2]), self.is_done)
+
+    def kill(self) -> bool:
+        """Kill the command, and say whether it was still running."""
+        self._process.kill()
+        return self._process.wait() == -signal.SIGKILL
+
+    def _start(self) -> None:
+        folder, command = self._deployment.folder, [sys.executable, str(ROOT / "cli.py")]
+        own = {"SIN_HOME": str(folder / "person"), "LOGNAME": self._words[0]}
+        environment = self._deployment.environment | own
+        self._log = folder / f"{self._words[0]}.{now_ms()}.log"
+        process = child([*command, *self._words], self._log, environment)
+        self._process = self._stack.enter_context(process)
+
+
 class _Driver:
     """Sends the input and injects the faults."""
 
@@ -124,14 +173,15 @@ class _Driver:
             workload,
             commands,
         )
-        self._calibrating: Popen[bytes] | None = None
-        self.calibrated: Path | None = None
+        self._calibrating: _Command | None = None
+        self.taken_back = TakenBack([VANDAL])
         self._rng = random.Random(f"partitions {seed}")
         self.struck = 0.0  # when the last fault was injected
         for number in range(scenario.workers):
             deployment.add(worker_name(number), _ROLES)
         deployment.add(ADAPTER, "adapter")
         deployment.until("the workers to start", deployment.all_ready)
+        self._deployed = deployment.fingerprint(deployment.workers[ADAPTER])
 
     @property
     def _adapters(self) -> str:
@@ -169,9 +219,7 @@ class _Driver:
             tagger = TOPICS.group("tagger")
             return watched == TOPICS.predictions and not kafka.uncommitted(tagger, TOPICS.items)
 
-        for command in wave.commands:  # as `labels rename` and the like write them
-            record = Definition(**command, ts=now_ms())
-            kafka.send(TOPICS.evidence, [(0, record.key, record.encode())])
+        self._define(wave.commands)
         self._send_skewed(TOPICS.annotations, wave.before)
         self._send_skewed(TOPICS.items, wave.items)
         late = time.monotonic() + _AFTER_AT_MOST
@@ -183,7 +231,9 @@ class _Driver:
             in_flight = kafka.uncommitted(self._adapters, watched)
         else:
             in_flight = max(wave.good_items - (kafka.written(watched) - earlier), 0)
-        if fault:
+        if fault and fault.kind in INTERRUPTED:
+            in_flight = int(self._interrupt(fault, wave))
+        elif fault:
             self._inject(fault)
         self._is_calibrated()
         return in_flight
@@ -197,7 +247,8 @@ class _Driver:
             lambda: deployment.nodes.all_run() and deployment.kafka.in_sync(),
         )
         deployment.until("the workers to recover", deployment.all_ready)
-        deployment.until("all input to be committed", lambda: deployment.finished(self._adapters))
+        deployment.until("the erasure", self._is_erased, 1)
+        self._await_quiet()
         deployment.until("the join window to pass the orphans", self._orphans_are_gone, 1)
         deployment.until("the receipts to be final", self._receipts_are_final)
         checks = {name: compact(deployment, TOPICS.name(name)) for name in COMPACTED}
@@ -242,8 +293,8 @@ class _Driver:
                 self._kafka.add_partitions(topic, 2)
         elif fault.kind == "an audit":
             deployment.until("the audit", self._audit, 1)
-        elif fault.kind == "a calibration":
-            self._calibrate()
+        elif fault.kind == "a calibration":  # it goes on through the next faults
+            self._calibrating = self._command("calibrate", "--from-stream")
         elif fault.victim is None:
             topic = self._rng.choice([TOPICS.evidence, TOPICS.heads, TOPICS.join])
             node, away = self._kafka.leader(topic), fault.seconds * (deployment.nodes.count > 1)
@@ -264,6 +315,90 @@ class _Driver:
                 shutil.rmtree(worker.disk)
             worker.start()
 
+    def _interrupt(self, fault: Fault, wave: Wave) -> bool:
+        """Begin a change, and strike once it is in the log. Return whether it had not ended."""
+        if fault.kind == "a self-calibration":
+            mark = f'"source":"{CLIENT_ID}"'.encode()
+            self._deployment.until("a self-calibration", self._holds(TOPICS.heads, mark), 0.05)
+            models = {x.health().get("model") for x in self._deployment.workers.values()}
+            self._kill_workers(fault)
+            return self._deployed in models
+        self._await_quiet()
+        if fault.kind == "a forget":
+            self.taken_back = TakenBack([VANDAL], self._workload.secrets)
+            command = self._command("forget", *self._workload.secrets)
+            return self._strike(fault, command, self._holds(TOPICS.evidence, b'"forget":'))
+        if fault.kind == "a load":
+            return self._interrupt_load(fault, wave)
+        self._vandalise(wave)
+        is_written = self._holds(TOPICS.evidence, b'"source":"labels"')
+        command = self._command("labels", "revert", "--source", VANDAL, "--yes")
+        return self._strike(fault, command, is_written)
+
+    def _interrupt_load(self, fault: Fault, wave: Wave) -> bool:
+        """Save, spoil the labels and change the model, and load. A load has to be run again."""
+        folder = self._deployment.folder / "backup"
+        self._command("backup", "save", folder).wait()
+        saved = self._ask("calibrate")["calibrated"]
+        self._vandalise(wave)
+        self._ask("calibrate", {"undo": saved})
+        command = self._command("backup", "load", folder, "--yes")
+        was_running = self._strike(fault, command, self._holds(TOPICS.heads, b'"loaded"'))
+        command.wait()
+
+        def is_as_saved() -> bool:
+            state = self._ask("calibrate")
+            return state["calibrated"] == saved and state["automatic"]
+
+        self._deployment.until("the backup's model", is_as_saved, 1)
+        return was_running
+
+    def _strike(self, fault: Fault, command: _Command, is_written: Callable[[], bool]) -> bool:
+        self._deployment.until(fault.kind, lambda: is_written() or command.is_done(), 0.02)
+        was_running = command.kill()
+        self._kill_workers(fault)
+        return was_running
+
+    def _kill_workers(self, fault: Fault) -> None:
+        self.struck = time.monotonic()
+        for name, worker in self._deployment.workers.items():
+            if name == fault.victim or (name == ADAPTER and self._rng.random() < 0.5):
+                worker.kill()
+                worker.start()
+
+    def _holds(self, topic: str, mark: bytes) -> Callable[[], bool]:
+        """Make a check for a record with these bytes, which reads the topic only if it grew."""
+        seen = 0
+
+        def holds() -> bool:
+            nonlocal seen
+            before, seen = seen, self._kafka.written(topic)
+            records = read_topic(self._deployment.address, topic).records if seen > before else []
+            return any(mark in (record.value or b"") for record in records)
+
+        return holds
+
+    def _vandalise(self, wave: Wave) -> None:
+        annotations, commands = self._workload.vandalism(self._workload.waves.index(wave))
+        self._define(commands)
+        self._send_skewed(TOPICS.annotations, annotations)
+        self._await_quiet()
+
+    def _define(self, commands: list[dict[str, Any]]) -> None:
+        """Write commands as `labels rename` and the like do."""
+        for command in commands:
+            record = Definition(**command, ts=now_ms())
+            self._kafka.send(TOPICS.evidence, [(0, record.key, record.encode())])
+
+    def _await_quiet(self) -> None:
+        deployment = self._deployment
+        deployment.until("all input to be committed", lambda: deployment.finished(self._adapters))
+
+    def _ask(self, route: str, body: Any = None) -> Any:
+        """Call the API of random workers, until one answers."""
+        workers = list(self._deployment.workers.values())
+        return self._deployment.until(route, lambda: self._rng.choice(workers).ask(route, body), 1)
+
     def _audit(self) -> bool:
         """Answer an audit through a random worker's API, and say whether that worked."""
         worker = self._rng.choice(list(self._deployment.workers.values()))
@@ -272,24 +407,15 @@ class _Driver:
         answers = {x["id"]: subjects[x["id"]] == label for x in asked["items"]} if asked else {}
         return bool(answers and worker.ask("audit", {"label": label, "answers": answers}))
 
-    def _calibrate(self) -> None:
-        """Start `calibrate --from-stream`, which goes on through the next faults."""
-        deployment = self._deployment
-        self.calibrated = deployment.folder / f"calibrated-{now_ms()}"
-        command = [sys.executable, str(ROOT / "cli.py"), "calibrate", "--from-stream"]
-        environment = deployment.environment | {"SIN_HOME": str(deployment.folder / "person")}
-        command, log = (
-            [*command, "--out", str(self.calibrated)],
-            self.calibrated.with_suffix(".log"),
-        )
-        self._calibrating = self._commands.enter_context(child(command, log, environment))
+    def _command(self, *words: str | Path) -> _Command:
+        return _Command(self._deployment, self._commands, *words)
 
     def _is_calibrated(self) -> bool:
-        """Say whether no calibration is pending. Restart one that a fault made fail."""
-        status = self._calibrating.poll() if self._calibrating else 0
-        if status:
-            self._calibrate()
-        return status == 0
+        return not self._calibrating or self._calibrating.is_done()
+
+    def _is_erased(self) -> bool:
+        logs = (read_topic(self._deployment.address, TOPICS.name(x)) for x in COMPACTED)
+        return not (self.taken_back.ids and any(map(self.taken_back.traces, logs)))
 
     def _send_skewed(self, topic: str, values: list[bytes]) -> None:
         """Send as three producers: two with wrong clocks, one also with odd keys and headers."""

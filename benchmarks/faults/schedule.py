@@ -17,10 +17,16 @@ Kind: TypeAlias = Literal[
     "more partitions",
     "an audit",
     "a calibration",
+    "a self-calibration",
+    "a revert",
+    "a load",
+    "a forget",
     "upgrade",
     "upgrade adapter",
 ]
 
+# Each is struck halfway, by killing its command, a worker and perhaps the adapter.
+INTERRUPTED: tuple[Kind, ...] = "a self-calibration", "a revert", "a load", "a forget"
 ADAPTER = "adapter"
 _SESSION_TIMEOUT = 10
 
@@ -41,7 +47,7 @@ class Scenario:
     faults: list[list[Kind]]
     join_window: str = "20s"
     nodes: int = 1
-    text: bool = False
+    text_model: str | None = None  # a built-in one, in place of the toy model
 
 
 FULL = Scenario(
@@ -70,7 +76,13 @@ TEXT = replace(
     labels=24,
     workers=2,
     faults=[["kill"], ["kill leader"], ["an audit"], ["a calibration"]],
-    text=True,
+    text_model="builtin",
+)
+CHANGES = replace(
+    TEXT,
+    faults=[["kill leader"], *([kind] for kind in INTERRUPTED)],
+    join_window="180s",
+    text_model="builtin-fast",
 )
 UPGRADE = replace(TEXT, faults=[["upgrade"], ["upgrade"], ["upgrade adapter"]], nodes=1)
 
@@ -98,6 +110,9 @@ def schedule(scenario: Scenario, seed: int) -> list[Fault]:
     for late in [kind for kind in kinds if kind in ("wipe", "an audit")]:
         kinds.remove(late)
         kinds.insert(rng.randint((len(kinds) + 1) // 2, len(kinds)), late)
+    if {"a forget", "a self-calibration"} <= {*kinds}:  # so that the model holds what is forgotten
+        first, second = sorted(map(kinds.index, ("a forget", "a self-calibration")))
+        kinds[first], kinds[second] = "a self-calibration", "a forget"
     faults: list[Fault] = []
     workers = scenario.workers
     for kind in kinds:
@@ -106,7 +121,7 @@ def schedule(scenario: Scenario, seed: int) -> list[Fault]:
             victim, workers = worker_name(workers), workers + 1
         elif kind == "upgrade":
             victim = worker_name(kinds[: len(faults)].count(kind))
-        elif " " in kind:
+        elif " " in kind and kind not in INTERRUPTED:
             victim = ADAPTER if kind.endswith(ADAPTER) else None
         seconds = _SESSION_TIMEOUT + rng.uniform(2, 6)
         faults.append(Fault(kind, victim, rng.uniform(0.05, 0.4), seconds))

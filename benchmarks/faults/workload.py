@@ -10,6 +10,8 @@ from typing import Any
 from benchmarks.rig.toy import WIDTH, features, pattern
 
 GOOD_ITEM, ORPHAN = "item-", "never-sent"  # how their ids begin
+VANDAL = "vandal"  # the source of all that is taken back
+_SECRETS = 8  # items that are to be forgotten
 _EPOCH = 1_700_000_000_000
 _EXAMPLES_A_LABEL = 11
 _TOO_WIDE = {"indices": [WIDTH], "values": [1]}
@@ -21,6 +23,7 @@ _THINGS = (  # noqa: SIM905
     "apple bridge candle desert engine forest guitar harbour island jacket kettle ladder "
     "magnet needle orchard pillow quarry river saddle tunnel umbrella valley window yacht"
 ).split()
+_PLACES = "door", "gate", "stairs", "station", "bank", "school", "market", "corner"
 _TEMPLATES = ("Where is my {}?", "That {} is too old", "We need another {}", "The {} looks fine")
 
 
@@ -39,10 +42,23 @@ class Wave:
 
 
 class Workload:
-    """All waves of one seed."""
+    """All waves of one seed.
 
-    def __init__(self, seed: int, items: int, labels: int, waves: int, text: bool = False) -> None:
-        self._text = text
+    Only the wave `varied` has enough different texts for a cluster to calibrate itself. It also
+    brings the `secrets`, which are annotated once and never again.
+    """
+
+    def __init__(
+        self,
+        seed: int,
+        items: int,
+        labels: int,
+        waves: int,
+        text: bool = False,
+        varied: int | None = None,
+    ) -> None:
+        self._text, self._varied = text, varied
+        self.secrets: list[str] = []
         self._rng = random.Random(f"workload {seed}")
         self._labels = [f"label-{n}" for n in range(labels)]
         self._new_names: dict[str, str] = {}
@@ -64,6 +80,18 @@ class Workload:
         patterns = pure + [sorted({*x, *y}) for x, y in pairwise(pure)]
         return [{"features": {"indices": x, "values": [1.2] * len(x)}} for x in patterns]
 
+    def vandalism(self, until_wave: int) -> tuple[list[bytes], list[dict[str, Any]]]:
+        """Make a bad round: wrong yeses, flipped examples, a threshold and a merge."""
+        victim, merged, into = self._rng.sample(self._untouched, 3)
+        sent = [x for x in self._annotated if int(x[0].split("-")[1]) <= until_wave]
+        said = [
+            {"item_id": x, "labels": [victim, "junk"], "not_labels": [subject]}
+            for x, subject in self._rng.sample([x for x in sent if x[1] != victim], 18)
+        ]
+        annotations = [encoded(x | {"source": VANDAL, "ts": self._time()}) for x in said]
+        commands = {"label": victim, "threshold": 0.01}, {"label": merged, "into": into}
+        return annotations, [x | {"source": VANDAL} for x in commands]
+
     def _wave(self, number: int, size: int, examples: int) -> Wave:
         rng = self._rng
         subjects = {f"{GOOD_ITEM}{number}-{n}": rng.choice(self._labels) for n in range(size)}
@@ -75,6 +103,12 @@ class Workload:
         said += [self._inline(f"inline-{number}-{n}") for n in range(examples // 10)]
         said += [self._correction() for _ in range(examples // 3)]
         said += [self._review()]
+        if number == self._varied:
+            for item in items:
+                item["text"] += f", by the {rng.choice(_PLACES)}"
+            unused = sorted(subjects.keys() - dict(self._annotated).keys())
+            self.secrets = rng.sample(unused, _SECRETS)
+            said += [{"item_id": x, "labels": [subjects[x]]} for x in self.secrets]
         said += [{"item_id": "too-wide", "labels": ["x"], "item": {"features": _TOO_WIDE}}, {}]
         if number <= self._last_with_orphans:
             said += [{"item_id": f"{ORPHAN}-{number}-{n}", "labels": ["x"]} for n in range(3)]

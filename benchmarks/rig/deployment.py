@@ -41,7 +41,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Exit:
-    """A worker that ended by itself."""
+    """A worker that ended by itself, or a command that failed."""
 
     worker: str
     status: int

@@ -10,9 +10,10 @@ import pytest
 
 from benchmarks.checker.fold import fold
 from benchmarks.checker.reading import Log, Record
-from benchmarks.checker.verdict import COMPACTED, judge
+from benchmarks.checker.verdict import COMPACTED, TakenBack, judge
 from benchmarks.faults.schedule import FULL, schedule
 from benchmarks.faults.workload import Workload
+from sin.labels import example_rank
 
 FEATURES = {"indices": [1], "values": [1]}
 ORPHAN = {"item_id": "never", "labels": ["x"], "ts": 3}
@@ -59,8 +60,8 @@ def topics():
     }
 
 
-def judged(topics, removed=1, probed=(["p0"], ["p1"])):
-    logs = {name: Log([], removed) for name in COMPACTED}
+def judged(topics, removed=1, probed=(["p0"], ["p1"]), stored=()):
+    logs = {name: Log([x for x in stored if x.topic == name], removed) for name in COMPACTED}
     for name, values in topics.items():
         keys = [value["label"].encode() if name == "labels" else None for value in values]
         records = [Record(name, 0, n, keys[n], raw(value)) for n, value in enumerate(values)]
@@ -70,7 +71,7 @@ def judged(topics, removed=1, probed=(["p0"], ["p1"])):
         assert commands == [{"label": "y", "retired": True}]  # it has too few examples
         return [prediction(name, x=0.50005) for name in probes]
 
-    return judge(logs, 4, 2, [], probed, offline)
+    return judge(logs, 4, 2, [], probed, offline, TakenBack(["vandal"], ["b-secret"]))
 
 
 def test_repeats_are_counted_and_are_no_problem(topics):
@@ -105,6 +106,31 @@ def test_each_kind_of_loss_is_caught(topics, topic, place, instead, problem):
     topics[topic][place : place + 1] = instead
     (found,) = judged(topics).problems
     assert problem in found
+
+
+def test_what_was_taken_back_must_not_count(topics):
+    topics["annotations"] += [
+        {"item_id": "b", "labels": ["y"], "ts": 8, "source": "vandal"},
+        {"item_id": "b-secret", "labels": ["x"], "ts": 9, "item": {"features": FEATURES}},
+    ]
+    assert (judged(topics).problems, judged(topics).annotations_taken_back) == ([], 2)
+    topics["labels"][0] = receipt("x", "live", 3)
+    assert "wrong receipts" in judged(topics).problems[0]
+
+
+@pytest.mark.parametrize("trace", ["b-secret", example_rank("b-secret")])
+def test_a_trace_of_a_forgotten_item_is_caught(topics, trace):
+    kept = Record("evidence", 0, 0, b"key", raw({"item": trace}))
+    assert "forgotten ids in evidence" in judged(topics, stored=[kept]).problems[0]
+    assert judged(topics, stored=[kept, kept._replace(value=None)]).problems == []
+
+
+def test_a_worker_on_an_earlier_model_is_caught(topics):
+    manifest = Record("heads", 0, 0, b"calibration/old/new", raw({"model": "new"}))
+    topics["predictions"] = [x | {"model": "new"} for x in topics["predictions"]]
+    assert judged(topics, stored=[manifest]).problems == []
+    topics["predictions"][-1]["model"] = "old"
+    assert "the last calibration" in judged(topics, stored=[manifest]).problems[0]
 
 
 def test_a_run_that_proves_too_little_fails(topics):
