@@ -167,7 +167,8 @@ class Definition(_Evidence):
 
     `name` renames the label, `into` merges it into another, and `unset` restores defaults.
     An empty `group` is none, as is a `precision` of 0: the first release would skip a record
-    that unset them.
+    that unset them. A threshold that was carried over to another model `carries` the key of the
+    definition that first set it, and is void whenever that one is.
     """
 
     label: Label
@@ -183,6 +184,7 @@ class Definition(_Evidence):
     into: Label | None = None
     group: Group | None = None
     precision: float | None = Field(default=None, ge=0, lt=1)
+    carries: str | None = None
     source: Source = None
 
 

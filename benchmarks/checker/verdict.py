@@ -98,7 +98,7 @@ def judge(
     commands: Sequence[Json],
     probed: Sequence[Sequence[str]],
     offline: Offline,
-    taken_back: TakenBack = TakenBack(),  # noqa: B008
+    taken_back: TakenBack = TakenBack(),
 ) -> Verdict:
     """Compare predictions, dead letters, receipts and scores with what the inputs call for."""
     inputs = sort_inputs(logs["items"].records, logs["annotations"].records, width)

@@ -236,7 +236,10 @@ class LabelRegister:
 
     def reverted(self, record: Statement | Definition | Policy | Revert) -> set[str]:
         """Return the normalised names for which a record is void, with `WHOLE` for all."""
-        return self._voided(record.identity) if self._has_reverts else set()
+        if not self._has_reverts:
+            return set()
+        origin = record.carries if isinstance(record, Definition) else None
+        return self._voided(record.identity) or self._voided(origin)
 
     def reached_by(self, revert: Revert) -> dict[str, int]:
         """Return the time of each record, by identity, that a revert may void or bring back."""
@@ -261,14 +264,14 @@ class LabelRegister:
 
         A label that was merged into this one brings its examples, but not its settings.
         """
-        said = sorted(
-            (ts, key, field, value)
-            for name in self.names.members(label)
-            for field, (ts, key, value) in self._settings.get(name, {}).items()
-            if self.names.of(name, ts) == label
-        )
-        latest = {field: value for *_, field, value in said}
+        latest = {field: value for *_, field, value in self._said_of(label)}
         return LabelSettings(**{k: value for k, value in latest.items() if value is not None})
+
+    def threshold_origin(self, label: str) -> str:
+        """Return the key of the definition that set a label's threshold, before any carrying."""
+        *_, key = (key for _, key, field, _ in self._said_of(label) if field == "threshold")
+        (last,) = self.commands([key])
+        return (isinstance(last, Definition) and last.carries) or key
 
     def answer(self, label: str, item_id: str) -> Answer | None:
         query = "SELECT body FROM answers WHERE label = ? AND item = ?"
@@ -343,6 +346,15 @@ class LabelRegister:
             for x in plain
         ]
         return [Secret(secret=secret), *replacements] if replacements else []
+
+    def _said_of(self, label: str) -> list[tuple[int, str, str, Any]]:
+        """List a label's settings, oldest first, each as its time, key, field and value."""
+        return sorted(
+            (ts, key, field, value)
+            for name in self.names.members(label)
+            for field, (ts, key, value) in self._settings.get(name, {}).items()
+            if self.names.of(name, ts) == label
+        )
 
     def _voided(self, identity: str | None) -> set[str]:
         query = "SELECT key, names FROM voids JOIN reverts ON key = revert WHERE target = ?"

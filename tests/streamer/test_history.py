@@ -14,7 +14,15 @@ from streamer.ledger.history import Selection
 from streamer.ledger.ledger import Ledger
 from tests.streamer.test_ledger import NO, YES, counts, fold, fold_at_once, say, state
 from tests.streamer.test_lifecycle import LOGS, forget
-from topics.records import Answer, Basis, Definition, Forgetting, Revert, decode_evidence
+from topics.records import (
+    Answer,
+    Basis,
+    Definition,
+    Forgetting,
+    Measurement,
+    Revert,
+    decode_evidence,
+)
 
 DAY = 86_400_000
 
@@ -69,6 +77,27 @@ def test_a_review_that_is_reverted_for_a_label_no_longer_counts_against_it():
     said = say("a", 0, **YES), say("b", 1, labels=["y"], complete=True, source="bot")
     ledger = fold(*said, *reverts(fold(*said), names=["x"], source="bot"))
     assert (counts(fold(*said)), counts(ledger), counts(ledger, "y")) == ((1, 1), (1, 0), (1, 0))
+
+
+def test_a_carried_threshold_goes_and_returns_with_the_one_that_a_person_set():
+    ledger = fold(Definition(label="x", ts=1, threshold=0.5, source="ann"))
+    ledger.add(Definition(label="x", ts=2, threshold=0.01, source="bot"))
+    for ts, threshold in [(3, 0.02), (4, 0.03)]:
+        origin = ledger.register.threshold_origin("x")
+        ledger.add(Definition(label="x", ts=ts, threshold=threshold, carries=origin))
+    for ts, source, threshold in [(100, "bot", 0.5), (101, "admin", 0.03)]:
+        feed(ledger, ts, *reverts(ledger, ts, source=source))
+        assert {x.register.settings("x").threshold for x in (ledger, ledger.copy())} == {threshold}
+
+
+def test_a_measurement_begun_before_a_load_never_replaces_the_loaded_one():
+    facts = {"measured": "x", "basis": Basis(model="m", meaning="", examples=5), "digest": ""}
+    loaded = Measurement(**facts, ts=1, threshold=0.535, generation=1)
+    late = Measurement(**facts, ts=2, threshold=0.091)
+    for order in itertools.permutations([loaded, late, late]):
+        ledger = fold(*order)
+        assert ledger.register.measurements == ledger.copy().register.measurements == {"x": loaded}
+        assert ledger.superseded(10) == [late.key] != [loaded.key]
 
 
 def test_reverting_twice_changes_nothing_more_even_if_the_first_revert_is_chosen_too():

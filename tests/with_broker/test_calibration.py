@@ -68,6 +68,13 @@ def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
     assert example_rank("s0") not in ranks
     assert site.cli("doctor").status == 0
 
+    # Two at once, through different workers: neither model may bring the other's item back.
+    both = [x for x in map("probe-{}".format, range(100)) if example_rank(x) in ranks][:2]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda x, y: x.ask("forget", {"item_ids": [y]}), (first, second), both))
+    (kept,) = ({rank for rank, _ in x["items"]} for x in manifests())
+    assert (kept, len(both)) == ({*ranks} - {*map(example_rank, both)}, 2)
+
     site.send("annotations", *world.examples("glacier"))
     site.expect("glacier", "live", 5)
     assert first.ask("calibrate", {"undo": True})["model"] == deployed.fingerprint

@@ -17,9 +17,10 @@ PROBES = [world.item("p", subject) for subject in world.NEW]
 
 
 def standing(site):
-    """Return the receipts without their versions, and the probes' scores."""
+    """Return the receipts without their versions, and the probes' scores on every partition."""
     receipts = site.cli("labels", "list", "--json").rows[0]
-    return [x | {"version": 0} for x in receipts if not x.get("past")], site.tags(*PROBES)
+    scores = [tags for n in range(4) for tags in site.tags(*PROBES, partition=n)]
+    return [x | {"version": 0} for x in receipts if not x.get("past")], scores
 
 
 def assert_stands(site, expected):
@@ -29,7 +30,8 @@ def assert_stands(site, expected):
 
 
 def test_one_revert_takes_back_a_bad_round(site):
-    worker = site.worker()
+    second, worker = site.worker(ready=False), site.worker()
+    site.until(lambda: sorted(map(len, site.assignments("tagger"))) == [2, 2])
     site.send("annotations", *(x for label in world.NEW[:3] for x in world.examples(label, 8)))
     for label in world.NEW[:3]:
         site.expect(label, "live", 8)
@@ -56,7 +58,8 @@ def test_one_revert_takes_back_a_bad_round(site):
     assert worker.ask("revert", {"source": "ann"})["reverted"] == 1
     assert_stands(site, spoilt)
     assert site.cli("labels", "revert", "--since", began, "--yes").status == 0
-    worker.stop()
+    assert sorted(map(len, site.assignments("tagger"))) == [2, 2]
+    site.stop(worker, second)
     worker = site.worker()  # with an empty disk
     assert_stands(site, before)
 
@@ -77,6 +80,8 @@ def test_one_revert_takes_back_a_bad_round(site):
     assert undo() == (8, 0)
     assert site.cli("labels", "add", "comet", "violin-0", LOGNAME="bob").status == 0
     assert "no answer" in undo()
+    ignored = {"LOGNAME": "abbot", "SIN_IGNORE_SOURCES": "*bot"}
+    assert site.cli("labels", "add", "comet", "violin-1", **ignored).refused("SIN_IGNORE_SOURCES")
 
 
 def test_a_backup_gives_the_same_scores_on_an_empty_cluster_and_over_a_used_one(
@@ -142,6 +147,32 @@ def test_a_backup_gives_the_same_scores_on_an_empty_cluster_and_over_a_used_one(
     assert site.cli("teach", export).status == 0
     assert "newer verdicts" in caplog.text
     second.kill()
+
+
+def test_only_a_persons_undo_keeps_a_loaded_cluster_from_calibrating_itself(site, tmp_path):
+    site.environment["SIN_MODEL"] = "builtin-fast"
+    worker = site.worker()
+    site.tags(*({"text": text} for x in world.PAST[:8] for text in world.texts(x)))
+    worker.ask("answers", {"label": "apple", "answers": {f"probe-{n}": True for n in range(5)}})
+    threshold = worker.ask("preview", label="apple")["scores"][29]  # where models differ most
+    worker.ask("label/set", {"label": "apple", "threshold": threshold})
+    assert site.cli("backup", "save", tmp_path / "fresh").status == 0
+    worker.ask("calibrate", {})
+    assert site.receipt("apple")["threshold"] != threshold
+
+    def load(name):
+        assert site.cli("backup", "load", tmp_path / name, "--yes").status == 0
+        state = worker.ask("calibrate")
+        return state["calibrated"], state["automatic"]
+
+    assert load("fresh") == (False, True)
+    head = [x["head"] for x in site.read("heads") if x.get("label_id") == "apple"][-1]
+    assert (site.receipt("apple")["threshold"], head["threshold"]) == (threshold, threshold)
+    worker.ask("calibrate", {})
+    worker.ask("calibrate", {"undo": True})
+    assert site.cli("backup", "save", tmp_path / "undone").status == 0
+    worker.ask("calibrate", {})
+    assert load("undone") == (False, False)
 
 
 def test_the_console_shows_who_taught_what_and_takes_it_back(site, tmp_path):

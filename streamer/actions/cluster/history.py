@@ -199,6 +199,8 @@ def _described_definition(change: Definition) -> dict[str, Any]:
         what = f"{change.label} merged into {change.into}"
         return {"kind": "merge", "labels": [change.label, change.into], "what": what}
     said = change.model_dump(exclude_defaults=True, exclude={"label", "ts", "source", "unset"})
+    if said.pop("carries", None):
+        said = {"threshold carried over as": change.threshold}
     if said.get("precision") == 0 and change.threshold:  # a threshold always ends a target
         del said["precision"]
     parts = [f"{field} {value!r}" for field, value in said.items()]

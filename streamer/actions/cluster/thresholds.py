@@ -85,7 +85,8 @@ def settle(session: ClusterSession) -> None:
     for label, (old, new) in record.thresholds.items():
         if old != new and register.settings(label).threshold == old:
             if register.as_set(label).threshold == old:
-                definitions.append(definition(label, threshold=new))
+                origin = register.threshold_origin(label)
+                definitions.append(definition(label, threshold=new, carries=origin))
             if (measured := register.measurements.get(label)) and measured.threshold == old:
                 measurements.append(measured.model_copy(update={"threshold": new}))
     publish(session, measurements)
