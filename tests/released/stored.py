@@ -62,6 +62,11 @@ class Release:
             (copy / "config.json").write_text(json.dumps(config))
         return copy
 
+    def examples(self, stream):
+        """Return the contents that people have given verdicts on, which no release applied."""
+        lines = (self.folder / stream / "export.jsonl").read_bytes().splitlines()
+        return [content(x["item"]) for x in map(json.loads, lines) if "item" in x]
+
     def records(self, stream, topic=None):
         """Return a recorded cluster's records, of one topic or of all."""
         lines = (self.folder / stream / "topics.jsonl").read_bytes().splitlines()

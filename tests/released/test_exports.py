@@ -3,8 +3,6 @@
 `tests/with_broker/test_released_topics.py` checks that a cluster takes it in whole.
 """
 
-import json
-
 import pytest
 
 from sin import Tagger
@@ -43,10 +41,8 @@ def test_an_export_gives_the_same_scores(release, stream, export, model, tmp_pat
         labels = ([[tag["label"] for tag in x["tags"]] for x in y] for y in (rows, seen["offline"]))
         return assert_alike_tags(*labels)
 
-    lines = (release.folder / stream / "export.jsonl").read_bytes().splitlines()
-    examples = [content(x["item"]) for x in map(json.loads, lines) if "item" in x]
     for probe, row, released in zip(seen["probes"], rows, seen["offline"], strict=True):
-        if content(probe) in examples:  # so it has verdicts, which a release did not apply
+        if content(probe) in release.examples(stream):
             scored = {label: x for label, x in row["scores"].items() if x not in (0, 1)}
             assert_holds(released["scores"], scored)
         else:

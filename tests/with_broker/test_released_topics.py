@@ -8,7 +8,7 @@ import confluent_kafka
 import pytest
 
 from streamer import LiveTagger
-from tests.released.stored import SECOND, STREAMS, assert_holds, content
+from tests.released.stored import FIRST, SECOND, STREAMS, assert_holds, content
 from tests.with_broker.site import Site, scores_of
 
 # However long ago the records were written, no item expires and no audit is weighed again.
@@ -66,6 +66,8 @@ def take_over(broker, tmp_path_factory):
         site = Site(stack, broker, f"{release}-{stream}", folder, model)
         restore(site, release.records(stream), seen["committed"])
         found = SimpleNamespace(site=site, seen=seen, followed={})
+        # A migrated model has no heads until a worker has learnt the labels again.
+        migrating = start(stack, site) if release is SECOND else None
         for name in seen["tags"]:  # the models that served the cluster in turn
             source = model if name == stream else release.model(name, folder)
             settings = {"broker": broker, "prefix": site.prefix, "exclusive": "exclusive" in name}
@@ -73,7 +75,7 @@ def take_over(broker, tmp_path_factory):
                 results = tagger.tag(map(content, seen["probes"]))
             found.followed[name] = [dict(x.tags) for x in results]
 
-        found.worker = worker = start(stack, site)
+        found.worker = worker = migrating or start(stack, site)
         found.answers = {path: json.loads(worker.get(path)[1]) for path in seen["answers"]}
         found.receipts, found.export = worker.ask("labels"), worker.get("/api/export")[1]
         # Under ids of their own, since the released worker has answered its probes.
@@ -88,7 +90,8 @@ def take_over(broker, tmp_path_factory):
             clusters[key] = restored(*key)
         return clusters[key]
 
-    with ExitStack() as stack:
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SIN_ARITHMETIC", "float32")  # as the releases computed
         yield cluster
 
 
@@ -98,8 +101,13 @@ def test_the_topics_open_whole(release, stream, take_over):
     found = take_over(release, stream)
     # A receipt may be written again, a model may be replaced, and restoring dates a record anew.
     changing = "version", "model", "deployed", "written"
-    assert_holds(found.receipts, without(changing, found.seen["receipts"]))
-    answers = without(changing, found.seen["answers"])
+    receipts, answers = found.seen["receipts"], found.seen["answers"]
+    if release is SECOND:  # thresholds are carried to the migrated model, which is measured anew
+        for name in "threshold", "target":
+            assert [name in x for x in found.receipts] == [name in x for x in receipts]
+        changing += "threshold", "target", "accuracy"
+    assert_holds(found.receipts, without(changing, receipts))
+    answers = without(changing, answers)
     # A message that was sent again and failed again had two rows, and now has the later one.
     letters = answers["/api/dead-letters"]
     for earlier in [x for x in letters if x.get("failed")]:
@@ -107,7 +115,8 @@ def test_the_topics_open_whole(release, stream, take_over):
         assert (earlier["payload"], earlier["ts"]) in [(x["payload"], x["ts"]) for x in letters]
     assert_holds(found.answers, answers)
     export = (release.folder / stream / "export.jsonl").read_text("utf-8")
-    assert_holds(exported(found.export), exported(export))
+    carried = ["threshold"] if release is SECOND else []
+    assert_holds(exported(found.export), without(carried, exported(export)))
 
 
 def test_a_forgotten_item_stays_forgotten(take_over):
@@ -118,14 +127,27 @@ def test_a_forgotten_item_stays_forgotten(take_over):
     assert found.worker.api("item", id="comet-5")[0] == 404
 
 
-@pytest.mark.parametrize(("release", "stream"), STREAMS, ids=str)
-def test_the_topics_give_the_same_scores(release, stream, take_over):
-    found = take_over(release, stream)
+def test_a_migrated_model_gives_each_item_its_label(take_over):
+    found = take_over(SECOND, "text")
+    best = [max(tags, key=tags.get) for tags in found.seen["tags"]["text"][:8]]
+    assert [max(tags, key=tags.get, default=None) for tags in found.tags[:8]] == best
+    assert found.followed["text"] == [pytest.approx(tags, abs=1e-4) for tags in found.tags]
+
+
+@pytest.mark.parametrize("stream", FIRST.streams)
+def test_the_topics_give_the_same_scores(stream, take_over):
+    found = take_over(FIRST, stream)
     released = {
         name: [pytest.approx(x, abs=1e-4) for x in tags]
         for name, tags in found.seen["tags"].items()
     }
-    assert found.tags == released[stream]
+    for probe, now, then in zip(
+        found.seen["probes"], found.tags, found.seen["tags"][stream], strict=True
+    ):
+        if content(probe) in FIRST.examples(stream):  # a yes now scores 1, and a no gives no tag
+            assert_holds(then, {label: score for label, score in now.items() if score < 1})
+        else:
+            assert now == pytest.approx(then, abs=1e-4)
     assert found.followed == released
     assert found.answers["/api/status"]["model"] == found.seen["answers"]["/api/status"]["model"]
 
