@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, softplus
 
 from sin.heads import Head
 from sin.models.builtin.background import SAME, Background
@@ -27,6 +27,7 @@ QUANTILES = (0.1, 0.35, 0.6, 0.9)  # of a label's answers, by score, at which it
 _MEASURES, _FACTS, _PAIR_FACTS = 8, 59, 7
 _HIDDEN, _PAIR_HIDDEN = 48, 8
 _ALIKE = 0.5  # the cosine of two centroids from which their labels can compete fully
+_TWINS_FROM, _TWINS = 0.65, 0.85  # and between which they become twins
 _RIDGE, _WORDS_WEIGHT = 2.0, 2.0
 _MOST_ROWS, _MOST_TERMS = 2048, 16_384  # of one regression
 
@@ -37,18 +38,24 @@ class Gates(NamedTuple):
     weights: Tensor  # (labels, measures)
     bias: Tensor  # (labels,)
     rivalry: Tensor  # (labels, labels), from 0 to 1: how far a column's label displaces a row's
+    twins: Tensor | None  # the same, for labels that are nearly alike and share no example
     thresholds: Tensor  # (labels,) logits
 
     def logits(self, measures: Sequence[Tensor]) -> Tensor:
         """Weigh (items, labels) measures, and let the labels compete.
 
         With a rivalry of 1 throughout, the scores would be a softmax over the labels and none.
+        Of two twins, such as opposites, the weaker loses far more.
         """
         alone = self.bias
         for measure, weight in zip(measures, self.weights.unbind(1), strict=True):
             alone = torch.addcmul(alone, measure, weight)
         alone = alone.clamp(-40, 40)
-        return alone - (alone.exp() @ self.rivalry.T).log1p()
+        logits = alone - (alone.exp() @ self.rivalry.T).log1p()
+        if self.twins is None:
+            return logits
+        sharp = 4 * alone.clamp(-15, 15)
+        return logits - softplus((sharp.exp() @ self.twins.T + 1e-36).log() - sharp)
 
 
 class JointFacts(NamedTuple):
@@ -81,10 +88,17 @@ class JointScorer(nn.Module):
         gates = 2 * (own + self.usual(0.3 * facts.labels))
         hidden = (self.pair_in(facts.pairs) + as_row[:, None] + as_column).tanh()
         rivalry = (2 * self.pair_out(hidden) + self.pair_usual(facts.pairs) - 2)[..., 0].sigmoid()
+        cosines, shared = (facts.pairs[..., 0] + 0.5) / 3, facts.pairs[..., 2]
         # An item that fits two unlike labels is about both, even if no example has both.
-        alike = ((facts.pairs[..., 0] + 0.5) / (3 * _ALIKE)).clamp(0, 1).square()
+        rivalry = rivalry * (cosines / _ALIKE).clamp(0, 1).square() * facts.free
+        twins = (
+            ((cosines - _TWINS_FROM) / (_TWINS - _TWINS_FROM)).clamp(0, 1)
+            * (1 - shared)
+            * facts.free
+        )
+        thresholds = self.cutoff(facts.labels)
         return Gates(
-            gates[:, :-1], gates[:, -1], rivalry * alike * facts.free, self.cutoff(facts.labels)
+            gates[:, :-1], gates[:, -1], rivalry, twins if twins.any() else None, thresholds
         )
 
 

@@ -24,7 +24,7 @@ _MOST_LABELS = 80
 _FEW_LABELS = (1, 2, 3, 3, 4, 6, 10, 15, 25)
 _SHOTS = (0, 1, 2, 3, 5, 5, 5, 5, 5, 5, 5, 10, 20)
 _CELLS = 10_000  # of a job's tested items and labels, that are kept
-_JOBS_A_STEP, _DECAY, _THRESHOLD_DECAY = 8, 1.0, 2.0
+_JOBS_A_STEP, _DECAY, _THRESHOLD_DECAY, _LEAST_RECALL = 8, 1.0, 2.0, 0.1
 
 
 class Job(NamedTuple):
@@ -36,12 +36,13 @@ class Job(NamedTuple):
     weights: Tensor  # (labels, items)
     grouped: bool
 
-    def logits(self, scorer: JointScorer, winners_only: bool = False) -> Tensor:
-        """Score the items: (labels, items)."""
-        logits = scorer(self.facts).logits(self.measures)
+    def logits(self, scorer: JointScorer, as_served: bool = False) -> Tensor:
+        """Score the items: (labels, items). Only `as_served` do twins and groups pick winners."""
+        gates = scorer(self.facts)
+        logits = (gates if as_served else gates._replace(twins=None)).logits(self.measures)
         if self.grouped:
             logits, beaten = within_group(logits)
-            logits = logits.masked_fill(beaten & winners_only, -torch.inf)
+            logits = logits.masked_fill(beaten & as_served, -torch.inf)
         return logits.T
 
     def loss(self, scorer: JointScorer) -> Tensor:
@@ -50,7 +51,7 @@ class Job(NamedTuple):
 
     @torch.no_grad()
     def threshold_counts(self, scorer: JointScorer) -> ThresholdCounts:
-        logits = self.logits(scorer, winners_only=True)
+        logits = self.logits(scorer, as_served=True)
         return ThresholdCounts.of(self.facts.labels, logits, self.truth, self.weights)
 
 
@@ -69,7 +70,7 @@ def train_scorer(jobs: Sequence[Job], recipe: BuiltinRecipe, track: Track) -> Jo
     steps = track(range(recipe.joint_steps), "Learning how labels bear on each other")
     minimise(scorer, loss, steps, recipe.joint_steps, _DECAY)
     counts = [job.threshold_counts(scorer) for job in jobs]
-    fit_threshold(scorer.cutoff, counts, recipe.cutoff_steps, _THRESHOLD_DECAY)
+    fit_threshold(scorer.cutoff, counts, recipe.cutoff_steps, _THRESHOLD_DECAY, _LEAST_RECALL)
     return scorer
 
 
