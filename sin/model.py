@@ -2,13 +2,14 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 
 from sin.content import Content, as_items, is_blank
@@ -32,7 +33,7 @@ from sin.heads import (
 )
 from sin.labels import Caps, Evidence, label_id
 from sin.progress import Track, untracked
-from sin.taxonomy import Taxonomy, levels
+from sin.taxonomy import Taxonomy, families, levels
 
 H = TypeVar("H", Head, Shots)
 
@@ -77,8 +78,9 @@ class Model(ABC, Generic[H]):
 
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[H | Unlearnt]:
         """Make each label's head, with its verdicts. A yes and a no for one content cancel."""
-        wanted = [each for each in evidence if each.learn]
-        learnt, heads = iter(self.make_heads(wanted) if wanted else ()), list[H | Unlearnt]()
+        wanted = [x for x in evidence if x.learn]
+        learnt = iter(self.make_heads(wanted) if wanted else ())
+        heads: list[H | Unlearnt] = []
         for each in evidence:
             head: H | Unlearnt = next(learnt) if each.learn else Unlearnt(each.name, each.group)
             yes = verdict_keys(each.positives)
@@ -93,9 +95,9 @@ class Model(ABC, Generic[H]):
         shared = _SHARED_BY_LEVELS * self.items_a_pass
         model = self.with_text_cache(shared) if len(each_level) > 1 else self
         stacks = [model.stack(cast(list[H], level)) for level in each_level]
-        return _ServedTable(stacks, heads, self.cleaned, self.exclusive, muted)
+        return _ServedTable(self, stacks, heads, muted)
 
-    def competes(self, head: H | Unlearnt, other: H | Unlearnt | None = None) -> bool:
+    def competes(self, head: H, other: H | None = None) -> bool:
         """Tell whether the head's tags depend on `other`, or by default on any other head."""
         if self.exclusive or head.rules.involve_others or (other and other.rules.involve_others):
             return True
@@ -235,13 +237,12 @@ class _ServedTable:
 
     def __init__(
         self,
+        model: Model,
         stacks: Sequence[Table],
         heads: Sequence[AnyHead],
-        clean: Callable[[Sequence[Content]], Sequence[Content]],
-        exclusive: bool,
         muted: Collection[str],
     ) -> None:
-        self._stacks, self._clean = stacks, clean
+        self._stacks, self._clean = stacks, model.cleaned
         self._places = {x: (stack, n) for stack in stacks for n, x in enumerate(stack.labels)}
         by_label = {head.label: head for head in heads}
         labels = [*self._places, *sorted(by_label.keys() - self._places.keys())]
@@ -249,7 +250,13 @@ class _ServedTable:
         self.labels = sorted(labels, key=lambda label: by_label[label].rules.depth)
         column_of = {label: column for column, label in enumerate(self.labels)}
         self._columns = [[column_of[label] for label in stack.labels] for stack in stacks]
-        self._taxonomy = Taxonomy([by_label[label] for label in self.labels], exclusive, muted)
+        self._taxonomy = Taxonomy([by_label[x] for x in self.labels], model.exclusive, muted)
+        self._families = families(
+            {column_of[x]: by_label[x] for x in self._places}, model.past_labels
+        )
+        related = {x for each in self._families for x in (each.parent, *each.children)}
+        # Where competition decides in place of a threshold, the relatives change no tag.
+        self._thresholds = {x: bar for x in related if (bar := self.threshold(x)) is not None}
 
     def decide(self, contents: Sequence[Content]) -> Decisions:
         decisions = self._by_model(cleaned := self._clean(contents))
@@ -264,7 +271,16 @@ class _ServedTable:
     def explain(self, content: Content, column: int) -> Reasons:
         if not (place := self._places.get(self.labels[column])):
             return Reasons(None, None)
-        return place[0].explain(self._clean([content])[0], place[1])
+        (stack, own), cleaned = place, self._clean([content])
+        parts, factors = reasons = stack.explain(cleaned[0], own)
+        if not self._families:
+            return reasons
+        scores = stack.decide(cleaned).scores[0, own], self._by_model(cleaned).scores[0, column]
+        alone, related = np.clip(scores, 1e-30, 1 - 1e-7)
+        return Reasons(
+            parts and parts | {"relatives": float(logit(related) - logit(alone))},
+            factors and factors | {"relatives": float(related / alone)},
+        )
 
     def _by_model(self, cleaned: Sequence[Content]) -> Decisions:
         if self._stacks[-1].labels == self.labels:
@@ -273,4 +289,8 @@ class _ServedTable:
         emitted = np.zeros(scores.shape, bool)
         for stack, columns in zip(self._stacks, self._columns, strict=True):
             scores[:, columns], emitted[:, columns], cut = stack.decide(cleaned)
+        for family in self._families:
+            family.reconcile(scores)
+        related = list(self._thresholds)
+        emitted[:, related] = scores[:, related] >= np.array([*self._thresholds.values()])
         return Decisions(scores, emitted, cut)

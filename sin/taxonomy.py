@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import re2
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from sin.content import Content
 from sin.errors import SinError
@@ -25,6 +26,10 @@ _RE2 = re2.Options()
 _RE2.log_errors, _RE2.max_mem = False, 64 << 20
 # What is added to a score, so that a pattern's tag beats the model's, and a person's beats both.
 _BY_PATTERN, _BY_PERSON = 2, 4
+# A parent's logit is its own and its children's, less a little since their errors add up.
+_OWN_WEIGHT, _DISCOUNT = 0.6, 0.25
+_COVERED = 0.9  # of a parent's examples, from which its children are taken to cover it
+_TINY = 1e-7
 
 
 def check_pattern(pattern: str) -> None:
@@ -80,6 +85,48 @@ def levels(heads: Sequence[AnyHead]) -> list[list[AnyHead]]:
     return [*upper, leaves]
 
 
+class Family(NamedTuple):
+    """The columns of a learnt parent, and of the learnt labels below it."""
+
+    parent: int
+    children: list[int]
+    descendants: list[int]
+    covered: bool  # whether an item of the parent is taken to be of some child
+
+    def reconcile(self, scores: NDArray[np.float32]) -> None:
+        """Let the parent and its children correct each other's (items, labels) scores, in place.
+
+        The children share out what both say of the parent. Unless they cover it, a sure parent
+        cannot raise them, nor can they lower it.
+        """
+        own = scores[:, self.parent].astype(float)
+        of_any = 1 - (1 - scores[:, self.children].astype(float)).prod(1)
+        own, of_any = (x.clip(_TINY, 1 - _TINY) for x in (own, of_any))
+        both = expit(_OWN_WEIGHT * logit(own) + (1 - _OWN_WEIGHT) * logit(of_any) - _DISCOUNT)
+        both = both if self.covered else np.maximum(both, own)
+        factor = (both / of_any).clip(max=None if self.covered else 1)
+        scores[:, self.descendants] = (scores[:, self.descendants] * factor[:, None]).clip(max=1)
+        scores[:, self.parent] = both
+
+
+def families(learnt: Mapping[int, AnyHead], past_labels: Collection[str]) -> list[Family]:
+    """List the families among heads by column, deepest first. Parents' columns must come first."""
+    column_of = {head.rules.key: column for column, head in learnt.items()}
+    children, descendants = defaultdict(list), defaultdict(list)
+    for column, head in learnt.items():
+        above = [column_of[key] for key in head.rules.ancestors if key in column_of]
+        for ancestor in above:
+            descendants[ancestor].append(column)
+        children[above[0] if above else None].append(column)
+    found = []
+    for parent, below in sorted(descendants.items(), reverse=True):
+        own, *theirs = (np.asarray(learnt[x].confirmed) for x in (parent, *below))
+        covered = np.isin(own, np.concatenate(theirs)).sum() >= _COVERED * max(len(own), 1)
+        is_past = learnt[parent].rules.key in past_labels  # it knows more than its examples
+        found.append(Family(parent, children[parent], below, bool(covered) and not is_past))
+    return found
+
+
 class _Fallback(NamedTuple):
     """The columns that decide whether an item gets a fallback."""
 
@@ -104,7 +151,6 @@ class Taxonomy:
             for ancestor in self._above[column]:
                 below[ancestor].append(column)
         self._below = dict(below)  # the descendants of each parent, but for muted ones
-        self.children = {x: [y for y in ys if self._above[y][0] == x] for x, ys in below.items()}
 
         self._group_of = ["" if exclusive else getattr(head, "group", None) for head in heads]
         tiers = defaultdict(list)  # a label does not compete with an ancestor in its group
@@ -133,11 +179,13 @@ class Taxonomy:
         scores, emitted, cut = decisions
         # Within a cell, the order of `Rule` makes the strongest word the last to be written.
         said = sorted([*self._matches(contents), *self._verdicts.find(contents)])
-        rules = np.zeros(scores.shape, np.int8) if said or self._below or self._fallbacks else None
+        rules = (
+            np.zeros(scores.shape, np.int8) if said or any(self._above) or self._fallbacks else None
+        )
         if rules is not None:
             for row, column, rule in said:
                 rules[row, column] = rule
-            rows = slice(None) if self._below else sorted({row for row, *_ in said})
+            rows = slice(None) if any(self._above) else sorted({row for row, *_ in said})
             scores[rows], emitted[rows], rules[rows] = self._settled(
                 scores[rows], emitted[rows], rules[rows]
             )
@@ -151,7 +199,7 @@ class Taxonomy:
         for search, owners in self._searches:
             for row, content in enumerate(contents):
                 if isinstance(content, str) and (found := search.Match(_as_bytes(content))):
-                    yield from ((row, *owners[index]) for index in found)
+                    yield from ((row, owners[x][0], owners[x][1]) for x in found)
 
     def _settled(
         self, scores: NDArray[np.float32], emitted: NDArray[np.bool_], rules: NDArray[np.int8]
@@ -185,7 +233,8 @@ class Taxonomy:
     def _fallback(self, column: int) -> _Fallback:
         path = [column, *self._above[column]]
         family = {*path, *self._below.get(column, ())}
-        within = path[1] if path[1:] and set(self._below[path[1]]) - family else None
+        others = (x for other, x in enumerate(self._above) if other != column)
+        within = path[1] if path[1:] and any(x[:1] == path[1:2] for x in others) else None
         groups = {self._group_of[x] for x in path} - {None}
         rivals = {x for x, group in enumerate(self._group_of) if group in groups}
         if self._group_of[column] is None:

@@ -119,6 +119,11 @@ Group = Annotated[
     BeforeValidator(_number_as_text),
     AfterValidator(lambda name: name.strip() and _checked_name(name, "group")),
 ]
+Parent = Annotated[
+    str,
+    BeforeValidator(_number_as_text),
+    AfterValidator(lambda name: name.strip() and _checked_name(name)),
+]
 # A producer's own field of such a name may hold anything, and is no reason to refuse a message.
 Source = Annotated[str | None, BeforeValidator(_as_short_text), WithJsonSchema({}, "validation")]
 Meta = Annotated[Any, AfterValidator(_checked_meta)]

@@ -19,6 +19,7 @@ from topics.messages import (
     Group,
     Label,
     Message,
+    Parent,
     Source,
     Target,
 )
@@ -166,9 +167,9 @@ class Definition(_Evidence):
     """`evidence`: what a person has set for a label. For each field, the latest one wins.
 
     `name` renames the label, `into` merges it into another, and `unset` restores defaults.
-    An empty `group` is none, as is a `precision` of 0: the first release would skip a record
-    that unset them. A threshold that was carried over to another model `carries` the key of the
-    definition that first set it, and is void whenever that one is.
+    An empty `group`, `parent`, pattern or `topic` is none, as is a `precision` of 0: the first
+    release would skip a record that unset them. A threshold that was carried over to another model
+    `carries` the key of the definition that first set it, and is void whenever that one is.
     """
 
     label: Label
@@ -185,6 +186,11 @@ class Definition(_Evidence):
     group: Group | None = None
     precision: float | None = Field(default=None, ge=0, lt=1)
     carries: str | None = None
+    parent: Parent | None = None
+    always: str | None = None
+    never: str | None = None
+    fallback: bool | None = None
+    topic: str | None = Field(default=None, pattern=r"^[A-Za-z0-9._-]{0,249}$")
     source: Source = None
 
 

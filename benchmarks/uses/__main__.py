@@ -7,7 +7,7 @@ import typer
 
 from benchmarks.suite.sets import fold_model, fold_of
 from benchmarks.tables import print_means
-from benchmarks.uses import groups, inputs, long_texts
+from benchmarks.uses import groups, inputs, long_texts, taxonomy
 
 Models = Annotated[Path, typer.Option(help="For the folds' models. One that it lacks is trained.")]
 _MODELS = Path("models/suite")
@@ -56,6 +56,18 @@ def in_groups(models: Models = _MODELS) -> None:
 def long(models: Models = _MODELS) -> None:
     """One sentence of CLINC150 in a long text about films."""
     print_means(long_texts.measure(fold_model(fold_of("clinc150"), models)))
+
+
+@app.command()
+def trees(model: str = "builtin") -> None:
+    """Parents and children in a tree, and taught apart."""
+    print_means(taxonomy.of_trees(model))
+
+
+@app.command()
+def patterns(model: str = "builtin", items: int = 512) -> None:
+    """The tagging rate with 1,000 patterns, and with none."""
+    print_means(taxonomy.of_patterns(model, items))
 
 
 if __name__ == "__main__":

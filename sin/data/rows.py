@@ -31,8 +31,9 @@ _ITEM_COLUMNS = {
     EXPORTED_TIME: (EXPORTED_TIME,),
 }
 _CLAIMS = ("labels", "not_labels", "retract")
+_SETTINGS = ("group", "parent", "always", "never", "fallback", "threshold", "topic")
 _DEFINITION_COLUMNS = Columns(
-    {"label": ("label", "name", "labels"), "description": ("description",), "group": ("group",)},
+    {"label": ("label", "name", "labels")} | {x: (x,) for x in ("description", *_SETTINGS)},
     needed=("label",),
     remedy="no header with a label column: call it label or name",
 )
@@ -99,8 +100,10 @@ def read_definitions(
     return (row[:3] for row in read_label_rows(source, layout))
 
 
-def read_label_rows(source: str | Path, layout: Layout) -> Iterator[tuple[int, str, str, str]]:
-    """Yield each row's number, label, description and group. A missing one is ""."""
+def read_label_rows(
+    source: str | Path, layout: Layout
+) -> Iterator[tuple[int, str, str, dict[str, Any]]]:
+    """Yield each row's number, its label, its description or "", and the settings that it gives."""
     for number, row in read_records(source, layout, _DEFINITION_COLUMNS):
         plain = row.get("text") if len(row) == 1 else None
         label, description = as_name(row.get("label", plain)), row.get("description") or ""
@@ -108,9 +111,25 @@ def read_label_rows(source: str | Path, layout: Layout) -> Iterator[tuple[int, s
             raise SinError(f"{place(source, number)}: no label; give one name as label or name")
         if not isinstance(description, str):
             raise SinError(f"{place(source, number)}: the description is not text; write a string")
-        if not isinstance(group := as_name(row.get("group")) or "", str):
-            raise SinError(f"{place(source, number)}: the group is not a name; give a label one")
-        yield number, label, description.strip(), group
+        cells = {x: row[x] for x in _SETTINGS if row.get(x) is not None and str(row[x]).strip()}
+        try:
+            yield number, label, description.strip(), {x: _setting(x, y) for x, y in cells.items()}
+        except ContentError as error:
+            raise SinError(f"{place(source, number)}: {error}") from None
+
+
+def _setting(name: str, cell: Any) -> Any:
+    """Read a cell that holds a label's setting."""
+    if name == "fallback":
+        if (said := YES_OR_NO.get(str(cell).strip().casefold())) is None:
+            raise ContentError(f"fallback holds {cell!r:.30}: write yes or no")
+        return said
+    if name == "threshold":
+        return cell.strip().replace(",", ".") if isinstance(cell, str) else cell
+    if not isinstance(text := as_name(cell), str):
+        kind = "pattern" if name in ("always", "never") else "name"
+        raise ContentError(f"the {name} is not a {kind}; give a label one")
+    return cell if name in ("always", "never") and isinstance(cell, str) else text
 
 
 def _restore_exported(row: dict[str, Any]) -> None:

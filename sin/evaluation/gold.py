@@ -54,6 +54,7 @@ class LabelAccuracy(TagAccuracy):
     served: bool  # whether it has a head. If not, it tags nothing
     false_tags: list[Mistake]
     missed: list[Mistake]
+    parent: str | None = None
 
 
 class GoldScores(BaseModel):

@@ -75,6 +75,14 @@ class CurvePoint(Message):
     answers: int
 
 
+class PatternChanges(Message):
+    """How many items a pattern would add to a label's tags or take from them, and some of those."""
+
+    gained: int
+    lost: int
+    items: list[ItemView]
+
+
 class Preview(Message):
     """What a label would tag among a sample of recent items."""
 
@@ -86,6 +94,7 @@ class Preview(Message):
     items: list[ItemView]
     scores: list[float]
     curve: list[CurvePoint] | None = None
+    changes: PatternChanges | None = None
 
 
 class ReviewQueue(Message):
@@ -159,6 +168,7 @@ class Explanation(Message):
     score: float
     threshold: float | None
     tagged: bool
+    rule: str | None = None  # that decided in place of the model
     state: LabelState
     said: Said | None
     levels: dict[str, float] | None

@@ -92,7 +92,9 @@ def set_label(
     ] = None,
     file: Annotated[
         str | None,
-        typer.Option("--from", metavar="FILE", help="Many: columns label, description and group."),
+        typer.Option(
+            "--from", metavar="FILE", help="Many: a column label, and one for each setting."
+        ),
     ] = None,
     timeout: Timeout = 30,
     as_json: Json = False,
@@ -107,14 +109,35 @@ def set_label(
             metavar="SHARE", help="Keep the threshold where audits support this, or auto."
         ),
     ] = None,
+    parent: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Its items also get this label. Empty clears it."),
+    ] = None,
+    always: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="A text with this RE2 pattern gets it. Empty clears."),
+    ] = None,
+    never: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="A text with this one does not. Empty clears it."),
+    ] = None,
+    fallback: Annotated[
+        bool | None,
+        typer.Option(help="For items with no other tag of its group, or none.", show_default=False),
+    ] = None,
+    topic: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Its items also go to this topic. Empty clears it."),
+    ] = None,
     model: ModelOption = None,
 ) -> None:
-    """Give a label a description, a group, a threshold or a target, or its own number of shots."""
+    """Change a label's settings: its meaning, its relatives, its patterns, or when it tags."""
     from streamer.actions.files.reading import read_labels
     from streamer.actions.labels import lifecycle
 
-    given = {"description": description, "threshold": threshold, "shots": shots, "group": group}
-    given["precision"] = precision
+    given: dict[str, Any] = {"description": description, "threshold": threshold, "shots": shots}
+    given |= {"group": group, "precision": precision, "parent": parent, "topic": topic}
+    given |= {"always": always, "never": never, "fallback": fallback}
     said: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     numbers = "threshold", "shots", "precision"
     said |= {name: None for name in numbers if given[name] in ("auto", "default", "off")}
@@ -125,15 +148,12 @@ def set_label(
         definitions = [
             lifecycle.settings_change(
                 each.label,
-                said | each.model_dump(include={"description", "group"}, exclude_none=True),
+                said | each.model_dump(exclude={"v", "label", "ts"}, exclude_none=True),
             )
             for each in described
         ]
     else:
-        raise UserError(
-            "give a LABEL with --threshold, --precision, --description, --group or --shots, "
-            "or --from FILE"
-        )
+        raise UserError("give a LABEL with a setting, such as --group or --shots, or --from FILE")
     with open_session(timeout, model) as session:
         if not session.register().measurements:
             return print_receipts(lifecycle.define(session, definitions), as_json)
@@ -241,6 +261,8 @@ def preview(
         float | None, typer.Option(help="A threshold to try. Default: the label's own.")
     ] = None,
     limit: Limit = 20,
+    always: Annotated[str | None, typer.Option(metavar="PATTERN", help="One to try.")] = None,
+    never: Annotated[str | None, typer.Option(metavar="PATTERN", help="One to try.")] = None,
     model: ModelOption = None,
     as_json: Json = False,
 ) -> None:
@@ -248,7 +270,8 @@ def preview(
     from streamer.actions.labels import review
 
     with open_session(model=model, any_model=True) as session:
-        views.report(review.preview(session, label, threshold, limit), views.preview, as_json)
+        found = review.preview(session, label, threshold, limit, always, never)
+    views.report(found, views.preview, as_json)
 
 
 @app.command()

@@ -90,16 +90,31 @@ def print_rows(
 def print_receipts(receipts: Sequence[Receipt], as_json: bool) -> None:
     if as_json:
         return print_json(receipts)
-    rows = [(r.label, r.state, str(r.positives), str(r.negatives), _note(r)) for r in receipts]
+    rows = [
+        ("  " * depth + r.label, r.state, str(r.positives), str(r.negatives), _note(r))
+        for depth, r in _as_tree(receipts)
+    ]
     headings = "label", "state", "positives", "negatives", "note"
     print_rows(headings, rows, "No labels yet.", right=(2, 3))
 
 
+def _as_tree(receipts: Sequence[Receipt]) -> Iterator[tuple[int, Receipt]]:
+    """Yield each receipt with its depth, children after their parent."""
+    from sin.taxonomy import lineage, without_circles  # which imports NumPy
+
+    places = {r.label: place for place, r in enumerate(receipts)}
+    links = ((r.label, r.parent) for r in receipts if r.parent and r.parent in places)
+    parents = without_circles(links)
+    paths = {x: [places[y] for y in reversed([x, *lineage(x, parents)])] for x in places}
+    return ((len(paths[r.label]) - 1, r) for r in sorted(receipts, key=lambda r: paths[r.label]))
+
+
 def _note(r: Receipt) -> str:
     short = r.needed - r.positives + (r.unusable or 0)
+    by_rule = r.needed or r.fallback or ((r.always or r.never) and not r.description)
     notes = {
         "from training": r.past,
-        "from its name": r.state == "live" and not (r.positives or r.past),
+        "from its name": r.state == "live" and not (r.positives or r.past or by_rule),
         "waiting for an adapter": r.adapting,
         "waiting for approval": r.awaiting_approval,
         "no room: retire a label, or raise SIN_MAX_LABELS": r.over_limit,
@@ -107,6 +122,10 @@ def _note(r: Receipt) -> str:
         f"{r.unusable} blank or unreadable": r.unusable,
         f"threshold {r.threshold}": r.threshold,
         f"group {r.group}": r.group,
+        f"under {r.parent}": r.parent,
+        "has a pattern": r.always or r.never,
+        "fallback": r.fallback,
+        f"to topic {r.topic}": r.topic,
     }
     return ", ".join([*(text for text, applies in notes.items() if applies), *_audited(r)])
 

@@ -48,7 +48,7 @@ def tag(
         str | None,
         typer.Option(
             metavar="FILE",
-            help="Labels, descriptions and groups. Those without examples are learnt from these.",
+            help="Labels and their settings. Those without examples are learnt from their names.",
         ),
     ] = None,
     model: ModelOption = None,

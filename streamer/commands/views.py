@@ -39,8 +39,15 @@ _PARTS = {
     "mention": "words in the text",
     "activity": "overall activity",
     "prior": "prior",
+    "relatives": "its parents and children",
     "choice": "share among the labels",
     "scope": "near enough to any",
+}
+_RULES = {
+    "always": "Its `always` pattern is in the text.",
+    "never": "Its `never` pattern is in the text.",
+    "child": "A child's tag brings it.",
+    "fallback": "It is the fallback.",
 }
 
 
@@ -59,6 +66,8 @@ def label(view: LabelView) -> None:
     print_receipts([receipt], False)
     for name, value in (
         ("Description", receipt.description),
+        ("Always", receipt.always),
+        ("Never", receipt.never),
         ("Also called", ", ".join(receipt.aliases or ())),
     ):
         if value:
@@ -133,6 +142,10 @@ def preview(view: Preview) -> None:
     at = "" if view.threshold is None else f" at a threshold of {view.threshold:.3g}"
     say(f"{view.label} would tag {view.tagged:,} of the last {count(view.sampled, 'item')} "
         f"({view.share:.1%}){at}.")  # fmt: skip
+    if changes := view.changes:
+        say(f"The pattern would add {count(changes.gained, 'tag')} and remove {changes.lost:,}.")
+        moved = [("gains" if x.tagged else "loses", x.id, excerpt(x.text)) for x in changes.items]
+        return print_rows(("the tag", "id", "item"), moved, gap=True)
     points = [
         (f"{x.threshold:.3f}", f"{x.share:.1%}", f"{x.precision:.2f} ({x.low:.2f} to {x.high:.2f})")
         for x in (view.curve or [])[:: len(view.curve or ()) // _CURVE_ROWS + 1]
@@ -156,6 +169,7 @@ def explanation(view: Explanation, details: bool = False) -> None:
         verdict = f"{state}; live, it would{'' if view.tagged else ' not'} tag it"
     against = "" if view.threshold is None else f", threshold {view.threshold:.3f}"
     said = f" A person said {view.said}." if view.said else ""
+    said += f" {_RULES[view.rule]}" if view.rule else ""
     say(f"{view.label} {verdict}: score {view.score:.3f}{against}.{said}")
     if view.words:
         say("Words that raise the score: " + ", ".join(f'"{excerpt(x.text)}"' for x in view.words))

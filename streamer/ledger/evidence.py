@@ -1,8 +1,9 @@
 """What the ledger holds of one label, and whether that calls for a head."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
+from sin.labels import NO_RULES, Rules
 from streamer.ledger.register import LabelSettings
 from topics.records import Measurement, digest
 
@@ -50,12 +51,14 @@ class LabelEvidence(LabelExamples):
     former_names: tuple[str, ...] = ()  # and those of the labels that were merged into it
     measurement: Measurement | None = None
     merged: tuple[str, ...] = field(default=(), compare=False)
+    rules: Rules = NO_RULES
 
     @property
     def meaning(self) -> str:
         """A digest of what, beside its examples, says which items the label is for."""
         said = self.settings
-        return digest(json.dumps([said.description, said.group_id, self.merged]).encode())
+        rules = [astuple(self.rules)] * (self.rules != NO_RULES)
+        return digest(json.dumps([said.description, said.group_id, self.merged, *rules]).encode())
 
     @property
     def examples_digest(self) -> str:
@@ -70,8 +73,13 @@ class LabelEvidence(LabelExamples):
         """Return how many positives make the label live."""
         return usual if self.settings.shots is None else self.settings.shots
 
+    def can_learn(self, positives: int, usual: int) -> bool:
+        """Tell whether a model is to learn the label from so many positives."""
+        by_rules = not positives and self.rules.replace_name(self.settings.description)
+        return positives >= self.needs(usual) and not by_rules
+
     def awaits_approval(self, needed: int, past: bool) -> bool:
-        complete = self.positive_count >= self.needs(needed)
+        complete = self.can_learn(self.positive_count, needed) or self.rules.give_tags
         return self.held and complete and not (past or self.withdrawn)
 
     def digest(self, needed: int, past: bool) -> str:
@@ -83,9 +91,10 @@ class LabelEvidence(LabelExamples):
         adjusted = said.threshold is not None or said.muted or self.renamed
         if past:
             wanted = bool(self.positives or self.negatives or said.description or adjusted)
-            wanted |= bool(said.group)
+            wanted |= bool(said.group or said.topic) or self.rules != NO_RULES
         else:
-            wanted = self.positive_count >= needed and not self.held
+            wanted = self.can_learn(self.positive_count, needed) or self.rules.give_tags
+            wanted &= not self.held
         if not wanted:
             return ""
         groups = self.positives, self.negatives, self.passed_over
@@ -95,4 +104,6 @@ class LabelEvidence(LabelExamples):
         later = [self.former_names, self.all_positives, self.all_negatives]
         # Only where they say something, so that other labels keep the first release's digests.
         group = [{"group": said.group_id}] if said.group else []
-        return digest(json.dumps([*facts, *(later * any(later)), *group]).encode())
+        rules = [{"rules": astuple(self.rules)}] if self.rules != NO_RULES else []
+        topic = [{"topic": said.topic}] if said.topic else []
+        return digest(json.dumps([*facts, *(later * any(later)), *group, *rules, *topic]).encode())

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
-from sin.labels import example_rank, label_id, ordered_former_names
+from sin.labels import Rules, example_rank, label_id, ordered_former_names
+from sin.taxonomy import lineage
 from streamer.ledger import register, verdict_index
 from streamer.ledger.evidence import Example, LabelEvidence
 from streamer.ledger.register import WHOLE, LabelRegister, hinted_range
 from streamer.ledger.scratch import either_side, scratch_database
-from streamer.ledger.verdicts import Resolution, Verdict, resolve
+from streamer.ledger.verdicts import Resolution, Verdict, along_tree, resolve
 from topics.codec import key_text
 from topics.messages import Content
 from topics.records import (
@@ -77,6 +78,8 @@ class Ledger:
         self._global_changes: deque[tuple[int, str | None]] = deque(maxlen=_REVIEWS_NOTED)
         self.register = LabelRegister(self._db)
         self.names = self.register.names
+        self.ancestors, self._with_children = self._read_tree()
+        self._tree_may_differ = False
         self.position = self.position_in(db) if db else 0
         self._unsettled: set[str] | None = None  # items, during a batch
         self._batch_began = math.inf
@@ -153,6 +156,11 @@ class Ledger:
             self._revert(record)
         else:
             self._note(record)
+        self._tree_may_differ |= bool(regrouped) or isinstance(record, Revert)
+        if isinstance(record, Definition):
+            self._tree_may_differ |= (record.parent, record.retired) != (None, None)
+        if self._unsettled is None:
+            self._renew_tree()
 
     def label_ids(self) -> list[str]:
         named = self._db.execute("SELECT id FROM labels")
@@ -201,11 +209,12 @@ class Ledger:
     def evidence(self, label: str) -> LabelEvidence:
         """Gather all that a label's head and receipt are made from."""
         settings, shown = self.register.settings(label), self.names.shown(label)
-        members = self.names.members(label)
+        members, ancestors = self.names.members(label), self.ancestors.get(label, ())
+        key = label if label in self._with_children else None
         return LabelEvidence(
             **vars(self._index.examples(label)),
             id=label,
-            name=shown or self.spelling(label) or label,
+            name=self.name(label),
             renamed=shown is not None,
             settings=settings,
             withdrawn=settings.retired or self.names.of(label) != label,
@@ -213,7 +222,12 @@ class Ledger:
             former_names=ordered_former_names(label, members[1:], label_id(shown or label)),
             measurement=self.register.measurements.get(label),
             merged=tuple(self.names.merged(label)),
+            rules=Rules(key, ancestors, settings.always, settings.never, settings.fallback),
         )
+
+    def name(self, label: str) -> str:
+        """Return the name under which a label is shown."""
+        return self.names.shown(label) or self.spelling(label) or label
 
     def sources(self, examples: Iterable[Example]) -> list[Statement]:
         """Return the statements that these examples come from."""
@@ -357,6 +371,10 @@ class Ledger:
     def _regroup(self, labels: set[str], parted: bool) -> None:
         """Resolve the items of renamed or merged labels again."""
         self._touch(labels)
+        # Their children's receipts name them.
+        self._touch(
+            [x for x, above in self.ancestors.items() if above[0] in labels] if labels else ()
+        )
         items = {item for label in labels for item in self._index.items(label)}
         # To part what was joined can revive verdicts that have no row.
         query = "SELECT item FROM statements WHERE instr(names, ?)"
@@ -364,6 +382,23 @@ class Ledger:
             items.update(item for (item,) in self._db.execute(query, [f"\n{label}\n"]))
         for item in items:
             self._settle_soon(item)
+
+    def _read_tree(self) -> tuple[dict[str, tuple[str, ...]], set[str]]:
+        """Find each child's ancestors, nearest first, and all parents. Retired ones are skipped."""
+        parents = self.register.parents()
+        in_use = {x for x in {*parents, *parents.values()} if not self.register.as_set(x).retired}
+        above = {x: tuple(y for y in lineage(x, parents) if y in in_use) for x in in_use}
+        return {x: own for x, own in above.items() if own}, set(chain(*above.values()))
+
+    def _renew_tree(self) -> None:
+        """Resolve the items of the labels again whose ancestors have changed."""
+        if not self._tree_may_differ:
+            return
+        before, self._tree_may_differ = self.ancestors, False
+        self.ancestors, self._with_children = self._read_tree()
+        moved = before.items() ^ self.ancestors.items()
+        self._touch({ancestor for _, above in moved for ancestor in above})
+        self._regroup({label for label, _ in moved}, parted=False)
 
     def _forget(self, forgetting: Forgetting) -> None:
         row = self.position, hinted_range(forgetting.forget)[0], forgetting.ts
@@ -396,7 +431,7 @@ class Ledger:
         """Find a name's first spelling that is not reverted. With none, there is no such label."""
         self._db.execute("DELETE FROM labels WHERE id = ?", [name])
         for command in self.register.commands():
-            if isinstance(command, Definition) and name in names_in(command):
+            if isinstance(command, Definition) and name in map(label_id, _spelt_in(command)):
                 self._note_spellings(command)
         for statement in self._select("instr(names, ?) ORDER BY ts", f"\n{name}\n"):
             if self._one("SELECT 1 FROM labels WHERE id = ? AND ts < ?", name, statement.ts):
@@ -416,6 +451,7 @@ class Ledger:
             self._settle_batch()
 
     def _settle_batch(self) -> None:
+        self._renew_tree()
         while self._unsettled:
             self._settle(self._unsettled.pop())
 
@@ -424,7 +460,7 @@ class Ledger:
         statements = self._unspent(item)
         kept = {s.key: s for s in statements if not self.register.has_forgotten(s.item_id, s.since)}
         resolution = self._resolve(list(kept.values()))
-        changed = self._index.store_verdicts(item, resolution)
+        changed = self._index.store_verdicts(item, along_tree(resolution, self.ancestors))
         # A label that this batch has named keeps that position, which any batching gives it.
         self._touch([label for label in changed if self.touched_at(label) <= self._batch_began])
         reviewed = self._index.reviewed_at(item)
@@ -433,6 +469,7 @@ class Ledger:
             plain = review and (reviewed is None or reviewed <= review.ts)
             self._touch_all(item if plain else None)
             self._rechecks.update(resolution.verdicts)
+            self._rechecks.update(*(self.ancestors.get(x, ()) for x in resolution.verdicts))
         for key in {statement.key for statement in statements} - resolution.needed:
             if key in kept:
                 self._db.execute("UPDATE statements SET spent = ? WHERE key = ?", [self._now, key])
@@ -445,7 +482,7 @@ class Ledger:
             names, offset = [*record.labels, *record.not_labels], record.offset
             reverted = self.register.reverted(record)
         else:
-            names, offset = [record.into or record.label], 0
+            names, offset = _spelt_in(record), 0
             reverted = {WHOLE} if self.register.reverted(record) else set()
         for place, name in enumerate(names):
             if WHOLE in reverted or label_id(name) in reverted:
@@ -466,6 +503,11 @@ class Ledger:
     def _touch(self, labels: Iterable[str]) -> None:
         rows = ((label, self.position) for label in labels)
         self._db.executemany("INSERT OR REPLACE INTO touched VALUES (?, ?)", rows)
+
+
+def _spelt_in(definition: Definition) -> list[str]:
+    """List the names that are labels by this definition."""
+    return [name for name in (definition.into or definition.label, definition.parent) if name]
 
 
 def names_in(record: Statement | Definition) -> list[str]:

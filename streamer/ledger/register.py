@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 from sin.labels import example_rank, label_id
+from sin.taxonomy import without_circles
 from streamer.ledger.scratch import scratch_database
 from topics.records import (
     Answer,
@@ -146,6 +147,11 @@ class LabelSettings:
     approved: bool = False
     group: str = ""
     precision: float = 0.0  # a target
+    parent: str = ""  # any of its names
+    always: str = ""
+    never: str = ""
+    fallback: bool = False
+    topic: str = ""
 
     @property
     def group_id(self) -> str | None:
@@ -273,6 +279,15 @@ class LabelRegister:
         (last,) = self.commands([key])
         return (isinstance(last, Definition) and last.carries) or key
 
+    def parents(self) -> dict[str, str]:
+        """Map each child to its parent. Of the links in a circle, the one set last is void."""
+        links = []
+        for label in {self.names.of(x) for x, said in self._settings.items() if "parent" in said}:
+            if found := [said for said in self._said_of(label) if said[2] == "parent"]:
+                ts, key, _, parent = found[-1]
+                links += [(ts, key, label, self.names.of(parent))] if parent else []
+        return without_circles(link[2:] for link in sorted(links))
+
     def answer(self, label: str, item_id: str) -> Answer | None:
         query = "SELECT body FROM answers WHERE label = ? AND item = ?"
         row = self._db.execute(query, [label, example_rank(item_id)]).fetchone()
@@ -293,7 +308,7 @@ class LabelRegister:
 
     def defined(self) -> set[str]:
         """Return the labels that a command has named."""
-        return set(map(self.names.of, self._settings))
+        return {*map(self.names.of, self._settings), *self.parents().values()}
 
     def has_forgotten(self, item_id: str, ts: int) -> bool:
         """Tell whether what was sent or said of this item at that time is to be forgotten."""

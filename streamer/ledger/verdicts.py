@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from sin.labels import label_id
@@ -85,6 +85,22 @@ def resolve(
     holders = {s.snapshot.order: s for s in statements if s.snapshot}
     needed += [holders[max(holders)]] if holders else []
     return Resolution(verdicts, review, {s.key for s in needed})
+
+
+def along_tree(resolution: Resolution, ancestors: Mapping[str, Sequence[str]]) -> Resolution:
+    """Make each yes one for the label's ancestors too, unless a later no to one overrules it."""
+    own = resolution.verdicts
+    verdicts = dict(own)
+    children = (x for x in own if x in ancestors and own[x][0] is Verdict.YES)
+    for label in sorted(children, key=lambda x: precedence(own[x][1])):
+        (verdict, statement), above = own[label], ancestors[label]
+        if any(own[x][0] is Verdict.NO and own[x][1].ts > statement.ts for x in own.keys() & above):
+            verdicts[label] = Verdict.CLEARED, statement
+            continue
+        for ancestor in above:
+            if ancestor not in verdicts or verdicts[ancestor][0] is not Verdict.YES:
+                verdicts[ancestor] = verdict, statement
+    return replace(resolution, verdicts=verdicts)
 
 
 def precedence(statement: Statement) -> tuple:

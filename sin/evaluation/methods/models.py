@@ -16,7 +16,7 @@ from sin.errors import SinError
 from sin.evaluation.methods.items import EncodedDataset
 from sin.evaluation.protocols import Pool, Scores, Task
 from sin.folder import check_writable
-from sin.heads import Head, Shots
+from sin.heads import AnyHead
 from sin.labels import Evidence, capped
 from sin.model import Model
 from sin.models.loading import load_model
@@ -59,7 +59,7 @@ class ModelMethod:
             results += [self._scores(task, [*islice(heads, len(task.lessons))]) for task in batch]
         return results
 
-    def _scores(self, task: Task, heads: Sequence[Head | Shots]) -> Scores:
+    def _scores(self, task: Task, heads: Sequence[AnyHead]) -> Scores:
         table = self._model.table(heads)
         columns = [table.labels.index(head.label) for head in heads]
         queries = [self._contents[row] for row in task.queries]

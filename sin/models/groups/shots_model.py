@@ -31,7 +31,7 @@ class ShotsModel(Model[Shots]):
         self._unrelated = unrelated_cosine(tensors["background"])
 
     def past_heads(self) -> list[Shots]:
-        return self.adapt([Evidence(name) for name in self.config.past_labels])
+        return self.make_heads([Evidence(name) for name in self.config.past_labels])
 
     def stack(self, heads: Sequence[Shots]) -> Table:
         if not heads:

@@ -100,6 +100,7 @@ def read_settings(row: Any, ts: int) -> list[Definition | Policy]:
 
 def _settings(ledger: Ledger) -> Iterator[dict[str, Any]]:
     defaults, register = asdict(LabelSettings()), ledger.register
+    parents = register.parents()
     standing = (x for x in register.commands() if isinstance(x, Definition) and x.source)
     last_changes = {
         ledger.names.of(name): {"source": x.source, "ts": x.ts}
@@ -109,6 +110,9 @@ def _settings(ledger: Ledger) -> Iterator[dict[str, Any]]:
     }
     for label in ledger.label_ids():
         name, said = ledger.names.shown(label), asdict(ledger.register.settings(label))
+        said["parent"] = (
+            ledger.spelling(parents[label]) or parents[label] if label in parents else ""
+        )
         aliases = [x for x in ledger.names.members(label)[1:] if x != label_id(name or "")]
         names = {"label": ledger.spelling(label) or label, "name": name, "aliases": aliases}
         own = {field: value for field, value in said.items() if value != defaults[field]}
@@ -124,7 +128,7 @@ def _annotations(item: Resolution, ledger: Ledger) -> Iterator[Annotation]:
     sources = {statement.key: statement for _, statement in item.verdicts.values()}
     claims: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
     for label, (verdict, statement) in sorted(item.verdicts.items()):
-        name = ledger.names.shown(label) or ledger.spelling(label) or label
+        name = ledger.name(label)
         claims[statement.key][_SAID[verdict]].append(name)
         review = item.review
         if verdict is Verdict.YES and review and review.ts >= statement.ts and review != statement:

@@ -15,7 +15,7 @@ from sin.lessons import Taught
 from sin.model import Model
 from sin.models.builtin.model import BuiltinModel
 from sin.progress import Track
-from streamer.actions.files.reading import ExampleRow, read_examples
+from streamer.actions.files.reading import ExampleRow, check_parents, read_examples
 from streamer.agents.adapter.adapting import LabelSnapshot, adapt, read_evidence, read_label
 from streamer.agents.joiner.window import Joiner
 from streamer.agents.tagger.predictions import UNREADABLE
@@ -39,8 +39,10 @@ def fold_examples(
 ) -> Ledger:
     """Fold a file's settings and rows into a ledger, as if `teach` had just sent them."""
     ledger = Ledger()
-    for command in commands:
-        ledger.add(command)
+    check_parents(ledger.register, commands)
+    with ledger.batch():
+        for command in commands:
+            ledger.add(command)
     joiner = Joiner(ledger)
     start = now_ms() + 1
     with ledger.batch():
@@ -109,15 +111,17 @@ def read_export(source: str, model: Model) -> tuple[list[Taught], set[str]]:
     ledger = fold_examples(source, file.rows, file.settings, sys.maxsize)
     snapshots = [read_label(ledger, model, label, 1) for label in ledger.label_ids()]
     gone = {x.stored.id for x in snapshots if x.evidence or x.stored.withdrawn}
-    taught = [
-        Taught(x.stored.name, x.evidence, x.stored.settings.threshold, x.stored.settings.muted)
-        for x in snapshots
-        if x.evidence
-    ]
+    names, taught = {x.stored.id: x.stored.name for x in snapshots if x.evidence}, []
+    for stored, evidence in ((x.stored, x.evidence) for x in snapshots if x.evidence):
+        parent = next((names[x] for x in stored.rules.ancestors if x in names), None)
+        said = stored.settings
+        taught.append(Taught(stored.name, evidence, said.threshold, said.muted, parent))
     return taught, gone.union(ledger.names.aliases())
 
 
 def _summary(name: str, evidence: Evidence[Content]) -> str:
+    if not evidence.learn:
+        return f"{name} (by rule)"
     yes, no = len(evidence.positives), len(evidence.negatives)
     return f"{name} ({yes} example{'s' * (yes != 1)}{f', {no} against' * bool(no)})"
 

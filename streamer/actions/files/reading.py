@@ -16,14 +16,16 @@ from sin.data.columns import CHECK, GUESS, SOURCE, TAGS
 from sin.data.files import place
 from sin.data.layout import Layout
 from sin.data.rows import EXPORTED_SETTINGS, YES_OR_NO, read_label_rows, read_rows
-from sin.errors import ContentError
+from sin.errors import ContentError, SinError
 from sin.labels import label_id
+from sin.taxonomy import check_pattern, check_tree
 from streamer.actions.files.export import read_settings
 from streamer.clock import now_ms
 from streamer.errors import UserError
+from streamer.ledger.register import LabelRegister
 from topics.codec import Refused, decode_annotation, decode_item, explain
 from topics.messages import Annotation, Content, Item
-from topics.records import Definition, Policy, digest
+from topics.records import Command, Definition, Policy, digest
 
 if TYPE_CHECKING:
     from streamer.actions.files.results import TaggedFile
@@ -271,25 +273,49 @@ def definition(label: str, description: str | None = None, **said: Any) -> Defin
     """Make a label's definition, dated now, or raise `UserError`."""
     try:
         text = description and " ".join(description.split())
-        return Definition(label=label, ts=now_ms(), description=text, **said)
-    except ValidationError as error:
-        raise UserError(explain(error)) from None
+        defined = Definition(label=label, ts=now_ms(), description=text, **said)
+        _check_patterns(defined)
+    except (ValidationError, SinError) as error:
+        raise UserError(
+            explain(error) if isinstance(error, ValidationError) else str(error)
+        ) from None
+    return defined
+
+
+def _check_patterns(defined: Definition) -> None:
+    for pattern in filter(None, (defined.always, defined.never)):
+        check_pattern(pattern)
+
+
+def check_parents(register: LabelRegister, commands: Sequence[Command]) -> None:
+    """Raise `UserError` if these commands would make a label its own ancestor."""
+    of = register.names.of
+    given = {
+        of(x.label): x.parent
+        for x in commands
+        if isinstance(x, Definition) and x.parent is not None
+    }
+    kept = {x: y for x, y in register.parents().items() if x not in given} if given else {}
+    try:
+        check_tree(kept | {child: of(parent) for child, parent in given.items() if parent})
+    except SinError as error:
+        raise UserError(str(error)) from None
 
 
 def read_labels(source: str, shots: int | None, layout: Layout = Layout()) -> list[Definition]:
     """Read a file of labels, and give each `shots`.
 
-    An empty description or group leaves the label's own as it is.
+    An empty cell leaves the label's own setting as it is.
     """
     definitions: dict[str, Definition] = {}
-    for line, label, description, group in read_label_rows(source, layout):
+    for line, label, description, settings in read_label_rows(source, layout):
         try:
-            defined = definition(label, description or None, shots=shots, group=group or None)
+            defined = definition(label, description or None, shots=shots, **settings)
             first = definitions.setdefault(label_id(label), defined)
-            if first.description != defined.description:
-                raise UserError(f"{label!r} has another description in an earlier row: keep one")
-            if label_id(first.group or "") != label_id(group):
-                raise UserError(f"{label!r} has another group in an earlier row: keep one")
+            for name, value in defined.model_dump(exclude={"label", "ts"}).items():
+                pair = value, getattr(first, name)
+                if len({label_id(x or "") if name in ("group", "parent") else x for x in pair}) > 1:
+                    raise UserError(f"{label!r} has another {name} in an earlier row: keep one")
         except UserError as error:
             raise UserError(f"{place(source, line)}: {error}") from None
     if not definitions:
@@ -299,8 +325,12 @@ def read_labels(source: str, shots: int | None, layout: Layout = Layout()) -> li
 
 def _settings(row: Any) -> list[Definition | Policy]:
     try:
-        return read_settings(row, now_ms())
-    except (ValueError, RecursionError) as error:
+        commands = read_settings(row, now_ms())
+        for command in commands:
+            if isinstance(command, Definition):
+                _check_patterns(command)
+        return commands
+    except (ValueError, RecursionError, SinError) as error:
         cause = explain(error) if isinstance(error, ValidationError) else error
         raise Refused(f"{EXPORTED_SETTINGS}: {cause}") from None
 

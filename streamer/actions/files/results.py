@@ -13,6 +13,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 
 from sin.content import Content, is_blank
@@ -172,7 +173,7 @@ class TaggedFile:
         labels, scores = [x.label for x in prediction.tags], [x.score for x in prediction.tags]
         guess = json.dumps(labels, ensure_ascii=False)
         if self._form == ".jsonl":
-            tags = [{"label": x.label, "score": x.score} for x in prediction.tags]
+            tags = msgspec.to_builtins(prediction.tags)
             marks = prediction.scores, prediction.truncated, prediction.unreadable
             return [tags, prediction.model, *(mark or ABSENT for mark in marks)], guess
         every = (prediction.scores or {}).values()

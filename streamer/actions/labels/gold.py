@@ -82,7 +82,8 @@ def of_table(
 ) -> GoldScores:
     """Tag a labelled file with these heads, and compare the tags with its labels.
 
-    The file may use any of a label's names. A past label counts only if it is used or taught.
+    The file may use any of a label's names, and need not name its parents.
+    A past label counts only if it is used or taught.
     """
     data = read_dataset(source, layout)
     try:
@@ -98,6 +99,7 @@ def of_table(
     in_file, truth = [names[id_of(name)] for name in data.labels], [set[str]() for _ in contents]
     for row, column in zip(*data.truth.nonzero(), strict=True):
         truth[row].add(in_file[column])
+        truth[row].update(names[x] for x in ledger.ancestors.get(id_of(in_file[column]), ()))
     columns = [served[label] for label in names if label in served]
     tags = np.zeros((len(contents), len(columns)), bool)
     scores = np.zeros(tags.shape, np.float32)
@@ -110,4 +112,7 @@ def of_table(
     if overlap := sum(content_key(item) in seen for item in contents):
         log.warning("%d of the file's items are examples, which flatters the figures", overlap)
     labels = {name: label in served for label, name in names.items()}
-    return score(labels, contents, truth, scores, tags, overlap)
+    result = score(labels, contents, truth, scores, tags, overlap)
+    for label, figures in zip(names, result.labels, strict=True):
+        figures.parent = next(map(ledger.name, ledger.ancestors.get(label, ())), None)
+    return result

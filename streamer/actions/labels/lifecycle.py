@@ -6,7 +6,8 @@ from typing import Any, TypedDict
 from pydantic import StrictBool, StrictFloat, StrictInt
 
 from sin.labels import label_id
-from streamer.actions.files.reading import definition
+from sin.taxonomy import lineage
+from streamer.actions.files.reading import check_parents, definition
 from streamer.actions.labels.teaching import await_receipts
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import Approval
@@ -14,6 +15,8 @@ from streamer.clock import now_ms
 from streamer.errors import UserError
 from topics.messages import Label, Receipt
 from topics.records import Command, Definition, Policy, Statement
+
+_CLEARED = {"fallback": False, **dict.fromkeys(("group", "parent", "always", "never", "topic"), "")}
 
 
 class LabelChange(TypedDict, total=False):
@@ -24,6 +27,11 @@ class LabelChange(TypedDict, total=False):
     shots: StrictInt | None
     group: str | None
     precision: StrictFloat | None
+    parent: str | None
+    always: str | None
+    never: str | None
+    fallback: StrictBool | None
+    topic: str | None
 
 
 def list_labels(session: ClusterSession) -> list[Receipt]:
@@ -58,7 +66,7 @@ def approve(session: ClusterSession, label: Label) -> Receipt:
 
 def settings_change(name: str, settings: Mapping[str, Any]) -> Definition:
     """Check new settings, and make the command that sets them. None resets one."""
-    settings = {**settings, "group": settings["group"] or ""} if "group" in settings else settings
+    settings = {x: _CLEARED.get(x) if value is None else value for x, value in settings.items()}
     if "precision" in settings:
         settings = {**settings, "precision": _precision_target(settings)}
     unset = [field for field, value in settings.items() if value is None]
@@ -109,7 +117,13 @@ def merge(session: ClusterSession, label: Label, into: Label, exact: StrictBool 
             f"what the model was trained to know of {source.label!r} cannot move to "
             f"{target.label!r}, which is not live: merge them the other way round, then rename"
         )
-    return _change(session, definition(source.label, into=target.label))
+    parents, merged = session.register().parents(), definition(source.label, into=target.label)
+    if (gone := session.label(label)) in lineage(session.label(into), parents):
+        # The target takes the place of its ancestor in the tree.
+        above = session.register().as_set(gone).parent if gone in parents else ""
+        define(session, [definition(target.label, parent=above), merged])
+        return session.receipt(into)
+    return _change(session, merged)
 
 
 def merge_warnings(session: ClusterSession, label: Label, into: Label) -> dict[str, list[str]]:
@@ -129,6 +143,10 @@ def merge_warnings(session: ClusterSession, label: Label, into: Label) -> dict[s
             found.append(f"{target.label!r} {cause}, so the items of {source.label!r} get no tag")
     own = {"description": "description", "group": "group", "threshold": "threshold"}
     own |= {"shots": "number of shots", "target": "precision target", "accuracy": "accuracy"}
+    own |= {"always": "always pattern", "never": "never pattern", "topic": "topic"}
+    own |= {"fallback": "role as a fallback", "parent": "parent"}
+    if source.parent == target.label:
+        del own["parent"]
     lost = [text for x, text in own.items() if getattr(source, x) not in (None, getattr(target, x))]
     if lost:
         found.append(f"{source.label!r} loses its {', '.join(lost)}")
@@ -163,6 +181,7 @@ def submit(session: ClusterSession, commands: Sequence[Definition | Policy]) -> 
     definitions = [each for each in commands if isinstance(each, Definition)]
     if commands:
         _check_label_limit(session, definitions)
+        check_parents(session.register(), definitions)
         ts = max(now_ms(), session.register().latest + 1)
         publish(session, _stamped(commands, ts, session.source))
     return [each.label for each in definitions]
@@ -218,7 +237,9 @@ def _check_label_limit(session: ClusterSession, definitions: Sequence[Definition
         held = receipts.get(each.label)
         restored = held and held.state == "retired" and each.retired is False
         given = (each.description, each.shots, each.threshold) != (None, None, None)
-        given |= bool(each.group or each.precision)
+        given |= any((each.group, each.precision, each.parent, each.always, each.fallback))
+        if each.parent and not receipts.get(each.parent):
+            added.add(label_id(each.parent))
         if restored or (given and not (held or each.retired)):
             added.add(label_id(each.label))
     taught = sum(not r.past and r.state in ("live", "muted") for r in receipts.all())

@@ -9,6 +9,7 @@ from sin.insight.explanation import decisive_words
 from sin.insight.review import review_order
 from sin.labels import Caps, example_rank
 from sin.model import Model
+from streamer.actions.files.reading import definition
 from streamer.actions.labels import audits
 from streamer.actions.labels.scorer import LabelScorer, current_heads, item_view, readable_inputs
 from streamer.actions.session import ClusterSession
@@ -16,6 +17,7 @@ from streamer.actions.views import (
     Explanation,
     ItemView,
     Limit,
+    PatternChanges,
     Preview,
     ReviewQueue,
     Said,
@@ -39,16 +41,37 @@ _LEASED, _LEASE_MS = 12, 120_000  # how many items a reviewer reserves, and for 
 
 
 def preview(
-    session: ClusterSession, label: Label, threshold: float | None = None, limit: Limit = 50
+    session: ClusterSession,
+    label: Label,
+    threshold: float | None = None,
+    limit: Limit = 50,
+    always: str | None = None,
+    never: str | None = None,
 ) -> Preview:
-    """Show which recent items a label would tag, live or not."""
+    """Show which recent items a label would tag, live or not.
+
+    With a pattern to try, also show which items it would add to the label's tags, or take away.
+    """
     if threshold is not None and not 0 < threshold <= 1:
         raise UserError(f"a threshold of {threshold:g} is no score: give one above 0, up to 1")
-    scorer, sample = LabelScorer.of(session, label, threshold), session.recent.sample()
+    tried = definition(label, always=always, never=never)
+    patterns = tried.model_dump(include={"always", "never"}, exclude_none=True)
+    scorer, sample = LabelScorer.of(session, label, threshold, **patterns), session.recent.sample()
     inputs = readable_inputs(scorer.model, sample)
     items = [item for item in sample if item.id in inputs]
     scores, tagged = scorer.decide(list(inputs.values()))
     order = np.argsort(-scores, kind="stable")
+    changes = None
+    if patterns:
+        before = np.zeros_like(tagged)
+        if (receipt := session.receipts().get(label)) and receipt.state != "collecting":
+            before = LabelScorer.of(session, label, threshold).decide(list(inputs.values()))[1]
+        rows = np.flatnonzero(tagged != before)[:limit]
+        changes = PatternChanges(
+            gained=(tagged & ~before).sum(),
+            lost=(before & ~tagged).sum(),
+            items=[item_view(items[row], tagged=bool(tagged[row])) for row in rows],
+        )
     return Preview(
         label=scorer.name,
         threshold=scorer.threshold,
@@ -57,7 +80,8 @@ def preview(
         share=tagged.mean() if items else 0,
         items=[item_view(items[row], score=scores[row]) for row in order[tagged[order]][:limit]],
         scores=scores[order].tolist(),
-        curve=audits.curve_points(session, scorer),
+        curve=None if patterns else audits.curve_points(session, scorer),
+        changes=changes,
     )
 
 
@@ -112,6 +136,7 @@ def explain(
         score=score,
         threshold=scorer.threshold,
         tagged=bool(tagged),
+        rule=scorer.table.decide([given]).rule(0, scorer.column),
         **session.receipt(label).model_dump(include={"state", "awaiting_approval"}),
         said=None if said is None else _said(said),
         nearest=_nearest(scorer, given),

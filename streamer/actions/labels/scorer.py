@@ -7,14 +7,14 @@ if the label were live.
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from sin.calibration import MOST_ITEMS
 from sin.content import Content, is_blank
 from sin.errors import ContentError
-from sin.heads import Head, Shots, Table
+from sin.heads import AnyHead, Table
 from sin.labels import Evidence, copy_key
 from sin.model import Model
 from streamer.actions.session import ClusterSession
@@ -46,19 +46,21 @@ class LabelScorer(NamedTuple):
     ledger: Ledger
     evidence: LabelEvidence
     taught: Evidence[Content]
-    head: Head | Shots
-    rivals: list[Head | Shots]
+    head: AnyHead
+    rivals: list[AnyHead]
     table: Table
 
     @classmethod
     def of(
-        cls, session: ClusterSession, name: str, threshold: float | None = None
+        cls, session: ClusterSession, name: str, threshold: float | None = None, **patterns: Any
     ) -> "LabelScorer":
-        """Learn the label from its stored evidence. `threshold` replaces its own."""
-        label, model, ledger = session.label(name), session.model(), session.ledger()
+        """Learn the label from its stored evidence. `threshold` and `patterns` replace its own."""
+        model, ledger = session.model(), session.ledger()
+        label = ledger.names.of(name) if patterns else session.label(name)  # which may be new
         carried = session.versions().stored.thresholds_for(model.fingerprint)
         stored = with_carried_threshold(ledger.evidence(label), carried)
-        taught, _ = read_evidence(ledger, model, stored)
+        stored = replace(stored, rules=replace(stored.rules, **patterns))
+        taught, _ = read_evidence(ledger, model, stored, session.cluster.settings.shots)
         head = with_ledger_settings(model.adapt([taught])[0], stored)
         head = head if threshold is None else replace(head, threshold=threshold)
         others = current_heads(session, model).heads() if model.competes(head) else {}

@@ -81,7 +81,7 @@ def teach(
     with pending_on_timeout("the examples are sent"):
         delivery.wait()
         receipts.catch_up()
-        wait_for_adapter(receipts, labels, session.patience)
+        wait_for_adapter(receipts, _with_relatives(receipts, labels), session.patience)
     refused = {line: letter.reason for line, _, letter in delivery.refused()}
     return SentExamples(sorted(receipts.of(labels), key=listing_order), refused)
 
@@ -117,8 +117,15 @@ def await_receipts(session: ClusterSession, labels: Sequence[str]) -> list[Recei
     """Wait until all that the evidence log holds of these labels has reached every worker."""
     with pending_on_timeout("the change is sent"):
         wait_for_agent(session.cluster, "collector", session.topics.evidence, session.patience)
-        wait_for_adapter(receipts := session.receipts(), labels, session.patience)
+        receipts = session.receipts()
+        wait_for_adapter(receipts, _with_relatives(receipts, labels), session.patience)
     return receipts.of(labels)
+
+
+def _with_relatives(receipts: Receipts, labels: Sequence[str]) -> list[str]:
+    """Add all children and parents, if these labels have any: their heads change together."""
+    related = {name for x in receipts.all() if x.parent for name in (x.label, x.parent)}
+    return [*labels, *(related if any(x.label in related for x in receipts.of(labels)) else ())]
 
 
 @contextmanager

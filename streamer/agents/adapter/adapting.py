@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sin.content import Content
-from sin.heads import Head, Shots, with_settings
+from sin.heads import AnyHead, with_settings
 from sin.labels import Evidence
 from sin.model import Model
 from streamer.heads.store import to_wire
@@ -35,17 +35,18 @@ def read_label(
     stored, past = ledger.evidence(label), label in model.past_labels
     if (digest := stored.digest(needed, past)) in ("", WITHDRAWN, known):
         return LabelSnapshot(stored, ledger.position, digest)
-    evidence, unusable = read_evidence(ledger, model, stored)
-    enough = past or len(evidence.positives) >= stored.needs(needed)
+    evidence, unusable = read_evidence(ledger, model, stored, needed)
+    enough = past or stored.rules.give_tags or stored.can_learn(len(evidence.positives), needed)
     return LabelSnapshot(stored, ledger.position, digest, evidence if enough else None, unusable)
 
 
 def read_evidence(
-    ledger: Ledger, model: Model, stored: LabelEvidence
+    ledger: Ledger, model: Model, stored: LabelEvidence, needed: int = 1
 ) -> tuple[Evidence[Content], int]:
     """Load a label's examples for this model. Return them, and how many are unusable.
 
-    An example is unusable if it is blank, or if this model cannot read it.
+    An example is unusable if it is blank, or if this model cannot read it. A label that its
+    rules can give is learnt only from `needed` positives, and any other as if it had enough.
     """
 
     def usable(examples: list[Example]) -> list[Content]:
@@ -59,8 +60,13 @@ def read_evidence(
     name = model.past_labels.get(stored.id, stored.name)  # by which the model knows it
     facts = stored.reviewed, stored.reviewed_positives, stored.settings.description
     later = stored.former_names, stored.all_positives, stored.all_negatives
-    group = stored.settings.group_id
-    return Evidence(name, positives, negatives, passed_over, *facts, *later, group), unusable
+    learn = stored.id in model.past_labels or not stored.rules.give_tags
+    place = (
+        stored.settings.group_id,
+        stored.rules,
+        learn or stored.can_learn(len(positives), needed),
+    )
+    return Evidence(name, positives, negatives, passed_over, *facts, *later, *place), unusable
 
 
 def adapt(model: Model, snapshots: Sequence[LabelSnapshot]) -> list[HeadRecord]:
@@ -78,6 +84,7 @@ def adapt(model: Model, snapshots: Sequence[LabelSnapshot]) -> list[HeadRecord]:
             else None,
             muted=snapshot.stored.settings.muted or None,
             withdrawn=snapshot.stored.withdrawn or None,
+            topic=snapshot.stored.settings.topic or None,
         )
         for snapshot in snapshots
     ]
@@ -92,6 +99,6 @@ def with_carried_threshold(
     return replace(stored, settings=replace(stored.settings, threshold=new)) if is_stale else stored
 
 
-def with_ledger_settings(head: Head | Shots, stored: LabelEvidence) -> Head | Shots:
+def with_ledger_settings(head: AnyHead, stored: LabelEvidence) -> AnyHead:
     """Give a head the name and the threshold that the ledger holds for its label."""
     return with_settings(head, stored.name if stored.renamed else None, stored.settings.threshold)

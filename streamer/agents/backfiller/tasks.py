@@ -11,8 +11,12 @@ from topics.tasks import Backfill, Cancellation, Resent, Task
 
 
 def scope(backfill: Backfill, ledger: Ledger, live: Mapping[str, str]) -> dict[str, str]:
-    """Select the live labels, as a map from id to name, that this backfill is for."""
+    """Select the live labels, as a map from id to name, that this backfill is for.
+
+    A label brings its ancestors.
+    """
     chosen = set(map(ledger.names.of, backfill.labels))
+    chosen.update(*(ledger.ancestors.get(label, ()) for label in chosen))
     return {label: name for label, name in live.items() if not chosen or label in chosen}
 
 
@@ -25,7 +29,8 @@ def amend(
 ) -> None:
     """Mark predictions as backfilled, limit them to `labels`, and apply people's verdicts.
 
-    A confirmed tag displaces the model's tags of its group.
+    A confirmed tag displaces its rivals in its group, and the fallback. A tag that goes takes its
+    descendants with it.
     """
     mark = BackfillMark(id=backfill.id, labels=sorted(labels.values()) if backfill.labels else None)
     ids = {name: label for label, name in labels.items()}
@@ -34,17 +39,30 @@ def amend(
     def group(label: str) -> str | None:
         return "" if exclusive else settings(label).group_id
 
+    def above(label: str) -> tuple[str, ...]:
+        return ledger.ancestors.get(label, ())
+
+    def displaces(confirmed: str, guessed: str) -> bool:
+        if confirmed in above(guessed) or guessed in (confirmed, *above(confirmed)):
+            return False
+        if group(guessed) is None:
+            return settings(guessed).fallback and {*above(guessed)[:1]} <= {*above(confirmed)}
+        return group(guessed) == group(confirmed)
+
     for prediction in predictions:
         guessed = {ids[tag.label]: tag for tag in prediction.tags if tag.label in ids}
         said = ledger.said(prediction.id, guessed)
+        confirmed = [x for x in sorted(said) if said[x] and not settings(x).retired]
         tags = [
             ScoredLabel(label=labels[label], score=1, confirmed=True)
-            for label in sorted(said)
-            if said[label] and label in labels
+            for label in sorted(confirmed, key=lambda label: len(above(label)))
+            if label in labels
         ]
-        confirmed = (x for x in said if said[x] and not settings(x).retired)
-        taken = set(map(group, confirmed)) - {None}
-        tags += [tag for x, tag in guessed.items() if x not in said and group(x) not in taken]
+        gone = {x for x in said if not said[x]}
+        gone.update(x for x in guessed if x not in said and any(displaces(y, x) for y in confirmed))
+        tags += [
+            tag for x, tag in guessed.items() if x not in said and gone.isdisjoint((x, *above(x)))
+        ]
         prediction.tags, prediction.backfill = tags[:MAX_TAGS], mark
 
 

@@ -209,6 +209,11 @@ class Collector:
                 threshold=said.threshold,
                 shots=said.shots,
                 group=said.group or None,
+                parent=next(map(self._ledger.name, evidence.rules.ancestors), None),
+                always=said.always or None,
+                never=said.never or None,
+                fallback=said.fallback or None,
+                topic=said.topic or None,
                 aliases=[x for x in members if x != key][:MAX_ALIASES] or None,
                 awaiting_approval=evidence.awaits_approval(self._needed, past) or None,
                 over_limit=change.over_limit or None,
@@ -292,7 +297,8 @@ class ReceiptCache(dict[str, Receipt]):
         if receipt.accuracy:
             self.audited[key] = receipt
         settings = receipt.description, receipt.threshold, receipt.shots, receipt.aliases
-        plain = settings.count(None) == len(settings) and not (receipt.group or receipt.target)
+        rules = receipt.group, receipt.parent, receipt.always, receipt.never, receipt.fallback
+        plain = all(x is None for x in (*settings, *rules, receipt.topic, receipt.target))
         if receipt.state == "collecting" and plain:
             queue = self._short if receipt.positives < receipt.needed else self._complete
             queue[key] = None

@@ -48,12 +48,22 @@ export function watchLabels(signal, problem, show) {
   document.addEventListener("changed", refresh, { signal });
 }
 
-/** The receipts whose names, group or description hold every word of the query. */
+/** Puts children after their parent, and gives each receipt its `depth`. */
+export function asTree(receipts) {
+  const listed = new Set(receipts.map(({ label }) => label));
+  const children = Map.groupBy(receipts, ({ parent }) => (listed.has(parent) ? parent : null));
+  const under = (name, depth) =>
+    (children.get(name) ?? []).flatMap((x) => [{ ...x, depth }, ...under(x.label, depth + 1)]);
+  return under(null, 0);
+}
+
+/** The receipts whose names, group, parent or description hold every word of the query. */
 export function search(receipts, query) {
   const words = bare(query).split(/\s+/).filter(Boolean);
   if (!words.length) return receipts;
   return receipts.filter((receipt) => {
-    const text = bare([...namesOf(receipt), receipt.group, receipt.description].join(" "));
+    const { group, parent, description } = receipt;
+    const text = bare([...namesOf(receipt), group, parent, description].join(" "));
     return words.every((word) => text.includes(word));
   });
 }

@@ -21,8 +21,15 @@ const PARTS = {
   mention: "Words of the label's name or examples in the text",
   activity: "How strongly any past label responds",
   prior: "The logit of an average item",
+  relatives: "What the scores of its parents and children add",
   choice: "The label's share among all labels",
   scope: "The belief that the item is near enough to the likeliest label",
+};
+const RULES = {
+  always: "its always pattern is in the text",
+  never: "its never pattern is in the text",
+  child: "a child's tag brings it",
+  fallback: "it is the fallback",
 };
 
 /** Opens the explanation. With `onAnswer`, the user can also answer "yes" or "no" there. */
@@ -70,7 +77,7 @@ function marked(text, words) {
 }
 
 function explanation(answer) {
-  const { score, threshold, said, levels, factors, nearest, words } = answer;
+  const { score, threshold, said, rule, levels, factors, nearest, words } = answer;
   const bar = threshold === undefined ? "" : `, threshold ${format.score(threshold)}`;
   const bars = (parts) =>
     Object.entries(parts)
@@ -81,6 +88,7 @@ function explanation(answer) {
       "div.verdict",
       h("p", h("strong", verdict(answer)), ` Score ${format.score(score)}${bar}.`),
       said && saidBadge(said, `a person said ${said}`),
+      rule && badge(RULES[rule]),
     ),
     gauge(score, threshold),
     words?.length > 0 &&

@@ -1,23 +1,29 @@
-// A label's description, group, threshold, target and shots. An empty box means the default.
+// A label's settings. An empty box means the default.
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
 import { notify } from "./feedback.js";
 import { field, form } from "./form.js";
+import { previewPatterns } from "./preview.js";
 import { may } from "./status.js";
-import { button, labelName } from "./widgets.js";
+import { button, labelName, select } from "./widgets.js";
 
 export function labelSettings(label) {
   const numeric = { type: "number", placeholder: "Default" };
   const inputs = {
     description: h("textarea", { rows: 2, dir: "auto" }),
     group: h("input", { dir: "auto", maxlength: 128, placeholder: "None" }),
+    parent: h("input", { dir: "auto", maxlength: 128, placeholder: "None" }),
+    always: h("input", { spellcheck: "false", placeholder: "None" }),
+    never: h("input", { spellcheck: "false", placeholder: "None" }),
+    fallback: select({ "": "No", true: "Yes" }, ""),
+    topic: h("input", { spellcheck: "false", maxlength: 249, placeholder: "None" }),
     threshold: h("input", { ...numeric, min: 0, max: 1, step: "any" }),
     precision: h("input", { ...numeric, placeholder: "None", min: 0.01, max: 0.999, step: "any" }),
     shots: h("input", { ...numeric, min: 0, max: 128, step: 1 }),
   };
   // What each box held when it last agreed with the receipt. A box that differs is being edited.
-  const agreed = { description: "", group: "", threshold: "", precision: "", shots: "" };
+  const agreed = Object.fromEntries(Object.keys(inputs).map((name) => [name, ""]));
   const isEdited = (name) => inputs[name].value !== agreed[name];
   const resets = may("admin") ? { threshold: reset("threshold"), shots: reset("shots") } : {};
   for (const input of Object.values(inputs)) input.disabled = !may("admin");
@@ -40,6 +46,8 @@ export function labelSettings(label) {
   function valueOf(name) {
     const text = inputs[name].value.trim();
     if (!text) return null;
+    if (name === "fallback") return true;
+    if (name === "always" || name === "never") return inputs[name].value; // whose spaces count
     return inputs[name].type === "number" ? Number(text) : text;
   }
 
@@ -61,9 +69,19 @@ export function labelSettings(label) {
     });
   }
 
+  function tryPatterns() {
+    const patterns = () => ({ always: inputs.always.value, never: inputs.never.value });
+    return button("Try patterns", () => previewPatterns(label.receipt.label, patterns()));
+  }
+
   const body = [
     field("Description", inputs.description),
     field("Group", inputs.group, "An item gets at most one tag of a group."),
+    field("Parent", inputs.parent, "An item with this label also gets that one."),
+    field("Always", inputs.always, "A text with this RE2 pattern gets the tag.", tryPatterns()),
+    field("Never", inputs.never, "A text with this pattern does not."),
+    field("Fallback", inputs.fallback, "For items with no other tag of its group, or none at all."),
+    field("Topic", inputs.topic, "Its items are also written to this topic."),
     field(
       "Threshold",
       inputs.threshold,

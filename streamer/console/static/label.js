@@ -15,7 +15,7 @@ import { poll } from "./poll.js";
 import { watchRates } from "./rates.js";
 import { href, remember } from "./router.js";
 import { may } from "./status.js";
-import { card, empty, progress, stateBadge, stateOf, working } from "./widgets.js";
+import { card, empty, labelLink, progress, stateBadge, stateOf, working } from "./widgets.js";
 
 const EVERY = 5000;
 const PAGE = 25;
@@ -102,6 +102,8 @@ function describe(receipt) {
       "p.muted",
       MEANINGS[stateOf(receipt)],
       receipt.group && [" It competes in the group ", userText(receipt.group), "."],
+      receipt.parent && [" It is under ", labelLink(receipt.parent), "."],
+      receipt.fallback && " It is a fallback.",
       past && " The model was trained on it.",
       adapting && " Its newest examples are not applied yet.",
       receipt.over_limit && " There is no room for it: retire a label, or raise SIN_MAX_LABELS.",

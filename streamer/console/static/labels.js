@@ -1,7 +1,7 @@
 // Every label, a page at a time.
 
 import { briefAccuracy } from "./accuracy.js";
-import { search, watchLabels } from "./catalogue.js";
+import { asTree, search, watchLabels } from "./catalogue.js";
 import { sparkline } from "./charts.js";
 import { fill, h, say, userText } from "./dom.js";
 import { problemLine } from "./feedback.js";
@@ -91,7 +91,7 @@ export function labelsView(query, signal) {
   }
 
   watchLabels(signal, labelsProblem, (fresh) => {
-    receipts = fresh;
+    receipts = asTree(fresh);
     show();
   });
   const span = watchRates(signal, ratesProblem, (fresh) => {
@@ -123,13 +123,15 @@ function tableHead() {
 }
 
 function labelRow({ receipt, share, steps }) {
-  const { label, description, group, negatives } = receipt;
+  const { label, description, group, parent, depth, negatives } = receipt;
   const rate = h("span.number", share ? format.percent(share) : "–");
   return h(
     "tr",
     h(
       "td",
+      depth > 0 && h("span.muted", { "aria-hidden": "true" }, `${"\u2003".repeat(depth - 1)}└ `),
       labelLink(label),
+      parent && h("span.description", "Under: ", userText(parent)),
       group && h("span.description", "Group: ", userText(group)),
       description && h("span.description", userText(description)),
     ),

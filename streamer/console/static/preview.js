@@ -1,4 +1,4 @@
-// What a label would tag among recent items, before it is approved or its threshold is changed.
+// What a label would tag among recent items, before it is approved or its settings are changed.
 
 import { interval } from "./accuracy.js";
 import { get, post } from "./api.js";
@@ -9,7 +9,7 @@ import { notify, problemLine } from "./feedback.js";
 import * as format from "./format.js";
 import { debounced, loader } from "./poll.js";
 import { may } from "./status.js";
-import { empty, itemText, labelName, stateWords, working } from "./widgets.js";
+import { badge, empty, itemText, labelName, stateWords, working } from "./widgets.js";
 
 const LIMIT = 200;
 const STEP = 0.001;
@@ -89,6 +89,33 @@ export function preview(label) {
   });
   const loadSoon = debounced(load, 500);
   load();
+}
+
+/** Shows the recent items that `{ always, never }` would add to a label's tags, or take away. */
+export function previewPatterns(name, patterns) {
+  const problem = problemLine();
+  const result = h("div", working("Scoring recent items…"));
+  const title = ["Try patterns for ", labelName(name)];
+  const { signal } = openDialog({ title, wide: true, body: [problem.element, result] });
+  loader(signal, problem, async (own) => {
+    const fields = { label: name, ...patterns, limit: LIMIT };
+    const { sampled, changes } = await get("preview", fields, own);
+    const { gained, lost, items } = changes;
+    const row = (item) =>
+      h("li", item.tagged ? badge("gains", "live") : badge("loses", "bad"), itemText(item));
+    const rest = gained + lost - items.length;
+    const counts = `${format.number(gained)} would gain the tag and ${format.number(lost)} lose it`;
+    fill(
+      result,
+      h("p.muted", { role: "status" }, `Of ${format.count(sampled, "recent item")}, ${counts}.`),
+      h(
+        "ol.rows.scored.scrolling",
+        { tabindex: 0, "aria-label": "Items that would change" },
+        items.map(row),
+        rest > 0 && h("li.muted", `and ${format.number(rest)} more`),
+      ),
+    );
+  })();
 }
 
 function byAudits(curve, threshold = 0) {

@@ -38,8 +38,8 @@ export function streamRow(item, onForgotten) {
   );
 }
 
-function tagChip(item, { label, score, confirmed }) {
-  const figure = h("span.score", confirmed ? "confirmed" : format.score(score));
+function tagChip(item, { label, score, confirmed, rule }) {
+  const figure = h("span.score", confirmed ? "confirmed" : (rule ?? format.score(score)));
   // A replaced item takes no answer: its id now stands for other content, which that would teach.
   if (item.replaced) return h("span.chip", h("span.past", userText(label), figure));
   const rejected = item.rejected.includes(label);

@@ -48,7 +48,8 @@ export const stateWords = (receipt) =>
   receipt.awaiting_approval ? "needs approval" : `is ${receipt.state}`;
 
 /** Shows how many of the examples that it needs a label has. */
-export function progress({ positives, needed, past }) {
+export function progress({ positives, needed, past, state }) {
+  if (state === "live" && !past && !positives && needed) return h("span.muted", "by rule");
   if (past && !positives) return h("span.muted", "from training");
   const reached = past || positives >= needed;
   const bar = h("progress", {
