@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.checker.fold import Receipt, fold
 from benchmarks.checker.inputs import Inputs, Json, Place, parsed, sort_inputs
 from benchmarks.checker.offline import tag_offline
-from benchmarks.checker.reading import Log, latest, read_topic
+from benchmarks.checker.reading import Log, Record, latest, read_topic
 
 COMPACTED = ("evidence", "jobs", "heads", "labels")
 _TOPICS = ("items", "annotations", "predictions", "dead-letters", *COMPACTED)
@@ -52,6 +52,7 @@ class Verdict:
     bad_inputs: int = 0
     repeated_predictions: int = 0
     repeated_dead_letters: int = 0
+    routed: int = 0
     labels: int = 0
     labels_live: int = 0
     labels_compared: int = 0
@@ -82,6 +83,7 @@ def check(
     `sent` counts the messages to each topic. `probed` has the ids that each worker tagged.
     """
     logs = {name: read_topic(broker, f"{prefix}.{name}") for name in _TOPICS}
+    logs |= {topic: read_topic(broker, topic) for topic in _routes(commands)}
     verdict = judge(logs, width, shots, commands, probed, partial(tag_offline, model), taken_back)
     # The annotations with a key are the product's own: the answers of audits.
     theirs = [record for record in logs["annotations"].records if record.key is None]
@@ -100,7 +102,7 @@ def judge(
     offline: Offline,
     taken_back: TakenBack = TakenBack(),
 ) -> Verdict:
-    """Compare predictions, dead letters, receipts and scores with what the inputs call for."""
+    """Compare predictions, routes, dead letters, receipts and scores with what is due."""
     inputs = sort_inputs(logs["items"].records, logs["annotations"].records, width)
     said = len(inputs.annotations)
     inputs.annotations = [x for x in inputs.annotations if not taken_back.voids(x)]
@@ -118,6 +120,8 @@ def judge(
     )
     predictions = [parsed(record.value) for record in logs["predictions"].records]
     _check_predictions(verdict, inputs, predictions)
+    for topic, labels in _routes(commands).items():
+        _check_route(verdict, inputs, predictions, labels, logs[topic].records)
     _check_dead_letters(verdict, inputs, [parsed(x.value) for x in logs["dead-letters"].records])
     _check_receipts(verdict, due, list(map(json.loads, latest(logs["labels"].records).values())))
     answers = [prediction for prediction in predictions if prediction["id"] in probes]
@@ -139,6 +143,29 @@ def _check_predictions(verdict: Verdict, inputs: Inputs, predictions: list[Json]
     verdict.repeated_predictions = len(predictions) - len(ids)
     verdict.expect_none("items without a prediction", inputs.items.keys() - ids)
     verdict.expect_none("predictions without an item", ids - inputs.items.keys())
+
+
+def _routes(commands: Sequence[Json]) -> dict[str, set[str]]:
+    """Return each route's labels. They were routed before they could tag, and are not renamed."""
+    topics = {x["topic"] for x in commands if "topic" in x}
+    return {topic: {x["label"] for x in commands if x.get("topic") == topic} for topic in topics}
+
+
+def _check_route(
+    verdict: Verdict,
+    inputs: Inputs,
+    predictions: list[Json],
+    labels: set[str],
+    records: list[Record],
+) -> None:
+    found = [((record.key or b"").decode(), parsed(record.value)) for record in records]
+    due = {x["id"] for x in predictions if labels & _scores(x).keys()}
+    verdict.routed += len(due)
+    verdict.expect_none("tagged items missing from their route", due - dict(found).keys())
+    strays = [key for key, x in found if not labels & _scores(x).keys()]
+    verdict.expect_none("routed items without the route's label", strays)
+    altered = [key for key, x in found if (key, inputs.items.get(key)) != (x["id"], _content(x))]
+    verdict.expect_none("routed items with another key or content", altered)
 
 
 def _check_dead_letters(verdict: Verdict, inputs: Inputs, letters: list[Json]) -> None:
@@ -190,6 +217,10 @@ def _check_model(verdict: Verdict, heads: Log, answers: list[Json]) -> None:
     for last in list(filter(None, manifests))[-1:]:
         others = {x["model"] for x in answers} - {json.loads(last)["model"]}
         verdict.expect_none("models that tag in place of the last calibration", others)
+
+
+def _content(routed: Json) -> Json:
+    return {name: routed[name] for name in ("text", "features") if name in routed}
 
 
 def _scores(prediction: Json) -> dict[str, float]:

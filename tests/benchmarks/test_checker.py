@@ -16,6 +16,7 @@ from benchmarks.faults.workload import Workload
 from sin.labels import example_rank
 
 FEATURES = {"indices": [1], "values": [1]}
+ROUTE = {"label": "x", "topic": "queue"}
 ORPHAN = {"item_id": "never", "labels": ["x"], "ts": 3}
 
 
@@ -25,6 +26,10 @@ def item(name):
 
 def prediction(name, **scores):
     return {"id": name, "tags": [{"label": x, "score": score} for x, score in scores.items()]}
+
+
+def routed(name, **scores):
+    return prediction(name, **scores) | item(name)
 
 
 def letter(topic, offset, payload, index=None):
@@ -51,6 +56,7 @@ def topics():
             ORPHAN,
         ],
         "predictions": [*map(prediction, "ab"), prediction("p0", x=0.5), prediction("p1", x=0.5)],
+        "queue": [routed("p0", x=0.5), routed("p1", x=0.5)],
         "dead-letters": [
             letter("items", 0, {"id": "empty"}, 1),
             letter("items", 1, b"junk"),
@@ -63,15 +69,16 @@ def topics():
 def judged(topics, removed=1, probed=(["p0"], ["p1"]), stored=()):
     logs = {name: Log([x for x in stored if x.topic == name], removed) for name in COMPACTED}
     for name, values in topics.items():
-        keys = [value["label"].encode() if name == "labels" else None for value in values]
+        field = {"labels": "label", "queue": "id"}.get(name)
+        keys = [field and value[field].encode() for value in values]
         records = [Record(name, 0, n, keys[n], raw(value)) for n, value in enumerate(values)]
         logs[name] = Log(records, removed)
 
     def offline(annotations, commands, probes):
-        assert commands == [{"label": "y", "retired": True}]  # it has too few examples
+        assert commands == [ROUTE, {"label": "y", "retired": True}]  # it has too few examples
         return [prediction(name, x=0.50005) for name in probes]
 
-    return judge(logs, 4, 2, [], probed, offline, TakenBack(["vandal"], ["b-secret"]))
+    return judge(logs, 4, 2, [ROUTE], probed, offline, TakenBack(["vandal"], ["b-secret"]))
 
 
 def test_repeats_are_counted_and_are_no_problem(topics):
@@ -90,6 +97,10 @@ def test_repeats_are_counted_and_are_no_problem(topics):
         ("predictions", 3, [prediction("p1", x=0.5003)], "scores unlike"),
         ("predictions", 3, [prediction("p1")], "scores unlike"),
         ("predictions", 3, [prediction("p1", x=0.5, y=0.9)], "scores unlike"),
+        ("queue", 1, [], "missing from their route"),
+        ("queue", 2, [routed("a", y=0.9)], "without the route's label"),
+        ("queue", 1, [prediction("p1", x=0.5)], "another key or content"),
+        ("queue", 2, [routed("stranger", x=0.5)], "another key or content"),
         ("dead-letters", 0, [], "bad inputs without a dead letter"),
         ("dead-letters", 1, [], "bad inputs without a dead letter"),
         ("dead-letters", 2, [], "bad inputs without a dead letter"),
