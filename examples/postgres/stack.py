@@ -39,7 +39,9 @@ class Stack:
         self.database |= {"PGPASSWORD": secrets.token_hex(16), "PGDATABASE": "postgres"}
         # Of the user's own settings only the cache counts, so that this reaches no other cluster.
         self._home = load_settings().home
-        given = {k[4:].lower(): v for k, v in dotenv_values(HERE / "worker.env").items()}
+        given: dict[str, Any] = {
+            k[4:].lower(): v for k, v in dotenv_values(HERE / "worker.env").items()
+        }
         given |= {"model": MODEL, "calibrate": "manual", "device": "cpu"}
         given |= {"home": self._home, "web_port": free_port()}
         self.settings = load_settings(Settings, **given)
@@ -70,7 +72,7 @@ class Stack:
 
     def sql(self, statements: str) -> str:
         """Run statements, and return what they print."""
-        command = [self._programs / "psql", "-XqAt", "--set=ON_ERROR_STOP=1"]
+        command = [str(self._programs / "psql"), "-XqAt", "--set=ON_ERROR_STOP=1"]
         environment = os.environ | self.database
         return subprocess.check_output(command, input=statements, text=True, env=environment)
 
