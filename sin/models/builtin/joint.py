@@ -28,6 +28,8 @@ _MEASURES, _FACTS, _PAIR_FACTS = 8, 59, 7
 _HIDDEN, _PAIR_HIDDEN = 48, 8
 _ALIKE = 0.5  # the cosine of two centroids from which their labels can compete fully
 _TWINS_FROM, _TWINS = 0.65, 0.85  # and between which they become twins
+_THRESHOLD = 5  # the place among a head's facts of the logit that was taken off its bias
+_NAME_BAR = 0.3  # about what the scorer asks of a mere name beside labels that have examples
 _RIDGE, _WORDS_WEIGHT = 2.0, 2.0
 _MOST_ROWS, _MOST_TERMS = 2048, 16_384  # of one regression
 
@@ -56,6 +58,17 @@ class Gates(NamedTuple):
             return logits
         sharp = 4 * alone.clamp(-15, 15)
         return logits - softplus((sharp.exp() @ self.twins.T + 1e-36).log() - sharp)
+
+
+def gates_of_names(heads: Sequence[Head], device: torch.device) -> Gates:
+    """Make the gates that keep each head's own probability, for labels of which none has a yes.
+
+    The scorer judges by held-out positives, and without any it would tag every item.
+    """
+    bias = torch.tensor([float(np.asarray(head.facts)[_THRESHOLD]) for head in heads]).to(device)
+    weights = bias.new_tensor([[4.0] + [0.0] * (_MEASURES - 1)]).expand(len(heads), -1)
+    rivalry = bias.new_zeros(len(heads), len(heads))
+    return Gates(weights, bias, rivalry, torch.full_like(bias, _NAME_BAR).logit())
 
 
 class JointFacts(NamedTuple):

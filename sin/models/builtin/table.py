@@ -16,7 +16,7 @@ from sin.encoders import Encoder
 from sin.heads import Decisions, Head, Reasons, columns_by_group
 from sin.models.builtin.background import Background
 from sin.models.builtin.items import WhitenedItems, read_items
-from sin.models.builtin.joint import JointFit, JointScorer
+from sin.models.builtin.joint import JointFit, JointScorer, gates_of_names
 from sin.models.builtin.passages import Passages, cut_passages
 from sin.models.builtin.views import PROBES
 
@@ -64,7 +64,10 @@ class JointBlock:
     def __init__(self, heads: Sequence[Head], background: Background, scorer: JointScorer) -> None:
         self._heads = HeadBlock(heads, background.whitened.device)
         self._fit = JointFit(heads, background)
-        self.gates = scorer(self._fit.facts)
+        if any(np.size(np.asarray(head.confirmed)) for head in heads):
+            self.gates = scorer(self._fit.facts)
+        else:
+            self.gates = gates_of_names(heads, background.whitened.device)
 
     def logits(self, items: WhitenedItems) -> Tensor:
         """Give (items, labels) logits. Those of a group's labels are against its none."""
