@@ -68,7 +68,7 @@ def gates_of_names(heads: Sequence[Head], device: torch.device) -> Gates:
     bias = torch.tensor([float(np.asarray(head.facts)[_THRESHOLD]) for head in heads]).to(device)
     weights = bias.new_tensor([[4.0] + [0.0] * (_MEASURES - 1)]).expand(len(heads), -1)
     rivalry = bias.new_zeros(len(heads), len(heads))
-    return Gates(weights, bias, rivalry, torch.full_like(bias, _NAME_BAR).logit())
+    return Gates(weights, bias, rivalry, None, torch.full_like(bias, _NAME_BAR).logit())
 
 
 class JointFacts(NamedTuple):
