@@ -148,10 +148,10 @@ def test_one_correct_no_moves_little(text_model):
     damaged = [form.format(x) for x in world.PAST for form in forms]
     fine = [f"The {x} arrived today and looks lovely" for x in world.PAST]
     tagger = Tagger(calibrate(text_model, damaged + fine + world.UNRELATED))
-    tagger.teach("damaged", damaged[:36])
-    before = tags(tagger, damaged[36:]).count({"damaged"})
-    tagger.teach("damaged", damaged[:36], fine[:1])
-    assert before >= 27 and tags(tagger, damaged[36:]).count({"damaged"}) >= 0.8 * before
+    tagger.teach("damaged", damaged[::2])
+    before = tags(tagger, damaged[1::2]).count({"damaged"})
+    tagger.teach("damaged", damaged[::2], fine[:1])
+    assert before >= 27 and tags(tagger, damaged[1::2]).count({"damaged"}) >= 0.8 * before
 
 
 def test_labels_without_examples_are_told_apart_by_their_names(text_model):
