@@ -3,6 +3,7 @@
 import json
 
 from tests import world
+from tests.with_broker.test_feeds import metrics
 
 
 def new_topic(site, name, **configs):
@@ -27,6 +28,58 @@ def payload(envelope):
 
 def ids(site, topic):
     return sorted(record.key.decode() for record in site.records(topic))
+
+
+def test_routes_carry_items_refuse_bad_topics_and_lose_nothing_when_they_break(site):
+    theirs, queue = new_topic(site, "theirs"), new_topic(site, "queue")
+    small = new_topic(site, "small", **{"max.message.bytes": "4000"})
+    worker = site.worker(items_from=theirs)
+    teach(site, "comet", "violin", "pepper")
+    site.send("theirs", world.item("theirs"))
+    site.until(lambda: theirs in site.cluster.topics_read("tagger"))
+    refused = {"nowhere": "does not exist", theirs: "the workers read"}
+    refused |= {site.cluster.topics.evidence: "own", "__consumer_offsets": "own"}
+    for topic, cause in refused.items():
+        assert route(site, "comet", topic).refused(topic, cause)
+    for label, topic in {"comet": queue, "violin": queue, "pepper": small}.items():
+        assert route(site, label, topic).status == 0
+
+    both = world.item("both", "comet", "violin") | {"meta": [1]}
+    peppers = [world.item(f"p{n}", "pepper") for n in range(9)]
+    peppers[4]["text"] = "long " * 2000
+    site.send("items", [both, world.item("neither", "apple"), *peppers])
+    prediction, _ = site.predictions(["both", "p8"])
+    assert {tag["label"] for tag in prediction["tags"]} >= {"comet", "violin"}
+    assert site.read("queue") == [prediction | {"features": both["features"]}]
+    assert ids(site, "small") == [item["id"] for item in peppers]
+    cut = [(x["id"], x["content_omitted"]) for x in site.read("small") if "features" not in x]
+    assert cut == [("p4", True)]
+    site.until(lambda: metrics(worker).get(("sin_tags_total", "pepper")) == 9)
+
+    assert site.cli("backfill", "start", "violin", "--offset", 0).status == 0
+    again = site.read("queue")[1:]
+    assert [(x["id"], x["backfill"]["labels"]) for x in again] == [("both", ["violin"])]
+    assert len(site.records("small")) == 9
+
+    def break_route(topic, item):
+        site.settle()
+        site.admin.delete_topics([topic])
+        site.until(lambda: topic not in site.admin.list_topics())
+        site.send("items", item)
+        site.until(lambda: f"routed to {topic}, which does not exist" in worker.get("/ready")[1])
+        assert f"routed to {topic}" in worker.log.read_text()
+        assert site.cluster.backlog("tagger", site.cluster.topics.items)() == 1
+
+    break_route(small, world.item("mended", "pepper"))
+    new_topic(site, "small")
+    site.predictions(["mended"])
+    remade = site.cluster.reader(small, from_start=True).to_end()
+    assert [record.key for record in remade] == [b"mended"]
+
+    break_route(small, world.item("unset", "pepper"))
+    assert route(site, "pepper", "").status == 0
+    site.predictions(["unset"])
+    site.until(lambda: worker.get("/ready")[0] == 200)
 
 
 def test_flat_rows_follow_changes_and_deletions_and_a_backfill_puts_no_old_row_back(site):

@@ -182,6 +182,8 @@ def submit(session: ClusterSession, commands: Sequence[Definition | Policy]) -> 
     if commands:
         _check_label_limit(session, definitions)
         check_parents(session.register(), definitions)
+        for topic in sorted({each.topic for each in definitions if each.topic}):
+            session.cluster.check_route(topic)
         ts = max(now_ms(), session.register().latest + 1)
         publish(session, _stamped(commands, ts, session.source))
     return [each.label for each in definitions]

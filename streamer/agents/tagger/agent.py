@@ -58,7 +58,7 @@ class TaggerAgent(Agent):
             metrics.item_delay.observe_all([(now - x) / 1000 if x < now else 0 for x in sent])
 
     async def _tag_records(self, records: list[ConsumerRecord]) -> None:
-        """Decode, score and publish. The broker takes one slice while the model scores the next."""
+        """Decode, score and publish."""
         context = self.context
         deleted: dict[str, int] = {}
         read = partial(
@@ -78,15 +78,17 @@ class TaggerAgent(Agent):
     async def _tag_from(self, arrivals: list[Arrival], start: int) -> int:
         """Tag and send the items from `start` on, and return where that ended.
 
-        It ends early if the routes change while one of them is broken.
+        The broker takes one slice while the model scores the next. This ends early if the routes
+        change while one of them is broken.
         """
-        tag = partial(asyncio.to_thread, self._tag_slice, arrivals, *await self.context.serving())
-        scored = await tag(start)
+        model, served = await self.context.serving()
+        tag = partial(self._tag_slice, arrivals, model, served)
+        scored = await asyncio.to_thread(tag, start)
         with suppress(RoutesChanged):
             while start < len(arrivals):
                 sending, end = asyncio.create_task(self._send(scored, start)), scored.end
                 if end < len(arrivals):
-                    scored = await tag(end)
+                    scored = await asyncio.to_thread(tag, end)
                 await sending
                 start = end
         return start

@@ -106,7 +106,7 @@ async def send_routed(
     context: Context, records: Sequence[Outgoing], routes: Mapping[str, str]
 ) -> None:
     """Wait until the broker has these records, which `routes` gave, or raise `RoutesChanged`."""
-    by_topic = defaultdict(list)
+    by_topic: dict[str, list[Outgoing]] = defaultdict(list)
     for record in records:
         by_topic[record.topic].append(record)
     with obstructed(0) as say:
