@@ -4,14 +4,18 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from safetensors.torch import save
 
 from sin import Tagger
-from sin.calibration import calibrate_vectors
+from sin.calibration import calibrate_vectors, encode_background
 from sin.labels import example_rank
+from sin.progress import untracked
 from streamer import LiveTagger
+from streamer.clock import now_ms
 from tests import world
 from tests.with_broker.site import scores_of
 from tests.with_broker.test_upgrade import flowing
+from topics.heads import calibration_records
 
 
 def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
@@ -83,3 +87,16 @@ def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
     site.until(lambda: [x["model"] for x in manifests()] == [deployed.fingerprint])
     (left,) = site.cli("models", "list", "--json").rows[0]
     assert left["model"] == deployed.fingerprint
+
+
+def test_an_item_dated_ahead_is_erased_from_a_background_that_outlasts_the_window(site, tmp_path):
+    deployed = calibrate_vectors(content for content, _ in world.training_rows(200))
+    deployed.save(tmp_path / "deployed")
+    worker = site.worker(model=tmp_path / "deployed")
+    rows = encode_background(deployed, [x for x, _ in world.training_rows(60)], untracked)
+    items = [(example_rank(f"gone-{n}"), now_ms() + 600_000) for n in range(60)]
+    pieces, manifest = calibration_records(deployed.fingerprint, now_ms(), save(rows), items)
+    records = ((x.key, x.encode()) for x in (*pieces, manifest))
+    site.cluster.produce(site.cluster.topics.heads, records)
+    worker.ask("forget", {"item_ids": ["gone-0"]})
+    assert worker.ask("calibrate")["items"] == 59

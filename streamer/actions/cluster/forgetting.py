@@ -45,16 +45,13 @@ def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
     judged = sorted({label for item_id in stored for label in ledger.said(item_id, ())})
     found = not_forgotten(session.recent.holding(item_ids).values(), ledger.register)
     held = {item.id: item.ts for item in found}
-    forgettings = [
-        Forgetting(
-            forget=example_rank(x),
-            ts=max(
-                now, held.get(x, 0), ledger.latest(x), (ledger.register.forgotten_until(x) or 0) + 1
-            ),
-            ends=ends,
-        )
-        for x in stored
-    ]
+    # A background outlasts the join window, and a producer's clock may have run ahead.
+    sampled = dict(sorted(row for each in calibrations(session) for row in each.items))
+    forgettings = []
+    for item_id in stored:
+        rank, earlier = example_rank(item_id), ledger.register.forgotten_until(item_id) or 0
+        times = held.get(item_id, 0), sampled.get(rank, 0), ledger.latest(item_id), earlier + 1
+        forgettings.append(Forgetting(forget=rank, ts=max(now, *times), ends=ends))
     unknown = [item_id for item_id, statements in stored.items() if not statements]
     in_dead_letters = mentioned_ids(session, unknown) if unknown else set()
     before = {each.model for each in calibrations(session)}
