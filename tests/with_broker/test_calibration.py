@@ -40,9 +40,10 @@ def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
         latest = {record.key: record.value for record in site.records("heads")}
         return [json.loads(x) for key, x in latest.items() if x and key.startswith(b"calibration/")]
 
-    def alike(model):
+    def alike(model, *others):
         probe, tagger = world.item("p", "violin"), Tagger.load(model)
-        tagger.teach("comet", world.vectors("comet", 5))
+        for label in ("comet", *others):  # labels learn from each other
+            tagger.teach(label, world.vectors(label, 5))
         tagger.teach("violin", world.vectors("violin", 5), group="kind")
         (expected,) = tagger.tag([probe["features"]])
         online = [site.tags(probe, partition=n)[0] for n in range(4)]
@@ -83,7 +84,7 @@ def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
     site.expect("glacier", "live", 5)
     assert first.ask("calibrate", {"undo": True})["model"] == deployed.fingerprint
     assert list(site.tags(world.item("g", "glacier"))[0]) == ["glacier"]
-    assert alike(tmp_path / "deployed")
+    assert alike(tmp_path / "deployed", "glacier")
     site.until(lambda: [x["model"] for x in manifests()] == [deployed.fingerprint])
     (left,) = site.cli("models", "list", "--json").rows[0]
     assert left["model"] == deployed.fingerprint
