@@ -18,7 +18,7 @@ from benchmarks.checker.verdict import COMPACTED, TakenBack, Verdict, check
 from benchmarks.faults.schedule import ADAPTER, INTERRUPTED, Fault, Scenario, schedule, worker_name
 from benchmarks.faults.workload import ORPHAN, VANDAL, Wave, Workload, encoded
 from benchmarks.rig.compaction import compact
-from benchmarks.rig.deployment import TOPICS, Deployment, Exit, Setup, deploy
+from benchmarks.rig.deployment import ROUTES, TOPICS, Deployment, Exit, Setup, deploy
 from benchmarks.rig.toy import WIDTH
 from benchmarks.rig.worker import ROOT
 from streamer import LiveTagger
@@ -70,6 +70,8 @@ def run(setup: Setup, scenario: Scenario, seed: int, folder: Path) -> Outcome:
     varied = next((n for n, x in enumerate(faults, 1) if x.kind == "a self-calibration"), None)
     text = bool(scenario.text_model)
     workload = Workload(seed, scenario.items, scenario.labels, len(faults) + 1, text, varied)
+    if setup.root == ROOT:  # an earlier release's workers may know no routes
+        workload.route(ROUTES)
     outcome, start = Outcome(seed), time.monotonic()
     settings = {"SIN_JOIN_WINDOW": scenario.join_window, "SIN_SHOTS": str(_SHOTS)}
     with deploy(setup, folder, scenario.nodes, **settings) as deployment, ExitStack() as commands:

@@ -2,9 +2,9 @@
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 from benchmarks.rig.toy import WIDTH, features, pattern
@@ -70,6 +70,11 @@ class Workload:
         self._last_with_orphans = waves // 3  # the run cannot end until their window has passed
         size, examples = -(-items // waves), labels * _EXAMPLES_A_LABEL // waves
         self.waves = [self._wave(n, size, examples) for n in range(waves)]
+
+    def route(self, topics: Sequence[str]) -> None:
+        """Route the group's labels to these topics in turn, before any of them has an example."""
+        for command, topic in zip(self.waves[0].commands, cycle(topics)):
+            command["topic"] = topic
 
     def probes(self) -> list[dict[str, Any]]:
         """Make a typical item of each label, and a less clear one between it and the next."""

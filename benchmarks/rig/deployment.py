@@ -18,6 +18,7 @@ T = TypeVar("T")
 PARTITIONS = 6
 ANNOTATION_PARTITIONS = 3
 TOPICS = Topics("sin")
+ROUTES = "queue-a", "queue-b"
 _EAGER_COMPACTION = {
     "segment.ms": "1000",
     "min.cleanable.dirty.ratio": "0",
@@ -57,7 +58,8 @@ class Deployment:
         self.workers: dict[str, Worker] = {}
         self.exits: list[Exit] = []
         self._setup, self.folder, self.nodes, self.address = setup, folder, nodes, nodes.address
-        self.kafka = KafkaClients(self.address, list(map(_for_a_run, TOPICS.specs(PARTITIONS))))
+        specs = [*map(_for_a_run, TOPICS.specs(PARTITIONS)), *(TopicSpec(x, 2) for x in ROUTES)]
+        self.kafka = KafkaClients(self.address, specs)
         self.environment = {
             "SIN_BROKER": self.address,
             "SIN_PREFIX": TOPICS.prefix,

@@ -16,6 +16,7 @@ def test_nothing_is_lost_and_all_workers_agree_after_faults(kafka_cache, feature
     assert outcome.problems == []
     assert any(fault.in_flight for fault in outcome.faults)
     assert outcome.verdict.items == SHORT.items
+    assert outcome.verdict.routed > 0
     assert outcome.verdict.workers_compared == 3
     assert outcome.verdict.labels_compared > SHORT.labels / 2
 
