@@ -12,8 +12,14 @@ from tests.with_broker.site import scores_of
 TEXTS = {"a": "Refund me, please", "b": "It shows E7", "c": "It shows E8"}
 
 
+@pytest.fixture
+def feature_folder():
+    """The model of `site`, which then need not train one."""
+    return "builtin-fast"
+
+
 def test_a_taxonomy_is_the_same_on_the_stream_and_in_python(site, tmp_path):
-    site.environment |= {"SIN_MODEL": "builtin-fast", "SIN_CALIBRATE": "manual", "SIN_SHOTS": "3"}
+    site.environment |= {"SIN_CALIBRATE": "manual", "SIN_SHOTS": "3"}
     worker = site.worker()
     (file := tmp_path / "labels.csv").write_text(
         "label,parent,always,fallback\nrefund,billing,,\ninvoice,billing,,\nother,,,yes\n"
