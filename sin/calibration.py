@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sin.content import Content, as_items, identity, is_blank
 from sin.data.labelled import VectorWidth
-from sin.device import pick_device
+from sin.device import full_precision, pick_device
 from sin.encoders import SentenceEncoder, load_encoder
 from sin.encoders.base import MAX_WIDTH
 from sin.errors import SinError
@@ -31,6 +31,7 @@ MOST_ITEMS = 2048
 _NEW = {"former_fingerprints": None}  # a calibrated model succeeds none
 
 
+@full_precision()
 def calibrate(
     model: Model, items: Iterable[Content], seed: int = 0, track: Track = untracked
 ) -> Model:
@@ -46,6 +47,7 @@ def calibrate(
     return with_background(model, encode_background(model, sample, track))
 
 
+@full_precision()
 def calibrate_encoder(
     encoder: SentenceEncoder,
     texts: Iterable[Content],
@@ -69,6 +71,7 @@ def calibrate_encoder(
     return assemble(config, tensors, encoder, exclusive)
 
 
+@full_precision()
 def calibrate_vectors(
     items: Iterable[Content],
     seed: int = 0,

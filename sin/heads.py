@@ -238,7 +238,7 @@ def _verdict_key(content: Content) -> bytes:
 
 @lru_cache(2**16)
 def _irrational(index: int) -> float:
-    return math.sqrt(index + math.pi)
+    return math.sqrt(index + math.pi) / 2**64  # so small that no sum overflows
 
 
 class Verdicts:

@@ -15,7 +15,7 @@ from torch import Tensor
 from sin.content import Content, as_items, is_blank
 from sin.data.dataset import LabelSplit
 from sin.data.markup import visible_text
-from sin.device import in_passes, pass_size
+from sin.device import full_precision, in_passes, pass_size
 from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.cache import EncodingCache
 from sin.errors import ContentError
@@ -76,6 +76,7 @@ class Model(ABC, Generic[H]):
     def stack(self, heads: Sequence[H]) -> Table:
         """Stack these heads into a table that scores cleaned contents."""
 
+    @full_precision()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[H | Unlearnt]:
         """Make each label's head, with its verdicts. A yes and a no for one content cancel."""
         wanted = [x for x in evidence if x.learn]
@@ -83,12 +84,15 @@ class Model(ABC, Generic[H]):
         heads: list[H | Unlearnt] = []
         for each in evidence:
             head: H | Unlearnt = next(learnt) if each.learn else Unlearnt(each.name, each.group)
-            yes = verdict_keys(each.positives)
-            no = verdict_keys([*each.negatives, *each.passed_over])
+            yes, no = (
+                verdict_keys(each.positives),
+                verdict_keys(each.examples[len(each.positives) :]),
+            )
             confirmed, denied = np.setdiff1d(yes, no), np.setdiff1d(no, yes)
             heads.append(replace(head, confirmed=confirmed, denied=denied, rules=each.rules))
         return heads
 
+    @full_precision()
     def table(self, heads: Sequence[H | Unlearnt], muted: Collection[str] = ()) -> Table:
         """Make the table that tags items. Labels named in `muted` compete, but tag nothing."""
         each_level = levels([head for head in heads if not isinstance(head, Unlearnt)])
@@ -134,6 +138,7 @@ class Model(ABC, Generic[H]):
         """Write the model's folder, with `more` files in it by name."""
         write_folder(Path(folder), self._stored_config, self.tensors, more)
 
+    @full_precision()
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """Encode items as (items, width) unit vectors, in the space in which they are compared."""
         return encode_items(self.cleaned(contents), self.encoder, track)
@@ -258,6 +263,7 @@ class _ServedTable:
         # Where competition decides in place of a threshold, the relatives change no tag.
         self._thresholds = {x: bar for x in related if (bar := self.threshold(x)) is not None}
 
+    @full_precision()
     def decide(self, contents: Sequence[Content]) -> Decisions:
         decisions = self._by_model(cleaned := self._clean(contents))
         blank = list(map(is_blank, cleaned))
@@ -268,6 +274,7 @@ class _ServedTable:
         place = self._places.get(self.labels[column])
         return place and place[0].threshold(place[1])
 
+    @full_precision()
     def explain(self, content: Content, column: int) -> Reasons:
         if not (place := self._places.get(self.labels[column])):
             return Reasons(None, None)

@@ -61,7 +61,12 @@ class LiveTagger:
             cluster = stack.enter_context(connect(self._settings, prepare=False))
             source, device = self._settings.model_source, self._settings.device
             self._versions = ModelVersions(
-                load_model(source, device, exclusive=self._settings.exclusive)
+                load_model(
+                    source,
+                    device,
+                    exclusive=self._settings.exclusive,
+                    arithmetic=self._settings.arithmetic,
+                )
             )
             reader = _read_heads(cluster)
             self._identity = reader.identity()

@@ -1,7 +1,9 @@
 """The records of `join`, `evidence`, `jobs` and `heads`. Each has its format version, `v`."""
 
 import hashlib
-from collections.abc import Sequence
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
@@ -25,6 +27,7 @@ from topics.messages import (
 )
 
 FORMAT = 1
+_PACK_BYTES = 200_000  # of one record of `join`
 JoinSide = Literal["items", "annotations"]
 
 
@@ -322,3 +325,25 @@ class Job(Record):
     offset: int
     needed: int
     digest: str
+
+
+def join_partition_of(item_id: str, partitions: int) -> int:
+    """Return the partition of `join` that holds an item id."""
+    return zlib.crc32(item_id.encode()) % partitions
+
+
+def pack_for_join(
+    side: JoinSide, entries: Iterable[tuple[str, bytes]], partitions: int, now: int
+) -> Iterator[tuple[int, bytes]]:
+    """Pack (item id, encoded entry) pairs into (partition, record). A large entry goes alone."""
+    batches: dict[int, list[bytes]] = defaultdict(list)
+    sizes: dict[int, int] = defaultdict(int)
+    for item_id, entry in entries:
+        partition = join_partition_of(item_id, partitions)
+        if sizes[partition] and sizes[partition] + len(entry) > _PACK_BYTES:
+            del sizes[partition]
+            yield partition, JoinBatch.around(side, batches.pop(partition), now)
+        sizes[partition] += len(entry)
+        batches[partition].append(entry)
+    for partition, batch in batches.items():
+        yield partition, JoinBatch.around(side, batch, now)

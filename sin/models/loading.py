@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from sin.device import pick_device
+from sin.device import Arithmetic, full_precision, pick_device
 from sin.encoders import SentenceEncoder, load_encoder
 from sin.errors import SinError
 from sin.folder import Config, damaged, read_folder
@@ -13,12 +13,18 @@ from sin.model import Model
 from sin.models.kinds import KINDS, Kind
 
 
-def load_model(source: str | Path, device: str = "auto", *, exclusive: bool = False) -> Model:
+def load_model(
+    source: str | Path,
+    device: str = "auto",
+    *,
+    exclusive: bool = False,
+    arithmetic: Arithmetic | None = None,
+) -> Model:
     """Open the model in a folder, or the packaged model of this name.
 
     With `exclusive`, an item gets at most one tag. MGIMN is always exclusive.
     """
-    return _open(*read_model(source), device, exclusive, source)
+    return _open(*read_model(source), device, exclusive, source, arithmetic)
 
 
 def read_model(source: str | Path) -> tuple[Config, dict[str, Tensor]]:
@@ -45,7 +51,12 @@ def restore(config: Config, tensors: dict[str, Tensor], exclusive: bool, known_a
 
 
 def _open(
-    config: Config, tensors: dict[str, Tensor], device: str, exclusive: bool, source: str | Path
+    config: Config,
+    tensors: dict[str, Tensor],
+    device: str,
+    exclusive: bool,
+    source: str | Path,
+    arithmetic: Arithmetic | None = None,
 ) -> Model:
     compiled = _kind(config).compiled and config.features is None
     text_encoder = load_encoder(
@@ -54,6 +65,7 @@ def _open(
         compiled=compiled,
         revision=config.encoder_revision,
         digest=config.encoder_digest,
+        arithmetic=arithmetic,
     )
     if text_encoder.digest != config.encoder_digest:
         raise SinError(
@@ -68,6 +80,7 @@ def _open(
         raise damaged(source, "its weights do not fit the network") from error
 
 
+@full_precision()
 def assemble(
     config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder, exclusive: bool
 ) -> Model:

@@ -11,11 +11,10 @@ from typing import Any
 from pydantic_core import to_json
 
 from streamer.kafka.cluster import Cluster
-from streamer.kafka.rekey import join_partition_of
 from streamer.ledger.register import LabelRegister
 from topics.codec import decode_records
 from topics.messages import SparseFeatures
-from topics.records import JoinBatch, JoinItem
+from topics.records import JoinBatch, JoinItem, join_partition_of
 
 # What a preview or a review queue looks at. Among fewer, a rare label has no borderline items.
 SAMPLE = 3000

@@ -30,7 +30,9 @@ def open_model(settings: Settings) -> "Model":
     from sin.models.loading import load_model
 
     source = settings.model_source
-    model = load_model(source, settings.device, exclusive=settings.exclusive)
+    model = load_model(
+        source, settings.device, exclusive=settings.exclusive, arithmetic=settings.arithmetic
+    )
     mode = ", exclusive" if model.exclusive else ""
     log.info("Model %s (%s%s) on %s", source, model.fingerprint, mode, model.device)
     return model

@@ -20,10 +20,9 @@ from streamer.clock import now_ms
 from streamer.errors import UserError
 from streamer.kafka.async_clients import connection, retry_through_outage
 from streamer.kafka.patches import forbid_topic_creation
-from streamer.kafka.rekey import pack_for_join
 from streamer.settings import Settings
 from topics.messages import DeadLetter
-from topics.records import JoinSide
+from topics.records import JoinSide, pack_for_join
 
 log = logging.getLogger(__name__)
 

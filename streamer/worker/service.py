@@ -174,7 +174,11 @@ class Streamer(Service):
         if self._own_process:  # or loading, and then each batch, would set off many collections
             gc.set_threshold(OBJECTS_A_COLLECTION)
         model = await asyncio.to_thread(
-            load_model, settings.model_source, settings.device, exclusive=settings.exclusive
+            load_model,
+            settings.model_source,
+            settings.device,
+            exclusive=settings.exclusive,
+            arithmetic=settings.arithmetic,
         )
         log.info(
             "Model %s (%s) on %s: reads %s, serves %d past labels%s",

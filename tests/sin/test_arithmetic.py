@@ -7,6 +7,7 @@ import torch
 from huggingface_hub import constants
 
 from sin import Tagger
+from sin.calibration import calibrate
 from sin.defaults import BERT_TINY
 from sin.device import full_precision, pick_device
 from sin.encoders import load_encoder
@@ -110,6 +111,20 @@ def test_full_precision_suspends_a_hosts_settings(request):
             assert not torch.backends.cuda.matmul.allow_tf32
         assert (matrix @ matrix).dtype == torch.bfloat16
     assert torch.get_float32_matmul_precision() == "medium"
+
+
+@pytest.mark.parametrize("name", ["builtin", "builtin-fast"])
+def test_a_hosts_autocast_and_reduced_products_change_no_score(name, request):
+    def outcome():
+        tagger = Tagger(calibrate(load_model(name, "cpu"), world.text_data().contents[:60]))
+        tagger.teach("sourdough", world.SOURDOUGH, TEXTS[-3:-1])
+        tagger.teach_many({x: world.texts(x, 3) for x in ("violin", "comet")}, group="things")
+        return scores(tagger, TEXTS), tagger.model.embed(TEXTS).tolist()
+
+    expected = outcome()
+    request.getfixturevalue("reduced_products")
+    with torch.autocast("cpu"):
+        assert outcome() == expected
 
 
 def test_full_precision_lasts_until_the_last_thread_leaves(reduced_products):

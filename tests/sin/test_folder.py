@@ -127,6 +127,7 @@ def test_an_interrupted_save_is_whole_or_refused(feature_model, tmp_path, over_a
 
 def test_devices(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", lambda size, device: torch.zeros(size))  # a GPU that works
     assert [pick_device(d).type for d in ("auto", "cpu", "cuda")] == ["cuda", "cpu", "cuda"]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert pick_device("auto").type == "cpu"

@@ -5,12 +5,11 @@ from types import SimpleNamespace
 from streamer.agents.intake import read_annotations
 from streamer.agents.joiner.window import Joiner
 from streamer.agents.tagger.items import Arrival, read_items
-from streamer.kafka.rekey import pack_for_join
 from streamer.ledger.ledger import Ledger
 from tests import world
 from topics import limits
 from topics.messages import Prediction, ScoredLabel
-from topics.records import JoinBatch
+from topics.records import JoinBatch, pack_for_join
 
 
 def records(*values):

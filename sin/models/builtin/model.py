@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sin.content import Content
 from sin.defaults import BUILTIN_ENCODERS
-from sin.device import in_passes
+from sin.device import full_precision, in_passes
 from sin.encoders import Encoder, SentenceEncoder, item_encoder
 from sin.encoders.base import MAX_WIDTH
 from sin.encoders.features import FoldedFeatures
@@ -81,6 +81,7 @@ class BuiltinModel(Model[Head]):
         denoised = self.text_encoder.denoised
         return [denoised(x) if isinstance(x, str) else x for x in super().cleaned(contents)]
 
+    @full_precision()
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         """Encode by way of the parts, so that cached encodings serve for tagging too."""
         contents = self.cleaned(contents)

@@ -1,5 +1,5 @@
 """Labels that compete: choosing one label of a group for an item, or none.
 
 Start at `classes.py`, which ranks the labels and decides whether the best one fits.
-`shots_model.py` makes a model of that. `best_tag.py` is for models that score each label alone.
+`shots_model.py` makes a model of that.
 """

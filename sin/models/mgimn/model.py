@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sin.content import Content
 from sin.data.dataset import Dataset
+from sin.device import full_precision
 from sin.encoders import SentenceEncoder
 from sin.encoders.base import as_text
 from sin.folder import Config, stored
@@ -74,6 +75,7 @@ class MatchingModel(ShotsModel):
         tensors = stored({**matcher.state_dict(), "background": background})
         return cls(config, {**tensors, "past_tokens": torch.from_numpy(past)}, base)
 
+    @full_precision()
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
         return self.matcher.embed_texts(contents)
 

@@ -13,10 +13,10 @@ from sin.folder import Config
 from sin.heads import Head, Shots, Table
 from sin.labels import MAX_EXCLUSIVE_SHOTS, Evidence, label_id
 from sin.model import Model
-from sin.models.groups.best_tag import BestTags
 from sin.models.groups.classes import Classes, KernelClassifier
 from sin.models.groups.shots_model import Reader, ShotsModel
 from sin.models.past_labels.model import PastLabelsModel
+from sin.models.past_labels.table import BestTags
 
 
 def exclusive_sin(

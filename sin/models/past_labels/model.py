@@ -20,7 +20,6 @@ from sin.labels import WIDEST_CAPS, Caps, Evidence, capped, in_order, label_id
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND, FOR_TEXTS, under
 from sin.models.feedback.corrector import Corrector
-from sin.models.groups.best_tag import BestTags
 from sin.models.paper.extractor import Extractor
 from sin.models.past_labels.answering import has_answers, learn_from_answers
 from sin.models.past_labels.facts import amount_facts
@@ -28,7 +27,7 @@ from sin.models.past_labels.learner import MetaLearner
 from sin.models.past_labels.mentions import Mentions
 from sin.models.past_labels.space import FEATURES, INPUT, Classifier, Provenance, Space
 from sin.models.past_labels.steps import overrule
-from sin.models.past_labels.table import HeadStacker, HeadTable
+from sin.models.past_labels.table import BestTags, HeadStacker, HeadTable
 from sin.models.past_labels.tensors import Examples, Linear, Support
 from sin.progress import Track
 

@@ -1,21 +1,26 @@
 """Scoring items against many heads at once."""
 
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sin.content import Content
 from sin.device import to_device
 from sin.encoders import Encoder
 from sin.encoders.features import FeatureEncoder, Rows
-from sin.heads import Decisions, Head, Reasons
-from sin.models.blocks import Blocks
+from sin.heads import Decisions, Head, Reasons, Table
 from sin.models.past_labels.mentions import Mentions
 from sin.models.past_labels.space import ACTIVITY, FEATURES, INPUT, LOGITS, PAST, Space
+
+_HEADS_A_BLOCK = 256  # on average
 
 
 class _Block:
@@ -32,14 +37,37 @@ class _Block:
         return (inputs @ self._on_inputs).add_(self._bias).addmm_(compact, self._on_compact)
 
 
-class HeadStacker(Blocks[_Block]):
-    """Stacks a model's heads in blocks, which its tables share."""
+class HeadStacker:
+    """Stacks a model's heads in blocks, which its tables share.
+
+    Changing one head restacks only its own block. A block ends at a label whose hash says so, so a
+    new label does not shift the other blocks.
+    """
 
     def __init__(self, space: Space, untouched: Sequence[Head]) -> None:
         """Note the classifier's own `untouched` heads, whose logits need no product."""
-        super().__init__(partial(_Block, space=space))
-        self.space = space
+        self.space, self._stacked = space, partial(_Block, space=space)
         self.untouched: Mapping[Head, int] = {head: row for row, head in enumerate(untouched)}
+        self._blocks: WeakValueDictionary[tuple[Head, ...], _Block] = WeakValueDictionary()
+
+    def stack(self, heads: Sequence[Head]) -> list[_Block]:
+        """Return the blocks of these sorted heads, reusing any that a table still holds."""
+        return [self._block(tuple(run)) for run in _runs(heads)]
+
+    def _block(self, heads: tuple[Head, ...]) -> _Block:
+        if (block := self._blocks.get(heads)) is None:
+            block = self._blocks[heads] = self._stacked(heads)
+        return block
+
+
+def _runs(heads: Sequence[Head]) -> Iterator[Sequence[Head]]:
+    """Split the heads into the runs that make one block each."""
+    start = 0
+    for end, head in enumerate(heads, 1):
+        hashed = zlib.crc32(head.label.encode(errors="replace"))
+        if hashed % _HEADS_A_BLOCK == 0 or end == len(heads):
+            yield heads[start:end]
+            start = end
 
 
 class HeadTable:
@@ -94,3 +122,30 @@ class HeadTable:
         if isinstance(self._encoder, FeatureEncoder) and (rows := self._encoder.sparse(contents)):
             return rows, [False] * len(contents)
         return self._encoder.encode(contents)
+
+
+@dataclass
+class BestTags:
+    """A table that keeps only the best of each group's tags from the table `every`."""
+
+    labels: list[str]
+    every: Table
+    groups: Sequence[list[int]]  # the columns of each
+
+    def decide(self, contents: Sequence[Content]) -> Decisions:
+        scores, emitted, cut = self.every.decide(contents)
+        for columns in self.groups:
+            emitted[:, columns] = best_tag(scores[:, columns], emitted[:, columns])
+        return Decisions(scores, emitted, cut)
+
+    def threshold(self, column: int) -> float | None:
+        return self.every.threshold(column)
+
+    def explain(self, content: Content, column: int) -> Reasons:
+        return self.every.explain(content, column)
+
+
+def best_tag(scores: NDArray[np.floating], emitted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Keep each item's tag with the highest score, the first if tied. All are (items, labels)."""
+    best = emitted & (scores == (scores * emitted).max(1, keepdims=True, initial=0))
+    return best & (best.cumsum(1) == 1)

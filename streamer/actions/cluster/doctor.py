@@ -85,7 +85,12 @@ def _check_model(settings: Settings, checks: list[Check]) -> "Model | None":
         device = pick_device(settings.device).type
         checks.append(Check("device", "ok", device))
     with _checking("model", checks):
-        model = load_model(settings.model_source, device, exclusive=settings.exclusive)
+        model = load_model(
+            settings.model_source,
+            device,
+            exclusive=settings.exclusive,
+            arithmetic=settings.arithmetic,
+        )
         reads = f"{model.config.features} features" if model.config.features else "text"
         detail = f"{settings.model_source} ({model.fingerprint}) reads {reads}"
         checks.append(Check("model", "ok", detail, models=[model.fingerprint]))
