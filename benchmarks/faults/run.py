@@ -118,8 +118,8 @@ def run_in_scratch_folder(
 
 def _save_served_model(deployment: Deployment) -> Path:
     """Write the model that the heads topic calls for, as last calibrated, into a folder."""
-    settings = {"broker": deployment.address, "prefix": TOPICS.prefix, "device": "cpu"}
-    with LiveTagger(model=deployment.environment["SIN_MODEL"], **settings) as tagger:
+    broker, model = deployment.address, deployment.environment["SIN_MODEL"]
+    with LiveTagger(model=model, broker=broker, prefix=TOPICS.prefix, device="cpu") as tagger:
         tagger.model.save(folder := deployment.folder / "served")
     return folder
 

@@ -111,7 +111,7 @@ def schedule(scenario: Scenario, seed: int) -> list[Fault]:
         kinds.remove(late)
         kinds.insert(rng.randint((len(kinds) + 1) // 2, len(kinds)), late)
     if {"a forget", "a self-calibration"} <= {*kinds}:  # so that the model holds what is forgotten
-        first, second = sorted(map(kinds.index, ("a forget", "a self-calibration")))
+        first, second = sorted([kinds.index("a forget"), kinds.index("a self-calibration")])
         kinds[first], kinds[second] = "a self-calibration", "a forget"
     faults: list[Fault] = []
     workers = scenario.workers
