@@ -207,6 +207,7 @@ class Annotation(Claims):
 
     ts: EpochMs | None = None
     item: Content | None = None
+    sin_shown: SkipJsonSchema[Source] = None  # the digest of the content that a person answered
 
     @model_validator(mode="before")
     @classmethod
@@ -277,6 +278,7 @@ class Target(Message):
     precision: float
     state: Literal["met", "unproven", "out of reach"]
     answers_needed: int | None = None
+    measuring: Literal[True] | None = None  # the audits have yet to be read for this target
 
 
 class Receipt(Message):

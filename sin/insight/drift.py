@@ -19,6 +19,7 @@ _COPY = 0.9995  # the cosine from which two items count as one
 _TOPIC_CHANCE, _RATE_CHANCE = 1e-6, 1e-6
 _LEAST_RATIO = 2.0  # of two shares
 _MOST_TOPICS = 3
+_GROWTH_STEPS = 3  # each moves a topic's centre to the mean of its items
 
 
 class Alarm(NamedTuple):
@@ -37,23 +38,28 @@ def new_topics(newest: Tensor, earlier: Tensor) -> list[Alarm]:
     nearest neighbours are a random mix of new and earlier items.
     """
     kept = _distinct(newest, earlier)
-    earlier = earlier[_distinct(earlier, earlier[:0])]
-    if min(len(kept), len(earlier)) < FEWEST:
+    older = earlier[_distinct(earlier, earlier[:0])]
+    if min(len(kept), len(older)) < FEWEST:
         return []
-    every = torch.cat([earlier, newest[kept]])
-    every = normalize(every - every.mean(0))
-    cosines = every[len(earlier) :] @ every.T
-    found = sorted(x for size in _windows(len(kept)) for x in _crowds(cosines, len(earlier), size))
+    every = torch.cat([older, newest[kept]])
+    every = normalize(every - (mean := every.mean(0)))
+    cosines = every[len(older) :] @ every.T
+    found = sorted(x for size in _windows(len(kept)) for x in _crowds(cosines, len(older), size))
     topics: list[Alarm] = []
     for _, change in found:
         centre, rows = change.rows[0], change.rows
         others = [row for topic in topics for row in topic.rows]
-        alike = cosines[centre, len(earlier) :]
+        alike = cosines[centre, len(older) :]
         if not others or alike[others].max() < 0.7 * alike[rows].min():
             topics.append(change)
         if len(topics) == _MOST_TOPICS:
             break
-    return [x._replace(rows=kept[x.rows].tolist()) for x in topics]
+    newest, earlier, whole = normalize(newest - mean), normalize(earlier - mean), list[Alarm]()
+    for crowd in topics:
+        rows, window = kept[crowd.rows].tolist(), int(kept[crowd.window - 1]) + 1
+        if not any(rows[0] in topic.rows for topic in whole):
+            whole.append(_whole_topic(rows, newest[:window], earlier))
+    return whole
 
 
 def rate_jumps(newest: NDArray[np.bool_], earlier: NDArray[np.bool_]) -> dict[int, Alarm]:
@@ -77,6 +83,19 @@ def rate_jumps(newest: NDArray[np.bool_], earlier: NDArray[np.bool_]) -> dict[in
                 rows = np.flatnonzero(newest[:size, column]).tolist()
                 found[column] = chance, Alarm(rows, size, *(float(x[column]) for x in shares))
     return {x: change for x, (_, change) in sorted(found.items(), key=lambda x: x[1][0])}
+
+
+def _whole_topic(rows: list[int], newest: Tensor, earlier: Tensor) -> Alarm:
+    """Grow a crowd of rows outwards, for as long as the newest items are far denser there."""
+    every = torch.cat([newest, earlier])
+    is_new = torch.arange(len(every)) < len(newest)
+    gains = torch.where(is_new, 1 / len(newest), -_LEAST_RATIO / len(earlier))
+    for _ in range(_GROWTH_STEPS):
+        order = (every @ newest[rows].mean(0)).argsort(descending=True, stable=True)
+        inside = order[: int(gains[order].cumsum(0).argmax()) + 1]
+        rows = inside[is_new[inside]].tolist() or rows
+    before = int((~is_new[inside]).sum()) / len(earlier)
+    return Alarm(rows, len(newest), len(rows) / len(newest), before)
 
 
 def _windows(count: int) -> list[int]:

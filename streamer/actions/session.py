@@ -67,7 +67,7 @@ class ClusterSession:
 
     def receipt(self, name: str) -> Receipt:
         """Return the receipt of the label that has this name, or had it."""
-        if receipt := self.receipts().get(name):
+        if receipt := self.receipts().get(self._receipts.meant(name)):
             return receipt
         raise NotFound(f"there is no label {name!r}{self._receipts.hint(name)}")
 

@@ -1,5 +1,6 @@
 """The answers that actions return. `--json` and the HTTP API give them as they are."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool
@@ -26,6 +27,7 @@ Limit = Annotated[int, Field(ge=1, le=1000)]
 Token = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
 ItemIds = Annotated[list[Id], Field(min_length=1, max_length=10_000)]
 Answers = Annotated[dict[Id, StrictBool], Field(min_length=1, max_length=1000)]
+Shown = Annotated[dict[Id, Token], Field(max_length=1000)]  # each item's `digest`, by its id
 
 
 class ItemView(Message):
@@ -42,24 +44,39 @@ class ItemView(Message):
     tags: list[ScoredLabel] | None = None
     backfill: Literal[True] | None = None
     replaced: Literal[True] | None = None  # the id has since come with other content
-    more: str | None = None  # if `text` is cut: the digest by which to ask for all of it
+    digest: str | None = None  # of the content, which tells it from others under the same id
+    more: str | None = None  # the digest again, if `text` is cut
 
     @classmethod
     def of(cls, item_id: str | None, content: Content | None, **facts: Any) -> Self:
         """Make the view of an item, cutting a long text."""
-        text = summary(content) if content else None
-        more = digest(content.encode()) if content and len(text or "") > SHOWN_CHARS else None
-        return cls(id=item_id, text=text and text[:SHOWN_CHARS], more=more, **facts)
+        if not content:
+            return cls(id=item_id, **facts)
+        text, version = summary(content), digest(content.encode())
+        more = version if len(text) > SHOWN_CHARS else None
+        return cls(id=item_id, text=text[:SHOWN_CHARS], digest=version, more=more, **facts)
 
 
 class Items(Message):
+    """Some items, out of a `total` if that is known."""
+
     items: list[ItemView]
+    total: int | None = None
+
+
+class SearchResult(Message):
+    """The nearest among the newest `searched` items, and whether any of them is `close`."""
+
+    items: list[ItemView]
+    searched: int
+    close: bool
 
 
 class LabelView(Message):
     """A label's receipt, with its newest examples."""
 
     receipt: Receipt
+    revision: str  # of its names and settings
     positives: list[ItemView]
     negatives: list[ItemView]
 
@@ -107,6 +124,7 @@ class ItemVerdicts(Message):
     """People's verdicts on an item, by label, and the time up to which it is forgotten."""
 
     said: dict[str, bool]
+    digests: dict[str, str]  # by label, of the content that was judged
     forgotten: int | None
 
 
@@ -169,6 +187,7 @@ class Explanation(Message):
     threshold: float | None
     tagged: bool
     rule: str | None = None  # that decided in place of the model
+    reason: str | None  # what decided, in words, unless the score did
     state: LabelState
     said: Said | None
     levels: dict[str, float] | None
@@ -311,6 +330,11 @@ class ResendResult(Message):
     sent: int
     refused: list[DeadLetterView]
     skipped: dict[str, str]
+
+
+def shown_in(items: Iterable[ItemView]) -> Shown:
+    """Name the contents that a person saw, for their answers to be stored with."""
+    return {item.id: item.digest for item in items if item.id and item.digest}
 
 
 def summary(content: Content) -> str:

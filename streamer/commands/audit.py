@@ -43,8 +43,9 @@ def audit(
 ) -> None:
     """Answer yes or no for a random sample, to measure a label's precision and recall."""
     from streamer.actions.labels import audits
+    from streamer.actions.views import shown_in
 
-    said = None if answers is None else _read_answers(answers)
+    said, shown = None if answers is None else _read_answers(answers), {}
     with open_session(timeout, model) as session:
         if said is None:
             sample = audits.questions(session, label, limit)
@@ -52,7 +53,8 @@ def audit(
                 return print_json(sample)
             if not (said := _ask(session.receipt(label).label, sample.items)):
                 return say("No answers." if sample.items else "No recent item is left to judge.")
-        receipt = audits.answer(session, label, said)
+            shown = shown_in(sample.items)
+        receipt = audits.answer(session, label, said, shown=shown)
     if as_json:
         return print_json(receipt)
     print_receipts([receipt], False)

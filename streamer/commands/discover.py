@@ -1,13 +1,14 @@
 """The commands that look at the stream: `discover`, `labels discover`, `search` and `drift`."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from typing import Annotated
 
 import typer
 
 from sin.data.layout import Layout
-from streamer.actions.views import Drift, Items, ProposalView
+from streamer.actions.views import Drift, ProposalView, SearchResult, shown_in
 from streamer.commands import views
 from streamer.commands.opening import open_files, open_session
 from streamer.commands.options import (
@@ -58,7 +59,7 @@ def discover(
         loaded, table, [model_input(item, loaded) for item in read], track
     )
     proposed = discovery.propose([(item.id, item) for item in read], *found, table.labels, count)
-    views.report(proposed, _print_proposals, as_json)
+    views.report(proposed, partial(_print_proposals, count), as_json)
 
 
 def discover_labels(
@@ -94,7 +95,7 @@ def discover_labels(
             return print_json(restored) if as_json else say(said)
         found = discovery.proposals(session, count, track=track)
         if not (accept or dismiss):
-            return views.report(found, _print_proposals, as_json)
+            return views.report(found, partial(_print_proposals, count), as_json)
         chosen = discovery.named(found, accept or dismiss or "")
         ids = [item.id for item in chosen.examples if item.id]
         if dismiss:
@@ -104,7 +105,9 @@ def discover_labels(
             raise UserError(f"{min(strangers)!r} is not one of this proposal's typical items")
         label = definition(name or chosen.part_of or chosen.name).label
         ticked = [x for x in ids if x not in (without or ())]
-        print_receipts([discovery.accept(session, label, ticked, without or ())], as_json)
+        unticked, shown = without or (), shown_in(chosen.examples)
+        receipt = discovery.accept(session, label, ticked, unticked, shown, overrule=unticked)
+        print_receipts([receipt], as_json)
 
 
 def search(
@@ -131,7 +134,7 @@ def drift(model: ModelOption = None, as_json: Json = False) -> None:
         views.report(detect(session, track=track), _print_alerts, as_json)
 
 
-def _print_proposals(found: Sequence[ProposalView]) -> None:
+def _print_proposals(most: int, found: Sequence[ProposalView]) -> None:
     if not found:
         say("No proposal: there is no group of five or more similar items without a label.")
     for x in found:
@@ -141,9 +144,14 @@ def _print_proposals(found: Sequence[ProposalView]) -> None:
             say(f"  words: {', '.join(x.keywords)}")
         for item in x.examples:
             say(f"  {item.id}  {views.excerpt(item.text)}")
+    if len(found) == most:
+        say(f"\nThese are the first {most}: --count asks for more.")
 
 
-def _print_found(found: Items) -> None:
+def _print_found(found: SearchResult) -> None:
+    if found.items:
+        lead = "The nearest" if found.close else "Nothing is close. The least far"
+        say(f"{lead} among the newest {views.count(found.searched, 'item')}:")
     rows = [(f"{x.similarity:.2f}", x.id, views.excerpt(x.text)) for x in found.items]
     print_rows(("cosine", "id", "item"), rows, "There are no recent items: send some first.")
 

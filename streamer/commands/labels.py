@@ -155,6 +155,8 @@ def set_label(
     else:
         raise UserError("give a LABEL with a setting, such as --group or --shots, or --from FILE")
     with open_session(timeout, model) as session:
+        if file is None:
+            definitions[0].label = session.receipts().meant(definitions[0].label)
         if not session.register().measurements:
             return print_receipts(lifecycle.define(session, definitions), as_json)
         from streamer.actions.labels import audits  # which imports torch

@@ -139,7 +139,8 @@ def _audited(receipt: Receipt) -> Iterator[str]:
         yield f"{precision}{recall} from {x.answers} answers"
     if target := receipt.target:
         needed = f": about {target.answers_needed} more answers" if target.answers_needed else ""
-        yield f"target {target.precision:g} {target.state}{needed}"
+        state = "measuring" if target.measuring else target.state
+        yield f"target {target.precision:g} {state}{needed}"
 
 
 def print_results(results: "Results") -> None:

@@ -43,12 +43,6 @@ _PARTS = {
     "choice": "share among the labels",
     "scope": "near enough to any",
 }
-_RULES = {
-    "always": "Its `always` pattern is in the text.",
-    "never": "Its `never` pattern is in the text.",
-    "child": "A child's tag brings it.",
-    "fallback": "It is the fallback.",
-}
 
 
 def report(answer: T, view: Callable[[T], None], as_json: bool) -> None:
@@ -168,9 +162,8 @@ def explanation(view: Explanation, details: bool = False) -> None:
         state = "awaits approval" if view.awaiting_approval else f"is {view.state}"
         verdict = f"{state}; live, it would{'' if view.tagged else ' not'} tag it"
     against = "" if view.threshold is None else f", threshold {view.threshold:.3f}"
-    said = f" A person said {view.said}." if view.said else ""
-    said += f" {_RULES[view.rule]}" if view.rule else ""
-    say(f"{view.label} {verdict}: score {view.score:.3f}{against}.{said}")
+    reason = f" {view.reason}" if view.reason else ""
+    say(f"{view.label} {verdict}: score {view.score:.3f}{against}.{reason}")
     if view.words:
         say("Words that raise the score: " + ", ".join(f'"{excerpt(x.text)}"' for x in view.words))
     if details:
@@ -236,6 +229,8 @@ def backfills(views: Sequence[BackfillView]) -> None:
 def tagged_items(view: Items) -> None:
     rows = [(x.id, ", ".join(t.label for t in x.tags or ()), excerpt(x.text)) for x in view.items]
     print_rows(("id", "tags", "item"), rows, "It has tagged no item.")
+    if len(rows) < (view.total or 0):
+        say(f"These are {len(rows):,} of the {view.total:,} that it tagged.")
 
 
 def models(views: Sequence[ModelView]) -> None:

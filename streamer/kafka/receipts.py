@@ -1,19 +1,28 @@
 """Following the labels topic."""
 
 import difflib
+import re
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from sin.labels import label_id
+from streamer.errors import UserError
 from streamer.kafka.cluster import Cluster
 from topics.codec import decode_records, key_text
 from topics.messages import Receipt
+
+# Not the joiners U+200C and U+200D, which change how Persian words and emoji look.
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 
 def listing_order(receipt: Receipt) -> tuple[bool, str]:
     """Return a sort key that puts taught labels before the model's past labels."""
     return bool(receipt.past), label_id(receipt.label)
+
+
+def _as_it_looks(name: str) -> str:
+    return " ".join(_INVISIBLE.sub("", name).split())
 
 
 class Receipts:
@@ -28,6 +37,19 @@ class Receipts:
     def get(self, label: str) -> Receipt | None:
         key = label_id(label)
         return self._latest.get(self._owners.get(key, key))
+
+    def meant(self, typed: str) -> str:
+        """Return the name that a person means by what they typed.
+
+        That is an existing name which looks the same, or else a tidy new one.
+        """
+        if self.get(typed):
+            return typed
+        if not (tidy := _as_it_looks(typed)):
+            raise UserError("a label is blank")
+        names, wanted = sorted([*self._latest, *self._owners]), label_id(tidy)
+        alike = (name for name in names if _as_it_looks(name) == wanted)
+        return tidy if self.get(tidy) else next(alike, tidy)
 
     def hint(self, label: str) -> str:
         """Suggest a remedy to someone who named a label that does not exist."""

@@ -180,6 +180,10 @@ class Ledger:
         row = self._db.execute("SELECT name FROM labels WHERE id = ?", [label]).fetchone()
         return row and row[0]
 
+    def named_at(self, label: str) -> int:
+        """Return the time of the first record that names this label, or 0."""
+        return self._one("SELECT ts FROM labels WHERE id = ?", label)
+
     def touched_at(self, label: str) -> int:
         """Return the position at which a record last named or changed this very label."""
         return self._one("SELECT position FROM touched WHERE label = ?", label)
@@ -243,6 +247,14 @@ class Ledger:
     def said(self, item_id: str, labels: Iterable[str]) -> dict[str, bool]:
         """Return people's verdicts on an item. A review's silence is a no only for `labels`."""
         return self._index.said(example_rank(item_id), labels)
+
+    def judged(self, item_id: str) -> dict[str, tuple[bool, str]]:
+        """Return each label's explicit yes or no on an item, with the judged content's digest."""
+        return {
+            label: (verdict is Verdict.YES, said.snapshot.content_digest)
+            for label, (verdict, said) in self.resolution(item_id).verdicts.items()
+            if verdict is not Verdict.CLEARED and said.snapshot
+        }
 
     def verdict(self, rank: str, label: str) -> tuple[bool, Content] | None:
         """Return the explicit yes or no for the hash of an item's id, with the content judged."""

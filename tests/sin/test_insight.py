@@ -163,6 +163,15 @@ def test_a_new_topic_is_noticed_and_a_steady_stream_is_not():
     assert topic.share == pytest.approx(0.05, abs=0.02)
 
 
+@pytest.mark.parametrize("every", [1, 2, 5])
+def test_a_large_new_topic_has_its_true_share(every):
+    rng = np.random.default_rng(0)
+    earlier, subjects = points(rng.integers(-1, 10, 1000), 1), rng.integers(-1, 10, 500)
+    subjects[::every] = 15
+    (topic,) = new_topics(points(subjects, 2), earlier)
+    assert (topic.share, topic.before) == pytest.approx((1 / every, 0), abs=0.02)
+
+
 def test_only_the_labels_whose_rate_jumps_or_falls_are_named():
     rng = np.random.default_rng(0)
     newest, earlier = (
@@ -176,4 +185,6 @@ def test_only_the_labels_whose_rate_jumps_or_falls_are_named():
 def test_search_goes_by_meaning_and_by_a_code_as_spelt(text_model):
     items = [*world.UNRELATED, "Order ZX-4471 is missing", "Order AB-9912 is missing"]
     for query, wanted in [("the airline called off my trip", 0), ("ab-9912", 9)]:
-        assert search(text_model, query, items)[0][0] == wanted
+        found = search(text_model, query, items)
+        assert (found.rows[0], found.close) == (wanted, True)
+    assert not search(text_model, "xqzv blorf wubble", items).close

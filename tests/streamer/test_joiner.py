@@ -9,7 +9,7 @@ from streamer.ledger.ledger import Ledger
 from topics.codec import Origin
 from topics.messages import Content
 from topics.plain import decode_packed
-from topics.records import JoinAnnotation, JoinBatch, JoinItem
+from topics.records import JoinAnnotation, JoinBatch, JoinItem, digest
 
 
 class Join:
@@ -50,6 +50,16 @@ def test_an_example_uses_the_same_content_in_every_arrival_order(versions, expec
         join = Join()
         join.add(*order)
         assert join.texts() == [expected]
+
+
+def test_an_answer_takes_the_content_that_was_shown_and_leaves_the_newest_to_later_ones():
+    answer = note(5, labels=["x"], sin_shown=digest(Content(text="seen").encode()))
+    for order in itertools.permutations([answer, item("seen", 1), item("unseen", 3)]):
+        join = Join()
+        join.add(*order)
+        assert join.texts() == ["seen"]
+        join.add(note(6))
+        assert join.texts() == ["unseen"]
 
 
 def test_inline_content_wins_and_serves_later_annotations():

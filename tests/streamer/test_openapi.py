@@ -1,6 +1,7 @@
 """Request schemas and the OpenAPI document, which are generated from the actions."""
 
 import json
+from unittest import mock
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -78,4 +79,5 @@ def test_a_null_setting_is_passed_on_and_an_absent_one_is_not(monkeypatch):
     monkeypatch.setattr(audits, "define_and_measure", lambda session, commands: commands)
     route = BY_NAME["POST label/set"]
     request = route.fields.model_validate_json('{"label": "a", "shots": null}')
-    assert route.answer(None, request).unset == ["shots"]
+    session = mock.Mock(**{"receipts.return_value.meant": str})
+    assert route.answer(session, request).unset == ["shots"]

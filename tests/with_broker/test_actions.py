@@ -82,6 +82,81 @@ def test_the_review_queue_starts_at_the_threshold_and_drops_what_is_answered(ser
     assert (len(shown["positives"]), [x["id"] for x in shown["negatives"]]) == (5, [first])
 
 
+def test_an_answer_is_stored_with_the_content_that_was_shown(served):
+    (worker,) = served.workers
+    stream(served, "reused", ["comet"])
+    (seen,) = worker.ask("search", like="reused-0", limit=1)["items"]
+    served.send("items", world.item("reused-0", "desert"))
+    served.settle()
+    said = {"label": "reused", "answers": {"reused-0": True}}
+    assert worker.api("answers", said | {"shown": {"reused-0": "0" * 32}})[0] == 404
+    worker.ask("answers", said | {"shown": {"reused-0": seen["digest"]}})
+    (example,) = worker.ask("label", label="reused")["positives"]
+    assert example["text"] == seen["text"]
+    asked = {"label": "reused", "item_id": "reused-0"}
+    assert "said yes" in worker.ask("explain", asked | {"shown": seen["digest"]})["reason"]
+    assert "said" not in worker.ask("explain", asked)
+
+    kept = worker.ask("discover/accept", {"label": "fresh", "item_ids": ["reused-0"]})
+    assert (kept["positives"], kept["negatives"]) == (1, 0)
+    assert worker.ask("label", label="fresh")["positives"][0]["text"] != seen["text"]
+    worker.ask("answers", {"label": "fresh", "answers": {"reused-0": False}})
+    accepted = {"label": "fresh", "item_ids": ["reused-0"]}
+    assert worker.ask("discover/accept", accepted)["positives"] == 0
+    assert worker.ask("discover/accept", accepted | {"overrule": ["reused-0"]})["positives"] == 1
+    for label in ("reused", "fresh"):
+        worker.ask("label/retire", {"label": label})
+
+
+def test_a_change_is_refused_once_someone_else_has_changed_the_label(served):
+    (worker,) = served.workers
+    for label in ("opened", "survivor"):
+        worker.ask("label/set", {"label": label, "description": "a"})
+    seen = {"label": "opened", "revision": worker.ask("label", label="opened")["revision"]}
+    teach(served, "comet", "opened", 1)  # an example is no reason to refuse
+    worker.ask("label/set", seen | {"description": "b"})
+    assert "has changed 'opened'" in worker.api("label/mute", seen)[1]["error"]
+
+    seen["revision"] = worker.ask("label", label="opened")["revision"]
+    survivor = worker.ask("label/merge", seen | {"into": "survivor"})
+    changes = {"set": {"threshold": 0.5}, "rename": {"name": "x"}, "merge": {"into": "kettle"}}
+    for route in (*changes, "approve", "mute", "unmute", "retire", "restore"):
+        _, refusal = worker.api(f"label/{route}", seen | changes.get(route, {}))
+        assert "is now 'survivor'" in refusal["error"]
+    assert served.receipt("survivor") == survivor
+
+
+def test_a_typed_name_makes_no_look_alike_label_and_a_target_may_be_a_percentage(served):
+    (worker,) = served.workers
+    served.send("annotations", world.examples("comet", 1)[0] | {"labels": ["stored  so"]})
+    served.expect("stored  so", "collecting", 1)
+    for typed, meant in [
+        ("Stored so", "stored  so"),
+        ("typed  \u200bso", "typed so"),
+        ("typed\u200b so", "typed so"),
+    ]:
+        receipt = worker.ask("label/set", {"label": typed, "precision": 90})
+        assert (receipt["label"], receipt["target"]["precision"]) == (meant, 0.9)
+    assert teach(served, "comet", "typed  so", 1)[0]["label"] == "typed so"
+    ((receipt,),) = served.cli("labels", "set", "typed  so", "--precision", "85%", "--json").rows
+    assert (receipt["label"], receipt["target"]["precision"]) == ("typed so", 0.85)
+    assert served.cli("labels", "rename", "typed so", "stored so").refused("is taken")
+    assert served.cli("labels", "set", "typed so", "--precision", 1).refused("below 1")
+
+
+def test_an_explanation_names_the_rival_that_won(served):
+    (worker,) = served.workers
+    for subject, label in (("comet", "winner"), ("violin", "loser")):
+        teach(served, subject, label)
+        worker.ask("label/set", {"label": label, "group": "rivals", "threshold": 1e-9})
+    item = {"features": world.vector("comet", seed=77)}
+    lost, won = (worker.ask("explain", {"label": x, "item": item}) for x in ("loser", "winner"))
+    assert (lost["tagged"], won["tagged"], "reason" in won) == (False, True, False)
+    assert "competes with 'winner'" in lost["reason"]
+    for label in ("winner", "loser"):
+        worker.ask("label/retire", {"label": label})
+
+
 def test_a_backfill_is_marked_and_never_contradicts_a_person(served):
     (worker,) = served.workers
     stream(served, "older", ["glacier"])
@@ -117,6 +192,8 @@ def test_a_backfill_is_marked_and_never_contradicts_a_person(served):
     assert served.cli("backfill", "start", "ice", "--since", "1h").refused("'ice' is muted")
     assert served.cli("backfill", "start").refused("a time or an offset")
     assert served.cli("backfill", "start", "--since", "soon").refused("not a time")
+    assert served.cli("backfill", "start", "--since", "2999-01-01").refused("in the future")
+    assert worker.ask("backfills/tagged", id=done["id"], limit=2)["total"] == 3
     assert served.cli("backfill", "cancel", "nope").refused("no backfill")
 
 

@@ -86,6 +86,9 @@ def test_the_life_of_a_label(site, console):
     console.visit("Stream")
     console.press("Teach…", console.row(LATE[4]))
     console.answer("Applies", Label="late delivery")
+    expect(console.row(LATE[4]).locator(".badge")).to_have_text("late delivery")
+    page.mouse.move(0, 0)
+    expect(page.locator(".flow")).to_have_text("Live")
     console.open_label("late delivery")
     console.expect_state("live")
     site.expect("late delivery", "live", 5)
@@ -149,6 +152,46 @@ def test_review_goes_by_keys_and_loses_no_answer(site, console):
     site.expect("sourdough", "live", 5, negatives=3)
     assert len({*seen, question.inner_text()}) == 5
     assert set(said("not_labels")) == {seen[0], *seen[2:]}
+
+
+def test_an_id_that_comes_again_gets_neither_the_answer_nor_the_verdict(site, console):
+    seen, unseen = "The escalator is out of order", "My voucher has expired"
+    stream(site, "again", [seen])
+    console.visit("Stream")
+    console.press("Teach…", console.row(seen))
+    site.send("items", {"id": "again-0", "text": unseen})
+    site.settle()
+    console.answer("Applies", Label="broken")
+    console.page.mouse.move(0, 0)
+    expect(console.row(seen).locator(".badge")).to_have_text(["broken", "replaced"])
+    expect(console.row(unseen).locator(".badge")).to_have_count(0)
+    console.open_label("broken")
+    expect(console.card("Examples")).to_contain_text(seen)
+
+
+def test_a_labels_page_overwrites_no_colleagues_change_and_follows_no_merge(site, console):
+    page = console.page
+    for label in ("opened", "survivor"):
+        teach(site, label, [f"An example of {label}"], "collecting")
+    console.open_label("opened")
+    page.get_by_label("Description").fill("mine")
+    site.cli("labels", "set", "opened", "--description", "theirs")
+    console.press("Save")
+    expect(console.card("Settings")).to_contain_text("someone has changed 'opened'")
+    assert site.receipt("opened")["description"] == "theirs"
+    console.press("Save")
+    site.until(lambda: site.receipt("opened")["description"] == "mine")
+
+    site.cli("labels", "merge", "opened", "survivor")
+    console.skip_ahead()
+    expect(page.get_by_role("link", name="survivor", exact=True).first).to_be_visible()
+    console.press("Retire")
+    expect(page.locator(".notice.error")).to_contain_text("nothing was changed")
+    console.press("Dismiss")
+    page.get_by_label("one item a line").fill("Meant for the old label")
+    console.press("Add as examples")
+    expect(console.card("Teach")).to_contain_text("nothing was changed")
+    site.expect("survivor", "collecting", 2)
 
 
 def test_markup_stays_text(site, console):
@@ -307,6 +350,10 @@ def test_try_backfill_export_forget_and_dead_letters(site, console):
     console.press("Backfill…")
     console.press("Start backfill")
     expect(console.card("History")).to_contain_text("done")
+    expect(page.get_by_label("Labels", exact=True)).to_have_attribute("placeholder", "All labels")
+    console.press("List tagged…")
+    expect(console.dialog).to_contain_text(texts[5])
+    console.press("Close")
     assert "glacier" in [tag["label"] for tag in site.predictions(["old-0"])[0]["tags"]]
 
     console.visit("Settings")

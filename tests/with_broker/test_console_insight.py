@@ -72,6 +72,15 @@ def test_a_proposal_is_accepted_and_another_stays_away(site, console):
     site.expect("strings", "live", 11, negatives=1)
 
     glacier.evaluate("card => card.open = true")
+    glacier.get_by_role("textbox").fill("Strings")
+    console.press("Accept", glacier)
+    expect(console.dialog).to_contain_text("The label strings exists")
+    console.press("Close")
+    site.workers[0].ask("answers", {"label": "strings", "answers": {"glacier/10": False}})
+    expect(glacier.get_by_label("Show me a glacier")).not_to_be_checked()
+    expect(glacier).to_contain_text("not strings")
+    site.workers[0].ask("answers/undo", {"label": "strings", "item_id": "glacier/10"})
+    site.expect("strings", "live", 11, negatives=1)
     console.press("Dismiss", glacier)
     expect(glacier).to_have_count(0)
     (proposals,) = site.cli("labels", "discover", "--json").rows
@@ -86,6 +95,14 @@ def test_search_finds_examples_and_teaches_them_at_once(site, console):
     for place in range(5):
         assert "kettle" in boxes.nth(place).get_attribute("aria-label")
         boxes.nth(place).check()
+    expect(console.card("Results")).to_contain_text("among the newest 36 items")
+    console.press("Similar", console.row("Show me a glacier"))
+    expect(console.page.get_by_label("Items like the one")).to_have_value("glacier/10")
+    console.page.get_by_role("link", name="Search by text").click()
+    console.page.get_by_label("What the items are about").fill("xqzv blorf wubble")
+    console.page.keyboard.press("Enter")
+    expect(console.page.get_by_role("main")).to_contain_text("Nothing close")
+    expect(console.card("Results").get_by_role("checkbox", checked=True)).to_have_count(5)
     console.card("Results").get_by_role("combobox").fill("kitchen")
     console.press("Teach as examples")
     site.expect("kitchen", "live", 5)
@@ -119,9 +136,11 @@ def test_an_audit_measures_a_label_and_holds_a_target(site, console):
     site.until(lambda: 'figure="precision",label="strings"' in worker.get("/metrics")[1])
 
     console.open_label("strings")
-    page.get_by_label("Precision target").fill("0.7")
+    page.get_by_label("Precision target").fill("70")
     console.press("Save")
     site.until(lambda: site.receipt("strings").get("target", {}).get("state") == "met")
+    targets = [x["target"] for x in site.read("labels") if "target" in x]
+    assert targets[0] == {"precision": 0.7, "state": "unproven", "measuring": True}
     assert site.receipt("strings")["threshold"] == site.receipt("strings")["accuracy"]["threshold"]
     assert "curve" in worker.ask("preview", label="strings")
     (harder,) = site.cli("labels", "set", "strings", "--precision", 0.999, "--json").rows
@@ -130,13 +149,17 @@ def test_an_audit_measures_a_label_and_holds_a_target(site, console):
 
 def test_labels_are_scored_against_a_file(site, console, tmp_path):
     gold = tmp_path / "gold.csv"
-    gold.write_text("text,labels\nMy kettle leaks,kitchen\nA fine kettle,\nA long walk,kitchen\n")
+    gold.write_text("body,labels\nMy kettle leaks,kitchen\nA fine kettle,\nA long walk,kitchen\n")
     console.visit("Audit")
     console.page.get_by_role("link", name="Score against a file").click()
     console.page.get_by_label("Labelled file").set_input_files(gold)
     console.press("Score")
+    expect(console.page.get_by_role("main")).to_contain_text('name it with "Text column"')
+    console.page.get_by_label("Text column").fill("body")
+    console.press("Score")
     expect(console.page.get_by_role("row", name="kitchen")).to_contain_text("50")
     expect(console.card("Mistakes")).to_contain_text("A long walk")
+    expect(console.card("Mistakes")).to_contain_text("kitchen 2 mistakes")
 
 
 def test_a_new_topic_shows_in_the_console_the_log_and_a_metric(site, console):
@@ -151,6 +174,11 @@ def test_a_new_topic_shows_in_the_console_the_log_and_a_metric(site, console):
     )
     site.until(lambda: "Drift: a new topic" in worker.log.read_text())
     site.until(lambda: 'sin_drift_alerts{kind="topic"} 0.0' not in worker.get("/metrics")[1])
+
+    console.press("Make a label…", console.page.locator("section", has_text="umbrella").first)
+    console.answer("Accept", Label="rain gear")
+    expect(console.page.get_by_role("main")).not_to_contain_text("umbrella")
+    assert "rain gear" not in [alert.get("label") for alert in worker.ask("drift")["alerts"]]
 
 
 def test_no_view_is_wider_than_a_phone(console):

@@ -9,11 +9,11 @@ from sin.insight import audit
 from sin.insight.audit import FEWEST_ANSWERS, WIDEST_RECALL, Curve
 from sin.labels import label_id
 from streamer.actions.labels import examples
-from streamer.actions.labels.lifecycle import LabelChange, define, publish, settings_change
+from streamer.actions.labels.lifecycle import LabelChange, as_seen, define, publish, settings_change
 from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, LabelScorer, item_view, learnable_items
 from streamer.actions.labels.teaching import await_receipts
 from streamer.actions.session import ClusterSession
-from streamer.actions.views import Answers, CurvePoint, Items, Limit, Token
+from streamer.actions.views import Answers, CurvePoint, Items, Limit, Shown, Token
 from streamer.agents.collector.collector import FIRST_ANSWERS
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.clock import now_ms
@@ -41,20 +41,30 @@ def questions(session: ClusterSession, label: Label, limit: Limit = 20) -> Items
 
 
 def answer(
-    session: ClusterSession, label: Label, answers: Answers, request: Token | None = None
+    session: ClusterSession,
+    label: Label,
+    answers: Answers,
+    request: Token | None = None,
+    shown: Shown | None = None,
 ) -> Receipt:
     """Teach an audit's answers, and measure the label again."""
     stored = session.ledger().evidence(session.label(label))
     earlier = len(session.register().audited(stored.id))
     basis = _basis(session.heads().fingerprint, stored, earlier)
-    examples.answer(session, label, answers, request, audited=basis)
+    examples.answer(session, label, answers, request, shown, audited=basis)
     measure_again(session, [label])
     return session.receipt(label)
 
 
-def set_label(session: ClusterSession, label: Label, **settings: Unpack[LabelChange]) -> Receipt:
+def set_label(
+    session: ClusterSession,
+    label: Label,
+    revision: Token | None = None,
+    **settings: Unpack[LabelChange],
+) -> Receipt:
     """Create a label or change its settings; null resets one."""
-    return define_and_measure(session, [settings_change(label, settings)])[0]
+    name = as_seen(session, label, revision).label if revision else session.receipts().meant(label)
+    return define_and_measure(session, [settings_change(name, settings)])[0]
 
 
 def define_and_measure(session: ClusterSession, definitions: Sequence[Definition]) -> list[Receipt]:

@@ -1,11 +1,12 @@
 """A label's examples: looking at them, and giving or undoing a yes or no for an item."""
 
 import secrets
+import sys
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from sin.labels import example_rank
-from streamer.actions.labels.lifecycle import publish
+from streamer.actions.labels.lifecycle import publish, revision_of
 from streamer.actions.labels.teaching import annotate, await_receipts
 from streamer.actions.recent import not_forgotten
 from streamer.actions.session import ClusterSession
@@ -16,6 +17,7 @@ from streamer.actions.views import (
     ItemView,
     LabelView,
     Limit,
+    Shown,
     Token,
     summary,
 )
@@ -25,7 +27,7 @@ from streamer.ledger.history import is_reverted, reverts_of
 from streamer.ledger.ledger import names_in
 from streamer.ledger.verdicts import Verdict, precedence
 from topics.messages import Annotation, Id, Label, Receipt
-from topics.records import Answer, Basis, Statement
+from topics.records import Answer, Basis, Snapshot, Statement
 
 _UNTAUGHT = {"state": "collecting", "positives": 0, "negatives": 0}
 
@@ -41,19 +43,32 @@ def show(session: ClusterSession, label: Label, limit: Limit = 50) -> LabelView:
         ]
         for verdict in (Verdict.YES, Verdict.NO)
     )
-    return LabelView(receipt=receipt, positives=positives, negatives=negatives)
+    revision = revision_of(receipt)
+    return LabelView(receipt=receipt, revision=revision, positives=positives, negatives=negatives)
 
 
 def full_item(session: ClusterSession, id: Id, more: Token | None = None) -> ItemView:
     """Return an item with all of its text.
 
-    `more` is the digest of the version that is wanted. Without it, any version will do.
+    `more` is the digest of the version that is wanted. Without it, that is the newest.
     """
-    examples = (statement.snapshot for statement in session.ledger().statements(id))
-    for version in chain(filter(None, examples), session.recent.versions(id)):
-        if more in (None, version.content_digest):
-            return ItemView(id=id, text=summary(version.content), ts=version.ts)
-    raise NotFound(f"item {id!r} is no example, and has left the join window")
+    version = version_of(session, id, more)
+    return ItemView(id=id, text=summary(version.content), ts=version.ts)
+
+
+def version_of(session: ClusterSession, item_id: str, shown: str | None) -> Snapshot:
+    """Find the item's content that has the digest `shown`, or else its newest."""
+    ledger, recent = session.ledger(), session.recent.versions(item_id)
+    if shown:
+        examples = (said.snapshot for said in ledger.statements(item_id) if said.snapshot)
+        found = next((x for x in chain(examples, recent) if x.content_digest == shown), None)
+    else:
+        versions = [*ledger.snapshots(item_id, sys.maxsize), *islice(recent, 1)]
+        found = max(versions, key=lambda version: version.order, default=None)
+    if not found:
+        what = f"item {item_id!r} as it was shown" if shown else f"item {item_id!r}"
+        raise NotFound(f"there is no {what} among the examples or in the join window")
+    return found
 
 
 def answer(
@@ -61,22 +76,25 @@ def answer(
     label: Label,
     answers: Answers,
     request: Token | None = None,
+    shown: Shown | None = None,
     *,
     audited: Basis | None = None,
 ) -> Receipt:
     """Teach a yes or no for recent items or examples.
 
     A new name creates the label. Repeating a call with the same `request` changes nothing more.
+    An item that is in `shown` is stored with that content, whatever has come under its id since.
     """
+    label, shown = session.receipts().meant(label), shown or {}
     ledger, notes, unsent = session.ledger(), list[Answer](), list[Annotation]()
-    _check_known(session, [x for x in answers if not ledger.snapshots(x, 0)])
+    _check_known(session, list(answers), shown)
     mark = {"source": session.source, "sin_request": request or secrets.token_hex(8)}
     for item_id, yes in answers.items():
         said = {"item_id": item_id, "labels" if yes else "not_labels": [label], **mark}
         identity = Statement.model_validate(said | {"ts": 0, "offset": 0}).identity
         if any(statement.identity == identity for statement in ledger.statements(item_id)):
             continue
-        unsent.append(Annotation.model_validate(said))
+        unsent.append(Annotation.model_validate(said | {"sin_shown": shown.get(item_id)}))
         if audited:
             ts = max(now_ms(), ledger.latest(item_id) + 1)
             label_id, item = ledger.names.of(label), example_rank(item_id)
@@ -129,21 +147,24 @@ def verdicts_on(session: ClusterSession, item_ids: ItemIds) -> dict[str, ItemVer
     """
     ledger, receipts, found = session.ledger(), session.receipts(), {}
     for item_id in item_ids:
-        named = ((receipts.get(label), yes) for label, yes in ledger.said(item_id, ()).items())
-        said = {receipt.label: yes for receipt, yes in named if receipt}
+        said, digests = {}, {}
+        for label, verdict in ledger.judged(item_id).items():
+            if receipt := receipts.get(label):
+                said[receipt.label], digests[receipt.label] = verdict
         if (forgotten := ledger.register.forgotten_until(item_id)) or said:
-            found[item_id] = ItemVerdicts(said=said, forgotten=forgotten)
+            found[item_id] = ItemVerdicts(said=said, digests=digests, forgotten=forgotten)
     return found
 
 
-def _check_known(session: ClusterSession, item_ids: Sequence[str]) -> None:
-    """Refuse unknown items, whose answers would wait for them and count for nothing."""
-    held = {
-        item.id
-        for item in not_forgotten(session.recent.holding(item_ids).values(), session.register())
-    }
+def _check_known(session: ClusterSession, item_ids: Sequence[str], shown: Shown) -> None:
+    """Refuse unknown items and contents, whose answers would wait and count for nothing."""
+    ledger = session.ledger()
+    newest = session.recent.holding([x for x in item_ids if not ledger.snapshots(x, 0)]).values()
+    held = {x.id: x.content_digest for x in not_forgotten(newest, session.register())}
     for item_id in item_ids:
-        if item_id not in held:
+        if item_id not in held and not ledger.snapshots(item_id, 0):
             raise NotFound(
                 f"item {item_id!r} is no example and not in the join window, so nothing was saved"
             )
+        if shown.get(item_id) not in (None, held.get(item_id)):
+            version_of(session, item_id, shown[item_id])

@@ -35,21 +35,26 @@ _UPLOAD_LIMITS = {"rows": 20_000, "labels": 10_000, "bytes when unpacked": 50_00
 
 
 def of_upload(
-    session: ClusterSession, name: Annotated[str, Field(max_length=255)], data: Base64Bytes
+    session: ClusterSession,
+    name: Annotated[str, Field(max_length=255)],
+    data: Base64Bytes,
+    text_column: str | None = None,
+    label_column: str | None = None,
 ) -> GoldScores:
     """Score every label against a labelled file, sent in base64."""
+    layout = Layout((text_column,) if text_column else (), label_column)
     with tempfile.TemporaryDirectory() as folder:
         # Only the name's ending is used, to tell the format.
         path = Path(folder, "upload" + "".join(re.findall(r"\.\w{1,8}(?=(?:\.gz)?$)", name)))
         path.write_bytes(data)
         try:
-            _check_upload(path)
-            return of_cluster(session, str(path), Layout())
+            _check_upload(path, layout)
+            return of_cluster(session, str(path), layout)
         except SinError as error:
             raise type(error)(str(error).replace(str(path), name)) from None
 
 
-def _check_upload(path: Path) -> None:
+def _check_upload(path: Path, layout: Layout) -> None:
     """Refuse a file that would take too much of a worker, however small it is when packed."""
 
     def check(count: int, unit: str = "bytes when unpacked") -> None:
@@ -61,7 +66,7 @@ def _check_upload(path: Path) -> None:
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as workbook:
         check(sum(part.file_size for part in workbook.infolist()))
     size, labels = 0, set[str]()
-    for rows, (_, row) in enumerate(read_rows(path), 1):
+    for rows, (_, row) in enumerate(read_rows(path, layout), 1):
         check(rows, "rows")
         check(size := size + len(str(row)))  # a workbook or Parquet stores a repeated cell once
         labels.update(map(str, row.get("labels") or ()))

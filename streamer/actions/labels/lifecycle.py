@@ -1,20 +1,24 @@
 """Changing labels. Each function returns once the change holds on every worker."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypedDict
 
 from pydantic import StrictBool, StrictFloat, StrictInt
+from pydantic_core import to_json
 
 from sin.labels import label_id
 from sin.taxonomy import lineage
 from streamer.actions.files.reading import check_parents, definition
 from streamer.actions.labels.teaching import await_receipts
 from streamer.actions.session import ClusterSession
-from streamer.actions.views import Approval
+from streamer.actions.views import Approval, Token
 from streamer.clock import now_ms
 from streamer.errors import UserError
 from topics.messages import Label, Receipt
-from topics.records import Command, Definition, Policy, Statement
+from topics.records import Command, Definition, Policy, Statement, digest
+
+_LEAST_PERCENT = 10  # a smaller number above 1 is more likely a slip than a target
 
 _CLEARED = {"fallback": False, **dict.fromkeys(("group", "parent", "always", "never", "topic"), "")}
 
@@ -39,29 +43,56 @@ def list_labels(session: ClusterSession) -> list[Receipt]:
     return session.receipts().all()
 
 
-def mute(session: ClusterSession, label: Label) -> Receipt:
+def revision_of(receipt: Receipt) -> str:
+    """Hash what people have made of a label: its names and settings, but not its examples."""
+    said = receipt.model_dump(include={"label", "aliases", *LabelChange.__annotations__})
+    if receipt.target:  # the audits then move the threshold
+        said |= {"threshold": None, "precision": receipt.target.precision}
+    return digest(to_json([said, receipt.state == "muted", receipt.state == "retired"]))
+
+
+def as_seen(
+    session: ClusterSession, name: str, revision: str | None, exact: bool = False
+) -> Receipt:
+    """Return a label's receipt, or refuse if someone has changed the label since `revision`.
+
+    `exact` refuses only a name that has become an alias.
+    """
+    receipt = session.receipt(name)
+    changed = revision not in (None, revision_of(receipt))
+    if (exact or changed) and label_id(receipt.label) != label_id(name):
+        raise UserError(
+            f"{name!r} has meanwhile been renamed or merged, and is now {receipt.label!r}: "
+            "nothing was changed"
+        )
+    if changed:
+        raise UserError(f"someone has changed {name!r} meanwhile: look at it, and then try again")
+    return receipt
+
+
+def mute(session: ClusterSession, label: Label, revision: Token | None = None) -> Receipt:
     """Stop a label from tagging, while it goes on learning."""
-    return _change(session, definition(_in_use(session, label).label, muted=True))
+    return _change(session, definition(_in_use(session, label, revision).label, muted=True))
 
 
-def unmute(session: ClusterSession, label: Label) -> Receipt:
+def unmute(session: ClusterSession, label: Label, revision: Token | None = None) -> Receipt:
     """Let a muted label tag again."""
-    return _change(session, definition(_in_use(session, label).label, muted=False))
+    return _change(session, definition(_in_use(session, label, revision).label, muted=False))
 
 
-def retire(session: ClusterSession, label: Label) -> Receipt:
+def retire(session: ClusterSession, label: Label, revision: Token | None = None) -> Receipt:
     """Take a label out of use."""
-    return _change(session, definition(session.receipt(label).label, retired=True))
+    return _change(session, definition(as_seen(session, label, revision).label, retired=True))
 
 
-def restore(session: ClusterSession, label: Label) -> Receipt:
+def restore(session: ClusterSession, label: Label, revision: Token | None = None) -> Receipt:
     """Bring a retired label back."""
-    return _change(session, definition(session.receipt(label).label, retired=False))
+    return _change(session, definition(as_seen(session, label, revision).label, retired=False))
 
 
-def approve(session: ClusterSession, label: Label) -> Receipt:
+def approve(session: ClusterSession, label: Label, revision: Token | None = None) -> Receipt:
     """Let a label go live although approval is required."""
-    return _change(session, definition(_in_use(session, label).label, approved=True))
+    return _change(session, definition(_in_use(session, label, revision).label, approved=True))
 
 
 def settings_change(name: str, settings: Mapping[str, Any]) -> Definition:
@@ -79,22 +110,31 @@ def _precision_target(settings: Mapping[str, Any]) -> Any:
         return 0
     if settings.get("threshold") is not None:
         raise UserError("a precision target sets the threshold: give one of the two")
-    if not (definition("label", precision=precision).precision or 0) > 0:
-        raise UserError("a precision target is above 0 and below 1, such as 0.9")
-    return precision
+    with suppress(ValueError):
+        share = float(str(precision).removesuffix("%"))
+        if share >= _LEAST_PERCENT or str(precision).endswith("%"):
+            share = round(share / 100, 6)
+        if 0 < share < 1:
+            return share
+    raise UserError("a precision target is above 0 and below 1, such as 0.9 or 90%")
 
 
 def rename(
-    session: ClusterSession, label: Label, name: Label, exact: StrictBool = False
+    session: ClusterSession,
+    label: Label,
+    name: Label,
+    exact: StrictBool = False,
+    revision: Token | None = None,
 ) -> Receipt:
     """Give a label a new name, and keep the old one as an alias.
 
     With `exact`, a `label` that is only an alias by now is refused.
     """
-    receipt = _named(session, label, exact)
-    other = session.receipts().get(name)
+    receipt, meant = as_seen(session, label, revision, exact), session.receipts().meant(name)
+    other = session.receipts().get(meant)
+    name = name if other else meant
     if other and other.label != receipt.label:
-        owner = "" if label_id(other.label) == label_id(name) else f" as a name of {other.label!r}"
+        owner = "" if label_id(other.label) == label_id(meant) else f" as a name of {other.label!r}"
         raise UserError(f"{name!r} is taken{owner}: choose another name, or merge the two labels")
     changed = _change(session, definition(receipt.label, name=name))
     if changed.label != name.strip():
@@ -102,12 +142,18 @@ def rename(
     return changed
 
 
-def merge(session: ClusterSession, label: Label, into: Label, exact: StrictBool = False) -> Receipt:
+def merge(
+    session: ClusterSession,
+    label: Label,
+    into: Label,
+    exact: StrictBool = False,
+    revision: Token | None = None,
+) -> Receipt:
     """Move a label's examples into another, and keep its name as an alias.
 
     With `exact`, a `label` that is only an alias by now is refused.
     """
-    source, target = _named(session, label, exact), _in_use(session, into)
+    source, target = as_seen(session, label, revision, exact), _in_use(session, into)
     if source.label == target.label:
         if label_id(label) == label_id(into):
             raise UserError(f"{label!r} cannot be merged into itself: name another label")
@@ -213,18 +259,8 @@ def _stamped(commands: Sequence[Definition | Policy], ts: int, source: str) -> I
         ts += isinstance(command, Definition) and bool(command.name or command.into)
 
 
-def _named(session: ClusterSession, name: str, exact: bool) -> Receipt:
-    receipt = session.receipt(name)
-    if exact and label_id(receipt.label) != label_id(name):
-        raise UserError(
-            f"{name!r} has meanwhile been renamed or merged, and is now {receipt.label!r}: "
-            "nothing was changed"
-        )
-    return receipt
-
-
-def _in_use(session: ClusterSession, name: str) -> Receipt:
-    if (receipt := session.receipt(name)).state == "retired":
+def _in_use(session: ClusterSession, name: str, revision: str | None = None) -> Receipt:
+    if (receipt := as_seen(session, name, revision)).state == "retired":
         raise UserError(f"{receipt.label!r} is retired: restore it first")
     return receipt
 

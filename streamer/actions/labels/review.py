@@ -1,16 +1,16 @@
 """Asking the model: a preview, the review queue, an explanation, and trying an item."""
 
-import sys
-
 import numpy as np
 
 import sin.content
+from sin.heads import Decisions, Rule
 from sin.insight.explanation import decisive_words
 from sin.insight.review import review_order
 from sin.labels import Caps, example_rank
 from sin.model import Model
 from streamer.actions.files.reading import definition
 from streamer.actions.labels import audits
+from streamer.actions.labels.examples import version_of
 from streamer.actions.labels.scorer import LabelScorer, current_heads, item_view, readable_inputs
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import (
@@ -27,9 +27,8 @@ from streamer.actions.views import (
 )
 from streamer.agents.tagger.predictions import DECIMALS, UNREADABLE, predict
 from streamer.clock import now_ms
-from streamer.errors import NotFound, UserError
+from streamer.errors import UserError
 from streamer.inputs.decoding import check_readable, model_input
-from streamer.ledger.ledger import Ledger
 from topics.codec import Refused
 from topics.messages import Content, Id, Label, ScoredLabel
 from topics.plain import PlainItem
@@ -38,6 +37,16 @@ from topics.tasks import Lease
 _NEAREST = 5
 _NEAR_MISSES = 5
 _LEASED, _LEASE_MS = 12, 120_000  # how many items a reviewer reserves, and for how long
+_FORBIDDING = Rule.NO, Rule.NEVER
+_SAID: dict[Rule | None, Said] = {Rule.YES: "yes", Rule.NO: "no"}
+_REASONS = {
+    Rule.YES: "A person said yes to this content, which overrules the model.",
+    Rule.NO: "A person said no to this content, which overrules the model.",
+    Rule.ALWAYS: "The text holds the label's always pattern.",
+    Rule.NEVER: "The text holds the label's never pattern.",
+    Rule.CHILD: "The item has a label below this one.",
+    Rule.FALLBACK: "The label is a fallback, and the item has none of the others.",
+}
 
 
 def preview(
@@ -115,13 +124,17 @@ def _leased_to_others(session: ClusterSession, label: str, reviewer: str) -> set
 
 
 def explain(
-    session: ClusterSession, label: Label, item_id: Id | None = None, item: Content | None = None
+    session: ClusterSession,
+    label: Label,
+    item_id: Id | None = None,
+    item: Content | None = None,
+    shown: Token | None = None,
 ) -> Explanation:
     """Explain why a label tags an item, or does not."""
     if (item_id is None) == (item is None):
         raise UserError("give either an item's id or its content")
     scorer = LabelScorer.of(session, label)
-    content = item or content_of(session, scorer.ledger, item_id or "")
+    content = item or version_of(session, item_id or "", shown).content
     given = checked_input(scorer.model, content)
     if sin.content.is_blank(given):
         raise UserError("the item is blank, so it scores 0 for every label")
@@ -129,16 +142,18 @@ def explain(
     words = []
     if isinstance(given, str):
         words = decisive_words(scorer.model, scorer.table, scorer.column, given)
-    said = scorer.ledger.said(item_id, [scorer.label]).get(scorer.label) if item_id else None
+    decisions = scorer.table.decide([given])
+    rule, reason = _reason(scorer, decisions)
     return Explanation(
         label=scorer.name,
         item=ItemView.of(item_id, content),
         score=score,
         threshold=scorer.threshold,
         tagged=bool(tagged),
-        rule=scorer.table.decide([given]).rule(0, scorer.column),
+        rule=decisions.rule(0, scorer.column),
         **session.receipt(label).model_dump(include={"state", "awaiting_approval"}),
-        said=None if said is None else _said(said),
+        reason=reason,
+        said=_SAID.get(rule) or (_said_of(scorer, item_id, content) if item_id else None),
         nearest=_nearest(scorer, given),
         words=[WordView(**word._asdict()) for word in words],
         **scorer.table.explain(given, scorer.column)._asdict(),
@@ -170,17 +185,28 @@ def checked_input(model: Model, content: Content) -> sin.content.Content:
     return model_input(content, model)
 
 
-def content_of(session: ClusterSession, ledger: Ledger, item_id: str) -> Content:
-    """Find an item's newest content, among the examples and in the join window."""
-    found = [
-        *ledger.snapshots(item_id, sys.maxsize),
-        *filter(None, [session.recent.find(item_id)]),
-    ]
-    if not found:
-        raise NotFound(
-            f"no item {item_id!r} is an example or within the join window: give its content"
-        )
-    return max(found, key=lambda snapshot: snapshot.order).content
+def _reason(scorer: LabelScorer, decisions: Decisions) -> tuple[Rule | None, str | None]:
+    """Find the rule that gave or withheld the tag, and say what decided if the score did not."""
+    head = scorer.head
+    labels, scores, emitted = scorer.table.labels, decisions.scores[0], decisions.emitted[0]
+    codes = () if decisions.rules is None else decisions.rules[0]
+    rules = {label: Rule(code) for label, code in zip(labels, codes, strict=False) if code}
+    rule, tagged = rules.get(head.label), emitted[scorer.column]
+    if rule and (tagged or rule in _FORBIDDING):
+        return rule, _REASONS[rule]
+    if tagged:
+        return rule, None
+    for other in scorer.rivals:
+        if other.rules.key in head.rules.ancestors and rules.get(other.label) in _FORBIDDING:
+            return rule, f"A person or a pattern has ruled out {other.label!r}, which is above it."
+    if rule or scores[scorer.column] >= (scorer.threshold or 0):
+        tags = {labels[column]: scores[column] for column in emitted.nonzero()[0]}
+        winners = [x for x in scorer.rivals if x.label in tags]
+        group = getattr(head, "group", None)
+        winners = [x for x in winners if group and getattr(x, "group", None) == group] or winners
+        if winner := max((x.label for x in winners), key=tags.__getitem__, default=None):
+            return rule, f"It competes with {winner!r}, which won with {tags[winner]:.2f}."
+    return rule, None
 
 
 def _nearest(scorer: LabelScorer, item: sin.content.Content) -> list[ItemView]:
@@ -202,6 +228,15 @@ def _nearest(scorer: LabelScorer, item: sin.content.Content) -> list[ItemView]:
         )
     ]
     return sorted(views, key=lambda view: -(view.similarity or 0))[:_NEAREST]
+
+
+def _said_of(scorer: LabelScorer, item_id: str, content: Content) -> Said | None:
+    """Look up a person's verdict on an item, unless it was on other content under this id."""
+    ledger, label = scorer.ledger, scorer.label
+    resolution, yes = ledger.resolution(item_id), ledger.said(item_id, [label]).get(label)
+    _, source = resolution.verdicts.get(label, (None, resolution.review))
+    same = source and source.snapshot and source.snapshot.content == content
+    return _said(yes) if same and yes is not None else None
 
 
 def _said(yes: bool) -> Said:

@@ -102,6 +102,10 @@ def annotate(
 
     Raises `UserError` if the workers refuse one.
     """
+    meant = session.receipts().meant
+    for each in annotations:
+        for names in (each.labels, each.not_labels, each.retract):
+            names[:] = map(meant, names)
     rows = [ExampleRow(*row) for row in enumerate(annotations)]
     taught = teach(session, rows)
     if taught.refused:

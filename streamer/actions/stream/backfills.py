@@ -34,6 +34,8 @@ def start(
     """
     if (since is None) == (offset is None):
         raise UserError("say where the backfill starts: give either a time or an offset")
+    if (moment := None if since is None else parse_time(since)) and moment > now_ms():
+        raise UserError("the start is in the future, and a backfill tags only past items")
     chosen = {receipt.label: receipt for receipt in map(session.receipt, labels)}
     if len(chosen) > MAX_LABELS_IN_BACKFILL:
         raise UserError(
@@ -48,7 +50,7 @@ def start(
         raise UserError(f"{_KEPT} backfills are running: wait for them, or cancel some")
     sources = {*session.cluster.settings.inputs["tagger"], *session.cluster.topics_read("tagger")}
     ranges = {tp: x for topic in sorted(sources) for tp, x in scanner.bounds(topic).items()}
-    if (moment := None if since is None else parse_time(since)) is not None:
+    if moment is not None:
         ranges = scanner.since(ranges, moment)
     ranges = {tp: range(max(x.start, offset or 0), x.stop) for tp, x in ranges.items()}
     spans = [
@@ -99,7 +101,7 @@ def tagged_items(session: ClusterSession, id: str, limit: Limit = 50) -> Items:
         ItemView.of(x.id, contents.get(x.id), tags=under_present_names(x.tags, receipts))
         for x in found
     )
-    return Items(items=list(views))
+    return Items(items=list(views), total=backfill.tagged)
 
 
 def cancel(session: ClusterSession, id: str) -> BackfillView:

@@ -17,10 +17,10 @@ from sin.labels import example_rank
 from sin.model import Model
 from sin.progress import Track, untracked
 from streamer.actions.labels import examples, lifecycle
-from streamer.actions.labels.review import checked_input, content_of
+from streamer.actions.labels.review import checked_input
 from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, item_view, learnable_items, unmuted_table
 from streamer.actions.session import ClusterSession
-from streamer.actions.views import Items, ItemView, Limit, ProposalView
+from streamer.actions.views import ItemView, Limit, ProposalView, SearchResult, Shown, Token
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.errors import NotFound, UserError
 from topics import messages
@@ -35,6 +35,7 @@ _Query = Annotated[
     str | None, Field(max_length=2000, validation_alias=AliasChoices("text", "q", "query"))
 ]
 _Examples = Annotated[list[Id], Field(min_length=1, max_length=500)]
+_Ids = Annotated[Sequence[Id], Field(max_length=500)]
 
 
 def embed_and_tag(
@@ -88,8 +89,8 @@ def proposals(
     vectors, tags = embed_and_tag(model, table, inputs, track)
     columns = {ledger.names.of(name): column for column, name in enumerate(table.labels)}
     for row, item in enumerate(items):
-        for label, yes in ledger.said(item.id, ()).items():
-            if label in columns:
+        for label, (yes, judged) in ledger.judged(item.id).items():
+            if label in columns and judged == item.content_digest:
                 tags[row, columns[label]] = yes
     dismissals, space = _dismissed(session), _vector_space(model)
     means = [np.frombuffer(x.mean, "<f4") for x in dismissals if x.space == space]
@@ -116,21 +117,29 @@ def accept(
     session: ClusterSession,
     label: Label,
     item_ids: _Examples,
-    not_item_ids: Annotated[Sequence[Id], Field(max_length=500)] = (),
+    not_item_ids: _Ids = (),
+    shown: Shown | None = None,
+    overrule: _Ids = (),
 ) -> Receipt:
     """Teach a proposal's items as a label, and approve it.
 
-    `not_item_ids` were unticked, and become negatives.
+    `not_item_ids` were unticked, and become negatives. What a person has said of an item stands,
+    unless its id is in `overrule`.
     """
     if not item_ids:
         raise UserError("no item is ticked, and a label needs examples")
     if both := set(item_ids) & set(not_item_ids):
         raise UserError(f"item {min(both)!r} is both ticked and unticked")
+    label, shown = session.receipts().meant(label), shown or {}
     if (held := session.receipts().get(label)) and held.state == "retired":
         raise UserError(f"{held.label!r} is retired: restore it, or choose another name")
-    receipt = examples.answer(
-        session, label, dict.fromkeys(item_ids, True) | dict.fromkeys(not_item_ids, False)
-    )
+    answers = dict.fromkeys(item_ids, True) | dict.fromkeys(not_item_ids, False)
+    ledger = session.ledger()
+    for item_id in set(answers).difference(overrule):
+        verdict = ledger.judged(item_id).get(ledger.names.of(label))
+        if verdict and shown.get(item_id) in (None, verdict[1]):
+            del answers[item_id]
+    receipt = examples.answer(session, label, answers, shown=shown)
     if not held and receipt.positives < receipt.needed:
         (receipt,) = lifecycle.define(
             session, [lifecycle.settings_change(label, {"shots": receipt.positives})]
@@ -167,8 +176,12 @@ def restore(session: ClusterSession) -> dict[str, int]:
 
 
 def search(
-    session: ClusterSession, text: _Query = None, like: Id | None = None, limit: Limit = 20
-) -> Items:
+    session: ClusterSession,
+    text: _Query = None,
+    like: Id | None = None,
+    limit: Limit = 20,
+    shown: Token | None = None,
+) -> SearchResult:
     """Find recent items by meaning: near a text, or like an item.
 
     Of items with the same content, it gives the newest.
@@ -178,12 +191,15 @@ def search(
     model = session.model()
     if text and model.config.features:
         raise UserError("this model reads features, not text: search by the id of an item")
-    asked = content_of(session, session.ledger(), like) if like else messages.Content(text=text)
-    distinct = {x.content_digest: x for x in session.recent.sample(SAMPLE_MAX_AGE)[::-1]}
+    asked = (
+        examples.version_of(session, like, shown).content if like else messages.Content(text=text)
+    )
+    sample = session.recent.sample(SAMPLE_MAX_AGE)
+    distinct = {x.content_digest: x for x in reversed(sample)}
     items, inputs = learnable_items(model, list(distinct.values()))
-    rows, cosines = searching.search(model, checked_input(model, asked), inputs)
+    rows, cosines, close = searching.search(model, checked_input(model, asked), inputs)
     found = (item_view(items[x], similarity=round(float(cosines[x]), 3)) for x in rows[:limit])
-    return Items(items=list(found))
+    return SearchResult(items=list(found), searched=len(sample), close=close)
 
 
 def _dismissed(session: ClusterSession) -> list[Dismissal]:

@@ -1,11 +1,13 @@
 """Comparing the newest items with the background, and with the oldest of the join window."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
 from torch import Tensor
 
+from sin.heads import Table
 from sin.insight.discovery import Vocabulary
 from sin.insight.drift import EARLIER, FEWEST, NEWEST, Alarm, new_topics, rate_jumps
 from sin.model import Model
@@ -31,7 +33,8 @@ class _Change(NamedTuple):
 def detect(session: ClusterSession, *, track: Track = untracked) -> Drift:
     """Report new topics, and labels whose rates have jumped.
 
-    It depends only on what Kafka holds, so every worker sees the same.
+    It depends only on what Kafka holds, so every worker sees the same. A topic for which someone
+    has made a label is no longer reported, and neither is that label's rise.
     """
     model, calibration = session.model(), session.versions().calibration
     since = calibration.ts if calibration else 0
@@ -46,9 +49,16 @@ def detect(session: ClusterSession, *, track: Track = untracked) -> Drift:
     vectors, tags = embed_and_tag(model, table, now, track)
     earlier_vectors, earlier_tags = embed_and_tag(model, table, then, track)
 
-    topics = new_topics(vectors, _background(model, earlier_vectors))
-    changes = [_Change(x, None, [newest[row] for row in x.rows]) for x in topics]
+    was_made_for = partial(_was_made_for, session, model, table, latest)
+    changes = []
+    for x in new_topics(vectors, _background(model, earlier_vectors)):
+        # A label that tags much else, such as a fallback, is not the topic's own.
+        own = (tags[x.rows].mean(0) >= 0.5) & (tags[: x.window].mean(0) <= 2 * x.share)
+        if not any(was_made_for(column, x) for column in own.nonzero()[0]):
+            changes.append(_Change(x, None, [newest[row] for row in x.rows]))
     for column, x in list(rate_jumps(tags, earlier_tags).items())[:_MOST_JUMPS]:
+        if x.share > x.before and was_made_for(column, x):
+            continue
         # For a rate that fell, show the earlier items: those are the kind that no longer comes.
         items, tagged = (newest, tags) if x.share > x.before else (earlier, earlier_tags)
         rows = tagged[:, column].nonzero()[0]
@@ -59,6 +69,27 @@ def detect(session: ClusterSession, *, track: Track = untracked) -> Drift:
         alerts = [_alert(change, words, newest) for change in changes]
     enough = min(len(newest), len(earlier)) >= FEWEST
     return Drift(newest=len(newest), earlier=len(earlier), compared=enough, alerts=alerts)
+
+
+def _was_made_for(
+    session: ClusterSession,
+    model: Model,
+    table: Table,
+    latest: Sequence[JoinItem],
+    column: int,
+    rise: Alarm,
+) -> bool:
+    """Tell whether a rise was under way when this label was made.
+
+    It was if the label tags the items of that time at half of the present share, or more.
+    """
+    ledger = session.ledger()
+    if not (made := ledger.named_at(ledger.names.of(table.labels[column]))):
+        return False
+    around = [item for item in latest if item.ts <= made] or session.recent.oldest(made)
+    _, inputs = learnable_items(model, limited_sample(around, rise.window))
+    _, tags = embed_and_tag(model, table, inputs)
+    return bool(inputs) and tags[:, column].mean() >= rise.share / 2
 
 
 def _alert(change: _Change, words: Vocabulary, newest: Sequence[JoinItem]) -> Alert:

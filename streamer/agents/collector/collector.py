@@ -265,9 +265,10 @@ def standing_target(evidence: LabelEvidence, model: str | None) -> Target | None
     """Return how the label stands against its precision target, if it has one."""
     if not (wanted := evidence.settings.precision):
         return None
-    found = evidence.measurement
-    if not (found and found.target and found.target.precision == wanted):
+    if not (found := evidence.measurement):
         return Target(precision=wanted, state="unproven", answers_needed=FIRST_ANSWERS)
+    if not (found.target and found.target.precision == wanted):
+        return Target(precision=wanted, state="unproven", measuring=True)
     if found.accuracy and not standing_accuracy(evidence, model):
         return Target(precision=wanted, state="unproven")
     return found.target

@@ -1,7 +1,7 @@
 """Pairing annotations with their items' content, whichever comes first."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, count
@@ -208,7 +208,10 @@ class Joiner:
             entry = JoinAnnotation.model_validate_json(body)
             annotation = decode_annotation(entry.payload.encode())
             ts = self._dated(example_rank(annotation.item_id), entry) or entry.ts
-            snapshot = self._best(annotation.item_id, ts)
+            if not annotation.sin_shown:
+                snapshot = self._best(annotation.item_id, ts)
+            else:  # no later content can fit it better
+                snapshot = None if paired else self._shown(annotation.item_id, annotation.sin_shown)
             if snapshot and paired != repr(snapshot.order):
                 joined.statements.append(_statement(entry, ts, annotation, snapshot))
                 self._pending -= paired is None
@@ -217,20 +220,31 @@ class Joiner:
 
     def _best(self, item_id: str, ts: int) -> Snapshot | None:
         """Find the item's content that best fits this time, in the window or the ledger."""
-        candidates = self._ledger.snapshots(item_id, ts)
         # Within one array message, the later element is the newer.
         query = (
             "SELECT body FROM snapshots WHERE item = ? AND ts {side} ? "
             "ORDER BY ts {order}, offset {order}, rowid {order}"
         )
-        for body in either_side(self._db, query, example_rank(item_id), ts):
+        held = self._decoded(item_id, either_side(self._db, query, example_rank(item_id), ts))
+        candidates = chain(self._ledger.snapshots(item_id, ts), held)
+        return max(candidates, key=lambda snapshot: snapshot.fit(ts), default=None)
+
+    def _shown(self, item_id: str, digest: str) -> Snapshot | None:
+        """Find the item's content that has this digest, in the window or the ledger."""
+        query = "SELECT body FROM snapshots WHERE item = ? ORDER BY ts DESC"
+        bodies = (body for (body,) in self._db.execute(query, [example_rank(item_id)]))
+        examples = (said.snapshot for said in self._ledger.statements(item_id) if said.snapshot)
+        versions = chain(self._decoded(item_id, bodies), examples)
+        return next((each for each in versions if each.content_digest == digest), None)
+
+    def _decoded(self, item_id: str, bodies: Iterable[bytes]) -> Iterator[Snapshot]:
+        for body in bodies:
             with suppress(ValidationError):  # a stranger wrote it to `join`
                 found = Snapshot.model_validate_json(body)
                 # All that is kept came after any forgetting, whatever its producer's clock said.
                 until = self._ledger.register.forgotten_until(item_id)
                 found.ts = found.ts if until is None else max(found.ts, until + 1)
-                candidates.append(found)
-        return max(candidates, key=lambda snapshot: snapshot.fit(ts), default=None)
+                yield found
 
     def _evict(self, joined: Joined) -> None:
         """Expire the oldest unpaired annotations, so that a flood of them starves no later one."""

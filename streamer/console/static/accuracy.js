@@ -28,13 +28,13 @@ function figures({ precision, low, high, answers, widened, recall, recall_low, r
   ];
 }
 
-function targetLine({ precision, state, answers_needed: needed }) {
+function targetLine({ precision, state, answers_needed: needed, measuring }) {
   const advice = {
     unproven: needed && ` It needs about ${count(needed, "more answer")}.`,
     "out of reach": " No threshold gives it. Teach the label more, then audit again.",
   };
   const name = `Target of ${percent(precision)} `;
-  return h("p.target", name, badge(state, TONES[state]), advice[state]);
+  return h("p.target", name, measuring ? badge("measuring") : badge(state, TONES[state]), advice[state]);
 }
 
 /** Shows a label's accuracy briefly, for a table's cell. */

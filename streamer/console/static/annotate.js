@@ -7,12 +7,15 @@ import { labelName, stateOf, stateWords } from "./widgets.js";
 
 const FIELDS = { yes: "labels", no: "not_labels", retract: "retract" };
 
+/** Names the content that each item had on the page, so that its answer is stored with that. */
+export const shownIn = (items) => Object.fromEntries(items.map(({ id, digest }) => [id, digest]));
+
 /** Sends "yes", "no" or "retract" for an item, and returns the label's receipt. */
 export async function annotate(items, label, answer) {
   // For an item of the stream, the worker finds the content.
   if (answer !== "retract" && !items.some(({ content }) => content)) {
     const answers = Object.fromEntries(items.map(({ id }) => [id, answer === "yes"]));
-    return post("answers", { label, answers, request: nonce() });
+    return post("answers", { label, answers, shown: shownIn(items), request: nonce() });
   }
   const annotations = items.map(({ id, content }) => ({
     item_id: id,

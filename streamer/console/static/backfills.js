@@ -7,15 +7,17 @@ import { fill, h, say, userText } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
 import { field, form } from "./form.js";
 import * as format from "./format.js";
+import { itemList, watchLists } from "./item-list.js";
 import { keyedList } from "./list.js";
 import { loader, poll } from "./poll.js";
+import { remember } from "./router.js";
 import { may } from "./status.js";
-import { badge, button, card, empty, heading, itemText, select, timeOf } from "./widgets.js";
+import { badge, button, card, empty, heading, select, timeOf } from "./widgets.js";
 
 const [BUSY, IDLE] = [1000, 5000];
 const TONES = { running: "collecting", done: "live", incomplete: "awaiting" };
 const UNITS = { s: 1e3, m: 60e3, h: 3600e3, d: 86_400e3 };
-const LISTED = 200;
+const [PAGE, MOST] = [200, 1000];
 
 /** Parses a time to epoch milliseconds, or NaN. One without a zone is local, as on the page. */
 function moment(typed) {
@@ -80,7 +82,7 @@ function startForm(label, onStarted) {
 
   function showRange() {
     const start = kind.value === "since" ? moment(from.value.trim()) : NaN;
-    say(range, Number.isNaN(start) ? "" : `It covers the items from ${local(start)} until now.`);
+    say(range, start <= Date.now() ? `It covers the items from ${local(start)} until now.` : "");
   }
 
   function showChosen() {
@@ -116,6 +118,9 @@ function startForm(label, onStarted) {
     const value = kind.value === "since" ? moment(start) : Number(start);
     if (Number.isNaN(value)) throw new Error(`that is no start. ${hint}`);
     await post("backfills", { labels: [...chosen], [kind.value]: value });
+    chosen.clear();
+    showChosen();
+    remember("backfills");
     notify("The backfill has started.");
     await onStarted();
   }
@@ -151,15 +156,28 @@ function row({ id, labels, started, since }, onCancelled) {
 }
 
 function listTagged(id) {
-  const [problem, list] = [problemLine(), h("ol.rows.scrolling")];
-  const { signal } = openDialog({ title: "Tagged items", wide: true, body: [problem.element, list] });
-  loader(signal, problem, async (own) => {
-    const { items } = await get("backfills/tagged", { id, limit: LISTED }, own);
-    const tags = (item) => h("div.tags", item.tags.map(({ label }) => badge(userText(label))));
-    const rows = items.map((item) => h("li", h("code", userText(item.id)), itemText(item), tags(item)));
-    const note = items.length === LISTED ? `These are the first ${LISTED}.` : !items.length && "None.";
-    fill(list, rows, note && h("li.muted", note));
-  })();
+  const [problem, extent] = [problemLine(), h("p.muted")];
+  const list = itemList({ beside: ({ tags }) => tags.map(({ label }) => badge(userText(label))) });
+  const body = [problem.element, extent, list.element];
+  list.element.classList.add("scrolling");
+  const { signal } = openDialog({ title: "Tagged items", wide: true, body });
+  const checkVerdicts = watchLists(signal, () => [list]);
+  let limit = PAGE;
+
+  const load = loader(signal, problem, async (own) => {
+    const { items, total } = await get("backfills/tagged", { id, limit }, own);
+    const isCut = items.length < total;
+    const more = isCut && items.length === limit && limit < MOST && button("Show more", showMore, { class: "quiet" });
+    list.show(items);
+    fill(extent, isCut && `${format.number(items.length)} of `, `${format.count(total, "item")} `, more);
+    checkVerdicts();
+  });
+  load();
+
+  function showMore() {
+    limit = Math.min(2 * limit, MOST);
+    return load();
+  }
 }
 
 // Updates the row in place, since a button that is replaced every second can miss a click.

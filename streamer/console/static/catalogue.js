@@ -12,7 +12,12 @@ const SUGGESTIONS = 12;
 let pickers = 0;
 
 /** Normalises a name nearly as the workers do: JavaScript has no case folding. */
-const fold = (text) => text.normalize("NFKC").trim().toLowerCase().toUpperCase().toLowerCase();
+function fold(text) {
+  const visible = text.normalize("NFKC").replace(/[\u00ad\u200b\u200e\u200f\u2060\ufeff]/g, "");
+  return visible.replace(/\s+/g, " ").trim().toLowerCase().toUpperCase().toLowerCase();
+}
+
+export const isSameName = (one, other) => fold(one) === fold(other);
 
 /** Normalises a text for searching, which also drops its accents. */
 const bare = (text) =>
@@ -29,6 +34,15 @@ export const findLabel = (receipts, name) =>
 export async function exists(label) {
   return Boolean(findLabel(await get("labels"), label));
 }
+
+/** Throws if the label has been renamed or merged since a page got this name. */
+export async function checkNamed(label) {
+  const { receipt } = await get("label", { label, limit: 1 });
+  if (!isSameName(receipt.label, label)) throw new Error(`${moved(label, receipt)}: nothing was changed`);
+}
+
+export const moved = (name, { label }) =>
+  `'${name}' has meanwhile been renamed or merged, and is now '${label}'`;
 
 /** Confirms a "no" for an unknown label, likely a typo. Resolves to whether to go on. */
 export async function meant(label) {

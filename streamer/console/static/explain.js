@@ -2,6 +2,7 @@
 
 import { teach } from "./annotate.js";
 import { ask, get } from "./api.js";
+import { checkNamed } from "./catalogue.js";
 import { barChart, gauge } from "./charts.js";
 import { openDialog } from "./dialog.js";
 import { fill, h, userText } from "./dom.js";
@@ -25,12 +26,6 @@ const PARTS = {
   choice: "The label's share among all labels",
   scope: "The belief that the item is near enough to the likeliest label",
 };
-const RULES = {
-  always: "its always pattern is in the text",
-  never: "its never pattern is in the text",
-  child: "a child's tag brings it",
-  fallback: "it is the fallback",
-};
 
 /** Opens the explanation. With `onAnswer`, the user can also answer "yes" or "no" there. */
 export function explain(item, label, onAnswer) {
@@ -38,6 +33,7 @@ export function explain(item, label, onAnswer) {
   const quote = h("blockquote", itemText(item));
   const result = h("div.stack", working("Running the model…"));
   const answering = (answer) => async () => {
+    await checkNamed(label);
     await teach([item], label, answer);
     onAnswer(answer);
   };
@@ -52,7 +48,7 @@ export function explain(item, label, onAnswer) {
       allowed && { name: "Does not apply", run: answering("no") },
     ],
   });
-  const subject = item.content ? { item: item.content } : { item_id: item.id };
+  const subject = item.content ? { item: item.content } : { item_id: item.id, shown: item.digest };
   loader(signal, problem, async () => {
     const answer = await ask("explain", { label, ...subject });
     if (answer.words?.length) {
@@ -60,7 +56,7 @@ export function explain(item, label, onAnswer) {
       const cut = more && !item.content && (await get("item", { id, more }));
       fill(quote, marked(item.content?.text ?? (cut || answer.item).text, answer.words));
     }
-    fill(result, explanation(answer));
+    fill(result, explanation(answer, item.tags?.find((tag) => tag.label === label)));
   })();
 }
 
@@ -76,8 +72,9 @@ function marked(text, words) {
   return h("p.text", h("bdi", pieces, piece(done)));
 }
 
-function explanation(answer) {
-  const { score, threshold, said, rule, levels, factors, nearest, words } = answer;
+/** `given` is the tag that the item got when it came, if it got one. */
+function explanation(answer, given) {
+  const { score, threshold, reason, said, levels, factors, nearest, words } = answer;
   const bar = threshold === undefined ? "" : `, threshold ${format.score(threshold)}`;
   const bars = (parts) =>
     Object.entries(parts)
@@ -88,8 +85,9 @@ function explanation(answer) {
       "div.verdict",
       h("p", h("strong", verdict(answer)), ` Score ${format.score(score)}${bar}.`),
       said && saidBadge(said, `a person said ${said}`),
-      rule && badge(RULES[rule]),
     ),
+    reason && h("p", userText(reason)),
+    given && !said && changeSince(given, answer),
     gauge(score, threshold),
     words?.length > 0 &&
       section("Words that raise the score", "The strongest first.", h("p.words", words.map(word))),
@@ -102,6 +100,12 @@ function explanation(answer) {
       factors && section("Factors", "Their product is the score.", barChart(bars(factors), 1)),
     ),
   ];
+}
+
+function changeSince(given, { tagged, score }) {
+  const then = format.score(given.score);
+  const note = `It was tagged with ${then} when it came. The labels or the model have changed since.`;
+  return (!tagged || then !== format.score(score)) && h("p", note);
 }
 
 function verdict({ tagged, state, awaiting_approval }) {

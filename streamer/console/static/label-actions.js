@@ -71,35 +71,31 @@ function actionsFor(label) {
   ].filter(Boolean);
 }
 
-async function change(label, route, fields) {
-  const receipt = await post(`label/${route}`, { label: label.receipt.label, ...fields });
+async function change(label, route, fields, revision) {
+  const receipt = await label.change(route, fields, revision);
   notify(labelName(receipt.label), ` ${stateWords(receipt)}.`);
-  await label.refresh();
 }
 
-/** Names the label exactly, so that an open dialog is refused after someone else's merge. */
-const pinned = (label) => ({ label: label.receipt.label, exact: true });
-
 function rename(label) {
-  const subject = pinned(label);
+  const { revision } = label;
   const name = nameInput(label.receipt.label);
   openDialog({
     title: ["Rename ", labelName(label.receipt.label)],
     body: field("New name", name, "New tags carry it. The old name keeps working."),
-    actions: [{ name: "Rename", run: () => change(label, "rename", { ...subject, name: name.value }) }],
+    actions: [{ name: "Rename", run: () => change(label, "rename", { name: name.value }, revision) }],
   });
   name.select();
 }
 
 function merge(label) {
   const { input, suggestions } = labelPicker({ autofocus: true });
-  const subject = pinned(label);
+  const { revision } = label;
 
   async function run() {
-    const { warnings } = await get("label/merge", { label: subject.label, into: input.value });
+    const { warnings } = await get("label/merge", { label: label.receipt.label, into: input.value });
     const body = h("ul", warnings.map((warning) => h("li", userText(`${warning}.`))));
     if (warnings.length && !(await confirm("Merge all the same?", body, "Merge anyway"))) return false;
-    await change(label, "merge", { ...subject, into: input.value });
+    await change(label, "merge", { into: input.value }, revision);
   }
 
   openDialog({

@@ -1,6 +1,7 @@
 // What a label was taught, and the box that teaches it more.
 
 import { teach } from "./annotate.js";
+import { checkNamed } from "./catalogue.js";
 import { contentBox, contentNoun, typedItems } from "./content.js";
 import { h, say } from "./dom.js";
 import { explain } from "./explain.js";
@@ -16,6 +17,7 @@ export function teachingForm(label) {
   const box = contentBox({ rows: 3 });
   const adding = (answer) => async () => {
     const typed = box.value;
+    await checkNamed(label.receipt.label);
     await teach(typedItems(typed), label.receipt.label, answer);
     // Whatever was typed in the meantime stays.
     if (box.value.startsWith(typed)) box.value = box.value.slice(typed.length).trimStart();
@@ -46,6 +48,7 @@ export function exampleList(title, label, advice) {
 
 function row(item, label) {
   async function retract() {
+    await checkNamed(label.receipt.label);
     await teach([item], label.receipt.label, "retract");
     await label.refresh();
   }

@@ -1,6 +1,5 @@
 // A label's settings. An empty box means the default.
 
-import { post } from "./api.js";
 import { h } from "./dom.js";
 import { notify } from "./feedback.js";
 import { field, form } from "./form.js";
@@ -19,16 +18,20 @@ export function labelSettings(label) {
     fallback: select({ "": "No", true: "Yes" }, ""),
     topic: h("input", { spellcheck: "false", maxlength: 249, placeholder: "None" }),
     threshold: h("input", { ...numeric, min: 0, max: 1, step: "any" }),
-    precision: h("input", { ...numeric, placeholder: "None", min: 0.01, max: 0.999, step: "any" }),
+    precision: h("input", { ...numeric, placeholder: "None", min: 0.01, max: 99.9, step: "any" }),
     shots: h("input", { ...numeric, min: 0, max: 128, step: 1 }),
   };
   // What each box held when it last agreed with the receipt. A box that differs is being edited.
   const agreed = Object.fromEntries(Object.keys(inputs).map((name) => [name, ""]));
+  const stored = {};
   const isEdited = (name) => inputs[name].value !== agreed[name];
   const resets = may("admin") ? { threshold: reset("threshold"), shots: reset("shots") } : {};
   for (const input of Object.values(inputs)) input.disabled = !may("admin");
 
+  let revision; // it stays behind while someone else has changed what is being edited
+
   function show() {
+    let clash = false;
     // With a precision target, the audits set the threshold, so its box stays empty.
     const { target, threshold } = label.receipt;
     const own = { precision: target?.precision, threshold: target ? undefined : threshold };
@@ -38,8 +41,11 @@ export function labelSettings(label) {
       const value = String(receipt[name] ?? "");
       if (!isEdited(name) && input.value !== value) input.value = value;
       if (input.value === value) agreed[name] = input.value;
+      clash ||= agreed[name] !== value;
+      stored[name] = value;
       if (resets[name]) resets[name].ariaDisabled = String(receipt[name] === undefined);
     }
+    if (!clash) ({ revision } = label);
     if (receipt.shots === undefined) inputs.shots.placeholder = `Default (${receipt.needed})`;
   }
 
@@ -56,10 +62,17 @@ export function labelSettings(label) {
     const sent = Object.fromEntries(names.map((name) => [name, inputs[name].value]));
     const fields = Object.fromEntries(names.map((name) => [name, valueOf(name)]));
     if (!names.length) return notify("Nothing has changed.");
-    label.receipt = await post("label/set", { label: label.receipt.label, ...fields });
-    Object.assign(agreed, sent);
+    try {
+      await label.change("set", fields, revision);
+      Object.assign(agreed, sent);
+    } catch (error) {
+      // The user has now been told, so saving again overrules the other change.
+      for (const name of Object.keys(inputs).filter(isEdited)) agreed[name] = stored[name];
+      throw error;
+    } finally {
+      show();
+    }
     notify("Saved the settings of ", labelName(label.receipt.label), ".");
-    await label.refresh();
   }
 
   function reset(name) {
@@ -71,7 +84,7 @@ export function labelSettings(label) {
 
   function tryPatterns() {
     const patterns = () => ({ always: inputs.always.value, never: inputs.never.value });
-    return button("Try patterns", () => previewPatterns(label.receipt.label, patterns()));
+    return may("admin") && button("Try patterns", () => previewPatterns(label.receipt.label, patterns()));
   }
 
   const body = [
@@ -88,7 +101,7 @@ export function labelSettings(label) {
       "Preview shows what each value would tag.",
       resets.threshold,
     ),
-    field("Precision target", inputs.precision, "Such as 0.9. Audits then set the threshold."),
+    field("Precision target", inputs.precision, "Such as 0.9, or 90 for 90%. Audits then set the threshold."),
     field("Examples needed", inputs.shots, "With 0, it is live from its name alone.", resets.shots),
   ];
   const run = () => save(Object.keys(inputs).filter(isEdited));

@@ -1,7 +1,8 @@
 // One label: where it stands, what it was taught, and how often it tags.
 
 import { accuracy } from "./accuracy.js";
-import { get } from "./api.js";
+import { get, post } from "./api.js";
+import { moved } from "./catalogue.js";
 import { rateChart } from "./charts.js";
 import { fill, h, userText } from "./dom.js";
 import { problemLine } from "./feedback.js";
@@ -32,29 +33,58 @@ const MEANINGS = {
 export function labelView({ name = "" }, signal) {
   const problem = problemLine({ polled: true });
   const page = h("div", working("Reading the label…"));
+  const elsewhere = h("p.problem", { role: "status" });
   let show;
 
   // What the parts of the page share.
   const label = {
     receipt: null,
+    revision: null,
     limit: PAGE,
     refresh: () => refresh(),
+    /** Changes the label, unless someone else has since the page had this `revision`. */
+    change(route, fields, revision = label.revision) {
+      const changing = previous.then(() => send(route, fields, revision));
+      previous = changing.catch(() => {});
+      return changing;
+    },
     showMore() {
       label.limit = Math.min(2 * label.limit, MOST);
       return refresh();
     },
   };
 
+  // The user's changes go one at a time. One that waited behind another of theirs builds on it.
+  let previous = Promise.resolve();
+  let own = {};
+
+  async function send(route, fields, seen) {
+    const revision = seen === own.before && seen !== label.revision ? own.after : seen;
+    try {
+      const receipt = await post(`label/${route}`, { label: name, revision, ...fields });
+      name = receipt.label;
+      await refresh();
+      own = { before: seen, after: label.revision };
+      return receipt;
+    } catch (error) {
+      await refresh();
+      throw error;
+    }
+  }
+
   const refresh = poll(signal, EVERY, problem, async (own) => {
     const answer = await get("label", { label: name, limit: label.limit }, own);
-    label.receipt = answer.receipt;
-    // After a rename or a merge, the old name leads to the new one.
-    if (name !== label.receipt.label) remember("label", { name: (name = label.receipt.label) });
+    // The page does not follow someone else's merge, or its buttons would change another label.
+    const hasMoved = label.receipt && name !== answer.receipt.label;
+    fill(elsewhere, hasMoved && [userText(`${moved(name, answer.receipt)}.`), " Open ", labelLink(answer.receipt.label)]);
+    if (hasMoved) return;
+    Object.assign(label, { receipt: answer.receipt, revision: answer.revision });
+    remember("label", { name: (name = label.receipt.label) });
     show ??= build(page, label, signal);
     show(answer);
   });
 
-  return h("div", h("a.back", { href: href("labels") }, "Labels"), problem.element, page);
+  return h("div", h("a.back", { href: href("labels") }, "Labels"), problem.element, elsewhere, page);
 }
 
 /** Fills the page, and returns the function that brings it up to date. */

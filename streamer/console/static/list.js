@@ -1,6 +1,6 @@
 // Lists that are shown again and again without disturbing whoever is using them.
 
-const CONTROLS = "a, button";
+const CONTROLS = "a, button, input";
 
 /**
  * Returns a function that makes `parent` show the given entries. The row of an unchanged entry

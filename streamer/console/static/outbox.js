@@ -3,6 +3,7 @@
 // Answers go in order, so that an undo follows what it undoes. An outage is waited out. An
 // answer that the worker refuses stays in a banner until the user retries or discards it.
 
+import { shownIn } from "./annotate.js";
 import { nonce, post } from "./api.js";
 import { fill, h, userText } from "./dom.js";
 import { notifyError } from "./feedback.js";
@@ -68,7 +69,8 @@ async function deliver(batch) {
       await post("answers/undo", { label, item_id: item.id, request, answer: requests.get(item) });
     } else {
       for (const entry of batch) requests.set(entry.item, request);
-      await post(route, { label, answers, request });
+      const shown = shownIn(batch.map((entry) => entry.item));
+      await post(route, { label, answers, shown, request });
     }
   } catch (error) {
     if (error.isOutage) return false;

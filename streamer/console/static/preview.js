@@ -1,7 +1,7 @@
 // What a label would tag among recent items, before it is approved or its settings are changed.
 
 import { interval } from "./accuracy.js";
-import { get, post } from "./api.js";
+import { get } from "./api.js";
 import { histogram, precisionChart } from "./charts.js";
 import { openDialog } from "./dialog.js";
 import { fill, h } from "./dom.js";
@@ -29,6 +29,7 @@ export function preview(label) {
     audited,
   );
   const items = h("div", working("Scoring recent items…"));
+  let { revision } = label;
   let answer;
   let chosen; // undefined until the slider has moved
 
@@ -40,7 +41,7 @@ export function preview(label) {
     fill(reading, threshold?.toFixed(3) ?? "not set");
     fill(audited, answer.curve?.length > 0 && byAudits(answer.curve, threshold));
     const passing = answer.items.filter(({ score }) => chosen === undefined || score >= chosen);
-    fill(items, itemList(passing, tagged));
+    fill(items, scoredList(passing, tagged));
   }
 
   // The share follows at once. The items that a lower threshold adds must be fetched.
@@ -51,8 +52,8 @@ export function preview(label) {
   }
 
   async function change(route, fields) {
-    const receipt = await post(`label/${route}`, { label: name, ...fields });
-    await label.refresh();
+    const receipt = await label.change(route, fields, revision);
+    ({ revision } = label);
     return receipt;
   }
 
@@ -128,7 +129,7 @@ function byAudits(curve, threshold = 0) {
   ];
 }
 
-function itemList(items, tagged) {
+function scoredList(items, tagged) {
   const row = (item) => h("li", h("span.number", format.score(item.score)), itemText(item));
   const rest = tagged - items.length;
   return h(

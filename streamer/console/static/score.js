@@ -9,20 +9,31 @@ import { badge, card, heading, itemText } from "./widgets.js";
 
 export const MOST_BYTES = 2_900_000; // a request takes 4 MB, and base64 adds a third
 const PATIENCE = 900_000;
+const COLUMNS = { text: "Text column", label: "Label column" };
+
+/** Throws the error again, with this page's fields in place of the command's flags. */
+function withFields({ message }) {
+  const named = message.replace(/--(text|label)-column/g, (_, kind) => `"${COLUMNS[kind]}"`);
+  throw new Error(named.replace(/; [^;]*--[^;]*/g, ""));
+}
 
 export function scoreView() {
   const chooser = h("input", { type: "file", required: true });
+  const [text, labels] = ["text", "labels"].map((placeholder) => h("input", { placeholder }));
   const results = h("div.stack");
 
   async function run() {
     const [file] = chooser.files;
     if (file.size > MOST_BYTES) throw new Error("the file is over 2.9 MB: use `labels score`");
     fill(results);
-    fill(results, report(await ask("score", { name: file.name, data: await base64(file) }, PATIENCE)));
+    const columns = { text_column: text.value.trim() || null, label_column: labels.value.trim() || null };
+    const fields = { name: file.name, data: await base64(file), ...columns };
+    fill(results, report(await ask("score", fields, PATIENCE).catch(withFields)));
   }
 
-  const hint = "CSV, xlsx or JSON Lines, with the columns text and labels. It teaches nothing.";
-  const asking = form(field("Labelled file", chooser, hint), [{ name: "Score", run }]);
+  const hint = "CSV, xlsx or JSON Lines. It teaches nothing.";
+  const body = [field("Labelled file", chooser, hint), field(COLUMNS.text, text), field(COLUMNS.label, labels)];
+  const asking = form(body, [{ name: "Score", run }]);
   return h("div.narrow", heading("Score"), h("div.stack", h("div.card", asking), results));
 }
 
@@ -58,9 +69,12 @@ function row(name, figures) {
   return h("tr", h("td", name), cells.map((cell) => h("td.number", cell)));
 }
 
-function mistakes({ label, false_tags: falseTags, missed }) {
+function mistakes({ label, false_tags: falseTags, missed, precision, tagged, positives }) {
+  const hits = Math.round(precision * tagged);
+  const [all, listed] = [tagged + positives - 2 * hits, falseTags.length + missed.length];
+  const extent = listed < all ? `the worst ${listed} of ${count(all, "mistake")}` : count(all, "mistake");
   const line = (kind) => (each) =>
     h("li", h("span.number", score(each.score)), itemText({ text: each.item }), badge(kind));
   const list = h("ol.rows.scored", falseTags.map(line("false tag")), missed.map(line("missed")));
-  return h("details", h("summary", userText(label)), list);
+  return h("details", h("summary", userText(label), " ", h("small", extent)), list);
 }

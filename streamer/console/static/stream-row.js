@@ -6,12 +6,14 @@ import { explain } from "./explain.js";
 import * as format from "./format.js";
 import { openItem } from "./item.js";
 import { may } from "./status.js";
+import { verdictBadges } from "./verdicts.js";
 import { badge, button, itemText, timeOf } from "./widgets.js";
 
 const MOST_TAGS = 6;
 
 export function streamRow(item, onForgotten) {
   const chips = (tags) => tags.map((tag) => tagChip(item, tag));
+  const taught = item.said.filter(([label]) => !item.tags.some((tag) => tag.label === label));
   const rest = item.tags.slice(MOST_TAGS);
   const more = rest.length > 0 && button(`+${rest.length}`, showRest, { class: "quiet" });
 
@@ -31,18 +33,21 @@ export function streamRow(item, onForgotten) {
       chips(item.tags.slice(0, MOST_TAGS)),
       more,
       !item.tags.length && !item.backfill && h("span.untagged", "no tag"),
+      verdictBadges(taught),
     ),
-    item.replaced
-      ? badge("replaced")
-      : may("reviewer") && button("Teach…", () => openItem(item, onForgotten), { class: "quiet" }),
+    item.replaced && badge("replaced"),
+    takesAnswers(item) && may("reviewer") && button("Teach…", () => openItem(item, onForgotten), { class: "quiet" }),
   );
 }
 
+// An id has one verdict a label, so an answer for a replaced item would oust that of the new one.
+const takesAnswers = ({ digest, replaced }) => Boolean(digest) && !replaced;
+
 function tagChip(item, { label, score, confirmed, rule }) {
-  const figure = h("span.score", confirmed ? "confirmed" : (rule ?? format.score(score)));
-  // A replaced item takes no answer: its id now stands for other content, which that would teach.
-  if (item.replaced) return h("span.chip", h("span.past", userText(label), figure));
-  const rejected = item.rejected.includes(label);
+  const said = new Map(item.said).get(label);
+  const figure = h("span.score", confirmed || said ? "confirmed" : (rule ?? format.score(score)));
+  if (!takesAnswers(item)) return h("span.chip", h("span.past", userText(label), figure));
+  const rejected = said === false;
   const why = button([userText(label), figure], () => explain(item, label, () => {}), {
     title: "Why this tag?",
   });

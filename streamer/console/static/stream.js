@@ -29,11 +29,12 @@ export function streamView(query, signal) {
   });
   let [newest, rows, shown] = [[], [], new Set()];
   let stored = { isForgotten: () => false, said: () => new Map() };
-  let [paused, pointing] = [false, false];
+  let [paused, pointing, tabbing] = [false, false, false];
 
   // Rows must not move under someone who is about to act on one.
   function isHeld() {
-    const inUse = list.contains(document.activeElement) || document.querySelector("dialog[open]");
+    const focused = tabbing && list.contains(document.activeElement);
+    const inUse = focused || document.querySelector("dialog[open]");
     return paused || (shown.size > 0 && (pointing || Boolean(inUse)));
   }
 
@@ -45,9 +46,8 @@ export function streamView(query, signal) {
   }
 
   function draw() {
-    const rejected = (item) => item.tags.filter(({ label }) => stored.said(item).get(label) === false);
     const kept = rows.filter((item) => !stored.isForgotten(item));
-    showRows(kept.map((item) => ({ ...item, rejected: rejected(item).map(({ label }) => label) })));
+    showRows(kept.map((item) => ({ ...item, said: [...stored.said(item)] })));
   }
 
   function describe() {
@@ -76,7 +76,11 @@ export function streamView(query, signal) {
 
   list.addEventListener("pointerenter", point);
   list.addEventListener("pointerleave", point);
-  list.addEventListener("focusin", describe);
+  list.addEventListener("keyup", ({ key }) => {
+    tabbing ||= key === "Tab";
+    describe();
+  });
+  document.addEventListener("changed", () => (tabbing = false), { signal });
   const checkVerdicts = watchVerdicts(
     signal,
     () => [...rows, ...newest],
