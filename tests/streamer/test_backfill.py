@@ -3,6 +3,7 @@ import pytest
 from streamer.agents.backfiller.tasks import Tasks, amend, scope
 from tests.streamer.test_ledger import fold, say
 from topics.messages import Prediction, ScoredLabel
+from topics.plain import PlainContent
 from topics.records import Definition
 from topics.tasks import Backfill, Cancellation, Span
 
@@ -18,7 +19,7 @@ def retagged(statements, labels=(), exclusive=False):
     """The model says X of item `a`."""
     ledger, job = fold(say("first", 1, labels=["x"]), *statements), backfill(labels)
     prediction = Prediction(id="a", tags=[ScoredLabel(label="X", score=0.5)], model="m")
-    amend([prediction], job, scope(job, ledger, LIVE), ledger, exclusive)
+    amend([prediction], [PlainContent("a")], job, scope(job, ledger, LIVE), ledger, exclusive)
     assert prediction.backfill.id == "b"
     return [(tag.label, tag.score) for tag in prediction.tags]
 
@@ -31,6 +32,7 @@ def retagged(statements, labels=(), exclusive=False):
         (2, {"labels": ["y"]}, [("y", 1), ("X", 0.5)]),
         (2, {"labels": ["y"], "complete": True}, [("y", 1)]),
         (0, {"complete": True}, [("X", 0.5)]),  # checked before the label existed
+        (2, {"not_labels": ["x"], "text": "an earlier text of this id"}, [("X", 0.5)]),
         (2, {"retract": ["x"]}, [("X", 0.5)]),
     ],
 )

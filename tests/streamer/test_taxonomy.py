@@ -15,6 +15,7 @@ from tests.command import cli
 from tests.sin.test_taxonomy import INVOICE, LOGIN, REFUND
 from tests.streamer.test_ledger import counts, fold, fold_at_once, say, state
 from topics.messages import Prediction, ScoredLabel
+from topics.plain import PlainContent
 from topics.records import Definition, Revert
 from topics.tasks import Backfill
 
@@ -93,7 +94,14 @@ def test_a_backfill_keeps_children_with_their_parents():
         Prediction(id=x, model="m", tags=[ScoredLabel(label=y, score=0.9) for y in tags])
         for x, tags in found.items()
     ]
-    amend(predictions, backfill, scope(backfill, ledger, live), ledger, False)
+    amend(
+        predictions,
+        list(map(PlainContent, found)),
+        backfill,
+        scope(backfill, ledger, live),
+        ledger,
+        False,
+    )
     assert [[tag.label for tag in x.tags] for x in predictions] == [["top", "mid", "x"], ["top"]]
 
 

@@ -24,6 +24,7 @@ from streamer.kafka.publisher import Outgoing
 from streamer.ledger.scratch import scratch_database
 from topics.codec import key_text
 from topics.messages import Prediction
+from topics.plain import PlainItem
 from topics.tasks import Backfill, decode_task
 
 _RECORDS_A_STEP, _RECORDS_A_LOOK = 512, 4096
@@ -190,7 +191,7 @@ class BackfillerAgent(Agent):
             lambda: [each.full() for each in predict(model, served.table, items)]
         )
         rows = await context.on_state_thread(self._flat_rows, backfill, kept, predictions, served)
-        await context.on_state_thread(self._limit_and_count, backfill, predictions, served)
+        await context.on_state_thread(self._limit_and_count, backfill, predictions, items, served)
         encoded = [prediction.encode() for prediction in predictions]
         routed = list(to_routes(served.topics, items, predictions, encoded))
         await send_routed(context, routed, served.topics)
@@ -213,29 +214,39 @@ class BackfillerAgent(Agent):
         if not (self._rows and self._ahead):
             return []
         newest = [
-            prediction.model_copy()
+            (prediction.model_copy(), arrival.item)
             for prediction, arrival in zip(predictions, arrivals, strict=True)
             if self._ahead.is_last(prediction.id, arrival.offset)
         ]
-        self._amend(newest, backfill, served.live)
-        return list(map(self._rows.row, newest))
+        copies = [prediction for prediction, _ in newest]
+        self._amend(copies, [item for _, item in newest], backfill, served.live)
+        return list(map(self._rows.row, copies))
 
     def _limit_and_count(
-        self, backfill: Backfill, predictions: list[Prediction], served: Served
+        self,
+        backfill: Backfill,
+        predictions: list[Prediction],
+        items: list[PlainItem],
+        served: Served,
     ) -> None:
         """Limit the predictions to the backfill's labels, and add them to its progress."""
         ledger = self.context.ledger
         labels = scope(backfill, ledger, served.live)
-        self._amend(predictions, backfill, labels)
+        self._amend(predictions, items, backfill, labels)
         silent = (name for name in backfill.labels if ledger.names.of(name) not in labels)
         backfill.interrupted = sorted({*silent, *(backfill.interrupted or ())}) or None
         backfill.items += len(predictions)
         backfill.tagged += sum(bool(prediction.tags) for prediction in predictions)
 
     def _amend(
-        self, predictions: list[Prediction], backfill: Backfill, labels: dict[str, str]
+        self,
+        predictions: list[Prediction],
+        items: list[PlainItem],
+        backfill: Backfill,
+        labels: dict[str, str],
     ) -> None:
         """Keep the best tags among `labels`, and let people's verdicts overrule the model."""
-        amend(predictions, backfill, labels, self.context.ledger, self.context.model.exclusive)
+        context = self.context
+        amend(predictions, items, backfill, labels, context.ledger, context.model.exclusive)
         for prediction in predictions:
             del prediction.tags[self.settings.max_tags :]

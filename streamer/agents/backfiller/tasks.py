@@ -4,9 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Literal, TypeVar
 
+from msgspec.json import encode
+
 from streamer.ledger.ledger import Ledger
 from topics.limits import MAX_TAGS
-from topics.messages import BackfillMark, Prediction, ScoredLabel
+from topics.messages import BackfillMark, Content, Prediction, ScoredLabel
+from topics.plain import PlainContent
+from topics.records import digest
 from topics.tasks import Backfill, Cancellation, Resent, Task
 
 
@@ -22,6 +26,7 @@ def scope(backfill: Backfill, ledger: Ledger, live: Mapping[str, str]) -> dict[s
 
 def amend(
     predictions: Sequence[Prediction],
+    items: Sequence[PlainContent],
     backfill: Backfill,
     labels: Mapping[str, str],
     ledger: Ledger,
@@ -30,7 +35,7 @@ def amend(
     """Mark predictions as backfilled, limit them to `labels`, and apply people's verdicts.
 
     A confirmed tag displaces its rivals in its group, and the fallback. A tag that goes takes its
-    descendants with it.
+    descendants with it. A verdict on another content of the same id is left out.
     """
     mark = BackfillMark(id=backfill.id, labels=sorted(labels.values()) if backfill.labels else None)
     ids = {name: label for label, name in labels.items()}
@@ -49,9 +54,16 @@ def amend(
             return settings(guessed).fallback and {*above(guessed)[:1]} <= {*above(confirmed)}
         return group(guessed) == group(confirmed)
 
-    for prediction in predictions:
+    for prediction, item in zip(predictions, items, strict=True):
         guessed = {ids[tag.label]: tag for tag in prediction.tags if tag.label in ids}
         said = ledger.said(prediction.id, guessed)
+        if said:
+            content = PlainContent(item.text, item.features)
+            seen = digest(Content.model_validate_json(encode(content)).encode())
+            outdated = {
+                x for x, (_, judged) in ledger.judged(prediction.id).items() if judged != seen
+            }
+            said = {label: yes for label, yes in said.items() if label not in outdated}
         confirmed = [x for x in sorted(said) if said[x] and not settings(x).retired]
         tags = [
             ScoredLabel(label=labels[label], score=1, confirmed=True)
