@@ -50,6 +50,13 @@ class Head:
     confirmed: NDArray[np.int64] | None = None
     denied: NDArray[np.int64] | None = None
     rules: Rules = NO_RULES
+    believed: NDArray[np.int64] | None = None  # those of a teacher's yeses, which are no verdicts
+
+    @property
+    def positives(self) -> NDArray[np.int64]:
+        """The `verdict_keys` of the positives that the head was learnt from."""
+        known = (keys for keys in (self.confirmed, self.believed) if keys is not None)
+        return np.concatenate([np.empty(0, np.int64), *known])
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ MAX_NEGATIVES = 64
 MAX_PASSED_OVER = 32
 MAX_FORMER_NAMES = 8
 MAX_EXCLUSIVE_SHOTS = 32  # positives, in exclusive mode
+MAX_ANSWERS = 1000  # of teachers, that one label learns from
 _LONG, _RUN = 1000, re.compile(r"([^\w\s]{64})[^\w\s]+")  # long runs of marks, which are cut
 _WORDS = re.compile(r"\b[^\W\d_]+\w{0,5}\b")  # but for numbers and long codes
 _EXAMPLES_A_LABEL = 32  # on average, in one pass of adaptation
@@ -100,6 +101,20 @@ NO_RULES = Rules()
 
 
 @dataclass(frozen=True)
+class TeacherAnswer(Generic[T]):
+    """What a teacher, such as a language model, said of an item. None means "cannot tell".
+
+    `weight` is the log of the factor by which the answer moves the odds, as the teacher's
+    examination showed. `source` tells teachers apart.
+    """
+
+    item: T
+    yes: bool | None
+    weight: float
+    source: str = ""
+
+
+@dataclass(frozen=True)
 class Evidence(Generic[T]):
     """What people have said of one label. An example is an item's content, or its row number.
 
@@ -107,6 +122,8 @@ class Evidence(Generic[T]):
     and did not get this one. `reviewed` counts all items checked that way since the label's
     first example and `reviewed_positives` those that got it: together they reveal its rate.
     `all_positives` and `all_negatives` count those given, `rounded`, if a cap has left some out.
+
+    A teacher's `answers` are kept apart, and are no `examples`. `Model.with_answers` weighs them.
     """
 
     name: str
@@ -122,6 +139,7 @@ class Evidence(Generic[T]):
     group: str | None = None  # in which it competes
     rules: Rules = NO_RULES
     learn: bool = True  # or else only rules tag, and the examples are mere verdicts
+    answers: Sequence[TeacherAnswer[T]] = ()
 
     @property
     def examples(self) -> list[T]:
@@ -184,6 +202,26 @@ def with_positives(evidence: Evidence[Content], more: Iterable[Content]) -> Evid
         negatives=[x for x in evidence.negatives if content_key(x) not in new],
         passed_over=[x for x in evidence.passed_over if content_key(x) not in new],
         learn=True,
+    )
+
+
+def standing_answers(evidence: Evidence[Content]) -> list[TeacherAnswer[Content]]:
+    """List the teachers' yeses and noes on contents that no person has judged, by content key."""
+    judged = set(map(content_key, evidence.examples))
+    weighed = (x for x in evidence.answers if x.weight and x.yes is not None)
+    by_key = {content_key(x.item): x for x in sorted(weighed, key=lambda x: (x.weight, x.yes))}
+    return [by_key[key] for key in sorted(by_key.keys() - judged)[:MAX_ANSWERS]]
+
+
+def with_examples(
+    evidence: Evidence[Content], yes: Sequence[Content], no: Sequence[Content], caps: Caps
+) -> Evidence[Content]:
+    """Put these examples in the place of the teachers' answers, as far as the caps leave room."""
+    return replace(
+        evidence,
+        positives=[*evidence.positives, *yes[: max(caps.positives - len(evidence.positives), 0)]],
+        negatives=[*evidence.negatives, *no[: max(caps.negatives - len(evidence.negatives), 0)]],
+        answers=(),
     )
 
 

@@ -1,6 +1,6 @@
 """What a `Tagger` was taught, and how a folder holds that beside its model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from sin.content import Content, Sparse
 from sin.errors import SinError
 from sin.labels import Evidence
 
-_FILE, _FORMAT = "taught.json", 1
+_FILE = "taught.json"
+_FORMAT, _WITH_ANSWERS = 1, 2  # a release that knows no teachers must refuse their answers
 _EXAMPLES = ("positives", "negatives", "passed_over")
 
 
@@ -51,9 +52,10 @@ class Lessons(BaseModel):
 
     @classmethod
     def of(cls, exclusive: bool, past_labels: list[str], taught: list[Taught]) -> "Lessons":
-        labels = [vars(x) | {"evidence": vars(_mapped(x.evidence, _stored))} for x in taught]
+        labels = [vars(x) | {"evidence": asdict(_mapped(x.evidence, _stored))} for x in taught]
+        form = _WITH_ANSWERS if any(x.evidence.answers for x in taught) else _FORMAT
         return cls.model_validate(
-            {"exclusive": exclusive, "past_labels": past_labels, "labels": labels}
+            {"format": form, "exclusive": exclusive, "past_labels": past_labels, "labels": labels}
         )
 
     @classmethod
@@ -65,7 +67,7 @@ class Lessons(BaseModel):
             lessons = cls.model_validate_json(path.read_bytes())
         except (OSError, ValidationError) as error:
             raise SinError(f"cannot read {path}: save it again, or upgrade sin-streamer") from error
-        if lessons.format != _FORMAT:
+        if lessons.format not in (_FORMAT, _WITH_ANSWERS):
             raise SinError(f"{path} has format {lessons.format}: upgrade sin-streamer")
         return lessons
 
@@ -83,7 +85,8 @@ class Lessons(BaseModel):
 
 def _mapped(evidence: Evidence[Any], change: Any) -> Evidence[Any]:
     groups: dict[str, Any] = {x: list(map(change, getattr(evidence, x))) for x in _EXAMPLES}
-    return replace(evidence, **groups)
+    answers = [replace(x, item=change(x.item)) for x in evidence.answers]
+    return replace(evidence, **groups, answers=answers)
 
 
 def _stored(content: Content) -> Any:

@@ -31,7 +31,7 @@ from sin.heads import (
     Unlearnt,
     verdict_keys,
 )
-from sin.labels import Caps, Evidence, label_id
+from sin.labels import Caps, Evidence, label_id, standing_answers, with_examples
 from sin.progress import Track, untracked
 from sin.taxonomy import Taxonomy, families, levels
 
@@ -79,11 +79,14 @@ class Model(ABC, Generic[H]):
     @full_precision()
     def adapt(self, evidence: Sequence[Evidence[Content]]) -> list[H | Unlearnt]:
         """Make each label's head, with its verdicts. A yes and a no for one content cancel."""
-        wanted = [x for x in evidence if x.learn]
+        weighed = list(map(self.with_answers, evidence))
+        wanted = [x for x in weighed if x.learn]
         learnt = iter(self.make_heads(wanted) if wanted else ())
         heads: list[H | Unlearnt] = []
-        for each in evidence:
+        for each, taught in zip(evidence, weighed, strict=True):
             head: H | Unlearnt = next(learnt) if each.learn else Unlearnt(each.name, each.group)
+            if each.answers and isinstance(head, Head):
+                head = replace(head, believed=verdict_keys(taught.positives[len(each.positives) :]))
             yes, no = (
                 verdict_keys(each.positives),
                 verdict_keys(each.examples[len(each.positives) :]),
@@ -91,6 +94,14 @@ class Model(ABC, Generic[H]):
             confirmed, denied = np.setdiff1d(yes, no), np.setdiff1d(no, yes)
             heads.append(replace(head, confirmed=confirmed, denied=denied, rules=each.rules))
         return heads
+
+    def with_answers(self, evidence: Evidence[Content]) -> Evidence[Content]:
+        """Turn the teachers' answers that deserve belief into examples, after people's own."""
+        if not evidence.answers:
+            return evidence
+        answers = standing_answers(evidence)
+        yes, no = ([x.item for x in answers if x.yes is side] for side in (True, False))
+        return with_examples(evidence, yes, no, self.caps)
 
     @full_precision()
     def table(self, heads: Sequence[H | Unlearnt], muted: Collection[str] = ()) -> Table:

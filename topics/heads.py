@@ -48,6 +48,7 @@ class HeadWeights(Message):
     confirmed: bytes | None = None
     denied: bytes | None = None
     rules: HeadRules | None = None
+    believed: bytes | None = None
 
 
 class HeadShots(Message):

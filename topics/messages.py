@@ -195,6 +195,8 @@ class Claims(Message):
     # The user's topic that it was mapped from.
     feed: Annotated[Source, BeforeValidator(lambda x: x if isinstance(x, str) else None)] = None
     sin_request: SkipJsonSchema[Source] = None  # tells a console's repeat from a new answer
+    # Marks a teacher's answer, which is no person's word. Zero means that it could not tell.
+    sin_weight: SkipJsonSchema[Annotated[float, Field(ge=0, le=10)] | None] = None
 
     @property
     def needs_content(self) -> bool:
@@ -221,6 +223,8 @@ class Annotation(Claims):
         # A misspelt `labels` must not retract all that the item has.
         if self.replace and "labels" not in self.model_fields_set:
             raise ValueError('replace needs labels; send "labels": [] for none')
+        if self.sin_weight is not None and (self.retract or self.complete or self.replace):
+            raise ValueError("a teacher's answer has only labels or not_labels")
         count = len(self.labels) + len(self.not_labels) + len(self.retract)
         if not (count or self.complete or self.replace):
             raise ValueError("says nothing: needs labels, not_labels, retract, complete or replace")
@@ -293,6 +297,7 @@ class Receipt(Message):
     past: Literal[True] | None = None
     adapting: Literal[True] | None = None
     unusable: int | None = None
+    answers: int | None = None  # of teachers, which are neither positives nor negatives
     description: str | None = None
     threshold: float | None = None
     shots: int | None = None

@@ -16,6 +16,7 @@ from sin.errors import ContentError, SinError
 
 # Only `labels export` writes these. A row with such a time has inert cells.
 EXPORTED_SETTINGS, EXPORTED_TIME = "sin_settings", "sin_time"
+EXPORTED_WEIGHT = "sin_weight"  # of a teacher's answer
 
 _ITEM_COLUMNS = {
     "id": ("id", "item_id"),
@@ -29,6 +30,7 @@ _ITEM_COLUMNS = {
     "answer": ("answer",),
     EXPORTED_SETTINGS: (EXPORTED_SETTINGS,),
     EXPORTED_TIME: (EXPORTED_TIME,),
+    EXPORTED_WEIGHT: (EXPORTED_WEIGHT,),
 }
 _CLAIMS = ("labels", "not_labels", "retract")
 _SETTINGS = ("group", "parent", "always", "never", "fallback", "threshold", "topic")

@@ -114,7 +114,8 @@ def _note(r: Receipt) -> str:
     by_rule = r.needed or r.fallback or ((r.always or r.never) and not r.description)
     notes = {
         "from training": r.past,
-        "from its name": r.state == "live" and not (r.positives or r.past or by_rule),
+        "from its name": r.state == "live" and not (r.positives or r.past or by_rule or r.answers),
+        f"{r.answers} answers of a teacher": r.answers,
         "waiting for an adapter": r.adapting,
         "waiting for approval": r.awaiting_approval,
         "no room: retire a label, or raise SIN_MAX_LABELS": r.over_limit,

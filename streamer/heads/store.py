@@ -15,7 +15,7 @@ from topics.heads import HeadRecord, HeadShots, HeadVerdicts, HeadWeights, Store
 _DTYPES = {
     "examples": "<f2",
     **dict.fromkeys(("terms", "example_terms", "example_sizes"), "<i4"),
-    **dict.fromkeys(("example_keys", "confirmed", "denied"), "<i8"),
+    **dict.fromkeys(("example_keys", "confirmed", "denied", "believed"), "<i8"),
 }
 
 

@@ -19,6 +19,14 @@ class Example:
 
 
 @dataclass(frozen=True)
+class StoredAnswer(Example):
+    """A pointer to a teacher's answer. It has no `weight` once a person has overruled it."""
+
+    yes: bool
+    weight: float
+
+
+@dataclass(frozen=True)
 class LabelExamples:
     """A label's exact counts, and the capped and rounded evidence that its head is made from."""
 
@@ -32,6 +40,7 @@ class LabelExamples:
     # Rounded, and zero unless the widest caps leave some out.
     all_positives: int = field(default=0, kw_only=True)
     all_negatives: int = field(default=0, kw_only=True)
+    answers: list[StoredAnswer] = field(default_factory=list, kw_only=True)
     # So many more reviews that do not name the label leave its head as it is, and its counts
     # nearly, unless the hash of one is below `sampled_below`.
     slack: int = field(default=0, kw_only=True, compare=False)
@@ -63,18 +72,29 @@ class LabelEvidence(LabelExamples):
     @property
     def examples_digest(self) -> str:
         groups = self.positives, self.negatives, self.passed_over
-        return digest(json.dumps([[x.content_digest for x in group] for group in groups]).encode())
+        contents = [[x.content_digest for x in group] for group in groups]
+        return digest(json.dumps([*contents, *self._weighed_answers]).encode())
+
+    @property
+    def _weighed_answers(self) -> list[tuple[str, bool, float]]:
+        return [(x.content_digest, x.yes, x.weight) for x in self.answers if x.weight]
+
+    @property
+    def answer_count(self) -> int:
+        """How many of the teachers' answers the label learns from."""
+        return len(self._weighed_answers)
 
     @property
     def example_count(self) -> int:
-        return len(self.positives) + len(self.negatives) + len(self.passed_over)
+        return len(self.positives) + len(self.negatives) + len(self.passed_over) + self.answer_count
 
     def needs(self, usual: int) -> int:
         """Return how many positives make the label live."""
         return usual if self.settings.shots is None else self.settings.shots
 
     def can_learn(self, positives: int, usual: int) -> bool:
-        """Tell whether a model is to learn the label from so many positives."""
+        """Tell whether a model is to learn the label from so many positives and teachers' yeses."""
+        positives += sum(yes for _, yes, _ in self._weighed_answers)
         by_rules = not positives and self.rules.replace_name(self.settings.description)
         return positives >= self.needs(usual) and not by_rules
 
@@ -92,6 +112,7 @@ class LabelEvidence(LabelExamples):
         if past:
             wanted = bool(self.positives or self.negatives or said.description or adjusted)
             wanted |= bool(said.group or said.topic) or self.rules != NO_RULES
+            wanted |= bool(self.answer_count)
         else:
             wanted = self.can_learn(self.positive_count, needed) or self.rules.give_tags
             wanted &= not self.held
@@ -106,4 +127,5 @@ class LabelEvidence(LabelExamples):
         group = [{"group": said.group_id}] if said.group else []
         rules = [{"rules": astuple(self.rules)}] if self.rules != NO_RULES else []
         topic = [{"topic": said.topic}] if said.topic else []
-        return digest(json.dumps([*facts, *(later * any(later)), *group, *rules, *topic]).encode())
+        optional = [*(later * any(later)), *group, *rules, *topic, *self._weighed_answers]
+        return digest(json.dumps([*facts, *optional]).encode())

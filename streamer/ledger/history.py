@@ -125,7 +125,7 @@ def differences(before: Ledger, after: Ledger) -> dict[str, dict[str, tuple[Any,
     for label in sorted(labels):
         old, new = _facts(before, label), _facts(after, label)
         differing = {x: (old.get(x), new.get(x)) for x in old | new if old.get(x) != new.get(x)}
-        if differing.keys() & {"positives", "negatives"}:
+        if differing.keys() & {"positives", "negatives", "answers"}:
             differing.pop("examples", None)
         if differing:
             found[(new or old)["name"]] = differing
@@ -139,6 +139,7 @@ def _facts(ledger: Ledger, label: str) -> dict[str, Any]:
     facts = asdict(found.settings) | {
         "aliases": [x for x in ledger.names.members(label) if x != label_id(found.name)],
         "held": found.held,
+        "answers": found.answer_count,
     }
     return {
         "name": found.name,

@@ -167,7 +167,7 @@ class Ledger:
         return sorted({self.names.of(name) for (name,) in named})
 
     def notable(self, needed: int, recent: int) -> set[str]:
-        """Return the labels with settings or `needed` positives, and the `recent` last changed."""
+        """Return the labels with settings, answers or `needed` positives, and `recent` others."""
         query = "SELECT label FROM touched ORDER BY position DESC LIMIT ?"
         last = (label for (label,) in self._db.execute(query, [recent]))
         return {*self.register.defined(), *self._index.with_positives(needed), *last}
@@ -472,7 +472,9 @@ class Ledger:
         statements = self._unspent(item)
         kept = {s.key: s for s in statements if not self.register.has_forgotten(s.item_id, s.since)}
         resolution = self._resolve(list(kept.values()))
-        changed = self._index.store_verdicts(item, along_tree(resolution, self.ancestors))
+        in_tree = along_tree(resolution, self.ancestors)
+        changed = self._index.store_verdicts(item, in_tree)
+        changed |= self._index.store_answers(item, in_tree)
         # A label that this batch has named keeps that position, which any batching gives it.
         self._touch([label for label in changed if self.touched_at(label) <= self._batch_began])
         reviewed = self._index.reviewed_at(item)

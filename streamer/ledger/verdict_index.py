@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sin.labels import MAX_PASSED_OVER, WIDEST_CAPS, passed_over_sample_size, rounded
-from streamer.ledger.evidence import Example, LabelExamples
+from sin.labels import MAX_ANSWERS, MAX_PASSED_OVER, WIDEST_CAPS, passed_over_sample_size, rounded
+from streamer.ledger.evidence import Example, LabelExamples, StoredAnswer
 from streamer.ledger.verdicts import Resolution, Verdict
 from topics.records import Statement
 
@@ -19,6 +19,10 @@ CREATE INDEX verdicts_label ON verdicts (label, verdict, item, ts);
 CREATE TABLE reviews (item TEXT PRIMARY KEY, ts INT, key TEXT, content TEXT);
 CREATE INDEX reviews_item ON reviews (item, ts);
 CREATE INDEX reviews_ts ON reviews (ts);
+CREATE TABLE teacher_answers (
+    item TEXT, label TEXT, key TEXT, content TEXT, yes INT, weight REAL, PRIMARY KEY (item, label)
+);
+CREATE INDEX teacher_answers_label ON teacher_answers (label, item);
 """
 _RARE = 50  # misses for each hit
 _MOST_BETWEEN = 1000  # misses that are counted to prove a rate
@@ -46,6 +50,18 @@ class VerdictIndex:
                 self._tallies.note_verdict(item, label, verdict, ts, change)
         return {row[1] for row in old ^ new}
 
+    def store_answers(self, item: str, resolution: Resolution) -> set[str]:
+        """Replace the teachers' answers on an item, and return the labels that this changes."""
+        old = set(self._db.execute("SELECT * FROM teacher_answers WHERE item = ?", [item]))
+        new = set()
+        for label, (verdict, said) in resolution.answers.items():
+            weight = 0 if resolution.overrules_answer(label) else said.sin_weight
+            new.add((item, label, *_pointer(said)[1:], verdict is Verdict.YES, weight))
+        if old != new:
+            self._db.execute("DELETE FROM teacher_answers WHERE item = ?", [item])
+            self._db.executemany("INSERT INTO teacher_answers VALUES (?, ?, ?, ?, ?, ?)", new)
+        return {row[1] for row in old ^ new}
+
     def store_review(self, item: str, review: Statement | None) -> bool:
         """Replace an item's review, and return whether that is a change."""
         row = review and (item, *_pointer(review))
@@ -66,11 +82,17 @@ class VerdictIndex:
         )[0]
 
     def items(self, label: str) -> list[str]:
-        rows = self._db.execute("SELECT item FROM verdicts WHERE label = ?", [label])
-        return [item for (item,) in rows]
+        query = (
+            "SELECT item FROM verdicts WHERE label = :label "
+            "UNION ALL SELECT item FROM teacher_answers WHERE label = :label"
+        )
+        return [item for (item,) in self._db.execute(query, {"label": label})]
 
     def with_positives(self, least: int) -> list[str]:
-        query = "SELECT label FROM verdicts WHERE verdict = ? GROUP BY label HAVING count(*) >= ?"
+        query = (
+            "SELECT label FROM verdicts WHERE verdict = ? GROUP BY label HAVING count(*) >= ? "
+            "UNION SELECT label FROM teacher_answers"
+        )
         return [label for (label,) in self._db.execute(query, [int(Verdict.YES), least])]
 
     def newest(self, label: str, verdict: Verdict, limit: int) -> list[Example]:
@@ -129,9 +151,18 @@ class VerdictIndex:
             reviewed_positives=rounded(hits),
             all_positives=rounded(positives) * (positives > WIDEST_CAPS.positives),
             all_negatives=rounded(negatives) * (negatives > WIDEST_CAPS.negatives),
+            answers=self._answers(label),
             slack=_ANY if born is None else max(min(slack, between - 1), 0),
             sampled_below="" if born is None else max(sample, default="z"),
         )
+
+    def _answers(self, label: str) -> list[StoredAnswer]:
+        query = (
+            "SELECT key, content, yes, weight FROM teacher_answers WHERE label = ? "
+            "ORDER BY weight = 0, item LIMIT ?"
+        )
+        rows = self._db.execute(query, [label, MAX_ANSWERS])
+        return [StoredAnswer(key, content, bool(yes), weight) for key, content, yes, weight in rows]
 
     def _misses_between(self, label: str, since: int, until: int, most: int) -> int:
         """Count the reviews strictly between these times that did not give the label."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from sin.labels import label_id
@@ -26,11 +26,20 @@ class Resolution:
 
     `needed` holds the keys of the statements that can still matter. Only a revert can make
     another one matter again.
+
+    `answers` has a teacher's last answer for each label, whether or not it is overruled.
     """
 
     verdicts: dict[str, tuple[Verdict, Statement]]
     review: Statement | None
     needed: set[str]
+    answers: dict[str, tuple[Verdict, Statement]] = field(default_factory=dict)
+
+    def overrules_answer(self, label: str) -> bool:
+        """Tell whether a person has judged the item, or taken the teacher's answer back."""
+        verdict, said = self.verdicts.get(label, (Verdict.CLEARED, self.review))
+        is_later = said is not None and said.ts >= self.answers[label][1].ts
+        return verdict is not Verdict.CLEARED or is_later
 
 
 def resolve(
@@ -41,6 +50,9 @@ def resolve(
     `silent` has, by a statement's key, the normalised names for which it was reverted.
     """
     statements = sorted(statements, key=precedence)
+    of_teachers = _latest_by_feed([s for s in statements if s.sin_weight is not None], silent)
+    answers = {names.of(x): said for (x, _), said in sorted(of_teachers.items(), key=_claim_order)}
+    statements = [s for s in statements if s.sin_weight is None]
     by_feed = _latest_by_feed(statements, silent)
     reviews = _WholeLists([s for s in statements if s.complete], silent)
     replacements = {
@@ -79,12 +91,12 @@ def resolve(
         if review and not others:
             verdicts.setdefault(names.of(name), (Verdict.CLEARED, review))
 
-    needed = [statement for _, statement in by_feed.values()]
+    needed = [statement for _, statement in (*by_feed.values(), *of_teachers.values())]
     needed += [s for lists in (reviews, *replacements.values()) for s in lists.needed()]
     # Later corrections reuse the newest content, also once the join window has passed.
     holders = {s.snapshot.order: s for s in statements if s.snapshot}
     needed += [holders[max(holders)]] if holders else []
-    return Resolution(verdicts, review, {s.key for s in needed})
+    return Resolution(verdicts, review, {s.key for s in needed}, answers)
 
 
 def along_tree(resolution: Resolution, ancestors: Mapping[str, Sequence[str]]) -> Resolution:

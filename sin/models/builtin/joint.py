@@ -137,7 +137,7 @@ class _Rows(NamedTuple):
         vectors = np.concatenate([np.asarray(x.examples) for x in heads]).reshape(len(keys), -1)
         ends = np.concatenate([np.asarray(head.example_sizes) for head in heads]).cumsum()
         terms = np.split(np.concatenate([np.asarray(head.example_terms) for head in heads]), ends)
-        said = [np.isin(keys[examples], np.asarray(head.confirmed)) for head in heads]
+        said = [np.isin(keys[examples], head.positives) for head in heads]
         targets = np.r_[np.stack(said, axis=1), np.eye(len(heads))]
         on_device = (
             torch.from_numpy(x).to(device, torch.float32) for x in (vectors[rows], targets)

@@ -64,7 +64,7 @@ class JointBlock:
     def __init__(self, heads: Sequence[Head], background: Background, scorer: JointScorer) -> None:
         self._heads = HeadBlock(heads, background.whitened.device)
         self._fit = JointFit(heads, background)
-        if any(np.size(np.asarray(head.confirmed)) for head in heads):
+        if any(len(head.positives) for head in heads):
             self.gates = scorer(self._fit.facts)
         else:
             self.gates = gates_of_names(heads, background.whitened.device)

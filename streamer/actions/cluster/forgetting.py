@@ -42,7 +42,9 @@ def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
     ledger, now = session.ledger(), now_ms()
     stored = {item_id: ledger.statements(item_id) for item_id in item_ids}
     reviewed = any(statement.complete for each in stored.values() for statement in each)
-    judged = sorted({label for item_id in stored for label in ledger.said(item_id, ())})
+    judged = sorted(
+        {x for item in stored for x in (*ledger.said(item, ()), *ledger.resolution(item).answers)}
+    )
     found = not_forgotten(session.recent.holding(item_ids).values(), ledger.register)
     held = {item.id: item.ts for item in found}
     # A background outlasts the join window, and a producer's clock may have run ahead.

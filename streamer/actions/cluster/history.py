@@ -169,6 +169,7 @@ def _views(ledger: Ledger, changes: Iterable[Change], only: Sequence[str]) -> It
 def _is_overruled(ledger: Ledger, said: Statement) -> bool:
     found = ledger.resolution(said.item_id)
     standing = [found.review, *(statement for _, statement in found.verdicts.values())]
+    standing += [x for label, (_, x) in found.answers.items() if not found.overrules_answer(label)]
     is_last_list = said.replace and said.key in found.needed
     return not (is_last_list or any(x and x.identity == said.identity for x in standing))
 
@@ -184,8 +185,11 @@ def _described(change: Change) -> dict[str, Any]:
     if isinstance(change, Definition):
         return _described_definition(change)
     said = {"yes": change.labels, "no": change.not_labels, "retracted": change.retract}
+    if change.sin_weight == 0:
+        said = {"cannot tell": change.labels + change.not_labels}
     parts = [f"{verdict}: {', '.join(names)}" for verdict, names in said.items() if names]
     parts += ["no other label"] * change.complete + ["replaces earlier labels"] * change.replace
+    parts += [f"as a teacher, with weight {change.sin_weight:.2g}"] if change.sin_weight else []
     return {
         "kind": "annotation",
         "labels": [name for names in said.values() for name in names],

@@ -12,7 +12,7 @@ from typing import Any, Literal, TextIO
 
 from pydantic import ConfigDict, Field
 
-from sin.data.rows import EXPORTED_SETTINGS, EXPORTED_TIME, as_inert_cell
+from sin.data.rows import EXPORTED_SETTINGS, EXPORTED_TIME, EXPORTED_WEIGHT, as_inert_cell
 from sin.labels import label_id
 from streamer.errors import UserError
 from streamer.ledger.ledger import Ledger, names_in
@@ -70,7 +70,7 @@ def write(ledger: Ledger, file: TextIO, form: Form, model: ExportedModel | None 
         file.writelines(f"{_json(row.model_dump(exclude_defaults=True))}\n" for row in examples)
         return
     file.write("\ufeff")  # or Excel would not take it for UTF-8
-    table = csv.DictWriter(file, _COLUMNS, quoting=csv.QUOTE_ALL)
+    table = csv.DictWriter(file, [*_COLUMNS, EXPORTED_WEIGHT], quoting=csv.QUOTE_ALL)
     table.writeheader()
     table.writerows({EXPORTED_SETTINGS: _json(row)} for row in settings)
     table.writerows(map(_cells, examples))
@@ -133,13 +133,17 @@ def _annotations(item: Resolution, ledger: Ledger) -> Iterator[Annotation]:
         review = item.review
         if verdict is Verdict.YES and review and review.ts >= statement.ts and review != statement:
             claims[review.key]["labels"].append(name)
+    for label, (verdict, statement) in sorted(item.answers.items()):
+        if not item.overrules_answer(label):
+            sources[statement.key] = statement
+            claims[statement.key][_SAID[verdict]].append(ledger.name(label))
     if item.review:
         sources[item.review.key], claims[item.review.key]["complete"] = item.review, True
     for statement in sorted(sources.values(), key=precedence):
         said = claims[statement.key]
         content = statement.snapshot.content if statement.snapshot else None
         content = content if said.keys() - {"retract"} else None
-        said |= statement.model_dump(include={"source", "feed"})
+        said |= statement.model_dump(include={"source", "feed", EXPORTED_WEIGHT})
         yield Annotation.model_construct(
             item_id=statement.item_id, ts=statement.ts, item=content, **said
         )
@@ -157,6 +161,7 @@ def _cells(row: Annotation) -> dict[str, Any]:
         "complete": "yes" * row.complete,
         EXPORTED_TIME: moment.isoformat(timespec="milliseconds"),
         "source": as_inert_cell(row.source or ""),
+        EXPORTED_WEIGHT: row.sin_weight,
     }
 
 

@@ -15,7 +15,7 @@ from sin.data.cells import commonest_spellings, label_names, spelling_key
 from sin.data.columns import CHECK, GUESS, SOURCE, TAGS
 from sin.data.files import place
 from sin.data.layout import Layout
-from sin.data.rows import EXPORTED_SETTINGS, YES_OR_NO, read_label_rows, read_rows
+from sin.data.rows import EXPORTED_SETTINGS, EXPORTED_WEIGHT, YES_OR_NO, read_label_rows, read_rows
 from sin.errors import ContentError, SinError
 from sin.labels import label_id
 from sin.taxonomy import check_pattern, check_tree
@@ -205,7 +205,7 @@ class _ExampleReader:
         Those overrule all that was said of the labels they name, and any yes if they give labels.
         """
         named, relabelled = defaultdict[bytes | str, set[str]](set), set()
-        for said in (row.annotation for row in later):
+        for said in (row.annotation for row in later if row.annotation.sin_weight is None):
             named[self._subject(said)].update(map(spelling_key, _names(said)))
             if said.labels or said.complete:
                 relabelled.add(self._subject(said))
@@ -346,7 +346,7 @@ def _annotation(row: dict[str, Any]) -> dict[str, Any]:
             raise Refused(_NO_CONTENT)
         # Row numbers would make the examples of two files overwrite each other.
         item_id = digest(_json(content))
-    said = {key: row[key] for key in (*_CLAIMS, "ts") if row.get(key) is not None}
+    said = {x: row[x] for x in (*_CLAIMS, "ts", EXPORTED_WEIGHT) if row.get(x) is not None}
     return {"item_id": item_id, "item": content or None, **said}
 
 

@@ -1,11 +1,11 @@
 """From the ledger's evidence to heads, for the worker and for `tag` alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sin.content import Content
 from sin.heads import AnyHead, with_settings
-from sin.labels import Evidence
+from sin.labels import Evidence, TeacherAnswer
 from sin.model import Model
 from streamer.heads.store import to_wire
 from streamer.inputs.decoding import model_input
@@ -66,7 +66,17 @@ def read_evidence(
         stored.rules,
         learn or stored.can_learn(len(positives), needed),
     )
-    return Evidence(name, positives, negatives, passed_over, *facts, *later, *place), unusable
+    evidence = Evidence(name, positives, negatives, passed_over, *facts, *later, *place)
+    return replace(evidence, answers=list(_answers(ledger, model, stored))), unusable
+
+
+def _answers(
+    ledger: Ledger, model: Model, stored: LabelEvidence
+) -> Iterator[TeacherAnswer[Content]]:
+    for answer, said in zip(stored.answers, ledger.sources(stored.answers), strict=True):
+        if said.snapshot and model.can_learn_from(x := model_input(said.snapshot.content, model)):
+            yes = answer.yes if said.sin_weight else None
+            yield TeacherAnswer(x, yes, answer.weight, said.source or "")
 
 
 def adapt(model: Model, snapshots: Sequence[LabelSnapshot]) -> list[HeadRecord]:

@@ -205,6 +205,7 @@ class Collector:
                 past=past or None,
                 adapting=not settled or None,
                 unusable=(head and head.unusable) or None,
+                answers=evidence.answer_count or None,
                 description=said.description or None,
                 threshold=said.threshold,
                 shots=said.shots,
