@@ -82,7 +82,7 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
         """Give (rows, classes) scores. For a single-label target each row adds up to one."""
         scores = self._decide(X).scores
         if not self._single:
-            return scores
+            return scores.clip(1e-7, 1 - 1e-7)  # a row of `fit` scores 0 or 1, which has no log-odds
         scores = scores + np.float32(1e-30)  # a blank item scores zero for all
         return scores / scores.sum(1, keepdims=True)
 

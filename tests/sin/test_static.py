@@ -29,7 +29,7 @@ def test_a_model2vec_folder_gives_the_mean_of_its_known_tokens(tmp_path, text_mo
     shutil.copy(files.folder / "tokenizer.json", tmp_path)
     (tmp_path / "config.json").write_text('{"normalize": true}')
     torch.manual_seed(0)
-    tensors = {"embeddings": (rows := torch.randn(30522, 32))}
+    tensors = {"embeddings": (rows := torch.randn(30522, 128))}
     if quantised:
         tensors |= {"mapping": torch.randperm(30522).int(), "weights": torch.rand(30522) + 0.5}
         rows = rows[tensors["mapping"]] * tensors["weights"][:, None]

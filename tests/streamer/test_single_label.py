@@ -133,9 +133,9 @@ def test_calibrate_then_tag_with_examples_and_described_labels(cli, table, tmp_p
     write_csv(labels, [*described, ("t4", "a harp")], ("Label", "Description"))
     assert cli("tag", items, *options).refused("line 4", "another description")
     assert cli("tag", items).refused("--examples")
-    assert cli(
-        "calibrate", items, "--model", "builtin", "--out", tmp_path / "few", *COLUMNS
-    ).refused("there are 4")
+    blank = write_csv(tmp_path / "blank.csv", [], ["Question"])
+    calibrated = cli("calibrate", blank, "--model", "builtin", "--out", tmp_path / "few", *COLUMNS)
+    assert calibrated.refused("no text")
     assert not (tmp_path / "few").exists()
 
 

@@ -78,7 +78,8 @@ def test_an_output_that_would_harm_or_mislead_is_refused(folder, out, cause):
 
 def test_max_tags_keeps_the_best(folder):
     (folder / "both.txt").write_text("Show me a violin and a comet\n")
-    (every,), (best,) = (tag(*x, items="both.txt").rows for x in ([], ["--max-tags", 1]))
+    limits = [], ["--max-tags", 1]
+    (every,), (best,) = (tag("--no-calibrate", *x, items="both.txt").rows for x in limits)
     assert len(every["tags"]) == 2
     assert best["tags"] == every["tags"][:1]
 

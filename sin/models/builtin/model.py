@@ -16,7 +16,7 @@ from sin.encoders.features import FoldedFeatures
 from sin.folder import Config, fingerprint, read_folder
 from sin.formats import NEWEST_FORMAT
 from sin.heads import Head, Table, verdict_keys
-from sin.labels import WIDEST_CAPS, Evidence, one_of_each_copy, passes
+from sin.labels import WIDEST_CAPS, Evidence, content_key, one_of_each_copy, passes
 from sin.model import Model
 from sin.models.backgrounds import (
     BACKGROUND,
@@ -66,8 +66,7 @@ class BuiltinModel(Model[Head]):
 
     @torch.no_grad()
     def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
-        varied = [replace(each, positives=one_of_each_copy(each.positives)) for each in evidence]
-        runs = passes(varied, self.labels_a_pass)
+        runs = passes(list(map(_without_copies, evidence)), self.labels_a_pass)
         return [x for run in runs for x in chain(*in_passes(self._make_heads, run, len(run)))]
 
     def stack(self, heads: Sequence[Head]) -> Table:
@@ -126,6 +125,18 @@ class OneGroupModel(BuiltinModel):
 
     def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         return super().make_heads([replace(each, group="") for each in evidence])
+
+
+def _without_copies(evidence: Evidence[Content]) -> Evidence[Content]:
+    """Keep one of the positives that are near copies, or they would make the label narrow.
+
+    Beside noes two are kept, so that a no to something alike cannot outweigh them all.
+    """
+    kept = one_of_each_copy(evidence.positives)
+    if evidence.negatives:
+        keys = set(map(content_key, kept))
+        kept += one_of_each_copy(x for x in evidence.positives if content_key(x) not in keys)
+    return replace(evidence, positives=kept)
 
 
 def builtin_encoder(features: int | None, text_encoder: SentenceEncoder) -> Encoder:
