@@ -2,6 +2,7 @@
 
 import json
 
+from streamer.clock import now_ms
 from tests import world
 from tests.with_broker.test_feeds import metrics
 
@@ -77,9 +78,17 @@ def test_routes_carry_items_refuse_bad_topics_and_lose_nothing_when_they_break(s
     assert [record.key for record in remade] == [b"mended"]
 
     break_route(small, world.item("unset", "pepper"))
+    assert site.cli("backup", "save", site.folder / "backup").status == 0
+    unset_at = now_ms()
     assert route(site, "pepper", "").status == 0
     site.predictions(["unset"])
     site.until(lambda: worker.get("/ready")[0] == 200)
+    for way_back in (
+        ("backup", "load", site.folder / "backup"),
+        ("labels", "revert", "--since", unset_at),
+    ):
+        assert site.cli(*way_back, "--yes").refused("'pepper'", small, "does not exist")
+    assert "topic" not in site.receipt("pepper")
 
 
 def test_flat_rows_follow_changes_and_deletions_and_a_backfill_puts_no_old_row_back(site):

@@ -22,7 +22,7 @@ from sin.heads import Table
 from sin.labels import example_rank
 from sin.model import Model
 from streamer.actions.cluster import calibrating, models, thresholds
-from streamer.actions.cluster.history import await_labels
+from streamer.actions.cluster.history import await_labels, check_routes
 from streamer.actions.files.export import check_not_empty
 from streamer.actions.labels.lifecycle import publish
 from streamer.actions.labels.scorer import learnable_items
@@ -136,6 +136,7 @@ def load(session: ClusterSession, file: IO[bytes], dry_run: bool = False) -> Loa
         model="changes" if changes_model else "stays" if fits else "does not fit",
         done=not dry_run,
     )
+    check_routes(session, result.labels)
     if dry_run:
         model = _model_of(saved, deployed) if changes_model else session.model()
         result.compared, result.share_changed = _tags_changed(session, model, after)

@@ -17,7 +17,15 @@ from streamer.actions.labels.teaching import await_receipts
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream.activity import newest_model
 from streamer.actions.stream.backfills import parse_time
-from streamer.actions.views import ChangeView, History, ItemView, Limit, RevertResult, Token
+from streamer.actions.views import (
+    ChangeView,
+    Differences,
+    History,
+    ItemView,
+    Limit,
+    RevertResult,
+    Token,
+)
 from streamer.clock import now_ms
 from streamer.errors import UserError
 from streamer.ledger import history
@@ -81,6 +89,7 @@ def revert(
         until=unwanted[0].ts if unwanted else None,
         done=not dry_run,
     )
+    check_routes(session, result.labels)
     if reverts and not dry_run:
         publish(session, [*aliases, *reverts])
         await_labels(session)
@@ -112,6 +121,18 @@ def exported_model(session: ClusterSession) -> ExportedModel | None:
         if running in (None, latest.base, latest.model):
             return ExportedModel(fingerprint=latest.model, calibrated=not latest.undoes)
     return ExportedModel(fingerprint=running, calibrated=False) if running else None
+
+
+def check_routes(session: ClusterSession, labels: Differences) -> None:
+    """Refuse changes that would give a label a route which a person could not set."""
+    for label, facts in labels.items():
+        if topic := facts.get("topic", (None, None))[1]:
+            try:
+                session.cluster.check_route(topic)
+            except UserError as error:
+                raise UserError(
+                    f"nothing was changed: {label!r} would be routed, and {error}"
+                ) from None
 
 
 def await_labels(session: ClusterSession) -> None:
