@@ -179,6 +179,7 @@ class CarriedThresholds(Record):
     """`heads`: by label id, a threshold that was set for another model, and its match for this."""
 
     model: str
+    ts: int
     thresholds: dict[str, tuple[float, float]]
 
     @property

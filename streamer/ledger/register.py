@@ -273,11 +273,11 @@ class LabelRegister:
         latest = {field: value for *_, field, value in self._said_of(label)}
         return LabelSettings(**{k: value for k, value in latest.items() if value is not None})
 
-    def threshold_origin(self, label: str) -> str:
-        """Return the key of the definition that set a label's threshold, before any carrying."""
-        *_, key = (key for _, key, field, _ in self._said_of(label) if field == "threshold")
+    def threshold_origin(self, label: str) -> tuple[int, str]:
+        """Return when a label's threshold was last set, and the key of it before any carrying."""
+        *_, (ts, key, _, _) = (said for said in self._said_of(label) if said[2] == "threshold")
         (last,) = self.commands([key])
-        return (isinstance(last, Definition) and last.carries) or key
+        return ts, (isinstance(last, Definition) and last.carries) or key
 
     def parents(self) -> dict[str, str]:
         """Map each child to its parent. Of the links in a circle, the one set last is void."""

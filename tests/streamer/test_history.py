@@ -9,11 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sin.labels import example_rank
+from streamer.actions.cluster.thresholds import as_settings
 from streamer.ledger import history
 from streamer.ledger.history import Selection
 from streamer.ledger.ledger import Ledger
 from tests.streamer.test_ledger import NO, YES, counts, fold, fold_at_once, say, state
 from tests.streamer.test_lifecycle import LOGS, forget
+from topics.heads import CarriedThresholds
 from topics.records import (
     Answer,
     Basis,
@@ -79,12 +81,26 @@ def test_a_review_that_is_reverted_for_a_label_no_longer_counts_against_it():
     assert (counts(fold(*said)), counts(ledger), counts(ledger, "y")) == ((1, 1), (1, 0), (1, 0))
 
 
+def carried(ledger, ts, old, new):
+    record = CarriedThresholds(model="m", ts=ts, thresholds={"x": (old, new)})
+    (definition,) = as_settings(ledger.register, record)
+    return definition
+
+
+def test_a_carried_threshold_that_is_written_late_overrules_nobody():
+    first = Definition(label="x", ts=1, threshold=0.5, source="ann")
+    late, newer = carried(fold(first), 5, 0.5, 0.3), Definition(label="x", ts=6, threshold=0.9)
+    assert fold(first, newer, late).register.settings("x").threshold == 0.9
+    ledger = fold(first, carried(fold(first), 5, 0.5, 0.3))
+    feed(ledger, 100, *reverts(ledger, since=2), late)  # as loading a backup does
+    assert ledger.register.settings("x").threshold == 0.5
+
+
 def test_a_carried_threshold_goes_and_returns_with_the_one_that_a_person_set():
     ledger = fold(Definition(label="x", ts=1, threshold=0.5, source="ann"))
     ledger.add(Definition(label="x", ts=2, threshold=0.01, source="bot"))
-    for ts, threshold in [(3, 0.02), (4, 0.03)]:
-        origin = ledger.register.threshold_origin("x")
-        ledger.add(Definition(label="x", ts=ts, threshold=threshold, carries=origin))
+    ledger.add(carried(ledger, 3, 0.01, 0.02))
+    ledger.add(carried(ledger, 0, 0.02, 0.03))  # by a slow clock
     for ts, source, threshold in [(100, "bot", 0.5), (101, "admin", 0.03)]:
         feed(ledger, ts, *reverts(ledger, ts, source=source))
         assert {x.register.settings("x").threshold for x in (ledger, ledger.copy())} == {threshold}

@@ -55,6 +55,9 @@ def test_no_label_is_missing_during_an_upgrade_or_its_rollback(site, feature_mod
         second = site.worker(model=tmp_path / "next")
         site.until(lambda: tagging(new, 0))
         assert "Carrying the threshold of 'comet' over" in second.log.read_text()
+        (carried,) = (x["thresholds"]["comet"][1] for x in site.read("heads") if "thresholds" in x)
+        heads = (x for x in site.read("heads") if (x["model"], x.get("label_id")) == (new, "comet"))
+        assert {x["head"]["threshold"] for x in heads} == {carried}  # from its first head on
         assert site.receipt("comet")["threshold"] == 0.2  # while the old model tags
         assert site.cli("models", "prune", old).refused("stop its workers")
         first.stop()

@@ -17,8 +17,7 @@ from sin.content import Content
 from sin.labels import copy_key
 from sin.model import Model
 from streamer.actions.cluster.models import stored_heads
-from streamer.actions.files.reading import definition
-from streamer.actions.labels.lifecycle import define, publish
+from streamer.actions.labels.lifecycle import publish
 from streamer.actions.labels.scorer import ANY_SCORE, Sample, learnable_items, sample_over_time
 from streamer.actions.labels.teaching import await_receipts
 from streamer.actions.recent import SAMPLE
@@ -26,10 +25,12 @@ from streamer.actions.session import ClusterSession
 from streamer.actions.stream.activity import newest_predictions
 from streamer.agents.adapter.adapting import adapt, read_label
 from streamer.agents.tagger.predictions import DECIMALS
+from streamer.clock import now_ms
 from streamer.heads.store import HeadStore
+from streamer.ledger.register import LabelRegister
 from topics.heads import CarriedThresholds
-from topics.records import JoinItem
-from topics.specs import model_of_client
+from topics.records import Command, Definition, JoinItem
+from topics.specs import CLIENT_ID, model_of_client
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,9 @@ def carry(session: ClusterSession) -> None:
     """Find and store the thresholds for the model that the adapters are about to learn with."""
     versions = session.versions()
     learning, is_serving = versions.learning, versions.serving is versions.learning
-    earlier = versions.stored.thresholds_for(learning.fingerprint)
+    if not is_serving and (unsettled := _to_settle(session)):  # which a `settle` may be writing
+        publish(session, as_settings(session.register(), unsettled))
+    earlier, began = versions.stored.thresholds_for(learning.fingerprint), now_ms()
     own = {x: record.head.threshold for x, record in learning.records.items() if record.head}
     stale = {
         label: threshold
@@ -68,31 +71,45 @@ def carry(session: ClusterSession) -> None:
         threshold = _matching(scores[label][rows], count, own.get(label), stale[label])
         found[label] = stale[label], threshold
         log.info("Carrying the threshold of %r over: %g becomes %g", label, *found[label])
-    record = CarriedThresholds(model=learning.fingerprint, thresholds=found)
+    record = CarriedThresholds(model=learning.fingerprint, ts=began, thresholds=found)
     session.cluster.produce(session.topics.heads, [(record.key, record.encode())])
 
 
 def settle(session: ClusterSession) -> None:
     """Make the carried thresholds the labels' settings, unless another model still tags."""
-    versions, cluster = session.versions(), session.cluster
-    record = versions.stored.carried.get(versions.serving.fingerprint)
-    if not record or versions.behind or versions.serving.to_relearn():
+    if session.versions().behind or not (record := _to_settle(session)):
         return
-    taggers = [] if cluster.settings.standin else cluster.members("tagger")
-    if set(map(model_of_client, taggers)) - {versions.deployed.fingerprint}:
-        return
-    register, definitions, measurements = session.register(), [], []
+    publish(session, as_settings(session.register(), record))
+    await_receipts(session, list(record.thresholds))
+    session.cluster.produce(session.topics.heads, [(record.key, None)])
+
+
+def as_settings(register: LabelRegister, record: CarriedThresholds) -> Iterator[Command]:
+    """Yield the commands that make carried thresholds the labels' own.
+
+    They have the time of the carrying, and are the same whoever makes them. So one that is written
+    late overrules neither a person's newer threshold nor a revert.
+    """
     for label, (old, new) in record.thresholds.items():
         if old != new and register.settings(label).threshold == old:
             if register.as_set(label).threshold == old:
-                origin = register.threshold_origin(label)
-                definitions.append(definition(label, threshold=new, carries=origin))
+                set_at, origin = register.threshold_origin(label)
+                ts = max(record.ts, set_at + 1)
+                yield Definition(
+                    label=label, ts=ts, threshold=new, carries=origin, source=CLIENT_ID
+                )
             if (measured := register.measurements.get(label)) and measured.threshold == old:
-                measurements.append(measured.model_copy(update={"threshold": new}))
-    publish(session, measurements)
-    define(session, definitions)
-    await_receipts(session, [x.measured for x in measurements])
-    cluster.produce(session.topics.heads, [(record.key, None)])
+                yield measured.model_copy(update={"threshold": new})
+
+
+def _to_settle(session: ClusterSession) -> CarriedThresholds | None:
+    """Return the thresholds that were carried to the model that tags, if it tags alone."""
+    versions, cluster = session.versions(), session.cluster
+    record = versions.stored.carried.get(versions.serving.fingerprint)
+    if not record or versions.serving.to_relearn():
+        return None
+    taggers = [] if cluster.settings.standin else cluster.members("tagger")
+    return None if set(map(model_of_client, taggers)) - {versions.deployed.fingerprint} else record
 
 
 def _came_with_thresholds(session: ClusterSession) -> bool:
