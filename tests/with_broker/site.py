@@ -1,5 +1,6 @@
 """A test's view of one deployment: workers as real processes, topics through plain clients."""
 
+import gzip
 import http.client
 import itertools
 import json
@@ -54,8 +55,11 @@ class Worker:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)) as connection:
             connection.request("GET" if body is None else "POST", target, data, sent)
             response = connection.getresponse()
-            is_json = response.getheader("Content-Type") == "application/json"
-            return response.status, (json.loads if is_json else bytes.decode)(response.read())
+            kind, data = response.getheader("Content-Type"), response.read()
+            data = gzip.decompress(data) if kind == "application/gzip" else data
+            return response.status, (json.loads if kind == "application/json" else bytes.decode)(
+                data
+            )
 
     def ask(self, path, body=None, /, **query):
         status, answer = self.api(path, body, **query)

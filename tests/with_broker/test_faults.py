@@ -56,7 +56,7 @@ def test_an_empty_disk_recovers_labels_shots_and_the_join_window_after_compactio
     eager = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0", "cleanup.policy": "compact"}
     for topic in ("evidence", "heads", "jobs", "labels"):
         site.configure(topic, eager)
-    worker = site.worker()
+    worker = site.worker(history=1)
     site.send("annotations", *world.examples("comet", 7), *world.examples("violin", 3))
     site.expect("comet", "live", 7)
     site.send("annotations", {"item_id": "comet-5", "not_labels": ["comet"]})
@@ -67,7 +67,7 @@ def test_an_empty_disk_recovers_labels_shots_and_the_join_window_after_compactio
     site.expect("violin", "collecting", 3)
     site.settle()
     (before,) = site.tags(world.item("x", "comet"))
-    assert any(record.value is None for record in site.records("evidence"))
+    site.until(lambda: any(record.value is None for record in site.records("evidence")))
 
     def compacted():
         site.send("annotations", {"item_id": "rolls-the-segment", "retract": ["nothing"]})
