@@ -27,10 +27,10 @@ from sin.encoders.vocabulary import word_flags
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
-_RECIPE = "int8-3"  # names the cached graph: raise it with any change to the graph or its scales
+_RECIPE = "int8-4"  # names the cached graph: raise it with any change to the graph or its scales
 _FUSED = "com.microsoft"
-_OPSETS = {"": 17, _FUSED: 1}
-_IR_VERSION = 8
+_OPSETS = {"": 23, _FUSED: 1}
+_IR_VERSION = 11
 _TOKENS_PER_PASS = 512
 
 _ZERO, _ZERO_AFTER_GELU = 128, 16  # the bytes that stand for zero
@@ -127,7 +127,7 @@ class _Graph:
     def _layer(self, states: str, layer: Any) -> str:
         attention, heads = layer.self_attn, layer.self_attn.num_heads
         projected = self._dense(states, attention.in_proj_weight, attention.in_proj_bias, parts=3)
-        mixed = self._node("MultiHeadAttention", *projected, domain=_FUSED, num_heads=heads)
+        mixed = self._node("Attention", *projected, q_num_heads=heads, kv_num_heads=heads)
         (change,) = self._dense(mixed, attention.out_proj.weight, attention.out_proj.bias)
         states = self._normalised(self._node("Add", change, states), layer.norm1)
         (wide,) = self._dense(states, layer.linear1.weight, layer.linear1.bias)
