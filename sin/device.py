@@ -13,6 +13,7 @@ import torch
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings
 from torch import Tensor
+from torch.nn.functional import linear, pad
 
 from sin.errors import SinError
 
@@ -23,6 +24,7 @@ Arithmetic = Literal["int8", "float32"]
 
 _CGROUP = Path("/sys/fs/cgroup")
 _GPU_SCALE = 8
+_TILE_ROWS, _TILE_COLUMNS = 256, 16
 
 
 def pick_device(choice: str = "auto") -> torch.device:
@@ -113,6 +115,25 @@ def in_passes(work: Callable[[Sequence[T]], R], inputs: Sequence[T], size: int) 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """Copy a tensor from the host, through pinned memory so that it overlaps with queued work."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def product(rows: Tensor, weights: Tensor) -> Tensor:
+    """Multiply (rows, inputs) by the transpose of (outputs, inputs) weights.
+
+    On AMD's processors oneDNN does so twice as fast as torch's default. It has no gradients, and
+    keeps a kernel of a megabyte for every shape, so it gets only whole tiles of inference.
+    """
+    whole, outputs = len(rows) // _TILE_ROWS * _TILE_ROWS, len(weights)
+    has_kernel = rows.is_cpu and torch.backends.mkldnn.is_available()
+    if not (whole and outputs and has_kernel and torch.is_inference_mode_enabled()):
+        return linear(rows, weights)
+    padded = pad(weights, (0, 0, 0, more)) if (more := -outputs % _TILE_COLUMNS) else weights
+    parts = [
+        torch.ops.mkldnn._linear_pointwise(tile, padded, None, "none", [], "")[:, :outputs]
+        for tile in rows[:whole].split(2 * _TILE_ROWS)
+    ]
+    parts += [linear(rows[whole:], weights)] if whole < len(rows) else []
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 class _ExactProducts:

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from sin.content import Content
 from sin.data.markup import visible_text
-from sin.encoders.noise import Speller, without_blobs
+from sin.encoders.noise import Speller, may_be_noise, without_blobs
 from sin.encoders.parts import Encodings
+from sin.encoders.words import WordCache
 from sin.errors import ContentError, SinError
 from sin.labels import label_id
 
@@ -21,6 +22,7 @@ MAX_WIDTH = 1536  # the most dimensions of a vector, so that a label's examples 
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|e|y|(?<!s)s)$")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOKENS_PER_PASS = 2048
+_CHECKED_CHARS = 10_000  # word by word for noise. A longer text is searched as a whole
 
 
 class Encoder(Protocol):
@@ -78,12 +80,20 @@ class SentenceEncoder(ABC):
 
     def denoised(self, text: str) -> str:
         """Leave out encoded blobs and the tracking parts of links, and mend misspelt words."""
+        if len(text) <= _CHECKED_CHARS and all(map(self._plain_words.__getitem__, text.split())):
+            return text
         text = without_blobs(text)
         return self._speller.mended(text) if self._speller else text
 
     def knows_language(self, texts: Sequence[str]) -> bool:
         """Tell whether a sample of texts is mostly in a language that the vocabulary is for."""
         return not self._speller or self._speller.knows_language(texts)
+
+    @cached_property
+    def _plain_words(self) -> WordCache[bool]:
+        """Tell for each word whether it gives `denoised` nothing to do."""
+        mends = self._speller.mends if self._speller else lambda _: False
+        return WordCache(lambda word: not (may_be_noise(word) or mends(word)))
 
     @cached_property
     def _speller(self) -> Speller | None:

@@ -1,4 +1,4 @@
-"""Caches: in memory of encodings and words, which a stream repeats; on disk of derived weights."""
+"""Caches: in memory of encodings, and on disk of derived weights."""
 
 import hashlib
 import logging
@@ -8,7 +8,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from huggingface_hub import constants
 from safetensors import SafetensorError
@@ -22,9 +21,6 @@ from sin.encoders.parts import Encodings
 log = logging.getLogger(__name__)
 
 _PARTS_PER_ITEM = 24  # on average; longer texts leave room for fewer items
-T = TypeVar("T")
-
-_MOST_WORDS, _LONGEST_WORD = 50_000, 32
 
 
 class EncodingCache:
@@ -84,21 +80,6 @@ class EncodingCache:
             self._entries.move_to_end(key)
         while len(self._entries) > self._count or self._parts > self._count * _PARTS_PER_ITEM:
             self._parts -= len(self._entries.popitem(last=False)[1].parts)
-        return found
-
-
-class WordCache(dict[str, T]):
-    """A dictionary that computes a missing word's value, and empties itself when it is full."""
-
-    def __init__(self, compute: Callable[[str], T]) -> None:
-        self._compute = compute
-
-    def __missing__(self, word: str) -> T:
-        found = self._compute(word)
-        if len(self) >= _MOST_WORDS:
-            self.clear()
-        if len(word) <= _LONGEST_WORD:
-            self[word] = found
         return found
 
 

@@ -36,6 +36,11 @@ def without_blobs(text: str) -> str:
     return text if kept == text else kept.strip() or text
 
 
+def may_be_noise(word: str) -> bool:
+    """Tell whether `without_blobs` could change a text because of this word."""
+    return len(word) >= _SHORTEST_BLOB or "://" in word or bool(_HEX_BYTE.search(word))
+
+
 def _is_blob(run: str) -> bool:
     """Tell random characters from a long name or path, by how often their kind changes."""
     return len(_UNLIKE_WORDS.findall(run)) > len(run) / 4
@@ -78,6 +83,10 @@ class Speller:
             if len(word) < _SHORTEST_BLOB and (mend := self._mended_word(word))
         }
         return re.sub(r"\S+", lambda word: mends.get(word[0], word[0]), text) if mends else text
+
+    def mends(self, word: str) -> bool:
+        """Tell whether `mended` would change this word."""
+        return word not in self._ranks and bool(self._mended_word(word))
 
     def knows_language(self, texts: Sequence[str]) -> bool:
         """Tell whether a fair share of the texts' words is known, or they are too few to say."""

@@ -1,11 +1,12 @@
 """Texts as a vector each, and as the states of their parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, normalize
 
 MOST_PARTS = 48  # of one text. A part is a token, or in a longer text a run of tokens
 
@@ -26,6 +27,8 @@ class Encodings(NamedTuple):
     @classmethod
     def joined(cls, groups: Sequence["Encodings"]) -> "Encodings":
         """Concatenate batches."""
+        if len(groups) == 1:
+            return groups[0]
         vectors, parts, counts, cut = zip(*groups, strict=True)
         flags = [flag for some in cut for flag in some]
         return cls(torch.cat(vectors), torch.cat(parts), torch.cat(counts), flags)
@@ -35,6 +38,14 @@ class Encodings(NamedTuple):
         places = torch.tensor(rows, dtype=torch.long, device=self.counts.device)
         parts, cut = self.parts[part_rows(self.counts, places)], [self.cut[row] for row in rows]
         return Encodings(self.vectors[places], parts, self.counts[places], cut)
+
+    def merged(self, sizes: Sequence[int], weights: Sequence[float]) -> "Encodings":
+        """Make one item of each run of `sizes` items. Its vector is their weighted mean."""
+        runs, shares = self.counts.new_tensor(sizes), self.vectors.new_tensor(weights)
+        counts = self.counts.cumsum(0)[runs.cumsum(0) - 1].diff(prepend=runs.new_zeros(1))
+        cut = [any(self.cut[a:b]) for a, b in pairwise(accumulate(sizes, initial=0))]
+        vectors = normalize(run_sums(self.vectors, runs, shares), dim=1)
+        return Encodings(vectors, *as_parts(self.parts, counts), cut)
 
     def apart(self) -> list["Encodings"]:
         """Split the batch into single items that share no memory."""
@@ -50,11 +61,31 @@ def part_rows(counts: Tensor, items: Tensor) -> Tensor:
     return shifts + torch.arange(len(shifts), device=shifts.device)
 
 
-def as_parts(states: Tensor) -> Tensor:
-    """Average a text's (tokens, width) states down to (at most `MOST_PARTS`, width)."""
-    if len(states) <= MOST_PARTS:
-        return states
-    size, longer = divmod(len(states), MOST_PARTS)
-    tokens = torch.arange(len(states), device=states.device)
-    starts = tokens[:MOST_PARTS] * size + tokens[:MOST_PARTS].clamp(max=longer)
-    return embedding_bag(tokens, states, starts, mode="mean")
+def as_parts(states: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """Average each item's `counts` of (rows, width) states down to at most `MOST_PARTS`.
+
+    Return the (parts, width) means, and each item's number of them.
+    """
+    if (fewer := counts.clamp(max=MOST_PARTS)).sum() == len(states):
+        return states, counts
+    owners = torch.repeat_interleave(fewer)
+    ranks = torch.arange(len(owners), device=owners.device) - (fewer.cumsum(0) - fewer)[owners]
+    sizes = (counts // fewer)[owners] + (ranks < (counts % fewer)[owners])
+    return run_sums(states, sizes) / sizes[:, None], fewer
+
+
+def in_runs(sizes: Iterable[int], most: int) -> Iterator[slice]:
+    """Cut a sequence, wherever the `sizes` of its elements have added up to `most`."""
+    start = total = end = 0
+    for end, size in enumerate(sizes, 1):
+        if (total := total + size) >= most:
+            yield slice(start, end)
+            start, total = end, 0
+    if start < end or not end:
+        yield slice(start, end)
+
+
+def run_sums(rows: Tensor, sizes: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Add up runs of (rows, width) that have these `sizes`, giving (runs, width)."""
+    places, starts = torch.arange(len(rows), device=rows.device), sizes.cumsum(0) - sizes
+    return embedding_bag(places, rows, starts, mode="sum", per_sample_weights=weights)

@@ -1,6 +1,5 @@
 """The encoder of texts and label names: a sentence encoder from the model hub or a folder."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -15,12 +14,13 @@ from sin.encoders.base import TokenEncoder, TokenStates, by_length
 from sin.encoders.config import MAX_TOKENS, LastLayers, find_encoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.networks import Bert, OtherArchitecture
-from sin.encoders.parts import Encodings, as_parts
+from sin.encoders.parts import Encodings, as_parts, in_runs
 from sin.encoders.vocabulary import cached_token_ids, mostly_known
 from sin.errors import SinError
 
 _TOKENS_PER_PASS = 512  # in torch
-_TOKENS_PER_THREAD = 4096  # of a compiled network, which makes its own passes of them
+_TOKENS_PER_THREAD = 16_384  # of a compiled network, which makes its own passes of them
+_CHARS_AT_ONCE = 100_000  # whose tokens' states are held together
 
 
 class TextEncoder(TokenEncoder):
@@ -87,26 +87,28 @@ class TextEncoder(TokenEncoder):
             sums.index_add_(0, owners, self._pooled([windows[index] for index in group]))
         return normalize(sums, dim=1), cut
 
-    @torch.no_grad()
     def encode_parts(self, contents: Sequence[Content]) -> Encodings:
+        runs = in_runs(map(len, contents), _CHARS_AT_ONCE)
+        return Encodings.joined([self._with_parts(contents[run]) for run in runs])
+
+    @torch.no_grad()
+    def _with_parts(self, contents: Sequence[Content]) -> Encodings:
         windows, rows, cut = self._in_windows(contents)
-        sums = torch.zeros(len(contents), self.width, device=self.device)
-        states: list[dict[int, Tensor]] = [{} for _ in contents]
-        parts = [sums[:0]] * len(contents)
-        awaited = Counter(rows)
+        if not contents:
+            return Encodings.whole(torch.zeros(0, self.width, device=self.device), cut)
+        states: dict[int, Tensor] = {}
         for group in by_length(windows, self._tokens_at_once):
-            for index, own in zip(
-                group, self._window_states([windows[x] for x in group]), strict=True
-            ):
-                row = rows[index]
-                sums[row] += self._window_vector(own)
-                words = own[1 + self._prompt : -1]
-                states[row][index] = self._last_layers(words if len(words) else own[:1])
-                if len(states[row]) == awaited[row]:  # so that long texts do not pile up
-                    parts[row] = as_parts(torch.cat([x for _, x in sorted(states[row].items())]))
-                    states[row].clear()
-        counts = torch.tensor(list(map(len, parts)), dtype=torch.long, device=self.device)
-        return Encodings(normalize(sums, dim=1), torch.cat([sums[:0], *parts]), counts, cut)
+            states.update(zip(group, self._window_states([windows[x] for x in group]), strict=True))
+        ordered = [states[index] for index in range(len(windows))]
+        owners = to_device(torch.tensor(rows), self.device)
+        sums = torch.zeros(len(contents), self.width, device=self.device)
+        sums.index_add_(0, owners, torch.stack(list(map(self._window_vector, ordered))))
+        first = 1 + self._prompt  # a window without words keeps its opening mark
+        words = [x[first:-1] if x.shape[0] > first + 1 else x[:1] for x in ordered]
+        lengths = owners.new_tensor([x.shape[0] for x in words])
+        counts = owners.new_zeros(len(contents)).index_add_(0, owners, lengths)
+        parts = as_parts(self._last_layers(torch.cat(words)), counts)
+        return Encodings(normalize(sums, dim=1), *parts, cut)
 
     @torch.no_grad()
     def encode_tokens(self, ids: Sequence[int]) -> Tensor:

@@ -6,7 +6,7 @@ from itertools import chain
 
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
-from sin.encoders.cache import WordCache
+from sin.encoders.words import WordCache
 
 _CHARS_PER_TOKEN = 2  # at the first try, and then twice as many each time
 _CUT_MARGIN = 200  # cutting a text within a word changes no token this far before the cut

@@ -34,8 +34,14 @@ CPU = torch.device("cpu")
 )
 def test_symbols_and_word_order_count_in_a_name(name, holds, lacks):
     wanted = name_terms(label_id(name))
-    assert np.isin(wanted, text_terms(holds)).all()
-    assert not np.isin(wanted, text_terms(lacks)).all()
+    assert [np.isin(wanted, x).all() for x in text_terms([holds, lacks])] == [True, False]
+
+
+def test_a_negation_reaches_four_words_and_nothing_crosses_to_the_next_text():
+    texts = ["not a b c cancel", "no a b c d cancel", "no, cancel", "do not", "cancel", "", "!"]
+    (cancel,), together = name_terms("cancel"), text_terms(texts)
+    assert [row for row, terms in enumerate(together) if cancel in terms] == [1, 2, 4]
+    assert [x.tolist() for x in together] == [text_terms([x])[0].tolist() for x in texts]
 
 
 @pytest.fixture(scope="module")

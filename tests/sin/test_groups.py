@@ -4,7 +4,7 @@ import pytest
 
 from sin import Tagger
 from sin.calibration import calibrate
-from sin.models.builtin.passages import Passages, cut_passages
+from sin.models.builtin.passages import cut_passages, read_with_passages
 from sin.models.loading import load_model
 from tests import world
 
@@ -92,7 +92,17 @@ def test_the_passages_of_a_text_cost_a_bounded_number_of_tokens():
     model = load_model("builtin", "cpu").with_encoding_cache(64)
     codes = "\n".join(f"{n:03}" + "#;" * 49 for n in range(130))  # 100 tokens or more a line
     prose = "\n".join(f"This is an ordinary sentence, and its number is {n}." for n in range(130))
-    cut = map(cut_passages, [codes, prose])
-    read = Passages.of(cut, model.encoder, model.background).owners.bincount().tolist()
+    (reading,) = read_with_passages(model.encoder, [codes, prose])
+    read = reading.sizes
+    assert reading.items.encodings.cut == [True, False]
     assert len(cut_passages(codes)) == 130 and 25 < read[0] <= 30
     assert read[1] == 130
+
+
+def test_each_word_of_a_long_text_is_encoded_once(text_model, monkeypatch):
+    words = [f"{n}{'.' * (n < 100 and n % 10 == 9)}" for n in range(300)]  # the last 200 run on
+    tagger, encode, seen = taught(text_model, {"violin": None}), text_model.encoder.encode_parts, []
+    tagger.table()
+    monkeypatch.setattr(text_model.encoder, "encode_parts", lambda x: seen.extend(x) or encode(x))
+    tagger.tag([" ".join(words)])
+    assert " ".join(seen).split() == words

@@ -14,9 +14,9 @@ from sin import Tagger
 from sin.calibration import calibrate_encoder
 from sin.defaults import DEFAULT_ENCODER, PINNED_ENCODERS
 from sin.encoders import load_encoder
-from sin.encoders.cache import WordCache
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.vocabulary import cached_token_ids, token_ids
+from sin.encoders.words import WordCache
 from tests import world
 from tests.command import ROOT
 
@@ -76,7 +76,7 @@ def _quickly():
 
 
 def test_what_is_remembered_of_words_is_bounded(monkeypatch):
-    monkeypatch.setattr("sin.encoders.cache._MOST_WORDS", 3)
+    monkeypatch.setattr("sin.encoders.words._MOST_WORDS", 3)
     lengths = WordCache(len)
     assert [lengths["a" * n] for n in (1, 2, 3, 4, 99)] == [1, 2, 3, 4, 99]
     assert list(lengths) == ["aaaa"]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from sin.device import product
 from sin.encoders.parts import MOST_PARTS, Encodings
 from sin.models.backgrounds import BACKGROUND
 from sin.models.builtin.items import NO_TERMS, EncodedItems, WhitenedItems
@@ -58,6 +59,7 @@ class Background:
         self._whitening = _power(_covariance(vectors), ridge, -0.5).to(vectors)
         self.whitened = self._whiten_vectors(vectors)
         self._near = self.whitened[:near]
+        self._near_axes = self._near.T.contiguous()
         covariance = _covariance(self.whitened)
         self.covariance = covariance.to(vectors)
         self.precision = _power(covariance, _VIEW_RIDGE, -1).to(vectors)
@@ -69,9 +71,11 @@ class Background:
         """Whiten items, and append to each the mean of its neighbours in the background."""
         vectors, parts, counts, _ = encoded.encodings
         # A zero vector stands for a name that shares no space with the items.
-        present = vectors.any(1, keepdim=True)
-        parts = unit(parts - self._parts_centre).mul_(present.repeat_interleave(counts, dim=0))
-        vectors = self.with_neighbours(self._whiten_vectors(vectors)) * present
+        absent = torch.linalg.vector_norm(vectors, dim=1) == 0
+        parts = unit(parts - self._parts_centre)
+        vectors = self.with_neighbours(self._whiten_vectors(vectors))
+        if absent.any():
+            parts[absent.repeat_interleave(counts)], vectors[absent] = 0, 0
         return WhitenedItems(vectors, parts, counts, encoded.terms)
 
     def with_neighbours(self, whitened: Tensor) -> Tensor:
@@ -79,9 +83,9 @@ class Background:
 
         The weights are soft, because with "the ten nearest" a rounding error could move a score.
         """
-        cosines = whitened @ self._near.T
+        cosines = product(whitened, self._near)
         logits = duplicate_penalty(cosines).add_(cosines, alpha=self._sharpness / self.spread)
-        return torch.cat([whitened, unit(logits.softmax(1) @ self._near)], dim=1)
+        return torch.cat([whitened, unit(product(logits.softmax(1), self._near_axes))], dim=1)
 
     def novelty(self, vectors: Tensor) -> Tensor:
         """Measure how much further than usual each vector is from its neighbours: (vectors,).
@@ -99,11 +103,11 @@ class Background:
 
     def _nearness(self, vectors: Tensor) -> Tensor:
         """Measure each vector's mean cosine to its nearest items: (vectors,)."""
-        cosines, count = vectors @ self.whitened.T, round(_NEAREST * len(self.whitened)) + 2
+        cosines, count = product(vectors, self.whitened), round(_NEAREST * len(self.whitened)) + 2
         return (cosines + duplicate_penalty(cosines)).clamp(min=0).topk(count).values.mean(1)
 
     def _whiten_vectors(self, vectors: Tensor) -> Tensor:
-        return unit((vectors - self.centre) @ self._whitening)
+        return unit(product(vectors - self.centre, self._whitening))  # which is symmetric
 
 
 def unit(vectors: Tensor) -> Tensor:

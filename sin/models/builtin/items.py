@@ -6,11 +6,12 @@ A term is the hash of a word or of a pair of words. A part is a few tokens of a 
 import re
 import unicodedata
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import NamedTuple, Self
+from itertools import chain, pairwise
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -20,11 +21,12 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from sin.content import Content
+from sin.device import product
 from sin.encoders import Encoder, SentenceEncoder
 from sin.encoders.base import as_text, stem
-from sin.encoders.cache import WordCache
 from sin.encoders.features import non_zeros
 from sin.encoders.parts import Encodings, part_rows
+from sin.encoders.words import WordCache
 from sin.labels import label_id
 
 Terms = NDArray[np.int32]  # sorted, each once
@@ -40,28 +42,39 @@ _NEGATED_WORDS, _NEGATED = 4, 0x2A5A5A5A  # the reach of a negation, and its mar
 _HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 
-def text_terms(text: str) -> Terms:
-    """Hash a text's stemmed words and its pairs of words.
+def text_terms(texts: Sequence[str]) -> list[Terms]:
+    """Hash each text's stemmed words and its pairs of words.
 
     `ASP.NET` holds `.net` and `net`, and `HttpClient` also holds `http` and `client`. The few words
     after a negation get other hashes, so "do not cancel" does not hold `cancel`.
     """
-    found: set[int] = set()
-    before, negated = None, 0
-    for run in unicodedata.normalize("NFKC", text[:_MOST_CHARS]).split():
-        if read := _RUNS[run]:
-            within, first, last, scope = read
-            found.update((term ^ _NEGATED for term in within) if negated else within)
-            if before is not None:
-                found.add(zlib.crc32(first, before) >> 1)
-            before, negated = last, max(negated - 1, 0) if scope is None else scope
-    return np.array(sorted(found), np.int32)
+    read, normal = _RUNS.__getitem__, unicodedata.normalize
+    runs = [[*filter(None, map(read, normal("NFKC", x[:_MOST_CHARS]).split()))] for x in texts]
+    if not any(runs):
+        return [NO_TERMS] * len(texts)
+    within, firsts, seeds, scopes = zip(*chain.from_iterable(runs), strict=True)
+    rows = np.repeat(np.arange(len(texts)), list(map(len, runs)))
+    sizes = np.fromiter(map(len, within), np.int64) // NO_TERMS.itemsize
+    marks = _NEGATED * _are_negated(np.array(scopes), rows)
+    singles = np.frombuffer(b"".join(within), np.int32) ^ np.repeat(rows << 32 | marks, sizes)
+    pairs = np.fromiter(map(zlib.crc32, firsts[1:], seeds), np.int64) >> 1 | rows[1:] << 32
+    uses = np.sort(np.r_[singles, pairs[rows[1:] == rows[:-1]]])  # the row, and then the term
+    uses = uses[np.r_[True, uses[1:] != uses[:-1]]]
+    terms, bounds = uses.astype(np.int32), np.searchsorted(uses >> 32, np.arange(len(texts) + 1))
+    return [terms[start:end] for start, end in pairwise(bounds.tolist())]
 
 
-def _of_run(run: str) -> tuple[tuple[int, ...], bytes, int, int | None] | None:
+def _are_negated(scopes: NDArray[np.int64], rows: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Tell for each run whether the last run with a scope, in the same row, reaches it."""
+    places = np.arange(len(scopes))
+    last = np.r_[0, np.maximum.accumulate(places * (scopes >= 0))[:-1]]
+    return (last < places) & (places - last <= scopes[last]) & (rows[last] == rows)
+
+
+def _of_run(run: str) -> tuple[bytes, bytes, int, int] | None:
     """Read a run without white space: its terms, its first word, and a next pair's hash seed.
 
-    Last comes how many words it negates: none if it ends a clause, and None if it does neither.
+    Last comes how many words it negates: none if it ends a clause, and -1 if it does neither.
     """
     if not (found := list(_WORD.finditer(run))):
         return None
@@ -69,9 +82,9 @@ def _of_run(run: str) -> tuple[tuple[int, ...], bytes, int, int | None] | None:
     dotted = (f".{word}" for word, x in zip(words, found, strict=True) if x[1])
     humps = (part for x in found if len(parts := _HUMP.split(x[2])) > 1 for part in parts)
     terms = *words, *_pairs(words), *dotted, *(stem(x.casefold()) for x in humps)
-    scope = 0 if run[-1] in ".,;:!?" else _NEGATED_WORDS if _NEGATION.fullmatch(run) else None
+    scope = 0 if run[-1] in ".,;:!?" else _NEGATED_WORDS if _NEGATION.fullmatch(run) else -1
     seed = zlib.crc32(f"{words[-1]} ".encode())
-    return tuple(map(_hashed, terms)), words[0].encode(), seed, scope
+    return array("i", map(_hashed, terms)).tobytes(), words[0].encode(), seed, scope
 
 
 _RUNS = WordCache(_of_run)
@@ -124,8 +137,9 @@ class EncodedItems(NamedTuple):
 
 
 def read_items(encoder: Encoder, contents: Sequence[Content]) -> EncodedItems:
-    """Encode items, and find their terms."""
-    terms = [text_terms(x) if isinstance(x, str) else feature_terms(x) for x in contents]
+    """Encode items of one kind, each in one piece, and find their terms."""
+    are_texts = bool(contents) and isinstance(contents[0], str)
+    terms = text_terms(cast(list[str], contents)) if are_texts else [*map(feature_terms, contents)]
     return EncodedItems(encoder.encode_parts(contents), terms)
 
 
@@ -175,7 +189,7 @@ class WhitenedItems:
 
     def best_parts(self, probes: Tensor) -> Tensor:
         """Score each item by its best part for each of (probes, width): (items, probes)."""
-        return best_of(self.parts @ probes.T, self.counts)
+        return best_of(product(self.parts, probes), self.counts)
 
     def term_matrix(self, terms: Terms) -> sparray:
         """As `term_matrix`, but the items' terms are sorted only once."""
@@ -193,9 +207,9 @@ def term_matrix(items: Sequence[Terms], terms: Terms) -> sparray:
 
 def _sorted_uses(items: Sequence[Terms]) -> tuple[Terms, NDArray[np.intp]]:
     """List every use of a term, sorted, and the item of each."""
-    terms = np.concatenate([NO_TERMS, *items])
-    order = np.argsort(terms, kind="stable")
-    return terms[order], np.repeat(np.arange(len(items)), list(map(len, items)))[order]
+    rows = np.repeat(np.arange(len(items)), list(map(len, items)))
+    uses = np.sort(np.concatenate([NO_TERMS, *items], dtype=np.int64) << 32 | rows)
+    return (uses >> 32).astype(np.int32), uses & 0xFFFFFFFF
 
 
 def _matrix(held: Terms, rows: NDArray[np.intp], count: int, terms: Terms) -> sparray:
@@ -213,7 +227,7 @@ def _matrix(held: Terms, rows: NDArray[np.intp], count: int, terms: Terms) -> sp
 
 def best_of(scores: Tensor, counts: Tensor) -> Tensor:
     """Take each item's maximum over its `counts` rows: (parts, columns) -> (items, columns)."""
-    if not (len(counts) and scores.shape[1]):
-        return scores.new_zeros(len(counts), scores.shape[1])
+    if len(scores) == len(counts) or not scores.shape[1]:
+        return scores[: len(counts)]
     rows = torch.arange(len(scores), device=scores.device)
     return embedding_bag(rows, scores, counts.cumsum(0) - counts, mode="max")

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array, diags_array
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
+from sin.device import product
 from sin.heads import Head
 from sin.models.builtin.background import SAME, Background
 from sin.models.builtin.items import NO_TERMS, Terms, WhitenedItems, term_matrix
@@ -53,7 +54,7 @@ class Gates(NamedTuple):
         for measure, weight in zip(measures, self.weights.unbind(1), strict=True):
             alone = torch.addcmul(alone, measure, weight)
         alone = alone.clamp(-40, 40)
-        logits = alone - (alone.exp() @ self.rivalry.T).log1p()
+        logits = alone - product(alone.exp(), self.rivalry).log1p()
         if self.twins is None:
             return logits
         sharp = 4 * alone.clamp(-15, 15)
@@ -163,7 +164,7 @@ class JointFit:
         self._words = weighted.T @ dual.cpu().numpy()  # (terms, labels)
         lengths = sums.norm(dim=1).clamp(min=0.1)
         centroids = sums / lengths[:, None]
-        self._dense = torch.cat([vectors.T @ dual, centroids.T], dim=1)
+        self._dense = torch.cat([dual.T @ vectors, centroids])
 
         # Each example is scored as it would be if it were left out, which has a closed form.
         examples = slice(len(vectors) - len(heads))
@@ -198,7 +199,7 @@ class JointFit:
 
     def _linear(self, items: WhitenedItems) -> tuple[Tensor, Tensor, Tensor]:
         """Give the regression, the cosines to the centroids, and the regression's part in words."""
-        regressed, cosines = (items.whitened @ self._dense).chunk(2, dim=1)
+        regressed, cosines = product(items.whitened, self._dense).chunk(2, dim=1)
         by_words = (items.term_matrix(self._terms) @ self._words) * _scales(items.terms)[:, None]
         on_device = torch.from_numpy(by_words).to(regressed)
         return regressed + on_device, cosines, on_device

@@ -28,9 +28,9 @@ from sin.models.backgrounds import (
     under,
 )
 from sin.models.builtin.background import Background, packed, unpacked
-from sin.models.builtin.items import EncodedItems, WhitenedItems, nameless, read_items, read_names
+from sin.models.builtin.items import EncodedItems, WhitenedItems, nameless, read_names
 from sin.models.builtin.learner import Learner, make_heads
-from sin.models.builtin.passages import Passages, cut_passages, without_footer
+from sin.models.builtin.passages import Passages, read_contents, read_with_passages, without_footer
 from sin.models.builtin.table import BuiltinTable, TableCache
 from sin.progress import Track, untracked
 
@@ -82,11 +82,11 @@ class BuiltinModel(Model[Head]):
 
     @full_precision()
     def embed(self, contents: Sequence[Content], track: Track = untracked) -> Tensor:
-        """Encode by way of the parts, so that cached encodings serve for tagging too."""
+        """Encode as a table does, so that cached encodings serve for tagging too."""
         contents = self.cleaned(contents)
         starts = track(range(0, len(contents) or 1, _ITEMS_A_READ), "Encoding items")
-        parts = (self.encoder.encode_parts(contents[x : x + _ITEMS_A_READ]) for x in starts)
-        return torch.cat([each.vectors for each in parts])
+        read = (read_contents(self.encoder, contents[x : x + _ITEMS_A_READ]) for x in starts)
+        return torch.cat([each.encodings.vectors for each in read])
 
     def _make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         keys = [verdict_keys(each.examples) for each in evidence]
@@ -103,12 +103,16 @@ class BuiltinModel(Model[Head]):
         else:
             named = read_names(self.text_encoder, [*chain(*called)], described)
         names, given = self._whiten_by_label(named, called), [each.examples for each in evidence]
-        examples = self._whiten_by_label(read_items(self.encoder, [*chain(*given)]), given)
+        examples = self._whiten_by_label(read_contents(self.encoder, [*chain(*given)]), given)
         return make_heads(self._learner, self.background, evidence, names, examples, keys, footers)
 
     def _passages(self, footers: Sequence[str]) -> Passages | None:
+        if not footers:
+            return None
         # The line break makes a footer count as a long text, which is cut into passages.
-        return Passages.of((cut_passages(f"{x}\n") for x in footers), self.encoder, self.background)
+        read = list(read_with_passages(self.encoder, [f"{x}\n" for x in footers]))
+        sizes = [size for each in read for size in each.sizes]
+        return Passages.of(EncodedItems.joined([x.passages for x in read]), sizes, self.background)
 
     def _whiten_by_label(
         self, read: EncodedItems, groups: Sequence[Sequence[object]]
@@ -168,6 +172,5 @@ def migrated(config: Config, tensors: dict[str, Tensor]) -> tuple[Config, dict[s
 def background_of(encoder: Encoder, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
     """Encode a sample of the stream as the tensors of a background."""
     starts = track(range(0, len(sample), _ITEMS_A_READ), "Encoding items")
-    return packed(
-        EncodedItems.joined([read_items(encoder, sample[x : x + _ITEMS_A_READ]) for x in starts])
-    )
+    read = [read_contents(encoder, sample[x : x + _ITEMS_A_READ]) for x in starts]
+    return packed(EncodedItems.joined(read))

@@ -7,25 +7,28 @@ or a legal notice, is taken off the examples, or the label would learn to tag it
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain, compress, pairwise
 from typing import NamedTuple, Self, cast
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from sin.content import Content
 from sin.encoders import Encoder, SentenceEncoder
+from sin.encoders.parts import in_runs
 from sin.labels import Evidence
 from sin.models.builtin.background import Background
-from sin.models.builtin.items import WhitenedItems, read_items
+from sin.models.builtin.items import EncodedItems, WhitenedItems, read_items
 
 # In bytes of UTF-8, which count about alike for the same meaning in any script.
 _LONG, _READ = 600, 14_000  # of a text
 _SEVERAL_LINES = 120  # from which a text with a line break is long too: it may end in a footer
 _SHORTEST, _LONGEST, _PIECE = 16, 240, 120  # of a passage
 _MOST_TOKENS = 3072  # of a text's passages together. Codes and punctuation take one for each byte
+_MARKS = 8  # tokens that an encoder may add to a passage
+_PASSAGES_A_PASS = 1024
 _BREAK = re.compile(r"(?<=[.!?\u061f\u0964])\s+|(?<=[\u3002\uff01\uff1f])|\n")
 _WORD = re.compile(r"\S{1,12}\s*")
 # A passage that is unlike all the background may score high by chance, and the likelier the more
@@ -38,7 +41,7 @@ _FEWEST_FOOTERS, _FOOTER_SHARE = 3, 0.4  # of the positives must have a footer's
 
 
 def cut_passages(content: Content) -> list[str]:
-    """Cut a long text into sentences, the longest in overlapping pieces. Others give none."""
+    """Cut a long text into sentences, and the longest of them into pieces. Others give none."""
     if not isinstance(content, str):
         return []
     if len(head := content[:_READ].encode()) <= (_SEVERAL_LINES if "\n" in content else _LONG):
@@ -61,36 +64,74 @@ def _long_enough(sentences: Iterator[str]) -> Iterator[str]:
 def _pieces(sentence: str) -> list[str]:
     if (size := len(sentence.encode())) <= _LONGEST:
         return [sentence]
-    words, halves = _WORD.findall(sentence), round(2 * size / _PIECE)
-    marks = [len(words) * half // halves for half in range(halves + 1)]
-    return ["".join(words[a:b]).strip() for a, b in zip(marks, marks[2:], strict=False)]
+    words, count = _WORD.findall(sentence), round(size / _PIECE)
+    marks = [len(words) * piece // count for piece in range(count + 1)]
+    return ["".join(words[start:end]).strip() for start, end in pairwise(marks) if start < end]
 
 
 def _within_budget(texts: list[str], encoder: Encoder) -> list[str]:
     """Keep the first passages of a text, up to its budget of tokens."""
-    spent = accumulate(encoder.token_counts(texts) if texts else ())
+    if sum(len(text.encode()) + _MARKS for text in texts) <= _MOST_TOKENS:
+        return texts
+    spent = accumulate(encoder.token_counts(texts))
     return [text for text, tokens in zip(texts, spent, strict=True) if tokens <= _MOST_TOKENS]
+
+
+class Reading(NamedTuple):
+    """Some encoded items, and the passages of the long texts among them."""
+
+    items: EncodedItems
+    passages: EncodedItems
+    sizes: list[int]  # each item's number of passages
+
+
+def read_with_passages(encoder: Encoder, contents: Sequence[Content]) -> Iterator[Reading]:
+    """Encode the items in order, a batch at a time, so that long texts do not pile up.
+
+    A transformer reads each token once: a long text's vector is the mean of its passages'.
+    """
+    whole = list(map(cut_passages, contents))
+    for run in in_runs(map(len, whole), _PASSAGES_A_PASS):
+        some, cut = contents[run], [x and _within_budget(x, encoder) for x in whole[run]]
+        if not any(cut):
+            read = read_items(encoder, some)
+            yield Reading(read, read.take([]), [0] * len(some))
+            continue
+        pieces = [own or [str(text)] for text, own in zip(some, cut, strict=True)]
+        read = read_items(encoder, texts := [*chain(*pieces)])
+        spans = [range(*ends) for ends in pairwise(accumulate(map(len, pieces), initial=0))]
+        if any(encoder.token_counts(texts[:1])):
+            encodings = read.encodings.merged([*map(len, spans)], [len(x) + 1 for x in texts])
+        else:
+            encodings = encoder.encode_parts(some)
+        unread = [
+            flag or (bool(own) and (own != every or len(str(text).encode()) > _READ))
+            for flag, text, every, own in zip(encodings.cut, some, whole[run], cut, strict=True)
+        ]
+        terms = [np.unique(np.concatenate(read.terms[x.start : x.stop])) for x in spans]
+        passages = read.take(row for x, own in zip(spans, cut, strict=True) if own for row in x)
+        items = EncodedItems(encodings._replace(cut=unread), terms)
+        yield Reading(items, passages, list(map(len, cut)))
+
+
+def read_contents(encoder: Encoder, contents: Sequence[Content]) -> EncodedItems:
+    """Encode items as a table does, and keep no passages."""
+    return EncodedItems.joined([each.items for each in read_with_passages(encoder, contents)])
 
 
 class Passages(NamedTuple):
     """The passages of some items, in one row."""
 
     items: WhitenedItems
-    owners: Tensor  # (passages,), the item of each
+    sizes: list[int]  # each item's number of them
     costs: Tensor  # (passages,), the penalty that is subtracted from each one's logits
 
     @classmethod
-    def of(cls, cut: Iterable[list[str]], encoder: Encoder, against: Background) -> Self | None:
-        """Encode and whiten each item's passages from `cut_passages`. None if there are none."""
-        each = [_within_budget(texts, encoder) for texts in cut]
-        if not (texts := [text for own in each for text in own]):
-            return None
-        items = against.whiten(read_items(encoder, texts))
-        owners = [row for row, own in enumerate(each) for _ in own]
-        costs = items.vectors.new_tensor([_COST * math.log(len(each[row])) for row in owners])
-        return cls(
-            items, torch.tensor(owners).to(items.counts), costs * against.novelty(items.whitened)
-        )
+    def of(cls, read: EncodedItems, sizes: list[int], against: Background) -> Self:
+        """Whiten the passages, and find their penalties."""
+        items = against.whiten(read)
+        costs = items.vectors.new_tensor([_COST * math.log(x) for x in sizes for _ in range(x)])
+        return cls(items, sizes, costs * against.novelty(items.whitened))
 
     def raised(self, whole: Tensor, of_passages: Tensor, thresholds: Tensor) -> Tensor:
         """Raise each item's logits to those of its best passage, less that passage's penalty.
@@ -99,8 +140,8 @@ class Passages(NamedTuple):
         (labels,).
         """
         whole = whole.clone()
-        for row in self.owners.unique().tolist():
-            logits, costs = of_passages[self.owners == row], self.costs[self.owners == row]
+        each = zip(of_passages.split(self.sizes), self.costs.split(self.sizes), strict=True)
+        for row, (logits, costs) in compress(enumerate(each), self.sizes):
             best = (logits - costs[:, None]).amax(0)
             if len(logits) >= (few := max(_FEW, math.ceil(_FEW_SHARE * len(logits)))):
                 usual = logits.topk(few, dim=0).values[-1]

@@ -11,17 +11,16 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from sin.content import Content
-from sin.device import to_device
+from sin.device import product, to_device
 from sin.encoders import Encoder
 from sin.heads import Decisions, Head, Reasons, columns_by_group
 from sin.models.builtin.background import Background
-from sin.models.builtin.items import WhitenedItems, read_items
+from sin.models.builtin.items import WhitenedItems
 from sin.models.builtin.joint import JointFit, JointScorer, gates_of_names
-from sin.models.builtin.passages import Passages, cut_passages
+from sin.models.builtin.passages import Passages, Reading, read_with_passages
 from sin.models.builtin.views import PROBES
 
 _MOST_LABELS = 192  # that are fitted together, so that a change costs the same among any number
-_PASSAGES_A_PASS = 512
 
 
 class HeadBlock:
@@ -32,7 +31,7 @@ class HeadBlock:
             rows = np.array([getattr(head, field) for head in heads], np.float32)
             return to_device(torch.from_numpy(rows), device)
 
-        self._dense, self._bias = stacked("weights").T.contiguous(), stacked("bias")
+        self._dense, self._bias = stacked("weights"), stacked("bias")
         self._probes = stacked("probes").view(len(heads) * PROBES, -1)
         self._probe_weights = stacked("probe_weights")
         terms = [np.asarray(head.terms) for head in heads]
@@ -44,7 +43,7 @@ class HeadBlock:
     def logits(self, items: WhitenedItems) -> Tensor:
         """Score the items against every head: (items, labels)."""
         logits = self.by_parts(items).add_(self.by_words(items)).add_(self._bias)
-        return logits.addmm_(items.vectors, self._dense)
+        return logits.add_(product(items.vectors, self._dense))
 
     def by_parts(self, items: WhitenedItems) -> Tensor:
         """Give the (items, labels) share of the logits that comes from the best parts."""
@@ -107,14 +106,17 @@ class BuiltinTable:
 
     @torch.inference_mode()
     def decide(self, contents: Sequence[Content]) -> Decisions:
-        read = read_items(self._encoder, contents)
-        logits = self._with_passages(contents, self._logits(self._background.whiten(read)))
+        each, cut = [], []
+        for read in read_with_passages(self._encoder, contents):
+            each.append(self._with_passages(read))
+            cut += read.items.encodings.cut
+        logits = torch.cat(each)
         beaten = torch.zeros_like(logits, dtype=torch.bool)
         for columns in self._groups:
             logits[:, columns], beaten[:, columns] = within_group(logits[:, columns])
         scores = logits.sigmoid_().cpu().numpy()
         emitted = (scores >= self._thresholds) & ~beaten.cpu().numpy()
-        return Decisions(scores, emitted, read.encodings.cut)
+        return Decisions(scores, emitted, cut)
 
     def threshold(self, column: int) -> float | None:
         return float(self._thresholds[column])
@@ -122,9 +124,9 @@ class BuiltinTable:
     @torch.inference_mode()
     def explain(self, content: Content, column: int) -> Reasons:
         head = self._heads[column]
-        item = self._background.whiten(read_items(self._encoder, [content]))
-        whole = self._logits(item)
-        logits = self._with_passages([content], whole.clone())
+        (read,) = read_with_passages(self._encoder, [content])
+        item = self._background.whiten(read.items)
+        whole, logits = self._logits(item), self._with_passages(read)
         for columns in self._groups:
             if column in columns:
                 choice = logits[0, columns].softmax(0)[columns.index(column)]
@@ -154,13 +156,13 @@ class BuiltinTable:
         none = self._background.whitened.new_zeros(rows, 0)
         return torch.cat([none, *of_blocks], dim=1)[:, self._order]
 
-    def _with_passages(self, contents: Sequence[Content], logits: Tensor) -> Tensor:
-        """Raise the (items, labels) logits of long texts, in place, to their best passages'."""
-        for batch in _long_texts(contents) if self.labels else ():
-            rows, some = list(batch), Passages.of(batch.values(), self._encoder, self._background)
-            assert some
-            logits[rows] = some.raised(logits[rows], self._logits(some.items), self._bars)
-        return logits
+    def _with_passages(self, read: Reading) -> Tensor:
+        """Give the (items, labels) logits, those of a long text raised to its best passage's."""
+        logits = self._logits(self._background.whiten(read.items))
+        if not (self.labels and any(read.sizes)):
+            return logits
+        passages = Passages.of(read.passages, read.sizes, self._background)
+        return passages.raised(logits, self._logits(passages.items), self._bars)
 
 
 def within_group(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -183,18 +185,3 @@ def _split(columns: list[int], labels: Sequence[str], bit: int = 0) -> Iterator[
         halves[zlib.crc32(labels[column].encode(errors="replace")) >> bit & 1].append(column)
     for half in halves:
         yield from _split(half, labels, bit + 1)
-
-
-def _long_texts(contents: Sequence[Content]) -> Iterator[dict[int, list[str]]]:
-    """Cut the long texts into passages, and yield these by row, a batch at a time."""
-    batch: dict[int, list[str]] = {}
-    count = 0
-    for row, content in enumerate(contents):
-        if cut := cut_passages(content):
-            batch[row] = cut
-            count += len(cut)
-        if count >= _PASSAGES_A_PASS:
-            yield batch
-            batch, count = {}, 0
-    if batch:
-        yield batch

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import torch
-from scipy.optimize import nnls
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -141,6 +140,10 @@ def _least_push(vectors: Tensor, excess: Tensor, spared: Tensor) -> Tensor:
     the tag does not expect to see it again. Length along `spared`, the positives' direction, costs
     more, so that the push falls on what sets the rejected items apart.
     """
+    if not (excess > 0).any():
+        return vectors.new_zeros(vectors.shape[1])
+    from scipy.optimize import nnls  # slow to import, and seldom needed
+
     directions = vectors - _SPARED * (vectors @ spared)[:, None] * spared
     gram = (directions @ vectors.T).cpu()
     gram += torch.diag(gram.diagonal() * _SLACK + 1e-6)

@@ -19,9 +19,9 @@ from sin.models.builtin.background import Background
 from sin.models.builtin.items import (
     EncodedItems,
     WhitenedItems,
-    read_items,
     read_names,
 )
+from sin.models.builtin.passages import read_contents
 from sin.models.sampling import draw, happens, shuffled, where
 
 _FEWEST_USES = 10  # of a label, in a whole stream
@@ -50,7 +50,7 @@ class Domain:
         suffixed = [f"{x} {_SUFFIXES[i % len(_SUFFIXES)]}" for i, x in enumerate(data.labels)]
         names = read_names(encoder, [*data.labels, *suffixed, *_CODES])
         truth = torch.from_numpy(data.truth).to(encoder.device)
-        return cls(read_items(encoder, data.contents), truth, names)
+        return cls(read_contents(encoder, data.contents), truth, names)
 
 
 @dataclass(frozen=True)
