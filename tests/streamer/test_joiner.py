@@ -22,7 +22,8 @@ class Join:
 
     def add(self, *batches):
         for batch in batches:
-            joined = self.window.add(next(self.offsets), 100, batch)
+            as_read = decode_packed(batch.encode()) or batch
+            joined = self.window.add(next(self.offsets), 100, as_read)
             for statement in joined.statements:
                 self.ledger.add(statement)
         return joined
@@ -122,5 +123,16 @@ def test_packed_items_are_paired_and_a_strangers_content_is_passed_over():
     entries = [item("text", 1, str(n)).items[0].encode() for n in range(150)]
     entries.append(b'{"content": {}, "ts": 1, "offset": 0, "id": "a"}')
     join = Join()
-    join.add(decode_packed(JoinBatch.around("items", entries, 0)), *map(note, [2] * 3, "a09"))
+    join.window.add(next(join.offsets), 100, decode_packed(JoinBatch.around("items", entries, 0)))
+    join.add(*map(note, [2] * 3, "a09"))
     assert join.add(note(2, "149")).statements and join.texts() == ["text"] * 3
+
+
+def test_packed_items_are_found_in_every_run_until_they_leave(monkeypatch):
+    monkeypatch.setattr("streamer.agents.joiner.packed._ITEMS_A_RUN", 3)
+    join = Join()
+    join.add(*(item(f"text {n}", 1, str(n)) for n in range(20)))
+    join.window.drop(4)
+    join.window.shed(most_bytes=1500)
+    join.add(*(note(2, str(n)) for n in range(20)))
+    assert sorted(join.texts()) == sorted(f"text {n}" for n in range(5, 20))

@@ -19,6 +19,7 @@ from streamer.errors import UserError
 from tests.streamer.test_ledger import counts, fold, fold_at_once, say, state
 from topics.codec import Origin
 from topics.messages import Content
+from topics.plain import decode_packed
 from topics.records import Definition, Forgetting, JoinAnnotation, JoinBatch, JoinItem, Policy
 
 MERGE = Definition(label="y", into="x", ts=5)
@@ -89,6 +90,19 @@ def test_forgetting_voids_what_was_said_or_sent_until_then_but_keeps_the_spellin
         assert (ledger.snapshots("a", 9), set(ledger.superseded(9))) == ([], {old.key, stale.key})
     compacted = fold(*ledger.names_to_preserve(ledger.superseded(9)), forget("a", 5), fresh)
     assert (compacted.evidence("late").name, counts(compacted, "late")) == ("Late", (1, 0))
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_the_join_window_keeps_no_byte_of_a_forgotten_item_that_was_packed(early):
+    items = [JoinItem(id=x, content=Content(text=f"text {x}"), ts=1, offset=0) for x in "ab"]
+    window = Joiner(ledger := fold(*[forget("a", 5)] * early))
+    window.add(0, 0, decode_packed(JoinBatch(at=1, items=items).encode()))
+    ledger.add(forget("a", 5))
+    ledger.position += 1
+    window.purge()
+    rows = "".join(window._db.iterdump()).lower()
+    assert [f"text {x}".encode().hex() in rows for x in "ab"] == [False, True]
+    assert window.forgotten_at
 
 
 def test_the_join_window_forgets_too_whichever_comes_first():

@@ -1,5 +1,6 @@
 """Pairing annotations with their items' content, whichever comes first."""
 
+import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ from itertools import chain, count
 from pydantic import ValidationError
 
 from sin.labels import example_rank
+from streamer.agents.joiner import packed
 from streamer.ledger.ledger import Ledger
 from streamer.ledger.register import hinted_range
 from streamer.ledger.scratch import either_side, scratch_database
@@ -49,17 +51,20 @@ class Joiner:
     An annotation stays for the whole window, and is paired again if content that fits its time
     better turns up late. The ledger keeps the better pairing, so arrival order does not matter.
 
+    A record of items stays packed until an annotation or a forgetting names one of them.
+
     Records of `join` from up to the time `forgotten_at` may hold a forgotten item.
     """
 
     def __init__(self, ledger: Ledger, most_pending: int = sys.maxsize) -> None:
-        self._db = scratch_database(_SCHEMA)
+        self._db = scratch_database(_SCHEMA + packed.SCHEMA)
+        self._packed = packed.PackedRecords(self._db)
         self._ledger = ledger
         self._most_pending = most_pending
         self._pending = 0  # annotations that have no content yet
         self._purged = 0  # the ledger's position at the last purge
         self.forgotten_at = 0
-        self._rows, self._at = count(), 0  # for the record that is being added
+        self._at = 0  # of the record that is being added
         self._bytes, self._shed = 0, -1  # of the records after the last whose items were shed
 
     def add(
@@ -73,8 +78,10 @@ class Joiner:
         self.purge()
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", [record, batch.at, size])
         self._bytes, self._at = self._bytes + size, batch.at
-        self._rows = count(record << _ROW_BITS)
-        self._keep((item.id, item.place, item) for item in batch.items)
+        if isinstance(batch, PackedItems) and self._pack(record, batch):
+            return joined if replay else self._evict(joined)
+        rowids = count(record << _ROW_BITS)
+        self._keep(((item.id, item.place, item) for item in batch.items), rowids)
         for entry in batch.annotations:
             annotation = decode_annotation(entry.payload.encode())
             if (ts := self._dated(example_rank(annotation.item_id), entry)) is None:
@@ -86,7 +93,8 @@ class Joiner:
                     self._note_forgotten(self._at)
                     continue
                 snapshot = Snapshot(content=annotation.item, ts=ts, offset=entry.origin.offset)
-                self._keep([(annotation.item_id, partition_hash(*entry.origin[:2]), snapshot)])
+                place = partition_hash(*entry.origin[:2])
+                self._keep([(annotation.item_id, place, snapshot)], rowids)
                 joined.statements.append(_statement(entry, ts, annotation, snapshot))
             elif annotation.needs_content:
                 row = record, example_rank(annotation.item_id), entry.ts, entry.encode()
@@ -95,15 +103,14 @@ class Joiner:
             else:
                 joined.statements.append(_statement(entry, ts, annotation, None))
         self._pair(record, joined)
-        if not replay:
-            self._evict(joined)
-        return joined
+        return joined if replay else self._evict(joined)
 
     def purge(self) -> None:
         """Remove what has been forgotten since the last call."""
         forgotten, self._purged = self._ledger.forgotten_since(self._purged), self._ledger.position
         dated, run = self._ledger.register.dated_rank, self._db.execute
         self._note_forgotten(max((until for _, until in forgotten), default=0))
+        self._unpack(hinted_range(x)[0] for x, _ in forgotten)
         near = (
             "SELECT item FROM snapshots WHERE item BETWEEN :low AND :high "
             "UNION SELECT item FROM annotations WHERE item BETWEEN :low AND :high"
@@ -133,6 +140,7 @@ class Joiner:
             self._shed, self._bytes = row[0], self._bytes - row[1]
         rows.close()
         self._db.execute("DELETE FROM snapshots WHERE row < ?", [(self._shed + 1) << _ROW_BITS])
+        self._packed.drop(self._shed + 1)
 
     def cut(self, older_than: int, most_bytes: int) -> int | None:
         """Return the offset before which records are out of the window, if there are any."""
@@ -164,6 +172,7 @@ class Joiner:
     def drop(self, before: int) -> None:
         """Remove everything from before an offset."""
         self._db.execute("DELETE FROM snapshots WHERE row < ?", [before << _ROW_BITS])
+        self._packed.drop(before)
         for table in ("records", "annotations"):
             self._db.execute(f"DELETE FROM {table} WHERE record < ?", [before])
         query = "SELECT total(size) FROM records WHERE record > ?"
@@ -179,16 +188,41 @@ class Joiner:
             item, entry.ts, partition_hash(topic, partition), offset
         )
 
-    def _keep(self, snapshots: Iterable[tuple[str, int | None, Snapshot | PackedItem]]) -> None:
+    def _pack(self, record: int, batch: PackedItems) -> bool:
+        """Keep a record packed, unless an annotation or a forgetting names one of its items."""
+        register, ranks = self._ledger.register, [example_rank(item.id) for item in batch.items]
+        if register.forgettings and set(map(register.forgotten_rank_until, ranks)) - {None}:
+            return False
+        query = "SELECT 1 FROM annotations WHERE item IN (SELECT value FROM json_each(?))"
+        if self._has_annotations() and self._db.execute(query, [json.dumps(ranks)]).fetchone():
+            return False
+        self._packed.add(record, batch, ranks)
+        return True
+
+    def _unpack(self, ranks: Iterable[str]) -> None:
+        """Give snapshots to the packed items whose ranks begin so, and to their records' others."""
+        for record, batch in self._packed.take(ranks):
+            items = ((item.id, item.place, item) for item in batch.items)
+            self._keep(items, count(record << _ROW_BITS), is_new=False)
+
+    def _has_annotations(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM annotations LIMIT 1").fetchone())
+
+    def _keep(
+        self,
+        snapshots: Iterable[tuple[str, int | None, Snapshot | PackedItem]],
+        rowids: Iterator[int],
+        is_new: bool = True,
+    ) -> None:
         """Store items' contents, except those that are forgotten."""
         dated = self._ledger.register.dated
         rows = []
         for item_id, place, snapshot in snapshots:
-            if (ts := dated(item_id, snapshot.ts, place, snapshot.offset)) is None:
-                self._note_forgotten(self._at)
-            else:
+            if (ts := dated(item_id, snapshot.ts, place, snapshot.offset)) is not None:
                 item = example_rank(item_id)
-                rows.append((next(self._rows), item, ts, snapshot.offset, place, snapshot.encode()))
+                rows.append((next(rowids), item, ts, snapshot.offset, place, snapshot.encode()))
+            elif is_new:
+                self._note_forgotten(self._at)
         # One statement for many rows: each hands Python's lock to another thread and waits for it.
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             some = rows[start : start + _ROWS_A_STATEMENT]
@@ -201,7 +235,7 @@ class Joiner:
             "SELECT rowid, body, paired FROM annotations WHERE record = :record "
             "OR item IN (SELECT item FROM snapshots WHERE row >= :row AND row < :end)"
         )
-        if not self._db.execute("SELECT 1 FROM annotations LIMIT 1").fetchone():
+        if not self._has_annotations():
             return
         places = {"record": record, "row": record << _ROW_BITS, "end": (record + 1) << _ROW_BITS}
         for rowid, body, paired in self._db.execute(query, places).fetchall():
@@ -220,6 +254,7 @@ class Joiner:
 
     def _best(self, item_id: str, ts: int) -> Snapshot | None:
         """Find the item's content that best fits this time, in the window or the ledger."""
+        self._unpack([example_rank(item_id)])
         # Within one array message, the later element is the newer.
         query = (
             "SELECT body FROM snapshots WHERE item = ? AND ts {side} ? "
@@ -231,6 +266,7 @@ class Joiner:
 
     def _shown(self, item_id: str, digest: str) -> Snapshot | None:
         """Find the item's content that has this digest, in the window or the ledger."""
+        self._unpack([example_rank(item_id)])
         query = "SELECT body FROM snapshots WHERE item = ? ORDER BY ts DESC"
         bodies = (body for (body,) in self._db.execute(query, [example_rank(item_id)]))
         examples = (said.snapshot for said in self._ledger.statements(item_id) if said.snapshot)
@@ -246,7 +282,7 @@ class Joiner:
                 found.ts = found.ts if until is None else max(found.ts, until + 1)
                 yield found
 
-    def _evict(self, joined: Joined) -> None:
+    def _evict(self, joined: Joined) -> Joined:
         """Expire the oldest unpaired annotations, so that a flood of them starves no later one."""
         if (excess := self._pending - self._most_pending) > 0:
             reason = (
@@ -254,6 +290,7 @@ class Joiner:
                 "this partition are waiting too; send it inline as item, or raise SIN_MAX_PENDING"
             )
             joined.dead += self.expire(sys.maxsize, reason, excess)
+        return joined
 
     def _count_pending(self) -> None:
         query = "SELECT count(*) FROM annotations WHERE paired IS NULL"
