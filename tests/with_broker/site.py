@@ -55,11 +55,9 @@ class Worker:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)) as connection:
             connection.request("GET" if body is None else "POST", target, data, sent)
             response = connection.getresponse()
-            kind, data = response.getheader("Content-Type"), response.read()
-            data = gzip.decompress(data) if kind == "application/gzip" else data
-            return response.status, (json.loads if kind == "application/json" else bytes.decode)(
-                data
-            )
+            kind, data = response.headers.get_content_type(), response.read()
+        data = gzip.decompress(data) if kind == "application/gzip" else data
+        return response.status, json.loads(data) if kind == "application/json" else data.decode()
 
     def ask(self, path, body=None, /, **query):
         status, answer = self.api(path, body, **query)

@@ -123,7 +123,7 @@ def test_a_forgotten_item_leaves_no_trace_on_a_quiet_cluster(site):
     }
     queries = {x: {"label": "comet"} for x in ("label", "preview", "review", "audit")}
     queries |= {"item": {"id": ID}, "search": {"q": "comet"}, "backfills/tagged": {"id": backfill}}
-    queries |= {"stream": {"limit": 200}}
+    queries |= {"stream": {"limit": 200}, "history": {"label": "violin"}}
     told = {"label", "export", "search", "stream", "backfills/tagged", "dead-letters"}
     told |= {"backup", "history"}
     assert routes_that_tell(worker, queries) >= told
