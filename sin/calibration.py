@@ -14,10 +14,11 @@ from sin.data.labelled import VectorWidth
 from sin.device import full_precision, pick_device
 from sin.encoders import SentenceEncoder, load_encoder
 from sin.encoders.base import MAX_WIDTH
+from sin.encoders.tuned import TunedEncoder
 from sin.errors import SinError
 from sin.labels import copy_key
 from sin.model import Model
-from sin.models.backgrounds import BACKGROUND, FOR_VECTORS, GENERAL, fitted, under, without
+from sin.models.backgrounds import BACKGROUND, FOR_VECTORS, GENERAL, TUNED, fitted, under, without
 from sin.models.builtin.background import packed, unpacked
 from sin.models.builtin.model import KIND, background_of, builtin_encoder
 from sin.models.kinds import KINDS
@@ -39,9 +40,7 @@ def calibrate(
 
     `items` are read once, and neither their order nor repeats matter.
     """
-    sample = _sample(
-        filter(model.can_learn_from, _lazy_items(items, not model.config.features)), seed
-    )
+    sample = sample_items(model, items, seed)
     if not sample and under(GENERAL, model.tensors):
         return model
     return with_background(model, encode_background(model, sample, track))
@@ -67,7 +66,7 @@ def calibrate_encoder(
     sample = _require_enough(_sample(_cleaned_texts(texts, encoder), seed))
     named = {"encoder_digest": encoder.digest, "encoder_revision": encoder.revision}
     config = config.model_copy(update={"encoder": encoder.source, **named, **_NEW})
-    tensors = fitted(without(tensors, GENERAL), background_of(encoder, sample, track))
+    tensors = fitted(without(tensors, GENERAL, TUNED), background_of(encoder, sample, track))
     return assemble(config, tensors, encoder, exclusive)
 
 
@@ -98,7 +97,8 @@ def calibrate_vectors(
         encoder.check(item)
     unnamed = {"encoder": "", "encoder_digest": "", "encoder_revision": None}
     config = config.model_copy(update={"features": features, **unnamed, **_NEW})
-    tensors = fitted(without(tensors, GENERAL), background_of(encoder, sample, track), FOR_VECTORS)
+    background = background_of(encoder, sample, track)
+    tensors = fitted(without(tensors, GENERAL, TUNED), background, FOR_VECTORS)
     return assemble(config, tensors, no_text, exclusive)
 
 
@@ -107,19 +107,30 @@ def learns_vectors(base: str | Path) -> bool:
     return bool(under(FOR_VECTORS, read_model(base)[1]))
 
 
+def sample_items(model: Model, items: Iterable[Content], seed: int = 0) -> list[Content]:
+    """Draw the sample that `calibrate` would take of these items."""
+    readable = filter(model.can_learn_from, _lazy_items(items, not model.config.features))
+    return _sample(readable, seed)
+
+
 def encode_background(model: Model, sample: Sequence[Content], track: Track) -> dict[str, Tensor]:
     """Encode distinct items as a background's tensors, with a row for each, in order."""
     encode = KINDS[model.config.method].encode_background
     _require_enough(sample, 1 if under(GENERAL, model.tensors) else FEWEST_ITEMS)
-    return encode(model.encoder, model.cleaned(sample), track)
+    texts = model.text_encoder
+    untuned = texts.untuned if isinstance(texts, TunedEncoder) else model.encoder
+    return encode(untuned, model.cleaned(sample), track)
 
 
 def with_background(model: Model, background: dict[str, Tensor]) -> Model:
     """Return a copy of `model` with a background from `encode_background`."""
-    tensors = fitted(model.tensors, background)
-    return assemble(
-        model.config.model_copy(update=_NEW), tensors, model.text_encoder, model.exclusive
-    )
+    return with_tensors(model, fitted(model.tensors, background))
+
+
+def with_tensors(model: Model, tensors: dict[str, Tensor]) -> Model:
+    """Return a model like `model`, but with these tensors."""
+    config = model.config.model_copy(update=_NEW)
+    return assemble(config, tensors, model.text_encoder, model.exclusive)
 
 
 def without_rows(background: dict[str, Tensor], rows: Collection[int]) -> dict[str, Tensor]:

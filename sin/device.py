@@ -186,10 +186,13 @@ def full_precision() -> Iterator[None]:
         yield
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """Use bfloat16 on a GPU that has it.
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
+    """Use bfloat16 on a GPU that has it, and with `on_cpu` on such a CPU too.
 
     For training only: a served score must not depend on the device.
     """
-    wanted = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cpu":
+        wanted = on_cpu and torch.cpu._is_avx512_bf16_supported()
+    else:
+        wanted = torch.cuda.is_available() and torch.cuda.is_bf16_supported(False)
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted)

@@ -4,9 +4,9 @@ import hashlib
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from sin.content import Content, identity
 
@@ -144,6 +144,11 @@ class Evidence(Generic[T]):
     @property
     def examples(self) -> list[T]:
         return [*self.positives, *self.negatives, *self.passed_over]
+
+    def mapped(self, change: Callable[[Sequence[T]], Sequence[Any]]) -> "Evidence[Any]":
+        """Apply a function to each of the three lists of examples."""
+        yes, no, others = map(change, (self.positives, self.negatives, self.passed_over))
+        return replace(self, positives=yes, negatives=no, passed_over=others)
 
 
 def content_key(content: Content) -> bytes:

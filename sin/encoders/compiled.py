@@ -18,6 +18,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool1d, gelu, linear, scaled_dot_product_attention
+from torch.nn.utils.rnn import pad_sequence
 
 from sin.encoders.cache import cached_on_disk
 from sin.encoders.networks import Bert
@@ -28,6 +29,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 _RECIPE = "int8-4"  # names the cached graph: raise it with any change to the graph or its scales
+_RANGES = "ranges"
 _FUSED = "com.microsoft"
 _OPSETS = {"": 23, _FUSED: 1}
 _IR_VERSION = 11
@@ -63,13 +65,19 @@ class CompiledBert:
         return cls(bert, _Graph(bert).tensors())
 
     @classmethod
-    def in_int8(cls, bert: Bert, tokenizer: Tokenizer, digest: str) -> Self:
-        """Compile the network with 8-bit products, and cache them under the encoder's `digest`."""
+    def in_int8(cls, bert: Bert, untuned: Bert, tokenizer: Tokenizer, digest: str) -> Self:
+        """Compile the network with 8-bit products, whose inputs have the `untuned` one's ranges.
+
+        That one is cached under its `digest`. A tuned one never is: it tells of users' texts.
+        """
 
         def quantise() -> dict[str, Tensor]:
-            return _Int8Graph(bert, _input_ranges(bert, tokenizer)).tensors()
+            ranges = _input_ranges(untuned, tokenizer)
+            return _Int8Graph(untuned, ranges).tensors() | {_RANGES: pad_sequence(ranges, True)}
 
-        return cls(bert, cached_on_disk(f"{digest}-{_RECIPE}", "the 8-bit encoder", quantise))
+        tensors = cached_on_disk(f"{digest}-{_RECIPE}-ranges", "the 8-bit encoder", quantise)
+        ranges = [*tensors.pop(_RANGES)]
+        return cls(bert, tensors if bert is untuned else _Int8Graph(bert, ranges).tensors())
 
     def states(self, windows: Sequence[Sequence[int]]) -> list[Tensor]:
         """Return the (tokens, width) states of each window. Sort them by length for speed."""
@@ -176,7 +184,7 @@ class _Int8Graph(_Graph):
         zero = _ZERO_AFTER_GELU if after_gelu else _ZERO
         smoothing = _SMOOTHING_AFTER_GELU if after_gelu else _SMOOTHING
         least = _LEAST_RANGE_AFTER_GELU if after_gelu else _LEAST_RANGE
-        ranges, weight = next(self._ranges).clamp(min=least), weight.double()
+        ranges, weight = next(self._ranges)[: weight.shape[1]].clamp(min=least), weight.double()
         shares = ranges**smoothing / weight.abs().amax(0).clamp(min=1e-6) ** (1 - smoothing)
         steps = shares * (ranges / shares).max() / (255 - zero)
         unit = self._weight(torch.tensor(1.0))

@@ -1,7 +1,7 @@
 """The encoder of texts and label names: a sentence encoder from the model hub or a folder."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -17,6 +17,9 @@ from sin.encoders.networks import Bert, OtherArchitecture
 from sin.encoders.parts import Encodings, as_parts, in_runs
 from sin.encoders.vocabulary import cached_token_ids, mostly_known
 from sin.errors import SinError
+
+if TYPE_CHECKING:
+    from sin.encoders.compiled import CompiledBert
 
 _TOKENS_PER_PASS = 512  # in torch
 _TOKENS_PER_THREAD = 16_384  # of a compiled network, which makes its own passes of them
@@ -67,12 +70,17 @@ class TextEncoder(TokenEncoder):
         self._first_token = config.pooling == "cls"
         self._compiled = None
         if isinstance(network, Bert) and device.type == "cpu" and not only_names:
-            from sin.encoders.compiled import CompiledBert
+            self._arithmetic = arithmetic or pick_arithmetic()
+            self._compiled = self._compile(network)
 
-            if (arithmetic or pick_arithmetic()) == "int8":
-                self._compiled = CompiledBert.in_int8(network, self._tokenizer, self.digest)
-            else:
-                self._compiled = CompiledBert.in_float32(network)
+    def _compile(self, untuned: Any) -> "CompiledBert":
+        """Compile `network`, which is the `untuned` one or a tuned copy of it."""
+        from sin.encoders.compiled import CompiledBert
+
+        network = cast(Bert, self.network)
+        if self._arithmetic == "float32":
+            return CompiledBert.in_float32(network)
+        return CompiledBert.in_int8(network, untuned, self._tokenizer, self.digest)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the compiled weights out of a copy, whose network may be tuned."""

@@ -9,7 +9,6 @@ there are. Both are uncertain, so every figure is a set of draws from a posterio
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -253,9 +252,7 @@ def is_clearly_worse(
 
 
 def _abridged(evidence: Evidence[Content]) -> Evidence[Content]:
-    groups = evidence.positives, evidence.negatives, evidence.passed_over
-    yes, no, others = (distinct(group)[:_COMPARED_EXAMPLES] for group in groups)
-    return replace(evidence, positives=yes, negatives=no, passed_over=others)
+    return evidence.mapped(lambda examples: distinct(examples)[:_COMPARED_EXAMPLES])
 
 
 def _cross_validate(
@@ -283,9 +280,7 @@ def _cross_validate(
 
 def _without(evidence: Evidence[Content], items: Sequence[Content]) -> Evidence[Content]:
     keys = set(map(content_key, items))
-    groups = evidence.positives, evidence.negatives, evidence.passed_over
-    yes, no, others = ([x for x in group if content_key(x) not in keys] for group in groups)
-    return replace(evidence, positives=yes, negatives=no, passed_over=others)
+    return evidence.mapped(lambda examples: [x for x in examples if content_key(x) not in keys])
 
 
 def _aligned(scores: NDArray, anchors: NDArray, wanted: NDArray) -> NDArray:

@@ -1,7 +1,8 @@
 """A model's tensors, taken apart by the prefixes of their names.
 
 `BACKGROUND` is a sample of the stream, and `GENERAL` a sample of other streams. `LEARNER` is the
-weights in use, and the others are spares that calibrating can put in their place.
+weights in use, and `FOR_VECTORS` spares that calibrating can put in their place. `TUNED` is a
+tuning. Samples stay as the untuned encoder gave them, so dropping a tuning undoes it exactly.
 """
 
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from torch import Tensor
 
 BACKGROUND = "background"  # the tensor with a row for each item, and the prefix of any others
 GENERAL, LEARNER, FOR_VECTORS = "general.", "learner.", "vectors."
+TUNED = "tuned."
 FOR_TEXTS = "calibrated."  # which only an uncalibrated model of format 3 or 4 has
 
 
@@ -26,6 +28,11 @@ def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def without(tensors: Mapping[str, Tensor], *prefixes: str) -> dict[str, Tensor]:
     """Drop the tensors whose names have one of these prefixes."""
     return {name: value for name, value in tensors.items() if not name.startswith(prefixes)}
+
+
+def without_tuning(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Drop all that a tuning has added."""
+    return without(tensors, TUNED)
 
 
 def fitted(
