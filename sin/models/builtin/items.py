@@ -18,7 +18,6 @@ import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, sparray
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from sin.content import Content
 from sin.device import product
@@ -229,5 +228,6 @@ def best_of(scores: Tensor, counts: Tensor) -> Tensor:
     """Take each item's maximum over its `counts` rows: (parts, columns) -> (items, columns)."""
     if len(scores) == len(counts) or not scores.shape[1]:
         return scores[: len(counts)]
-    rows = torch.arange(len(scores), device=scores.device)
-    return embedding_bag(rows, scores, counts.cumsum(0) - counts, mode="max")
+    owners = torch.repeat_interleave(counts)[:, None].expand_as(scores)
+    best = scores.new_empty(len(counts), scores.shape[1])
+    return best.scatter_reduce_(0, owners, scores.contiguous(), "amax", include_self=False)

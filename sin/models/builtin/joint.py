@@ -54,11 +54,11 @@ class Gates(NamedTuple):
         for measure, weight in zip(measures, self.weights.unbind(1), strict=True):
             alone = torch.addcmul(alone, measure, weight)
         alone = alone.clamp(-40, 40)
-        logits = alone - product(alone.exp(), self.rivalry).log1p()
+        logits = alone - (1 + product(alone.exp(), self.rivalry)).log()
         if self.twins is None:
             return logits
         sharp = 4 * alone.clamp(-15, 15)
-        return logits - softplus((sharp.exp() @ self.twins.T + 1e-36).log() - sharp)
+        return logits - softplus((product(sharp.exp(), self.twins) + 1e-36).log() - sharp)
 
 
 def gates_of_names(heads: Sequence[Head], device: torch.device) -> Gates:

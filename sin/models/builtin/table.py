@@ -97,7 +97,8 @@ class BuiltinTable:
         self._groups = columns_by_group(heads)
         runs = list(_split(list(range(len(heads))), self.labels))
         self._blocks = [cache.block(tuple(heads[column] for column in run)) for run in runs]
-        self._order = np.argsort([column for run in runs for column in run]).tolist()
+        order = np.argsort([column for run in runs for column in run])
+        self._order = torch.from_numpy(order).to(self._background.whitened.device)
         bars = self._joined([block.gates.thresholds[None] for block in self._blocks], 1)[0]
         chosen = np.array([head.threshold for head in heads])
         self._thresholds = np.where(chosen > 0, chosen, bars.sigmoid().cpu().numpy())
@@ -154,7 +155,7 @@ class BuiltinTable:
         if len(of_blocks) == 1:
             return of_blocks[0]
         none = self._background.whitened.new_zeros(rows, 0)
-        return torch.cat([none, *of_blocks], dim=1)[:, self._order]
+        return torch.cat([none, *of_blocks], dim=1).index_select(1, self._order)
 
     def _with_passages(self, read: Reading) -> Tensor:
         """Give the (items, labels) logits, those of a long text raised to its best passage's."""
