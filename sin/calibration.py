@@ -5,6 +5,7 @@ import heapq
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -14,11 +15,22 @@ from sin.data.labelled import VectorWidth
 from sin.device import full_precision, pick_device
 from sin.encoders import SentenceEncoder, load_encoder
 from sin.encoders.base import MAX_WIDTH
+from sin.encoders.correction import Targets, encode_targets
 from sin.encoders.tuned import TunedEncoder
 from sin.errors import SinError
 from sin.labels import copy_key
 from sin.model import Model
-from sin.models.backgrounds import BACKGROUND, FOR_VECTORS, GENERAL, TUNED, fitted, under, without
+from sin.models.backgrounds import (
+    BACKGROUND,
+    FOR_VECTORS,
+    GENERAL,
+    TARGETS,
+    TUNED,
+    fitted,
+    prefixed,
+    under,
+    without,
+)
 from sin.models.builtin.background import packed, unpacked
 from sin.models.builtin.model import KIND, background_of, builtin_encoder
 from sin.models.kinds import KINDS
@@ -66,7 +78,8 @@ def calibrate_encoder(
     sample = _require_enough(_sample(_cleaned_texts(texts, encoder), seed))
     named = {"encoder_digest": encoder.digest, "encoder_revision": encoder.revision}
     config = config.model_copy(update={"encoder": encoder.source, **named, **_NEW})
-    tensors = fitted(without(tensors, GENERAL, TUNED), background_of(encoder, sample, track))
+    background = background_of(encoder, sample, track) | _targets(encoder, sample, track)
+    tensors = fitted(without(tensors, GENERAL, TUNED), background)
     return assemble(config, tensors, encoder, exclusive)
 
 
@@ -117,9 +130,11 @@ def encode_background(model: Model, sample: Sequence[Content], track: Track) -> 
     """Encode distinct items as a background's tensors, with a row for each, in order."""
     encode = KINDS[model.config.method].encode_background
     _require_enough(sample, 1 if under(GENERAL, model.tensors) else FEWEST_ITEMS)
-    texts = model.text_encoder
+    texts, sample = model.text_encoder, model.cleaned(sample)
+    if texts.is_static and model.config.method == KIND:  # the model's own may have been fitted
+        return encode(texts, sample, track) | _targets(texts, sample, track)
     untuned = texts.untuned if isinstance(texts, TunedEncoder) else model.encoder
-    return encode(untuned, model.cleaned(sample), track)
+    return encode(untuned, sample, track)
 
 
 def with_background(model: Model, background: dict[str, Tensor]) -> Model:
@@ -138,7 +153,14 @@ def without_rows(background: dict[str, Tensor], rows: Collection[int]) -> dict[s
     kept = [row for row in range(len(background[BACKGROUND])) if row not in rows]
     if background.keys() == {BACKGROUND}:
         return {BACKGROUND: background[BACKGROUND][kept]}
-    return packed(unpacked(background, torch.device("cpu")).take(kept))
+    reduced = packed(unpacked(background, torch.device("cpu")).take(kept))
+    if targets := under(TARGETS, background):
+        reduced |= prefixed(TARGETS, Targets.of(targets).take(kept).tensors())
+    return reduced
+
+
+def _targets(encoder: SentenceEncoder, texts: Sequence[Content], track: Track) -> dict[str, Tensor]:
+    return prefixed(TARGETS, encode_targets(encoder, cast(Sequence[str], texts), track))
 
 
 def _cleaned_texts(texts: Iterable[Content], encoder: SentenceEncoder) -> Iterator[str]:

@@ -183,8 +183,16 @@ class Model(ABC, Generic[H]):
         return twin
 
     def with_text_cache(self, count: int) -> Self:
-        """Add an encoding cache if the model reads texts. Features gain nothing from one."""
-        return self if self.config.features else self.with_encoding_cache(count)
+        """Add an encoding cache if a network reads the items. Otherwise one gains nothing."""
+        is_quick = self.config.features or self.text_encoder.is_static
+        return self if is_quick else self.with_encoding_cache(count)
+
+    def with_cache_of(self, other: "Model") -> Self:
+        """Return a copy that shares the other's encoding cache, if the two encode alike."""
+        twin, cache = copy.copy(self), other.encoder
+        if isinstance(cache, EncodingCache) and cache.is_of(self.encoder):
+            twin.encoder = cache
+        return twin
 
     def checked(self, contents: Iterable[Content], name: str) -> list[Content]:
         """Turn a caller's argument `name` into items, or name its first invalid one."""

@@ -79,6 +79,4 @@ class Draw:
 
     def calibrated(self, model: Model) -> Model:
         """Calibrate the model on the pool. The result shares the model's encoding cache."""
-        fitted = calibrate(model, [self.data.contents[row] for row in self.pool])
-        fitted.encoder = model.encoder
-        return fitted
+        return calibrate(model, [self.data.contents[row] for row in self.pool]).with_cache_of(model)

@@ -54,6 +54,7 @@ class SentenceEncoder(ABC):
     width: int
     device: torch.device
     revision: str | None = None  # of `source`, if that is on the model hub
+    is_static = False  # whether no network runs, so that encoding is quicker than a cache
 
     @abstractmethod
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:

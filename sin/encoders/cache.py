@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import threading
-from collections import OrderedDict
+from collections import ChainMap, OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -30,12 +30,23 @@ class EncodingCache:
         self.width = encoder.width
         self._encoder, self._count = encoder, count
         self._entries: OrderedDict[bytes, Encodings] = OrderedDict()
+        self._pinned: dict[bytes, Encodings] = {}
         self._parts = 0
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[Encoder, int]]:
         """Copy or pickle the cache without its entries."""
         return type(self), (self._encoder, self._count)
+
+    def is_of(self, encoder: Encoder) -> bool:
+        """Tell whether this cache is in front of that very encoder."""
+        return self._encoder is encoder
+
+    def pin(self) -> None:
+        """Keep the present entries for good, beside the `count` that come later."""
+        with self._lock:
+            self._pinned.update(self._entries)
+            self._entries, self._parts = OrderedDict(), 0
 
     def make_room(self, count: int) -> None:
         """Raise the cache's size to at least `count` items."""
@@ -69,14 +80,13 @@ class EncodingCache:
         if not contents:
             return read(contents)
         keys = [hashlib.sha256(way + identity(content)).digest() for content in contents]
-        if new := {
-            key: x for key, x in zip(keys, contents, strict=True) if key not in self._entries
-        }:
+        held = ChainMap(self._entries, self._pinned)
+        if new := {key: x for key, x in zip(keys, contents, strict=True) if key not in held}:
             fresh = read([*new.values()])
             self._entries.update(zip(new, fresh.apart(), strict=True))
             self._parts += len(fresh.parts)
-        found = Encodings.joined([self._entries[key] for key in keys])
-        for key in keys:
+        found = Encodings.joined([held[key] for key in keys])
+        for key in filter(self._entries.__contains__, keys):
             self._entries.move_to_end(key)
         while len(self._entries) > self._count or self._parts > self._count * _PARTS_PER_ITEM:
             self._parts -= len(self._entries.popitem(last=False)[1].parts)

@@ -1,5 +1,6 @@
 """Static token vectors: a text is the sum of its tokens' rows, and no network runs."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,8 +9,10 @@ from typing import Self, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
+from scipy.sparse import csr_array
 from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
@@ -32,6 +35,8 @@ _TOKENS_PER_PASS = 512
 
 class StaticEncoder(SentenceEncoder):
     """An encoder that sums fixed token vectors, from model2vec or distilled from a network."""
+
+    is_static = True
 
     def __init__(
         self,
@@ -81,17 +86,52 @@ class StaticEncoder(SentenceEncoder):
         return cls(STATIC + files.source, files.revision, tokenizer, rows, digest, device)
 
     def encode(self, contents: Sequence[Content]) -> tuple[Tensor, list[bool]]:
-        texts = self._token_ids(cast(Sequence[str], contents))
-        found = np.fromiter(map(len, texts), np.int64)
-        if (cut := found > MAX_TOKENS).any():
-            texts = [x[:MAX_TOKENS] for x in texts]
-        ids, lengths = np.fromiter(chain.from_iterable(texts), np.int64), found.clip(max=MAX_TOKENS)
-        starts = torch.from_numpy(lengths.cumsum() - lengths).to(self.device)
-        sums = embedding_bag(torch.from_numpy(ids).to(self.device), self._rows, starts, mode="sum")
-        return normalize(sums, dim=1), cut.tolist()
+        ids, bounds, cut = self._tokens(cast(Sequence[str], contents))
+        return normalize(self._sums(ids, bounds), dim=1), cut
 
     def can_read(self, text: str) -> bool:
         return mostly_known(self._tokenizer, text)
+
+    def teacher(self) -> TextEncoder | None:
+        """Load the transformer that the vectors were distilled from, if we distilled them."""
+        if not self.source.startswith(STATIC):
+            return None
+        return TextEncoder(self.source.removeprefix(STATIC), self.device, revision=self.revision)
+
+    def bags(self, texts: Sequence[str]) -> csr_array:
+        """Find the (texts, tokens) shares with which tokens' vectors add up to the texts'."""
+        ids, bounds, _ = self._tokens(texts)
+        lengths = self._sums(ids, bounds).norm(dim=1).clamp(min=1e-6).cpu().numpy()
+        shares = np.repeat(1 / lengths, np.diff(bounds))
+        bags = csr_array((shares, ids, bounds), (len(texts), len(self._rows)))
+        bags.sum_duplicates()
+        return bags
+
+    def lengths(self, tokens: NDArray[np.integer]) -> Tensor:
+        """Measure these tokens' vectors."""
+        return self._rows[tokens.tolist()].norm(dim=1).cpu()
+
+    def changed(self, tokens: NDArray[np.integer], changes: Tensor) -> Self:
+        """Return a copy in which these tokens' vectors have moved by (tokens, width) changes."""
+        twin = copy.copy(self)
+        twin._rows = self._rows.clone()
+        twin._rows[tokens.tolist()] += changes.to(self.device)
+        return twin
+
+    def _tokens(
+        self, texts: Sequence[str]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64], list[bool]]:
+        """Return all texts' token ids in a row, where each starts and ends, and which were cut."""
+        each = self._token_ids(texts)
+        found = np.fromiter(map(len, each), np.int64)
+        if (cut := found > MAX_TOKENS).any():
+            each = [x[:MAX_TOKENS] for x in each]
+        ids = np.fromiter(chain.from_iterable(each), np.int64)
+        return ids, np.r_[0, found.clip(max=MAX_TOKENS).cumsum()], cut.tolist()
+
+    def _sums(self, ids: NDArray[np.int64], bounds: NDArray[np.int64]) -> Tensor:
+        tokens, starts = (torch.from_numpy(x).to(self.device) for x in (ids, bounds[:-1]))
+        return embedding_bag(tokens, self._rows, starts, mode="sum")
 
 
 def is_model2vec(files: EncoderFiles) -> bool:

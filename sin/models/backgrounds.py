@@ -12,6 +12,7 @@ from torch import Tensor
 BACKGROUND = "background"  # the tensor with a row for each item, and the prefix of any others
 GENERAL, LEARNER, FOR_VECTORS = "general.", "learner.", "vectors."
 TUNED = "tuned."
+TARGETS = f"{BACKGROUND}.targets."  # what a static encoder is fitted to, for each of those items
 FOR_TEXTS = "calibrated."  # which only an uncalibrated model of format 3 or 4 has
 
 

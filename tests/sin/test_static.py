@@ -11,12 +11,21 @@ from safetensors.torch import save_file
 from torch.nn.functional import normalize
 
 from sin import Tagger
-from sin.calibration import calibrate_encoder
+from sin.calibration import (
+    calibrate,
+    calibrate_encoder,
+    encode_background,
+    with_background,
+    without_rows,
+)
 from sin.defaults import DEFAULT_ENCODER, PINNED_ENCODERS
 from sin.encoders import load_encoder
 from sin.encoders.hub import EncoderFiles
 from sin.encoders.vocabulary import cached_token_ids, token_ids
 from sin.encoders.words import WordCache
+from sin.models.backgrounds import TARGETS
+from sin.models.loading import load_model
+from sin.progress import untracked
 from tests import world
 from tests.command import ROOT
 
@@ -55,6 +64,37 @@ def test_an_encoders_own_vectors_are_computed_once(tmp_path, monkeypatch):
     assert again.digest == first.digest
     assert torch.equal(*(x.encode(world.SOURDOUGH)[0] for x in (first, again)))
     assert len(list(tmp_path.rglob("*.safetensors"))) == 1
+
+
+@pytest.fixture(scope="module")
+def fast():
+    return load_model("builtin-fast", "cpu")
+
+
+def test_calibrating_brings_new_texts_nearer_to_the_transformer(fast, text_model, tmp_path):
+    texts = world.text_data().contents
+    calibrate(fast, texts[::2]).save(tmp_path)
+    fitted = load_model(tmp_path, "cpu")
+
+    def agreement(model):
+        ours, theirs = (x.embed(texts[1::2]) for x in (model, text_model))
+        return torch.cosine_similarity(ours - ours.mean(0), theirs - theirs.mean(0)).mean()
+
+    assert agreement(fitted) > agreement(fast) + 0.02
+    assert calibrate(fitted, texts[::2]).fingerprint == fitted.fingerprint
+    assert fitted.with_cache_of(fast.with_encoding_cache(9)).encoder is fitted.encoder
+    nearest = (fitted.embed(texts[:20:2]) @ fitted.background.own_vectors.T).amax(1)
+    assert nearest.min() > 0.99
+
+
+def test_a_removed_row_leaves_no_trace_in_the_fitted_vectors(fast):
+    texts = [*world.text_data().contents[:60], "Call Zimmermann today"]
+    (name,) = _tokenizer().encode("zimmermann", add_special_tokens=False).ids[:1]
+    whole = encode_background(fast, [*texts, "Zimmermann is ill"], untracked)
+    reduced, never = without_rows(whole, {61}), encode_background(fast, texts, untracked)
+    assert [name in x[f"{TARGETS}tokens"] for x in (whole, reduced)] == [True, False]
+    vectors = (with_background(fast, x).embed(texts) for x in (reduced, never))
+    assert torch.equal(*vectors)
 
 
 @given(

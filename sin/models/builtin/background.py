@@ -52,6 +52,7 @@ class Background:
             general = general.take(range(max(count - self.size, count // 4)))
         sample = EncodedItems.joined([each for each in (own, general) if each])
         vectors, parts, *_ = sample.encodings
+        self.own_vectors = vectors[: self.size]  # as the encoder gives them
         ridge, self._sharpness = (
             (_RIDGE, _SHARPNESS) if named else (_VECTORS_RIDGE, _VECTORS_SHARPNESS)
         )

@@ -12,7 +12,9 @@ from sin.defaults import BUILTIN_ENCODERS
 from sin.device import full_precision, in_passes
 from sin.encoders import Encoder, SentenceEncoder, item_encoder
 from sin.encoders.base import MAX_WIDTH
+from sin.encoders.correction import Targets, corrected
 from sin.encoders.features import FoldedFeatures
+from sin.encoders.parts import Encodings
 from sin.folder import Config, fingerprint, read_folder
 from sin.formats import NEWEST_FORMAT
 from sin.heads import Head, Table, verdict_keys
@@ -24,6 +26,7 @@ from sin.models.backgrounds import (
     FOR_VECTORS,
     GENERAL,
     LEARNER,
+    TARGETS,
     prefixed,
     under,
 )
@@ -57,6 +60,12 @@ class BuiltinModel(Model[Head]):
             self.encoder.width
         }:
             raise RuntimeError("the configuration does not describe these weights")
+        self._name_encoder = text_encoder
+        if samples[0] and (targets := under(TARGETS, tensors)):
+            vectors, _, _, cut = samples[0].encodings
+            self._name_encoder, vectors = corrected(text_encoder, vectors, Targets.of(targets))
+            self.encoder = self._name_encoder
+            samples[0] = samples[0]._replace(encodings=Encodings.whole(vectors, cut))
         near = int(tensors[NEAR]) if NEAR in tensors else None
         self.background = Background(samples[0], samples[1], not config.features, near)
         self._table_cache = TableCache(self.background, self._learner.joint)
@@ -101,7 +110,7 @@ class BuiltinModel(Model[Head]):
         if self.config.features:
             named = nameless(len(described), self.encoder.width, self.device)
         else:
-            named = read_names(self.text_encoder, [*chain(*called)], described)
+            named = read_names(self._name_encoder, [*chain(*called)], described)
         names, given = self._whiten_by_label(named, called), [each.examples for each in evidence]
         examples = self._whiten_by_label(read_contents(self.encoder, [*chain(*given)]), given)
         return make_heads(self._learner, self.background, evidence, names, examples, keys, footers)

@@ -125,7 +125,7 @@ def _is_automatic(session: ClusterSession) -> bool:
 def _tags_worse(session: ClusterSession, new: Model, stream: list[Content]) -> bool:
     """Compare a new model with the one that tags, on the labels that have the most examples."""
     old, ledger = session.model(), session.ledger()
-    new.encoder = old.encoder  # with its cache
+    new = new.with_cache_of(old)
     stored = map(ledger.evidence, sorted(current_heads(session, old).heads()))
     richest = sorted(stored, key=lambda x: -x.positive_count)[:_CHECKED_LABELS]
     evidence = [read_evidence(ledger, old, x)[0] for x in richest]

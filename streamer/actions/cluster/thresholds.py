@@ -4,7 +4,6 @@
 result holds for that model only. Once no other model tags, `settle` makes it the label's setting.
 """
 
-import copy
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -64,8 +63,7 @@ def carry(session: ClusterSession) -> None:
     tallies = _as_predicted(session, stale, items) if is_serving else _as_served(session, inputs)
     if not (wanted := [tally for tally in tallies if tally[0] in stale]):
         return
-    new = copy.copy(learning.model)
-    new.encoder = model.encoder  # with its cache
+    new = learning.model.with_cache_of(model)
     scores, found = _scores(session, new, learning, inputs), dict(earlier)
     for label, rows, count in (tally for tally in wanted if tally[0] in scores):
         threshold = _matching(scores[label][rows], count, own.get(label), stale[label])

@@ -8,6 +8,7 @@ from typing import IO
 from sin import calibration
 from sin.content import Content, Sparse
 from sin.data.labelled import VectorWidth
+from sin.encoders.cache import EncodingCache
 from sin.errors import ContentError, SinError
 from sin.model import Model
 from sin.models.builtin.model import KIND
@@ -66,9 +67,10 @@ def calibrated_on_texts(
             raise
         log.info("This kind of model is used as it is, since %s", error)
         return model
-    fitted.encoder = cached.encoder
+    if isinstance(cached.encoder, EncodingCache):
+        cached.encoder.pin()  # or a long file would push the sample out before its rows come
     log.info("Calibrated on these files (%s)", fitted.fingerprint)
-    return fitted
+    return fitted.with_cache_of(cached)
 
 
 def peek_for_vectors(rows: Iterator[ItemRow]) -> tuple[bool, Iterator[ItemRow]]:

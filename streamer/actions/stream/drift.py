@@ -12,6 +12,7 @@ from sin.insight.discovery import Vocabulary
 from sin.insight.drift import EARLIER, FEWEST, NEWEST, Alarm, new_topics, rate_jumps
 from sin.model import Model
 from sin.models.backgrounds import BACKGROUND
+from sin.models.builtin.model import BuiltinModel
 from sin.progress import Track, untracked
 from streamer.actions.labels.scorer import current_heads, item_view, learnable_items
 from streamer.actions.recent import limited_sample
@@ -109,6 +110,8 @@ def _alert(change: _Change, words: Vocabulary, newest: Sequence[JoinItem]) -> Al
 def _background(model: Model, otherwise: Tensor) -> Tensor:
     """Return the model's background, unless that still comes from other people's streams."""
     own = model.tensors.get(BACKGROUND)
+    if isinstance(model, BuiltinModel):  # whose encoder may have been fitted since
+        own = model.background.own_vectors
     if own is None or model.needs_calibration or own.shape[1:] != otherwise.shape[1:]:
         return otherwise
     return own.float().cpu()
