@@ -31,6 +31,8 @@ LaneName = Literal[
     "monitoring",
     "erasing",
     "carrying",
+    "searching",
+    "advising",
 ]
 
 _PATIENCE = 15.0
@@ -94,7 +96,8 @@ class SessionThread:
 
     def _open(self) -> ClusterSession:
         if not self._session:
-            cluster = self._stack.enter_context(connect(self._settings))
+            # The worker has made the topics, and must not bring back one that was deleted since.
+            cluster = self._stack.enter_context(connect(self._settings, prepare=False))
             self._session = ClusterSession(
                 cluster, lambda: self._model, self._patience, **self._cache_options
             )

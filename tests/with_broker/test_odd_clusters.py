@@ -139,6 +139,7 @@ def test_a_checkpoint_gives_the_same_labels_and_keeps_nothing_forgotten(site):
     site.producer.close()  # or it would have the broker create the topic
     site.admin.delete_topics([f"{site.prefix}.items"])
     site.until(lambda: "does not exist" in worker.get("/ready")[1])
+    assert worker.ask("labels")  # which opens a new session
     site.admin.create_topics({f"{site.prefix}.items": {"num_partitions": 4}})
     again = Producer({"bootstrap.servers": site.broker})
     again.produce(f"{site.prefix}.items", json.dumps(world.item("again", "comet")))
