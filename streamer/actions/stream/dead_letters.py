@@ -121,6 +121,10 @@ class _Marks:
         """Return the place of the letter whose resending led to this one."""
         return self.resent_from.get(origin_of(letter.message))
 
+    def has_failed(self, letter: _Letter) -> bool:
+        """Tell whether an earlier release marked this letter, as another had taken its place."""
+        return "failed" in self.outcomes.get(letter.place, ())
+
 
 def newest(
     session: ClusterSession,
@@ -220,7 +224,8 @@ def _chosen(
     wanted = (
         x
         for x in letters
-        if x.place not in replaced and done.isdisjoint(marks.outcomes.get(x.place, ()))
+        if not (x.place in replaced or marks.has_failed(x))
+        and done.isdisjoint(marks.outcomes.get(x.place, ()))
     )
     return (x for x in _shown(session, wanted, marks) if x.matches(reason, search))
 
@@ -236,7 +241,7 @@ def _current(session: ClusterSession, marks: _Marks) -> Iterator[_Letter]:
     partitions = (_letters(scanner.backwards(*each)) for each in bounds.items())
     for letter in heapq.merge(*partitions, key=lambda letter: letter.written, reverse=True):
         replaced.add(marks.predecessor(letter))
-        if letter.place not in replaced:
+        if not (letter.place in replaced or marks.has_failed(letter)):
             yield letter
 
 
@@ -246,9 +251,7 @@ def _shown(session: ClusterSession, letters: Iterable[_Letter], marks: _Marks) -
     for letter in letters:
         origin = marks.corrections.get(letter.place)
         newest = _corrected(session, letter, origin) if origin else letter
-        # Earlier releases marked a letter as failed once another had taken its place.
-        replaced = "failed" in marks.outcomes.get(letter.place, ())
-        if not (replaced or letter.is_forgotten(register) or newest.is_forgotten(register)):
+        if not (letter.is_forgotten(register) or newest.is_forgotten(register)):
             yield newest
 
 
