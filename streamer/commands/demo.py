@@ -65,7 +65,7 @@ def demo(
 
     benchmark = load_data(data, user.data_store, layout)
     loaded = model_for(data, benchmark, user)
-    with local_stack(user, user.model_source, standin=False, web=stay) as stack:
+    with local_stack(user, user.model_source, standin=False, web=stay, calibrate="manual") as stack:
         with connect(stack.settings) as cluster:
             replay = Replay(cluster, loaded, _PATIENCE, track)
             print_report(replay.run(data, benchmark, None, None, None), as_json)

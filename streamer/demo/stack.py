@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from streamer.demo.broker.kafka import NoKafka, run_kafka, run_standin
 from streamer.errors import UserError
@@ -49,7 +50,14 @@ class Stack:
 
 
 @contextmanager
-def local_stack(user: Settings, model: str, *, standin: bool, web: bool) -> Iterator[Stack]:
+def local_stack(
+    user: Settings,
+    model: str,
+    *,
+    standin: bool,
+    web: bool,
+    calibrate: Literal["auto", "manual"] = "auto",
+) -> Iterator[Stack]:
     """Run a broker and a worker in a temporary folder.
 
     It keeps the user's folders, device and mode, and the console's port if that is free. With
@@ -58,7 +66,7 @@ def local_stack(user: Settings, model: str, *, standin: bool, web: bool) -> Iter
     with ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sin-demo-")))
         own = {name: getattr(user, name) for name in ("home", "data", "device", "exclusive")}
-        settings = Settings.model_construct(model=model, **own)
+        settings = Settings.model_construct(model=model, calibrate=calibrate, **own)
         try:
             log.info("Starting Apache Kafka on loopback")
             settings.broker = stack.enter_context(run_kafka(user.home, work / "kafka")).address

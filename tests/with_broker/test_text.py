@@ -29,7 +29,9 @@ def test_a_label_lives_by_its_description_and_is_relearnt_in_exclusive_mode(site
     ]
     data = world.write_jsonl(tmp_path / "rows.jsonl", rows), "--text-column", "body"
     data += "--label-column", "topic", "--seed", 0, "--json"
+    worker.ask("label/retire", {"label": "Q7"})  # since labels learn from each other
     (online,) = site.cli("replay", *data).rows
+    worker.ask("label/restore", {"label": "Q7"})
     (offline,) = site.cli("evaluate", *data, "--model", "builtin").rows
     expected = offline["tables"][0]["methods"]["sin"]
     assert online["sin"] == {figure: expected[figure]["mean"] for figure in online["sin"]}
@@ -39,10 +41,12 @@ def test_a_label_lives_by_its_description_and_is_relearnt_in_exclusive_mode(site
     assert site.cli("replay", long, *data[1:]).refused("longer than 128")
 
     worker.stop()
-    site.worker(exclusive=True)
+    worker = site.worker(exclusive=True)
     assert list(site.tags(jam)[0]) == ["Q7"]
     assert site.cli("replay", *data).refused("SIN_EXCLUSIVE")
+    calibrated = worker.ask("calibrate", {})["model"]  # as it may do by itself at any time
     (chosen,) = site.cli("replay", *data, SIN_EXCLUSIVE=1).rows
+    assert chosen["model"] == calibrated
     assert (chosen["protocol"], chosen["labels"]) == ("gfsl", 6)
     assert chosen["tagged_right"] == chosen["sin"]["recall"] > 0.5
     assert chosen["sin"]["tags_per_item"] <= 1

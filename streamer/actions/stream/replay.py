@@ -1,5 +1,6 @@
 """Replaying labelled data through a running worker, under a stream protocol."""
 
+import logging
 import time
 import uuid
 from collections import defaultdict
@@ -32,6 +33,8 @@ from topics import messages
 from topics.codec import explain
 from topics.messages import Annotation, Item
 from topics.records import Statement
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ class Replay:
         self._patience = patience
         self._track = track
         self._stream = ItemStream(cluster)
+        self._session = ClusterSession(cluster, lambda: model, patience)
+        self._tagging = model.fingerprint  # the model of the last prediction
 
     def run(
         self, name: str, data: Benchmark, protocol: str | None, seed: int | None, rate: float | None
@@ -99,8 +104,7 @@ class Replay:
             return Item(id=item_id, **wire_content(pool.data.contents[row]))
 
         self._predictions([item(f"{name}-{run}-probe", task.queries[0])], "Probing")
-        session = ClusterSession(self._cluster, lambda: model, self._patience)
-        teacher = ReplayTeacher(session, pool, task, self._track)
+        teacher = ReplayTeacher(self._session, pool, task, self._track)
         teacher.retract_earlier_replays()
         if protocol == "reviewed":
             teacher.teach_reviews(planned.seed)
@@ -121,7 +125,7 @@ class Replay:
         return ReplayReport(
             data=name,
             protocol=protocol,
-            model=self._model.fingerprint,
+            model=self._tagging,
             shots=shots,
             labels=len(task.labels),
             items=len(items),
@@ -143,14 +147,25 @@ class Replay:
         answers = {}
         arriving = self._stream.predictions(items, self._patience, rate)
         for _, answer in zip(self._track(items, title), arriving, strict=True):
-            if answer.prediction.model != self._model.fingerprint:
-                raise UserError(
-                    f"the worker runs model {answer.prediction.model}, but the labels held out "
-                    f"here are those of {self._model.fingerprint}: restart the worker, "
-                    "or give both the same SIN_MODEL and SIN_EXCLUSIVE"
-                )
+            if answer.prediction.model != self._tagging:
+                self._switch_to(answer.prediction.model)
             answers[answer.prediction.id] = answer
         return answers
+
+    def _switch_to(self, model: str) -> None:
+        """Go on with what the cluster has made of our model, and refuse any other."""
+        ours, stored = self._model.fingerprint, self._session.stored_models()
+        if model not in {ours, *(x.model for x in stored.changes.values() if x.base == ours)}:
+            raise UserError(
+                f"the worker runs model {model}, but the labels held out here are those of {ours}: "
+                "restart the worker, or give both the same SIN_MODEL and SIN_EXCLUSIVE"
+            )
+        if self._tagging == ours:
+            log.warning(
+                "The cluster has fitted the model to its stream, so the figures are not those of "
+                "`evaluate`. For those, use a new SIN_PREFIX and SIN_CALIBRATE=manual"
+            )
+        self._tagging = model
 
     def _baselines(self, pool: Pool, plan: Plan, protocol: str) -> dict[str, Quality]:
         """Score the baselines offline on the same evidence, as `evaluate` does."""
