@@ -43,15 +43,22 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
     `X` is texts, an array or a sparse matrix. `y` has a class a row, or a 0/1 column a label.
 
     `model` is a built-in model's name or a folder. With `calibrate`, a model for any domain is
-    fitted to the texts of `X`; vectors always are. After `fit`, `tagger_` is the
-    `Tagger`. Classes that are words help, since the model reads them.
+    fitted to the texts of `X`; vectors always are. With `tune`, the encoder is tuned as by
+    `Tagger.tune`. After `fit`, `tagger_` is the `Tagger`. Classes that are words help, since the
+    model reads them.
     """
 
     def __init__(
-        self, model: str | Path = "builtin", *, calibrate: bool = True, device: str = "auto"
+        self,
+        model: str | Path = "builtin",
+        *,
+        calibrate: bool = True,
+        tune: bool = False,
+        device: str = "auto",
     ) -> None:
         self.model = model
         self.calibrate = calibrate
+        self.tune = tune
         self.device = device
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -76,13 +83,17 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
         examples = self._examples(X)
         labels = zip(self._names, truth.T, strict=True)
         self.tagger_.learn([self._lesson(name, column, examples) for name, column in labels])
+        if self.tune:
+            self.tagger_ = self.tagger_.tune()
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """Give (rows, classes) scores. For a single-label target each row adds up to one."""
         scores = self._decide(X).scores
         if not self._single:
-            return scores.clip(1e-7, 1 - 1e-7)  # a row of `fit` scores 0 or 1, which has no log-odds
+            return scores.clip(
+                1e-7, 1 - 1e-7
+            )  # a row of `fit` scores 0 or 1, which has no log-odds
         scores = scores + np.float32(1e-30)  # a blank item scores zero for all
         return scores / scores.sum(1, keepdims=True)
 

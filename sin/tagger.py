@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sin.content import Content
 from sin.data.cells import as_name, label_names
@@ -32,6 +32,9 @@ from sin.model import Model
 from sin.models.loading import load_model
 from sin.taxonomy import check_pattern, check_tree, lineage
 
+if TYPE_CHECKING:
+    from sin.tuning import Tuning
+
 log = logging.getLogger(__name__)
 
 _MULTILINGUAL = "builtin-multilingual reads most scripts"
@@ -51,6 +54,7 @@ class Tagger:
 
     def __init__(self, model: Model, *, past_labels: bool = True) -> None:
         self.model = model
+        self.tuning: Tuning | None = None
         heads = model.past_heads() if past_labels else []
         self._heads: dict[str, AnyHead] = {label_id(head.label): head for head in heads}
         self._taught: dict[str, Taught] = {}
@@ -197,6 +201,23 @@ class Tagger:
             self._heads[key] = with_settings(head, taught[key].shown, taught[key].threshold)
         self._taught, self._learnt = taught, evidence
         self._outdated = True
+
+    def tune(self, items: Iterable[Content] = ()) -> Self:
+        """Tune the encoder on the labels' examples, and return a new tagger with the same labels.
+
+        `items` are unlabelled ones, to which the model is calibrated too. Some examples are held
+        out, and the encoder stays as it is unless they are tagged better. The new tagger's
+        `tuning` has the figures.
+        """
+        from sin.tuning import tune  # it imports scikit-learn, which is slow
+
+        if not self._learnt:
+            raise SinError("there is nothing to tune on: teach some labels first")
+        tuning = tune(self.model, [*self._learnt.values()], self.model.checked(items, "items"))
+        log.log(logging.INFO if tuning.accepted else logging.WARNING, "%s", tuning.summary)
+        tuned = self._restored(tuning.model, self._untaught_past_labels, [*self._taught.values()])
+        tuned.tuning = tuning
+        return tuned
 
     def rename(self, label: str, name: str) -> None:
         """Rename a label. It keeps its examples, and the model still reads its former names."""

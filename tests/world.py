@@ -91,6 +91,25 @@ def texts(subject, count=None):
     return [form.format(subject) for form in FORMS[:count]]
 
 
+# A text's desk depends on its tone and its subject together, which no head on frozen vectors can
+# learn, and a tuning can.
+_DESKS = [
+    (f"{tone} {form.format(subject).lower()}", f"desk {(loud + outdoors) % 2}")
+    for form in FORMS
+    for loud, tone in enumerate(["Hello.", "Urgent complaint!"])
+    for outdoors, subjects in enumerate(["violin guitar piano", "glacier desert forest"])
+    for subject in subjects.split()
+]
+DESK_EXAMPLES, DESK_TEST = _DESKS[:72], _DESKS[120:]
+DESK_ITEMS = [text for text, _ in _DESKS[96:120]]
+
+
+def crossed_vectors(count):
+    """Vectors in two classes, by whether their first two of sixteen numbers have one sign."""
+    rows = np.random.default_rng(0).normal(size=(count, 16))
+    return rows, (rows[:, 0] * rows[:, 1] > 0).astype(int)
+
+
 def text_rows(subjects=PAST + NEW):
     return [{"text": text, "label": subject} for subject in subjects for text in texts(subject)]
 

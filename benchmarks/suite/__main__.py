@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.suite.scoring import Part, score, start_process
+from benchmarks.suite.scoring import QUICK_PARTS, Part, score, start_process
 from benchmarks.suite.sets import SETS, fold_model, fold_of
 from benchmarks.suite.tables import Results, print_tables
 from sin.folder import read_folder
@@ -25,7 +25,8 @@ def main(
         str | None, typer.Option(help="Score this one model, also on sets that it was trained on.")
     ] = None,
     parts: Annotated[
-        list[Part] | None, typer.Option("--part", help="May be repeated. Default: all.")
+        list[Part] | None,
+        typer.Option("--part", help="Repeatable. Default: all but tunings."),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Draws of each set.")] = 2,
     jobs: Annotated[int, typer.Option(min=1, help="Processes.")] = os.cpu_count() or 1,
@@ -43,7 +44,7 @@ def main(
         seen = [name for name, x in sources.items() if name in read_folder(x)[0].trained_on]
         if seen and not model:
             raise ValueError(f"the model in {sources[seen[0]]} was trained on {seen[0]}: delete it")
-        scored = pool.map(partial(score, parts or list(Part), seeds), sets, sources.values())
+        scored = pool.map(partial(score, parts or [*QUICK_PARTS], seeds), sets, sources.values())
         results: Results = dict(zip(sets, track(scored, "Scoring sets"), strict=True))
     if as_json:
         return print_json({"models": sources, "trained_on": seen, "sets": results})

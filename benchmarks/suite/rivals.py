@@ -38,12 +38,12 @@ def of_baselines(encoder: SentenceEncoder, draw: Draw) -> Measured:
         figures = {
             "script": figures_of(baselines.Script(vectors, draw.pool), draw.lessons, draw),
             "name plus centroid": max(figures_of(form, draw.lessons, draw) for form in forms),
-            "full supervision": Figures.of(truth[draw.scored], Scores(full)),
+            "logistic regression": Figures.of(truth[draw.scored], Scores(full)),
         }
         return flattened(figures)
 
     facts = encoder.digest, draw.pool.tolist(), draw.lessons, ANSWERED_LABELS
-    return _kept_on_disk(cache_key(draw.data, facts, _CODE), measure)
+    return kept_on_disk(cache_key(draw.data, facts, _CODE), measure)
 
 
 def of_best_script(encoder: SentenceEncoder, job: Job) -> Measured:
@@ -54,7 +54,7 @@ def of_best_script(encoder: SentenceEncoder, job: Job) -> Measured:
         return {figure: max(x[figure] for x in scripts) for figure in scripts[0]}
 
     facts = encoder.digest, job.sheet.contents, job.sheet.truth.tolist()
-    return _kept_on_disk(cache_key(job.items, facts, _CODE), measure)
+    return kept_on_disk(cache_key(job.items, facts, _CODE), measure)
 
 
 def _tagged_by_scripts(encoder: SentenceEncoder, job: Job) -> Iterator[NDArray[np.bool_]]:
@@ -87,7 +87,8 @@ def _predicted(rows: Any, classes: NDArray, items: Any, c: float) -> NDArray:
     return fitted.predict(items)
 
 
-def _kept_on_disk(key: str, measure: Callable[[], Measured]) -> Measured:
+def kept_on_disk(key: str, measure: Callable[[], Measured]) -> Measured:
+    """Measure, unless that has been done under this key."""
     path = load_settings().data_store.home / "rivals" / f"{key}.json"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -16,6 +16,7 @@ from benchmarks.suite.measure import Measured, of_calibration, of_shots, of_wron
 from benchmarks.suite.rivals import of_baselines, of_best_script
 from benchmarks.suite.sets import ITEMS, Draw
 from benchmarks.suite.sheets import jobs_of, tagged_by_command
+from benchmarks.suite.tuning import beside_setfit, of_classifier, of_tuning
 from sin.datasets.catalogue import sample_of
 from sin.encoders import SentenceEncoder, load_encoder
 from sin.encoders.base import TokenEncoder
@@ -31,16 +32,27 @@ class Part(StrEnum):
     SHOTS = auto()
     ANSWERS = auto()
     CALIBRATION = auto()
+    TUNING = auto()
+    CLASSIFIER = auto()
+    SETFIT = auto()
+
+
+QUICK_PARTS = Part.SHEETS, Part.SHOTS, Part.ANSWERS, Part.CALIBRATION
 
 
 def score(parts: list[Part], seeds: int, name: str, source: str) -> Measured:
     """Measure the model and its rivals on one set, as means over the seeds."""
     data, found = sample_of(name, load_settings().data_store, ITEMS), defaultdict(list)
     most_labels = len(data.labels) if name == "clinc150" else _SHEET_LABELS
+    uncached = load_model(source, load_settings().device)  # so that a tuning's time is true
     # Every model that is loaded meanwhile, also by the command, gets the same cached encoder.
     with patch("sin.models.loading.load_encoder", cache(_load_cached_encoder)):
         for seed in range(seeds):
-            measured = _measure(parts, source, Draw.of(data, seed), seed, most_labels)
+            draw = Draw.of(data, seed)
+            measured = _measure(parts, source, draw, seed, most_labels)
+            measured |= of_tuning(uncached, draw) if Part.TUNING in parts else {}
+            measured |= of_classifier(draw) if Part.CLASSIFIER in parts else {}
+            measured |= beside_setfit(uncached, draw) if Part.SETFIT in parts else {}
             for figure, value in measured.items():
                 found[figure].append(value)
     return {figure: mean(map(float, values)) for figure, values in found.items()}

@@ -22,6 +22,10 @@ def _calibrating(stream: str) -> list[str]:
     return [f"{stream}: calibrated", f"{stream}: uncalibrated"]
 
 
+def _tuning(test: str, figure: str) -> list[str]:
+    return [f"{test} tuned: {figure}", f"{test} untuned: {figure}"]
+
+
 # Each table says whether its cells end with a ratio, and has the figures under each heading.
 _TABLES: dict[str, tuple[bool, dict[str, list[str]]]] = {
     "Sheets: micro-F1 of `tag` and of the best script, and their ratio": (
@@ -56,7 +60,7 @@ _TABLES: dict[str, tuple[bool, dict[str, list[str]]]] = {
             "`builtin`, five shots": ["before answers: f1"],
             "and twenty answers": ["twenty answers: f1"],
             "and the whole pool": _map_and_f1("whole pool"),
-            "full supervision": _map_and_f1("full supervision"),
+            "logistic regression": _map_and_f1("logistic regression"),
         },
     ),
     "A hundred answers, on six labels: micro-F1": (
@@ -64,6 +68,31 @@ _TABLES: dict[str, tuple[bool, dict[str, list[str]]]] = {
         {
             "five shots": ["no answers"],
             "a tenth wrong, none wrong, and their ratio": ["a tenth wrong", "none wrong"],
+        },
+    ),
+    "Tuning: with and without it, and their ratio": (
+        True,
+        {
+            "whole pool: F1": _tuning("whole pool", "f1"),
+            "five shots: mAP": _tuning("five shots", "map"),
+            "five shots: F1": _tuning("five shots", "f1"),
+            "new labels: mAP": _tuning("new labels", "map"),
+            "new labels: F1": _tuning("new labels", "f1"),
+        },
+    ),
+    "Tuning: the share that was kept, and its CPU seconds": (
+        False,
+        {x: [f"{x}: kept", f"{x}: seconds"] for x in ("whole pool", "five shots")},
+    ),
+    "Full supervision: mAP and micro-F1": (
+        False,
+        {x: _map_and_f1(x) for x in ("whole pool tuned", "fine-tuned classifier")},
+    ),
+    "Five shots of 20 labels: tuned, SetFit, and their ratio": (
+        True,
+        {
+            "micro-F1": ["few labels tuned: f1", "SetFit: f1"],
+            "CPU seconds": ["few labels: seconds", "SetFit: seconds"],
         },
     ),
     "A label's share of the stream: micro-F1 calibrated and uncalibrated": (

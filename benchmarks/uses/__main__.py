@@ -53,6 +53,12 @@ def in_groups(models: Models = _MODELS) -> None:
 
 
 @app.command()
+def tuning(model: str = "builtin", seeds: int = 1) -> None:
+    """All intents of CLINC150 from five shots, with and without tuning."""
+    print_means(groups.with_tuning(model, seeds))
+
+
+@app.command()
 def long(models: Models = _MODELS) -> None:
     """One sentence of CLINC150 in a long text about films."""
     print_means(long_texts.measure(fold_model(fold_of("clinc150"), models)))

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from benchmarks.suite.measure import Figures
 from benchmarks.suite.sets import SEEDS, Draw
+from benchmarks.suite.tuning import tuned_on
 from benchmarks.tables import Row
 from sin.datasets.catalogue import load_benchmark
 from sin.evaluation.methods.baselines import Script
@@ -54,6 +55,21 @@ def measure(source: str) -> tuple[list[Row], list[Row]]:
             ]
             every.append((name, _of_all(truth, whole)))
     return some, every
+
+
+def with_tuning(source: str, seeds: int) -> list[Row]:
+    """Score all intents as a group, before and after tuning on their five shots."""
+    settings, rows = load_settings(), []
+    split = Pool.of("clinc150", load_benchmark("clinc150", settings.data_store))
+    model = load_model(source, settings.device)
+    for seed in SEEDS[:seeds]:
+        draw = Draw.of_split(split, split.data.labels, seed)
+        lessons = [replace(lesson, group="intent") for lesson in draw.lessons]
+        tuned, _ = tuned_on(model, draw, lessons)
+        for name, each in ("untuned", draw.calibrated(model)), ("tuned", tuned):
+            (scores,) = ModelMethod(each, draw.data.contents)([Task(lessons, draw.scored)])
+            rows.append((name, _of_all(draw.data.truth[draw.scored], scores)))
+    return rows
 
 
 def _of_some(truth: NDArray[np.bool_], scores: Scores) -> dict[str, float]:

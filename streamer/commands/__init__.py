@@ -14,7 +14,7 @@ from typing import NoReturn
 import typer
 
 from sin.errors import SinError
-from streamer.commands import cluster, demo, discover, evaluate, labels, models, stream, tag
+from streamer.commands import cluster, demo, discover, evaluate, labels, models, stream, tag, tune
 from streamer.errors import one_line, visible
 from streamer.processes import collecting_seldom
 
@@ -29,6 +29,7 @@ for command in (
     demo.demo,
     models.metatrain,
     models.calibrate,
+    tune.tune,
     evaluate.evaluate,
     tag.tag,
     discover.discover,

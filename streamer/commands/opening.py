@@ -3,13 +3,14 @@
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sin.data.layout import Layout
+from sin.errors import SinError
 from streamer.commands.output import track
 from streamer.errors import UserError
 from streamer.settings import Settings, load_settings
@@ -80,17 +81,19 @@ def open_session(
 @contextmanager
 def open_files(
     settings: Settings,
-    items: str,
+    items: str | None,
     examples: Sequence[str],
     labels: str | None,
     layout: Layout,
     results: "TaggedFile | None" = None,
     calibrate: bool = True,
+    reread: bool = False,
 ) -> Iterator[tuple["Model", "Ledger", Iterable[Item]]]:
     """Open the model, the examples and the items of a command that needs no broker.
 
     With `calibrate`, a model that needs it is fitted to the files, and vectors get a model if none
-    is named. Otherwise the items are read as they come. `results` is given each of their rows.
+    is named. Otherwise the items are read as they come, unless they are to be `reread`. `results`
+    is given each of their rows.
     """
     if [items, *examples, labels].count("-") > 1:
         raise UserError("only one of ITEMS, --examples and --labels can be standard input")
@@ -110,27 +113,33 @@ def open_files(
     from streamer.inputs.decoding import check_readable
 
     shown = replace(layout, format=None)  # --format is for the items: other files show their form
-    rows, own = read_item_rows(items, layout, results), None
+    rows, own = iter(()) if items is None else read_item_rows(items, layout, results), None
     if calibrate and settings.model is None and settings.model_source == "builtin":
         has_vectors, rows = peek_for_vectors(rows)
+        if items is None and examples[0] != "-":
+            with suppress(SinError):  # an export's first row is no item
+                has_vectors, _ = peek_for_vectors(read_item_rows(examples[0], shown))
         own = OwnVectors("builtin", settings) if has_vectors else None
     if own:
-        taught, read = read_examples(examples, own.check, shown), own.read(items, rows)
+        taught, read = read_examples(examples, own.check, shown), own.read(items or "", rows)
     else:
         model = open_model(settings)
         taught = read_examples(examples, partial(check_readable, model=model), shown)
-        read = checked_items(items, rows, lambda row: check_readable(row.item, model))
+        read = checked_items(items or "", rows, lambda row: check_readable(row.item, model))
     defined = [] if labels is None else read_labels(labels, 0, shown)
     ledger = fold_examples("", taught.rows, [*taught.settings, *defined], settings.max_labels)
-    if not (own or (calibrate and model.needs_calibration)):
+    calibrate = bool(own) or (calibrate and model.needs_calibration)
+    if not (calibrate or reread):
         yield model, ledger, read
         return
     with tempfile.TemporaryFile() as file:
         spooled = SpooledItems(track(read, "Reading items"), file)
         if own:
             yield own.for_tagging(spooled, taught.rows, track), ledger, spooled
-        else:
+        elif calibrate:
             yield calibrated_on_texts(model, spooled, taught, track), ledger, spooled
+        else:
+            yield model, ledger, spooled
 
 
 def check_report(report: Path, data: str) -> None:

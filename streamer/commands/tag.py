@@ -73,13 +73,17 @@ def tag(
         int | None, typer.Option(metavar="N", help="The most for an item. Default: SIN_MAX_TAGS.")
     ] = None,
     calibrate: Calibrate = True,
+    tune: Annotated[
+        bool,
+        typer.Option("--tune", help="First tune the encoder on the examples."),
+    ] = False,
 ) -> None:
     """Tag a file offline. Learns the examples' labels as the worker would."""
     settings = load_settings(model=model, device=device, exclusive=exclusive, max_tags=max_tags)
     if not examples and labels is None and not past_labels:
         raise UserError("there are no labels to tag with: give --examples FILE")
     from sin.labels import content_key
-    from streamer.actions.files.offline import evidence_by_label, learn
+    from streamer.actions.files.offline import evidence_by_label, learn, tuned_on_files
     from streamer.actions.files.results import DoubtfulRows, open_results
 
     examples, results, doubtful = examples or [], None, None
@@ -88,8 +92,12 @@ def tag(
     with ExitStack() as stack:
         if out:
             results = stack.enter_context(open_results(out, items, [*examples, labels]))
-        files = open_files(settings, items, examples, labels, layout, results, calibrate)
+        files = open_files(settings, items, examples, labels, layout, results, calibrate, tune)
         loaded, ledger, read = stack.enter_context(files)
+        if tune:
+            tuning = tuned_on_files(loaded, ledger, read if calibrate else (), calibrate, track)
+            log.info("%s", tuning.summary)
+            loaded = tuning.model
         table, taught = learn(loaded, ledger, past_labels, track), evidence_by_label(loaded, ledger)
         if results:
             answered = {content_key(x) for evidence in taught.values() for x in evidence.examples}

@@ -12,6 +12,7 @@ from sin.device import product
 from sin.encoders.parts import MOST_PARTS, Encodings
 from sin.models.backgrounds import BACKGROUND
 from sin.models.builtin.items import NO_TERMS, EncodedItems, WhitenedItems
+from sin.models.builtin.projection import Projection
 
 # In units of the mean variance. Items are whitened mildly, which tames an encoder's few dominant
 # axes. One view whitens much more.
@@ -39,19 +40,22 @@ class Background:
         general: EncodedItems | None,
         named: bool = True,
         near: int | None = None,
+        projection: Projection | None = None,
     ) -> None:
         """Fit the whitening to the stream's `own` items, blended with `general` ones.
 
         Those come from other streams. They fill a small sample up, and some always stay, to show
         that there are things which the stream is not about. `named` says whether label names share
-        a space with the items. Only the first `near` items can be neighbours.
+        a space with the items. Only the first `near` items can be neighbours. A tuning's
+        `projection` moves every vector before it is measured.
         """
         self.named, self.size = named, len(own.terms) if own else 0
         if general:
             count = len(general.terms)
             general = general.take(range(max(count - self.size, count // 4)))
         sample = EncodedItems.joined([each for each in (own, general) if each])
-        vectors, parts, *_ = sample.encodings
+        self._projection = projection
+        vectors, parts, *_ = self._projected(sample)
         self.own_vectors = vectors[: self.size]  # as the encoder gives them
         ridge, self._sharpness = (
             (_RIDGE, _SHARPNESS) if named else (_VECTORS_RIDGE, _VECTORS_SHARPNESS)
@@ -70,7 +74,7 @@ class Background:
 
     def whiten(self, encoded: EncodedItems) -> WhitenedItems:
         """Whiten items, and append to each the mean of its neighbours in the background."""
-        vectors, parts, counts, _ = encoded.encodings
+        vectors, parts, counts, _ = self._projected(encoded)
         # A zero vector stands for a name that shares no space with the items.
         absent = torch.linalg.vector_norm(vectors, dim=1) == 0
         parts = unit(parts - self._parts_centre)
@@ -106,6 +110,9 @@ class Background:
         """Measure each vector's mean cosine to its nearest items: (vectors,)."""
         cosines, count = product(vectors, self.whitened), round(_NEAREST * len(self.whitened)) + 2
         return (cosines + duplicate_penalty(cosines)).clamp(min=0).topk(count).values.mean(1)
+
+    def _projected(self, items: EncodedItems) -> Encodings:
+        return self._projection.applied(items.encodings) if self._projection else items.encodings
 
     def _whiten_vectors(self, vectors: Tensor) -> Tensor:
         return unit(product(vectors - self.centre, self._whitening))  # which is symmetric

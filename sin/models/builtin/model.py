@@ -15,6 +15,7 @@ from sin.encoders.base import MAX_WIDTH
 from sin.encoders.correction import Targets, corrected
 from sin.encoders.features import FoldedFeatures
 from sin.encoders.parts import Encodings
+from sin.encoders.tuned import TunedEncoder, with_changes
 from sin.folder import Config, fingerprint, read_folder
 from sin.formats import NEWEST_FORMAT
 from sin.heads import Head, Table, verdict_keys
@@ -27,6 +28,7 @@ from sin.models.backgrounds import (
     GENERAL,
     LEARNER,
     TARGETS,
+    TUNED,
     prefixed,
     under,
 )
@@ -34,6 +36,7 @@ from sin.models.builtin.background import Background, packed, unpacked
 from sin.models.builtin.items import EncodedItems, WhitenedItems, nameless, read_names
 from sin.models.builtin.learner import Learner, make_heads
 from sin.models.builtin.passages import Passages, read_contents, read_with_passages, without_footer
+from sin.models.builtin.projection import PROJECTION, Projection
 from sin.models.builtin.table import BuiltinTable, TableCache
 from sin.progress import Track, untracked
 
@@ -48,14 +51,12 @@ class BuiltinModel(Model[Head]):
     caps = WIDEST_CAPS
 
     def __init__(self, config: Config, tensors: dict[str, Tensor], text_encoder: SentenceEncoder):
-        super().__init__(config, tensors, text_encoder)
+        tuning = under(TUNED, tensors)
+        super().__init__(config, tensors, text_encoder := with_changes(text_encoder, tuning))
         self.encoder = builtin_encoder(config.features, text_encoder)
         self.needs_calibration = BACKGROUND not in tensors
         self._learner = Learner.of(under(LEARNER, tensors)).to(self.device)
-        samples = [
-            unpacked(each, self.device) if BACKGROUND in each else None
-            for each in (tensors, under(GENERAL, tensors))
-        ]
+        samples = [self._sample(each) for each in (tensors, under(GENERAL, tensors))]
         if self.past_labels or {x.encodings.vectors.shape[1] for x in samples if x} != {
             self.encoder.width
         }:
@@ -67,7 +68,9 @@ class BuiltinModel(Model[Head]):
             self.encoder = self._name_encoder
             samples[0] = samples[0]._replace(encodings=Encodings.whole(vectors, cut))
         near = int(tensors[NEAR]) if NEAR in tensors else None
-        self.background = Background(samples[0], samples[1], not config.features, near)
+        layers = {name: x.to(self.device) for name, x in under(PROJECTION, tuning).items()}
+        projection = Projection(**layers) if layers else None
+        self.background = Background(samples[0], samples[1], not config.features, near, projection)
         self._table_cache = TableCache(self.background, self._learner.joint)
 
     def past_heads(self) -> list[Head]:
@@ -97,12 +100,29 @@ class BuiltinModel(Model[Head]):
         read = (read_contents(self.encoder, contents[x : x + _ITEMS_A_READ]) for x in starts)
         return torch.cat([each.encodings.vectors for each in read])
 
+    def as_read(
+        self, evidence: Sequence[Evidence[Content]]
+    ) -> tuple[list[Evidence[Content]], list[list[str]]]:
+        """Clean the labels' examples and take their footers off. Return both."""
+        evidence = self._cleaned_evidence(evidence)
+        if self.config.features:
+            return evidence, []
+        stripped = [without_footer(each, self.text_encoder) for each in evidence]
+        return [x for x, _ in stripped], [footers for _, footers in stripped]
+
+    def _sample(self, tensors: dict[str, Tensor]) -> EncodedItems | None:
+        """Unpack a sample, and carry it over to the encoder's space if that is tuned."""
+        if BACKGROUND not in tensors:
+            return None
+        sample = unpacked(tensors, self.device)
+        if isinstance(self.text_encoder, TunedEncoder):
+            return sample._replace(encodings=self.text_encoder.carried(sample.encodings))
+        return sample
+
     def _make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         keys = [verdict_keys(each.examples) for each in evidence]
-        evidence, footers = self._cleaned_evidence(evidence), []
-        if not self.config.features:
-            stripped = [without_footer(each, self.text_encoder) for each in evidence]
-            evidence, footers = [x for x, _ in stripped], [self._passages(x) for _, x in stripped]
+        evidence, lines = self.as_read(evidence)
+        footers = list(map(self._passages, lines))
         called = [[each.name, *each.former_names] for each in evidence]
         described = [
             e.description for e, names in zip(evidence, called, strict=True) for _ in names

@@ -2,8 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from torch.nn.functional import normalize
 
@@ -25,8 +26,11 @@ from streamer.heads.store import HeadStore
 from streamer.inputs.decoding import check_readable, model_input
 from streamer.ledger.ledger import Ledger
 from topics.codec import Origin
-from topics.messages import DeadLetter
+from topics.messages import DeadLetter, Item
 from topics.records import Command, JoinAnnotation, JoinBatch
+
+if TYPE_CHECKING:
+    from sin.tuning import Tuning
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +94,16 @@ def evidence_by_label(model: Model, ledger: Ledger) -> dict[str, Evidence[Conten
     """Read each label's evidence, by the label's name."""
     stored = map(ledger.evidence, ledger.label_ids())
     return {each.name: read_evidence(ledger, model, each)[0] for each in stored}
+
+
+def tuned_on_files(
+    model: Model, ledger: Ledger, items: Iterable[Item], calibrate: bool, track: Track
+) -> "Tuning":
+    """Tune the model on the ledger's labels, with these unlabelled items."""
+    from sin.tuning import tune  # it imports scikit-learn, which is slow
+
+    evidence = [*evidence_by_label(model, ledger).values()]
+    return tune(model, evidence, (model_input(x, model) for x in items), track, calibrate=calibrate)
 
 
 def are_too_alike(model: Model, examples: Sequence[Content]) -> bool:
