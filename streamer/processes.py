@@ -23,7 +23,11 @@ OBJECTS_A_COLLECTION = 20_000
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """Collect garbage seldom in the block: it would take a quarter of the time to load torch."""
+    """Collect garbage seldom in the block, and not at exit.
+
+    It would take a quarter of the time to load torch, and as long again to unload it.
+    """
+    atexit.register(gc.freeze)
     before = gc.get_threshold()
     gc.set_threshold(OBJECTS_A_COLLECTION)
     try:

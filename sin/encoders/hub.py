@@ -3,15 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from huggingface_hub import constants
-from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
-from huggingface_hub.utils import validate_repo_id
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
 from sin.errors import SinError
@@ -49,13 +46,11 @@ class EncoderFiles:
         if Path(source).expanduser().is_dir():
             yield cls.find(source)
             return
-        with suppress(HFValidationError):
-            validate_repo_id(source)
-            name = "--".join(["models", *source.split("/")])
-            folders = Path(constants.HF_HUB_CACHE, name).glob("snapshots/*")
-            for folder in sorted(folders, key=lambda each: each.name != revision):
-                if not _missing(folder):
-                    yield cls(source, folder, folder.name)
+        name = "--".join(["models", *source.split("/")])
+        folders = Path(constants.HF_HUB_CACHE, name).glob("snapshots/*")
+        for folder in sorted(folders, key=lambda each: each.name != revision):
+            if not _missing(folder):
+                yield cls(source, folder, folder.name)
 
     def settings(self, name: str) -> Any:
         """Read a JSON file of the folder. A missing file has no fields."""
@@ -109,6 +104,7 @@ def _missing(folder: Path) -> list[str]:
 
 def _from_hub(source: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download  # slow to import, and a cached encoder needs none
+    from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
     wanted = [*(name for choices in _NEEDED for name in choices), *_OPTIONAL]
     try:
