@@ -4,7 +4,9 @@ import logging
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -110,6 +112,28 @@ def in_passes(work: Callable[[Sequence[T]], R], inputs: Sequence[T], size: int) 
         torch.cuda.empty_cache()
         size = len(chunk) // 2
         log.warning("Out of GPU memory: going on with %d at a time", size)
+
+
+def overlapping(work: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
+    """Map `work` over batches in order. With several cores, two batches are worked on at once.
+
+    One's Python code then runs beside the other's arithmetic. If reading a batch fails, the results
+    of the earlier ones still come first.
+    """
+    if torch.get_num_threads() < 2:
+        yield from map(work, batches)
+        return
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            for batch in batches:
+                pending.append(pool.submit(work, batch))
+                if len(pending) > 2:
+                    yield pending.popleft().result()
+        except SinError:
+            yield from (each.result() for each in pending)
+            raise
+        yield from (each.result() for each in pending)
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:

@@ -140,6 +140,7 @@ def _as_taught(
 ) -> "GoldScores":
     """Learn the labels from `examples`, as `tag` does, and score them on all of `data`."""
     from sin import calibration
+    from streamer.actions.files.fitting import SpooledItems
     from streamer.actions.files.offline import learn
     from streamer.actions.labels.gold import of_table
     from streamer.inputs.decoding import model_input
@@ -147,6 +148,6 @@ def _as_taught(
     if data == "-":
         raise UserError("with --examples, DATA is read twice: give it as a file")
     with open_files(settings, data, [examples], None, layout) as (model, ledger, items):
-        if calibrate:
+        if calibrate and not isinstance(items, SpooledItems):  # which it has been fitted to
             model = calibration.calibrate(model, (model_input(x, model) for x in items), 0, track)
     return of_table(model, learn(model, ledger, True, track), ledger, data, layout, track)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_BATCH_SIZE = 256
+_BATCH_SIZE = 512
 _LISTED = 200  # labels
 _ROWS_TO_TELL = 10
 _OTHER_LANGUAGE = "the items seem not to be in English: try --model builtin-multilingual"
@@ -102,7 +102,10 @@ def tag(
         if results:
             answered = {content_key(x) for evidence in taught.values() for x in evidence.examples}
             doubtful = DoubtfulRows(loaded, table, answered)
-        predictions = _predictions(loaded, table, read, scores, settings.max_tags, doubtful)
+        may_wait = items == "-" and not isinstance(read, Sized)
+        predictions = _predictions(
+            loaded, table, read, scores, settings.max_tags, doubtful, read_ahead=not may_wait
+        )
         if results or not sys.stdout.isatty():  # on a terminal, the predictions are the progress
             predictions = track(
                 predictions, "Tagging", len(read) if isinstance(read, Sized) else None
@@ -152,17 +155,20 @@ def _predictions(
     scores: bool,
     max_tags: int,
     doubtful: "DoubtfulRows | None",
+    read_ahead: bool,
 ) -> Iterator[PlainPrediction]:
+    from sin.device import overlapping
     from streamer.agents.tagger.predictions import UNREADABLE, predict
     from streamer.inputs.decoding import model_input
 
-    unreadable, every = 0, scores or bool(doubtful)
-    for number, chunk in enumerate(_batches(items)):
+    def tagged(chunk: list[Item]) -> tuple[list[Item], list[PlainPrediction]]:
+        given, every = list(map(plain, chunk)), scores or bool(doubtful)
+        return chunk, list(predict(model, table, given, scores=every, max_tags=max_tags))
+
+    unreadable, each_of = 0, overlapping if read_ahead else map
+    for number, (chunk, found) in enumerate(each_of(tagged, _batches(items))):
         if not (number or model.text_encoder.knows_language([x.text for x in chunk if x.text])):
             log.warning(_OTHER_LANGUAGE)
-        found = list(
-            predict(model, table, list(map(plain, chunk)), scores=every, max_tags=max_tags)
-        )
         if doubtful:
             doubtful.add([model_input(item, model) for item in chunk], found)
         for each in found:

@@ -7,8 +7,9 @@ import torch
 from sin import Tagger
 from sin.calibration import calibrate
 from sin.defaults import BERT_TINY
-from sin.device import fit_threads, in_passes
+from sin.device import fit_threads, in_passes, overlapping
 from sin.encoders import load_encoder
+from sin.errors import SinError
 from sin.labels import Evidence
 from sin.models.builtin.training.pipeline import train_builtin
 from sin.models.builtin.training.recipe import BuiltinRecipe
@@ -145,3 +146,16 @@ def test_the_built_in_learner_trains_on_a_gpu(gpu):
         model = train_builtin(data, load_encoder(BERT_TINY, torch.device("cuda")), recipe)
         assert model.embed(["Show me a violin"]).device.type == "cuda"
     assert all(weights.isfinite().all() for weights in model.tensors.values())
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_overlapping_batches_come_in_order_and_before_a_bad_one(threads, monkeypatch):
+    def batches():
+        yield from range(7)
+        raise SinError("row 8 is bad")
+
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    results = []
+    with pytest.raises(SinError, match="row 8"):
+        results.extend(overlapping(str, batches()))
+    assert results == list("0123456")

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from sin.content import Content, is_blank
 from sin.data import parquet
@@ -58,12 +59,15 @@ class DoubtfulRows:
             ):
                 rows.setdefault(key, (self._count + row, found.scores))
         self._count += len(contents)
-        for column, label in enumerate(self._table.labels):
-            new = {key: (row, scores[label]) for key, (row, scores) in rows.items()}
+        keys, by_label = list(rows), np.array([[*x.values()] for _, x in rows.values()]).T
+        for column, scores in enumerate(by_label):
+            new = {keys[i]: (rows[keys[i]][0], scores[i]) for i in self._doubtful(scores, column)}
             pairs = list((new | self._best[column]).items())
             scores = np.array([score for _, (_, score) in pairs])
-            order = review_order(self._model, scores, self._table.threshold(column))
-            self._best[column] = dict(pairs[i] for i in order[:_MARKED])
+            self._best[column] = dict(pairs[i] for i in self._doubtful(scores, column))
+
+    def _doubtful(self, scores: NDArray[np.float64], column: int) -> list[int]:
+        return review_order(self._model, scores, self._table.threshold(column))[:_MARKED].tolist()
 
     def marks(self) -> dict[int, str]:
         """Map the chosen rows, counted from 0, to the label in doubt. The labels take turns."""
