@@ -36,9 +36,9 @@ class Worker:
 
     def start(self) -> None:
         self._starts += 1
-        self._port = free_port()
+        self.port = free_port()
         self.log = self.disk.with_name(f"{self.name}.{self._starts}.log")
-        environment = self._environment | {"SIN_WEB_PORT": str(self._port)}
+        environment = self._environment | {"SIN_WEB_PORT": str(self.port)}
         # Faust imports the app from its working folder first.
         command = ["env", "-C", str(self.root), f"PYTHONPATH={self.root}", *self._command]
         self.process = self._stack.enter_context(child(command, self.log, environment))
@@ -68,7 +68,7 @@ class Worker:
         """Call the API, with POST if there is a body. None if the call fails."""
         method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
         try:
-            with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=120)) as web:
+            with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as web:
                 web.request(method, f"/api/{route}", data, {"Content-Type": "application/json"})
                 answer = web.getresponse()
                 return json.load(answer) if answer.status == 200 else None
@@ -76,7 +76,7 @@ class Worker:
             return None
 
     def is_alive(self) -> bool:
-        with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=120)) as web:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as web:
             web.request("GET", "/live")
             return web.getresponse().status == 200
 
@@ -85,7 +85,7 @@ class Worker:
         if self.frozen_until:
             return {}
         try:
-            with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=2)) as web:
+            with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=2)) as web:
                 web.request("GET", "/health")
                 return json.load(web.getresponse())
         except (OSError, http.client.HTTPException):
