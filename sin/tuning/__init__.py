@@ -7,7 +7,7 @@ under `TUNED`.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 from torch import Tensor
@@ -23,6 +23,7 @@ from sin.models.builtin.model import BuiltinModel
 from sin.progress import Track, untracked
 from sin.tuning.examples import Examples, restricted
 from sin.tuning.proof import Proof, Trial
+from sin.tuning.students import were_tuned_on
 from sin.tuning.targets import train_on
 
 MOST_LABELS = 1024  # that are tuned on
@@ -74,7 +75,10 @@ def tune(
     is_enough = 2 * len(sample) > model.background.size  # to replace the present background
     if calibrate and (model.needs_calibration or (stream and is_enough)):
         model = calibration.calibrate(cached, sample, 0, track)
-    folds = examples.folds({content_key(x) for each in evidence for x in each.examples})
+    # The fairest judges are people's examples that the old model was not tuned on.
+    peoples = {content_key(x) for each in evidence for x in each.examples}
+    seen = compress(examples.keys, were_tuned_on(model, examples.contents))
+    folds = examples.folds(peoples.difference(seen))
     truth = examples.yes[[*chain(*folds)], :_CHECKED_LABELS]
     if truth.sum() < _FEWEST_HELD_OUT:
         return Tuning(model, False, None, None, None, 0, _TOO_FEW)

@@ -18,7 +18,7 @@ _CHUNK = 256  # items, between two reports of progress
 _DRAWS = 1000
 _MOST_LOST = 0.1  # of precision times recall on the unlabelled items
 _FEW_TAGS = 3
-_LEAST_SKILL = 0.08
+_LEAST_SKILL, _CHANCE = 0.08, 2.5  # the latter in about the spread of a guesser's skill
 
 
 def decisions_of(
@@ -82,7 +82,7 @@ class Proof(NamedTuple):
         growth = (new.stream_tags + _FEW_TAGS) / (old.stream_tags + _FEW_TAGS)
         if gain.value < 0 or (gain.low <= 0 and ranked[1] <= ranked[0]):
             objection = "the tuned one is no better"
-        elif ranked[1] < _LEAST_SKILL:
+        elif ranked[1] < max(_LEAST_SKILL, _CHANCE * (truth.mean() / truth.sum()) ** 0.5):
             objection = "neither is much better than chance on these examples"
         elif growth > 1 and ((after.hits + 1) / (before.hits + 1)) ** 2 / growth < 1 - _MOST_LOST:
             objection = f"the tuned one gives the items {growth:.1f} times as many tags"

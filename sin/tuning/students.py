@@ -11,17 +11,18 @@ from sin.content import Content
 from sin.device import mixed_precision, pass_size
 from sin.encoders.base import by_length
 from sin.encoders.tuned import SEEN, SHIFT, TrainableEncoder, text_keys, with_changes
-from sin.models.backgrounds import prefixed
+from sin.model import Model
+from sin.models.backgrounds import TUNED, prefixed, under
 from sin.models.builtin.passages import cut_passages
 from sin.models.builtin.projection import PROJECTION, Projection, vector_keys
 from sin.tuning.training import Schedule
 
 _BATCH, _TOKENS_A_PASS = 32, 2048
-_PROJECTION_RATE, _PROJECTION_EPOCHS = 1e-3, 12
+_PROJECTION_RATE, _PROJECTION_EPOCHS = 1e-3, 20
 _FEW_ROWS = 1000  # below which a transformer is tuned more gently
 _MOST_TOKENS = 600_000  # that a CPU trains on
 _MOST_SHIFTED, _SHIFT_RIDGE = 400, 3.0
-_DROPPED_TOKENS, _DROPPED_AXES = 0.1, 0.2
+_DROPPED_TOKENS, _DROPPED_AXES = 0.1, 0.25
 _TOKENS_A_TEXT = 160  # about, at each reading of a long text
 
 
@@ -81,6 +82,19 @@ class TransformerStudent:
                 kept = (x for x in words if self._chance.random() > _DROPPED_TOKENS)
                 drawn.append([first, *kept, last])
         return drawn
+
+
+def were_tuned_on(model: Model, contents: Sequence[Content]) -> list[bool]:
+    """Tell for each content whether the model's present tuning has seen it."""
+    tuning = under(TUNED, model.tensors)
+    if SEEN in tuning:
+        keys = torch.tensor(text_keys(_pieces(x)[0] for x in model.cleaned(contents)))
+        return torch.isin(keys, tuning[SEEN]).tolist()
+    if tuning:
+        return torch.isin(
+            vector_keys(model.embed(contents)).cpu(), tuning[PROJECTION + SEEN]
+        ).tolist()
+    return [False] * len(contents)
 
 
 def _pieces(text: Content) -> list[str]:

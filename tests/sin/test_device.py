@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sin import Tagger
-from sin.calibration import calibrate
+from sin.calibration import calibrate, calibrate_vectors
 from sin.defaults import BERT_TINY
 from sin.device import fit_threads, in_passes, overlapping
 from sin.encoders import load_encoder
@@ -16,6 +16,9 @@ from sin.models.builtin.training.recipe import BuiltinRecipe
 from sin.models.loading import load_model
 from sin.models.past_labels.model import PastLabelsModel
 from sin.models.past_labels.table import HeadTable
+from sin.progress import untracked
+from sin.tuning import with_tuning
+from sin.tuning.targets import train_on
 from tests import world
 from tests.pretend_gpu import PretendGpu
 
@@ -134,6 +137,46 @@ def test_the_built_in_learner_gives_the_cpus_scores_on_a_gpu(name, gpu, float32)
     expected = scores("cpu")
     with gpu:
         assert scores("cuda") == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("exclusive", [False, True])
+@pytest.mark.parametrize("kind", ["feature_folder", "mgimn_folder"])
+def test_the_trained_kinds_give_the_cpus_scores_on_a_gpu(kind, exclusive, gpu, request):
+    folder = request.getfixturevalue(kind)
+    examples = world.vectors if kind == "feature_folder" else world.texts
+
+    def scores(device):
+        tagger = Tagger.load(folder, device=device, exclusive=exclusive)
+        assert tagger.model.device.type == device
+        for label in world.NEW[:3]:
+            tagger.teach(label, examples(label, 5), examples("yacht", 2))
+        items = [examples(label, 7)[-1] for label in world.NEW]
+        return [x for result in tagger.tag(items, scores=True) for x in result.scores.values()]
+
+    expected = scores("cpu")
+    with gpu:
+        assert scores("cuda") == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["texts", "vectors"])
+def test_a_tuning_that_is_trained_on_a_gpu_gives_its_scores_on_a_cpu(kind, gpu, float32, tmp_path):
+    examples = world.texts if kind == "texts" else world.vectors
+    stream = [x for subject in world.PAST[:10] for x in examples(subject, 5)]
+    made = load_model("builtin", "cpu") if kind == "texts" else calibrate_vectors(stream)
+    made.save(tmp_path / "untuned")
+    labels = [Evidence(x, examples(x, 3)) for x in world.NEW]
+
+    def scores(model):
+        return model.decisions(stream[:9], model.table(model.adapt(labels))).scores
+
+    with gpu:
+        untuned = load_model(tmp_path / "untuned", "cuda")
+        tuned = with_tuning(untuned, train_on(untuned, labels, stream[:9], untracked))
+        tuned.save(tmp_path / "tuned")
+        on_gpu = scores(tuned)
+        assert on_gpu != pytest.approx(scores(untuned), rel=1e-3)
+    assert scores(load_model(tmp_path / "tuned", "cpu")) == pytest.approx(on_gpu, abs=1e-4)
 
 
 @pytest.mark.slow

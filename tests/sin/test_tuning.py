@@ -15,6 +15,7 @@ from sin.models.loading import load_model
 from sin.tuning import tune, untuned
 from sin.tuning.examples import Examples
 from sin.tuning.proof import Proof, Trial
+from sin.tuning.students import were_tuned_on
 from tests import world
 from tests.command import cli
 
@@ -83,6 +84,7 @@ def test_a_text_that_was_tuned_on_is_moved_less_than_its_twin_that_was_not(tuned
     before = encoder.carried(encoder.untuned.encode_parts(texts)).vectors
     nearer = (own * before).sum(1) > (twins * before).sum(1) + 1e-5
     assert nearer.all()
+    assert were_tuned_on(tuned.model, [texts[0], world.DESK_ITEMS[0]]) == [True, False]
 
 
 def test_labels_that_mean_nothing_leave_the_model_as_it_was():

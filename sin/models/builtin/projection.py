@@ -10,6 +10,8 @@ from sin.encoders.parts import Encodings
 
 PROJECTION = "projection."  # the prefix of its tensors, among those of a tuning
 _HIDDEN = 256
+# Each layer's weights are scaled, so that a step of training does about as much at any width.
+_INNER_GAIN, _OUTER_GAIN = 500.0, 0.6
 _SEEN_SHARE = 0.5  # of the change, for a vector that was tuned on and would look too easy
 
 
@@ -25,7 +27,7 @@ class Projection(NamedTuple):
     def untrained(cls, vectors: Tensor, chance: torch.Generator) -> Self:
         """Make a network for vectors like these, which changes nothing yet."""
         centre, width = vectors.mean(0), vectors.shape[1]
-        inner = torch.randn(width, _HIDDEN, generator=chance).to(vectors) / _HIDDEN**0.5
+        inner = torch.randn(width, _HIDDEN, generator=chance).to(vectors) * width**0.5 / _INNER_GAIN
         return cls(centre, inner, vectors.new_zeros(_HIDDEN, width), vector_keys(vectors[:0]))
 
     def trainable(self) -> list[Tensor]:
@@ -33,9 +35,9 @@ class Projection(NamedTuple):
 
     def change(self, vectors: Tensor) -> Tensor:
         """Give what the network adds to (items, width) vectors."""
-        centred = vectors - self.centre
-        hidden = gelu(normalize(centred, dim=1) @ self.inner * _HIDDEN**0.5)
-        return hidden @ self.outer * centred.norm(dim=1, keepdim=True) / _HIDDEN**0.5
+        centred, root = vectors - self.centre, len(self.centre) ** 0.5
+        hidden = gelu(normalize(centred, dim=1) @ self.inner * (_INNER_GAIN / root))
+        return hidden @ self.outer * centred.norm(dim=1, keepdim=True) * (_OUTER_GAIN / root)
 
     def applied(self, encodings: Encodings) -> Encodings:
         """Move the items' vectors, each of which is its own single part. Zero stays zero."""
