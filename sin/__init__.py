@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from sin.content import Sparse
 from sin.errors import SinError
+from sin.teachers.chat import ChatTeacher
 
 if TYPE_CHECKING:
     from sin.classifier import SinClassifier
     from sin.tagger import Tagger
 
-__all__ = ["SinClassifier", "SinError", "Sparse", "Tagger"]
+__all__ = ["ChatTeacher", "SinClassifier", "SinError", "Sparse", "Tagger"]
 
 
 def __getattr__(name: str) -> Any:

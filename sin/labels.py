@@ -221,12 +221,11 @@ def standing_answers(evidence: Evidence[Content]) -> list[TeacherAnswer[Content]
 def with_examples(
     evidence: Evidence[Content], yes: Sequence[Content], no: Sequence[Content], caps: Caps
 ) -> Evidence[Content]:
-    """Put these examples in the place of the teachers' answers, as far as the caps leave room."""
+    """Add examples after the label's own, as far as the caps leave room."""
     return replace(
         evidence,
         positives=[*evidence.positives, *yes[: max(caps.positives - len(evidence.positives), 0)]],
         negatives=[*evidence.negatives, *no[: max(caps.negatives - len(evidence.negatives), 0)]],
-        answers=(),
     )
 
 

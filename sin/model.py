@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.special import logit
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from sin.content import Content, as_items, is_blank
 from sin.data.dataset import LabelSplit
 from sin.data.markup import visible_text
 from sin.device import full_precision, in_passes, pass_size
+from sin.doubt import chances_of_yes
 from sin.encoders import Encoder, SentenceEncoder, encode_items, item_encoder
 from sin.encoders.cache import EncodingCache
 from sin.errors import ContentError
@@ -31,13 +33,14 @@ from sin.heads import (
     Unlearnt,
     verdict_keys,
 )
-from sin.labels import Caps, Evidence, label_id, standing_answers, with_examples
+from sin.labels import NO_RULES, Caps, Evidence, label_id, standing_answers, with_examples
 from sin.progress import Track, untracked
 from sin.taxonomy import Taxonomy, families, levels
 
 H = TypeVar("H", Head, Shots)
 
 _LABELS_A_PASS = 32
+_BELIEVED = 0.4  # the least chance of being right at which a teacher's answer becomes an example
 _ITEMS_A_PASS = 512
 _SHARED_BY_LEVELS = 8  # encodings for each item of a pass, so that its passages fit too
 
@@ -99,9 +102,35 @@ class Model(ABC, Generic[H]):
         """Turn the teachers' answers that deserve belief into examples, after people's own."""
         if not evidence.answers:
             return evidence
-        answers = standing_answers(evidence)
-        yes, no = ([x.item for x in answers if x.yes is side] for side in (True, False))
-        return with_examples(evidence, yes, no, self.caps)
+        people = replace(evidence, answers=())
+        if not (answers := standing_answers(evidence)):
+            return people
+        items, examples = [x.item for x in answers], evidence.examples
+        chances = chances_of_yes(
+            self.in_context([*examples, *items])[0],
+            np.arange(len(examples)) < len(evidence.positives),
+            np.array([x.weight if x.yes else -x.weight for x in answers]),
+            self.margins(people, items),
+        )
+        yes = [x.item for x, p in zip(answers, chances, strict=True) if x.yes and p > _BELIEVED]
+        no = [
+            x.item for x, p in zip(answers, 1 - chances, strict=True) if not x.yes and p > _BELIEVED
+        ]
+        return with_examples(people, yes, no, self.caps)
+
+    def margins(self, evidence: Evidence[Content], contents: Sequence[Content]) -> NDArray:
+        """Learn one label by itself, and give each item's logit less that of the threshold."""
+        table = self.table(self.adapt([replace(evidence, group=None, rules=NO_RULES, learn=True)]))
+        scores = self.decisions(contents, table).scores[:, 0].astype(float)
+        scores, threshold = (
+            np.clip(x, 1e-4, 1 - 1e-4) for x in (scores, table.threshold(0) or 0.5)
+        )
+        return logit(scores) - logit(threshold)
+
+    def in_context(self, contents: Sequence[Content]) -> tuple[NDArray, NDArray]:
+        """Give the items' vectors as the learner sees them, and those of any background."""
+        vectors = self.embed(contents).cpu().numpy()
+        return vectors, vectors[:0]
 
     @full_precision()
     def table(self, heads: Sequence[H | Unlearnt], muted: Collection[str] = ()) -> Table:

@@ -1,6 +1,7 @@
 """The library's front door: load a model, teach it labels, tag items."""
 
 import logging
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from sin.errors import SinError
 from sin.heads import AnyHead, Table, Tagged, with_settings
 from sin.insight.explanation import Word, decisive_words
 from sin.insight.review import review_order, unanswered
+from sin.insight.suspects import Suspect, find_suspects
 from sin.labels import (
     NO_RULES,
     Evidence,
@@ -31,6 +33,8 @@ from sin.lessons import Lessons, Taught
 from sin.model import Model
 from sin.models.loading import load_model
 from sin.taxonomy import check_pattern, check_tree, lineage
+from sin.teachers.asking import Report, ask
+from sin.teachers.questions import Teacher
 
 if TYPE_CHECKING:
     from sin.tuning import Tuning
@@ -59,6 +63,7 @@ class Tagger:
         self._heads: dict[str, AnyHead] = {label_id(head.label): head for head in heads}
         self._taught: dict[str, Taught] = {}
         self._learnt: dict[str, Evidence[Content]] = {}  # with what the tree adds
+        self._teachers: list[tuple[Teacher, str]] = []  # each with its source
         self._table: Table | None = None
         self._outdated = False
         # The same model, with a cache: labels are often taught again from the same examples.
@@ -139,6 +144,7 @@ class Tagger:
         never: str = "",
         fallback: bool = False,
         threshold: float | None = None,
+        keep_answers: bool = False,
     ) -> None:
         """Learn `label` from these items, in place of any that it was taught before.
 
@@ -147,6 +153,7 @@ class Tagger:
         A text in which the RE2 pattern `always` is found gets the tag, unless `never` is found.
         A `fallback` is given to an item without another tag of its group, or else without any.
         `threshold` is the score from which the label tags, in place of the model's choice.
+        With `keep_answers`, what teachers have answered stays, where no example overrules it.
         """
         rules = self._rules(always, never, fallback)
         if threshold is not None and not (isinstance(threshold, Real) and 0 < threshold <= 1):
@@ -156,6 +163,9 @@ class Tagger:
         lesson = self._lesson(
             label, examples, negatives, description, name_alone, group, parent, rules
         )
+        if keep_answers and (held := self._taught.get(_key(label))):
+            evidence = replace(lesson.evidence, answers=held.evidence.answers)
+            lesson = replace(lesson, evidence=evidence)
         self.learn([replace(lesson, threshold=float(threshold)) if threshold else lesson])
 
     def teach_many(
@@ -247,8 +257,7 @@ class Tagger:
             raise SinError(f"count is {count}: ask for none or more")
         if not items:
             return []
-        if isinstance(cache := self._learner.encoder, EncodingCache):
-            cache.make_room(_CACHED_ENCODINGS + sum(2 + len(x) // _CHARS_A_PASSAGE for x in items))
+        self._make_room_for(items)
         head = self._heads[key]
         competing = [x for x in self._heads.values() if x is head or self.model.competes(head, x)]
         table = self._learner.table(competing)
@@ -257,6 +266,47 @@ class Tagger:
         order = review_order(self.model, scores, table.threshold(column))
         answered = self._learnt[key].examples if key in self._learnt else []
         return list(islice(unanswered(order, items, answered), count))
+
+    def ask(
+        self, label: str, items: Iterable[Content], teacher: Teacher, count: int = 100
+    ) -> Report:
+        """Have a teacher answer up to `count` questions about `items`, and learn from its answers.
+
+        `teacher(question)` gives True, False or None. The first questions are an exam. This raises
+        `SinError` if the teacher fails that, or keeps raising errors; answers before those stay.
+        """
+        key, items = self._known(label), self.model.checked(items, "items")
+        name = self._heads[key].label
+        held, new = self._taught.get(key, Taught(name, Evidence(name))), []
+        if held.evidence.rules.fallback:
+            raise SinError(f"{name!r} is a fallback: ask about the other labels")
+        self._make_room_for(items)
+        try:
+            report = ask(
+                self._learner,
+                [replace(held, evidence=self._learnt.get(key, held.evidence))],
+                [x for other, x in self._heads.items() if other != key],
+                *(items, teacher, self._source_of(teacher), count),
+                keep=lambda _, answers: new.extend(answers),
+            )
+        finally:
+            if new:
+                answers = [*held.evidence.answers, *new]
+                learn = held.evidence.learn or any(x.yes for x in new)
+                evidence = replace(held.evidence, answers=answers, learn=learn)
+                self.learn([replace(held, evidence=evidence)])
+        if report.failure:
+            raise SinError(f"{report.labels[0]}: {report.failure}") from report.failure
+        if report.labels[0].stopped == "refused":
+            raise SinError(str(report.labels[0]))
+        return report
+
+    def suspects(self, label: str) -> list[Suspect]:
+        """List the label's examples that the rest of the evidence puts in doubt, worst first."""
+        if (key := self._known(label)) not in self._learnt:
+            return []
+        named = ((self._taught[x].shown, self._learnt[x]) for x in {key: 0, **self._learnt})
+        return find_suspects(self._learner, named, only_first=True)
 
     def explain(self, label: str, text: str) -> list[Word]:
         """Find the words of `text` that raise the label's score most."""
@@ -356,6 +406,18 @@ class Tagger:
             if inherited.get(key) and len(own.positives) < self.model.caps.positives:
                 found[key] = with_positives(found[key], inherited[key])
         return found
+
+    def _make_room_for(self, items: Sequence[Content]) -> None:
+        if isinstance(cache := self._learner.encoder, EncodingCache):
+            cache.make_room(_CACHED_ENCODINGS + sum(2 + len(x) // _CHARS_A_PASSAGE for x in items))
+
+    def _source_of(self, teacher: Teacher) -> str:
+        """Name a teacher's answers. A plain function is known again only by this tagger."""
+        if isinstance(source := getattr(teacher, "source", None), str):
+            return source
+        if not any(x == teacher for x, _ in self._teachers):
+            self._teachers.append((teacher, f"teacher:{secrets.token_hex(4)}"))
+        return next(source for x, source in self._teachers if x == teacher)
 
     def _known(self, label: str) -> str:
         if (key := _key(label)) not in self._heads:

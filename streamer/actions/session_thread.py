@@ -28,6 +28,7 @@ LaneName = Literal[
     "studying",
     "calibrating",
     "scoring",
+    "asking",
     "monitoring",
     "erasing",
     "carrying",

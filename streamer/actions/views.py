@@ -120,6 +120,55 @@ class ReviewQueue(Message):
     items: list[ItemView]
 
 
+class SuspectView(Message):
+    """An example that may be wrong. Its text was also taught under the competing label `rival`."""
+
+    label: str
+    item: ItemView
+    source: str | None
+    doubt: float
+    rival: str | None
+    reason: str
+
+
+class Suspects(Message):
+    """The worst of a `total` of suspects, and by label how many are `likely` wrong."""
+
+    suspects: list[SuspectView]
+    total: int
+    likely: dict[str, int]
+
+
+class TeacherView(Message):
+    """The teacher's model, and the source of its answers. Both are absent if none is set."""
+
+    model: str | None
+    source: str | None
+
+
+class AskedLabel(Message):
+    """The teacher's new answers for a label, its `exam` in words, and the `weight` of a yes."""
+
+    label: str
+    yes: int
+    no: int
+    cannot_tell: int
+    exam: str | None
+    weight: float
+    stopped: Literal["count", "settled", "exhausted", "refused", "failed"]
+    summary: str
+
+
+class AskResult(Message):
+    """What came of asking the teacher. After a `failure`, the answers until then are kept."""
+
+    source: str
+    labels: list[AskedLabel]
+    requests: int
+    tokens: int
+    failure: str | None
+
+
 class ItemVerdicts(Message):
     """People's verdicts on an item, by label, and the time up to which it is forgotten."""
 

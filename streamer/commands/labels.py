@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from sin.data.files import suffix, write_whole
 from sin.data.layout import Layout
+from sin.labels import MAX_ANSWERS
 from streamer.commands import audit, discover, views
 from streamer.commands.opening import open_session
 from streamer.commands.options import (
@@ -27,7 +28,7 @@ from streamer.commands.options import (
     Yes,
     with_layout,
 )
-from streamer.commands.output import confirm, out, print_json, print_receipts
+from streamer.commands.output import confirm, out, print_json, print_receipts, track
 from streamer.commands.stream import in_local_time
 from streamer.errors import UserError
 from topics import codec
@@ -285,6 +286,39 @@ def review(
 
     with open_session(model=model) as session:
         views.report(review.review(session, label, limit), views.review, as_json)
+
+
+@app.command()
+def ask(
+    label: AnyLabel = None,
+    count: Annotated[
+        int, typer.Option(min=1, max=MAX_ANSWERS, help="The most questions for each label.")
+    ] = 100,
+    model: ModelOption = None,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Have the teacher of SIN_TEACHER_URL answer review questions on recent items."""
+    from streamer.actions.labels import asking
+
+    with open_session(timeout, model) as session:
+        result = asking.ask(session, label, count, track=track)
+    views.report(result, views.asked, as_json)
+    if result.failure:
+        raise UserError(result.failure)
+    if all(x.stopped == "refused" for x in result.labels):
+        raise UserError(result.labels[0].summary)
+
+
+@app.command()
+def suspects(
+    label: AnyLabel = None, limit: Limit = 20, model: ModelOption = None, as_json: Json = False
+) -> None:
+    """List the examples that are most likely wrong."""
+    from streamer.actions.labels.suspects import list_suspects
+
+    with open_session(model=model) as session:
+        views.report(list_suspects(session, label, limit), views.suspects, as_json)
 
 
 @app.command()

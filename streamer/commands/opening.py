@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from topics.specs import model_of_client
 
 if TYPE_CHECKING:
     from sin.model import Model
+    from streamer.actions.files.reading import ExampleRow
     from streamer.actions.files.results import TaggedFile
     from streamer.actions.session import ClusterSession
     from streamer.ledger.ledger import Ledger
@@ -88,12 +89,13 @@ def open_files(
     results: "TaggedFile | None" = None,
     calibrate: bool = True,
     reread: bool = False,
+    on_examples: Callable[[list["ExampleRow"]], None] = lambda rows: None,
 ) -> Iterator[tuple["Model", "Ledger", Iterable[Item]]]:
     """Open the model, the examples and the items of a command that needs no broker.
 
     With `calibrate`, a model that needs it is fitted to the files, and vectors get a model if none
     is named. Otherwise the items are read as they come, unless they are to be `reread`. `results`
-    is given each of their rows.
+    is given each of their rows, and `on_examples` the examples' rows.
     """
     if [items, *examples, labels].count("-") > 1:
         raise UserError("only one of ITEMS, --examples and --labels can be standard input")
@@ -126,6 +128,7 @@ def open_files(
         model = open_model(settings)
         taught = read_examples(examples, partial(check_readable, model=model), shown)
         read = checked_items(items or "", rows, lambda row: check_readable(row.item, model))
+    on_examples(taught.rows)
     defined = [] if labels is None else read_labels(labels, 0, shown)
     ledger = fold_examples("", taught.rows, [*taught.settings, *defined], settings.max_labels)
     calibrate = bool(own) or (calibrate and model.needs_calibration)

@@ -12,6 +12,7 @@ import typer
 
 from sin.data.layout import Layout
 from sin.errors import SinError
+from sin.labels import MAX_ANSWERS, content_key
 from streamer.commands.opening import open_files
 from streamer.commands.options import Calibrate, Device, ModelOption, with_layout
 from streamer.commands.output import print_line, track
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from sin.heads import Table
     from sin.labels import Evidence
     from sin.model import Model
+    from streamer.actions.files.reading import ExampleRow
     from streamer.actions.files.results import DoubtfulRows
 
 log = logging.getLogger(__name__)
@@ -77,28 +79,56 @@ def tag(
         bool,
         typer.Option("--tune", help="First tune the encoder on the examples."),
     ] = False,
+    ask: Annotated[
+        int,
+        typer.Option(
+            metavar="N",
+            min=0,
+            max=MAX_ANSWERS,
+            help="Let the teacher of SIN_TEACHER_URL answer up to N questions a label.",
+        ),
+    ] = 0,
+    answers: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.jsonl", help="Keeps the teacher's answers: it is read, and added to."
+        ),
+    ] = None,
 ) -> None:
     """Tag a file offline. Learns the examples' labels as the worker would."""
     settings = load_settings(model=model, device=device, exclusive=exclusive, max_tags=max_tags)
     if not examples and labels is None and not past_labels:
         raise UserError("there are no labels to tag with: give --examples FILE")
-    from sin.labels import content_key
+    if answers and (answers.suffix != ".jsonl" or not (ask or answers.exists())):
+        raise UserError("--answers names a .jsonl file, which --ask makes and later runs read")
+    from streamer.actions.files.asking import ask_about_file, teacher_of
     from streamer.actions.files.offline import evidence_by_label, learn, tuned_on_files
     from streamer.actions.files.results import DoubtfulRows, open_results
+    from streamer.actions.files.suspects import warn_of_suspects
 
+    teacher = teacher_of(settings) if ask else None
+    if answers and answers.is_file() and answers.stat().st_size:
+        examples = [*(examples or ()), str(answers)]
     examples, results, doubtful = examples or [], None, None
     counts: Counter[str] = Counter()
     rows = tagged = 0
     with ExitStack() as stack:
         if out:
             results = stack.enter_context(open_results(out, items, [*examples, labels]))
-        files = open_files(settings, items, examples, labels, layout, results, calibrate, tune)
+        reread, written = tune or bool(ask), list["ExampleRow"]()
+        files = open_files(
+            settings, items, examples, labels, layout, results, calibrate, reread, written.extend
+        )
         loaded, ledger, read = stack.enter_context(files)
+        if teacher:
+            ask_about_file(loaded, ledger, read, teacher, ask, answers, track)
+        taught = evidence_by_label(loaded, ledger)
+        warn_of_suspects(loaded, taught, written)
         if tune:
             tuning = tuned_on_files(loaded, ledger, read if calibrate else (), calibrate, track)
             log.info("%s", tuning.summary)
             loaded = tuning.model
-        table, taught = learn(loaded, ledger, past_labels, track), evidence_by_label(loaded, ledger)
+        table = learn(loaded, ledger, past_labels, track)
         if results:
             answered = {content_key(x) for evidence in taught.values() for x in evidence.examples}
             doubtful = DoubtfulRows(loaded, table, answered)

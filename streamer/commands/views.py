@@ -1,10 +1,12 @@
 """Printing the actions' answers for a terminal: one function for each kind of answer."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypeVar
 
 from streamer.actions.views import (
+    AskResult,
     BackfillView,
     BackupView,
     CalibrationView,
@@ -22,6 +24,7 @@ from streamer.actions.views import (
     ResendResult,
     RevertResult,
     ReviewQueue,
+    Suspects,
 )
 from streamer.commands.output import print_json, print_receipts, print_rows, say
 
@@ -153,6 +156,25 @@ def preview(view: Preview) -> None:
 def review(view: ReviewQueue) -> None:
     rows = [(f"{x.score:.3f}", _yes(x.tagged), x.id, excerpt(x.text)) for x in view.items]
     print_rows(("score", "tagged", "id", "item"), rows, "No recent item is left to judge.")
+
+
+def asked(view: AskResult) -> None:
+    for x in view.labels:
+        passed = f" In the exam {x.exam}." if x.exam and x.stopped != "refused" else ""
+        say(f"{x.summary[0].upper()}{x.summary[1:]}.{passed}")
+    say(f"That took {count(view.requests, 'request')} and {count(view.tokens, 'token')}.")
+    if any(x.yes or x.no for x in view.labels):
+        say(f"To take its answers back: labels revert --source {shlex.quote(view.source)}")
+
+
+def suspects(view: Suspects) -> None:
+    rows = [
+        (f"{x.doubt:.2f}", x.reason, x.source, x.item.id, excerpt(x.item.text))
+        for x in view.suspects
+    ]
+    print_rows(("doubt", "why", "by", "id", "item"), rows, "No example is in doubt.")
+    if len(rows) < view.total:
+        say(f"These are the worst of {view.total:,}: raise --limit for more.")
 
 
 def explanation(view: Explanation, details: bool = False) -> None:

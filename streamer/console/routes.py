@@ -12,7 +12,16 @@ from pydantic import Base64Bytes, StrictBool
 
 from streamer.actions.cluster import backup, calibrating, forgetting, history, users
 from streamer.actions.files import export
-from streamer.actions.labels import audits, examples, gold, lifecycle, review, teaching
+from streamer.actions.labels import (
+    asking,
+    audits,
+    examples,
+    gold,
+    lifecycle,
+    review,
+    suspects,
+    teaching,
+)
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream import activity, backfills, dead_letters, discovery, drift
 from streamer.actions.views import LoadResult
@@ -74,6 +83,9 @@ ROUTES = [
     Route("POST", "backup", "admin", "calibrating", upload_backup),
     Route("GET", "preview", "viewer", "studying", review.preview),
     Route("GET", "review", "viewer", "studying", review.review),
+    Route("GET", "suspects", "viewer", "studying", suspects.list_suspects),
+    Route("GET", "teacher", "viewer", None, asking.teacher),
+    Route("POST", "ask", "admin", "asking", asking.ask),
     Route("POST", "try", "viewer", "studying", review.try_item),
     Route("POST", "explain", "viewer", "studying", review.explain),
     Route("GET", "audit", "viewer", "studying", audits.questions),

@@ -37,9 +37,10 @@ class Resolution:
 
     def overrules_answer(self, label: str) -> bool:
         """Tell whether a person has judged the item, or taken the teacher's answer back."""
-        verdict, said = self.verdicts.get(label, (Verdict.CLEARED, self.review))
-        is_later = said is not None and said.ts >= self.answers[label][1].ts
-        return verdict is not Verdict.CLEARED or is_later
+        if label not in self.verdicts:
+            return self.review is not None
+        verdict, said = self.verdicts[label]
+        return verdict is not Verdict.CLEARED or said.ts >= self.answers[label][1].ts
 
 
 def resolve(

@@ -120,6 +120,21 @@ class Settings(FeedSettings, SecuritySettings, TopicSettings):
         description="Whether a cluster on a built-in model fits itself to its stream: `auto` or "
         "`manual`.",
     )
+    teacher_url: str | None = Field(
+        None,
+        description="The base address of a server that speaks OpenAI's chat API, such as "
+        "`http://localhost:8000/v1`. Only `labels ask` and `tag --ask` send it items.",
+    )
+    teacher_model: str | None = Field(None, description="The model that this server is to use.")
+    teacher_key: SecretStr | None = Field(None, description="This server's API key, if any.")
+    teacher_timeout: float = Field(
+        30, gt=0, le=3600, description="The seconds to wait for one of the teacher's answers."
+    )
+    teacher_options: dict[str, Any] | None = Field(
+        None,
+        description="Further fields of each request to the teacher, as a JSON object. `null` "
+        "removes one of the two that are sent: `temperature` 0 and `max_tokens` 16.",
+    )
     log_format: Literal["text", "json"] = Field(
         "text", description="The format of the worker's log: `text` or `json`."
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import accumulate, chain, pairwise
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sin.content import Content
@@ -99,6 +100,14 @@ class BuiltinModel(Model[Head]):
         starts = track(range(0, len(contents) or 1, _ITEMS_A_READ), "Encoding items")
         read = (read_contents(self.encoder, contents[x : x + _ITEMS_A_READ]) for x in starts)
         return torch.cat([each.encodings.vectors for each in read])
+
+    @full_precision()
+    def in_context(self, contents: Sequence[Content]) -> tuple[NDArray, NDArray]:
+        """Whiten the items, each with its neighbourhood. The background ends in general items."""
+        contents, starts = self.cleaned(contents), range(0, len(contents), _ITEMS_A_READ)
+        read = (read_contents(self.encoder, contents[x : x + _ITEMS_A_READ]) for x in starts)
+        vectors = torch.cat([self.background.whiten(each).vectors for each in read])
+        return vectors.cpu().numpy(), self.background.items.vectors.cpu().numpy()
 
     def as_read(
         self, evidence: Sequence[Evidence[Content]]
