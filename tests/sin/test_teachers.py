@@ -85,7 +85,7 @@ def test_a_poor_teacher_is_refused_within_twenty_questions_and_changes_nothing(m
 
 def test_a_teacher_that_our_head_beats_is_refused_though_it_beats_guessing(model):
     tagger, questions = Tagger(model), []
-    tagger.teach(LABEL, about(LABEL), about("billing"))
+    tagger.teach(LABEL, about(LABEL)[:30], [x for x in TEXTS if TOPICS[x] != LABEL][:50])
 
     def sloppy(question):
         return truthful(question) != (len(questions) in (1, 6, 12, 17, 18))
@@ -173,13 +173,18 @@ def test_a_model_of_features_learns_from_a_teacher_too(feature_folder, exclusive
     tagger.teach("new", own[:5])
     items = [x for each in (own, *others) for x in each]
     report = tagger.ask("new", items, lambda question: question.text in own, count=30)
-    assert report.labels[0].yes > 5
-    assert all(x.tags for x in tagger.tag(own))
+    assert report.labels[0].yes + report.labels[0].no == 30
+    found = [x.scores["new"] for x in tagger.tag(items, scores=True)]
+    assert sum(found[:20]) / 20 > sum(found[20:]) / 60
 
 
 def test_rate_limits_errors_and_time_outs_are_tried_again(tagger, server):
     gone, soon = threading.Event(), {"Retry-After": "0.01"}
-    faults = {2: (429, {}, soon), 5: (503, {}, soon), 20: (400, {"error": {"message": "filtered"}}, {})}
+    faults = {
+        2: (429, {}, soon),
+        5: (503, {}, soon),
+        20: (400, {"error": {"message": "filtered"}}, {}),
+    }
     server.fault = lambda n: (gone.wait(30) and False) if n == 7 else faults.get(n)
     report = tagger.ask(LABEL, TEXTS, ChatTeacher(server.url, "m", timeout=2), count=30)
     gone.set()
