@@ -1,16 +1,33 @@
-"""The records of `heads`: what a model made of each label, and the calibrations of that model."""
+"""The records of `heads`: what a model made of each label, and its calibrations and tunings."""
 
-from collections.abc import Sequence
-from typing import Literal, TypeAlias, get_args
+import struct
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, get_args
 
 from topics.messages import Message
 from topics.records import Record, decode_any, digest
 
 _PIECE_BYTES = 600_000  # base64 adds a third
 _PIECES, MANIFESTS, _CARRIED = "background/", "calibration/", "thresholds/"  # key prefixes
+_REQUESTS, _PROGRESS = "tuning/", "tuning-progress/"
+_PACKED_ITEM = struct.Struct("<16sq")
+SILENT_TUNER_AFTER = 10.0  # seconds without a `TuningProgress`, after which its adapter is dead
 
 # "rejected" is a calibration that failed its check. "erased" is the removal of forgotten items.
-ModelAction = Literal["calibrated", "rejected", "undone", "erased", "pruned", "loaded"]
+ModelAction = Literal[
+    "calibrated",
+    "rejected",
+    "undone",
+    "tuned",
+    "tuning rejected",
+    "untuned",
+    "erased",
+    "pruned",
+    "loaded",
+]
+TuningOutcome = Literal["tuned", "rejected", "failed"]
+TuningState: TypeAlias = Literal["waiting", "running", "cancelled", TuningOutcome]
+HashedItem: TypeAlias = tuple[str, int]  # the hash of an item's id, and the item's time
 
 
 class HeadRules(Message):
@@ -108,7 +125,7 @@ class HeadRecord(Record):
 
 
 class BackgroundPiece(Record):
-    """`heads`: a part of the safetensors file that holds a calibration's background."""
+    """`heads`: a part of the safetensors file that holds a calibration's tensors."""
 
     base: str
     model: str
@@ -120,22 +137,43 @@ class BackgroundPiece(Record):
         return _piece_key(self.model, self.index)
 
 
+class StoredTuning(Message):
+    """What a calibration says of the tuning among its tensors."""
+
+    model_config = Record.model_config
+
+    request: str  # the id of the `TuningRequest`
+    examples: int  # the positives that the labels had
+    summary: str
+    packed_items: bytes
+
+    @classmethod
+    def of(cls, items: Iterable[HashedItem], **facts: Any) -> Self:
+        packed = b"".join(_PACKED_ITEM.pack(bytes.fromhex(rank), ts) for rank, ts in items)
+        return cls(packed_items=packed, **facts)
+
+    @property
+    def items(self) -> list[HashedItem]:
+        """The examples and the unlabelled items that the tuning has read."""
+        return [(rank.hex(), ts) for rank, ts in _PACKED_ITEM.iter_unpack(self.packed_items)]
+
+
 class Calibration(Record):
     """From here on, workers that were started with the model `base` move to `model`.
 
-    That is `base` with the background in the pieces before this record, or `base` itself.
-    `items` holds the hashed id and the time of each row of the background. `undone` marks the
-    loading of a backup that was saved after a person's undo.
+    That is `base` itself, or `base` with a background, a `tuning` or both from the pieces before
+    this record. `items` are the background's rows. `undone` hands on a person's earlier undo.
     """
 
     base: str
     model: str
     ts: int
     pieces: int
-    items: list[tuple[str, int]]
+    items: list[HashedItem]
     source: str | None = None
     action: ModelAction | None = None
     undone: Literal[True] | None = None
+    tuning: StoredTuning | None = None
 
     @property
     def key(self) -> str:
@@ -149,7 +187,12 @@ class Calibration(Record):
     @property
     def stops_calibrating(self) -> bool:
         """Whether a person chose the base model, so that the cluster must not calibrate itself."""
-        return self.undoes and bool(self.undone or self.action in ("undone", None))
+        return bool(self.undone) or (self.undoes and self.action in ("undone", None))
+
+    @property
+    def all_items(self) -> list[HashedItem]:
+        """Every item that has left a trace in the pieces."""
+        return [*self.items, *self.tuning.items] if self.tuning else self.items
 
     @property
     def piece_keys(self) -> list[str]:
@@ -168,7 +211,8 @@ class ModelChange(Record):
     action: ModelAction
     base: str
     model: str
-    items: int  # in the background that was stored, or rejected
+    items: int  # that the background or the tuning was made from
+    summary: str | None = None  # of a tuning's check
 
     @property
     def key(self) -> str:
@@ -187,7 +231,71 @@ class CarriedThresholds(Record):
         return _CARRIED + self.model
 
 
-HeadsEntry: TypeAlias = HeadRecord | BackgroundPiece | Calibration | ModelChange | CarriedThresholds
+class TuningRequest(Record):
+    """`heads`: the latest request to tune the model `base`. No adapter's progress overwrites it."""
+
+    base: str
+    id: str
+    ts: int
+    source: str
+    cancelled: Literal[True] | None = None
+
+    @property
+    def key(self) -> str:
+        return _REQUESTS + self.base
+
+
+class TuningProgress(Record):
+    """`heads`: how far the `adapter` that has claimed a request has come, and then its outcome."""
+
+    base: str
+    request: str
+    adapter: str
+    device: str
+    attempt: int
+    ts: int
+    step: str
+    done: int = 0
+    total: int | None = None
+    outcome: TuningOutcome | None = None
+    summary: str | None = None
+    examples: int = 0  # the positives that the labels had, if it came as far as its check
+
+    @property
+    def key(self) -> str:
+        return _PROGRESS + self.base
+
+
+class TuningJob(NamedTuple):
+    """A request to tune, with its progress once an adapter has claimed it."""
+
+    request: TuningRequest
+    progress: TuningProgress | None
+
+    @property
+    def state(self) -> TuningState:
+        if self.progress and self.progress.outcome:
+            return self.progress.outcome
+        return "cancelled" if self.request.cancelled else "running" if self.progress else "waiting"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("waiting", "running")
+
+    @property
+    def examples(self) -> int:
+        return self.progress.examples if self.progress else 0
+
+
+HeadsEntry: TypeAlias = (
+    HeadRecord
+    | BackgroundPiece
+    | Calibration
+    | ModelChange
+    | CarriedThresholds
+    | TuningRequest
+    | TuningProgress
+)
 
 
 def decode_heads_entry(payload: bytes) -> HeadsEntry:
@@ -202,6 +310,8 @@ class StoredModels:
         self.changes: dict[str, ModelChange] = {}  # likewise
         self.carried: dict[str, CarriedThresholds] = {}  # by model
         self._pieces: set[str] = set()
+        self._requests: dict[str, TuningRequest] = {}  # by key
+        self._progress: dict[str, TuningProgress] = {}  # likewise
 
     def add(self, entry: HeadsEntry) -> None:
         if isinstance(entry, Calibration):
@@ -213,12 +323,25 @@ class StoredModels:
             self.carried[entry.model] = entry
         elif isinstance(entry, BackgroundPiece):
             self._pieces.add(entry.key)
+        elif isinstance(entry, TuningRequest):
+            self._requests[entry.key] = entry
+        elif isinstance(entry, TuningProgress):
+            self._progress[entry.key] = entry
 
     def mark_tombstoned(self, key: str) -> None:
         self.calibrations.pop(key, None)
         self.changes.pop(key, None)
         self.carried.pop(key.removeprefix(_CARRIED), None)
         self._pieces.discard(key)
+        self._requests.pop(key, None)
+        self._progress.pop(key, None)
+
+    def tuning_job(self, base: str) -> TuningJob | None:
+        """Return the latest request to tune a deployed model, with its progress."""
+        if not (request := self._requests.get(_REQUESTS + base)):
+            return None
+        progress = self._progress.get(_PROGRESS + base)
+        return TuningJob(request, progress if progress and progress.request == request.id else None)
 
     def thresholds_for(self, model: str) -> dict[str, tuple[float, float]]:
         return self.carried[model].thresholds if model in self.carried else {}
@@ -245,7 +368,7 @@ def is_migrated_from(model: str, calibrated: str) -> bool:
 
 
 def calibration_records(
-    base: str, ts: int, background: bytes, items: Sequence[tuple[str, int]]
+    base: str, ts: int, background: bytes, items: Sequence[HashedItem]
 ) -> tuple[list[BackgroundPiece], Calibration]:
     """Cut a background into pieces, and make the record that is to follow them."""
     model = _fingerprint(base, ts, background)

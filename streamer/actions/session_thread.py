@@ -34,6 +34,7 @@ LaneName = Literal[
     "carrying",
     "searching",
     "advising",
+    "tuning",
 ]
 
 _PATIENCE = 15.0

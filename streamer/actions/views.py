@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StrictBool
 
 from streamer.agents.backfiller.tasks import BackfillState
-from topics.heads import ModelChange
+from topics.heads import ModelChange, TuningState
 from topics.messages import (
     Content,
     DeadLetter,
@@ -289,6 +289,7 @@ class CalibrationView(Message):
     model: str
     deployed: str
     calibrated: bool
+    tuned: bool
     items: int
     ts: int | None
     source: str | None
@@ -297,6 +298,32 @@ class CalibrationView(Message):
     suggested: bool
     thresholds: list[str]  # the labels for which a person has set one, which is carried over
     changes: list[ModelChange]  # the last few, oldest first
+
+
+class TuningJobView(Message):
+    """A request to tune. While it runs it has a `step`, and at its end a `summary`."""
+
+    state: Literal[TuningState, "switching"]
+    ts: int
+    source: str
+    device: str | None = None
+    step: str | None = None
+    done: int | None = None
+    total: int | None = None
+    summary: str | None = None
+
+
+class TuningView(Message):
+    """The `model` that tags now, whether its encoder is tuned, and the last request to tune it."""
+
+    model: str
+    tunable: bool
+    tuned: bool
+    examples: int  # the labels' positives
+    tuned_on: int | None  # how many of those there were then
+    suggested: bool
+    relearning: int  # labels, before the last change takes effect
+    job: TuningJobView | None
 
 
 class ChangeView(Message):
@@ -353,6 +380,7 @@ class LoadResult(Message):
     model: Literal["stays", "changes", "does not fit"]
     compared: int | None = None
     share_changed: float | None = None
+    retuning: Literal[True] | None = None  # its tuning has read a forgotten item, and is made anew
     done: bool
 
 
@@ -361,6 +389,7 @@ class ForgetResult(Message):
     examples: int
     receipts: list[Receipt]
     recalibrated: list[str] | None = None  # the models that replace those whose background had one
+    retuning: Literal[True] | None = None  # a tuning had read one, and an adapter makes it anew
     unknown: list[str] = Field(default_factory=list)  # the ids of which nothing was found
     erased_by: int | None = None  # the time by which the brokers' disks hold nothing of them
     slow_topics: list[str] | None = None  # whose configs allow no such promise

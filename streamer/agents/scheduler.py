@@ -11,6 +11,8 @@ _ADAPTER_SHARE = 0.1  # of the time, after that
 _ADAPTER_LONGEST_REST = 10.0  # a rebalance or a stop waits for it
 _TAGGER_LONGEST_WAIT = 0.3  # for the adapter, before each batch
 _TAGGER_WAITS_ABOVE = 2.0  # of the adapter's budget: one that has used its burst is not waited for
+_TUNER_SHARE = 0.25  # of the time
+_TUNER_LONGEST_REST = 10.0
 _JOINER_PAUSE, _JOINER_LONGEST_WAIT = 0.03, 0.3
 
 
@@ -26,6 +28,7 @@ class Scheduler:
         self.tagger_sends = 0  # grows while there is live traffic
         self._backlog = self._tagging = self._adapting = False
         self._budget_full_at = float("-inf")
+        self._tuner_woke = float("inf")
 
     def note_backlog(self, backlog: bool) -> None:
         """Note whether items are waiting. Once none are, the adapter's budget is full again."""
@@ -66,6 +69,14 @@ class Scheduler:
     def adapter_budget(self, now: float) -> float:
         """Return the seconds that the adapter may work before it must rest."""
         return _ADAPTER_BURST - max(self._budget_full_at - now, 0) * _ADAPTER_SHARE
+
+    def rest_tuner(self) -> None:
+        """Hold the tuning's thread after a step, so that it keeps to its share of the time."""
+        now = time.monotonic()
+        due = now + min((now - self._tuner_woke) * (1 / _TUNER_SHARE - 1), _TUNER_LONGEST_REST)
+        while self._backlog and time.monotonic() < due:
+            time.sleep(0.02)
+        self._tuner_woke = time.monotonic()
 
     async def rest_joiner(self) -> None:
         """Pause after a batch that nobody waits for, so that items come in fewer batches."""

@@ -79,7 +79,7 @@ def calibrate(
         bool, typer.Option("--from-stream", help="Fit the running cluster to its recent items.")
     ] = False,
     undo: Annotated[
-        bool, typer.Option("--undo", help="Return the cluster to its model as deployed.")
+        bool, typer.Option("--undo", help="Take the cluster's calibration back.")
     ] = False,
     status: Annotated[
         bool, typer.Option("--status", help="Show the cluster's calibration, and who changed it.")

@@ -25,6 +25,7 @@ from streamer.actions.views import (
     RevertResult,
     ReviewQueue,
     Suspects,
+    TuningView,
 )
 from streamer.commands.output import print_json, print_receipts, print_rows, say
 
@@ -90,7 +91,7 @@ def reverting(view: RevertResult) -> None:
     if view.too_old:
         say(f"Left as they are, being older than SIN_HISTORY: {count(view.too_old, 'change')}.")
     if view.model_changes:
-        say("The model was changed too, and stays. `calibrate --undo` takes a calibration back.")
+        say("The model was changed too, and stays: see `calibrate --undo` and `tune --undo`.")
 
 
 def backup(view: BackupView) -> None:
@@ -108,6 +109,8 @@ def loading(view: LoadResult) -> None:
     elif view.model == "does not fit":
         say(f"It was saved with model {saved.deployed}, which is not this cluster's. So its fitted "
             "model is left out, and scores will differ.")  # fmt: skip
+    if view.retuning:
+        say("Its tuning has read an item that is forgotten, so an adapter tunes anew.")
     if view.compared:
         items = count(view.compared, "recent item")
         say(f"{view.share_changed:.1%} of {items} would get other tags.")
@@ -209,6 +212,8 @@ def forgotten(view: ForgetResult) -> None:
         say(f"Nothing was found of: {', '.join(map(repr, view.unknown))}. Check the spelling.")
     for model in view.recalibrated or ():
         say(f"A stored background held some. It is deleted, and the workers move to model {model}.")
+    if view.retuning:
+        say("The encoder was tuned on some. That is dropped too, and an adapter tunes it anew.")
     if view.erased_by:
         when = datetime.fromtimestamp(view.erased_by / 1000).astimezone()
         say(f"The workers have Kafka delete the bytes by {when:%Y-%m-%d %H:%M %Z}.")
@@ -225,10 +230,28 @@ def calibration(view: CalibrationView) -> None:
         say(f"The workers now tag with model {view.model}, fitted to {view.items:,} recent items. "
             "`calibrate --undo` goes back.")  # fmt: skip
     else:
-        say(f"The workers tag with model {view.model}, as it was deployed.")
+        state = "tuned but not fitted to the stream" if view.tuned else "as it was deployed"
+        say(f"The workers tag with model {view.model}, {state}.")
     say(f"The cluster {'calibrates' if view.automatic else 'does not calibrate'} itself.")
     if rows := [(_time(x.ts), x.source, x.action, f"{x.items:,}", x.model) for x in view.changes]:
         print_rows(("time", "by", "change", "items", "model"), rows, right=(3,), gap=True)
+
+
+def tuning(view: TuningView) -> None:
+    if job := view.job:
+        progress = f"{job.step}, {job.done:,} of {job.total:,}" if job.total else job.step
+        state = f"{job.state} on {job.device}" if job.step else job.state
+        detail = f" {job.summary or progress}" if job.summary or job.step else ""
+        say(f"Asked for by {job.source} at {_time(job.ts)}: {state}.{detail}")
+    if view.relearning:
+        say(f"The workers switch after relearning {count(view.relearning, 'more label')}.")
+    elif view.tuned_on is not None:
+        say(f"The workers tag with model {view.model}, tuned on {count(view.tuned_on, 'example')}. "
+            "`tune --undo` goes back.")  # fmt: skip
+    else:
+        say(f"The workers tag with model {view.model}, which is not tuned on this cluster.")
+    if view.suggested:
+        say(f"The labels have {view.examples:,} examples by now: try `tune --from-stream`.")
 
 
 def backfills(views: Sequence[BackfillView]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Base64Bytes, StrictBool
 
-from streamer.actions.cluster import backup, calibrating, forgetting, history, users
+from streamer.actions.cluster import backup, calibrating, forgetting, history, tuning, users
 from streamer.actions.files import export
 from streamer.actions.labels import (
     asking,
@@ -108,6 +108,9 @@ ROUTES = [
     Route("POST", "dead-letters/resend", "admin", "changing", dead_letters.resend),
     Route("GET", "calibrate", "viewer", "studying", calibrating.state),
     Route("POST", "calibrate", "admin", "calibrating", calibrating.calibrate),
+    Route("GET", "tune", "viewer", "studying", tuning.state),
+    Route("POST", "tune", "admin", "calibrating", tuning.tune),
+    Route("POST", "tune/cancel", "admin", "changing", tuning.cancel),
     Route("POST", "forget", "admin", "studying", forgetting.forget),
     Route("GET", "users", "admin", None, users.list_users),
     Route("POST", "users", "admin", None, users.add),

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
-from safetensors.torch import load
-
-from sin.calibration import with_background
 from sin.model import Model
+from streamer.heads.fit import StreamFit
 from streamer.heads.store import HeadStore, LazyModel
 from topics.codec import key_text
 from topics.heads import (
@@ -19,8 +18,13 @@ from topics.heads import (
     HeadRecord,
     HeadsEntry,
     StoredModels,
+    StoredTuning,
+    TuningJob,
     migrated_fingerprint,
 )
+
+# By the deployed model and the fingerprint, so that a worker's sessions share a tuned encoder.
+_built: WeakValueDictionary[tuple[Model, str], Model] = WeakValueDictionary()
 
 
 class ModelVersions:
@@ -40,6 +44,20 @@ class ModelVersions:
         self._bases = {deployed.fingerprint, *deployed.former_fingerprints}
         self._pieces: dict[str, BackgroundPiece] = {}  # that await a manifest, by key
         self._keys: dict[str, set[str]] = defaultdict(set)  # on the topic, of each calibration
+
+    @property
+    def tuning(self) -> StoredTuning | None:
+        """The tuning of the model that the adapters learn with."""
+        return self.calibration.tuning if self.calibration else None
+
+    @property
+    def tuning_job(self) -> TuningJob | None:
+        return self.stored.tuning_job(self.deployed.fingerprint)
+
+    @property
+    def is_tuning(self) -> bool:
+        """Whether a tuning is wanted, and has not ended."""
+        return bool(self.tuning_job and self.tuning_job.is_open)
 
     def fold(self, records: Iterable[tuple[Any, HeadsEntry | None]]) -> None:
         """Apply the topic's records, each with what it decodes to: None for a tombstone."""
@@ -126,7 +144,7 @@ class ModelVersions:
             self.learning = self._base
         elif calibration.describes(background):
             fingerprint = self._fingerprint(calibration)
-            build = partial(_build, self.deployed, fingerprint, background)
+            build = partial(_build, self.deployed, fingerprint, calibration, background)
             self.learning = self.serving.successor(LazyModel(fingerprint, build))
         else:
             return
@@ -138,7 +156,8 @@ class ModelVersions:
         return bool(old and not (new and (new.offset >= old.offset or new.digest == old.digest)))
 
 
-def _build(deployed: Model, fingerprint: str, background: bytes) -> Model:
-    model = with_background(deployed, load(background))
-    model.fingerprint = fingerprint
+def _build(deployed: Model, fingerprint: str, calibration: Calibration, data: bytes) -> Model:
+    if not (model := _built.get((deployed, fingerprint))):
+        model = StreamFit.decode(calibration, data).applied_to(deployed)
+        model.fingerprint, _built[deployed, fingerprint] = fingerprint, model
     return model

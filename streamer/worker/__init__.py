@@ -1,4 +1,5 @@
 """The running worker. Start at `service`, its life cycle, which also starts the `periodic` jobs.
 
-`faust_overrides` holds every departure from Faust's defaults, and `logs` shapes the log.
+`tuner` takes up requests to tune the encoder. `faust_overrides` holds every departure from Faust's
+defaults, and `logs` shapes the log.
 """

@@ -96,6 +96,7 @@ class BackgroundKeeper:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._purged: object = None  # the forgettings and calibrations of the last round
         self._strays: set[str] = set()
         self._since = 0.0  # when those last changed
 
@@ -103,13 +104,17 @@ class BackgroundKeeper:
         """Tell whether some background is incomplete, or could hold a forgotten item."""
         stored, register = self._context.versions.stored, self._context.ledger.register
         return bool(stored.stray_pieces()) or any(
-            x.items and (register.forgettings or not stored.is_whole(x))
+            x.pieces and (register.forgettings or not stored.is_whole(x))
             for x in stored.calibrations.values()
         )
 
     def tidy(self, session: ClusterSession) -> None:
         """Do one round."""
-        models.purge_backgrounds(session)
+        stored = session.stored_models()
+        held = {key: stored.is_whole(x) for key, x in stored.calibrations.items()}
+        if (state := (session.register().forgettings, held)) != self._purged:
+            models.purge_backgrounds(session)
+            self._purged = state
         if (strays := session.stored_models().stray_pieces()) != self._strays:
             self._strays, self._since = strays, time.monotonic()
         elif time.monotonic() - self._since > _ABANDONED_AFTER:

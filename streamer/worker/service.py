@@ -25,6 +25,7 @@ from streamer.processes import OBJECTS_A_COLLECTION
 from streamer.settings import Role, Settings
 from streamer.worker.faust_overrides import exit_on
 from streamer.worker.periodic import TopicWatcher, cluster_jobs
+from streamer.worker.tuner import take_tuning_jobs
 
 log = logging.getLogger(__name__)
 
@@ -156,6 +157,8 @@ class Streamer(Service):
         self._loaded.set()
         for job in cluster_jobs(context) if "collector" in self._settings.roles else ():
             self._spawn(job.run(context, self.session_thread))
+        if "adapter" in self._settings.roles:
+            self._spawn(take_tuning_jobs(context, self.session_thread))
         for agent in self._channels:
             self._spawn(self._feed(agent, context))
         while not self.health()["ready"]:  # noqa: ASYNC110

@@ -14,7 +14,7 @@ from streamer import LiveTagger
 from streamer.clock import now_ms
 from tests import world
 from tests.with_broker.site import scores_of
-from tests.with_broker.test_upgrade import flowing
+from tests.with_broker.test_upgrade import flowing, one_of_each
 from topics.heads import calibration_records
 
 
@@ -49,7 +49,7 @@ def test_every_item_is_answered_and_all_workers_end_alike(site, tmp_path):
         online = [site.tags(probe, partition=n)[0] for n in range(4)]
         return expected.tags and online == [pytest.approx(dict(expected.tags), abs=1e-4)] * 4
 
-    with flowing(site, ["comet", "violin"]) as sent, ThreadPoolExecutor(1) as pool:
+    with flowing(site, one_of_each(["comet", "violin"])) as sent, ThreadPoolExecutor(1) as pool:
         out = "--out", tmp_path / "fitted"
         asked = pool.submit(site.cli, "calibrate", "--from-stream", *out, "--json")
         site.until(lambda: manifests() or asked.done())

@@ -10,17 +10,21 @@ from tests import world
 from tests.with_broker.site import scores_of
 
 
+def one_of_each(subjects):
+    """For `flowing`. The list may grow."""
+    return lambda n: [world.item(f"{x}/{n}", x, seed=0) for x in subjects]
+
+
 @contextmanager
-def flowing(site, subjects):
-    """Sends an item of each subject in the list, which may grow, again and again."""
+def flowing(site, items_of, every=0.05):
+    """Sends `items_of(n)` for n = 0, 1, and so on."""
     stop, sent = threading.Event(), []
 
     def send():
         for n in itertools.count():
-            items = [world.item(f"{x}/{n}", x, seed=0) for x in subjects]
-            site.send("items", items, partition=n % 4)
+            site.send("items", items := items_of(n), partition=n % 4)
             sent.extend(item["id"] for item in items)
-            if stop.wait(0.05):
+            if stop.wait(every):
                 return
 
     with ThreadPoolExecutor(1) as pool:
@@ -48,7 +52,7 @@ def test_no_label_is_missing_during_an_upgrade_or_its_rollback(site, feature_mod
     site.expect("comet", "live", 5)
     site.expect("glacier", "live", 5)
     assert site.cli("labels", "set", "comet", "--threshold", 0.2).status == 0
-    with flowing(site, subjects) as sent:
+    with flowing(site, one_of_each(subjects)) as sent:
         varied = [world.item(f"{x}/v{n}", x) for n in range(30) for x in subjects]
         site.send("items", *varied)
         sent += [x["id"] for x in site.predictions([item["id"] for item in varied])]

@@ -1,22 +1,20 @@
 """Saving all that decides a cluster's tags, and making a cluster tag like that again.
 
 A backup is one file of gzipped JSON Lines, so that it is whole or visibly not: a `_Header`, the
-pieces of the fitted model's background, and the records of the evidence topic.
+pieces of the fitted model's tensors, and the records of the evidence topic.
 """
 
 import gzip
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
-import safetensors.torch
 from pydantic import ValidationError
 
-from sin.calibration import FEWEST_ITEMS, with_background, without_rows
 from sin.data.files import write_whole
 from sin.heads import Table
 from sin.labels import example_rank
@@ -31,11 +29,11 @@ from streamer.actions.views import BackupView, LoadResult
 from streamer.agents.adapter.adapting import adapt, read_label
 from streamer.clock import now_ms
 from streamer.errors import UserError
+from streamer.heads.fit import StreamFit
 from streamer.heads.store import HeadStore
 from streamer.ledger import history
 from streamer.ledger.history import Change
 from streamer.ledger.ledger import Ledger
-from topics.codec import decode_records, key_text
 from topics.heads import BackgroundPiece, Calibration
 from topics.records import (
     Answer,
@@ -56,7 +54,6 @@ from topics.records import (
 FILE_NAME = "backup.jsonl.gz"
 _LONGEST_LINE = 2_000_000  # bytes; a record of a topic has half as many
 _COMPARED = 1000  # recent items
-_CHANGING = "the workers are changing their model just now: try again"
 
 
 class _Header(Record):
@@ -67,13 +64,11 @@ class _Header(Record):
 
 @dataclass
 class _Backup:
-    """A backup that has been read. `items` are those of the `background`, which may be empty."""
+    """A backup that has been read."""
 
     about: BackupView
     ledger: Ledger
-    background: bytes
-    items: list[tuple[str, int]]
-    undone: bool
+    fit: StreamFit
 
 
 def save(session: ClusterSession, folder: Path) -> BackupView:
@@ -92,7 +87,7 @@ def write(session: ClusterSession, file: IO[bytes]) -> BackupView:
     calibration, pieces = _fitted(session)
     ledger, versions = session.ledger(), session.versions()
     if versions.calibration is not latest:
-        raise UserError(_CHANGING)
+        raise models.Changing
     register = ledger.register
     about = BackupView(
         ts=now_ms(),
@@ -126,34 +121,40 @@ def load(session: ClusterSession, file: IO[bytes], dry_run: bool = False) -> Loa
     before = session.ledger()
     forgettings = list(_missing_forgettings(before, saved.ledger))
     after, reverts = _tried(before, saved.ledger, forgettings, session.source)
-    kept = _drop_forgotten_rows(saved, before, after)
-    changes_model = fits and saved.background != _joined(_fitted(session)[1])
+    fit = _without_forgotten(saved, before, after)
+    data = fit.encode()
+    changes_model = fits and data != _joined(_fitted(session)[1])
+    kept, retunes = data == saved.fit.encode(), fits and bool(saved.fit.tuning and not fit.tuning)
     result = LoadResult(
         backup=saved.about,
         labels=history.differences(before, after),
         reverted=sum(len(x.reverts) for x in reverts),
         forgets=sum(isinstance(x, Forgetting) for x in forgettings),
         model="changes" if changes_model else "stays" if fits else "does not fit",
+        retuning=retunes or None,
         done=not dry_run,
     )
     check_routes(session, result.labels)
     if dry_run:
-        model = _model_of(saved, deployed) if changes_model else session.model()
+        model = fit.applied_to(deployed) if changes_model else session.model()
         result.compared, result.share_changed = _tags_changed(session, model, after)
         return result
+    models.cancel_tuning(session, deployed.fingerprint)  # which has read other labels
     publish(session, forgettings)
     thresholds.settle(session)  # now, so that it is reverted with the rest
     ledger = session.ledger()
     _, reverts = _tried(ledger, saved.ledger, [], session.source)
     # The labels follow the model at once, and the old one tags until they are learnt.
-    switches = changes_model or (fits and saved.undone and not _is_undone(session))
-    ours = _switch_model(session, saved) if switches else None
+    switches = changes_model or (fits and fit.undone and not _is_undone(session))
+    ours = _switch_model(session, fit) if switches else None
     learning = session.versions().learning.fingerprint
     audits = _audits(ledger, saved.ledger, {saved.about.model: learning} if fits and kept else {})
     publish(session, chain(_missing_changes(ledger, saved.ledger), reverts, audits))
     if ours:
         calibrating.await_relearning(session, ours)
     await_labels(session)
+    if retunes:
+        models.request_tuning(session, deployed.fingerprint)
     return result
 
 
@@ -163,18 +164,11 @@ def _is_undone(session: ClusterSession) -> bool:
 
 
 def _fitted(session: ClusterSession) -> tuple[Calibration | None, list[BackgroundPiece]]:
-    """Read the calibration that is in force, with the pieces of its background."""
-    calibration, scanner = session.versions().calibration, session.cluster.scanner
+    """Read the calibration that is in force, with the pieces of its tensors."""
+    calibration = session.versions().calibration
     if not calibration or calibration.undoes:
         return None, []
-    keys = calibration.piece_keys
-    stored = scanner.read(scanner.bounds(session.topics.heads))
-    wanted = (record for record in stored if key_text(record.key) in keys)
-    found = {x.index: x for _, x in decode_records(wanted, BackgroundPiece.decode) if x}
-    pieces = [piece for _, piece in sorted(found.items())]
-    if not calibration.describes(_joined(pieces)):
-        raise UserError(_CHANGING)
-    return calibration, pieces
+    return calibration, models.read_pieces(session, calibration)
 
 
 def _joined(pieces: Iterable[BackgroundPiece]) -> bytes:
@@ -200,7 +194,8 @@ def _read(file: IO[bytes]) -> _Backup:
         raise UserError(str(error)) from None
     if fitted and not fitted.describes(background):
         raise UserError("the backup's fitted model is damaged: nothing was changed")
-    return _Backup(header.backup, ledger, background, fitted.items if fitted else [], header.undone)
+    fit = StreamFit.decode(fitted, background) if fitted else StreamFit()
+    return _Backup(header.backup, ledger, replace(fit, undone=header.undone))
 
 
 def _tried(
@@ -286,37 +281,22 @@ def _audits(
         yield x.model_copy(update=newer | {"basis": moved(x.basis)})
 
 
-def _drop_forgotten_rows(saved: _Backup, before: Ledger, after: Ledger) -> bool:
-    """Take forgotten items out of a backup's background. Return whether it is as it was."""
-    rows = {
-        row
-        for row, (rank, ts) in enumerate(saved.items)
-        if after.register.has_forgotten_rank(rank, ts)
-        or _forgotten_since(before, saved.ledger, rank)
-    }
-    saved.items = [item for row, item in enumerate(saved.items) if row not in rows]
-    if rows and len(saved.items) < FEWEST_ITEMS:
-        saved.background = b""
-    elif rows:
-        tensors = without_rows(safetensors.torch.load(saved.background), rows)
-        saved.background = safetensors.torch.save(tensors)
-    return not rows
+def _without_forgotten(saved: _Backup, before: Ledger, after: Ledger) -> StreamFit:
+    """Take out of a backup's fitted model what either side has forgotten."""
+
+    def is_forgotten(rank: str, ts: int) -> bool:
+        by_either = after.register.has_forgotten_rank(rank, ts)
+        return by_either or _forgotten_since(before, saved.ledger, rank)
+
+    return saved.fit.without(is_forgotten)
 
 
-def _model_of(saved: _Backup, deployed: Model) -> Model:
-    if not saved.background:
-        return deployed
-    return with_background(deployed, safetensors.torch.load(saved.background))
-
-
-def _switch_model(session: ClusterSession, saved: _Backup) -> Calibration:
+def _switch_model(session: ClusterSession, fit: StreamFit) -> Calibration:
     """Announce the backup's model, for which no thresholds are to be carried over."""
     base = session.versions().deployed.fingerprint
-    if saved.background:
-        return models.store_background(session, base, saved.background, saved.items, "loaded")
-    if carried := session.stored_models().carried.get(base):
+    if not fit.tensors and (carried := session.stored_models().carried.get(base)):
         models.delete_records(session, [carried.key])
-    return models.withdraw_calibration(session, base, "loaded", saved.undone)
+    return models.store(session, base, fit, "loaded")
 
 
 def _tags_changed(session: ClusterSession, model: Model, after: Ledger) -> tuple[int, float | None]:

@@ -1,18 +1,11 @@
 """Fitting a running cluster to its recent items, and undoing that."""
 
 import logging
+from dataclasses import replace
 
 from pydantic import StrictBool
-from safetensors.torch import save
-from torch import Tensor
 
-from sin.calibration import (
-    FEWEST_ITEMS,
-    MOST_ITEMS,
-    encode_background,
-    with_background,
-    without_rows,
-)
+from sin.calibration import FEWEST_ITEMS, MOST_ITEMS, encode_background
 from sin.content import Content
 from sin.insight.audit import is_clearly_worse
 from sin.labels import example_rank
@@ -27,8 +20,9 @@ from streamer.actions.views import CalibrationView
 from streamer.agents.adapter.adapting import read_evidence
 from streamer.clock import now_ms
 from streamer.errors import UserError
+from streamer.heads.fit import StreamFit
 from streamer.kafka.cluster import wait_for
-from topics.heads import Calibration, ModelChange
+from topics.heads import Calibration, HashedItem, ModelAction, ModelChange
 from topics.specs import adapter_name
 
 log = logging.getLogger(__name__)
@@ -45,11 +39,13 @@ def state(session: ClusterSession) -> CalibrationView:
     """Say which model tags now, whether it is fitted to the stream, and who changed that."""
     versions, automatic = session.versions(), _is_automatic(session)
     model, latest = versions.deployed, versions.calibration
-    wanted = model.needs_calibration and not (latest or automatic)
+    is_decided = automatic or (latest and (latest.items or latest.stops_calibrating))
+    wanted = model.needs_calibration and not is_decided
     return CalibrationView(
         model=versions.serving.fingerprint,
         deployed=model.fingerprint,
-        calibrated=bool(latest and not latest.undoes),
+        calibrated=bool(latest and latest.items),
+        tuned=bool(versions.tuning),
         items=len(latest.items) if latest else 0,
         ts=latest.ts if latest else None,
         source=latest.source if latest else None,
@@ -64,7 +60,7 @@ def state(session: ClusterSession) -> CalibrationView:
 def calibrate(
     session: ClusterSession, undo: StrictBool = False, *, track: Track = untracked
 ) -> CalibrationView:
-    """Fit the cluster to its recent items, or undo that.
+    """Fit the cluster to its recent items, or undo that. A tuning stays.
 
     It returns once every item that is sent from now on is tagged with the new model.
     """
@@ -74,7 +70,8 @@ def calibrate(
 def awaited_size(session: ClusterSession, drift_began: int | None) -> int | None:
     """Return how many items the cluster needs to calibrate itself now, or None if it should not."""
     versions, now = session.versions(), now_ms()
-    if versions.behind or versions.serving.to_relearn() or not _is_automatic(session):
+    is_changing = versions.behind or versions.serving.to_relearn() or versions.is_tuning
+    if is_changing or not _is_automatic(session):
         return None
     size, changed = 0, 0
     if latest := versions.calibration:
@@ -93,9 +90,8 @@ def calibrate_if_sound(session: ClusterSession, size: int, drift_began: int | No
     deployed, latest = versions.deployed, versions.calibration
     if len(sample := sample_over_time(session, deployed, drift_began)) < size:
         return
-    contents = [content for _, content in sample]
-    background = encode_background(deployed, contents, untracked)
-    worse = _tags_worse(session, with_background(deployed, background), contents)
+    fit = _fit(session, sample, untracked)
+    worse = _tags_worse(session, fit.applied_to(deployed), [content for _, content in sample])
     if session.versions().calibration is not latest:  # a person has acted meanwhile
         return
     if worse:
@@ -110,7 +106,7 @@ def calibrate_if_sound(session: ClusterSession, size: int, drift_began: int | No
         models.record_change(session, change)
         log.warning("Not calibrating on %d items: the labels' examples fare worse", len(sample))
     else:
-        model = _store(session, sample, background).model
+        model = _store(session, fit).model
         log.info("Calibrating on %d items. The workers move to model %s", len(sample), model)
 
 
@@ -134,43 +130,63 @@ def _tags_worse(session: ClusterSession, new: Model, stream: list[Content]) -> b
 
 def _from_stream(session: ClusterSession, track: Track) -> CalibrationView:
     model = session.versions().deployed
-    _check_adapter(session)
+    check_adapter(session)
     sample = sample_over_time(session, model)
     if len(sample) < FEWEST_ITEMS:
         raise UserError(
             f"calibrating needs {FEWEST_ITEMS} different recent items that are not blank, and the "
             f"join window holds {len(sample)}: send more, or raise SIN_JOIN_WINDOW"
         )
-    background = encode_background(model, [content for _, content in sample], track)
-    return await_switch(session, _store(session, sample, background))
+    return await_switch(session, _store(session, _fit(session, sample, track)))
 
 
-def _store(session: ClusterSession, sample: Sample, background: dict[str, Tensor]) -> Calibration:
-    """Store a sample's background, without the items that were forgotten while it was encoded."""
-    items = [(example_rank(item.id), item.ts) for item, _ in sample]
-    if rows := models.forgotten_rows(session, items):
-        background = without_rows(background, rows)
-        items = [item for row, item in enumerate(items) if row not in rows]
-    base = session.versions().deployed.fingerprint
-    return models.store_background(session, base, save(background), items)
+def hashed_items(sample: Sample) -> list[HashedItem]:
+    """Name a sample's items as a calibration stores them."""
+    return [(example_rank(item.id), item.ts) for item, _ in sample]
+
+
+def _fit(session: ClusterSession, sample: Sample, track: Track) -> StreamFit:
+    """Encode a sample as a new background, beside the tuning that the cluster may have."""
+    contents = [content for _, content in sample]
+    background = encode_background(session.versions().deployed, contents, track)
+    return _only_tuning(session).calibrated(background, hashed_items(sample))
+
+
+def _only_tuning(session: ClusterSession) -> StreamFit:
+    versions = session.versions()
+    fit = models.read_fit(session, versions.calibration if versions.tuning else None)
+    return replace(fit.calibrated({}, []), undone=False)
+
+
+def _store(
+    session: ClusterSession, fit: StreamFit, action: ModelAction = "calibrated"
+) -> Calibration:
+    """Store a fit, without the items that were forgotten while it was encoded."""
+    fit = fit.without(session.register().has_forgotten_rank)
+
+    def check() -> None:
+        if fit.tuning != session.versions().tuning:
+            raise models.Changing
+
+    return models.store(session, session.versions().deployed.fingerprint, fit, action, check)
 
 
 def _undo(session: ClusterSession) -> CalibrationView:
-    """Return to the model as it was deployed."""
+    """Return to the background that the model was deployed with."""
     versions = session.versions()
-    if not versions.calibration:
+    if not (latest := versions.calibration):
         raise UserError(
             f"model {versions.deployed.fingerprint} was not calibrated from this stream, so there "
             "is nothing to undo: check that SIN_MODEL and SIN_EXCLUSIVE are the workers'"
         )
-    if versions.calibration.undoes:
-        return await_switch(session, versions.calibration)
-    return await_switch(
-        session, models.withdraw_calibration(session, versions.deployed.fingerprint)
-    )
+    if latest.items:
+        latest = _store(session, replace(_only_tuning(session), undone=True), "undone")
+    return await_switch(session, latest)
 
 
-def _check_adapter(session: ClusterSession) -> None:
+def check_adapter(session: ClusterSession) -> None:
+    """Refuse a change of model that no adapter would carry out."""
+
     def is_running() -> bool:
         return session.cluster.is_running(adapter_name(session.versions().learning.fingerprint))
 

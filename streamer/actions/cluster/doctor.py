@@ -117,7 +117,8 @@ def _check_cluster(settings: Settings, model: "Model | None", checks: list[Check
         # Without workers there may be no topics, and reading one could create it.
         if model and all(x.status != "fix" and x.workers != 0 for x in checks):
             with _checking("calibration", checks), explaining_kafka_errors(settings):
-                checks += _check_calibration(ClusterSession(cluster, lambda: model, 0))
+                session = ClusterSession(cluster, lambda: model, 0)
+                checks += [*_check_calibration(session), *_check_tuning(session)]
 
 
 def _check_calibration(session: ClusterSession) -> Iterator[Check]:
@@ -134,6 +135,22 @@ def _check_calibration(session: ClusterSession) -> Iterator[Check]:
     elif view.calibrated:
         detail = f"model {view.model} is fitted to {view.items:,} items of this stream"
         yield Check("calibration", "ok", detail, models=[view.model])
+
+
+def _check_tuning(session: ClusterSession) -> Iterator[Check]:
+    from streamer.actions.cluster.tuning import state
+
+    view = state(session)
+    if view.job and view.job.state in ("waiting", "running"):
+        yield Check("tuning", "note", f"one is {view.job.state}: `tune --status` shows it")
+    elif view.job and view.job.state == "failed":
+        yield Check("tuning", "note", f"the last one failed: {view.job.summary}")
+    elif view.suggested:
+        since = f", against {view.tuned_on:,} at the last tuning" if view.tuned_on else ""
+        detail = f"the labels have {view.examples:,} examples{since}: try `tune --from-stream`"
+        yield Check("tuning", "note", detail)
+    elif view.tuned:
+        yield Check("tuning", "ok", f"the encoder is tuned on {view.tuned_on:,} examples")
 
 
 def check_broker(settings: Settings) -> Check:

@@ -1,7 +1,8 @@
 """Forgetting items: `forget` writes that to the log, and a worker's `erase` acts on it.
 
 The collector deletes an item's evidence, the adapters replace its heads, the joiners clear the
-join window, and `models.purge_backgrounds` replaces backgrounds. `erase` sees to the rest.
+join window, and `models.purge_backgrounds` replaces backgrounds and tunings. `erase` sees to the
+rest.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -48,7 +49,7 @@ def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
     found = not_forgotten(session.recent.holding(item_ids).values(), ledger.register)
     held = {item.id: item.ts for item in found}
     # A background outlasts the join window, and a producer's clock may have run ahead.
-    sampled = dict(sorted(row for each in calibrations(session) for row in each.items))
+    sampled = dict(sorted(row for each in calibrations(session) for row in each.all_items))
     forgettings = []
     for item_id in stored:
         rank, earlier = example_rank(item_id), ledger.register.forgotten_until(item_id) or 0
@@ -57,6 +58,7 @@ def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
     unknown = [item_id for item_id, statements in stored.items() if not statements]
     in_dead_letters = mentioned_ids(session, unknown) if unknown else set()
     before = {each.model for each in calibrations(session)}
+    tuned = _tuned_models(session)
     publish(session, forgettings)
     _await_erasure(session, ledger.label_ids() if reviewed else judged)
     lacking = _topics_that_keep_bytes(session)
@@ -66,6 +68,7 @@ def forget(session: ClusterSession, item_ids: ItemIds) -> ForgetResult:
         examples=sum(map(bool, stored.values())),
         receipts=session.receipts().of(judged),
         recalibrated=[x.model for x in calibrations(session) if x.model not in before] or None,
+        retuning=bool(tuned - _tuned_models(session)) or None,
         unknown=[item_id for item_id in unknown if item_id not in in_dead_letters | held.keys()],
         erased_by=None if lacking else now + within,
         slow_topics=lacking or None,
@@ -90,6 +93,12 @@ def erase(session: ClusterSession) -> None:
     wait_for_agent(cluster, "collector", topics.evidence, session.patience)  # for its jobs
     _delete(session, topics.heads, (head.key for head in _heads_of_forgotten(session)))
     session.erased = state
+
+
+def _tuned_models(session: ClusterSession) -> set[tuple[str, str]]:
+    """List the stored tunings that are in force, each as its deployed model and its request."""
+    latest = {each.base: each for each in calibrations(session)}
+    return {(base, each.tuning.request) for base, each in latest.items() if each.tuning}
 
 
 def _delete(session: ClusterSession, topic: str, keys: Iterable[str]) -> None:

@@ -237,7 +237,7 @@ def _described_definition(change: Definition) -> dict[str, Any]:
 def _model_changes(session: ClusterSession, chosen: Selection) -> Iterator[ChangeView]:
     for x in model_changes(session):
         if chosen.admits(x.source, x.ts, ()):
-            what = f"{x.action}: model {x.model}"
+            what = f"{x.action}: model {x.model}" + (f". {x.summary}" if x.summary else "")
             yield ChangeView(ts=x.ts, source=x.source, kind="model", labels=[], what=what)
 
 

@@ -1,8 +1,9 @@
-"""The models that the heads topic stores: their heads, and their calibrated backgrounds."""
+"""The models that the heads topic stores: their heads, their calibrations and their tunings."""
 
+import uuid
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, NamedTuple
 
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import ModelView
@@ -15,6 +16,7 @@ from topics.heads import (
     HeadRecord,
     ModelAction,
     ModelChange,
+    TuningRequest,
     calibration_records,
     is_migrated_from,
     undo_record,
@@ -22,7 +24,17 @@ from topics.heads import (
 from topics.records import Job
 from topics.specs import adapter_name
 
+if TYPE_CHECKING:
+    from streamer.heads.fit import StreamFit
+
 _CHANGES_KEPT = 200
+
+
+class Changing(UserError):
+    """A calibration was replaced while it was being read, or some of its pieces are gone."""
+
+    def __init__(self) -> None:
+        super().__init__("the workers are changing their model just now: try again")
 
 
 class StoredHead(NamedTuple):
@@ -125,16 +137,49 @@ def calibrations(session: ClusterSession) -> list[Calibration]:
     return list(session.stored_models().calibrations.values())
 
 
-def store_background(
+def read_pieces(session: ClusterSession, calibration: Calibration) -> list[BackgroundPiece]:
+    """Read the pieces of a calibration's tensors, in order, or refuse if they are not whole."""
+    scanner, keys = session.cluster.scanner, set(calibration.piece_keys)
+    stored = scanner.read(scanner.bounds(session.topics.heads)) if keys else ()
+    wanted = (record for record in stored if key_text(record.key) in keys)
+    found = {x.index: x for _, x in decode_records(wanted, BackgroundPiece.decode) if x}
+    pieces = [piece for _, piece in sorted(found.items())]
+    if keys and not calibration.describes(b"".join(piece.data for piece in pieces)):
+        raise Changing
+    return pieces
+
+
+def read_fit(session: ClusterSession, calibration: Calibration | None) -> "StreamFit":
+    """Read a calibration with its tensors. None gives the empty fit."""
+    from streamer.heads.fit import StreamFit  # few commands get here, and torch takes seconds
+
+    if not calibration:
+        return StreamFit()
+    data = b"".join(piece.data for piece in read_pieces(session, calibration))
+    return StreamFit.decode(calibration, data)
+
+
+def store(
     session: ClusterSession,
     base: str,
-    background: bytes,
-    items: Sequence[tuple[str, int]],
-    action: ModelAction = "calibrated",
+    fit: "StreamFit",
+    action: ModelAction,
+    check: Callable[[], None] = lambda: None,
 ) -> Calibration:
-    """Write a background in pieces, and then the record that makes workers switch to it."""
-    pieces, calibration = calibration_records(base, now_ms(), background, items)
+    """Write a fit in pieces, and then the record that makes workers switch to it.
+
+    `check` is called between the two, and can raise to leave the model as it is.
+    """
+    if not fit.tensors:
+        return withdraw_calibration(session, base, action, fit.undone)
+    pieces, calibration = calibration_records(base, now_ms(), fit.encode(), fit.items)
+    calibration.tuning, calibration.undone = fit.tuning, fit.undone or None
     session.cluster.produce(session.topics.heads, ((x.key, x.encode()) for x in pieces))
+    try:
+        check()
+    except Exception:
+        delete_records(session, calibration.piece_keys)
+        raise
     return _announce(session, calibration, action)
 
 
@@ -154,30 +199,39 @@ def record_change(session: ClusterSession, change: ModelChange, *before: Calibra
     delete_records(session, list(session.stored_models().changes)[:-_CHANGES_KEPT])
 
 
+def request_tuning(session: ClusterSession, base: str) -> None:
+    """Ask the adapters of the model `base` to tune it. This replaces any earlier request."""
+    request = TuningRequest(base=base, id=uuid.uuid4().hex[:8], ts=now_ms(), source=session.source)
+    session.cluster.produce(session.topics.heads, [(request.key, request.encode())])
+
+
+def cancel_tuning(session: ClusterSession, base: str) -> bool:
+    """Take back the request to tune the model `base`, and return whether one was open."""
+    if not ((job := session.stored_models().tuning_job(base)) and job.is_open):
+        return False
+    request = job.request.model_copy(update={"cancelled": True})
+    session.cluster.produce(session.topics.heads, [(request.key, request.encode())])
+    return True
+
+
 def holds_forgotten(session: ClusterSession) -> bool:
-    """Tell whether a stored background holds a forgotten item, or has pieces that might."""
+    """Tell whether a stored calibration holds a forgotten item, or has pieces that might."""
     stored = session.stored_models()
     return bool(stored.stray_pieces()) or any(
-        forgotten_rows(session, x.items) for x in stored.calibrations.values()
+        _has_forgotten(session, x) for x in stored.calibrations.values()
     )
 
 
-def forgotten_rows(session: ClusterSession, items: Sequence[tuple[str, int]]) -> set[int]:
-    """Find the forgotten ones among a background's items, given as hashed ids with times."""
-    register = session.register()
-    return {row for row, item in enumerate(items) if register.has_forgotten_rank(*item)}
-
-
 def purge_backgrounds(session: ClusterSession) -> None:
-    """Replace and delete each background that holds a forgotten item.
+    """Replace and delete each calibration that holds a forgotten item.
 
     Its manifest goes last, so the next call finishes what this one leaves.
     """
     for each in calibrations(session):
-        rows, stored = forgotten_rows(session, each.items), session.stored_models()
-        if stored.is_latest(each) and (rows or not stored.is_whole(each)):
-            _replace_without(session, each, rows)
-        if rows:
+        is_tainted, stored = _has_forgotten(session, each), session.stored_models()
+        if stored.is_latest(each) and (is_tainted or not stored.is_whole(each)):
+            _replace(session, each)
+        if is_tainted:
             heads = stored_heads(session)
             made = (
                 x for x in heads if x.model == each.model or is_migrated_from(x.model, each.model)
@@ -185,26 +239,21 @@ def purge_backgrounds(session: ClusterSession) -> None:
             delete_records(session, [*each.piece_keys, *(x.key for x in made), each.key])
 
 
-def _replace_without(session: ClusterSession, calibration: Calibration, rows: set[int]) -> None:
-    """Store the background again without these rows, or withdraw it if too little is left."""
-    from safetensors.torch import load, save  # few commands get here, and torch takes seconds
+def _has_forgotten(session: ClusterSession, calibration: Calibration) -> bool:
+    register = session.register()
+    return any(register.has_forgotten_rank(*item) for item in calibration.all_items)
 
-    from sin.calibration import FEWEST_ITEMS, without_rows
 
-    scanner, keys = session.cluster.scanner, set(calibration.piece_keys)
-    records = (
-        x for x in scanner.read(scanner.bounds(session.topics.heads)) if key_text(x.key) in keys
-    )
-    pieces = {x.index: x.data for _, x in decode_records(records, BackgroundPiece.decode) if x}
-    background = b"".join(data for _, data in sorted(pieces.items()))
-    items = [item for row, item in enumerate(calibration.items) if row not in rows]
-    if not session.stored_models().is_latest(calibration):  # someone has changed it meanwhile
-        return
-    if rows and len(items) >= FEWEST_ITEMS and calibration.describes(background):
-        reduced = save(without_rows(load(background), rows))
-        store_background(session, calibration.base, reduced, items, "erased")
-    else:
-        withdraw_calibration(session, calibration.base, "erased")
+def _replace(session: ClusterSession, calibration: Calibration) -> None:
+    """Store a calibration again without what is forgotten. A tuning that goes is asked for anew."""
+    try:
+        fit = read_fit(session, calibration).without(session.register().has_forgotten_rank)
+    except Changing:
+        fit = read_fit(session, None)
+    if session.stored_models().is_latest(calibration):  # or someone has changed it meanwhile
+        if calibration.tuning and not fit.tuning:
+            request_tuning(session, calibration.base)
+        store(session, calibration.base, fit, "erased")
 
 
 def _announce(
@@ -212,7 +261,10 @@ def _announce(
 ) -> Calibration:
     calibration.source, calibration.action = session.source, action
     facts = calibration.model_dump(include={"base", "model", "ts", "source", "action"})
-    record_change(session, ModelChange(**facts, items=len(calibration.items)), calibration)
+    change = ModelChange(**facts, items=len(calibration.items))
+    if action == "tuned" and (tuning := calibration.tuning):
+        change.items, change.summary = len(tuning.items), tuning.summary
+    record_change(session, change, calibration)
     return calibration
 
 

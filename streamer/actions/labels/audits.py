@@ -7,7 +7,7 @@ import numpy as np
 
 from sin.insight import audit
 from sin.insight.audit import FEWEST_ANSWERS, WIDEST_RECALL, Curve
-from sin.labels import label_id
+from sin.labels import example_rank, label_id
 from streamer.actions.labels import examples
 from streamer.actions.labels.lifecycle import LabelChange, as_seen, define, publish, settings_change
 from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, LabelScorer, item_view, learnable_items
@@ -19,8 +19,9 @@ from streamer.agents.tagger.predictions import DECIMALS
 from streamer.clock import now_ms
 from streamer.inputs.decoding import model_input
 from streamer.ledger.evidence import LabelEvidence
+from streamer.ledger.register import LabelRegister
 from topics.messages import Estimate, Label, Receipt, Target
-from topics.records import Basis, Definition, Measurement
+from topics.records import Answer, Basis, Definition, Measurement
 
 _HOUR = 3_600_000
 _HALF_LIFE, _EXPIRY = 30 * 24 * _HOUR, 90 * 24 * _HOUR  # of an answer
@@ -32,10 +33,13 @@ _OTHER_MODEL, _OTHER_MEANING, _OTHER_STREAM = 0.5, 0.3, 0.3
 def questions(session: ClusterSession, label: Label, limit: Limit = 20) -> Items:
     """Draw a random sample of recent items for an audit.
 
-    It hides the scores, which would sway the answers.
+    It hides the scores, which would sway the answers, and leaves out what a tuning has read.
     """
-    scorer = LabelScorer.of(session, label)
-    items, inputs = scorer.unannotated(session)
+    scorer, tuning = LabelScorer.of(session, label), session.versions().tuning
+    read = dict(tuning.items if tuning else ())
+    pairs = zip(*scorer.unannotated(session), strict=True)
+    unread = [(item, content) for item, content in pairs if example_rank(item.id) not in read]
+    items, inputs = [item for item, _ in unread], [content for _, content in unread]
     rows = audit.draw(*scorer.decide(inputs), np.random.default_rng())[:limit]
     return Items(items=[item_view(items[x]) for x in rows])
 
@@ -111,6 +115,11 @@ def measure_again(
     model, held = session.versions().learning.fingerprint, session.register().measurements
     publish(session, (x for x in measured if x.basis.model == model or x.measured not in held))
     await_receipts(session, [x.measured for x in measured])
+
+
+def counted_answers(register: LabelRegister, label: str) -> list[Answer]:
+    """List the audit answers from which a label is measured."""
+    return register.audited(label, now_ms() - _EXPIRY, _MOST_ANSWERS)
 
 
 def curve_points(session: ClusterSession, scorer: LabelScorer) -> list[CurvePoint] | None:
@@ -191,7 +200,7 @@ def _weighted_answers(
 ) -> list[audit.AuditAnswer]:
     """Collect the audit answers that stand, weighted down by all that has changed since."""
     register, model, ts, found = session.register(), scorer.model, now_ms(), []
-    if not (notes := register.audited(scorer.label, ts - _EXPIRY, _MOST_ANSWERS)):
+    if not (notes := counted_answers(register, scorer.label)):
         return []
     now = _basis(model.fingerprint, scorer.evidence, len(register.audited(scorer.label)))
     for note in notes:
