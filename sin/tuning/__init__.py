@@ -16,7 +16,7 @@ from sin import calibration
 from sin.content import Content
 from sin.errors import SinError
 from sin.insight.audit import Range
-from sin.labels import NO_RULES, Evidence, capped, content_key
+from sin.labels import NO_RULES, Caps, Evidence, capped, content_key
 from sin.model import Model
 from sin.models.backgrounds import TUNED, prefixed, under, without_tuning
 from sin.models.builtin.model import BuiltinModel
@@ -27,7 +27,7 @@ from sin.tuning.students import were_tuned_on
 from sin.tuning.targets import train_on
 
 MOST_LABELS = 1024  # that are tuned on
-_CHECKED_LABELS, _CHECKED_ROWS, _CHECKED_ITEMS = 192, 4096, 1024
+_CHECKED_LABELS, _CHECKED_ROWS, _CHECKED_ITEMS, _CHECKED_NOES = 192, 4096, 1024, 20_000
 _CACHED = 2 * _CHECKED_ROWS  # encodings
 _FEWEST_HELD_OUT = 8  # positives
 _TOO_FEW = (
@@ -90,7 +90,7 @@ def tune(
     for number, fold in enumerate(folds):
         kept = sorted(known - {examples.keys[row] for row in fold})
         tuned = with_tuning(base, train_on(base, restricted(labels, set(kept)), stream, track))
-        lessons = restricted(labels[:_CHECKED_LABELS], set(kept[:_CHECKED_ROWS]))
+        lessons = _abridged(restricted(labels[:_CHECKED_LABELS], set(kept[:_CHECKED_ROWS])))
         held_out = [examples.contents[row] for row in fold]
         others = stream[number : _CHECKED_ITEMS : len(folds)]
         before.append(Trial.of(old, lessons, held_out, others, track))
@@ -122,6 +122,12 @@ def _labels(model: Model, evidence: Sequence[Evidence[Content]]) -> list[Evidenc
     learnt = (model.with_answers(capped(x, model.caps)) for x in evidence if x.learn)
     richest = sorted((x for x in learnt if x.positives), key=lambda x: (-len(x.positives), x.name))
     return [replace(each, rules=NO_RULES) for each in richest[:MOST_LABELS]]
+
+
+def _abridged(labels: Sequence[Evidence[Content]]) -> list[Evidence[Content]]:
+    """Share `_CHECKED_NOES` out among the labels, since each label reads its own."""
+    share = _CHECKED_NOES // len(labels)
+    return [capped(each, Caps(len(each.positives), share, share)) for each in labels]
 
 
 def _with_cache(model: Model, like: Model) -> Model:
