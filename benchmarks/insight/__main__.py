@@ -18,6 +18,7 @@ _TOPICAL = ("clinc150", "huffpost", "cooking")
 def main(
     sets: Annotated[list[str] | None, typer.Argument(help=f"Default: {' '.join(SETS)}.")] = None,
     seed: int = 0,
+    audit: Annotated[bool, typer.Option(help="Also simulate audits, the slowest part.")] = True,
 ) -> None:
     """Measure how far the product's own figures, proposals and alerts can be trusted."""
     settings, trials = load_settings(), []
@@ -27,13 +28,14 @@ def main(
         plain = load_model("builtin", settings.device).with_encoding_cache(5 * ITEMS)
         draw = Draw.of(sample_of(name, settings.data_store, ITEMS), seed)
         fitted = draw.calibrated(plain)
-        trials += audits.simulate(plain, draw, draw.lessons[:12:2], seed)
-        trials += audits.simulate(fitted, draw, draw.lessons[1:12:2], seed)
+        if audit:
+            trials += audits.simulate(plain, draw, draw.lessons[:12:2], seed)
+            trials += audits.simulate(fitted, draw, draw.lessons[1:12:2], seed)
         if name in _TOPICAL:
             proposed += proposals.measure(name, {"": plain, ", calibrated": fitted}, draw, seed)
             whole = sample_of(name, settings.data_store, 5 * ITEMS)
             drifted.append((name, changes.measure(fitted, draw, whole, seed)))
-    for rows in (*audits.summaries(trials), proposed, drifted):
+    for rows in (*(audits.summaries(trials) if audit else ()), proposed, drifted):
         print_means(rows)
     print_means(proposals.speed(plain.embed(draw.data.contents), draw))
 

@@ -23,7 +23,7 @@ _SPLITS = 3
 
 
 def measure(name: str, models: Mapping[str, Model], draw: Draw, seed: int) -> Iterator[Row]:
-    """Count the untaught labels that discovery proposes.
+    """Count the untaught labels that discovery proposes, and compare the sizes with theirs.
 
     The taught labels cover what their five-shot heads tag, or else their true items.
     """
@@ -38,12 +38,15 @@ def measure(name: str, models: Mapping[str, Model], draw: Draw, seed: int) -> It
     rng, labels = np.random.default_rng(seed), len(draw.lessons)
     for taught in (rng.permutation(labels) < labels // 2 for _ in range(_SPLITS)):
         for title, tags in (covers | {f"{name}, with true tags": truth}).items():
-            votes = [
-                truth[x.rows[:_TYPICAL]].sum(0) * ~taught
-                for x in discover(vectors, tags[:, taught])
-            ]
-            found = {int(x.argmax()) for x in votes if x.max() >= _AGREEING}
-            yield title, {"untaught labels found": len(found), "of": (~taught).sum()}
+            sizes: dict[int, int] = {}  # of each label's first proposal
+            for x in discover(vectors, tags[:, taught]):
+                if (votes := truth[x.rows[:_TYPICAL]].sum(0) * ~taught).max() >= _AGREEING:
+                    sizes.setdefault(int(votes.argmax()), len(x.rows))
+            ratios = np.array([*sizes.values()]) / truth[:, [*sizes]].sum(0)
+            factors = np.maximum(ratios, 1 / ratios)
+            found = {"untaught labels found": len(sizes), "of": (~taught).sum()}
+            sized = {"size off by": np.median(factors), "within two": np.mean(factors <= 2)}
+            yield title, found | sized
 
 
 def speed(vectors: Tensor, draw: Draw) -> Iterator[Row]:

@@ -7,6 +7,7 @@ encodes the user's own vectors.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -22,7 +23,14 @@ from sin.encoders.text import TextEncoder
 from sin.errors import SinError
 from sin.progress import Track
 
-__all__ = ["Encoder", "SentenceEncoder", "encode_items", "item_encoder", "load_encoder"]
+__all__ = [
+    "Encoder",
+    "SentenceEncoder",
+    "encode_items",
+    "item_encoder",
+    "load_encoder",
+    "quick_encoder",
+]
 
 _CHUNK = 1024
 
@@ -57,6 +65,17 @@ def load_encoder(
         digest=digest,
         arithmetic=arithmetic,
     )
+
+
+def quick_encoder(encoder: SentenceEncoder) -> SentenceEncoder:
+    """Return a rough stand-in for an encoder, in which no network runs."""
+    is_network = isinstance(encoder, TextEncoder)
+    return _distilled(encoder.source, encoder.revision) if is_network else encoder
+
+
+@lru_cache(1)
+def _distilled(source: str, revision: str | None) -> StaticEncoder:
+    return StaticEncoder.distilled(source, revision, torch.device("cpu"))
 
 
 def _files(source: str, revision: str | None, digest: str | None) -> EncoderFiles | None:

@@ -73,13 +73,15 @@ def score(
     scores: NDArray,
     tags: NDArray[np.bool_],
     overlap: int = 0,
+    listed: int = 0,
 ) -> GoldScores:
     """Compare the tags with the truth, label by label and overall.
 
     `served` says of each label whether it has a head, and `truth` gives each item's labels. The
     arrays are (items, labels with a head), in the order of `served`. `overlap` counts the items
-    that are also examples.
+    that are also examples. The labels share room for `listed` mistakes, and each has some.
     """
+    most = max(_MISTAKES, listed // (2 * len(served) or 1))
     positives = defaultdict(list)
     for row, names in enumerate(truth):
         for name in names:
@@ -88,7 +90,10 @@ def score(
     live_truth, every_row, labels = np.zeros_like(tags), np.arange(len(contents)), []
     shown = cache(lambda row: _shown(contents[row], sorted(truth[row], key=str.casefold)))
     for name in served:
-        rows, measure = np.array(positives[name], int), partial(_label_accuracy, name, shown)
+        rows, measure = (
+            np.array(positives[name], int),
+            partial(_label_accuracy, name, shown, mistakes=most),
+        )
         if (column := columns.get(name)) is None:  # it tags nothing, so only its own items count
             missed = np.ones(len(rows), bool)
             labels.append(measure(rows, missed, np.zeros(len(rows)), ~missed, served=False))

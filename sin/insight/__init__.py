@@ -2,5 +2,6 @@
 
 `audit`: how accurate is a label? `review`: which items should a person look at? `explanation`: why
 this score? `discovery`: which topics have no label? `drift`: what has changed? `search`: which
-items are like this one?
+items are like this one? `suspects`: which examples are wrong? `clustering` finds the topics for
+both discovery and drift.
 """

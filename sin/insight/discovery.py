@@ -1,21 +1,22 @@
 """Proposing labels for the items that no label covers. Start at `discover`.
 
-The untagged items are clustered by Ward's method, and the tree is cut wherever a branch stands
-apart. Each cluster is named by the words that set it apart from the stream.
+All items are clustered, tagged or not, so that stray tags do not break a topic up. Each topic is
+named by the words that set it apart from the stream.
 """
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 from torch import Tensor
 from torch.nn.functional import normalize
+
+from sin.insight.clustering import SMALLEST, find_topics
 
 _KEYWORDS = 5
 _READ = 1000  # characters of a text
@@ -29,15 +30,14 @@ _FREQUENT = 0.25  # of a group's texts, in which a second word of its name must 
 TYPICAL = 12  # items that stand for a proposal
 _MOST_CLUSTERED = 4000  # further items join the group of their nearest among these
 _ROWS_A_PASS = 2000
-_AROUND = 3.0  # times a group's size: the items nearest to it, among which a label's tags count
-_PART = 0.4  # of those, that a label tags if the group is the part that it misses
-_DISMISSED = 0.7  # the cosine from which a group is one that was dismissed
-
-_SMALLEST = 5  # items of a group
-_NEIGHBOURS = 10
-_LARGEST = 0.5  # of a group, as a share of the items
-_PSEUDO_COUNT = 4.0  # imagined items whose neighbours are all outside the group
-_ALIKE = 0.55  # the cosine from which two groups' means are one subject
+_DISMISSED = 0.7  # the cosine from which a topic is one that was dismissed
+_FAVOURED = 3.0  # a topic's label tags it at least this many times as often as other items
+# The rest are shares of a topic's items.
+_SAME = 0.8  # in clearer topics, from which it is one of those again
+_UNTAGGED = 0.1  # without any tag, below which there is nothing to propose
+_COVERED = 0.6  # with one label, from which it is that label's
+_MISSED = 0.25  # without a tag, from which its label is too narrow
+_WITHIN = 0.8  # a label with this share of its tags in one topic is that topic's too
 
 
 class Vocabulary:
@@ -71,13 +71,21 @@ class Vocabulary:
 
 
 class Proposal(NamedTuple):
-    """A group of untagged items that could become a label."""
+    """A topic that could become a label, or the part of its own topic that a label misses."""
 
     name: str
     keywords: list[str]
     rows: NDArray[np.intp]  # the most typical first
     growth: float  # its share of the later half of the items, over that of the earlier half
     part_of: int | None  # the column of the label that should have tagged these
+    rise: int | None  # its place among the topics that were given as `risen`
+
+
+class _Group(NamedTuple):
+    rows: NDArray[np.intp]
+    worth: float
+    part_of: int | None = None
+    rise: int | None = None
 
 
 def discover(
@@ -86,87 +94,83 @@ def discover(
     texts: Sequence[str] | None = None,
     count: int = 20,
     dismissed: Tensor | None = None,
+    risen: Sequence[Sequence[int]] = (),
 ) -> list[Proposal]:
     """Propose labels from (items, width) unit vectors, oldest first, and (items, labels) tags.
 
-    `dismissed` has the mean vector of each proposal that is to stay away. New subjects come first,
-    and then the missed parts of labels.
+    `dismissed` has the mean vector of each proposal that is to stay away, and `risen` the rows of
+    each topic that drift has found. Those come first, then other topics, then labels' missed parts.
     """
     vectors = vectors.cpu()
     centre = vectors.mean(0)
-    centred = normalize(vectors - centre)
-    unwanted = centred[:0] if dismissed is None else normalize(dismissed - centre)
-    found: list[tuple[NDArray[np.intp], int | None]] = []
-    for rows in islice(_groups(centred, np.flatnonzero(~tags.any(1))), 3 * count + len(unwanted)):
-        if not (unwanted @ normalize(centred[rows[:TYPICAL]].mean(0), dim=0) > _DISMISSED).any():
-            found.append((rows, _label_around(rows, centred, tags)))
-    found = sorted(found, key=lambda each: each[1] is not None)[:count]
+    rising = [_Group(np.array(rows), math.inf, rise=x) for x, rows in enumerate(risen)]
+    others = []
+    for rows, quality in _topics(normalize(vectors - centre)):
+        if own := next((x for x in rising if _belongs(rows, risen[x.rise or 0])), None):
+            more = rows[~np.isin(rows, own.rows)]
+            rising[own.rise or 0] = own._replace(rows=np.concatenate([own.rows, more]))
+        elif group := _uncovered(rows, quality, tags):
+            others.append(group)
+    others.sort(key=lambda group: (group.part_of is not None, -group.worth))
+    wanted = (x for x in others if not is_dismissed(vectors[x.rows[:TYPICAL]], centre, dismissed))
+    found = list(islice(chain(rising, wanted), count))
     words = Vocabulary(texts) if texts and found else None
     proposals: list[Proposal] = []
-    for number, (rows, label) in enumerate(found, 1):
+    for number, (rows, _, label, rise) in enumerate(found, 1):
         keywords = words.keywords(rows.tolist()) if words else []
         name = (words and words.name(rows.tolist(), keywords)) or f"group {number}"
         if any(name == earlier.name for earlier in proposals):
             name = f"{name} {number}"
         later = int((rows >= len(vectors) / 2).sum())
         growth = (later + 1) / (len(rows) - later + 1)
-        proposals.append(Proposal(name, keywords, rows, growth, label))
+        proposals.append(Proposal(name, keywords, rows, growth, label, rise))
     return proposals
 
 
-def _groups(vectors: Tensor, rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-    """Cluster these rows. Copies of an item count once in clustering, and all in a group's size."""
+def is_dismissed(typical: Tensor, centre: Tensor, dismissed: Tensor | None) -> bool:
+    """Tell whether these items lie where a dismissed proposal's did, as seen from `centre`."""
+    if dismissed is None:
+        return False
+    own = normalize(typical.mean(0) - centre, dim=0)
+    return bool((normalize(dismissed - centre) @ own > _DISMISSED).any())
+
+
+def _topics(vectors: Tensor) -> Iterator[tuple[NDArray[np.intp], float]]:
+    """Yield each topic once, with its quality. Copies count once in clustering, and all in rows."""
     mixer = torch.randn(vectors.shape[1], 4, generator=torch.Generator().manual_seed(0))
-    _, firsts = np.unique((vectors @ mixer)[rows].numpy().round(3), axis=0, return_index=True)
-    chosen = rows[np.sort(np.random.default_rng(0).permutation(firsts)[:_MOST_CLUSTERED])]
-    if len(chosen) < _SMALLEST:
-        return
-    sample, rest = vectors[chosen], np.setdiff1d(rows, chosen)
+    _, firsts = np.unique((vectors @ mixer).numpy().round(3), axis=0, return_index=True)
+    chosen = np.sort(np.random.default_rng(0).permutation(firsts)[:_MOST_CLUSTERED])
+    sample, rest = vectors[chosen], np.setdiff1d(np.arange(len(vectors)), chosen)
     parts = torch.from_numpy(rest).split(_ROWS_A_PASS)
     nearest = torch.cat([(vectors[part] @ sample.T).argmax(1) for part in parts]).numpy()
-    for members in _clusters(sample):
-        yield np.concatenate([chosen[members], rest[np.isin(nearest, members)]])
+    taken = np.zeros(len(sample), bool)
+    for rows, core, quality, _ in find_topics(sample):
+        if taken[core].mean() < _SAME and taken[rows].mean() < _SAME:
+            taken[rows] = True
+            yield np.concatenate([chosen[rows], rest[np.isin(nearest, rows)]]), quality
 
 
-def _label_around(rows: NDArray[np.intp], vectors: Tensor, tags: NDArray[np.bool_]) -> int | None:
-    """Find the label that tags much of this group's surroundings, if there is one."""
-    if not tags.shape[1]:
+def _belongs(rows: NDArray[np.intp], risen: Sequence[int]) -> bool:
+    """Tell whether most of the rows since a topic's rise are of that topic."""
+    since = rows[rows >= min(risen)]
+    return 2 * np.isin(since, risen).sum() > len(since)
+
+
+def _uncovered(rows: NDArray[np.intp], quality: float, tags: NDArray[np.bool_]) -> _Group | None:
+    """Return what there is to propose of a topic: all of it, what its label misses, or nothing.
+
+    Stray tags of several labels do not cover a topic, but they lower its worth.
+    """
+    own, typical = tags[rows], tags[rows[: max(TYPICAL, len(rows) // 2)]]
+    if (~own.any(1)).sum() < max(SMALLEST, _UNTAGGED * len(rows)):
         return None
-    cosines = vectors @ vectors[rows].mean(0)
-    near = cosines.topk(min(round(_AROUND * len(rows)), len(vectors) // 3 + 1)).indices.numpy()
-    shares = tags[near].mean(0)
-    column = int(shares.argmax())
-    return column if shares[column] >= max(_PART, 2 * tags[:, column].mean()) else None
-
-
-def _clusters(vectors: Tensor) -> Iterator[NDArray[np.intp]]:
-    """Yield disjoint groups of rows of centred unit vectors: best groups and typical rows first."""
-    if len(vectors) < _SMALLEST:
-        return
-    neighbours = (vectors @ vectors.T).topk(min(_NEIGHBOURS + 1, len(vectors))).indices[:, 1:]
-    smooth = normalize(vectors + vectors[neighbours].mean(1))
-    distances = (smooth @ smooth.T).mul_(-2).add_(2).clamp_(min=0).sqrt_().numpy()
-    tree = linkage(squareform(distances, checks=False), "ward")
-    free, means = np.ones(len(vectors), bool), vectors[:0]
-    for rows in _best_first(tree, vectors.numpy(), neighbours.numpy()):
-        if free[rows].all():
-            free[rows], mean = False, normalize(vectors[rows].mean(0), dim=0)
-            if not (means @ mean > _ALIKE).any():
-                means = torch.cat([means, mean[None]])
-                yield rows[(vectors[rows] @ mean).argsort(descending=True, stable=True).numpy()]
-
-
-def _best_first(tree: NDArray, vectors: NDArray, neighbours: NDArray) -> list[NDArray[np.intp]]:
-    """Rank the tree's branches. A good one is tight, and holds its own items' neighbours."""
-    branches = {row: (np.array([row]), vector) for row, vector in enumerate(vectors)}
-    rated, inside = [], np.zeros(len(vectors), bool)
-    for number, pair in enumerate(tree[:, :2].astype(int).tolist(), len(vectors)):
-        (left, left_sum), (right, right_sum) = map(branches.pop, pair)
-        rows, total = branches[number] = np.concatenate([left, right]), left_sum + right_sum
-        if _SMALLEST <= (size := len(rows)) <= max(_LARGEST * len(vectors), 4 * _SMALLEST):
-            inside[rows] = True
-            closure = inside[neighbours[rows, : size - 1]].mean() * size / (size + _PSEUDO_COUNT)
-            inside[rows] = False
-            tightness = max(total @ total - size, 0) / (size * (size - 1))
-            rated.append((closure * tightness, rows))
-    return [rows for _, rows in sorted(rated, key=lambda each: -each[0])]
+    shares = typical.mean(0)
+    worth = quality * (1.02 - shares.max(initial=0)) * (1.2 - typical.any(1).mean())
+    inside, total = own.sum(0), tags.sum(0)
+    favours = shares >= _FAVOURED * (total - inside) / max(len(tags) - len(rows), 1)
+    lies_within = inside >= np.maximum(SMALLEST, _WITHIN * total)
+    if not (owners := favours & ((shares >= _COVERED) | lies_within)).any():
+        return _Group(rows, worth)
+    column = int((shares * owners).argmax())
+    missed = rows[~own.any(1)]
+    return _Group(missed, worth, column) if len(missed) >= _MISSED * len(rows) else None

@@ -10,15 +10,20 @@ from scipy.stats import hypergeom
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from sin.insight.clustering import find_topics
+
 NEWEST, EARLIER = 1000, 2000  # the most items that are compared
 _WINDOWS = (125, 250, 500, NEWEST)
 FEWEST = 100  # on either side
-_NEIGHBOURS = (6, 8, 11, 15, 20, 28, 40, 56, 80)
+_CROWDS = (6, 8, 11, 15, 20, 28, 40, 56, 80, 112, 160)  # counts of a topic's likest items
 _COPY = 0.9995  # the cosine from which two items count as one
 # The p-values that raise an alarm. A check makes thousands of tests, and a day has many checks.
 _TOPIC_CHANCE, _RATE_CHANCE = 1e-6, 1e-6
+# A broad topic shows only faintly, in large crowds of the longest window. Those tests are few.
+_BROAD, _BROAD_CHANCE = 56, 6e-6
 _LEAST_RATIO = 2.0  # of two shares
 _MOST_TOPICS = 3
+_SAME = 0.3  # the share of a topic's items in a surer one, from which it is that one
 _GROWTH_STEPS = 3  # each moves a topic's centre to the mean of its items
 
 
@@ -34,32 +39,29 @@ class Alarm(NamedTuple):
 def new_topics(newest: Tensor, earlier: Tensor) -> list[Alarm]:
     """Find the topics that crowd the newest items and were rare among the earlier ones.
 
-    Both arguments are (items, width) unit vectors, newest first. If nothing has changed, an item's
-    nearest neighbours are a random mix of new and earlier items.
+    Both arguments are (items, width) unit vectors, newest first. If nothing has changed, a topic's
+    items are a random mix of new and earlier items.
     """
     kept = _distinct(newest, earlier)
     older = earlier[_distinct(earlier, earlier[:0])]
     if min(len(kept), len(older)) < FEWEST:
         return []
-    every = torch.cat([older, newest[kept]])
-    every = normalize(every - (mean := every.mean(0)))
-    cosines = every[len(older) :] @ every.T
-    found = sorted(x for size in _windows(len(kept)) for x in _crowds(cosines, len(older), size))
-    topics: list[Alarm] = []
-    for _, change in found:
-        centre, rows = change.rows[0], change.rows
-        others = [row for topic in topics for row in topic.rows]
-        alike = cosines[centre, len(older) :]
-        if not others or alike[others].max() < 0.7 * alike[rows].min():
-            topics.append(change)
-        if len(topics) == _MOST_TOPICS:
-            break
-    newest, earlier, whole = normalize(newest - mean), normalize(earlier - mean), list[Alarm]()
-    for crowd in topics:
-        rows, window = kept[crowd.rows].tolist(), int(kept[crowd.window - 1]) + 1
-        if not any(rows[0] in topic.rows for topic in whole):
-            whole.append(_whole_topic(rows, newest[:window], earlier))
-    return whole
+    every = torch.cat([older, newest[kept]]).cpu()
+    if not (topics := find_topics(normalize(every - (mean := every.mean(0))))):
+        return []
+    # The clusters are made without regard to time, so the tests of them are fair.
+    ranked = np.argsort(-np.array([topic.likeness for topic in topics]), axis=1) - len(older)
+    found = sorted(x for size in _windows(len(kept)) for x in _crowds(ranked, len(older), size))
+    newest, earlier = normalize(newest.cpu() - mean), normalize(earlier.cpu() - mean)
+    alarms: list[Alarm] = []
+    taken = np.zeros(len(newest), bool)
+    for _, size, crowd in found:
+        rows, window = kept[crowd].tolist(), int(kept[size - 1]) + 1
+        if len(alarms) < _MOST_TOPICS and taken[rows].mean() < _SAME:
+            alarm = _whole_topic(rows, newest[:window], earlier)
+            alarms += [alarm] if taken[alarm.rows].mean() < _SAME else []
+            taken[rows + alarm.rows] = True
+    return alarms
 
 
 def rate_jumps(newest: NDArray[np.bool_], earlier: NDArray[np.bool_]) -> dict[int, Alarm]:
@@ -108,14 +110,19 @@ def _distinct(vectors: Tensor, others: Tensor) -> Tensor:
     return (~copies).nonzero()[:, 0]
 
 
-def _crowds(cosines: Tensor, earlier: int, size: int) -> Iterator[tuple[float, Alarm]]:
-    """Yield a p-value and an alarm for each neighbourhood crowded by the newest `size` items."""
-    nearest = cosines[:size, : earlier + size].topk(_NEIGHBOURS[-1] + 1).indices.cpu().numpy()
-    counts = (nearest[:, 1:] >= earlier).cumsum(1)
-    for k in _NEIGHBOURS:
-        chances = hypergeom.sf(np.arange(k + 1) - 1, earlier + size - 1, size - 1, k)
-        for row in np.flatnonzero(chances[counts[:, k - 1]] < _TOPIC_CHANCE):
-            rows = [x - earlier for x in nearest[row, : k + 1].tolist() if x >= earlier]
-            change = Alarm(rows, size, len(rows) / size, (k + 1 - len(rows)) / earlier)
-            if change.share > _LEAST_RATIO * change.before:
-                yield float(chances[counts[row, k - 1]]), change
+def _crowds(
+    ranked: NDArray[np.intp], earlier: int, size: int
+) -> Iterator[tuple[float, int, list[int]]]:
+    """Yield the p-value, `size` and new rows of each topic that the newest `size` items crowd.
+
+    `ranked` has each topic's (topics, items) rows, the likest first. Earlier items' are negative.
+    """
+    nearest = ranked[ranked < size].reshape(len(ranked), -1)
+    counts = (nearest >= 0).cumsum(1)
+    for k in (k for k in _CROWDS if k < nearest.shape[1] / 2):
+        chances = hypergeom.sf(np.arange(k + 1) - 1, earlier + size, size, k)[counts[:, k - 1]]
+        bar = _BROAD_CHANCE if k >= _BROAD and size > _WINDOWS[-2] else _TOPIC_CHANCE
+        for topic in np.flatnonzero(chances < bar):
+            rows = [x for x in nearest[topic, :k].tolist() if x >= 0]
+            if len(rows) / size > _LEAST_RATIO * (k - len(rows)) / earlier:
+                yield float(chances[topic]), size, rows

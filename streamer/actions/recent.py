@@ -5,15 +5,18 @@ import random
 import re
 import time
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice, pairwise
 from typing import Any
 
+from msgspec import DecodeError, Struct, json
 from pydantic_core import to_json
 
 from streamer.kafka.cluster import Cluster
 from streamer.ledger.register import LabelRegister
 from topics.codec import decode_records
 from topics.messages import SparseFeatures
+from topics.plain import PlainContent, PlainEntry
 from topics.records import JoinBatch, JoinItem, join_partition_of
 
 # What a preview or a review queue looks at. Among fewer, a rare label has no borderline items.
@@ -66,6 +69,18 @@ class RecentItems:
         partitions = (_batches(scanner.forwards(*each)) for each in bounds.items())
         for batch in islice(heapq.merge(*partitions, key=lambda batch: batch.at), _MOST_RECORDS):
             yield from not_forgotten(batch.items, register)
+
+    def bounds(self) -> dict[Any, range]:
+        """Return the offsets that the window has now in each partition. An id keeps to one."""
+        return self._cluster.scanner.bounds(self._cluster.topics.join)
+
+    def entries(self, partition: Any, offsets: range) -> Iterator[tuple[int, list[PlainEntry]]]:
+        """Yield each record's offset and items, oldest first."""
+        dated = self._register().dated
+        records = self._cluster.scanner.read({partition: offsets})
+        for record, batch in decode_records(records, _entries):
+            kept = (x for x in batch or () if dated(x.id, x.ts, x.place, x.offset) is not None)
+            yield record.offset, list(kept)
 
     def by_period(self, middle: int | None = None) -> Iterator[list[JoinItem]]:
         """Cut the window's time into equal periods, and yield random items of each, newest first.
@@ -139,6 +154,18 @@ def not_forgotten(items: Iterable[JoinItem], register: LabelRegister) -> Iterato
     for item in items:
         if (ts := register.dated(item.id, item.ts, item.place, item.offset)) is not None:
             yield item if ts == item.ts else item.model_copy(update={"ts": ts})
+
+
+class _Entries(Struct):
+    items: list[PlainEntry]
+
+
+def _entries(payload: bytes) -> list[PlainEntry]:
+    """Decode a record's items, by the fast path if that takes them."""
+    with suppress(DecodeError):
+        return json.decode(payload, type=_Entries).items
+    items = JoinBatch.decode(payload).items
+    return [PlainEntry(PlainContent.of(x.content), x.ts, x.offset, x.id, x.place) for x in items]
 
 
 def _batches(records: Iterable[Any]) -> Iterator[JoinBatch]:

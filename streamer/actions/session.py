@@ -54,6 +54,7 @@ class ClusterSession:
         self.recent = RecentItems(cluster, self.register)
         self.counted: dict[str, dict] = {}  # what `activity.rates` has read, by span
         self.erased: object = None  # what `forgetting.erase` last acted on
+        self.search_index: object = None  # what `search` has read
         self._load, self._remembered = load, remembered
         self._readers: dict[str, Reader] = {}
         self._tasks = Tasks()

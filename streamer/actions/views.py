@@ -65,11 +65,12 @@ class Items(Message):
 
 
 class SearchResult(Message):
-    """The nearest among the newest `searched` items, and whether any of them is `close`."""
+    """The nearest among the join window's `searched` items, and whether any of them is `close`."""
 
     items: list[ItemView]
     searched: int
     close: bool
+    more: bool  # whether a higher limit would give more
 
 
 class LabelView(Message):
@@ -174,11 +175,20 @@ class ItemVerdicts(Message):
 
     said: dict[str, bool]
     digests: dict[str, str]  # by label, of the content that was judged
+    sources: dict[str, str]  # by label, where it is known
     forgotten: int | None
 
 
+class Rise(Message):
+    """A topic has `share` of the newest `window` items, and had `before`."""
+
+    share: float
+    before: float
+    window: int
+
+
 class ProposalView(Message):
-    """A group of similar items without a label, proposed as a new one."""
+    """A topic without a label, with its `size` among the items that were looked at."""
 
     name: str
     keywords: list[str]
@@ -187,6 +197,7 @@ class ProposalView(Message):
     growth: float
     part_of: str | None
     examples: list[ItemView]
+    rise: Rise | None = None  # if it is also a drift alert
 
 
 class Alert(Message):
@@ -209,6 +220,44 @@ class Drift(Message):
     earlier: int
     compared: bool  # whether there were enough of both
     alerts: list[Alert]
+
+
+# The kinds of step, the most pressing first.
+StepKind = Literal[
+    "first label",
+    "send",
+    "backfill",
+    "dead letters",
+    "approve",
+    "new topic",
+    "rate",
+    "dead label",
+    "narrow label",
+    "suspects",
+    "examples",
+    "topic",
+    "audit",
+    "calibrate",
+    "tune",
+]
+
+
+class Step(Message):
+    """Something worth doing: `what`, `why`, and the `command` that does it."""
+
+    kind: StepKind
+    what: str
+    why: str
+    command: str
+    label: str | None = None
+    proposal: ProposalView | None = None
+
+
+class Advice(Message):
+    """The best of `total` next steps."""
+
+    steps: list[Step]
+    total: int
 
 
 class TriedItem(Message):

@@ -1,4 +1,4 @@
-"""The commands that look at the stream: `discover`, `labels discover`, `search` and `drift`."""
+"""The commands that look at the stream: advice, discovery, search and drift."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sin.data.layout import Layout
-from streamer.actions.views import Drift, ProposalView, SearchResult, shown_in
+from streamer.actions.views import Advice, Drift, ProposalView, SearchResult, shown_in
 from streamer.commands import views
 from streamer.commands.opening import open_files, open_session
 from streamer.commands.options import (
@@ -44,6 +44,7 @@ def discover(
 ) -> None:
     """Propose labels for the items of a file that no label covers."""
     from streamer.actions.files.offline import learn
+    from streamer.actions.labels.scorer import embed_and_tag
     from streamer.actions.stream import discovery
     from streamer.inputs.decoding import model_input
 
@@ -55,9 +56,7 @@ def discover(
     loaded = loaded.with_text_cache(2 * loaded.items_a_pass)
     read = [item for item in read if loaded.can_learn_from(model_input(item, loaded))]
     table = learn(loaded, ledger, False, track)
-    found = discovery.embed_and_tag(
-        loaded, table, [model_input(item, loaded) for item in read], track
-    )
+    found = embed_and_tag(loaded, table, [model_input(item, loaded) for item in read], track)
     proposed = discovery.propose([(item.id, item) for item in read], *found, table.labels, count)
     views.report(proposed, partial(_print_proposals, count), as_json)
 
@@ -84,22 +83,23 @@ def discover_labels(
 ) -> None:
     """Propose labels for the recent items that no label covers."""
     from streamer.actions.files.reading import definition
-    from streamer.actions.stream import discovery
+    from streamer.actions.stream import discovery, dismissals
 
     if bool(accept) + bool(dismiss) + restore > 1 or ((name or without) and not accept):
         raise UserError("give one of --accept, --dismiss and --restore; --as goes with --accept")
     with open_session(timeout, model) as session:
         if restore:
-            restored = discovery.restore(session)
+            restored = dismissals.restore(session)
             said = f"Restored {views.count(restored['restored'], 'proposal')}."
             return print_json(restored) if as_json else say(said)
-        found = discovery.proposals(session, count, track=track)
+        most = discovery.MOST_PROPOSALS if accept or dismiss else count
+        found = discovery.proposals(session, most, track=track)
         if not (accept or dismiss):
             return views.report(found, partial(_print_proposals, count), as_json)
         chosen = discovery.named(found, accept or dismiss or "")
         ids = [item.id for item in chosen.examples if item.id]
         if dismiss:
-            dismissed = discovery.dismiss(session, dismiss, ids)
+            dismissed = dismissals.dismiss(session, dismiss, ids)
             return print_json(dismissed) if as_json else say(f"Dismissed {dismiss}.")
         if strangers := set(without or ()) - set(ids):
             raise UserError(f"{min(strangers)!r} is not one of this proposal's typical items")
@@ -119,11 +119,12 @@ def search(
     model: ModelOption = None,
     as_json: Json = False,
 ) -> None:
-    """Find recent items by meaning. `labels add` teaches those that you pick."""
-    from streamer.actions.stream import discovery
+    """Search the join window by words and meaning. `labels add` teaches what you pick."""
+    from streamer.actions.stream import search as searching
 
     with open_session(model=model) as session:
-        views.report(discovery.search(session, text, like, limit), _print_found, as_json)
+        found = searching.search(session, text, like, limit, track=track)
+    views.report(found, _print_found, as_json)
 
 
 def drift(model: ModelOption = None, as_json: Json = False) -> None:
@@ -134,12 +135,22 @@ def drift(model: ModelOption = None, as_json: Json = False) -> None:
         views.report(detect(session, track=track), _print_alerts, as_json)
 
 
+def advise(limit: Limit = 10, model: ModelOption = None, as_json: Json = False) -> None:
+    """List what is most worth doing next, best first, each with its command."""
+    from streamer.actions import advice
+
+    with open_session(model=model) as session:
+        views.report(advice.advise(session, limit, track=track), _print_steps, as_json)
+
+
 def _print_proposals(most: int, found: Sequence[ProposalView]) -> None:
     if not found:
         say("No proposal: there is no group of five or more similar items without a label.")
     for x in found:
         missed = f", missed by the label {x.part_of}" if x.part_of else ""
         say(f"\n{x.name}: {x.size:,} items ({x.share:.1%}), growth {x.growth:.1f}x{missed}")
+        if rise := x.rise:
+            say(f"  new: {rise.share:.1%} of the last {rise.window:,}, against {rise.before:.1%}")
         if x.keywords:
             say(f"  words: {', '.join(x.keywords)}")
         for item in x.examples:
@@ -151,7 +162,7 @@ def _print_proposals(most: int, found: Sequence[ProposalView]) -> None:
 def _print_found(found: SearchResult) -> None:
     if found.items:
         lead = "The nearest" if found.close else "Nothing is close. The least far"
-        say(f"{lead} among the newest {views.count(found.searched, 'item')}:")
+        say(f"{lead} among {views.count(found.searched, 'item')}:")
     rows = [(f"{x.similarity:.2f}", x.id, views.excerpt(x.text)) for x in found.items]
     print_rows(("cosine", "id", "item"), rows, "There are no recent items: send some first.")
 
@@ -169,3 +180,16 @@ def _print_alerts(found: Drift) -> None:
             say(f"  words: {', '.join(x.keywords)}")
         for item in x.items[:_SHOWN]:
             say(f"  {item.id}  {views.excerpt(item.text)}")
+    if any(x.kind == "topic" for x in found.alerts):
+        say("\n`labels discover` lists new topics first, and accepts or dismisses them.")
+
+
+def _print_steps(advice: Advice) -> None:
+    if not advice.steps:
+        say("Nothing needs doing.")
+    for number, step in enumerate(advice.steps, 1):
+        say(f"{number}. {step.what}")
+        say(f"   {step.why}")
+        say(f"   sin-streamer {step.command}")
+    if advice.total > len(advice.steps):
+        say(f"These are the first {len(advice.steps)} of {advice.total}: --limit asks for more.")

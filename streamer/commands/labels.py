@@ -188,6 +188,7 @@ def add(
 
 app.command()(audit.audit)
 app.command()(audit.score)
+app.command()(discover.advise)
 app.command("discover")(discover.discover_labels)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import Base64Bytes, StrictBool
 
+from streamer.actions import advice
 from streamer.actions.cluster import backup, calibrating, forgetting, history, tuning, users
 from streamer.actions.files import export
 from streamer.actions.labels import (
@@ -23,7 +24,16 @@ from streamer.actions.labels import (
     teaching,
 )
 from streamer.actions.session import ClusterSession
-from streamer.actions.stream import activity, backfills, dead_letters, discovery, drift
+from streamer.actions.stream import (
+    activity,
+    backfills,
+    dead_letters,
+    discovery,
+    dismissals,
+    drift,
+    search,
+    sending,
+)
 from streamer.actions.views import LoadResult
 from streamer.console.schemas import Download, Route, openapi
 from streamer.settings import Settings
@@ -58,6 +68,7 @@ def describe_api(settings: Settings) -> dict[str, Any]:
 
 
 ROUTES = [
+    Route("GET", "advice", "viewer", "advising", advice.advise),
     Route("GET", "labels", "viewer", "watching", lifecycle.list_labels),
     Route("GET", "label", "viewer", "studying", examples.show),
     Route("POST", "label/set", "admin", "changing", audits.set_label),
@@ -91,13 +102,14 @@ ROUTES = [
     Route("GET", "audit", "viewer", "studying", audits.questions),
     Route("POST", "audit", "reviewer", "studying", audits.answer),
     Route("POST", "score", "viewer", "scoring", gold.of_upload),
-    Route("GET", "discover", "viewer", "studying", discovery.proposals),
+    Route("GET", "discover", "viewer", "advising", discovery.proposals),
     Route("POST", "discover/accept", "admin", "answering", discovery.accept),
-    Route("POST", "discover/dismiss", "admin", "studying", discovery.dismiss),
-    Route("POST", "discover/restore", "admin", "studying", discovery.restore),
-    Route("GET", "search", "viewer", "studying", discovery.search),
+    Route("POST", "discover/dismiss", "admin", "studying", dismissals.dismiss),
+    Route("POST", "discover/restore", "admin", "studying", dismissals.restore),
+    Route("GET", "search", "viewer", "searching", search.search),
     Route("GET", "drift", "viewer", "monitoring", drift.detect),
     Route("GET", "stream", "viewer", "watching", activity.stream),
+    Route("POST", "items", "admin", "changing", sending.send),
     Route("GET", "rates", "viewer", "watching", activity.rates),
     Route("GET", "backfills", "viewer", "watching", backfills.list_backfills),
     Route("POST", "backfills", "admin", "changing", backfills.start),

@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from sin.data.files import read_json_lines
+from streamer.actions import advice
 from streamer.actions.files.reading import read_items
 from streamer.actions.labels import audits, examples, lifecycle, review
 from streamer.actions.session import ClusterSession
@@ -30,7 +31,7 @@ from topics.messages import Annotation, Item, Prediction, Receipt
 TICKETS = str(Path(__file__).with_name("tickets.jsonl"))
 _EARLY_TICKETS = 14  # only these carry labels in the file
 _PATIENCE = 60
-_PROPOSALS, _ROUNDS, _AUDITED = 5, 3, 25
+_PROPOSALS, _ROUNDS, _AUDITED, _STEPS = 5, 3, 25, 3
 _TARGET = 0.85
 _OPENINGS = ("", "Hello. ", "Hi there. ", "Good morning. ", "Dear team. ")
 _CLOSINGS = ("", " Thanks.", " Kind regards.", " Please get back to me.")
@@ -82,7 +83,7 @@ def _later_tickets() -> list[dict[str, str]]:
 
 
 def discover_and_audit(session: ClusterSession, console: Console) -> dict[str, Any]:
-    """Discover, review and audit a new label, and return the proposals and its receipt."""
+    """Discover, review and audit a new label, and return what each step gave."""
     topics = {row["id"]: row["topic"] for row in _later_tickets()} | {"t20": "damaged"}
     console.print(
         f"\n[bold]4. {len(_later_tickets())} more tickets arrive. These groups have no label:"
@@ -127,8 +128,12 @@ def discover_and_audit(session: ClusterSession, console: Console) -> dict[str, A
         session, [lifecycle.settings_change(label, {"precision": _TARGET})]
     )
     _show_accuracy(receipt, console)
+
+    console.print("\n[bold]9. `labels advise` and the console's home page say what to do next.")
+    for step in (steps := advice.advise(session, _STEPS).steps):
+        console.print(f"  {step.what}. {step.why}", markup=False)
     console.print("\nNo retraining and no restart. The tickets and the answers are model-written.")
-    return {"proposals": proposals, "audited": receipt}
+    return {"proposals": proposals, "audited": receipt, "steps": steps}
 
 
 def _show_accuracy(receipt: Receipt, console: Console) -> None:

@@ -12,7 +12,7 @@ from sin.insight import audit
 from sin.insight.audit import Curve
 from sin.insight.discovery import discover
 from sin.insight.drift import new_topics, rate_jumps
-from sin.insight.search import search
+from sin.insight.search import Sketches, rank
 from sin.labels import Evidence
 from tests import world
 
@@ -148,6 +148,25 @@ def test_the_missed_part_of_a_label_is_called_so():
     }
 
 
+@pytest.mark.parametrize("others", [0, 300])
+def test_a_broad_topic_is_one_proposal_with_its_true_size(others):
+    subjects = np.array([0] * 120 + [1] * 60 + [-1] * others)
+    parts = points(np.where(subjects >= 0, 2 + 9 * subjects + np.arange(len(subjects)) % 6, -1), 1)
+    vectors = normalize(points(subjects) + 0.5 * parts)
+    stray = np.random.default_rng(0).random((len(subjects), 3)) < 0.15
+    found = [x for x in discover(vectors, stray) if subjects[x.rows[0]] >= 0]
+    sizes = sorted((subjects[x.rows[0]], len(x.rows)) for x in found)
+    assert sizes == [(0, pytest.approx(120, rel=0.15)), (1, pytest.approx(60, rel=0.15))]
+
+
+def test_a_risen_topic_comes_first_once_and_with_its_earlier_items():
+    subjects = np.array([0, 1, 2, -1, -1] * 60)
+    risen = np.flatnonzero(subjects == 2)[20:].tolist()
+    first, *rest = discover(points(subjects), np.zeros((300, 0), bool), risen=[risen])
+    assert (first.rise, set(subjects[first.rows]), len(first.rows)) == (0, {2}, 60)
+    assert 2 not in [subjects[x.rows[0]] for x in rest]
+
+
 @pytest.mark.parametrize("count", [1, 4, 50])
 def test_copies_of_one_item_are_no_topic(count):
     assert discover(points([0]).repeat(count, 1), np.zeros((count, 0), bool)) == []
@@ -184,7 +203,10 @@ def test_only_the_labels_whose_rate_jumps_or_falls_are_named():
 
 def test_search_goes_by_meaning_and_by_a_code_as_spelt(text_model):
     items = [*world.UNRELATED, "Order ZX-4471 is missing", "Order AB-9912 is missing"]
-    for query, wanted in [("the airline called off my trip", 0), ("ab-9912", 9)]:
-        found = search(text_model, query, items)
+    sketches = Sketches.of(text_model, items)
+    for query, wanted in [("the airline called off my trip", 0), ("ab-9912", 9), ("4471", 8)]:
+        found = rank(text_model, query, items)
         assert (found.rows[0], found.close) == (wanted, True)
-    assert not search(text_model, "xqzv blorf wubble", items).close
+        assert sketches.likeness(Sketches.of(text_model, [query]))[0].argmax() == wanted
+    assert not rank(text_model, "xqzv blorf wubble", items).close
+    assert not sketches.likeness(Sketches.of(text_model, ["447"]))[1].any()

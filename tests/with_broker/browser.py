@@ -15,6 +15,14 @@ QUIET = [
     "--no-first-run",
 ]
 PATIENCE = 60_000
+VIEWS = {
+    "Home": ["Next steps"],
+    "Stream": ["Stream", "Backfills", "Dead letters"],
+    "Labels": ["Labels", "Try", "History"],
+    "Find": ["Topics", "Search"],
+    "Review": ["Review", "Score"],
+    "Settings": ["Settings"],
+}
 
 
 @contextmanager
@@ -57,9 +65,24 @@ class Console:
         self.dialog.get_by_label("Token", exact=True).fill(token)
         self.page.keyboard.press("Enter")
 
-    def visit(self, view):
-        self.page.get_by_role("navigation").get_by_role("link", name=view).click()
-        expect(self.page.get_by_role("heading", level=1)).to_have_text(view)
+    def visit(self, title):
+        (view,) = (view for view, pages in VIEWS.items() if title in pages)
+        heading = self.page.get_by_role("heading", level=1)
+        for links, link, page in (("Views", view, VIEWS[view][0]), ("Pages", title, title)):
+            if links == "Views" or title != VIEWS[view][0]:
+                self.page.get_by_role("navigation", name=links).get_by_text(link).click()
+                expect(heading).to_have_text(page)
+
+    def step(self, text):
+        """Open the home page anew until it has this step, and return that."""
+        steps = self.page.get_by_role("list", name="Next steps").get_by_role("listitem")
+        for _ in range(20):
+            self.visit("Settings")
+            self.visit("Next steps")
+            expect(self.page.locator("main .working:visible")).to_have_count(0)
+            if (step := steps.filter(has_text=text).first).count():
+                return step
+        raise AssertionError(f"no step {text!r} among {steps.all_inner_texts()}")
 
     def open_label(self, name):
         self.visit("Labels")

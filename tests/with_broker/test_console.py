@@ -86,7 +86,7 @@ def test_the_life_of_a_label(site, console):
     console.visit("Stream")
     console.press("Teach…", console.row(LATE[4]))
     console.answer("Applies", Label="late delivery")
-    expect(console.row(LATE[4]).locator(".badge")).to_have_text("late delivery")
+    expect(console.row(LATE[4]).locator(".badge")).to_have_text("late delivery by web-token")
     page.mouse.move(0, 0)
     expect(page.locator(".flow")).to_have_text("Live")
     console.open_label("late delivery")
@@ -163,7 +163,7 @@ def test_an_id_that_comes_again_gets_neither_the_answer_nor_the_verdict(site, co
     site.settle()
     console.answer("Applies", Label="broken")
     console.page.mouse.move(0, 0)
-    expect(console.row(seen).locator(".badge")).to_have_text(["broken", "replaced"])
+    expect(console.row(seen).locator(".badge")).to_have_text(["broken by web-token", "replaced"])
     expect(console.row(unseen).locator(".badge")).to_have_count(0)
     console.open_label("broken")
     expect(console.card("Examples")).to_contain_text(seen)
@@ -240,6 +240,7 @@ def test_a_user_is_added_sees_the_controls_of_their_role_and_is_removed(
     theirs = Console(page := browser.new_page(), console.origin)
     page.goto(theirs.origin)
     theirs.sign_in(token)
+    theirs.visit("Stream")
     expect(page.get_by_role("banner")).to_contain_text(f"{name}, {role}")
     expect(theirs.row(f"An item for {name}")).to_be_visible()
     buttons = theirs.row(f"An item for {name}").get_by_role("button", name="Teach…")
@@ -247,8 +248,8 @@ def test_a_user_is_added_sees_the_controls_of_their_role_and_is_removed(
     theirs.open_label(name)
     answering = ["Review", "Audit"] if role == "reviewer" else []
     shown = page.get_by_role("main").get_by_role("button")
-    expect(shown).to_have_text(["Preview…", *answering, "Explain"])
-    for view in ("Try", "Backfills", "Dead letters", "Discover", "Settings"):
+    expect(shown).to_have_text(["Preview…", *answering, "Explain", "Download"])
+    for view in ("Try", "Backfills", "Dead letters", "Topics", "Next steps", "Settings"):
         theirs.visit(view)
     expect(shown).to_have_count(0)
 

@@ -147,12 +147,15 @@ def verdicts_on(session: ClusterSession, item_ids: ItemIds) -> dict[str, ItemVer
     """
     ledger, receipts, found = session.ledger(), session.receipts(), {}
     for item_id in item_ids:
-        said, digests = {}, {}
+        forgotten = ledger.register.forgotten_until(item_id)
+        own = ItemVerdicts(said={}, digests={}, sources={}, forgotten=forgotten)
         for label, verdict in ledger.judged(item_id).items():
             if receipt := receipts.get(label):
-                said[receipt.label], digests[receipt.label] = verdict
-        if (forgotten := ledger.register.forgotten_until(item_id)) or said:
-            found[item_id] = ItemVerdicts(said=said, digests=digests, forgotten=forgotten)
+                own.said[receipt.label], own.digests[receipt.label] = verdict
+                if source := ledger.resolution(item_id).verdicts[label][1].source:
+                    own.sources[receipt.label] = source
+        if forgotten or own.said:
+            found[item_id] = own
     return found
 
 

@@ -32,6 +32,7 @@ from streamer.ledger.ledger import Ledger
 log = logging.getLogger(__name__)
 
 _UPLOAD_LIMITS = {"rows": 20_000, "labels": 10_000, "bytes when unpacked": 50_000_000}
+_MISTAKES_LISTED = 20_000  # for the console to page through
 
 
 def of_upload(
@@ -49,7 +50,7 @@ def of_upload(
         path.write_bytes(data)
         try:
             _check_upload(path, layout)
-            return of_cluster(session, str(path), layout)
+            return of_cluster(session, str(path), layout, listed=_MISTAKES_LISTED)
         except SinError as error:
             raise type(error)(str(error).replace(str(path), name)) from None
 
@@ -74,16 +75,22 @@ def _check_upload(path: Path, layout: Layout) -> None:
 
 
 def of_cluster(
-    session: ClusterSession, source: str, layout: Layout, track: Track = untracked
+    session: ClusterSession, source: str, layout: Layout, track: Track = untracked, listed: int = 0
 ) -> GoldScores:
     """Score the cluster's labels on a labelled file. A muted label is scored as it would tag."""
     model = session.model()
     table = unmuted_table(session, model)
-    return of_table(model, table, session.ledger(), source, layout, track)
+    return of_table(model, table, session.ledger(), source, layout, track, listed)
 
 
 def of_table(
-    model: Model, table: Table, ledger: Ledger, source: str, layout: Layout, track: Track
+    model: Model,
+    table: Table,
+    ledger: Ledger,
+    source: str,
+    layout: Layout,
+    track: Track,
+    listed: int = 0,
 ) -> GoldScores:
     """Tag a labelled file with these heads, and compare the tags with its labels.
 
@@ -117,7 +124,7 @@ def of_table(
     if overlap := sum(content_key(item) in seen for item in contents):
         log.warning("%d of the file's items are examples, which flatters the figures", overlap)
     labels = {name: label in served for label, name in names.items()}
-    result = score(labels, contents, truth, scores, tags, overlap)
+    result = score(labels, contents, truth, scores, tags, overlap, listed)
     for label, figures in zip(names, result.labels, strict=True):
         figures.parent = next(map(ledger.name, ledger.ancestors.get(label, ())), None)
     return result

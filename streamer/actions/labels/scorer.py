@@ -9,7 +9,10 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
+import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from sin.calibration import MOST_ITEMS
 from sin.content import Content, is_blank
@@ -17,6 +20,7 @@ from sin.errors import ContentError
 from sin.heads import AnyHead, Table
 from sin.labels import Evidence, copy_key
 from sin.model import Model
+from sin.progress import Track, untracked
 from streamer.actions.session import ClusterSession
 from streamer.actions.views import ItemView
 from streamer.agents.adapter.adapting import (
@@ -34,6 +38,7 @@ from topics.records import JoinItem
 
 Sample = list[tuple[JoinItem, Content]]  # items, with the model's inputs
 
+_BATCH_SIZE = 512
 _FEWEST_BESIDE_A_BURST = 200  # items; with fewer, the burst is the stream
 SAMPLE_MAX_AGE = 60.0  # seconds; else, on a fast stream, each answer encodes a new sample
 ANY_SCORE = 1e-9  # a threshold that every positive score passes
@@ -154,6 +159,20 @@ def sample_over_time(
     if (others := len(seen) - len(busiest)) >= _FEWEST_BESIDE_A_BURST:
         del busiest[others:]  # so that a burst is at most half of the sample
     return list(islice(filter(None, chain(*zip_longest(*periods))), MOST_ITEMS))
+
+
+def embed_and_tag(
+    model: Model, table: Table, inputs: Sequence[Content], track: Track = untracked
+) -> tuple[Tensor, NDArray[np.bool_]]:
+    """Compute the items' vectors (items, width) and their tags (items, labels).
+
+    `model` should cache its encodings, or each item is encoded twice.
+    """
+    vectors, tags = [], []
+    for start in track(range(0, len(inputs) or 1, _BATCH_SIZE), "Encoding items"):
+        vectors.append(model.embed(chunk := inputs[start : start + _BATCH_SIZE]).cpu())
+        tags.append(model.decisions(chunk, table).emitted)
+    return torch.cat(vectors), np.vstack(tags)
 
 
 def item_view(item: JoinItem, **facts: object) -> ItemView:

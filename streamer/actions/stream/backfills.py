@@ -9,7 +9,7 @@ from pydantic import Field, StrictInt, TypeAdapter, ValidationError
 
 from streamer.actions.session import ClusterSession
 from streamer.actions.stream.activity import is_kept, under_present_names
-from streamer.actions.views import BackfillView, Items, ItemView, Limit
+from streamer.actions.views import BackfillView, Items, ItemView
 from streamer.agents.backfiller.tasks import Tasks
 from streamer.clock import now_ms, seconds_in
 from streamer.errors import NotFound, UserError
@@ -80,7 +80,9 @@ def find(session: ClusterSession, backfill_id: str) -> BackfillView:
     raise NotFound(f"there is no backfill {backfill_id!r}: list the backfills to see their ids")
 
 
-def tagged_items(session: ClusterSession, id: str, limit: Limit = 50) -> Items:
+def tagged_items(
+    session: ClusterSession, id: str, limit: Annotated[int, Field(ge=1, le=20_000)] = 50
+) -> Items:
     """List the first items that a backfill tagged.
 
     It finds only those that the predictions topic still has.

@@ -1,55 +1,41 @@
-"""Finding the next label: proposals, and search among the recent items."""
+"""Proposing labels for the topics that have none, those that drift has found first."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from pydantic import AliasChoices, Field
 from torch import Tensor
 
-from sin.content import Content
-from sin.heads import Table
-from sin.insight import search as searching
 from sin.insight.discovery import TYPICAL, discover
-from sin.labels import example_rank
-from sin.model import Model
 from sin.progress import Track, untracked
 from streamer.actions.labels import examples, lifecycle
-from streamer.actions.labels.review import checked_input
-from streamer.actions.labels.scorer import SAMPLE_MAX_AGE, item_view, learnable_items, unmuted_table
+from streamer.actions.labels.scorer import embed_and_tag, learnable_items, unmuted_table
 from streamer.actions.session import ClusterSession
-from streamer.actions.views import ItemView, Limit, ProposalView, SearchResult, Shown, Token
+from streamer.actions.stream import drift
+from streamer.actions.stream.dismissals import Examples, dismissed_means, dismissed_names
+from streamer.actions.views import Alert, ItemView, ProposalView, Rise, Shown
 from streamer.agents.tagger.predictions import DECIMALS
 from streamer.errors import NotFound, UserError
 from topics import messages
 from topics.messages import Id, Label, Receipt
 from topics.records import digest
-from topics.tasks import Dismissal
 
-_MOST_DISMISSED = 1000
-_BATCH_SIZE = 512
-_Count = Annotated[int, Field(ge=1, le=200, validation_alias=AliasChoices("count", "limit"))]
-_Query = Annotated[
-    str | None, Field(max_length=2000, validation_alias=AliasChoices("text", "q", "query"))
+MOST_PROPOSALS = 200
+_Count = Annotated[
+    int, Field(ge=1, le=MOST_PROPOSALS, validation_alias=AliasChoices("count", "limit"))
 ]
-_Examples = Annotated[list[Id], Field(min_length=1, max_length=500)]
 _Ids = Annotated[Sequence[Id], Field(max_length=500)]
 
 
-def embed_and_tag(
-    model: Model, table: Table, inputs: Sequence[Content], track: Track = untracked
-) -> tuple[Tensor, NDArray[np.bool_]]:
-    """Compute the items' vectors (items, width) and their tags (items, labels).
+class Survey(NamedTuple):
+    """One look at the recent items."""
 
-    `model` should cache its encodings, or each item is encoded twice.
-    """
-    vectors, tags = [], []
-    for start in track(range(0, len(inputs) or 1, _BATCH_SIZE), "Encoding items"):
-        vectors.append(model.embed(chunk := inputs[start : start + _BATCH_SIZE]).cpu())
-        tags.append(model.decisions(chunk, table).emitted)
-    return torch.cat(vectors), np.vstack(tags)
+    proposals: list[ProposalView]
+    rate_alerts: list[Alert]
+    items: int
+    tagged: dict[str, int]  # by the model, for each label that has a head
 
 
 def propose(
@@ -59,51 +45,76 @@ def propose(
     labels: Sequence[str],
     count: int,
     dismissed: Tensor | None = None,
+    risen: Sequence[tuple[Sequence[int], Rise | None]] = (),
 ) -> list[ProposalView]:
-    """Group the untagged items of a cluster or a file into proposals. They come oldest first."""
-    texts = [content.text or "" for _, content in items]
+    """Propose labels for the items of a cluster or a file, which come oldest first.
+
+    `risen` has the rows of each topic that drift has found. One without a `Rise` is left out.
+    """
+    texts, rises = [content.text or "" for _, content in items], [rise for _, rise in risen]
+    wanted = count + rises.count(None)
+    found = (
+        discover(vectors, tags, texts, wanted, dismissed, [x for x, _ in risen]) if items else ()
+    )
     return [
         ProposalView(
-            name=found.name,
-            keywords=found.keywords,
-            size=len(found.rows),
-            share=round(len(found.rows) / len(items), DECIMALS),
-            growth=round(found.growth, 2),
-            part_of=None if found.part_of is None else labels[found.part_of],
-            examples=[ItemView.of(*items[row]) for row in found.rows[:TYPICAL]],
+            name=x.name,
+            keywords=x.keywords,
+            size=len(x.rows),
+            share=round(len(x.rows) / len(items), DECIMALS),
+            growth=round(x.growth, 2),
+            part_of=None if x.part_of is None else labels[x.part_of],
+            examples=[ItemView.of(*items[row]) for row in x.rows[:TYPICAL]],
+            rise=None if x.rise is None else rises[x.rise],
         )
-        for found in (discover(vectors, tags, texts, count, dismissed) if items else ())
-    ]
+        for x in found
+        if x.rise is None or rises[x.rise]
+    ][:count]
 
 
 def proposals(
     session: ClusterSession, count: _Count = 20, *, track: Track = untracked
 ) -> list[ProposalView]:
-    """Propose labels for the recent items that no label covers.
+    """Propose labels for the recent topics that no label covers, new ones first.
 
-    A muted label covers its items too, and so does a person's yes.
+    A muted label covers its items too, and so does a person's yes. A fallback covers nothing.
     """
-    model, ledger = session.model(), session.ledger()
-    table = unmuted_table(session, model)
-    items, inputs = learnable_items(model, session.recent.sample(SAMPLE_MAX_AGE)[::-1])
+    return survey(session, count, track).proposals
+
+
+def survey(session: ClusterSession, count: int, track: Track = untracked) -> Survey:
+    """Find the proposals, and with them the other facts that the same encodings give."""
+    model, ledger, receipts = session.model(), session.ledger(), session.receipts()
+    table, changes = unmuted_table(session, model), drift.compare(session, model, track)
+    topics = [x for x in changes.found if x.label is None]
+    # A fast stream has moved on since drift read it.
+    recent = {
+        x.id: x for x in (*(x for each in topics for x in each.items), *session.recent.sample())
+    }
+    items, inputs = learnable_items(model, sorted(recent.values(), key=lambda x: (x.ts, x.offset)))
     vectors, tags = embed_and_tag(model, table, inputs, track)
+    unjudged = np.ones_like(tags)
     columns = {ledger.names.of(name): column for column, name in enumerate(table.labels)}
     for row, item in enumerate(items):
         for label, (yes, judged) in ledger.judged(item.id).items():
             if label in columns and judged == item.content_digest:
-                tags[row, columns[label]] = yes
-    dismissals, space = _dismissed(session), _vector_space(model)
-    means = [np.frombuffer(x.mean, "<f4") for x in dismissals if x.space == space]
-    dismissed = torch.from_numpy(np.array(means)) if means else None
-    found = propose(
-        [(x.id, x.content) for x in items], vectors, tags, table.labels, count, dismissed
-    )
-    times = {item.id: item.ts for item in items}
+                tags[row, columns[label]], unjudged[row, columns[label]] = yes, False
+    tagged = dict(zip(table.labels, (tags & unjudged).sum(0).tolist(), strict=True))
+    tags[
+        :, [x for x, name in enumerate(table.labels) if (r := receipts.get(name)) and r.fallback]
+    ] = False
+    places = {item.id: row for row, item in enumerate(items)}
+    risen = [
+        ([places[x.id] for x in each.items], None if each.dismissed else each.rise)
+        for each in topics
+    ]
+    contents, dismissed = [(x.id, x.content) for x in items], dismissed_means(session, model)
+    found = propose(contents, vectors, tags, table.labels, count, dismissed, risen)
     for example in (example for proposal in found for example in proposal.examples):
-        example.ts = times[example.id or ""]
-    # Under another encoder, only a dismissed proposal's name is still of use.
-    names = {x.dismissed for x in dismissals if x.space != space}
-    return [x for x in found if not (x.keywords and names & {x.name, digest(x.name.encode())})]
+        example.ts = recent[example.id or ""].ts
+    names = dismissed_names(session, model)
+    found = [x for x in found if not (x.keywords and names & {x.name, digest(x.name.encode())})]
+    return Survey(found, [x for x in changes.alerts() if x.label], len(items), tagged)
 
 
 def named(found: Sequence[ProposalView], name: str) -> ProposalView:
@@ -116,7 +127,7 @@ def named(found: Sequence[ProposalView], name: str) -> ProposalView:
 def accept(
     session: ClusterSession,
     label: Label,
-    item_ids: _Examples,
+    item_ids: Examples,
     not_item_ids: _Ids = (),
     shown: Shown | None = None,
     overrule: _Ids = (),
@@ -145,67 +156,3 @@ def accept(
             session, [lifecycle.settings_change(label, {"shots": receipt.positives})]
         )
     return lifecycle.approve(session, label) if receipt.awaiting_approval else receipt
-
-
-def dismiss(session: ClusterSession, name: Label, item_ids: _Examples) -> dict[str, str]:
-    """Keep a proposal away from now on, given its typical items."""
-    model, register = session.model(), session.register()
-    # An id that was ever forgotten would have the workers erase this record.
-    typical = [x for x in item_ids if register.forgotten_until(x) is None]
-    items, inputs = learnable_items(model, list(session.recent.holding(typical).values()))
-    if not inputs:
-        raise NotFound("none of this proposal's items is in the join window: look again")
-    if len(_dismissed(session)) >= _MOST_DISMISSED:
-        raise UserError(f"{_MOST_DISMISSED} proposals are dismissed, the most: restore them first")
-    mean = model.embed(inputs).mean(0).cpu().numpy().astype("<f4")
-    record = Dismissal(
-        dismissed=digest(name.encode()),
-        space=_vector_space(model),
-        mean=mean.tobytes(),
-        items=[example_rank(item.id) for item in items],
-    )
-    session.cluster.produce(session.topics.tasks, [(record.key, record.encode())])
-    return {"dismissed": name}
-
-
-def restore(session: ClusterSession) -> dict[str, int]:
-    """Let all dismissed proposals come back, and count them."""
-    records = _dismissed(session)
-    session.cluster.produce(session.topics.tasks, ((record.key, None) for record in records))
-    return {"restored": len(records)}
-
-
-def search(
-    session: ClusterSession,
-    text: _Query = None,
-    like: Id | None = None,
-    limit: Limit = 20,
-    shown: Token | None = None,
-) -> SearchResult:
-    """Find recent items by meaning: near a text, or like an item.
-
-    Of items with the same content, it gives the newest.
-    """
-    if bool(text and text.strip()) == bool(like):
-        raise UserError("give either a text to search for, or the id of an item to find more like")
-    model = session.model()
-    if text and model.config.features:
-        raise UserError("this model reads features, not text: search by the id of an item")
-    asked = (
-        examples.version_of(session, like, shown).content if like else messages.Content(text=text)
-    )
-    sample = session.recent.sample(SAMPLE_MAX_AGE)
-    distinct = {x.content_digest: x for x in reversed(sample)}
-    items, inputs = learnable_items(model, list(distinct.values()))
-    rows, cosines, close = searching.search(model, checked_input(model, asked), inputs)
-    found = (item_view(items[x], similarity=round(float(cosines[x]), 3)) for x in rows[:limit])
-    return SearchResult(items=list(found), searched=len(sample), close=close)
-
-
-def _dismissed(session: ClusterSession) -> list[Dismissal]:
-    return session.tasks().of(Dismissal)
-
-
-def _vector_space(model: Model) -> str:
-    """Return a name that is equal for models that give an item the same vector."""
-    return str(model.config.features or model.text_encoder.digest)

@@ -6,7 +6,11 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Annotated
 
+from pydantic import Field
+
+from streamer.actions.session import ClusterSession
 from streamer.errors import UserError
 from streamer.kafka.cluster import Cluster
 from streamer.kafka.dead_letters import read_dead_letters
@@ -21,6 +25,14 @@ class TimedPrediction:
     prediction: Prediction
     sent: float
     received: float
+
+
+def send(
+    session: ClusterSession, items: Annotated[list[Item], Field(min_length=1, max_length=1000)]
+) -> dict[str, int]:
+    """Send a few items to the stream, and count them."""
+    session.cluster.produce(session.topics.items, ((item.id, item.encode()) for item in items))
+    return {"sent": len(items)}
 
 
 class ItemStream:

@@ -12,6 +12,7 @@ const FIELD_NAMES = {
   item_ids: "list of ids",
   not_item_ids: "list of ids",
   ids: "selection",
+  items: "list of items",
   labels: "list of labels",
   annotations: "list of examples",
   answers: "list of answers",
@@ -81,7 +82,11 @@ export async function ask(route, fields, patience) {
 
 /** Saves an answer as a file. A plain link could not carry the token. */
 export async function download(route, fields, name) {
-  const url = URL.createObjectURL(await request(withQuery(route, fields), {}));
+  save(await request(withQuery(route, fields), {}), name);
+}
+
+export function save(blob, name) {
+  const url = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href: url, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(url), PATIENCE);
 }

@@ -7,17 +7,17 @@ import { fill, h, say, userText } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
 import { field, form } from "./form.js";
 import * as format from "./format.js";
-import { itemList, watchLists } from "./item-list.js";
+import { itemList } from "./item-list.js";
 import { keyedList } from "./list.js";
 import { loader, poll } from "./poll.js";
 import { remember } from "./router.js";
 import { may } from "./status.js";
+import { tagChips } from "./tag-chips.js";
 import { badge, button, card, empty, heading, select, timeOf } from "./widgets.js";
 
 const [BUSY, IDLE] = [1000, 5000];
 const TONES = { running: "collecting", done: "live", incomplete: "awaiting" };
 const UNITS = { s: 1e3, m: 60e3, h: 3600e3, d: 86_400e3 };
-const [PAGE, MOST] = [200, 1000];
 
 /** Parses a time to epoch milliseconds, or NaN. One without a zone is local, as on the page. */
 function moment(typed) {
@@ -156,28 +156,12 @@ function row({ id, labels, started, since }, onCancelled) {
 }
 
 function listTagged(id) {
-  const [problem, extent] = [problemLine(), h("p.muted")];
-  const list = itemList({ beside: ({ tags }) => tags.map(({ label }) => badge(userText(label))) });
-  const body = [problem.element, extent, list.element];
-  list.element.classList.add("scrolling");
-  const { signal } = openDialog({ title: "Tagged items", wide: true, body });
-  const checkVerdicts = watchLists(signal, () => [list]);
-  let limit = PAGE;
-
-  const load = loader(signal, problem, async (own) => {
-    const { items, total } = await get("backfills/tagged", { id, limit }, own);
-    const isCut = items.length < total;
-    const more = isCut && items.length === limit && limit < MOST && button("Show more", showMore, { class: "quiet" });
-    list.show(items);
-    fill(extent, isCut && `${format.number(items.length)} of `, `${format.count(total, "item")} `, more);
-    checkVerdicts();
-  });
-  load();
-
-  function showMore() {
-    limit = Math.min(2 * limit, MOST);
-    return load();
-  }
+  const [problem, items] = [problemLine(), h("div.scrolling")];
+  const { signal } = openDialog({ title: "Tagged items", wide: true, body: [problem.element, items] });
+  const fetch = (limit) => get("backfills/tagged", { id, limit }, signal);
+  const list = itemList("Tagged items", signal, { fetch, page: 100, most: 20_000, beside: tagChips });
+  fill(items, list.element);
+  loader(signal, problem, async () => list.show(await fetch(list.limit)))();
 }
 
 // Updates the row in place, since a button that is replaced every second can miss a click.

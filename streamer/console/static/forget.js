@@ -16,11 +16,11 @@ function some(ids) {
 /** Confirms and forgets items. `onForgotten` is given the ids of which nothing was found. */
 export function confirmForget(ids, onForgotten) {
   async function run() {
-    const { items, examples, receipts, unknown, slow_topics } = await post("forget", { item_ids: ids });
+    const { items, examples, receipts, unknown, slow_topics, retuning } = await post("forget", { item_ids: ids });
     const lost = `${count(receipts.length, "label")} lost ${count(examples, "example")}`;
     const known = ids.filter((id) => !unknown.includes(id));
     const forgot = `Forgot ${count(items - unknown.length, "item")}`;
-    if (known.length) notify(`${forgot}: `, userText(some(known)), ".", examples > 0 && ` ${lost}.`);
+    if (known.length) notify(`${forgot}: `, userText(some(known)), ".", examples > 0 && ` ${lost}.`, retuning && " The model is being tuned again without them.");
     if (unknown.length) {
       const advice = "Check the spelling, and give one id a line.";
       notifyError(new Error(`Nothing was found of ${some(unknown)}. ${advice}`));

@@ -72,7 +72,7 @@ function changeRow({ ts, source, what, item, state }) {
 }
 
 /** Shows when something was said, by whom, and of which item. */
-export function byline({ ts, source, id }) {
+function byline({ ts, source, id }) {
   const parts = [source, id].filter(Boolean).map((part) => [" · ", userText(part)]);
   return h("div.origin", timeOf(ts), parts);
 }
@@ -94,7 +94,7 @@ async function confirmRevert(filters) {
     body: [
       differences(shown.labels),
       old && h("p", old),
-      shown.model_changes > 0 && h("p", "The model stays. Settings can undo its calibration."),
+      shown.model_changes > 0 && h("p", "The model stays. Settings can undo its calibration or tuning."),
       cut && h("p.muted", `The newest ${shown.changes.length}:`),
       h("ol.rows", shown.changes.map(changeRow)),
     ],

@@ -10,6 +10,7 @@ import { keyedList } from "./list.js";
 import { preview } from "./preview.js";
 import { go } from "./router.js";
 import { may } from "./status.js";
+import { askTeacher } from "./teacher.js";
 import { button, labelName, stateWords } from "./widgets.js";
 
 const nameInput = (value) => h("input", { required: true, dir: "auto", autofocus: true, value });
@@ -60,6 +61,7 @@ function actionsFor(label) {
       ? action("preview", "Preview and approve…", () => preview(label), "primary")
       : looking,
     ...answering,
+    action("ask", "Ask the teacher…", () => askTeacher(label.receipt.label)),
     state === "live" &&
       action("backfill", "Backfill…", () => go("backfills", { label: label.receipt.label })),
     action("rename", "Rename…", () => rename(label)),

@@ -13,6 +13,7 @@ import { exampleList, teachingForm } from "./label-examples.js";
 import { labelSettings } from "./label-settings.js";
 import { keyedList } from "./list.js";
 import { poll } from "./poll.js";
+import { preview } from "./preview.js";
 import { watchRates } from "./rates.js";
 import { href, remember } from "./router.js";
 import { may } from "./status.js";
@@ -20,7 +21,6 @@ import { card, empty, labelLink, progress, stateBadge, stateOf, working } from "
 
 const EVERY = 5000;
 const PAGE = 25;
-const MOST = 1000;
 
 const MEANINGS = {
   live: "It tags new items.",
@@ -30,7 +30,7 @@ const MEANINGS = {
   retired: "It tags nothing, and stays retired until it is restored.",
 };
 
-export function labelView({ name = "" }, signal) {
+export function labelView({ name = "", preview: previewing }, signal) {
   const problem = problemLine({ polled: true });
   const page = h("div", working("Reading the label…"));
   const elsewhere = h("p.problem", { role: "status" });
@@ -40,7 +40,7 @@ export function labelView({ name = "" }, signal) {
   const label = {
     receipt: null,
     revision: null,
-    limit: PAGE,
+    limit: () => PAGE, // of its examples
     refresh: () => refresh(),
     /** Changes the label, unless someone else has since the page had this `revision`. */
     change(route, fields, revision = label.revision) {
@@ -48,32 +48,32 @@ export function labelView({ name = "" }, signal) {
       previous = changing.catch(() => {});
       return changing;
     },
-    showMore() {
-      label.limit = Math.min(2 * label.limit, MOST);
-      return refresh();
-    },
   };
 
   // The user's changes go one at a time. One that waited behind another of theirs builds on it.
   let previous = Promise.resolve();
-  let own = {};
+  let own = { before: [] }; // the revisions that their changes in a row have replaced, and the last
+  let isChanging = false; // `send` then refreshes the page, once it knows the label's new name
 
   async function send(route, fields, seen) {
-    const revision = seen === own.before && seen !== label.revision ? own.after : seen;
+    const revision = own.before.includes(seen) && seen !== label.revision ? own.after : seen;
     try {
+      isChanging = true;
       const receipt = await post(`label/${route}`, { label: name, revision, ...fields });
       name = receipt.label;
       await refresh();
-      own = { before: seen, after: label.revision };
+      own = { before: [...(revision === own.after ? own.before : []), revision], after: label.revision };
       return receipt;
     } catch (error) {
       await refresh();
       throw error;
+    } finally {
+      isChanging = false;
     }
   }
 
   const refresh = poll(signal, EVERY, problem, async (own) => {
-    const answer = await get("label", { label: name, limit: label.limit }, own);
+    const answer = await get("label", { label: name, limit: label.limit() }, own);
     // The page does not follow someone else's merge, or its buttons would change another label.
     const hasMoved = label.receipt && name !== answer.receipt.label;
     fill(elsewhere, hasMoved && [userText(`${moved(name, answer.receipt)}.`), " Open ", labelLink(answer.receipt.label)]);
@@ -82,7 +82,10 @@ export function labelView({ name = "" }, signal) {
     remember("label", { name: (name = label.receipt.label) });
     show ??= build(page, label, signal);
     show(answer);
+    if (previewing) preview(label);
+    previewing = false;
   });
+  document.addEventListener("changed", () => isChanging || refresh(), { signal });
 
   return h("div", h("a.back", { href: href("labels") }, "Labels"), problem.element, elsewhere, page);
 }
@@ -93,8 +96,9 @@ function build(page, label, signal) {
   const showSummary = keyedList(summary, { key: () => "", render: describe });
   const showActions = labelActions(actions, label);
   const settings = labelSettings(label);
-  const positives = exampleList("Examples", label, "Teach it above, or from the stream.");
-  const negatives = exampleList("Counterexamples", label, "Rejected tags end up here.");
+  const positives = exampleList("Examples", "positives", label, signal, "Teach it above, or from the stream.");
+  const negatives = exampleList("Counterexamples", "negatives", label, signal, "Rejected tags end up here.");
+  label.limit = () => Math.max(positives.list.limit, negatives.list.limit);
 
   fill(
     page,
@@ -117,8 +121,8 @@ function build(page, label, signal) {
     showActions();
     fill(measured, accuracy(answer.receipt));
     settings.show();
-    positives.show(answer.positives, answer.receipt.positives);
-    negatives.show(answer.negatives, answer.receipt.negatives);
+    positives.show(answer);
+    negatives.show(answer);
   };
 }
 
@@ -135,6 +139,7 @@ function describe(receipt) {
       receipt.parent && [" It is under ", labelLink(receipt.parent), "."],
       receipt.fallback && " It is a fallback.",
       past && " The model was trained on it.",
+      receipt.answers > 0 && ` A teacher has given ${format.count(receipt.answers, "answer")}.`,
       adapting && " Its newest examples are not applied yet.",
       receipt.over_limit && " There is no room for it: retire a label, or raise SIN_MAX_LABELS.",
       unusable > 0 && ` ${format.count(unusable, "example")} cannot teach this model.`,

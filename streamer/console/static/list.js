@@ -1,6 +1,6 @@
 // Lists that are shown again and again without disturbing whoever is using them.
 
-const CONTROLS = "a, button, input";
+const controlsOf = (row) => [row, ...row.querySelectorAll("a, button, input")];
 
 /**
  * Returns a function that makes `parent` show the given entries. The row of an unchanged entry
@@ -24,7 +24,7 @@ export function keyedList(parent, { key, render, update }) {
     arrange(parent, nodes);
     if (focus && !parent.contains(document.activeElement)) {
       const row = rows.get(focus.key)?.node ?? nodes[focus.position] ?? nodes.at(-1);
-      row?.querySelectorAll(CONTROLS)[focus.control]?.focus({ preventScroll: true });
+      if (row) controlsOf(row)[focus.control]?.focus({ preventScroll: true });
     }
   };
 }
@@ -40,7 +40,7 @@ function arrange(parent, nodes) {
 
 function findFocus(rows) {
   for (const [position, [key, { node }]] of [...rows].entries()) {
-    const control = [...node.querySelectorAll(CONTROLS)].indexOf(document.activeElement);
+    const control = controlsOf(node).indexOf(document.activeElement);
     if (control >= 0) return { key, position, control };
   }
   return null;

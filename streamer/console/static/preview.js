@@ -7,11 +7,12 @@ import { openDialog } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { notify, problemLine } from "./feedback.js";
 import * as format from "./format.js";
+import { itemList } from "./item-list.js";
 import { debounced, loader } from "./poll.js";
 import { may } from "./status.js";
-import { badge, empty, itemText, labelName, stateWords, working } from "./widgets.js";
+import { badge, empty, labelName, stateWords, working } from "./widgets.js";
 
-const LIMIT = 200;
+const PAGE = 100;
 const STEP = 0.001;
 
 export function preview(label) {
@@ -28,7 +29,7 @@ export function preview(label) {
     h("label", slider, h("span", "Threshold ", reading)),
     audited,
   );
-  const items = h("div", working("Scoring recent items…"));
+  const [placeholder, items] = [h("div", working("Scoring recent items…")), h("div.scrolling")];
   let { revision } = label;
   let answer;
   let chosen; // undefined until the slider has moved
@@ -41,7 +42,8 @@ export function preview(label) {
     fill(reading, threshold?.toFixed(3) ?? "not set");
     fill(audited, answer.curve?.length > 0 && byAudits(answer.curve, threshold));
     const passing = answer.items.filter(({ score }) => chosen === undefined || score >= chosen);
-    fill(items, scoredList(passing, tagged));
+    list.show({ items: passing, total: tagged });
+    fill(placeholder, !tagged && h("p.muted", "No recent item scores this high."));
   }
 
   // The share follows at once. The items that a lower threshold adds must be fetched.
@@ -72,18 +74,28 @@ export function preview(label) {
   const { signal } = openDialog({
     title: ["Preview ", labelName(name)],
     wide: true,
-    body: [problem.element, controls, items],
+    body: [problem.element, controls, placeholder, items],
     actions: [
       may("admin") && label.receipt.awaiting_approval && { name: "Approve", run: approve },
       may("admin") && { name: "Set threshold", run: setThreshold },
     ],
   });
+  const list = itemList("Items that would be tagged", signal, {
+    async fetch(limit) {
+      answer = await get("preview", { label: name, threshold: chosen, limit }, signal);
+      return { items: answer.items, total: answer.tagged };
+    },
+    page: PAGE,
+    label: () => name,
+    beside: ({ score }) => h("span.number.muted", format.score(score)),
+  });
+  fill(items, list.element);
   const load = loader(signal, problem, async (own) => {
     const threshold = chosen;
-    const fresh = await get("preview", { label: name, threshold, limit: LIMIT }, own);
+    const fresh = await get("preview", { label: name, threshold, limit: list.limit }, own);
     if (threshold !== chosen) return;
     answer = fresh;
-    if (!answer.sampled) return fill(items, empty("No recent items", "Send some, and look again."));
+    if (!answer.sampled) return fill(placeholder, empty("No recent items", "Send some, and look again."));
     controls.hidden = false;
     if (chosen === undefined) slider.value = answer.threshold ?? 0;
     show(answer.threshold, answer.tagged);
@@ -95,28 +107,21 @@ export function preview(label) {
 /** Shows the recent items that `{ always, never }` would add to a label's tags, or take away. */
 export function previewPatterns(name, patterns) {
   const problem = problemLine();
-  const result = h("div", working("Scoring recent items…"));
+  const [summary, items] = [h("div", working("Scoring recent items…")), h("div.scrolling")];
   const title = ["Try patterns for ", labelName(name)];
-  const { signal } = openDialog({ title, wide: true, body: [problem.element, result] });
-  loader(signal, problem, async (own) => {
-    const fields = { label: name, ...patterns, limit: LIMIT };
-    const { sampled, changes } = await get("preview", fields, own);
-    const { gained, lost, items } = changes;
-    const row = (item) =>
-      h("li", item.tagged ? badge("gains", "live") : badge("loses", "bad"), itemText(item));
-    const rest = gained + lost - items.length;
-    const counts = `${format.number(gained)} would gain the tag and ${format.number(lost)} lose it`;
-    fill(
-      result,
-      h("p.muted", { role: "status" }, `Of ${format.count(sampled, "recent item")}, ${counts}.`),
-      h(
-        "ol.rows.scored.scrolling",
-        { tabindex: 0, "aria-label": "Items that would change" },
-        items.map(row),
-        rest > 0 && h("li.muted", `and ${format.number(rest)} more`),
-      ),
-    );
-  })();
+  const { signal } = openDialog({ title, wide: true, body: [problem.element, summary, items] });
+
+  async function fetch(limit) {
+    const { sampled, changes } = await get("preview", { label: name, ...patterns, limit }, signal);
+    const counts = `${format.number(changes.gained)} would gain the tag and ${format.number(changes.lost)} lose it`;
+    fill(summary, h("p.muted", { role: "status" }, `Of ${format.count(sampled, "recent item")}, ${counts}.`));
+    return { items: changes.items, total: changes.gained + changes.lost };
+  }
+
+  const beside = ({ tagged }) => (tagged ? badge("gains", "live") : badge("loses", "bad"));
+  const list = itemList("Items that would change", signal, { fetch, page: PAGE, label: () => name, beside });
+  fill(items, list.element);
+  loader(signal, problem, async () => list.show(await fetch(PAGE)))();
 }
 
 function byAudits(curve, threshold = 0) {
@@ -127,16 +132,4 @@ function byAudits(curve, threshold = 0) {
     h("p.muted", h("strong.figure", format.percent(precision)), ` precision here, ${basis}`),
     precisionChart(curve, point),
   ];
-}
-
-function scoredList(items, tagged) {
-  const row = (item) => h("li", h("span.number", format.score(item.score)), itemText(item));
-  const rest = tagged - items.length;
-  return h(
-    "ol.rows.scored.scrolling",
-    { tabindex: 0, "aria-label": "Items that would be tagged" },
-    items.map(row),
-    rest > 0 && h("li.muted", `and ${format.number(rest)} more`),
-    !tagged && h("li.muted", "No recent item scores this high."),
-  );
 }

@@ -3,7 +3,7 @@
 import { get, nonce } from "./api.js";
 import { outbox, submit, unsent } from "./outbox.js";
 import { loader } from "./poll.js";
-import { watchVerdicts } from "./verdicts.js";
+import { isForgotten, watchVerdicts } from "./verdicts.js";
 
 const BATCH = 20;
 const MOST = 1000;
@@ -37,7 +37,7 @@ export class ReviewQueue {
     // What was just taught changes what the label is unsure of.
     outbox.addEventListener("change", () => this.#afterDelivery(), { signal });
     const shown = () => [...this.items, ...this.history.map(({ item }) => item)];
-    watchVerdicts(signal, shown, ({ isForgotten }) => {
+    watchVerdicts(signal, shown, () => {
       this.items = this.items.filter((item) => !isForgotten(item));
       this.history = this.history.filter(({ item }) => !isForgotten(item));
       onChange();

@@ -8,10 +8,12 @@ import { explain } from "./explain.js";
 import { problemLine } from "./feedback.js";
 import { field, form } from "./form.js";
 import * as format from "./format.js";
+import { itemList } from "./item-list.js";
 import { keyedList } from "./list.js";
 import { ReviewQueue } from "./review-queue.js";
 import { go, href } from "./router.js";
 import { may } from "./status.js";
+import { askTeacher, suspectsCard } from "./teacher.js";
 import {
   badge,
   button,
@@ -30,22 +32,15 @@ const SUGGESTED = 12;
 const RECENT = 6;
 const TONES = { yes: "live", no: "bad" };
 
-const MODES = {
-  review: ["Review", "You answer yes or no for the recent items that it is least sure of."],
-  audit: ["Audit", "You answer yes or no for a random sample, which shows how accurate it is."],
-};
+export const reviewView = ({ label }, signal) => (label ? reviewing("review", label, signal) : choosing(signal));
 
-const view = (mode) => (query, signal) =>
-  query.label ? reviewing(mode, query.label, signal) : choosing(mode, signal);
+export const auditView = ({ label }, signal) => (label ? reviewing("audit", label, signal) : choosing(signal));
 
-export const [reviewView, auditView] = [view("review"), view("audit")];
-
-function choosing(mode, signal) {
+function choosing(signal) {
   const problem = problemLine({ polled: true });
   const { input, suggestions } = labelPicker();
   const list = h("ul.rows.brief");
-  const render = (receipt) => suggestionRow(mode, receipt);
-  const showRows = keyedList(list, { key: ({ label }) => label, render });
+  const showRows = keyedList(list, { key: ({ label }) => label, render: suggestionRow });
   const none = h("p.muted", { hidden: true }, "No label has an example yet. Teach one first.");
   watchLabels(signal, problem, (receipts) => {
     const taught = receipts.filter(({ state, positives }) => state !== "retired" && positives > 0);
@@ -53,25 +48,30 @@ function choosing(mode, signal) {
     showRows(taught.slice(0, SUGGESTED));
     none.hidden = taught.length > 0;
   });
-  const [title, hint] = MODES[mode];
-  const byFile = h("div.tools", h("a", { href: href("score") }, "Score against a file"));
-  const start = { name: "Start", run: () => go(mode, { label: input.value.trim() }) };
+  const hint = "A review asks about the items that it is least sure of. An audit measures it on a random sample.";
+  const starting = (mode) => () => go(mode, { label: input.value.trim() });
+  const actions = [
+    { name: "Review", run: starting("review") },
+    { name: "Audit", run: starting("audit") },
+    may("admin") && { name: "Ask the teacher…", validate: false, run: () => askTeacher(input.value.trim() || undefined) },
+  ];
   return h(
     "div.narrow",
-    heading(title, mode === "audit" && byFile),
+    heading("Review"),
     problem.element,
     h(
       "div.stack",
-      h("div.card", form(field("Label", input, hint, suggestions), [start])),
+      h("div.card", form(field("Label", input, hint, suggestions), actions)),
+      suspectsCard(undefined, signal),
       card("Labels with the fewest answers", [list, none]),
     ),
   );
 }
 
-function suggestionRow(mode, receipt) {
+function suggestionRow(receipt) {
   const { label } = receipt;
-  const link = h("a.name", { href: href(mode, { label }) }, userText(label));
-  return h("li", link, stateBadge(receipt), progress(receipt));
+  const link = (mode, name) => h("a", { href: href(mode, { label }) }, name);
+  return h("li", labelLink(label), stateBadge(receipt), progress(receipt), link("review", "Review"), link("audit", "Audit"));
 }
 
 function reviewing(mode, label, signal) {
@@ -80,9 +80,9 @@ function reviewing(mode, label, signal) {
   const queue = new ReviewQueue(label, mode === "audit", signal, problem, show);
   const question = h("div.question", { "aria-live": "polite" });
   const tally = h("span.muted");
-  const recent = h("ol.rows.scored");
-  const showRecent = keyedList(recent, { key: ({ item }) => item.id, render: answerRow });
-  const answered = card("Your answers", recent, tally);
+  const beside = ({ answer }) => badge(answer, TONES[answer]);
+  const recent = itemList("Your answers", signal, { fetch: answers, page: RECENT, beside });
+  const answered = card("Your answers", recent.element, tally);
   const keys = {
     y: ["Yes", () => queue.answer("yes")],
     n: ["No", () => queue.answer("no")],
@@ -111,8 +111,13 @@ function reviewing(mode, label, signal) {
       control.ariaDisabled = String(isUndo ? !queue.history.length : !item);
     }
     say(tally, totals(queue));
-    showRecent(queue.history.slice(-RECENT).reverse());
+    recent.show(answers(recent.limit));
     answered.hidden = !queue.history.length;
+  }
+
+  function answers(limit) {
+    const items = queue.history.slice(-limit).map(({ item, answer }) => ({ ...item, answer }));
+    return { items: items.reverse(), total: queue.history.length };
   }
 
   function onKey(event) {
@@ -126,12 +131,12 @@ function reviewing(mode, label, signal) {
   document.addEventListener("keydown", onKey, { signal });
   queue.load();
   const measured = mode === "audit" && accuracyCard(label, signal);
-  const other = h("div.tools", h("a", { href: href(mode) }, "Another label"));
+  const other = h("div.tools", h("a", { href: href("review") }, "Another label"));
   return h(
     "div.narrow",
     heading(["Does ", labelLink(label), " apply?"], other),
     problem.element,
-    h("div.stack", h("div.card", question, h("div.actions", buttons)), measured, answered),
+    h("div.stack", h("div.card", question, h("div.actions", buttons)), measured, answered, mode === "review" && suspectsCard(label, signal)),
   );
 }
 
@@ -170,5 +175,3 @@ function totals({ history, saving }) {
   const counts = `${given("yes")} yes · ${given("no")} no · ${given("skip")} skipped`;
   return `${counts} · ${saving ? `${saving} to save` : "all saved"}`;
 }
-
-const answerRow = ({ item, answer }) => h("li", badge(answer, TONES[answer]), itemText(item));

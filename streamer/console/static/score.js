@@ -5,7 +5,8 @@ import { ask } from "./api.js";
 import { fill, h, userText } from "./dom.js";
 import { field, form } from "./form.js";
 import { count, number, percent, score } from "./format.js";
-import { badge, card, heading, itemText } from "./widgets.js";
+import { itemList } from "./item-list.js";
+import { badge, card, heading } from "./widgets.js";
 
 export const MOST_BYTES = 2_900_000; // a request takes 4 MB, and base64 adds a third
 const PATIENCE = 900_000;
@@ -17,7 +18,7 @@ function withFields({ message }) {
   throw new Error(named.replace(/; [^;]*--[^;]*/g, ""));
 }
 
-export function scoreView() {
+export function scoreView(query, signal) {
   const chooser = h("input", { type: "file", required: true });
   const [text, labels] = ["text", "labels"].map((placeholder) => h("input", { placeholder }));
   const results = h("div.stack");
@@ -28,7 +29,7 @@ export function scoreView() {
     fill(results);
     const columns = { text_column: text.value.trim() || null, label_column: labels.value.trim() || null };
     const fields = { name: file.name, data: await base64(file), ...columns };
-    fill(results, report(await ask("score", fields, PATIENCE).catch(withFields)));
+    fill(results, report(await ask("score", fields, PATIENCE).catch(withFields), signal));
   }
 
   const hint = "CSV, xlsx or JSON Lines. It teaches nothing.";
@@ -46,7 +47,7 @@ export function base64(file) {
   });
 }
 
-function report({ items, examples_among_them: seen, overall, labels }) {
+function report({ items, examples_among_them: seen, overall, labels }, signal) {
   const head = ["Precision", "Recall", "F1", "Tagged", "True"].map((name) => h("th.number", name));
   const name = ({ label, served }) => [userText(label), !served && [" ", badge("not live")]];
   const rows = [...labels.map((each) => row(name(each), each)), row("All live labels", overall)];
@@ -55,7 +56,7 @@ function report({ items, examples_among_them: seen, overall, labels }) {
   const wrong = labels.filter((each) => each.served && each.false_tags.length + each.missed.length);
   return [
     card(count(items, "item"), [flattered, table], h("small", "With 90% intervals")),
-    wrong.length > 0 && card("Mistakes", wrong.map(mistakes)),
+    wrong.length > 0 && card("Mistakes", wrong.map((each) => mistakes(each, signal))),
   ];
 }
 
@@ -69,12 +70,13 @@ function row(name, figures) {
   return h("tr", h("td", name), cells.map((cell) => h("td.number", cell)));
 }
 
-function mistakes({ label, false_tags: falseTags, missed, precision, tagged, positives }) {
-  const hits = Math.round(precision * tagged);
-  const [all, listed] = [tagged + positives - 2 * hits, falseTags.length + missed.length];
-  const extent = listed < all ? `the worst ${listed} of ${count(all, "mistake")}` : count(all, "mistake");
-  const line = (kind) => (each) =>
-    h("li", h("span.number", score(each.score)), itemText({ text: each.item }), badge(kind));
-  const list = h("ol.rows.scored", falseTags.map(line("false tag")), missed.map(line("missed")));
-  return h("details", h("summary", userText(label), " ", h("small", extent)), list);
+function mistakes({ label, false_tags: falseTags, missed, precision, tagged, positives }, signal) {
+  const total = tagged + positives - 2 * Math.round(precision * tagged);
+  const asItem = (note) => (each) => ({ id: `row ${each.row}`, text: each.item, score: each.score, note });
+  const all = [...falseTags.map(asItem("false tag")), ...missed.map(asItem("missed"))];
+  const fetch = (limit) => ({ items: all.slice(0, limit), total });
+  const beside = (item) => h("span.number.muted", score(item.score));
+  const list = itemList("Mistakes", signal, { fetch, most: Infinity, beside });
+  list.show(fetch(list.limit));
+  return h("details", h("summary", userText(label), " ", h("small", count(total, "mistake"))), list.element);
 }

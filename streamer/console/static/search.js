@@ -1,4 +1,4 @@
-// Finding recent items by meaning, and teaching several at once.
+// Finding items by their words and meaning, and teaching several at once.
 
 import { teach } from "./annotate.js";
 import { get } from "./api.js";
@@ -7,13 +7,11 @@ import { fill, h, say } from "./dom.js";
 import { problemLine } from "./feedback.js";
 import { field, form } from "./form.js";
 import { count } from "./format.js";
-import { itemList, versionOf, watchLists } from "./item-list.js";
+import { itemList, versionOf } from "./item-list.js";
 import { loader } from "./poll.js";
 import { go, href, remember } from "./router.js";
 import { may, status } from "./status.js";
 import { button, card, empty, heading, working } from "./widgets.js";
-
-const LIMIT = 30;
 
 // Kept outside the view, so that examples can be gathered over several searches.
 let gathered = [];
@@ -23,41 +21,51 @@ export function searchView(query, signal) {
   const byId = Boolean(query.like || status.features);
   const box = h("input", { type: "search", required: true, autofocus: true, dir: "auto" });
   const [placeholder, reach] = [h("div"), h("small")];
-  const list = itemList({ tick: () => false, beside: similarButton });
-  const results = card("Results", [list.element, may("reviewer") && teachingForm(list)], reach);
-  const checkVerdicts = watchLists(signal, () => [list]);
+  const picker = labelPicker({ value: query.label });
+  const label = () => picker.input.value.trim();
+  const similar = ({ id, digest }) => go("search", { like: id, shown: digest, label: label() });
+  const list = itemList("Results", signal, {
+    fetch: async (limit) => withTicked(await get("search", { ...asked, limit }, signal)),
+    label,
+    tick: () => false,
+    actions: (item) => button("Similar", () => similar(item), { class: "quiet" }),
+  });
+  const results = card("Results", [may("reviewer") && teachingForm(list, picker), list.element], reach);
+  let asked;
 
-  function show(items) {
+  function withTicked({ items, more }) {
     const found = new Set(items.map(versionOf));
-    list.show([...list.ticked().filter((item) => !found.has(versionOf(item))), ...items]);
+    return { items: [...list.ticked().filter((item) => !found.has(versionOf(item))), ...items], more };
+  }
+
+  function show(found) {
+    list.show(withTicked(found));
     results.hidden = !list.items().length;
     fill(placeholder);
-    checkVerdicts();
   }
 
   const load = loader(signal, problem, async (own) => {
-    const shown = box.value === query.like ? query.shown : undefined;
-    const asked = { [byId ? "like" : "q"]: box.value, shown };
-    remember("search", asked);
-    fill(placeholder, working("Reading recent items…"));
-    const { items, searched, close } = await get("search", { ...asked, limit: LIMIT }, own);
-    const among = `among the newest ${count(searched, "item")}`;
+    asked = { [byId ? "like" : "q"]: box.value, shown: box.value === query.like ? query.shown : undefined };
+    remember("search", { ...asked, label: label() });
+    fill(placeholder, working("Searching…"));
+    const found = await get("search", { ...asked, limit: list.limit }, own);
+    const among = `among ${count(found.searched, "item")}`;
     say(reach, `The nearest ${among}`);
-    show(close ? items : []);
-    if (!items.length) return fill(placeholder, empty("No recent items", "Send some, and search again."));
-    const anyway = button("Show the nearest anyway", () => show(items), { class: "quiet" });
-    if (!close) fill(placeholder, empty("Nothing close", `There is none like it ${among}. `, anyway));
+    show(found.close ? found : { items: [] });
+    if (!found.items.length) return fill(placeholder, empty("No items", "Send some, and search again."));
+    const anyway = button("Show the nearest anyway", () => show(found), { class: "quiet" });
+    if (!found.close) fill(placeholder, empty("Nothing close", `There is none like it ${among}. `, anyway));
   });
   box.value = query.like ?? query.q ?? "";
-  list.show(gathered);
+  list.show({ items: gathered });
   list.tickOnly(gathered);
-  show([]);
+  show({ items: [] });
   signal.addEventListener("abort", () => (gathered = list.ticked()));
   if (box.value) load();
 
   const asking = byId
     ? field("Items like the one with this id", box)
-    : field("What the items are about", box, "They need not have the same words.");
+    : field("What the items are about", box, "In any words, or a code as it is spelt.");
   const byText = byId && !status.features && h("a", { href: href("search") }, "Search by text");
   return h(
     "div.narrow",
@@ -67,12 +75,7 @@ export function searchView(query, signal) {
   );
 }
 
-function similarButton({ id, digest }) {
-  return button("Similar", () => go("search", { like: id, shown: digest }), { class: "quiet" });
-}
-
-function teachingForm(list) {
-  const { input, suggestions } = labelPicker();
+function teachingForm(list, { input, suggestions }) {
   const teaching = (answer) => async () => {
     const [items, label] = [list.ticked(), input.value.trim()];
     if (!items.length) throw new Error("no item is ticked: tick those that you mean");

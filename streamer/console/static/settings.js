@@ -1,7 +1,6 @@
-// What concerns the whole cluster: calibration, approval, export, forgetting and users.
+// What concerns the whole cluster: the model, approval, export, forgetting and users.
 
 import { download, get, post } from "./api.js";
-import { calibration } from "./calibration.js";
 import { confirm, openDialog } from "./dialog.js";
 import { h, userText } from "./dom.js";
 import { attempt, notify, problemLine } from "./feedback.js";
@@ -10,6 +9,7 @@ import { field, form } from "./form.js";
 import { count } from "./format.js";
 import { keyedList } from "./list.js";
 import { backupForm } from "./history.js";
+import { calibration, tuningCard } from "./model.js";
 import { poll } from "./poll.js";
 import { may, status } from "./status.js";
 import { badge, button, card, heading, select } from "./widgets.js";
@@ -30,6 +30,7 @@ export function settingsView(query, signal) {
     h(
       "div.stack",
       card("Calibration", calibration(signal)),
+      tuningCard(signal),
       card("Approval", approval(signal)),
       may("admin") && card("Export", exportForm()),
       may("admin") && card("Backup", backupForm()),

@@ -1,53 +1,51 @@
 // The live stream, with the busiest labels beside it.
 
 import { get } from "./api.js";
-import { calibrationHint } from "./calibration.js";
 import { fill, h, say } from "./dom.js";
 import { problemLine } from "./feedback.js";
-import { keyedList } from "./list.js";
+import { openItem } from "./item.js";
+import { itemList, takesAnswers } from "./item-list.js";
 import { poll } from "./poll.js";
-import { status } from "./status.js";
+import { href } from "./router.js";
+import { may, status } from "./status.js";
 import { busiestLabels } from "./stream-labels.js";
-import { streamRow } from "./stream-row.js";
-import { watchVerdicts } from "./verdicts.js";
+import { tagChips } from "./tag-chips.js";
 import { button, empty, heading, working } from "./widgets.js";
 
 const EVERY = 1500;
 
 const keyOf = ({ id, ts, backfill, replaced }) => JSON.stringify([id, ts, backfill, replaced]);
 
+const streamed = (items, limit) => ({ items, more: items.length === limit });
+
 export function streamView(query, signal) {
   const problem = problemLine({ polled: true });
-  const list = h("ol.rows.stream", { "aria-label": "Newest items" });
+  const teaching = (item) => button("Teach…", () => openItem(item, () => refresh().then(show)), { class: "quiet" });
+  const list = itemList("Newest items", signal, {
+    fetch: async (limit) => streamed(await get("stream", { limit }, signal), limit),
+    page: 50,
+    key: keyOf,
+    beside: tagChips,
+    actions: (item) => takesAnswers(item) && may("reviewer") && teaching(item),
+  });
   const placeholder = h("div", working("Reading the stream…"));
   const flow = h("span.flow");
   const catchUp = button("", show, { class: "quiet", hidden: true });
   const pause = button("Pause", togglePause);
-  const showRows = keyedList(list, {
-    key: keyOf,
-    render: (item) => streamRow(item, () => refresh().then(show)),
-  });
-  let [newest, rows, shown] = [[], [], new Set()];
-  let stored = { isForgotten: () => false, said: () => new Map() };
+  let [newest, shown] = [[], new Set()];
   let [paused, pointing, tabbing] = [false, false, false];
 
   // Rows must not move under someone who is about to act on one.
   function isHeld() {
-    const focused = tabbing && list.contains(document.activeElement);
+    const focused = tabbing && list.rows.contains(document.activeElement);
     const inUse = focused || document.querySelector("dialog[open]");
     return paused || (shown.size > 0 && (pointing || Boolean(inUse)));
   }
 
   function show() {
-    rows = newest;
-    shown = new Set(rows.map(keyOf));
-    draw();
+    shown = new Set(newest.map(keyOf));
+    list.show(streamed(newest, list.limit));
     describe();
-  }
-
-  function draw() {
-    const kept = rows.filter((item) => !stored.isForgotten(item));
-    showRows(kept.map((item) => ({ ...item, said: [...stored.said(item)] })));
   }
 
   function describe() {
@@ -74,25 +72,15 @@ export function streamView(query, signal) {
     describe();
   }
 
-  list.addEventListener("pointerenter", point);
-  list.addEventListener("pointerleave", point);
-  list.addEventListener("keyup", ({ key }) => {
-    tabbing ||= key === "Tab";
+  list.element.addEventListener("pointerenter", point);
+  list.element.addEventListener("pointerleave", point);
+  list.rows.addEventListener("keyup", ({ key }) => {
+    tabbing ||= ["Tab", "j", "k", "ArrowDown", "ArrowUp"].includes(key);
     describe();
   });
   document.addEventListener("changed", () => (tabbing = false), { signal });
-  const checkVerdicts = watchVerdicts(
-    signal,
-    () => [...rows, ...newest],
-    (fresh) => {
-      stored = fresh;
-      draw();
-    },
-  );
   const refresh = poll(signal, EVERY, problem, async (own) => {
-    const first = !newest.length;
-    newest = await get("stream", {}, own);
-    if (first) checkVerdicts();
+    newest = await get("stream", { limit: list.limit }, own);
     fill(placeholder, !newest.length && nothingYet());
     update();
   });
@@ -102,19 +90,14 @@ export function streamView(query, signal) {
     h(
       "div",
       heading("Stream", flow, h("div.tools", catchUp, pause)),
-      calibrationHint(signal),
       problem.element,
-      h("div.card.flush", list, placeholder),
+      h("div.card.flush", list.element, placeholder),
     ),
     busiestLabels(signal),
   );
 }
 
 function nothingYet() {
-  const advice = [
-    "Items sent to ",
-    h("code", `${status.prefix}.items`),
-    " appear here with their ",
-  ];
-  return empty("No items yet", advice, "tags. Try ", h("code", "sin-streamer send FILE"), ".");
+  const start = h("a", { href: href("home") }, "Send the first");
+  return empty("No items yet", "Items sent to ", h("code", `${status.prefix}.items`), " appear here with their tags. ", start, ".");
 }
