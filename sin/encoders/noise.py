@@ -2,9 +2,12 @@
 
 import math
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import takewhile
+from operator import eq
 from string import ascii_lowercase
 
 _SHORTEST_BLOB = 32  # characters; anything shorter may be a code that means something
@@ -72,6 +75,7 @@ class Speller:
         words = (x for x in vocabulary if x.isascii() and x.isalpha() and len(x) > 1)
         ordered = sorted(words, key=vocabulary.__getitem__)
         self._ranks = {word: rank for rank, word in enumerate(ordered, 10)}
+        self._by_alphabet = sorted(ordered)
         self._mended_word = lru_cache(50_000)(self._mend_word)
 
     def mended(self, text: str) -> str:
@@ -101,11 +105,18 @@ class Speller:
         if word in self._ranks or self._is_derived(word):
             return None
         # By Zipf's law, a word's frequency is about a tenth of the inverse of its rank.
-        known = ((0.1 / self._ranks[x] * p, x) for x, p in _edits(word) if x in self._ranks)
+        edits = _edits(word, self._known_letters(word))
+        known = ((0.1 / self._ranks[x] * p, x) for x, p in edits if x in self._ranks)
         chance, meant = max(known, default=(0, ""))
         if meant and _SLIP_WEIGHT * chance / len(word) > self._chance_as_rare_word(word):
             return before + meant + after
         return None
+
+    def _known_letters(self, word: str) -> int:
+        """Count the first letters that a word shares with a known one. No slip can lie later."""
+        place = bisect(self._by_alphabet, word)
+        around = self._by_alphabet[max(place - 1, 0) : place + 1]
+        return max((len([*takewhile(bool, map(eq, word, x))]) for x in around), default=0)
 
     def _is_derived(self, word: str) -> bool:
         """Tell whether a word is a known one with an affix, or two known ones joined."""
@@ -133,15 +144,16 @@ class Speller:
         return triples, pairs
 
 
-def _edits(word: str) -> Iterator[tuple[str, float]]:
+def _edits(word: str, last: int) -> Iterator[tuple[str, float]]:
     """Yield what a word may be one slip away from, with how likely such a slip is.
 
-    The first letter is seldom wrong, and much jargon differs from a common word only there.
+    It lies at the index `last` or before. The first letter is seldom wrong, and much jargon differs
+    from a common word only there.
     """
-    for cut in range(1, len(word)):
+    for cut in range(1, min(last + 1, len(word))):
         start, letter, rest = word[:cut], word[cut], word[cut + 1 :]
         yield start + rest[:1] + letter + rest[1:], 1
         yield start + rest, 1 if letter == start[-1] else 0.001
         for other in ascii_lowercase:
             yield start + other + letter + rest, 1
-            yield start + other + rest, 0.01 if {letter, other} <= _VOWELS else 0.0001
+            yield start + other + rest, 0.01 if letter in _VOWELS and other in _VOWELS else 0.0001

@@ -9,7 +9,7 @@ from sin.calibration import calibrate, calibrate_vectors
 from sin.defaults import BERT_TINY
 from sin.encoders import load_encoder
 from sin.encoders.parts import Encodings
-from sin.labels import label_id
+from sin.labels import Evidence, label_id
 from sin.models.builtin.background import Background, packed, unpacked
 from sin.models.builtin.items import EncodedItems, name_terms, read_items, read_names, text_terms
 from sin.models.builtin.learner import FewShot
@@ -117,3 +117,14 @@ def test_it_trains_on_another_encoder_and_the_seed_decides(tmp_path):
     right, wrong = tagger.tag(["Show me a violin", "Show me a glacier"], scores=True)
     assert right.scores["violin"] > wrong.scores["violin"]
     assert calibrate_vectors(world.vectors("comet", 50), base=tmp_path).config.features
+
+
+def test_noes_that_labels_share_are_read_once_and_give_the_same_heads(text_model, monkeypatch):
+    noes, seen, encode = world.text_data().contents[:40], [], text_model.encoder.encode_parts
+    evidence = [Evidence(x, world.texts(x, 3), noes) for x in ("violin", "comet")]
+    apart = [text_model.adapt([each])[0] for each in evidence]
+    monkeypatch.setattr(text_model, "labels_a_pass", 1)
+    monkeypatch.setattr(text_model.encoder, "encode_parts", lambda x: seen.extend(x) or encode(x))
+    for head, expected in zip(text_model.adapt(evidence), apart, strict=True):
+        assert head.weights == pytest.approx(expected.weights, abs=1e-4)
+    assert len(seen) == len(set(seen))

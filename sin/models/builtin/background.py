@@ -145,16 +145,18 @@ def packed(sample: EncodedItems) -> dict[str, Tensor]:
     A term that only one item has may be a person's name, and is left out.
     """
     vectors, parts, counts, _ = sample.encodings
-    terms, uses = np.unique(np.concatenate([NO_TERMS, *sample.terms]), return_counts=True)
-    shared = [each[np.isin(each, terms[uses > 1], kind="sort")] for each in sample.terms]
+    terms = np.concatenate([NO_TERMS, *sample.terms])
+    _, places, uses = np.unique(terms, return_inverse=True, return_counts=True)
+    is_shared, owners = uses[places] > 1, np.repeat(range(len(counts)), [*map(len, sample.terms)])
+    shared = np.bincount(owners[is_shared], minlength=len(counts))
     scales = parts.abs().amax(1, keepdim=True).clamp(min=1e-2) / 127
     tensors = {
         BACKGROUND: vectors.half(),
         f"{BACKGROUND}.parts": (parts / scales).round().to(torch.int8),
         f"{BACKGROUND}.part_scales": scales.half(),
         f"{BACKGROUND}.part_counts": counts.int(),
-        f"{BACKGROUND}.terms": torch.from_numpy(np.concatenate(shared)),
-        f"{BACKGROUND}.term_counts": torch.tensor(list(map(len, shared)), dtype=torch.int32),
+        f"{BACKGROUND}.terms": torch.from_numpy(terms[is_shared]),
+        f"{BACKGROUND}.term_counts": torch.tensor(shared, dtype=torch.int32),
     }
     return {name: value.cpu().contiguous() for name, value in tensors.items()}
 

@@ -166,6 +166,13 @@ class WhitenedItems:
     counts: Tensor  # (items,)
     terms: Sequence[Terms]
 
+    @classmethod
+    def joined(cls, groups: Sequence[Self]) -> Self:
+        """Concatenate batches."""
+        tensors = zip(*((x.vectors, x.parts, x.counts) for x in groups), strict=True)
+        vectors, parts, counts = map(torch.cat, tensors)
+        return cls(vectors, parts, counts, [terms for x in groups for terms in x.terms])
+
     def __len__(self) -> int:
         return len(self.terms)
 

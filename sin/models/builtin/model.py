@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, chain, pairwise
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sin.content import Content
+from sin.content import Content, identity
 from sin.defaults import BUILTIN_ENCODERS
 from sin.device import full_precision, in_passes
 from sin.encoders import Encoder, SentenceEncoder, item_encoder
@@ -80,7 +81,8 @@ class BuiltinModel(Model[Head]):
     @torch.no_grad()
     def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         runs = passes(list(map(_without_copies, evidence)), self.labels_a_pass)
-        return [x for run in runs for x in chain(*in_passes(self._make_heads, run, len(run)))]
+        make = partial(self._make_heads, _ExampleReader(self.encoder, self.background))
+        return [x for run in runs for x in chain(*in_passes(make, run, len(run)))]
 
     def stack(self, heads: Sequence[Head]) -> Table:
         return BuiltinTable(heads, self.encoder, self._table_cache)
@@ -128,7 +130,9 @@ class BuiltinModel(Model[Head]):
             return sample._replace(encodings=self.text_encoder.carried(sample.encodings))
         return sample
 
-    def _make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
+    def _make_heads(
+        self, reader: "_ExampleReader", evidence: Sequence[Evidence[Content]]
+    ) -> list[Head]:
         keys = [verdict_keys(each.examples) for each in evidence]
         evidence, lines = self.as_read(evidence)
         footers = list(map(self._passages, lines))
@@ -140,8 +144,8 @@ class BuiltinModel(Model[Head]):
             named = nameless(len(described), self.encoder.width, self.device)
         else:
             named = read_names(self._name_encoder, [*chain(*called)], described)
-        names, given = self._whiten_by_label(named, called), [each.examples for each in evidence]
-        examples = self._whiten_by_label(read_contents(self.encoder, [*chain(*given)]), given)
+        names, given = _split(self.background.whiten(named), called), [x.examples for x in evidence]
+        examples = _split(reader.read([*chain(*given)]), given)
         return make_heads(self._learner, self.background, evidence, names, examples, keys, footers)
 
     def _passages(self, footers: Sequence[str]) -> Passages | None:
@@ -152,13 +156,6 @@ class BuiltinModel(Model[Head]):
         sizes = [size for each in read for size in each.sizes]
         return Passages.of(EncodedItems.joined([x.passages for x in read]), sizes, self.background)
 
-    def _whiten_by_label(
-        self, read: EncodedItems, groups: Sequence[Sequence[object]]
-    ) -> list[WhitenedItems]:
-        """Whiten the items, and split them into runs as long as each of `groups`."""
-        items = self.background.whiten(read)
-        return [items.span(*ends) for ends in pairwise(accumulate(map(len, groups), initial=0))]
-
 
 class OneGroupModel(BuiltinModel):
     """The built-in learner in exclusive mode: all labels form one group."""
@@ -167,6 +164,33 @@ class OneGroupModel(BuiltinModel):
 
     def make_heads(self, evidence: Sequence[Evidence[Content]]) -> list[Head]:
         return super().make_heads([replace(each, group="") for each in evidence])
+
+
+class _ExampleReader:
+    """Whitens the examples of one pass after another, and reuses those of the pass before.
+
+    In a sheet with a column for each label, all labels have nearly the same noes.
+    """
+
+    def __init__(self, encoder: Encoder, background: Background) -> None:
+        self._encoder, self._background = encoder, background
+        self._last: list[WhitenedItems] = []
+        self._keys: list[bytes] = []
+
+    def read(self, contents: Sequence[Content]) -> WhitenedItems:
+        keys, known = list(map(identity, contents)), set(self._keys)
+        new = {key: x for key, x in zip(keys, contents, strict=True) if key not in known}
+        with torch.inference_mode():
+            fresh = self._background.whiten(read_contents(self._encoder, [*new.values()]))
+        rows = {key: row for row, key in enumerate(chain(self._keys, new))}
+        items = WhitenedItems.joined([*self._last, fresh]).take([rows[key] for key in keys])
+        self._last, self._keys = [items], keys
+        return items
+
+
+def _split(items: WhitenedItems, groups: Sequence[Sequence[object]]) -> list[WhitenedItems]:
+    """Split the items into runs as long as each of `groups`."""
+    return [items.span(*ends) for ends in pairwise(accumulate(map(len, groups), initial=0))]
 
 
 def _without_copies(evidence: Evidence[Content]) -> Evidence[Content]:
