@@ -29,7 +29,7 @@ from topics.tasks import Backfill, decode_task
 
 _RECORDS_A_STEP, _RECORDS_A_LOOK = 512, 4096
 _SECONDS_A_LOOK = 2.0
-_ITEMS_A_TURN = 64
+_ITEMS_A_TURN = 512
 
 
 class Changes(NamedTuple):
