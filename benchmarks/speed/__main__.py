@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.rig.worker import ROOT
-from benchmarks.speed import scenarios, workloads
+from benchmarks.speed import command, scenarios, workloads
 from benchmarks.speed.testbed import Testbed, open_testbed
 from benchmarks.speed.workloads import Workload
 from benchmarks.tables import Ratio, print_ratios
@@ -27,7 +27,7 @@ _PARTS: dict[str, tuple[Comparison, str]] = {
     "features": (scenarios.features, "delicious"),
     "arrays": (scenarios.arrays, "delicious"),
     "texts": (scenarios.texts, "cooking"),
-    "text-models": (scenarios.text_quality, "cooking"),
+    "tag": (command.tag_files, "cooking"),
     "many-labels": (scenarios.many_labels, "cooking"),
     "adapting-features": (scenarios.adapting, "delicious"),
     "adapting-texts": (scenarios.adapting, "cooking"),
@@ -74,8 +74,8 @@ def main(
 
 def _trained(folder: Path) -> Path:
     if not folder.exists():
-        command = [sys.executable, str(ROOT / "cli.py"), "metatrain", "--out", str(folder)]
-        if status := subprocess.run(command, stdout=sys.stderr).returncode:
+        metatrain = [sys.executable, str(ROOT / "cli.py"), "metatrain", "--out", str(folder)]
+        if status := subprocess.run(metatrain, stdout=sys.stderr).returncode:
             sys.exit(status)
     return folder
 

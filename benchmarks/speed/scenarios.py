@@ -3,12 +3,14 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice, pairwise
+from statistics import median
 
 from benchmarks.speed.alone import ModelAlone, PinnedProcess
 from benchmarks.speed.contender import Contender
 from benchmarks.speed.peers.encoders import distil
 from benchmarks.speed.peers.job import LabelScorer
 from benchmarks.speed.peers.setfit_label import seconds_to_learn
+from benchmarks.speed.plot import save_plot
 from benchmarks.speed.quality import compare, of_models
 from benchmarks.speed.race import Runners, Timings, race
 from benchmarks.speed.testbed import Testbed
@@ -31,6 +33,13 @@ _SCORERS = {
     "model2vec": "model2vec",
     "echo": "only echoes",
 }
+_TEXT_PEERS: list[tuple[str, LabelScorer]] = [
+    ("loop", "int8-export"),
+    ("loop", "openvino"),
+    ("loop", "model2vec"),
+    ("quix", "model2vec"),
+]
+_IN_A_PLOT = {"loop": "loop", "quix": "Quix Streams"}
 
 
 def features(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
@@ -66,21 +75,34 @@ def arrays(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio
 
 
 def texts(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
-    """Compare `builtin` and `builtin-fast` with the strongest peers, on short and long texts."""
-    loads, rival = _text_models(PinnedProcess(testbed, stack), workload)
+    """Compare `builtin` and `builtin-fast` with the strongest peers, on short and long texts.
+
+    The plot of the short texts goes to `speed.png` in `SIN_HOME`.
+    """
+    pinned = PinnedProcess(testbed, stack)
+    loads, rival = _text_models(pinned, workload)
+    f1s = {name: f1 for name, (_, f1) in pinned.call(of_models, loads, rival).items()}
     runners: Runners = (
         *(WorkerContender(testbed, load, stack, name) for name, load in loads.items()),
-        _peer("loop", "int8-export", testbed, rival, stack),
-        _peer("loop", "openvino", testbed, rival, stack),
-        _peer("loop", "model2vec", testbed, rival, stack),
-        _peer("quix", "model2vec", testbed, rival, stack),
+        *(_peer(frame, scorer, testbed, rival, stack) for frame, scorer in _TEXT_PEERS),
         ModelAlone("builtin alone", testbed, loads["builtin"], stack),
     )
     short = race("Short texts", testbed, runners)
     for runner in runners:
         runner.workload = runner.workload.with_long_texts()
     long = race("Long texts", testbed, runners)
-    return [*_text_ratios(short, is_short=True), *_text_ratios(long, is_short=False)]
+    rates = [median(each.rates) for each in short]
+    ours = {name: (rate, f1s[name]) for name, rate in zip(loads, rates, strict=False)}
+    peers = {
+        f"{_SCORERS[scorer]}, {_IN_A_PLOT[frame]}": (rate, f1s[f"{scorer}, at its best threshold"])
+        for (frame, scorer), rate in zip(_TEXT_PEERS, rates[len(loads) :], strict=False)
+    }
+    save_plot(load_settings().home / "speed.png", ours, peers)
+    accuracies = (
+        Ratio(f"F1 of {name}, against {peer}", [f1s[name] / f1s[peer]], 1)
+        for name, peer in (("builtin", "int8-export"), ("builtin-fast", "model2vec"))
+    )
+    return [*_text_ratios(short, is_short=True), *_text_ratios(long, is_short=False), *accuracies]
 
 
 def _text_ratios(timings: list[Timings], is_short: bool) -> list[Ratio]:
@@ -96,17 +118,6 @@ def _text_ratios(timings: list[Timings], is_short: bool) -> list[Ratio]:
     return [
         Ratio(f"{length} texts: {what}", ratios_of(ours, theirs), short if is_short else long)
         for what, ours, theirs, short, long in rows
-    ]
-
-
-def text_quality(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
-    """Compare the accuracy of the contenders of `texts`."""
-    pinned = PinnedProcess(testbed, stack)
-    figures = pinned.call(of_models, *_text_models(pinned, workload))
-    pairs = ("builtin", "int8-export"), ("builtin-fast", "model2vec")
-    return [
-        Ratio(f"F1 of {ours}, against {peer}", [figures[ours][1] / figures[peer][1]], 1)
-        for ours, peer in pairs
     ]
 
 
