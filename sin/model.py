@@ -40,7 +40,7 @@ from sin.taxonomy import Taxonomy, families, levels
 H = TypeVar("H", Head, Shots)
 
 _LABELS_A_PASS = 32
-_BELIEVED = 0.4  # the least chance of being right at which a teacher's answer becomes an example
+_BELIEVED = 0.45  # the least chance of being right at which a teacher's answer becomes an example
 _ITEMS_A_PASS = 512
 _SHARED_BY_LEVELS = 8  # encodings for each item of a pass, so that its passages fit too
 

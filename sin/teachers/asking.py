@@ -21,7 +21,7 @@ from sin.teachers.exam import Answers, Exam, examine
 from sin.teachers.questions import Question, Questioner, Teacher
 
 MOST_ITEMS = 3000  # that a caller with an endless stream should offer
-_A_ROUND, _MOST_ROUNDS = 15, 12  # questions, or more where they would take more rounds than this
+_A_ROUND, _MOST_ROUNDS = 18, 12  # questions, or more where they would take more rounds than this
 _SETTLED, _SETTLED_ROUNDS = 0.02, 2  # the share of a label's tags that changes, so often in a row
 
 Stop: TypeAlias = Literal["count", "settled", "exhausted", "refused", "failed"]

@@ -16,6 +16,7 @@ _LEAST_ACCURACY = 0.73  # as the mean of both sides
 _MOST_FALSE_ALARMS, _FEW_FALSE_ALARMS = 0.4, 0.2
 _CLEAR_LEAD = 3  # examples
 _FOLDS = 3
+_USUAL_ERROR, _PRIOR_SIZE = 0.1, 8  # of a teacher that passes, and that guess's worth in answers
 
 Answers: TypeAlias = Mapping[bytes, bool | None]  # by content key
 
@@ -38,8 +39,9 @@ class Tally(NamedTuple):
 
     @property
     def likely_error(self) -> float:
-        """The rate of errors to expect from now on, which a few right answers leave above zero."""
-        return (self.wrong + 1) / (self.right + self.wrong + 2)
+        """The rate of errors to expect on review questions, which are harder than the exam's."""
+        usual = (self.wrong + _USUAL_ERROR * _PRIOR_SIZE) / (self.right + self.wrong + _PRIOR_SIZE)
+        return max(usual, _USUAL_ERROR)
 
 
 @dataclass(frozen=True)
