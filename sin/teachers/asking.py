@@ -48,10 +48,11 @@ class LabelReport:
     stopped: Stop = "count"
 
     def __str__(self) -> str:
-        if self.stopped == "refused":
+        if self.exam and self.stopped == "refused":
+            rival = "our own head" if self.exam.beats_guessing else "a guess might"
             return (
-                f"the teacher is refused for {self.label!r}, as it does no better than our own "
-                f"head: {self.exam}. Describe the label better, or use a stronger teacher"
+                f"the teacher is refused for {self.label!r}, as it does no better than {rival}: "
+                f"{self.exam}. Describe the label better, or use a stronger teacher"
             )
         answers = f"{self.yes} yes, {self.no} no and {self.cannot_tell} cannot tell"
         return f"{self.label!r} got {answers}{_WHY[self.stopped]}"
