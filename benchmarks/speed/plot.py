@@ -17,7 +17,8 @@ def save_plot(path: Path, ours: Points, peers: Points) -> None:
         (ours, "sin-streamer", "#0b5cad", "o"),
         (peers, "peers", "#767676", "s"),
     ):
-        axes.scatter(*zip(*points.values(), strict=True), c=colour, marker=marker, label=name)
+        rates, f1s = zip(*points.values(), strict=True)
+        axes.scatter(rates, f1s, c=colour, marker=marker, label=name)
         for place, (text, point) in enumerate(sorted(points.items(), key=lambda each: each[1])):
             offset = 0, 8 if points is ours or place % 2 else -15  # neighbours take turns
             axes.annotate(text, point, offset, textcoords="offset points", ha="center", size=9)

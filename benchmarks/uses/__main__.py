@@ -59,9 +59,9 @@ def tuning(model: str = "builtin", seeds: int = 1) -> None:
 
 
 @app.command()
-def long(models: Models = _MODELS) -> None:
+def long(model: str = "builtin") -> None:
     """One sentence of CLINC150 in a long text about films."""
-    print_means(long_texts.measure(fold_model(fold_of("clinc150"), models)))
+    print_means(long_texts.measure(model))
 
 
 @app.command()
