@@ -31,6 +31,7 @@ TYPICAL = 12  # items that stand for a proposal
 _MOST_CLUSTERED = 4000  # further items join the group of their nearest among these
 _ROWS_A_PASS = 2000
 _DISMISSED = 0.7  # the cosine from which a topic is one that was dismissed
+_NEAR_COPY = 0.85  # the cosine from which an item says nothing more than another
 _FAVOURED = 3.0  # a topic's label tags it at least this many times as often as other items
 # The rest are shares of a topic's items.
 _SAME = 0.8  # in clearer topics, from which it is one of those again
@@ -123,7 +124,9 @@ def discover(
             name = f"{name} {number}"
         later = int((rows >= len(vectors) / 2).sum())
         growth = (later + 1) / (len(rows) - later + 1)
-        proposals.append(Proposal(name, keywords, rows, growth, label, rise))
+        proposals.append(
+            Proposal(name, keywords, _varied(rows, vectors, centre), growth, label, rise)
+        )
     return proposals
 
 
@@ -133,6 +136,15 @@ def is_dismissed(typical: Tensor, centre: Tensor, dismissed: Tensor | None) -> b
         return False
     own = normalize(typical.mean(0) - centre, dim=0)
     return bool((normalize(dismissed - centre) @ own > _DISMISSED).any())
+
+
+def _varied(rows: NDArray[np.intp], vectors: Tensor, centre: Tensor) -> NDArray[np.intp]:
+    """Move near copies back from among the typical rows, since they would teach a narrow label."""
+    first = normalize(vectors[rows[: 8 * TYPICAL]] - centre)
+    is_copy = (first @ first.T > _NEAR_COPY).tril(-1).any(1).numpy()
+    return np.concatenate(
+        [rows[: len(first)][np.argsort(is_copy, kind="stable")], rows[len(first) :]]
+    )
 
 
 def _topics(vectors: Tensor) -> Iterator[tuple[NDArray[np.intp], float]]:

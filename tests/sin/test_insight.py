@@ -159,6 +159,16 @@ def test_a_broad_topic_is_one_proposal_with_its_true_size(others):
     assert sizes == [(0, pytest.approx(120, rel=0.15)), (1, pytest.approx(60, rel=0.15))]
 
 
+def test_near_copies_do_not_fill_a_proposals_typical_items():
+    subjects = np.array([0, 1, -1, -1, -1] * 40)
+    vectors, copies = points(subjects), np.flatnonzero(subjects == 0)[:15]
+    vectors[copies] = normalize(vectors[subjects == 0].mean(0) + 0.1 * points([-1] * 15))
+    (found, *_) = (
+        x for x in discover(vectors, np.zeros((200, 0), bool)) if subjects[x.rows[0]] == 0
+    )
+    assert np.isin(found.rows[:12], copies).sum() == 1
+
+
 def test_a_risen_topic_comes_first_once_and_with_its_earlier_items():
     subjects = np.array([0, 1, 2, -1, -1] * 60)
     risen = np.flatnonzero(subjects == 2)[20:].tolist()

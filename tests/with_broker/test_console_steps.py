@@ -143,7 +143,7 @@ def test_search_finds_examples_and_teaches_them_at_once(site, console):
 
 def test_two_people_answer_by_key_and_an_id_comes_again(site, console, tabs):
     site.workers[0].ask("label/set", {"label": "glacier"})
-    console.step("Give “glacier” 5 more examples").get_by_role("link").click()
+    console.step("Give “glacier” 5 more examples").get_by_role("link", name="Find").click()
     other = tabs[1]
     other.page.goto(console.page.url.replace(console.origin, other.origin))
     mine, theirs = (x.card("Results").get_by_role("listitem") for x in tabs)
@@ -267,12 +267,12 @@ def test_a_new_topic_shows_in_the_console_the_log_and_a_metric(site, console):
 
 def test_dead_and_narrow_labels_and_suspects_are_steps(site, console):
     worker = site.workers[0]
-    for label, texts in [
-        ("comets", world.texts("comet", 5)),
-        ("harbours", [f"Show me a harbour{end}" for end in ("", ".", "!", " now", " soon")]),
-    ]:
-        notes = [{"item_id": x, "labels": [label], "item": {"text": x}} for x in texts]
-        worker.ask("annotations", {"annotations": notes})
+    notes = [
+        {"item_id": x, "labels": ["comets"], "item": {"text": x}} for x in world.texts("comet", 5)
+    ]
+    worker.ask("annotations", {"annotations": notes})
+    alike = [f"harbour/10{end}" for end in (", thank you", " now", " again", " soon", " then")]
+    worker.ask("answers", {"label": "harbours", "answers": dict.fromkeys(alike, True)})
     worker.ask("label/set", {"label": "harbours", "threshold": 0.999})
     console.step("Teach or retire “comets”").get_by_role("link").click()
     expect(console.page.get_by_label("What the items are about")).to_have_value("comets")

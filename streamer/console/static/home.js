@@ -35,7 +35,7 @@ const CONTROLS = {
   "dead label": searching,
   "narrow label": (step) => (step.proposal ? proposing(step) : reviewing(step)),
   suspects: () => link("Check them", "review"),
-  examples: searching,
+  examples: (step) => [link("Type some", "label", { name: step.label }), searching(step)],
   topic: proposing,
   audit: ({ label }) => link("Audit", "audit", { label }),
   calibrate: forAdmins(() => button("Calibrate", () => changeModel("calibrate", {}))),
@@ -71,7 +71,8 @@ export function homeView(query, signal) {
 }
 
 function row(step) {
-  const words = h("div.grow", h("h2", userText(step.what)), h("p.muted", userText(step.why)));
+  const typical = step.proposal && h("p.typical", userText(step.proposal.examples[0].text));
+  const words = h("div.grow", h("h2", userText(step.what)), h("p.muted", userText(step.why)), typical);
   return h("li", words, CONTROLS[step.kind](step));
 }
 

@@ -53,7 +53,7 @@ export function itemList(name, signal, options = {}) {
       { tabindex: -1 },
       h("div.origin", timeOf(item.ts), h("span.id", { title: item.id }, userText(item.id))),
       h(box ? "label.subject" : "div.subject", box, h("div.grow", itemText(item), item.note && h("small", userText(item.note)))),
-      h("div.marks", h("div.tags", verdictBadges(item.said), beside?.(item)), actions?.(item)),
+      h("div.marks", h("div.tags", verdictBadges(item.said), beside?.(item)), h("div.line", actions?.(item))),
     );
   }
 

@@ -23,7 +23,6 @@ import {
   itemText,
   labelLink,
   progress,
-  stateBadge,
   timeOf,
   working,
 } from "./widgets.js";
@@ -71,7 +70,7 @@ function choosing(signal) {
 function suggestionRow(receipt) {
   const { label } = receipt;
   const link = (mode, name) => h("a", { href: href(mode, { label }) }, name);
-  return h("li", labelLink(label), stateBadge(receipt), progress(receipt), link("review", "Review"), link("audit", "Audit"));
+  return h("li", labelLink(label), progress(receipt), link("review", "Review"), link("audit", "Audit"));
 }
 
 function reviewing(mode, label, signal) {

@@ -44,8 +44,8 @@ export function startRouter(routes) {
     document.title = `${title} · sin-streamer`;
     main.replaceChildren(view(Object.fromEntries(new URLSearchParams(query)), visit.signal));
     const pages = tabs.get(tab);
-    if (pages.length > 1 && pages.includes(path)) {
-      const heading = main.querySelector("h1");
+    const heading = main.querySelector("h1");
+    if (pages.length > 1 && heading?.textContent === title) {
       const others = h("nav.pages", { "aria-label": "Pages" });
       heading.replaceWith(others);
       fill(others, pages.map((page) => (page === path ? heading : link(page, routes[page].title))));

@@ -89,7 +89,7 @@ export function streamView(query, signal) {
     "div.beside",
     h(
       "div",
-      heading("Stream", flow, h("div.tools", catchUp, pause)),
+      heading("Stream", h("div.tools", flow, catchUp, pause)),
       problem.element,
       h("div.card.flush", list.element, placeholder),
     ),

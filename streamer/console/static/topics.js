@@ -79,6 +79,7 @@ export function proposalForm({ name, size, part_of: partOf, examples }, signal, 
   const input = h("input", { required: true, dir: "auto", value: partOf ?? name });
   const verdictOn = (item, label) => item.said.find((said) => isSameName(said.label, label))?.yes;
   const list = itemList("Typical items", signal, { tick: (item) => verdictOn(item, input.value) !== false });
+  list.element.classList.add("scrolling");
   input.addEventListener("input", list.redraw);
   list.show({ items: examples, total: size });
 
@@ -109,7 +110,7 @@ export function proposalForm({ name, size, part_of: partOf, examples }, signal, 
     { name: "Accept", run: accept },
     { name: "Dismiss", validate: false, run: dismiss },
   ];
-  return may("admin") ? { body: [list.element, naming], actions } : { body: list.element, actions: [] };
+  return may("admin") ? { body: [naming, list.element], actions } : { body: list.element, actions: [] };
 }
 
 function proposalCard(proposal, open, signal) {
