@@ -18,6 +18,8 @@ SMALLEST = 5  # items of a topic
 _LARGEST = 0.8  # of a core, as a share of the items
 _SMOOTHED_OVER, _SMOOTHING_STEPS, _OWN_WEIGHT = 15, 2, 0.5
 _PSEUDO_COUNT = 10  # imagined items whose neighbours are all outside the core
+_JUDGED = 128  # the most items of a branch whose neighbours are looked at
+_STRAY = 0.35  # a member has at least this share of the core's own cosine, before any smoothing
 _REACH, _GROWTH_STEPS = 0.78, 2  # an item joins at this share of the members' own likeness
 _NEIGHBOURS, _SURROUNDED = 10, 0.4  # an item is more typical by this if those are all members
 
@@ -46,12 +48,13 @@ def find_topics(vectors: Tensor) -> list[Topic]:
     inside = torch.zeros(len(cores), len(vectors))
     for row, (core, _) in zip(inside, cores, strict=True):
         row[core] = 1
-    typical = normalize(inside @ vectors) @ ((vectors + smooth) / 2).T
+    centres = normalize(inside @ vectors)
+    plain = centres @ vectors.T
+    typical, near = (plain + centres @ smooth.T) / 2, plain >= _STRAY * _means(plain, inside)
     members = inside
     for _ in range(_GROWTH_STEPS):
         likeness = normalize(members @ smooth) @ smooth.T
-        own = (likeness * members).sum(1, keepdim=True) / members.sum(1, keepdim=True)
-        members = torch.maximum(inside, likeness >= _REACH * own)
+        members = torch.maximum(inside, likeness >= _REACH * _means(likeness, members)) * near
     topics = []
     for number, (core, quality) in enumerate(cores):
         rows = np.flatnonzero(held := members[number].numpy())
@@ -59,6 +62,11 @@ def find_topics(vectors: Tensor) -> list[Topic]:
         rows = rows[np.argsort(-rank, kind="stable")]
         topics.append(Topic(rows, core, quality, likeness[number].numpy()))
     return topics
+
+
+def _means(values: Tensor, members: Tensor) -> Tensor:
+    """Average each row of (topics, items) values over that topic's members, as (topics, 1)."""
+    return (values * members).sum(1, keepdim=True) / members.sum(1, keepdim=True)
 
 
 def _best_branches(tree: NDArray, cosines: NDArray) -> list[tuple[NDArray[np.intp], float]]:
@@ -71,10 +79,11 @@ def _best_branches(tree: NDArray, cosines: NDArray) -> list[tuple[NDArray[np.int
     for number, pair in enumerate(tree[:, :2].astype(int).tolist(), count):
         rows = branches[number] = np.concatenate([*map(branches.pop, pair)])
         if SMALLEST <= (size := len(rows)) <= _LARGEST * count:
-            within, pairs = cosines[np.ix_(rows, rows)], size * (size - 1)
-            held = ((within >= ascending[rows, -size, None]).sum() - size) / pairs
+            some = rows[:: size // _JUDGED + 1]
+            within, pairs = cosines[np.ix_(some, rows)], len(some) * (size - 1)
+            held = ((within >= ascending[some, -size, None]).sum() - len(some)) / pairs
             apart = max(held - size / count, 0) / (1 - size / count) * size / (size + _PSEUDO_COUNT)
-            rated.append((apart, max(within.sum() - size, 0) / pairs, rows))
+            rated.append((apart, max(within.sum() - len(some), 0) / pairs, rows))
     chosen, taken = [], np.zeros(count, bool)
     for apart, tightness, rows in sorted(rated, key=lambda each: -each[0]):
         if not taken[rows].any():

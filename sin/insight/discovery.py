@@ -31,7 +31,7 @@ TYPICAL = 12  # items that stand for a proposal
 _MOST_CLUSTERED = 4000  # further items join the group of their nearest among these
 _ROWS_A_PASS = 2000
 _DISMISSED = 0.7  # the cosine from which a topic is one that was dismissed
-_NEAR_COPY = 0.85  # the cosine from which an item says nothing more than another
+_NEAR_COPY = 0.9  # the cosine from which an item says nothing more than another
 _FAVOURED = 3.0  # a topic's label tags it at least this many times as often as other items
 # The rest are shares of a topic's items.
 _SAME = 0.8  # in clearer topics, from which it is one of those again

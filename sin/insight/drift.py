@@ -1,5 +1,6 @@
 """Whether the newest items differ from earlier ones: in what they are about, or in their tags."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -55,10 +56,15 @@ def new_topics(newest: Tensor, earlier: Tensor) -> list[Alarm]:
     newest, earlier = normalize(newest.cpu() - mean), normalize(earlier.cpu() - mean)
     alarms: list[Alarm] = []
     taken = np.zeros(len(newest), bool)
-    for _, size, crowd in found:
-        rows, window = kept[crowd].tolist(), int(kept[size - 1]) + 1
+    windows = [int(kept[size - 1]) + 1 for size in _windows(len(kept))]
+    for _, crowd in found:
+        rows = kept[crowd].tolist()
         if len(alarms) < _MOST_TOPICS and taken[rows].mean() < _SAME:
-            alarm = _whole_topic(rows, newest[:window], earlier)
+            # The window that tells most is the one that begins where the topic did.
+            each = (_whole_topic(newest[rows], newest[:x], earlier) for x in windows)
+            alarm = max(
+                each, key=lambda x: len(x.rows) * math.log(x.share / (x.before + 1 / EARLIER))
+            )
             alarms += [alarm] if taken[alarm.rows].mean() < _SAME else []
             taken[rows + alarm.rows] = True
     return alarms
@@ -87,15 +93,16 @@ def rate_jumps(newest: NDArray[np.bool_], earlier: NDArray[np.bool_]) -> dict[in
     return {x: change for x, (_, change) in sorted(found.items(), key=lambda x: x[1][0])}
 
 
-def _whole_topic(rows: list[int], newest: Tensor, earlier: Tensor) -> Alarm:
-    """Grow a crowd of rows outwards, for as long as the newest items are far denser there."""
+def _whole_topic(crowd: Tensor, newest: Tensor, earlier: Tensor) -> Alarm:
+    """Grow a crowd of vectors outwards, for as long as the newest items are far denser there."""
     every = torch.cat([newest, earlier])
     is_new = torch.arange(len(every)) < len(newest)
     gains = torch.where(is_new, 1 / len(newest), -_LEAST_RATIO / len(earlier))
     for _ in range(_GROWTH_STEPS):
-        order = (every @ newest[rows].mean(0)).argsort(descending=True, stable=True)
-        inside = order[: int(gains[order].cumsum(0).argmax()) + 1]
-        rows = inside[is_new[inside]].tolist() or rows
+        order = (every @ crowd.mean(0)).argsort(descending=True, stable=True)
+        totals = gains[order].cumsum(0).masked_fill(~is_new[order], -math.inf)
+        inside = order[: int(totals.argmax()) + 1]
+        crowd = newest[rows := inside[is_new[inside]].tolist()]
     before = int((~is_new[inside]).sum()) / len(earlier)
     return Alarm(rows, len(newest), len(rows) / len(newest), before)
 
@@ -110,10 +117,8 @@ def _distinct(vectors: Tensor, others: Tensor) -> Tensor:
     return (~copies).nonzero()[:, 0]
 
 
-def _crowds(
-    ranked: NDArray[np.intp], earlier: int, size: int
-) -> Iterator[tuple[float, int, list[int]]]:
-    """Yield the p-value, `size` and new rows of each topic that the newest `size` items crowd.
+def _crowds(ranked: NDArray[np.intp], earlier: int, size: int) -> Iterator[tuple[float, list[int]]]:
+    """Yield the p-value and the new rows of each topic that the newest `size` items crowd.
 
     `ranked` has each topic's (topics, items) rows, the likest first. Earlier items' are negative.
     """
@@ -125,4 +130,4 @@ def _crowds(
         for topic in np.flatnonzero(chances < bar):
             rows = [x for x in nearest[topic, :k].tolist() if x >= 0]
             if len(rows) / size > _LEAST_RATIO * (k - len(rows)) / earlier:
-                yield float(chances[topic]), size, rows
+                yield float(chances[topic]), rows
