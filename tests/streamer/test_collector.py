@@ -9,8 +9,8 @@ from streamer.agents.collector.collector import PATIENCE, Collector
 from streamer.heads.store import HeadStore
 from streamer.ledger.ledger import Ledger
 from tests import world
-from topics.messages import Content
-from topics.records import Definition, Policy, Snapshot, Statement
+from topics.messages import Content, Estimate
+from topics.records import Basis, Definition, Measurement, Policy, Snapshot, Statement
 
 
 class Loop:
@@ -339,3 +339,17 @@ def test_a_job_that_no_head_answers_is_repeated():
     ledger.add(Definition(label="x", shots=0, ts=1))
     collector = Collector(ledger, {}, 5, 100, {}, {})
     assert [len(collector.step({}, now).jobs) for now in (0, 60, 121, 130, 241)] == [1, 0, 1, 0, 1]
+
+
+def test_a_receipt_has_its_accuracy_only_while_the_measured_model_tags(loop):
+    loop.teach(range(5))
+    loop.settle()
+    evidence, own = loop.ledger.evidence("comet"), loop.heads.records
+    basis = Basis(model="next", meaning=evidence.meaning, examples=5)
+    figures = Estimate(precision=0.9, low=0.8, high=1, answers=30, threshold=0.5)
+    facts = {"basis": basis, "digest": evidence.examples_digest, "accuracy": figures}
+    loop.ledger.add(Measurement(measured="comet", ts=9, **facts))
+    loop.settle()
+    theirs = {label: head.model_copy(update={"model": "next"}) for label, head in own.items()}
+    assert loop.collector.step(theirs, 0).receipts["comet"].accuracy == figures
+    assert loop.collector.step(own, 0).receipts["comet"].accuracy is None

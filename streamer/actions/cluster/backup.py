@@ -152,6 +152,7 @@ def load(session: ClusterSession, file: IO[bytes], dry_run: bool = False) -> Loa
     publish(session, chain(_missing_changes(ledger, saved.ledger), reverts, audits))
     if ours:
         calibrating.await_relearning(session, ours)
+        publish(session, session.register().measurements.values())  # to wait for their receipts
     await_labels(session)
     if retunes:
         models.request_tuning(session, deployed.fingerprint)

@@ -79,6 +79,7 @@ class Collector:
         self._sweep_covers = range(ledger.position)  # offsets in the evidence log
         # For each label, up to which count of reviews it stays as it is, and its sample's edge.
         self._steady: dict[str, tuple[int, str]] = {}
+        self._model: str | None = None  # whose heads the last step saw
         self._freed = False  # whether a label has given up its place since the sweep began
 
     @property
@@ -99,7 +100,11 @@ class Collector:
     def step(self, heads: Mapping[str, HeadRecord], now: float) -> Outbox:
         """Check the labels that have changed, and return the jobs and receipts that are due."""
         outbox, ledger = Outbox(), self._ledger
-        for label in dict.fromkeys(map(ledger.names.of, ledger.changed_since(self._position))):
+        changed = [*ledger.changed_since(self._position)]
+        if (model := next((head.model for head in heads.values()), None)) != self._model:
+            changed += ledger.register.measurements  # whose figures hold for one model only
+            self._model = model
+        for label in dict.fromkeys(map(ledger.names.of, changed)):
             self._check(label, now, self._position, outbox)
         self._position = ledger.position
         self._renew_sweep()
