@@ -188,7 +188,9 @@ def check_adapter(session: ClusterSession) -> None:
     """Refuse a change of model that no adapter would carry out."""
 
     def is_running() -> bool:
-        return session.cluster.is_running(adapter_name(session.versions().learning.fingerprint))
+        versions = session.versions()  # an adapter stays with the old model while it carries
+        own = {versions.learning.fingerprint, versions.serving.fingerprint}
+        return any(session.cluster.is_running(adapter_name(model)) for model in own)
 
     if not (session.cluster.settings.standin or wait_for(is_running, _ADAPTERS_MOVE_WITHIN)):
         raise UserError(
