@@ -3,13 +3,22 @@
 import copy
 
 import pytest
+import torch
 from safetensors.torch import save
 
 from sin.calibration import calibrate, encode_background, without_rows
+from sin.labels import example_rank
 from sin.progress import untracked
+from streamer.heads.fit import StreamFit
 from streamer.heads.versions import ModelVersions
 from tests import world
-from topics.heads import HeadRecord, calibration_records, decode_heads_entry, undo_record
+from topics.heads import (
+    HeadRecord,
+    StoredTuning,
+    calibration_records,
+    decode_heads_entry,
+    undo_record,
+)
 
 STREAM = [content for content, _ in world.training_rows(60)]
 
@@ -114,6 +123,23 @@ def test_a_predecessors_calibration_serves_until_it_is_undone(feature_model):
     feed(versions, head("newer", "a", 1), *(late := records(feature_model, ts=2)))
     assert versions.learning.model is versions.serving.model is successor
     assert set(versions.superseded()) == {x.key for x in (*written, own, *late)}
+
+
+def test_forgetting_takes_a_tuning_or_rows_of_its_background_and_leaves_the_other():
+    def named(*numbers):
+        return [(example_rank(str(n)), n) for n in numbers]
+
+    def left(*forgotten):
+        after = fit.without(lambda *item: item in named(*forgotten))
+        assert ("tuned.x" in after.tensors) == bool(after.tuning)
+        assert len(after.tensors.get("background", ())) == len(after.items)
+        return len(after.items), bool(after.tuning)
+
+    tuning = StoredTuning.of(named(0, 99), request="r", examples=2, summary="")
+    tensors = {"background": torch.zeros(51, 2), "tuned.x": torch.zeros(1)}
+    fit = StreamFit(tensors, named(*range(51)), tuning)
+    assert [left(), left(1), left(1, 2)] == [(51, True), (50, True), (0, True)]
+    assert [left(99), left(0), left(0, 1)] == [(51, False), (50, False), (0, False)]
 
 
 def test_a_background_without_an_item_is_as_if_it_had_never_come(text_model):
