@@ -31,6 +31,7 @@ _PARTS: dict[str, tuple[Comparison, str]] = {
     "many-labels": (scenarios.many_labels, "cooking"),
     "adapting-features": (scenarios.adapting, "delicious"),
     "adapting-texts": (scenarios.adapting, "cooking"),
+    "tuning": (scenarios.tuning, "cooking"),
     "new-label": (scenarios.new_label, "cooking"),
     "quality-features": (scenarios.quality, "delicious"),
     "quality-texts": (scenarios.quality, "cooking"),

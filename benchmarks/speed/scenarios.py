@@ -166,6 +166,20 @@ def adapting(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Rat
     ]
 
 
+def tuning(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
+    """Measure the throughput while the worker's own adapter tunes the encoder."""
+    workload = PinnedProcess(testbed, stack).call(workload.calibrated, "builtin", testbed.folder)
+    worker = WorkerContender(testbed, workload, stack)
+    worker.warm_up()
+    rounds = range(testbed.rounds)
+    calm, busy = zip(
+        *((worker.round().items_a_second, worker.rate_while_tuning()) for _ in rounds), strict=True
+    )
+    rows = [["undisturbed", median_and_range(calm)], ["while tuning", median_and_range(busy)]]
+    print_table("A backlog of texts", ["items a second"], rows)
+    return [Ratio("texts while the adapter tunes", ratios_of(busy, calm), 0.4)]
+
+
 def new_label(testbed: Testbed, workload: Workload, stack: ExitStack) -> list[Ratio]:
     """Compare the time to learn one more label with SetFit's, which runs once as it is slow."""
     shots = list(workload.shots.items())

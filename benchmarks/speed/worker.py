@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -13,10 +14,17 @@ from benchmarks.rig.worker import APP, Worker
 from benchmarks.speed.contender import Contender
 from benchmarks.speed.testbed import Testbed
 from benchmarks.speed.workloads import ByLabel, Workload
+from sin.models.loading import load_model
+from streamer.actions.cluster import models
+from streamer.actions.session import ClusterSession
+from streamer.actions.stream.activity import newest_model
+from streamer.kafka.cluster import connect
+from streamer.settings import load_settings
 
 NAME = "sin-streamer"
 _BACKLOG_SECONDS = 3
 _ANSWER_WITHIN = 60
+_TUNER_STOPS_WITHIN = 3
 
 
 class WorkerContender(Contender):
@@ -82,6 +90,25 @@ class WorkerContender(Contender):
             items, seconds = self.answered() - before, time.monotonic() - began
             self.until("the backlog", self.finished)
         return items / seconds, seconds
+
+    def rate_while_tuning(self) -> float:
+        """Time a backlog while the worker's own adapter tunes, and then cancel that."""
+        settings = load_settings(broker=self.testbed.broker, prefix=self.topics.prefix)
+        with connect(settings) as cluster:
+            session = ClusterSession(cluster, partial(load_model, self.workload.model), 0)
+            models.request_tuning(session, base := newest_model(session) or "")
+
+            def is_training() -> bool:
+                job = session.stored_models().tuning_job(base)
+                return bool(job and job.progress and job.progress.step == "Tuning")
+
+            with self.testbed.turn(self.process):
+                self.until("the start of a tuning", is_training)
+            rate = self.round().items_a_second
+            if not models.cancel_tuning(session, base):
+                raise RuntimeError("the tuning ended before the backlog: give fewer --seconds")
+        time.sleep(_TUNER_STOPS_WITHIN)
+        return rate
 
     def seconds_to_learn(self, label: str, examples: list[dict[str, Any]]) -> float:
         """Time a label from its last example to the first item tagged with it."""
