@@ -61,7 +61,8 @@ class Model(ABC, Generic[H]):
         self.text_encoder = text_encoder
         self.device = text_encoder.device
         self.labels_a_pass = pass_size(_LABELS_A_PASS, self.device)
-        self.items_a_pass = pass_size(_ITEMS_A_PASS, self.device)
+        has_no_parts = text_encoder.is_static and not config.features
+        self.items_a_pass = pass_size(_ITEMS_A_PASS * (2 if has_no_parts else 1), self.device)
         self.encoder: Encoder = item_encoder(config.features, text_encoder)
         self.fingerprint = fingerprint(config, tensors, text_encoder.digest, self.exclusive)
         self._cleans_text = config.abilities.cleans_text and not config.features

@@ -31,6 +31,7 @@ _LAST_COMMIT_WITHIN = 5.0
 
 _SECONDS_A_BATCH = 0.5
 _FEWEST, _MOST = 32, 4096
+_A_PASS = 512  # items that a model scores at once. A few more would cost a whole further pass
 
 
 class BatchLimit:
@@ -47,6 +48,7 @@ class BatchLimit:
         # A batch that was neither full nor slow says nothing: its time is mostly round trips.
         if records >= self.records or (records and seconds > _SECONDS_A_BATCH):
             fitting = int(records * _SECONDS_A_BATCH / max(seconds, 1e-6))
+            fitting -= fitting % _A_PASS if fitting > _A_PASS else 0
             self.records = max(min(fitting, 4 * self.records, _MOST), _FEWEST)
 
 

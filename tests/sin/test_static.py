@@ -97,6 +97,13 @@ def test_a_removed_row_leaves_no_trace_in_the_fitted_vectors(fast):
     assert torch.equal(*vectors)
 
 
+def test_texts_that_share_no_token_change_no_vector(fast):
+    words = [x for x in map(_tokenizer().id_to_token, range(3000, 3070)) if x.isalpha()]
+    fitted = calibrate(fast, words)
+    assert f"{TARGETS}vectors" in fitted.tensors
+    assert torch.equal(fitted.embed(words), fast.embed(words))
+
+
 @given(
     st.lists(st.text(st.sampled_from("ab 'é\u0301\t\x1c\x85\u00a0.#中🍞")) | st.text(), max_size=4)
 )

@@ -24,9 +24,11 @@ def test_a_batch_grows_to_half_a_second_of_work_and_shrinks_at_once():
         limit.took(limit.records, limit.records * seconds_a_record)
         sizes.append(limit.records)
     assert sizes == [128, 500, 500, 500, 100, 32, 128, 512, 2048, 4096, 4096]
+    limit.took(4096, 0.5 * 4096 / 1100)
+    assert limit.records == 1024
     limit.took(1, 0.02)
     limit.took(0, 5)
-    assert limit.records == 4096
+    assert limit.records == 1024
 
 
 def test_many_delays_at_once_are_counted_as_one_at_a_time():
