@@ -48,6 +48,8 @@ class SinClassifier(ClassifierMixin, BaseEstimator):
     model reads them.
     """
 
+    tune = False  # as in a pickle of a release that had no such parameter
+
     def __init__(
         self,
         model: str | Path = "builtin",

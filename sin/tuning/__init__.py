@@ -14,11 +14,14 @@ from torch import Tensor
 
 from sin import calibration
 from sin.content import Content
+from sin.encoders.parts import Encodings
+from sin.encoders.tuned import TunedEncoder
 from sin.errors import SinError
 from sin.insight.audit import Range
 from sin.labels import NO_RULES, Caps, Evidence, capped, content_key
 from sin.model import Model
 from sin.models.backgrounds import TUNED, prefixed, under, without_tuning
+from sin.models.builtin.anchors import ANCHORS, Anchors
 from sin.models.builtin.model import BuiltinModel
 from sin.progress import Track, untracked
 from sin.tuning.examples import Examples, restricted
@@ -89,17 +92,17 @@ def tune(
     before, after = [], []
     for number, fold in enumerate(folds):
         kept = sorted(known - {examples.keys[row] for row in fold})
-        tuned = with_tuning(base, train_on(base, restricted(labels, set(kept)), stream, track))
+        tuned = _tuned(base, restricted(labels, set(kept)), stream, sample, track)
         lessons = _abridged(restricted(labels[:_CHECKED_LABELS], set(kept[:_CHECKED_ROWS])))
         held_out = [examples.contents[row] for row in fold]
         others = stream[number : _CHECKED_ITEMS : len(folds)]
         before.append(Trial.of(old, lessons, held_out, others, track))
-        after.append(Trial.of(_with_cache(tuned, base), lessons, held_out, others, track))
+        after.append(Trial.of(tuned, lessons, held_out, others, track))
     proof = Proof.of(Trial.joined(before), Trial.joined(after), truth)
     if not proof.objection and len(folds) > 1:  # there are too few examples to spare any
-        tuned = with_tuning(base, train_on(base, labels, stream, track))
-    chosen, summary = model if proof.objection else tuned, proof.summary(len(truth))
-    return Tuning(chosen, not proof.objection, *proof[:3], len(truth), summary)
+        tuned = _tuned(base, labels, stream, sample, track)
+    chosen = model if proof.objection else with_tuning(tuned, tuned.tensors)  # without a cache
+    return Tuning(chosen, not proof.objection, *proof[:3], len(truth), proof.summary(len(truth)))
 
 
 def can_tune(model: Model) -> bool:
@@ -115,6 +118,24 @@ def with_tuning(model: Model, tensors: Mapping[str, Tensor]) -> Model:
 def untuned(model: Model) -> Model:
     """Return the model as it was before any tuning."""
     return with_tuning(model, {}) if under(TUNED, model.tensors) else model
+
+
+def _tuned(
+    base: Model,
+    labels: Sequence[Evidence[Content]],
+    stream: Sequence[Content],
+    sample: Sequence[Content],
+    track: Track,
+) -> Model:
+    """Train on the labels and the stream, and anchor the result at the `sample`."""
+    tensors = train_on(base, labels, stream, track)
+    tuned = _with_cache(with_tuning(base, tensors), base)
+    if not isinstance(encoder := tuned.text_encoder, TunedEncoder):
+        return tuned
+    before, after = base.embed(sample, track), tuned.embed(sample, track)
+    mapped = encoder.carried(Encodings.whole(before, [False] * len(before))).vectors
+    anchors = prefixed(TUNED + ANCHORS, Anchors.of(before, after - mapped)._asdict())
+    return with_tuning(tuned, tensors | anchors).with_cache_of(tuned)
 
 
 def _labels(model: Model, evidence: Sequence[Evidence[Content]]) -> list[Evidence[Content]]:

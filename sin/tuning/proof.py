@@ -14,7 +14,7 @@ from sin.metrics import Counts
 from sin.model import Model
 from sin.progress import Track
 
-_CHUNK = 256  # items, between two reports of progress
+_CHUNK, _LABELS_A_STEP = 256, 8  # items and labels between two reports of progress
 _DRAWS = 1000
 _MOST_LOST = 0.1  # of precision times recall on the unlabelled items
 _FEW_TAGS = 3
@@ -25,7 +25,8 @@ def decisions_of(
     model: Model, labels: Sequence[Evidence[Content]], items: Sequence[Content], track: Track
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """Learn the labels, and give the (items, labels) scores and tags."""
-    heads = [x for each in track(labels, "Learning labels") for x in model.adapt([each])]
+    firsts = track(range(0, len(labels), _LABELS_A_STEP), "Learning labels")
+    heads = [head for x in firsts for head in model.adapt(labels[x : x + _LABELS_A_STEP])]
     table = model.table(heads)
     columns = [table.labels.index(head.label) for head in heads]
     starts = track(range(0, len(items), _CHUNK), "Tagging")

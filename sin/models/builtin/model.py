@@ -34,6 +34,7 @@ from sin.models.backgrounds import (
     prefixed,
     under,
 )
+from sin.models.builtin.anchors import ANCHORS, Anchors
 from sin.models.builtin.background import Background, packed, unpacked
 from sin.models.builtin.items import EncodedItems, WhitenedItems, nameless, read_names
 from sin.models.builtin.learner import Learner, make_heads
@@ -127,7 +128,11 @@ class BuiltinModel(Model[Head]):
             return None
         sample = unpacked(tensors, self.device)
         if isinstance(self.text_encoder, TunedEncoder):
-            return sample._replace(encodings=self.text_encoder.carried(sample.encodings))
+            carried = self.text_encoder.carried(sample.encodings)
+            if anchors := under(TUNED + ANCHORS, self.tensors):
+                vectors = Anchors(**anchors).mended(sample.encodings.vectors, carried.vectors)
+                carried = carried._replace(vectors=vectors)
+            return sample._replace(encodings=carried)
         return sample
 
     def _make_heads(
