@@ -58,8 +58,8 @@ def of_fine_tuning(draw: Draw, scored_labels: int) -> Measured:
     head.weight.data = torch.tensor(np.vstack([x.coef_ for x in fits])).float()
     head.bias.data = torch.tensor(np.hstack([x.intercept_ for x in fits])).float()
 
-    groups = [{"params": encoder.parameters()}, {"params": head.parameters(), "lr": _HEAD_RATE}]
-    optimiser = torch.optim.AdamW(groups, _RATE, fused=True)
+    optimiser = torch.optim.AdamW(encoder.parameters(), _RATE, fused=True)
+    optimiser.add_param_group({"params": head.parameters(), "lr": _HEAD_RATE})
     batches = [rows for _ in range(_EPOCHS) for rows in torch.randperm(len(texts)).split(_BATCH)]
     rates = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda x: min(10 * (x + 1), len(batches) - x) / len(batches)

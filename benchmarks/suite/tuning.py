@@ -1,7 +1,7 @@
 """What `tune` gains on one draw. A tuning that is refused counts, with no gain."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from benchmarks.suite.measure import ANSWERED_LABELS, Measured, figures_of, flattened
@@ -56,7 +56,7 @@ def _compared(
     model: Model,
     draw: Draw,
     lessons: Sequence[Evidence[int]],
-    tests: dict[str, tuple[Sequence[Evidence[int]], Draw]],
+    tests: Mapping[str, tuple[Sequence[Evidence[int]], Draw]],
 ) -> Measured:
     """Tune on the lessons, and measure each test with and without that."""
     began = time.process_time()

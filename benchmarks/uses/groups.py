@@ -59,7 +59,7 @@ def measure(source: str) -> tuple[list[Row], list[Row]]:
 
 def with_tuning(source: str, seeds: int) -> list[Row]:
     """Score all intents as a group, before and after tuning on their five shots."""
-    settings, rows = load_settings(), []
+    settings, rows = load_settings(), list[Row]()
     split = Pool.of("clinc150", load_benchmark("clinc150", settings.data_store))
     model = load_model(source, settings.device)
     for seed in SEEDS[:seeds]:
