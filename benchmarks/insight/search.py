@@ -15,7 +15,6 @@ from benchmarks.rig.deployment import PARTITIONS, TOPICS, Deployment, Setup, dep
 from benchmarks.rig.usage import cpu_seconds
 from benchmarks.tables import Row, print_means
 from sin.datasets.catalogue import sample_of
-from sin.insight.search import rank
 from sin.models.loading import load_model
 from streamer.clock import now_ms
 from streamer.settings import load_settings
@@ -26,7 +25,7 @@ _A_SET, _A_RECORD, _QUERIES, _BEST = 27_500, 100, 20, 10
 
 
 def measure(deployment: Deployment, texts: Sequence[str], queries: Sequence[str]) -> Iterator[Row]:
-    """Time searches, and compare their results with a ranking of all items by the model."""
+    """Time searches, and compare their results with the model's nearest of all items."""
     deployment.kafka.send(TOPICS.join, _records(texts))
     worker = deployment.add("worker", "tagger")
     deployment.until("the start", worker.ready)
@@ -34,16 +33,23 @@ def measure(deployment: Deployment, texts: Sequence[str], queries: Sequence[str]
     before = process.memory_info().rss
     for query in queries:
         began = time.monotonic(), cpu_seconds(process)
-        found.append(worker.ask(f"search?{urlencode({'text': query, 'limit': _BEST})}"))
+        found.append(worker.ask(f"search?{urlencode({'text': query})}"))
         seconds.append((time.monotonic() - began[0], cpu_seconds(process) - began[1]))
     grown = (process.memory_info().rss - before) / 2**20
-    model = load_model("builtin", load_settings().device).with_encoding_cache(2 * len(texts))
-    best = ({str(x) for x in rank(model, query, texts).rows[:_BEST]} for query in queries)
+    worker.kill()
+    best = (set(map(str, rows)) for rows in _best_rows(texts, queries))
     kept = [len(x & {item["id"] for item in y["items"]}) for x, y in zip(best, found, strict=True)]
-    facts = {"MB more": grown, f"of the best {_BEST}": sum(kept) / len(kept)}
+    facts = {"MB more": grown, f"found of the nearest {_BEST}": sum(kept) / len(kept)}
     for name, some in (("the first search", seconds[:1]), ("later ones", seconds[1:])):
         wall, cpu = map(median, zip(*some, strict=True))
         yield f"{name}, of {found[0]['searched']:,}", {"seconds": wall, "CPU-seconds": cpu} | facts
+
+
+def _best_rows(texts: Sequence[str], queries: Sequence[str]) -> Iterator[Sequence[int]]:
+    """Yield the texts that are nearest to each query, by the model's own vectors."""
+    model = load_model("builtin", load_settings().device)
+    for cosines in model.embed(queries) @ model.embed(texts).T:
+        yield cosines.topk(_BEST).indices.tolist()
 
 
 def _records(texts: Sequence[str]) -> Iterator[tuple[int, None, bytes]]:
@@ -58,7 +64,7 @@ def _records(texts: Sequence[str]) -> Iterator[tuple[int, None, bytes]]:
 
 
 def main(items: int = 100_000) -> None:
-    """Search the texts of several sets. The queries are further texts, from all of them."""
+    """Search the texts of several sets for twenty results. The queries are further texts, from all of them."""
     settings = load_settings()
     sets = [sample_of(name, settings.data_store, _A_SET).contents for name in _SETS]
     queries = [str(sets[number % len(sets)][number]) for number in range(_QUERIES)]

@@ -59,7 +59,7 @@ class Sketches(NamedTuple):
         """Sketch one or more items that the model can read."""
         encoder = model.encoder if model.config.features else quick_encoder(model.text_encoder)
         parts = (items[x : x + _ROWS_A_PASS] for x in range(0, len(items), _ROWS_A_PASS))
-        vectors = np.vstack([_narrowed(encoder.encode(part)[0]) for part in parts])
+        vectors = np.vstack([_narrowed(encoder.encode(model.cleaned(part))[0]) for part in parts])
         scales = np.abs(vectors).max(1).clip(min=1e-9) / 127
         vectors /= scales[:, None]
         return cls(vectors.round().astype(np.int8), scales, list(map(_folded, items)))

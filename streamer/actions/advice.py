@@ -22,7 +22,7 @@ _ITEMS_TO_TELL = 200  # of which a label must tag none, to count as dead
 _TAGS_TO_AUDIT = 10
 _LETTERS_COUNTED = 1000
 _LABELS_READ = 50  # whose examples are compared with each other
-_PREDICTIONS_READ = 200
+_NEW_CLUSTER = 1000  # predictions
 
 
 def advise(session: ClusterSession, limit: Limit = 10, *, track: Track = untracked) -> Advice:
@@ -51,13 +51,13 @@ def _first_steps(
     if not receipts and not stream.proposals:
         why = f"Give it a name and {_count(session.cluster.settings.shots, 'example')}."
         yield Step(kind="first label", what="Teach a first label", why=why, command="teach FILE")
-    newest = activity.newest_predictions(session, _PREDICTIONS_READ)
+    newest = activity.newest_predictions(session, _NEW_CLUSTER)
     if not newest:
         why = f"Nothing has come on {session.topics.items} lately."
         yield Step(kind="send", what="Send some items", why=why, command="send FILE")
-    elif any(stream.tagged.get(x.label) for x in receipts if x.state == "live") and not (
-        any(prediction.tags for _, prediction in newest) or session.tasks().backfills()
-    ):
+    is_untagged = 0 < len(newest) < _NEW_CLUSTER and not any(x.tags for _, x in newest)
+    would_tag = any(stream.tagged.get(x.label) for x in receipts if x.state == "live")
+    if is_untagged and would_tag and not session.tasks().backfills():
         what, why = "Tag the earlier items", "They came before the labels that would tag them."
         yield Step(kind="backfill", what=what, why=why, command="backfill start --since 1h")
 

@@ -10,14 +10,22 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import world
+from tests.teachers import completion, stand_in
 from tests.with_broker.browser import VIEWS, Console, chromium
 from tests.with_broker.site import Site
 
 
 @pytest.fixture(scope="module")
-def site(broker, tmp_path_factory):
+def teacher():
+    with stand_in() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def site(broker, teacher, tmp_path_factory):
     with ExitStack() as stack:
         site = Site(stack, broker, "insight", tmp_path_factory.mktemp("insight"), "builtin")
+        site.environment |= teacher.settings
         for _ in range(2):  # without calibrating, drift is measured from the start
             site.worker(ready=False, watch_every=1, calibrate="manual")
         site.until(lambda: all(worker.health() for worker in site.workers))
@@ -69,13 +77,17 @@ def test_empty_views_say_what_they_wait_for(console):
 
 
 def test_an_empty_cluster_leads_to_its_first_tagged_item(site, console):
+    sending = console.step("Send some items")
+    sending.get_by_label("Text to tag").fill("How often should I feed my sourdough starter?")
+    console.press("Send")
+    expect(console.row("How often")).to_contain_text("no tag")
     first = console.step("Teach a first label")
     first.get_by_label("Name").fill("sourdough")
     first.get_by_label("Examples").fill("\n".join(world.SOURDOUGH))
     console.press("Teach the label")
-    expect(first).to_have_count(0)
-    console.page.get_by_label("Text to tag").fill("How often should I feed my sourdough starter?")
-    console.press("Send")
+    console.row("Tag the earlier items").get_by_role("link").click()
+    console.press("Start backfill")
+    console.visit("Stream")
     expect(console.row("How often").get_by_title("Why this tag?")).to_contain_text("sourdough")
     assert site.cli("labels", "advise", "--json").rows == [{"steps": [], "total": 0}]
 
@@ -286,8 +298,16 @@ def test_dead_and_narrow_labels_and_suspects_are_steps(site, console):
     console.step("suspect").get_by_role("link").click()
     console.press("Does not apply", console.row("kettle, quick"))
     site.until(lambda: site.receipt("strings")["negatives"] == before + 1)
+
+
+def test_a_teacher_that_always_says_no_is_refused(console, teacher):
+    teacher.fault = lambda number: completion("no")
+    console.open_label("strings")
     console.press("Ask the teacher…")
-    expect(console.dialog).to_contain_text("SIN_TEACHER_URL")
+    expect(console.dialog).to_contain_text("are sent to stand-in")
+    assert teacher.seen == []
+    console.press("Ask", console.dialog)
+    expect(console.dialog.get_by_role("status")).to_contain_text("refused")
     console.press("Close")
 
 

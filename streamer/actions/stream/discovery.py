@@ -87,10 +87,8 @@ def survey(session: ClusterSession, count: int, track: Track = untracked) -> Sur
     model, ledger, receipts = session.model(), session.ledger(), session.receipts()
     table, changes = unmuted_table(session, model), drift.compare(session, model, track)
     topics = [x for x in changes.found if x.label is None]
-    # A fast stream has moved on since drift read it.
-    recent = {
-        x.id: x for x in (*(x for each in topics for x in each.items), *session.recent.sample())
-    }
+    recent = {x.id: x for x in session.recent.sample()}
+    recent |= {x.id: x for each in topics for x in each.items}  # a fast stream has moved on since
     items, inputs = learnable_items(model, sorted(recent.values(), key=lambda x: (x.ts, x.offset)))
     vectors, tags = embed_and_tag(model, table, inputs, track)
     unjudged = np.ones_like(tags)
@@ -100,9 +98,8 @@ def survey(session: ClusterSession, count: int, track: Track = untracked) -> Sur
             if label in columns and judged == item.content_digest:
                 tags[row, columns[label]], unjudged[row, columns[label]] = yes, False
     tagged = dict(zip(table.labels, (tags & unjudged).sum(0).tolist(), strict=True))
-    tags[
-        :, [x for x, name in enumerate(table.labels) if (r := receipts.get(name)) and r.fallback]
-    ] = False
+    fallbacks = [x.label for x in receipts.all() if x.fallback]
+    tags[:, np.isin(table.labels, fallbacks)] = False
     places = {item.id: row for row, item in enumerate(items)}
     risen = [
         ([places[x.id] for x in each.items], None if each.dismissed else each.rise)
