@@ -64,7 +64,7 @@ def _records(texts: Sequence[str]) -> Iterator[tuple[int, None, bytes]]:
 
 
 def main(items: int = 100_000) -> None:
-    """Search the texts of several sets for twenty results. The queries are further texts, from all of them."""
+    """Search the texts of several sets, for twenty results. The queries are further texts."""
     settings = load_settings()
     sets = [sample_of(name, settings.data_store, _A_SET).contents for name in _SETS]
     queries = [str(sets[number % len(sets)][number]) for number in range(_QUERIES)]

@@ -63,8 +63,9 @@ def _first_steps(
 
 
 def _for_dead_letters(session: ClusterSession) -> Iterator[Step]:
-    if letters := [x for x in dead_letters.newest(session, _LETTERS_COUNTED) if not x.resent]:
-        more = " or more" * (len(letters) == _LETTERS_COUNTED)
+    newest = dead_letters.newest(session, _LETTERS_COUNTED)
+    if letters := [x for x in newest if not x.resent]:
+        more = " or more" * (len(newest) == _LETTERS_COUNTED)
         what = f"Correct or dismiss {_count(len(letters), 'dead letter')}{more}"
         why = f"The newest was refused with: {letters[0].reason}"
         yield Step(kind="dead letters", what=what, why=why, command="dead-letters list")
@@ -103,7 +104,7 @@ def _for_labels(session: ClusterSession, stream: Survey, receipts: list[Receipt]
             why = f"It misses {part.size:,} items like its own, of the last {stream.items:,}."
             yield _proposing("narrow label", f"Widen “{label}”", why, part)
         elif tagged == 0 and stream.items >= _ITEMS_TO_TELL and not (x.fallback or x.always):
-            why = f"Beside its examples, it tags none of the last {stream.items:,} items."
+            why = f"It tags none of the last {stream.items:,} items."
             yield _about(label, "dead label", f"Teach or retire “{label}”", why, "review")
         elif label in alike:
             why = "Its examples are nearly the same, so it may miss items in other words."
@@ -111,7 +112,7 @@ def _for_labels(session: ClusterSession, stream: Survey, receipts: list[Receipt]
         elif x.target and x.target.answers_needed:
             why = f"Its target needs about {_count(x.target.answers_needed, 'more answer')}."
             yield _about(label, "audit", f"Audit “{label}”", why, "audit")
-        elif (tagged or 0) >= _TAGS_TO_AUDIT and not x.accuracy:
+        elif (tagged or 0) - stream.confirmed[label] >= _TAGS_TO_AUDIT and not x.accuracy:
             why = f"It tags {tagged:,} of the last {stream.items:,} items, and is not measured."
             yield _about(label, "audit", f"Audit “{label}”", why, "audit")
 
@@ -119,10 +120,8 @@ def _for_labels(session: ClusterSession, stream: Survey, receipts: list[Receipt]
 def _for_the_model(session: ClusterSession) -> Iterator[Step]:
     """Advise on what improves all labels at once."""
     if likely := sum(list_suspects(session, limit=1).likely.values()):
-        what, why = (
-            f"Check {_count(likely, 'suspect example')}",
-            "The other examples say otherwise.",
-        )
+        what = f"Check {_count(likely, 'suspect example')}"
+        why = "The other examples say otherwise."
         yield Step(kind="suspects", what=what, why=why, command="labels suspects")
     if calibrating.state(session).suggested:
         what, why = "Calibrate the model", "It tags better once it is fitted to this stream."

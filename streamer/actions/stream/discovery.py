@@ -1,5 +1,6 @@
 """Proposing labels for the topics that have none, those that drift has found first."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
@@ -35,7 +36,8 @@ class Survey(NamedTuple):
     proposals: list[ProposalView]
     rate_alerts: list[Alert]
     items: int
-    tagged: dict[str, int]  # by the model, for each label that has a head
+    tagged: dict[str, int]  # for each label that has a head
+    confirmed: Counter[str]  # of those, by a person
 
 
 def propose(
@@ -91,13 +93,14 @@ def survey(session: ClusterSession, count: int, track: Track = untracked) -> Sur
     recent |= {x.id: x for each in topics for x in each.items}  # a fast stream has moved on since
     items, inputs = learnable_items(model, sorted(recent.values(), key=lambda x: (x.ts, x.offset)))
     vectors, tags = embed_and_tag(model, table, inputs, track)
-    unjudged = np.ones_like(tags)
+    confirmed = Counter[str]()
     columns = {ledger.names.of(name): column for column, name in enumerate(table.labels)}
     for row, item in enumerate(items):
         for label, (yes, judged) in ledger.judged(item.id).items():
             if label in columns and judged == item.content_digest:
-                tags[row, columns[label]], unjudged[row, columns[label]] = yes, False
-    tagged = dict(zip(table.labels, (tags & unjudged).sum(0).tolist(), strict=True))
+                tags[row, columns[label]] = yes
+                confirmed[table.labels[columns[label]]] += yes
+    tagged = dict(zip(table.labels, tags.sum(0).tolist(), strict=True))
     fallbacks = [x.label for x in receipts.all() if x.fallback]
     tags[:, np.isin(table.labels, fallbacks)] = False
     places = {item.id: row for row, item in enumerate(items)}
@@ -111,7 +114,7 @@ def survey(session: ClusterSession, count: int, track: Track = untracked) -> Sur
         example.ts = recent[example.id or ""].ts
     names = dismissed_names(session, model)
     found = [x for x in found if not (x.keywords and names & {x.name, digest(x.name.encode())})]
-    return Survey(found, [x for x in changes.alerts() if x.label], len(items), tagged)
+    return Survey(found, [x for x in changes.alerts() if x.label], len(items), tagged, confirmed)
 
 
 def named(found: Sequence[ProposalView], name: str) -> ProposalView:
