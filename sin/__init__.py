@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from sin.content import Sparse
 from sin.errors import SinError
-from sin.teachers.chat import ChatTeacher
 
 if TYPE_CHECKING:
     from sin.classifier import SinClassifier
     from sin.tagger import Tagger
+    from sin.teachers.chat import ChatTeacher
 
 __all__ = ["ChatTeacher", "SinClassifier", "SinError", "Sparse", "Tagger"]
 
@@ -29,4 +29,8 @@ def __getattr__(name: str) -> Any:
         from sin.classifier import SinClassifier
 
         return SinClassifier
+    if name == "ChatTeacher":
+        from sin.teachers.chat import ChatTeacher
+
+        return ChatTeacher
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,9 +11,11 @@ PERSON = 3.0  # the log odds that a person's answer is right
 ROUNDS = 3  # of scoring, each of which discounts the answers that the last one doubted
 _RIDGE = 4.0
 _STEPS = 20
-_MOST_LOPSIDED, _RIVALRY, _CAUTION = 3.0, 1.0, 0.5
+_MOST_LOPSIDED = 3.0  # the most that many noes raise the odds against a yes
+_RIVALRY = 0.7  # how far an item's fit to other labels counts against its own
+_CAUTION = 1.0  # how much few yeses widen the variance of the scores
 # The weights of the held-out score, of a constant and of a head's logit, and how firmly each holds.
-_USUAL, _FIRMNESS = np.array([0.7, -1.0, 0.6]), np.array([4.0, 0.1, 4.0])
+_USUAL, _FIRMNESS = np.array([0.7, -1.0, 0.6]), np.array([4.0, 1.5, 4.0])
 
 
 class HeldOut:
@@ -41,7 +43,7 @@ def held_out_logits(vectors: NDArray, said: NDArray, is_name: NDArray) -> NDArra
     `is_name` marks a label's name among the items.
     """
     regression, is_yes, is_no = HeldOut(vectors), said > 0, said < 0
-    yes, no = is_yes.sum(0), is_no.sum(0)
+    yes, no = is_yes.sum(0).clip(1), is_no.sum(0)
     # Unsaid noes stand in only as far as there are too few others.
     weights = np.where(said == 0, np.maximum(yes - no, 1) / len(said), 1.0) * ~is_name
     # Among many noes few are missed yeses, and slips make a larger share of the yeses.
@@ -67,6 +69,7 @@ def _likelihood_ratios(scores: NDArray, yes: NDArray, no: NDArray) -> NDArray:
     The scores of each side, by its weights, are taken for normal. Both have one variance, which few
     yeses leave wide.
     """
+    yes, no = yes + 1e-9, no + 1e-9  # a side may be empty
     high, low = (np.average(scores, 0, side) for side in (yes, no))
     spreads = (np.average((scores - x) ** 2, 0, side) for x, side in ((high, yes), (low, no)))
     gap = np.maximum(high - low, 0)

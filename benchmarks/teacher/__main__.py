@@ -11,6 +11,7 @@ from benchmarks.suite.sets import ITEMS, SETS, Draw
 from benchmarks.teacher import suspects, teachers
 from sin.datasets.catalogue import sample_of
 from sin.models.loading import load_model
+from sin.teachers.questions import Teacher
 from streamer.actions.files.asking import teacher_of
 from streamer.commands.output import print_json, print_rows, track
 from streamer.settings import load_settings
@@ -34,13 +35,13 @@ def main(
 ) -> None:
     """Measure teachers against five shots alone, and suspects against cleanlab."""
     settings, parts = load_settings(), parts or [Part.SIMULATED]
-    real = {"flan-t5-base": teachers.Flan()} if Part.FLAN in parts else {}
+    real: dict[str, Teacher] = {"flan-t5-base": teachers.Flan()} if Part.FLAN in parts else {}
     real |= {"server": teacher_of(settings)} if Part.SERVER in parts else {}
     results: dict[str, dict[str, float]] = defaultdict(dict)
     for name in track(sets or SETS, "Scoring sets"):
         draw = Draw.of(sample_of(name, settings.data_store, ITEMS), seed)
         model = load_model("builtin", settings.device).with_text_cache(5 * ITEMS)
-        model, measured = draw.calibrated(model), {}
+        model, measured = draw.calibrated(model), dict[str, float]()
         if real or Part.SIMULATED in parts:
             job = teachers.Job(model, draw, draw.lessons[:labels])
             measured |= job.measure(real | (job.simulated(seed) if Part.SIMULATED in parts else {}))

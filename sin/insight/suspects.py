@@ -1,7 +1,8 @@
 """Which examples are likely wrong: those that the rest of the evidence contradicts."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,8 @@ def find_suspects(
     """
     found: list[Suspect] = []
     for batch in _batches(labels):
-        claims = {name: list(_claims(name, evidence)) for name, evidence in batch.items()}
+        key_of = copy_key if model.config.features else cache(copy_key)  # labels share their noes
+        claims = {name: list(_claims(name, x, key_of)) for name, x in batch.items()}
         rivals = _rivals(model, batch, claims)
         for claim, doubt in _doubts(model, batch, claims):
             rival = rivals.get((claim.example.label, claim.key))
@@ -86,19 +88,21 @@ def _contents(evidence: Evidence[Content]) -> list[Content]:
     return [*evidence.examples, *(answer.item for answer in evidence.answers)]
 
 
-def _claims(name: str, evidence: Evidence[Content]) -> Iterator[_Claim]:
+def _claims(
+    name: str, evidence: Evidence[Content], key_of: Callable[..., bytes]
+) -> Iterator[_Claim]:
     for place, item in enumerate(evidence.examples):
         example = Suspect(item, name, place < len(evidence.positives), 0)
-        yield _Claim(example, copy_key(item), PERSON)
+        yield _Claim(example, key_of(item), PERSON)
     for x in standing_answers(evidence):
-        yield _Claim(Suspect(x.item, name, bool(x.yes), 0, x.source), copy_key(x.item), x.weight)
+        yield _Claim(Suspect(x.item, name, bool(x.yes), 0, x.source), key_of(x.item), x.weight)
 
 
 def _rivals(
     model: Model, labels: Mapping[str, Evidence[Content]], claims: Mapping[str, list[_Claim]]
 ) -> dict[tuple[str, bytes], str]:
     """Find, by a label and an example's key, a label under which it was taught in conflict."""
-    found, holders = {}, defaultdict(list)
+    found, holders = dict[tuple[str, bytes], str](), defaultdict(list)
     for name, own in claims.items():
         yes, no = ({x.key for x in own if x.example.said is side} for side in (True, False))
         found |= dict.fromkeys(((name, key) for key in yes & no), name)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count as counting
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -22,9 +22,10 @@ from sin.teachers.questions import Question, Questioner, Teacher
 
 MOST_ITEMS = 3000  # that a caller with an endless stream should offer
 _A_ROUND, _MOST_ROUNDS = 18, 12  # questions, or more where they would take more rounds than this
+_SLIPS_MARGIN = 1.2  # on the number of yeses that a teacher's mistakes would explain
 _SETTLED, _SETTLED_ROUNDS = 0.02, 2  # the share of a label's tags that changes, so often in a row
 
-Stop: TypeAlias = Literal["count", "settled", "exhausted", "refused", "failed"]
+Stop: TypeAlias = Literal["count", "settled", "exhausted", "full", "refused", "failed"]
 # Takes a label's name and its new answers, as soon as they have come.
 Keep: TypeAlias = Callable[[str, list[TeacherAnswer[Content]]], None]
 
@@ -32,6 +33,7 @@ _WHY: dict[Stop, str] = {
     "count": "",
     "settled": ", after which they no longer changed the label",
     "exhausted": ", and no item is left to ask about",
+    "full": f", and has the {MAX_ANSWERS:,} answers that a label can hold",
     "failed": ", before the teacher failed",
 }
 
@@ -119,11 +121,15 @@ class _Interview:
     _head: AnyHead | None = None
     _tagged: NDArray[np.bool_] | None = None
     _quiet_rounds: int = 0
+    _found_nothing: bool = False  # whether untagged items last got no more yeses than slips give
     _unkept: list[Content] = field(default_factory=list)  # which were put to the teacher
 
     def __post_init__(self) -> None:
         self.report = LabelReport(self.lesson.shown)
         self._evidence = capped(self.lesson.evidence, self.model.caps)
+        self.left = min(self.left, MAX_ANSWERS - len(self._evidence.answers))
+        if self.left <= 0:
+            self._stop("full")
         self._size = max(_A_ROUND, self.left // _MOST_ROUNDS)
         self._asked = [x.item for x in self._evidence.answers]
         own = (x for x in self._evidence.answers if x.source == self.source)
@@ -146,10 +152,19 @@ class _Interview:
         if self._quiet_rounds == _SETTLED_ROUNDS:
             return self._stop("settled")
         self._tagged, order = tagged, review_order(self.model, scores, threshold)
-        if not (chosen := self._open(order, min(self._size, self.left))):
+        # Half are tagged items. Else nearly all would be noes, among which a wrong yes does harm.
+        size = min(self._size, self.left)
+        above, below = (self._open(order[tagged[order] == side], size) for side in (True, False))
+        if not above and self._found_nothing:
+            return self._stop("settled")
+        in_turns = (x for pair in zip_longest(above, below) for x in pair if x is not None)
+        if not (chosen := list(islice(in_turns, size))):
             return self._stop("exhausted")
         try:
-            self._put(chosen)
+            said = self._put(chosen)
+            yeses = [said.get(content_key(x)) for x in below if x in chosen]
+            by_mistake = self.report.exam.no.likely_error * _SLIPS_MARGIN * len(yeses)
+            self._found_nothing = yeses.count(True) <= by_mistake
         finally:
             self._keep_answers(self.report.exam)
 
@@ -191,8 +206,10 @@ class _Interview:
         self.report.yes += sum(x.yes is True for x in new)
         self.report.no += sum(x.yes is False for x in new)
         self.report.cannot_tell += sum(x.yes is None for x in new)
-        if self.questioner.failure or self.left <= 0:
-            self._stop("failed" if self.questioner.failure else "count")
+        if self.questioner.failure:
+            self._stop("failed")
+        elif self.left <= 0:
+            self._stop("count" if len(self._evidence.answers) < MAX_ANSWERS else "full")
 
     def _stop(self, reason: Stop) -> None:
         self.is_active, self.report.stopped = False, reason

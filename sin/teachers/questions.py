@@ -14,7 +14,7 @@ from sin.errors import SinError
 from sin.labels import Evidence, copy_key, distinct
 
 _SHOWN = 3  # of people's positives, and of their negatives
-_FAILURES_IN_A_ROW = 4
+_FAILURES_IN_A_ROW = 8
 
 
 @dataclass(frozen=True)

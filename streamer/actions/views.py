@@ -156,7 +156,7 @@ class AskedLabel(Message):
     cannot_tell: int
     exam: str | None
     weight: float
-    stopped: Literal["count", "settled", "exhausted", "refused", "failed"]
+    stopped: Literal["count", "settled", "exhausted", "full", "refused", "failed"]
     summary: str
 
 

@@ -9,6 +9,8 @@ import pytest
 
 from sin import ChatTeacher, SinError, Tagger
 from sin.calibration import calibrate
+from sin.insight.suspects import find_suspects
+from sin.labels import Evidence, TeacherAnswer
 from sin.models.loading import load_model
 from sin.teachers.chat import messages_for, read_answer
 from sin.teachers.exam import Exam, Tally
@@ -132,10 +134,17 @@ def test_answers_are_saved_and_pickled(tagger, tmp_path):
 
 
 def test_asking_stops_when_the_label_has_settled_or_the_items_run_out(tagger):
-    assert tagger.ask(LABEL, TEXTS[:30], truthful).labels[0].stopped == "exhausted"
+    assert tagger.ask(LABEL, TEXTS[:15], truthful).labels[0].stopped == "exhausted"
     report = tagger.ask(LABEL, TEXTS, truthful, count=150)
     assert report.labels[0].stopped == "settled"
     assert report.requests < len(TEXTS) - 40
+
+
+def test_no_more_is_asked_than_a_label_can_hold(tagger, monkeypatch):
+    monkeypatch.setattr("sin.teachers.asking.MAX_ANSWERS", 20)
+    reports = [tagger.ask(LABEL, TEXTS, truthful, count=12) for _ in range(3)]
+    found = [(x.requests, x.labels[0].stopped) for x in reports]
+    assert found == [(12, "count"), (8, "full"), (0, "full")]
 
 
 def test_an_interrupt_keeps_the_answers_so_far(tagger):
@@ -207,7 +216,7 @@ def test_a_server_that_goes_away_leaves_its_answers_and_is_not_asked_them_again(
     with pytest.raises(SinError, match=r"before the teacher failed: the teacher at 127\.0\.0\.1"):
         tagger.ask(LABEL, TEXTS, ChatTeacher(server.url, "m"))
     answered, sent = set(server.asked[:20]), len(server.seen)
-    assert (len(tagger._learnt[LABEL].answers), sent < 30) == (20, True)
+    assert (len(tagger._learnt[LABEL].answers), sent < 32) == (20, True)
     server.fault = lambda n: None
     tagger.ask(LABEL, TEXTS, ChatTeacher(server.url, "m"), count=20)
     assert answered.isdisjoint(server.asked[sent:])
@@ -272,6 +281,12 @@ def test_flipped_examples_are_the_top_suspects(model):
         (no[0], True),
         (yes[0], False),
     }
+
+
+def test_a_label_whose_only_yes_is_overruled_has_that_suspect(model):
+    yes = TeacherAnswer(SHOTS[0].upper(), True, 2.0, "teacher:m")
+    evidence = Evidence(LABEL, negatives=SHOTS[:1], answers=[yes])
+    assert {x.rival for x in find_suspects(model, [(LABEL, evidence)])} == {LABEL}
 
 
 def test_a_stray_positive_is_found_with_no_negative(text_model):

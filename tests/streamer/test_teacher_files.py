@@ -78,12 +78,13 @@ def test_tag_asks_only_when_told_and_keeps_the_answers(server, tmp_path, caplog)
     assert "may be wrong" not in caplog.text
     taught = tag(server, "--ask", 40, "--answers", "answers.jsonl")
     assert mistakes(taught) < mistakes(plain)
-    assert len(server.seen) == 80
-    assert "80 requests and 800 tokens" in caplog.text
+    sent = len(server.seen)
+    assert 40 < sent <= 80
+    assert f"{sent} requests and {10 * sent} tokens" in caplog.text
     assert (tmp_path / "answers.jsonl").stat().st_mode & 0o077 == 0
     assert tag(server, "--answers", "answers.jsonl").rows == taught.rows
     tag(server, "--ask", 10, "--answers", "answers.jsonl", "--no-calibrate")
-    assert len(set(server.asked)) == len(server.asked) == 100
+    assert len(set(server.asked)) == len(server.asked) == sent + 20
 
 
 def test_tag_goes_on_without_a_refused_teacher_and_stops_without_any(server, caplog):

@@ -32,14 +32,14 @@ def test_a_teacher_starts_a_label_and_goes_with_one_revert(site, tmp_path):
     assert "answers" not in site.receipt("billing")
     server.fault, server.seen = lambda n: None, []
 
-    asked = worker.ask("ask", {"count": 35})
-    assert (asked["requests"], asked["tokens"]) == (70, 700)
+    asked = worker.ask("ask", {"count": 28})
+    assert (asked["requests"], asked["tokens"]) == (56, 560)
     assert [x["stopped"] for x in asked["labels"]] == ["count"] * 2
-    wanted = {"state": "live", "positives": 0, "negatives": 0, "answers": 35}
+    wanted = {"state": "live", "positives": 0, "negatives": 0, "answers": 28}
     assert site.receipt("damaged").items() >= wanted.items()
     again = site.cli("labels", "ask", "billing", "--count", 10, **server.settings)
     assert "--source teacher:stand-in" in again.out
-    assert len(set(server.asked)) == len(server.asked) == 80
+    assert len(set(server.asked)) == len(server.asked) == 66
     assert worker.ask("verdicts", {"item_ids": [*ids.values()]}).keys() == said.keys()
     assert "hunter2" not in worker.log.read_text()
 

@@ -1,14 +1,14 @@
 """The teacher that the settings name, and its answers as annotations: for a file or a cluster."""
 
-import heapq
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from sin.content import Content
-from sin.labels import TeacherAnswer, content_key
+from sin.labels import TeacherAnswer, content_key, distinct
 from sin.lessons import Taught
 from sin.model import Model
 from sin.progress import Track
@@ -35,7 +35,7 @@ def teacher_of(settings: Settings) -> ChatTeacher:
     return ChatTeacher(
         settings.teacher_url,
         settings.teacher_model,
-        settings.teacher_key and settings.teacher_key.get_secret_value(),
+        settings.teacher_key.get_secret_value() if settings.teacher_key else None,
         timeout=settings.teacher_timeout,
         options=settings.teacher_options,
     )
@@ -82,7 +82,9 @@ def ask_about_file(
     _append(saved, [])
     if not (lessons := list(lessons_to_ask_about(model, ledger, ledger.label_ids()))):
         raise UserError("no label is learnt from examples or a description: leave out --ask")
-    texts = heapq.nsmallest(MOST_ITEMS, (item.text or "" for item in items), key=content_key)
+    texts, unread = list[Content](), (item.text or "" for item in items)
+    while more := list(islice(unread, MOST_ITEMS)):
+        texts = distinct([*texts, *more])[:MOST_ITEMS]
     cached = model.with_text_cache(5 * MOST_ITEMS)
     report = ask(cached, lessons, [], texts, teacher, teacher.source, count, keep, track)
     if report.failure and not any(x.exam for x in report.labels):

@@ -73,15 +73,15 @@ def ask(
     report = asking.ask(model, lessons, others, items, chat, chat.source, count, keep, track)
     return AskResult(
         source=chat.source,
-        labels=[
-            AskedLabel(
-                **vars(x) | {"exam": x.exam and str(x.exam)},
-                weight=x.exam.weight(True) if x.exam and x.exam.passed else 0,
-                summary=str(x),
-            )
-            for x in report.labels
-        ],
+        labels=list(map(_view, report.labels)),
         requests=report.requests,
         tokens=report.tokens,
-        failure=report.failure and str(report.failure),
+        failure=str(report.failure) if report.failure else None,
     )
+
+
+def _view(report: asking.LabelReport) -> AskedLabel:
+    exam = report.exam
+    weight = exam.weight(True) if exam and exam.passed else 0
+    words = {"exam": exam and str(exam), "summary": str(report)}
+    return AskedLabel.model_validate(vars(report) | words | {"weight": weight})
