@@ -155,7 +155,7 @@ class _Interview:
         # Half are tagged items. Else nearly all would be noes, among which a wrong yes does harm.
         size = min(self._size, self.left)
         above, below = (self._open(order[tagged[order] == side], size) for side in (True, False))
-        if not above and self._found_nothing:
+        if below and not above and self._found_nothing:
             return self._stop("settled")
         in_turns = (x for pair in zip_longest(above, below) for x in pair if x is not None)
         if not (chosen := list(islice(in_turns, size))):
