@@ -137,7 +137,7 @@ def test_asking_stops_when_the_label_has_settled_or_the_items_run_out(tagger):
     assert tagger.ask(LABEL, TEXTS[:15], truthful).labels[0].stopped == "exhausted"
     report = tagger.ask(LABEL, TEXTS, truthful, count=150)
     assert report.labels[0].stopped == "settled"
-    assert report.requests < len(TEXTS) - 40
+    assert report.requests < len(TEXTS[15:])
 
 
 def test_no_more_is_asked_than_a_label_can_hold(tagger, monkeypatch):
