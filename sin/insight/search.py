@@ -79,7 +79,7 @@ def _narrowed(vectors: torch.Tensor) -> NDArray[np.float32]:
 
 @cache
 def _folding(width: int) -> csr_array:
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), width)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), width)
     return csr_array((signs, (np.arange(width), np.arange(width) % _WIDEST)))
 
 
@@ -91,7 +91,8 @@ def _word_shares(query: Content, texts: Sequence[str]) -> NDArray[np.float32]:
         # Only Latin letters and digits must not touch it: other scripts may write no spaces.
         find = re.compile(rf"{word}(?<![a-z0-9]{word})(?![a-z0-9])").search
         counts[[row for row, text in enumerate(texts) if word in text and find(text)]] += 1
-    return counts / max(len(words), 1)
+    counts /= max(len(words), 1)
+    return counts
 
 
 def _folded(content: Content) -> str:
