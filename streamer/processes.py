@@ -23,11 +23,7 @@ OBJECTS_A_COLLECTION = 20_000
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """Collect garbage seldom in the block, and not at exit.
-
-    It would take a quarter of the time to load torch, and as long again to unload it.
-    """
-    atexit.register(gc.freeze)
+    """Collect garbage seldom in the block: it would take a quarter of the time to load torch."""
     before = gc.get_threshold()
     gc.set_threshold(OBJECTS_A_COLLECTION)
     try:
