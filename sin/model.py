@@ -106,10 +106,10 @@ class Model(ABC, Generic[H]):
         people = replace(evidence, answers=())
         if not (answers := standing_answers(evidence)):
             return people
-        items, examples = [x.item for x in answers], evidence.examples
+        items: list[Content] = [x.item for x in answers]
         chances = chances_of_yes(
-            self.in_context([*examples, *items])[0],
-            np.arange(len(examples)) < len(evidence.positives),
+            self.in_context([*evidence.examples, *items])[0],
+            np.arange(len(evidence.examples)) < len(evidence.positives),
             np.array([x.weight if x.yes else -x.weight for x in answers]),
             self.margins(people, items),
         )

@@ -53,7 +53,8 @@ class Examples(NamedTuple):
         rows = sorted(range(len(self.keys)), key=lambda row: self.keys[row] not in preferred)
         folds: list[list[int]] = []
         while len(folds) < _MOST_FOLDS and sum(map(len, folds)) < _ENOUGH_HELD_OUT:
-            quotas, fold = (_HELD_OUT * counts).round().clip(1) * (counts >= _FEWEST_TO_SPLIT), []
+            quotas = (_HELD_OUT * counts).round().clip(1) * (counts >= _FEWEST_TO_SPLIT)
+            fold: list[int] = []
             for row in rows:
                 if len(fold) < _MOST_HELD_OUT and (quotas[kinds[row]] > 0).all():
                     quotas -= kinds[row]
