@@ -57,12 +57,20 @@ class ClusterSession:
         self.search_index: object = None  # what `search` has read
         self._load, self._remembered = load, remembered
         self._readers: dict[str, Reader] = {}
+        self._read_at: dict[str, int] = {}  # of each fold, in milliseconds
         self._tasks = Tasks()
         self._stored_models = StoredModels()
         self._model: tuple[object, Model] | None = None
         self._heads_of: WeakKeyDictionary[Model, HeadStore] = WeakKeyDictionary()
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a topic has gone unread so long that compaction may drop an unseen tombstone."""
+        oldest = min(self._read_at.values(), default=now_ms())
+        return now_ms() - oldest > self.cluster.settings.segment_ms / 2
+
     def receipts(self) -> Receipts:
+        self._read_at["receipts"] = now_ms()
         self._receipts.catch_up()
         return self._receipts
 
@@ -175,6 +183,7 @@ class ClusterSession:
         self, fold: str, topic: str, decode: Callable[[bytes], T], at: int = 0
     ) -> Iterator[tuple[Any, T | None]]:
         """Yield the decoded records that have come since the last call for this `fold`."""
+        self._read_at[fold] = now_ms()
         if fold not in self._readers:
             self._readers[fold] = self.cluster.reader(topic, from_start=True, at=at)
         return decode_records(self._readers[fold].to_end(), decode)

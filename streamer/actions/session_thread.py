@@ -97,6 +97,8 @@ class SessionThread:
                 self._close()  # a topic may be half folded
 
     def _open(self) -> ClusterSession:
+        if self._session and self._session.is_outdated:
+            self._close()
         if not self._session:
             # The worker has made the topics, and must not bring back one that was deleted since.
             cluster = self._stack.enter_context(connect(self._settings, prepare=False))
