@@ -184,7 +184,7 @@ def test_the_console_shows_who_taught_what_and_takes_it_back(site, tmp_path):
         console = Console(page := browser.new_page(), f"http://127.0.0.1:{worker.port}")
         page.goto(console.origin)
         console.open_label("comet")
-        expect(console.card("Examples")).to_contain_text("ann · comet-0")
+        expect(console.card("Examples")).to_contain_text("comet by ann")
         expect(console.card("History")).to_contain_text("<b>bot · comet-6")
         console.visit("Settings")
         with page.expect_download() as download:
