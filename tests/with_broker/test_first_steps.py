@@ -78,7 +78,9 @@ def test_the_demo_without_java_uses_the_stand_in_and_can_stay_up_with_its_consol
         assert "<title>" in worker.get("/")[1]
 
         def flowing():
-            return [x for x in worker.ask("stream") if x["tags"] and x["id"].startswith("s")]
+            tagged = (x for x in worker.ask("stream") if x["tags"] and x["id"].startswith("s"))
+            # A ticket that is sent again word for word scores 1 if it was answered with a yes.
+            return [x for x in tagged if x["tags"][0]["score"] < 1]
 
         assert wait_for(flowing, 60)
         item = flowing()[0]
