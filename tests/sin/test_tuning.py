@@ -146,6 +146,21 @@ def test_a_model_that_floods_the_stream_is_refused_though_it_finds_more_examples
     assert "no better" in Proof.of(trial(9, 40), trial(8, 40), truth).objection
 
 
+def test_a_gain_that_could_be_chance_is_refused_if_fewer_examples_are_found():
+    truth = np.eye(20, dtype=bool)
+    wrong = np.roll(truth, 1, axis=1) * (np.arange(20) >= 16)
+    old_tags = truth * (np.arange(20) < 12) | wrong
+    old = Trial(old_tags.astype(np.float32), old_tags, 0)
+
+    def proof(found, false_tags):
+        tags = truth * (np.arange(20) < found) | false_tags
+        return Proof.of(old, Trial(truth.astype(np.float32), tags, 0), truth)
+
+    assert proof(11, False).gain.low <= 0 < proof(11, False).gain.value
+    assert "no better" in proof(11, False).objection
+    assert not proof(12, wrong).objection
+
+
 def test_vectors_get_a_small_network_that_learns_what_no_line_can(tmp_path):
     rows, classes = world.crossed_vectors(1200)
     plain, tuned = (SinClassifier(tune=x).fit(rows[:800], classes[:800]) for x in (False, True))
