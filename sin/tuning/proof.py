@@ -80,11 +80,11 @@ class Proof(NamedTuple):
         ranked = [_skill(x.scores, truth) for x in (old, new)]
         # An example may name only one of its labels, so giving fewer tags flatters the F1. A gain
         # that could be chance therefore counts only if no fewer examples are found.
-        is_backed = ranked[1] > ranked[0] and after.hits >= before.hits
+        is_better = gain.low > 0 or (ranked[1] > ranked[0] and after.hits >= before.hits)
         # Examples cannot show false tags on items that have no label at all. More tags on the
         # stream, without more of the examples found, do.
         growth = (new.stream_tags + _FEW_TAGS) / (old.stream_tags + _FEW_TAGS)
-        if gain.value < 0 or (gain.low <= 0 and not is_backed):
+        if gain.value < 0 or not is_better:
             objection = "the tuned one is no better"
         elif ranked[1] < max(_LEAST_SKILL, _CHANCE * (truth.mean() / truth.sum()) ** 0.5):
             objection = "neither is much better than chance on these examples"
